@@ -1,0 +1,88 @@
+# make            build/trainer
+# make demo       train and score a small network on Fashion-MNIST
+# make test       unit and end-to-end tests, also under ASan and UBSan
+# make lint       clang-format, clang-tidy, shellcheck, ruff and mypy
+# make test-peers training compared with PyTorch
+# make bench      speed and memory beside PyTorch
+#
+# Missing Debian or Ubuntu packages are installed on the way; INSTALL_PACKAGES=no only lists them.
+# ONEDNN=PREFIX uses a oneDNN that is not the system's.
+
+VERSION := 0.1.0
+BUILD ?= build
+CFLAGS ?= -O3 -g1
+OBJCOPY ?= objcopy
+MAKEFLAGS += --jobs=$(shell nproc) --no-builtin-rules --no-print-directory
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
+LANGUAGE := -std=c11 -D_GNU_SOURCE -DTRAINER_VERSION='"$(VERSION)"' -I. -I$(BUILD) -fopenmp -fno-math-errno
+LIBRARIES := -ldnnl -lyaml -ljansson -lcurl -larchive -lmd -lxxhash -lm
+ifdef ONEDNN
+LANGUAGE += -isystem $(ONEDNN)/include
+LIBRARIES := $(ONEDNN)/lib/libdnnl.so -Wl,-rpath,$(ONEDNN)/lib $(filter-out -ldnnl,$(LIBRARIES))
+endif
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS)
+
+# kernels/cpu/simd is built once for each instruction set; the backend picks one when it starts.
+ISAS := portable $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),avx2 avx512)
+ISA_FLAGS_avx2 := -mavx2 -mfma
+ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
+
+SIMD_SOURCES := $(wildcard kernels/cpu/simd/*.c)
+LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c kernels/cpu/*.c)
+COMMAND_SOURCES := $(wildcard cmd/*.c)
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+LIBRARY_OBJECTS := $(ISAS:%=$(BUILD)/objects/simd-%.o) $(call objects,$(LIBRARY_SOURCES))
+REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType DataType CpuKernel Command)
+
+.PHONY: all clean always
+.DELETE_ON_ERROR:
+.SECONDARY: $(REGISTRIES)
+
+all: $(BUILD)/trainer
+
+$(BUILD)/trainer: $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
+	@echo "link $@"
+	@$(LINK) $^ $(LIBRARIES) -o $@
+
+$(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
+	@echo "link $@"
+	@$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
+
+$(BUILD)/objects/%.o: %.c $(BUILD)/flags | $(REGISTRIES)
+	@echo "cc $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) -c $< -o $@
+
+# Each instruction set becomes one object that shows only its table, so the sources need no name mangling.
+define ISA_RULES
+$(BUILD)/objects/simd-$(1)/%.o: kernels/cpu/simd/%.c $(BUILD)/flags | $(REGISTRIES)
+	@echo "cc $$< ($(1))"
+	@mkdir -p $$(@D)
+	@$$(COMPILE) -ffp-contract=fast -DISA_BUILD_$(1) $(ISA_FLAGS_$(1)) -c $$< -o $$@
+
+$(BUILD)/objects/simd-$(1).o: $(SIMD_SOURCES:kernels/cpu/simd/%.c=$(BUILD)/objects/simd-$(1)/%.o)
+	@$(LD) -r --force-group-allocation $$^ -o $$@
+	@$(OBJCOPY) --redefine-sym cpu_kernels=cpu_kernels_$(1) --keep-global-symbol cpu_kernels_$(1) $$@
+endef
+$(foreach isa,$(ISAS),$(eval $(call ISA_RULES,$(isa))))
+
+# Writes standard input to the target, leaving its time alone when nothing changed.
+UPDATE = { mkdir -p $(@D); cat >$@.new; if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi; }
+
+# A registry lists each `const TYPE name = ...` in the sources, so adding one takes no other edit.
+$(BUILD)/generated/%.h: always
+	@sed -n 's/^const $* \([a-z0-9_]*\) =.*/REGISTER(\1)/p' $(sort $(SIMD_SOURCES) $(LIBRARY_SOURCES) $(COMMAND_SOURCES)) | $(UPDATE)
+
+$(BUILD)/flags: always | packages-build
+	@echo '$(subst ',,$(COMPILE) $(LDFLAGS) $(LIBRARIES))' | $(UPDATE)
+
+packages-%: always
+	@scripts/packages.sh $*
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

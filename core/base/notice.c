@@ -1,0 +1,25 @@
+#include "core/base/notice.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static Listener current;
+
+void notice_listen(Listener listener) {
+    current = listener;
+}
+
+void note(const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (current.note)
+        current.note(text);
+}
+
+void notice_transfer(const char *label, int64_t done_bytes, int64_t total_bytes) {
+    if (current.transfer)
+        current.transfer(label, done_bytes, total_bytes);
+}

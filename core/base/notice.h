@@ -1,0 +1,18 @@
+// How library code speaks to the user without printing: cmd/ listens and decides how it looks.
+#pragma once
+
+#include "core/base/common.h"
+
+typedef struct {
+    void (*note)(const char *text);
+    void (*transfer)(const char *label, int64_t done_bytes, int64_t total_bytes);
+} Listener;
+
+// Until this is called, notices go nowhere.
+void notice_listen(Listener listener);
+
+// Something the user should know that is not an error.
+PRINTF_LIKE(1) void note(const char *format, ...);
+
+// Progress through a file. `done_bytes == total_bytes` ends it.
+void notice_transfer(const char *label, int64_t done_bytes, int64_t total_bytes);

@@ -1,0 +1,92 @@
+#include "core/base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/base/notice.h"
+#include "core/base/text.h"
+
+char *path_resolve(Pool *pool, const char *folder, const char *path) {
+    char working[PATH_MAX];
+    const char *home = getenv("HOME");
+    if (path[0] == '/')
+        return pool_format(pool, "%s", path);
+    if (home && starts_with(path, "~/"))
+        return pool_format(pool, "%s%s", home, path + 1);
+    if (!folder)
+        folder = getcwd(working, sizeof working);
+    if (!folder) {
+        fail("cannot find the working directory: %s", strerror(errno));
+        return NULL;
+    }
+    while (starts_with(path, "./"))
+        path += 1 + strspn(path + 1, "/");
+    return pool_format(pool, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", path);
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_folder(Pool *pool, const char *path) {
+    int length = (int)(path_name(path) - path);
+    return length ? pool_format(pool, "%.*s", length > 1 ? length - 1 : 1, path) : pool_format(pool, ".");
+}
+
+char *path_stem(Pool *pool, const char *path) {
+    const char *name = path_name(path), *dot = strrchr(name, '.');
+    return pool_format(pool, "%.*s", dot && dot != name ? (int)(dot - name) : (int)strlen(name), name);
+}
+
+bool path_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+bool path_is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool folder_create(const char *path) {
+    char part[PATH_MAX];
+    size_t length = strlen(path);
+    if (length == 0 || length >= sizeof part)
+        return refuse("'%.200s' cannot be the name of a folder", path);
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        snprintf(part, sizeof part, "%.*s", (int)end, path);
+        int reason = mkdir(part, 0777) == 0 ? 0 : errno;
+        if (reason && !path_is_folder(part))
+            return reason == EEXIST ? refuse("%s is a file, where a folder is needed", part)
+                                    : fail("cannot create the folder %s: %s", part, strerror(reason));
+    }
+    return true;
+}
+
+bool folder_lock(const char *path, bool wait, int *descriptor) {
+    char name[PATH_MAX + sizeof "/.lock"];
+    snprintf(name, sizeof name, "%s/.lock", path); // a file, because NFS cannot lock a folder
+    *descriptor = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (*descriptor < 0)
+        return fail("cannot write in %s: %s", path, strerror(errno));
+    // Any failure but EWOULDBLOCK means a file system without locks, which should not stop the work.
+    if (flock(*descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return true;
+    if (wait) {
+        note("waiting for another trainer that is writing in %s", path);
+        if (TEMP_FAILURE_RETRY(flock(*descriptor, LOCK_EX)) == 0)
+            return true;
+    }
+    close(*descriptor);
+    *descriptor = -1;
+    return refuse("%s is in use by a trainer that is still running", path);
+}

@@ -1,0 +1,20 @@
+// Paths and folders. Returned strings belong to the pool.
+#pragma once
+
+#include "core/base/pool.h"
+
+// `path` made absolute against `folder` (NULL: the working directory). A leading ~/ is the home folder.
+char *path_resolve(Pool *pool, const char *folder, const char *path);
+char *path_folder(Pool *pool, const char *path);
+char *path_stem(Pool *pool, const char *path);
+const char *path_name(const char *path);
+
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+
+// Creates the folder and any missing parents.
+bool folder_create(const char *path);
+
+// Takes the folder's lock, which lasts until `*descriptor` is closed or the process ends. Unless told
+// to wait, it refuses a folder that another process holds.
+bool folder_lock(const char *path, bool wait, int *descriptor);

@@ -1,0 +1,147 @@
+#include "core/config/node.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "core/base/text.h"
+
+Node *node_new(const Node *near, NodeKind kind) {
+    Node node = {.kind = kind, .document = near->document, .line = near->line};
+    return pool_copy(near->document->pool, &node, sizeof node);
+}
+
+Node *node_scalar(const Node *near, const char *text) {
+    Node *node = text ? node_new(near, NODE_SCALAR) : NULL;
+    if (node)
+        node->text = text;
+    return node;
+}
+
+Node *node_shallow_copy(const Node *node) {
+    Pool *pool = node->document->pool;
+    Node *copy = pool_copy(pool, node, sizeof *node);
+    if (!copy)
+        return NULL;
+    copy->count = 0;
+    for (int i = 0; i < node->count; i++)
+        if (!POOL_APPEND(pool, copy->items, copy->count, node->items[i]))
+            return NULL;
+    return copy;
+}
+
+bool node_append(Node *parent, const char *key, Node *item) {
+    if (!item)
+        return false;
+    item->key = key;
+    item->parent = parent;
+    return POOL_APPEND(parent->document->pool, parent->items, parent->count, item);
+}
+
+static int position_of(const Node *map, const char *key) {
+    for (int i = 0; map && map->kind == NODE_MAP && i < map->count; i++)
+        if (strcmp(map->items[i]->key, key) == 0)
+            return i;
+    return -1;
+}
+
+Node *node_get(const Node *map, const char *key) {
+    int position = position_of(map, key);
+    return position < 0 ? NULL : map->items[position];
+}
+
+bool node_set(Node *map, const char *key, Node *item) {
+    int position = position_of(map, key);
+    if (position < 0 || !item)
+        return node_append(map, key, item);
+    item->key = key;
+    item->parent = map;
+    map->items[position] = item;
+    return true;
+}
+
+void node_remove(Node *map, const char *key) {
+    int position = position_of(map, key);
+    if (position < 0)
+        return;
+    map->count--;
+    for (int i = position; i < map->count; i++)
+        map->items[i] = map->items[i + 1];
+}
+
+bool node_wrap(Node *node, const char *key) {
+    Node *value = pool_copy(node->document->pool, node, sizeof *node);
+    if (!value)
+        return false;
+    *node = (Node){.kind = key ? NODE_MAP : NODE_LIST,
+                   .key = value->key,
+                   .parent = value->parent,
+                   .document = value->document,
+                   .line = value->line};
+    return node_append(node, key, value);
+}
+
+bool node_is_word(const Node *node, const char *word) {
+    return node && node->kind == NODE_SCALAR && strcasecmp(node->text, word) == 0;
+}
+
+static bool same_scalar(const char *a, const char *b) {
+    double first = 0, second = 0;
+    return strcmp(a, b) == 0 || (parse_number(a, &first) && parse_number(b, &second) && first == second);
+}
+
+const Node *node_difference(const Node *a, const Node *b, const Node **other) {
+    *other = b;
+    if (a->kind != b->kind || (a->kind == NODE_LIST && a->count != b->count))
+        return a;
+    if (a->kind == NODE_SCALAR)
+        return same_scalar(a->text, b->text) ? NULL : a;
+    for (int i = 0; i < a->count; i++) {
+        *other = a->kind == NODE_MAP ? node_get(b, a->items[i]->key) : b->items[i];
+        const Node *found = *other ? node_difference(a->items[i], *other, other) : a->items[i];
+        if (found)
+            return found;
+    }
+    *other = NULL;
+    for (int i = 0; a->count != b->count && i < b->count; i++)
+        if (!node_get(a, b->items[i]->key))
+            return b->items[i];
+    return NULL;
+}
+
+NodeText node_path(const Node *node) {
+    if (!node->parent)
+        return (NodeText){""};
+    NodeText path = node_path(node->parent);
+    size_t used = strlen(path.text);
+    if (node->key) {
+        snprintf(path.text + used, sizeof path.text - used, "%s%s", used ? "." : "", node->key);
+        return path;
+    }
+    for (int i = 0; i < node->parent->count; i++)
+        if (node->parent->items[i] == node)
+            snprintf(path.text + used, sizeof path.text - used, "[%d]", i);
+    return path;
+}
+
+NodeText node_describe(const Node *node) {
+    enum { SHOWN = 120 };
+    NodeText out;
+    if (node->kind == NODE_SCALAR)
+        snprintf(out.text, sizeof out.text, "'%.*s%s'", SHOWN, node->text, strlen(node->text) > SHOWN ? "..." : "");
+    else if (node->kind == NODE_LIST)
+        snprintf(out.text, sizeof out.text, "a list of %d", node->count);
+    else
+        snprintf(out.text, sizeof out.text, "%s", node->kind == NODE_MAP ? "a map" : "nothing");
+    return out;
+}
+
+void node_blame(const Node *node) {
+    NodeText path = node_path(node);
+    if (path.text[0])
+        error_prepend("%s: ", path.text);
+    if (node->document->is_argument)
+        error_prepend("argument '%.200s': ", node->document->name);
+    else
+        error_prepend("%s:%d: ", node->document->name, node->line);
+}

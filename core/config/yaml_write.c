@@ -1,0 +1,72 @@
+#include "core/config/yaml.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <yaml.h>
+
+static bool write_scalar(yaml_emitter_t *emitter, const char *text, bool quoted) {
+    yaml_event_t event;
+    return yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text, (int)strlen(text), !quoted,
+                                        true, YAML_ANY_SCALAR_STYLE) &&
+           yaml_emitter_emit(emitter, &event);
+}
+
+// Short collections of scalars read best on one line, except the `word: value` items of a list.
+static bool fits_one_line(const Node *node) {
+    enum { MOST_ITEMS = 6 };
+    for (int i = 0; i < node->count; i++)
+        if (node->items[i]->count)
+            return false;
+    return node->count <= MOST_ITEMS && (node->key || node->count != 1);
+}
+
+static bool write_node(yaml_emitter_t *emitter, const Node *node) {
+    if (node->kind < NODE_LIST)
+        return write_scalar(emitter, node->kind == NODE_NULL ? "null" : node->text, node->quoted);
+    yaml_event_t event;
+    bool is_map = node->kind == NODE_MAP, flow = fits_one_line(node);
+    bool ok = is_map ? yaml_mapping_start_event_initialize(&event, NULL, NULL, true,
+                                                           flow ? YAML_FLOW_MAPPING_STYLE : YAML_ANY_MAPPING_STYLE)
+                     : yaml_sequence_start_event_initialize(
+                           &event, NULL, NULL, true, flow ? YAML_FLOW_SEQUENCE_STYLE : YAML_ANY_SEQUENCE_STYLE);
+    ok = ok && yaml_emitter_emit(emitter, &event);
+    for (int i = 0; ok && i < node->count; i++) {
+        const Node *item = node->items[i];
+        bool key_looks_null = is_map && (!*item->key || !strcmp(item->key, "~") || !strcasecmp(item->key, "null"));
+        ok = (!is_map || write_scalar(emitter, item->key, key_looks_null)) && write_node(emitter, item);
+    }
+    return ok && (is_map ? yaml_mapping_end_event_initialize(&event) : yaml_sequence_end_event_initialize(&event)) &&
+           yaml_emitter_emit(emitter, &event);
+}
+
+static bool write_document(FILE *stream, const Node *root) {
+    yaml_emitter_t emitter;
+    yaml_event_t event;
+    if (!yaml_emitter_initialize(&emitter))
+        return false;
+    yaml_emitter_set_output_file(&emitter, stream);
+    yaml_emitter_set_unicode(&emitter, true);
+    yaml_emitter_set_width(&emitter, -1);
+    bool ok = yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) && yaml_emitter_emit(&emitter, &event) &&
+              yaml_document_start_event_initialize(&event, NULL, NULL, NULL, true) &&
+              yaml_emitter_emit(&emitter, &event) && write_node(&emitter, root) &&
+              yaml_document_end_event_initialize(&event, true) && yaml_emitter_emit(&emitter, &event) &&
+              yaml_emitter_flush(&emitter);
+    yaml_emitter_delete(&emitter);
+    return ok;
+}
+
+char *yaml_write(const Node *root) {
+    char *buffer = NULL, *text = NULL;
+    size_t bytes = 0;
+    FILE *stream = open_memstream(&buffer, &bytes);
+    bool ok = stream && write_document(stream, root);
+    if (stream && fclose(stream) == 0 && ok)
+        text = pool_format(root->document->pool, "%s", buffer);
+    else
+        refuse("cannot write the config as YAML: every path and name in it must be valid UTF-8");
+    free(buffer);
+    return text;
+}

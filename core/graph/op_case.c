@@ -1,0 +1,165 @@
+#include "core/graph/op_case.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/base/random.h"
+#include "core/ops/pointwise.h"
+
+static const StepValues step_values = {.random_key = 0x5eed,
+                                       .first_sample = 3,
+                                       .loss_scale = 0.125F,
+                                       .learning_rate = 0.3F,
+                                       .momentum = 0.85F,
+                                       .first_correction = 0.4F,
+                                       .second_correction = 0.2F};
+
+double reference_get(const Tensor *tensor, const void *values, int64_t index) {
+    switch (tensor->dtype) {
+    case DTYPE_U8:
+        return ((const uint8_t *)values)[index];
+    case DTYPE_I32:
+        return ((const int32_t *)values)[index];
+    case DTYPE_I64:
+        return (double)((const int64_t *)values)[index];
+    default:
+        return ((const double *)values)[index];
+    }
+}
+
+// Reals are rounded to float, so that a backend starts from exactly the same values.
+static void *random_values(Graph *graph, const Tensor *tensor, double low, double high) {
+    void *values = POOL_NEW(graph->pool, double, tensor_count(tensor));
+    uint64_t key = random_bits((uint64_t)tensor_count(tensor), (uint64_t)tensor->id);
+    for (int64_t i = 0; values && i < tensor_count(tensor); i++) {
+        double unit = random_unit(key, (uint64_t)i), value = low == high ? 2 * unit - 1 : low + (high - low) * unit;
+        if (tensor->dtype == DTYPE_U8)
+            ((uint8_t *)values)[i] = (uint8_t)value;
+        else if (tensor->dtype == DTYPE_I32)
+            ((int32_t *)values)[i] = (int32_t)value;
+        else if (tensor->dtype == DTYPE_I64)
+            ((int64_t *)values)[i] = (int64_t)value;
+        else
+            ((double *)values)[i] = (float)value;
+    }
+    return values;
+}
+
+static bool random_operand(Graph *graph, Tensor description, double low, double high, Tensor **tensor, void **values) {
+    *tensor = graph_tensor(graph, description);
+    *values = *tensor ? random_values(graph, *tensor, low, high) : NULL;
+    return *values != NULL;
+}
+
+static bool random_like(Graph *graph, const Tensor *model, Tensor **tensor, void **values) {
+    return random_operand(graph, tensor_like(model), 0, 0, tensor, values);
+}
+
+static bool build_forward(Graph *graph, const OpType *type, const OpSample *sample, OpCase *out) {
+    Op op = {type, sample->attributes, .activation = sample->activation, .training = !sample->evaluating};
+    *out = (OpCase){.data.step = &step_values};
+    for (int i = 0; i < OP_INPUTS; i++) {
+        Tensor description = {.shape = sample->in[i].shape, .dtype = sample->in[i].dtype};
+        if (description.shape.rank &&
+            !random_operand(graph, description, sample->in[i].low, sample->in[i].high, &op.in[i], &out->data.in[i]))
+            return false;
+    }
+    const Op *added = graph_add(graph, op);
+    if (!added)
+        return false;
+    out->op = *added;
+    for (int i = 0; i < OP_OUTPUTS; i++) {
+        out->data.out[i] = added->out[i] ? random_values(graph, added->out[i], 0, 0) : NULL;
+        if (added->out[i] && !out->data.out[i])
+            return false;
+    }
+    return true;
+}
+
+static void *values_in(const OpCase *test, const Tensor *tensor) {
+    for (int i = 0; i < OP_INPUTS; i++)
+        if (test->op.in[i] == tensor)
+            return test->data.in[i];
+    for (int i = 0; i < OP_OUTPUTS; i++)
+        if (test->op.out[i] == tensor)
+            return test->data.out[i];
+    return NULL;
+}
+
+// Replaces a forward case with its backward case.
+static bool build_backward(Graph *graph, CaseVariant variant, OpCase *test) {
+    const OpCase forward = *test;
+    Tensor *dy = NULL;
+    void *dy_values = NULL;
+    if (!op_case_run_reference(graph->pool, &forward) || !random_like(graph, forward.op.out[0], &dy, &dy_values))
+        return false;
+    *test = (OpCase){forward.op.type->gradient(&forward.op, dy), {.step = &step_values}};
+    test->op.training = true;
+    test->op.accumulate = variant == CASE_BACKWARD_FUSED;
+    for (int i = 0; i < OP_INPUTS; i++)
+        if (test->op.in[i])
+            test->data.in[i] = test->op.in[i] == dy ? dy_values : values_in(&forward, test->op.in[i]);
+    for (int i = 0; i < OP_OUTPUTS; i++) {
+        bool wanted = forward.op.in[i] && variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
+        if (wanted && !random_like(graph, forward.op.in[i], &test->op.out[i], &test->data.out[i]))
+            return false;
+    }
+    return true;
+}
+
+// ReLU has a fast path of its own in most kernels, so samples take turns between it and another.
+static bool add_epilogue(Graph *graph, int sample, bool gated, OpCase *test) {
+    Op *op = &test->op;
+    if (!op->type->has_epilogue || op->in[OP_ADDEND])
+        return true;
+    if (gated && !op->in[OP_GATE] && !random_like(graph, op->out[0], &op->in[OP_GATE], &test->data.in[OP_GATE]))
+        return false;
+    if (op->activation.kind == ACTIVATION_NONE)
+        op->activation = (Activation){sample % 2 ? ACTIVATION_ELU : ACTIVATION_RELU, 1};
+    return random_like(graph, op->out[0], &op->in[OP_ADDEND], &test->data.in[OP_ADDEND]);
+}
+
+bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant variant, OpCase *out) {
+    if (!build_forward(graph, type, &type->samples[sample], out))
+        return false;
+    bool backward = variant >= CASE_BACKWARD, has_parameters = out->op.in[1] || out->op.in[2];
+    if ((variant == CASE_FORWARD_FUSED && !type->has_epilogue) ||
+        (backward && (!type->gradient || !out->op.training || op_is_sum(&out->op))) ||
+        (variant >= CASE_BACKWARD_PARAMETERS && !has_parameters)) {
+        out->op.type = NULL;
+        return true;
+    }
+    bool fused = variant == CASE_FORWARD_FUSED || variant == CASE_BACKWARD_FUSED;
+    return (!backward || build_backward(graph, variant, out)) && (!fused || add_epilogue(graph, sample, backward, out));
+}
+
+static void apply_epilogue(const Op *op, const Operands *data) {
+    const double *addend = data->in[OP_ADDEND], *gate = data->in[OP_GATE];
+    double *y = data->out[0];
+    for (int64_t i = 0; i < tensor_count(op->out[0]); i++) {
+        double value = y[i] + (addend ? addend[i] : 0);
+        y[i] = gate ? value * activation_slope(op->activation, gate[i]) : activation_value(op->activation, value);
+    }
+}
+
+bool op_case_run_reference(Pool *pool, const OpCase *test) {
+    const Op *op = &test->op;
+    const double *before[OP_OUTPUTS] = {0};
+    for (int i = 0; i < OP_OUTPUTS; i++) {
+        size_t bytes = op->out[i] ? (size_t)tensor_count(op->out[i]) * sizeof(double) : 0;
+        if (bytes && i > 0 && op->accumulate) {
+            before[i] = pool_copy(pool, test->data.out[i], bytes);
+            if (!before[i])
+                return false;
+        }
+        if (bytes)
+            memset(test->data.out[i], 0, bytes);
+    }
+    op->type->reference(op, &test->data);
+    for (int i = 0; i < OP_OUTPUTS; i++)
+        for (int64_t j = 0; before[i] && j < tensor_count(op->out[i]); j++)
+            ((double *)test->data.out[i])[j] += before[i][j];
+    if (op->type->has_epilogue && op->out[0])
+        apply_epilogue(op, &test->data);
+    return true;
+}

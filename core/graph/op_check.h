@@ -1,0 +1,13 @@
+// Runs an op's samples on backends and compares every tensor with the reference kernel's.
+#pragma once
+
+#include "core/graph/backend.h"
+
+typedef struct {
+    int cases;
+    double worst_error; // relative to the largest value in the tensor
+} OpCheck;
+
+// Fills one result for each backend. It fails at the first case that is off by more than the tolerance,
+// changes an input that it should not, or writes outside its tensors and workspace.
+bool op_check(const OpType *type, Backend *const *backends, int backend_count, OpCheck *results);

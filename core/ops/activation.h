@@ -1,0 +1,32 @@
+// Functions of one value, which any op's epilogue can apply.
+#pragma once
+
+#include "core/base/common.h"
+
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_RELU,
+    ACTIVATION_LEAKY_RELU,
+    ACTIVATION_ELU,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_TANH,
+    ACTIVATION_HARDSIGMOID,
+    ACTIVATION_SCALE,
+    ACTIVATION_GELU,
+    ACTIVATION_SILU,
+    ACTIVATION_HARDSWISH,
+} ActivationKind;
+
+typedef struct {
+    ActivationKind kind;
+    float parameter; // leaky_relu's slope, elu's alpha, scale's factor
+} Activation;
+
+// The gate is the tensor that the derivative is read from. It is the activation's output wherever that
+// is enough, because the next layer keeps the output anyway, and its input otherwise.
+static inline bool activation_gate_is_input(ActivationKind kind) {
+    return kind == ACTIVATION_GELU || kind == ACTIVATION_SILU || kind == ACTIVATION_HARDSWISH;
+}
+
+double activation_value(Activation activation, double x);
+double activation_slope(Activation activation, double gate);

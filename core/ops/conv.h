@@ -1,0 +1,26 @@
+// Cross-correlation of x[N, H, W, C] with weight[filters, kernel H, kernel W, C / groups], plus a bias.
+// The slots are those of dense, the attributes are a Window, and the shapes imply the groups.
+#pragma once
+
+#include "core/ops/dense.h"
+#include "core/ops/window.h"
+
+extern const OpType conv_op, conv_backward_op;
+
+// The same view of a forward or a backward op.
+typedef struct {
+    const Window *window;
+    const Tensor *x, *weight, *y;
+    int groups;
+} Convolution;
+
+static inline Convolution convolution_of(const Op *op, bool backward) {
+    Convolution conv = {
+        .window = (const Window *)op->attributes,
+        .x = backward ? op->in[LINEAR_BACKWARD_X] : op->in[LINEAR_X],
+        .weight = backward ? op->in[LINEAR_BACKWARD_WEIGHT] : op->in[LINEAR_WEIGHT],
+        .y = backward ? op->in[LINEAR_BACKWARD_DY] : op->out[0],
+    };
+    conv.groups = tensor_width(conv.x) / tensor_width(conv.weight);
+    return conv;
+}

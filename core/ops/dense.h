@@ -1,0 +1,15 @@
+// y[rows, units] = x[rows, features] * weight[units, features]^T + bias[units]
+#pragma once
+
+#include "core/ops/op.h"
+
+// Convolution uses the same slots. The backward op's outputs are the gradients of the forward inputs.
+enum { LINEAR_X, LINEAR_WEIGHT, LINEAR_BIAS };
+enum { LINEAR_BACKWARD_DY, LINEAR_BACKWARD_X, LINEAR_BACKWARD_WEIGHT };
+
+extern const OpType dense_op, dense_backward_op;
+
+// What dense and convolution have in common.
+Op linear_gradient(const OpType *backward, const Op *forward, Tensor *output_gradient);
+double linear_flops(const Op *op);
+double linear_backward_flops(const Op *op);

@@ -1,0 +1,23 @@
+// Zeroes values at random and scales up the rest. The mask is never stored: the gradient is the same
+// op, which draws the same mask again.
+#pragma once
+
+#include "core/base/random.h"
+#include "core/ops/op.h"
+
+typedef struct {
+    float rate;
+    int stream;  // tells this layer's draws from those of other layers
+    bool locked; // every row of a sample has the same mask
+} DropoutAttributes;
+
+extern const OpType dropout_op;
+
+static inline uint64_t dropout_key(const DropoutAttributes *dropout, const StepValues *step, int64_t sample) {
+    return random_bits(random_bits(step->random_key, (uint64_t)dropout->stream), (uint64_t)(step->first_sample + sample));
+}
+
+// A value is dropped when the top 24 of its scrambled bits are below this.
+static inline uint32_t dropout_threshold(const DropoutAttributes *dropout) {
+    return (uint32_t)(dropout->rate * 0x1p24F);
+}

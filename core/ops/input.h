@@ -1,0 +1,62 @@
+// Turns samples as they lie on disk (bytes or floats, planar or not) into normalised, augmented floats.
+#pragma once
+
+#include "core/base/random.h"
+#include "core/ops/op.h"
+
+// Applied while training, in this order.
+typedef struct {
+    int shift;    // the most pixels an image moves along each axis
+    bool reflect; // what moves in mirrors the edge; otherwise it is black
+    bool flip;
+    int cutout; // the side of a square that is set to the mean
+} Augmentation;
+
+typedef struct {
+    bool planar; // an image's values lie in C, H, W order, though its shape says H, W, C
+    Augmentation augmentation;
+} InputAttributes;
+
+enum { INPUT_RAW, INPUT_SCALING }; // scaling[2, C]: y = (raw - scaling[0]) * scaling[1]
+
+extern const OpType input_op;
+
+static inline bool input_augments(const InputAttributes *input, bool training) {
+    return training && (input->augmentation.shift || input->augmentation.flip || input->augmentation.cutout);
+}
+
+// What chance chose for one sample. Arrays are [H, W].
+typedef struct {
+    int size[2], shift[2], cut_begin[2], cut_end[2];
+    bool reflect, flip;
+} View;
+
+static inline View input_view(const InputAttributes *input, bool training, const StepValues *step, int64_t sample,
+                              int height, int width) {
+    View view = {.size = {height, width}};
+    if (!training)
+        return view;
+    const Augmentation *augment = &input->augmentation;
+    uint64_t key = random_bits(random_bits(step->random_key, 0), (uint64_t)(step->first_sample + sample));
+    for (int axis = 0; axis < 2; axis++) {
+        view.shift[axis] = (int)random_below(key, (uint64_t)axis, 2 * augment->shift + 1) - augment->shift;
+        view.cut_begin[axis] = (int)random_below(key, 2U + axis, view.size[axis]) - augment->cutout / 2;
+        view.cut_end[axis] = view.cut_begin[axis] + augment->cutout;
+    }
+    view.reflect = augment->reflect;
+    view.flip = augment->flip && random_bits(key, 4) & 1;
+    return view;
+}
+
+// The position in the raw image that shows at `position`, or -1 for black.
+static inline int view_source(const View *view, int axis, int position) {
+    int last = view->size[axis] - 1;
+    int source = (axis == 1 && view->flip ? last - position : position) + view->shift[axis];
+    if (source >= 0 && source <= last)
+        return source;
+    return !view->reflect ? -1 : source < 0 ? -source : 2 * last - source;
+}
+
+static inline bool view_cuts(const View *view, int axis, int position) {
+    return position >= view->cut_begin[axis] && position < view->cut_end[axis];
+}

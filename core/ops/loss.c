@@ -1,0 +1,90 @@
+#include "core/ops/loss.h"
+
+#include <math.h>
+
+#include "core/ops/softmax.h"
+
+static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
+    if (op->training)
+        out[0] = tensor_like(op->in[LOSS_OUTPUTS]);
+    return true;
+}
+
+static void cross_entropy(const Op *op, const Operands *data) {
+    double smoothing = ((const LossAttributes *)op->attributes)->label_smoothing;
+    double *metrics = data->in[LOSS_METRICS], *gradient = data->out[0];
+    int64_t *confusion = data->in[LOSS_CONFUSION];
+    int classes = tensor_width(op->in[LOSS_OUTPUTS]);
+    for (int64_t row = 0; row < tensor_rows(op->in[LOSS_OUTPUTS]); row++) {
+        const double *logits = (const double *)data->in[LOSS_OUTPUTS] + row * classes;
+        int label = ((const int32_t *)data->in[LOSS_TARGETS])[row], predicted = 0;
+        double normaliser = log_sum_exp(logits, classes);
+        for (int k = 0; k < classes; k++) {
+            double wanted = (k == label) * (1 - smoothing) + smoothing / classes;
+            metrics[METRIC_LOSS] += wanted * (normaliser - logits[k]);
+            if (gradient)
+                gradient[row * classes + k] = (exp(logits[k] - normaliser) - wanted) * data->step->loss_scale;
+            if (logits[k] > logits[predicted])
+                predicted = k;
+        }
+        metrics[METRIC_SAMPLES] += 1;
+        metrics[METRIC_CORRECT] += predicted == label;
+        if (confusion)
+            confusion[label * classes + predicted]++;
+    }
+}
+
+static void regression(const Op *op, const Operands *data) {
+    bool squared = ((const LossAttributes *)op->attributes)->type == LOSS_MSE;
+    const double *predictions = data->in[LOSS_OUTPUTS], *targets = data->in[LOSS_TARGETS];
+    const double *scaling = data->in[LOSS_SCALING];
+    double *metrics = data->in[LOSS_METRICS], *gradient = data->out[0];
+    int width = tensor_width(op->in[LOSS_OUTPUTS]);
+    for (int64_t i = 0; i < tensor_count(op->in[LOSS_OUTPUTS]); i++) {
+        double mean = scaling[i % width], std = scaling[width + i % width];
+        double miss = predictions[i] - (targets[i] - mean) / std, error = fabs(miss * std);
+        metrics[METRIC_SQUARED_ERROR] += error * error / width;
+        metrics[METRIC_ABSOLUTE_ERROR] += error / width;
+        metrics[METRIC_LOSS] += (squared ? error * error : error) / width;
+        if (gradient)
+            gradient[i] = (squared ? 2 * miss : (miss > 0) - (miss < 0)) * data->step->loss_scale / width;
+    }
+    metrics[METRIC_SAMPLES] += (double)tensor_rows(op->in[LOSS_OUTPUTS]);
+}
+
+#define METRICS {DIMS(METRIC_COUNT), DTYPE_F64}
+#define CLASSIFY(rows, classes, reach) \
+    {DIMS(rows, classes), DTYPE_F32, -(reach), reach}, {DIMS(rows), DTYPE_I32, 0, classes}, METRICS
+
+static const OpSample cross_entropy_samples[] = {
+    {&(LossAttributes){0}, {CLASSIFY(2051, 2, 3)}},
+    {&(LossAttributes){0}, {CLASSIFY(33, 10, 200)}},
+    {&(LossAttributes){.label_smoothing = 0.2}, {CLASSIFY(21, 10, 3)}},
+    {&(LossAttributes){.label_smoothing = 0.1}, {CLASSIFY(70, 1003, 9)}},
+    {&(LossAttributes){0}, {CLASSIFY(900, 7, 3), {DIMS(7, 7), DTYPE_I64, 0, 9}}, .evaluating = true},
+    {&(LossAttributes){0}, {CLASSIFY(900, 70, 3), {DIMS(70, 70), DTYPE_I64, 0, 9}}, .evaluating = true},
+};
+
+#define REGRESS(rows, width) {DIMS(rows, width)}, {DIMS(rows, width)}, METRICS, {DIMS(2, width), .low = 0.5, .high = 2}
+
+static const OpSample regression_samples[] = {
+    {&(LossAttributes){LOSS_MSE}, {REGRESS(700, 1)}},
+    {&(LossAttributes){LOSS_MAE}, {REGRESS(9, 21)}},
+    {&(LossAttributes){LOSS_MSE}, {REGRESS(5, 3)}, .evaluating = true},
+};
+
+const OpType cross_entropy_op = {
+    .name = "cross_entropy",
+    .infer = infer,
+    .reference = cross_entropy,
+    OP_SAMPLES(cross_entropy_samples),
+    .in_place = true,
+};
+
+const OpType regression_op = {
+    .name = "regression",
+    .infer = infer,
+    .reference = regression,
+    OP_SAMPLES(regression_samples),
+    .in_place = true,
+};

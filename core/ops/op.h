@@ -1,0 +1,88 @@
+// An op is one coarse step of computation. Its type says what it means: shapes, gradient, a plain
+// reference kernel, and samples to test with. Backends say how to do it fast.
+#pragma once
+
+#include "core/base/error.h"
+#include "core/ops/activation.h"
+#include "core/ops/tensor.h"
+
+// The last two inputs belong to the epilogue, which an op applies to out[0] as it stores it:
+//
+//     value = result + addend
+//     out   = gate ? value * activation'(gate) : activation(value)
+//
+// Fusion only ever fills in an epilogue, and runs after autodiff, so gradient rules never meet one.
+enum { OP_OWN_INPUTS = 5, OP_ADDEND = OP_OWN_INPUTS, OP_GATE, OP_INPUTS, OP_OUTPUTS = 3 };
+
+typedef struct OpType OpType;
+
+typedef struct {
+    const OpType *type;
+    const void *attributes; // the struct that the type's header declares
+    Tensor *in[OP_INPUTS], *out[OP_OUTPUTS]; // NULL where optional and absent
+    Activation activation;
+    bool training;
+    bool accumulate;   // a backward op adds to the parameter gradients, out[1] onwards
+    const char *layer; // for messages
+} Op;
+
+// What changes from one pass to the next. It travels to the device at the head of each batch.
+typedef struct {
+    uint64_t random_key;
+    int32_t first_sample; // this pass's place in the whole batch
+    float loss_scale;     // 1 / samples in the whole batch
+    float learning_rate, momentum;
+    float first_correction, second_correction; // Adam's 1 - beta^step
+} StepValues;
+
+// The addresses of an op's tensors, for one call.
+typedef struct {
+    void *in[OP_INPUTS], *out[OP_OUTPUTS];
+    void *workspace;
+    const StepValues *step;
+} Operands;
+
+// A test case: inputs are filled at random from [low, high), or [-1, 1) where both are zero.
+typedef struct {
+    const void *attributes;
+    struct {
+        Shape shape;
+        DType dtype;
+        double low, high;
+    } in[OP_INPUTS];
+    Activation activation;
+    bool evaluating;
+} OpSample;
+
+struct OpType {
+    const char *name;
+
+    // Describes the outputs, or refuses inputs that do not fit. Backward ops need none.
+    bool (*infer)(const Op *op, Tensor out[OP_OUTPUTS]);
+
+    // The op whose out[i] will be the gradient of `forward->in[i]`, given that of out[0].
+    // Autodiff fills in those outputs that are needed.
+    Op (*gradient)(const Op *forward, Tensor *output_gradient);
+
+    // The definition of the op, without the epilogue. Every F32 tensor is an array of double here,
+    // and outputs start at zero.
+    void (*reference)(const Op *op, const Operands *data);
+
+    double (*flops)(const Op *op); // of products only; may be NULL
+
+    const OpSample *samples;
+    int sample_count;
+
+    bool has_epilogue;
+    bool in_place;      // out[0] may share memory with in[0]
+    bool is_view;       // out[0] always does, and there is nothing to run
+    bool training_only; // the identity when evaluating
+};
+
+#define OP_SAMPLES(array) .samples = (array), .sample_count = COUNT_OF(array)
+
+// Every op type, from a list that the Makefile generates. It ends with NULL.
+extern const OpType *const op_types[];
+
+// The `infer` of an op whose one output is shaped like its first input.
+bool infer_same_shape(const Op *op, Tensor out[OP_OUTPUTS]);

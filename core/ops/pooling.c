@@ -1,0 +1,81 @@
+#include "core/ops/pooling.h"
+
+static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
+    const PoolingAttributes *pooling = op->attributes;
+    if (!window_infer(&pooling->window, op->in[0], &out[POOLING_Y]))
+        return false;
+    if (op->training && !pooling->average) {
+        out[POOLING_WINNERS] = out[POOLING_Y];
+        out[POOLING_WINNERS].dtype = DTYPE_I32;
+    }
+    return true;
+}
+
+static Op gradient(const Op *forward, Tensor *output_gradient) {
+    return (Op){.type = &pooling_backward_op,
+                .attributes = forward->attributes,
+                .in = {output_gradient, forward->out[POOLING_WINNERS]}};
+}
+
+static void forward(const Op *op, const Operands *data) {
+    const PoolingAttributes *pooling = op->attributes;
+    const double *x = data->in[0];
+    double *y = data->out[POOLING_Y];
+    int32_t *winners = data->out[POOLING_WINNERS];
+    int channels = tensor_width(op->in[0]), taps = pooling->window.kernel[0] * pooling->window.kernel[1];
+    for (int64_t i = 0; i < tensor_count(op->out[0]); i++) {
+        int winner = -1;
+        for (int tap = 0; tap < taps; tap++) {
+            int64_t row = window_source_row(&pooling->window, op->in[0], op->out[0], i / channels, tap);
+            if (row < 0)
+                continue;
+            double value = x[row * channels + i % channels];
+            if (pooling->average) {
+                y[i] += value / taps;
+            } else if (winner < 0 || value > y[i]) {
+                y[i] = value;
+                winner = tap;
+            }
+        }
+        if (winners)
+            winners[i] = winner;
+    }
+}
+
+static void backward(const Op *op, const Operands *data) {
+    const PoolingAttributes *pooling = op->attributes;
+    const double *dy = data->in[POOLING_BACKWARD_DY];
+    const int32_t *winners = data->in[POOLING_BACKWARD_WINNERS];
+    double *dx = data->out[0];
+    int channels = tensor_width(op->in[0]), taps = pooling->window.kernel[0] * pooling->window.kernel[1];
+    for (int64_t i = 0; i < tensor_count(op->in[0]); i++)
+        for (int tap = 0; tap < taps; tap++) {
+            int64_t row = window_source_row(&pooling->window, op->out[0], op->in[0], i / channels, tap);
+            if (row >= 0)
+                dx[row * channels + i % channels] += pooling->average ? dy[i] / taps : dy[i] * (winners[i] == tap);
+        }
+}
+
+#define POOLING(average, kernel, stride, padding) &(PoolingAttributes){SQUARE_WINDOW(kernel, stride, padding), average}
+
+static const OpSample samples[] = {
+    {POOLING(false, 2, 2, 0), {{DIMS(9, 16, 16, 64)}}},
+    {POOLING(false, 2, 2, 0), {{DIMS(2, 7, 5, 19)}}},
+    {POOLING(false, 2, 2, 0), {{DIMS(2, 6, 6, 19)}}, .evaluating = true},
+    {POOLING(false, 3, 2, 2), {{DIMS(3, 14, 14, 37)}}},
+    {POOLING(false, 2, 3, 1), {{DIMS(2, 9, 8, 3)}}},
+    {POOLING(false, 17, 17, 0), {{DIMS(2, 17, 17, 20)}}},
+    {POOLING(true, 4, 4, 0), {{DIMS(5, 4, 4, 100)}}},
+    {POOLING(true, 3, 2, 1), {{DIMS(3, 9, 10, 21)}}},
+    {&(PoolingAttributes){{{3, 1}, {1, 2}, {1, 1}, {1, 0}, {1, 0}}, false}, {{DIMS(2, 6, 7, 5)}}},
+};
+
+const OpType pooling_op = {
+    .name = "pooling",
+    .infer = infer,
+    .gradient = gradient,
+    .reference = forward,
+    OP_SAMPLES(samples),
+};
+
+const OpType pooling_backward_op = {.name = "pooling_backward", .reference = backward, .has_epilogue = true};

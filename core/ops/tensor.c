@@ -1,0 +1,26 @@
+#include "core/ops/tensor.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "core/base/error.h"
+
+bool shape_equal(Shape a, Shape b) {
+    return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
+}
+
+bool shape_check_size(Shape shape) {
+    double count = 1;
+    for (int axis = 0; axis < shape.rank; axis++)
+        count *= shape.dims[axis];
+    return count < 0x1p31 || refuse("a tensor of %s is past the limit of 2^31 elements", format_shape(shape, 0).text);
+}
+
+ShortText format_shape(Shape shape, int first_axis) {
+    ShortText out = {""};
+    for (int axis = first_axis; axis < shape.rank; axis++) {
+        size_t used = strlen(out.text);
+        snprintf(out.text + used, sizeof out.text - used, "%s%d", used ? "x" : "", shape.dims[axis]);
+    }
+    return out;
+}

@@ -1,0 +1,85 @@
+// A tensor describes an array and where it lies; it never holds the values.
+#pragma once
+
+#include "core/base/text.h"
+
+typedef enum { DTYPE_F32, DTYPE_F64, DTYPE_U8, DTYPE_I32, DTYPE_I64 } DType;
+
+enum { MAX_RANK = 4 };
+
+// Activations are [N, features], [N, time, features] or [N, H, W, C]. Rank 0 means absent.
+typedef struct {
+    int rank;
+    int dims[MAX_RANK];
+} Shape;
+
+// An initialiser for a Shape: DIMS(8, 32, 32, 3).
+#define DIMS(...) {sizeof((int[]){__VA_ARGS__}) / sizeof(int), {__VA_ARGS__}}
+
+// The regions of device memory. A program holds only offsets into them, so it can run on any copy.
+typedef enum {
+    STORAGE_ARENA,        // activations and workspaces, placed by the memory plan
+    STORAGE_BATCH,        // StepValues, inputs and targets, as the loader wrote them
+    STORAGE_PARAMETERS,   // flat and unpadded; the next three have the same layout
+    STORAGE_GRADIENTS,
+    STORAGE_FIRST_MOMENT,
+    STORAGE_SECOND_MOMENT,
+    STORAGE_STATISTICS,   // running means and variances
+    STORAGE_CONSTANTS,    // normalisation of inputs and targets
+    STORAGE_METRICS,
+    STORAGE_COUNT,
+} Storage;
+
+typedef struct Tensor Tensor;
+struct Tensor {
+    Shape shape;
+    DType dtype;
+    bool batched;   // dims[0] is the batch
+    bool trainable; // a parameter whose gradient is wanted
+    Storage storage;
+    int64_t offset; // in bytes
+    Tensor *viewed; // the tensor whose memory this one shares, if any
+    int id;         // its place in its graph
+};
+
+static inline int dtype_bytes(DType dtype) {
+    return dtype == DTYPE_U8 ? 1 : dtype == DTYPE_F64 || dtype == DTYPE_I64 ? 8 : 4;
+}
+
+static inline int64_t shape_count(Shape shape) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape.rank; axis++)
+        count *= shape.dims[axis];
+    return count;
+}
+
+static inline int64_t tensor_count(const Tensor *tensor) {
+    return shape_count(tensor->shape);
+}
+
+static inline int64_t tensor_bytes(const Tensor *tensor) {
+    return tensor_count(tensor) * dtype_bytes(tensor->dtype);
+}
+
+// Most ops see a tensor as [rows, width], where the width is the last axis.
+static inline int tensor_width(const Tensor *tensor) {
+    return tensor->shape.dims[tensor->shape.rank - 1];
+}
+
+static inline int64_t tensor_rows(const Tensor *tensor) {
+    return tensor_count(tensor) / tensor_width(tensor);
+}
+
+// A new activation with the same shape and type.
+static inline Tensor tensor_like(const Tensor *tensor) {
+    Tensor like = {.shape = tensor->shape, .dtype = tensor->dtype, .batched = tensor->batched};
+    return like;
+}
+
+bool shape_equal(Shape a, Shape b);
+
+// Refuses a shape of 2^31 elements or more.
+bool shape_check_size(Shape shape);
+
+// "32x32x3": the axes from `first_axis` on.
+ShortText format_shape(Shape shape, int first_axis);

@@ -1,0 +1,179 @@
+#include "kernels/cpu/cpu.h"
+
+#include <errno.h>
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#include "core/base/machine.h"
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/onednn.h"
+
+// The Makefile builds simd/ once for each instruction set, and renames its table.
+extern const CpuKernel *const cpu_kernels_portable[], *const cpu_kernels_avx2[], *const cpu_kernels_avx512[];
+
+typedef struct {
+    Backend backend;
+    const CpuKernel *const *kernels;
+} CpuBackend;
+
+const char *isa_name(Isa isa) {
+    static const char *const names[ISA_COUNT] = {"portable", "avx2", "avx512"};
+    return names[isa];
+}
+
+static const CpuKernel *const *kernels_for(Isa isa) {
+#ifdef __x86_64__
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (isa == ISA_AVX2 && avx2)
+        return cpu_kernels_avx2;
+    if (isa == ISA_AVX512 && avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+        return cpu_kernels_avx512;
+#endif
+    return isa == ISA_PORTABLE ? cpu_kernels_portable : NULL;
+}
+
+bool isa_supported(Isa isa) {
+    return kernels_for(isa) != NULL;
+}
+
+bool isa_choose(Isa *isa) {
+    const char *asked = getenv("TRAINER_ISA");
+    bool any = !asked || !*asked;
+    for (int i = ISA_COUNT - 1; i >= 0; i--) {
+        *isa = (Isa)i;
+        if (any ? isa_supported(*isa) : strcasecmp(asked, isa_name(*isa)) == 0)
+            return isa_supported(*isa) || refuse("TRAINER_ISA is %s, which this processor lacks", asked);
+    }
+    return refuse("TRAINER_ISA is '%.100s'; expected portable, avx2 or avx512", asked);
+}
+
+// Arithmetic on denormals can be a hundred times slower, and decaying moments are full of them.
+static void flush_denormals(void) {
+#ifdef __x86_64__
+    enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40 };
+    _mm_setcsr(_mm_getcsr() | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
+#endif
+}
+
+// Mapped memory is zeroed for free, and huge pages spare the TLB when a product strides through it.
+static void *allocate(Backend *backend, int64_t bytes) {
+    (void)backend;
+    size_t size = (size_t)max64(bytes, 1);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        fail("cannot allocate %s: %s", format_bytes(bytes).text, strerror(errno));
+        return NULL;
+    }
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void release(Backend *backend, void *memory, int64_t bytes) {
+    (void)backend;
+    if (memory)
+        munmap(memory, (size_t)max64(bytes, 1));
+}
+
+static bool copy(Backend *backend, void *to, const void *from, int64_t bytes) {
+    (void)backend;
+    memcpy(to, from, (size_t)bytes);
+    return true;
+}
+
+static bool prepare(Backend *backend, Call *call) {
+    const CpuKernel *const *kernel = ((CpuBackend *)backend)->kernels;
+    while (*kernel && (*kernel)->op != call->op->type)
+        kernel++;
+    if (!*kernel)
+        return fail("the CPU has no kernel for %s", call->op->type->name);
+    CpuCall *own = call->kernel = malloc(sizeof *own);
+    if (!own)
+        return fail("out of memory");
+    *own = (CpuCall){.op = call->op, .threads = backend->threads, .run = (*kernel)->run, .algorithm = "vector"};
+    omp_set_num_threads(backend->threads); // oneDNN plans for the current number
+    if ((*kernel)->prepare && !(*kernel)->prepare(own))
+        return false;
+    call->algorithm = own->algorithm;
+    call->workspace_bytes = own->workspace_bytes;
+    return true;
+}
+
+static void discard(Backend *backend, Call *call) {
+    (void)backend;
+    CpuCall *own = call->kernel;
+    if (own) {
+        onednn_destroy(own->library_objects);
+        pool_free(&own->pool);
+    }
+    free(own);
+    call->kernel = NULL;
+}
+
+static bool run(Backend *backend, const Call *calls, int count, const Memory *memory) {
+    omp_set_num_threads(backend->threads);
+    for (const Call *call = calls; call < calls + count; call++) {
+        const CpuCall *own = call->kernel;
+        Operands data = call_operands(call, memory);
+        if (!own->run(own, &data))
+            return false;
+    }
+    return true;
+}
+
+// Kernels read a batch where the loader put it, so a feed is only its two buffers.
+static bool feed_open(Backend *backend, Feed *feed) {
+    feed->host[0] = allocate(backend, 2 * feed->bytes);
+    feed->host[1] = feed->host[0] ? (char *)feed->host[0] + feed->bytes : NULL;
+    return feed->host[0] != NULL;
+}
+
+static void feed_close(Backend *backend, Feed *feed) {
+    release(backend, feed->host[0], 2 * feed->bytes);
+}
+
+static void *feed_select(Backend *backend, Feed *feed, int slot, Range bytes) {
+    (void)backend;
+    return (char *)feed->host[slot] + bytes.begin;
+}
+
+static void close_backend(Backend *backend) {
+    free(backend);
+}
+
+Backend *cpu_open(Isa isa, int threads) {
+    CpuBackend *cpu = malloc(sizeof *cpu);
+    if (!cpu) {
+        fail("out of memory");
+        return NULL;
+    }
+    *cpu = (CpuBackend){{.name = "cpu",
+                         .threads = threads,
+                         .memory_bytes = machine_memory(),
+                         .close = close_backend,
+                         .allocate = allocate,
+                         .release = release,
+                         .write = copy,
+                         .read = copy,
+                         .prepare = prepare,
+                         .discard = discard,
+                         .run = run,
+                         .feed_open = feed_open,
+                         .feed_close = feed_close,
+                         .feed_select = feed_select},
+                        kernels_for(isa)};
+    snprintf(cpu->backend.description, sizeof cpu->backend.description, "%s, %s, oneDNN %s", machine_processor().text,
+             isa_name(isa), onednn_version().text);
+    omp_set_dynamic(false);
+    omp_set_num_threads(threads);
+#pragma omp parallel
+    flush_denormals();
+    return &cpu->backend;
+}

@@ -1,0 +1,26 @@
+// Sums down the columns of a [rows, width] array: bias gradients and batch-norm statistics.
+#pragma once
+
+#include "kernels/cpu/kernel.h"
+
+// Each task sums a few rows in float; the tasks' results are added in double, in a fixed order.
+typedef struct {
+    Chunks rows;
+    int64_t width, stride;
+    int64_t partials, totals; // in the workspace
+    int threads;
+} ColumnSums;
+
+ColumnSums column_sums_plan(CpuCall *call, int64_t rows, int64_t width);
+
+typedef struct {
+    const double *sums, *products;
+} ColumnTotals;
+
+// The sums of (a - a_origin) and, where `b` is given, of (a - a_origin) * (b - b_origin). Origins are
+// [width]; `a_origin` may be NULL. The totals lie in the workspace.
+ColumnTotals column_sums(const ColumnSums *plan, float *workspace, const float *a, const float *a_origin,
+                         const float *b, const float *b_origin);
+
+// Stores totals as a parameter's gradient, which may be NULL.
+void store_gradient(float *gradient, const double *totals, int64_t width, bool accumulate);

@@ -1,0 +1,29 @@
+// The ways to compute a convolution. Each direction of each layer takes the first that accepts its shape.
+#pragma once
+
+#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/simd/epilogue.h"
+
+// In the backward directions `y` is its gradient, and so is whichever tensor is being computed.
+typedef struct {
+    float *x, *weight, *y;
+    float *bias;       // read going forward, written with the weight gradient; may be NULL
+    Epilogue epilogue; // for y going forward, for x in the data gradient
+    bool accumulate;   // into the weight and bias gradients
+    float *workspace;
+} ConvOperands;
+
+typedef struct {
+    bool (*run)(const void *plan, const ConvOperands *data);
+    const void *plan;
+    const char *name;
+} ConvMethod;
+
+// Leaves `method->run` NULL for a shape that it does not suit, and returns false only on an error.
+typedef bool ConvPlanner(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method);
+
+ConvPlanner winograd_plan, winograd_weights_plan, patches_plan;
+
+// gradient[count] = (or +=) the sum of `parts` arrays, `stride` apart, in a fixed order.
+void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts, bool accumulate,
+               int threads);

@@ -1,0 +1,118 @@
+#include "kernels/cpu/simd/epilogue.h"
+
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/simd/exp.h"
+
+SPECIALISED Vec sigmoid(Vec x) {
+    return 1 / (1 + vec_exp(-x));
+}
+
+SPECIALISED Vec hardsigmoid(Vec x) {
+    return smaller(splat(1), larger(splat(0), x * (1.0F / 6) + 0.5F));
+}
+
+// The normal distribution function, given `bell` = exp(-x^2 / 2). The coefficients are those of formula
+// 26.2.17 in Abramowitz and Stegun's Handbook of Mathematical Functions, whose error is below 1e-7.
+SPECIALISED Vec normal_cdf(Vec x, Vec bell) {
+    Vec t = 1 / (1 + 0.2316419F * larger(-x, x));
+    Vec series = 0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F)));
+    Vec tail = bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2) * t * series;
+    return if_greater(x, splat(0), 1 - tail, tail);
+}
+
+Vec vec_activation(Activation activation, Vec x) {
+    switch (activation.kind) {
+    case ACTIVATION_NONE:
+        break;
+    case ACTIVATION_RELU:
+        return larger(splat(0), x);
+    case ACTIVATION_LEAKY_RELU:
+        return if_greater(x, splat(0), x, activation.parameter * x);
+    case ACTIVATION_ELU:
+        return if_greater(x, splat(0), x, activation.parameter * vec_expm1(x));
+    case ACTIVATION_SIGMOID:
+        return sigmoid(x);
+    case ACTIVATION_TANH: {
+        Vec grown = vec_expm1(2 * x);
+        return grown / (grown + 2);
+    }
+    case ACTIVATION_HARDSIGMOID:
+        return hardsigmoid(x);
+    case ACTIVATION_SCALE:
+        return activation.parameter * x;
+    case ACTIVATION_GELU:
+        return x * normal_cdf(x, vec_exp(-0.5F * x * x));
+    case ACTIVATION_SILU:
+        return x * sigmoid(x);
+    case ACTIVATION_HARDSWISH:
+        return x * hardsigmoid(x);
+    }
+    return x;
+}
+
+Vec vec_activation_slope(Activation activation, Vec gate) {
+    const Vec zero = splat(0), one = splat(1);
+    switch (activation.kind) {
+    case ACTIVATION_NONE:
+        break;
+    case ACTIVATION_RELU:
+        return if_greater(gate, zero, one, zero);
+    case ACTIVATION_LEAKY_RELU:
+        return if_greater(gate, zero, one, splat(activation.parameter));
+    case ACTIVATION_ELU:
+        return if_greater(gate, zero, one, gate + activation.parameter);
+    case ACTIVATION_SIGMOID:
+        return gate * (1 - gate);
+    case ACTIVATION_TANH:
+        return 1 - gate * gate;
+    case ACTIVATION_HARDSIGMOID:
+        return if_greater(smaller(gate, 1 - gate), zero, splat(1.0F / 6), zero);
+    case ACTIVATION_SCALE:
+        return splat(activation.parameter);
+    case ACTIVATION_GELU: {
+        Vec bell = vec_exp(-0.5F * gate * gate);
+        return normal_cdf(gate, bell) + gate * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
+    }
+    case ACTIVATION_SILU: {
+        Vec share = sigmoid(gate);
+        return share * (1 + gate * (1 - share));
+    }
+    case ACTIVATION_HARDSWISH:
+        return if_greater(gate, splat(-3), if_greater(splat(3), gate, gate * (1.0F / 3) + 0.5F, one), zero);
+    }
+    return one;
+}
+
+static bool does_nothing(Epilogue epilogue, const float *bias) {
+    return !bias && !epilogue.addend && epilogue.activation.kind == ACTIVATION_NONE;
+}
+
+void epilogue_finish(Epilogue epilogue, const float *bias, int64_t width, Range rows, Range columns) {
+    if (does_nothing(epilogue, bias))
+        return;
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        for (int64_t column = columns.begin; column < columns.end; column += LANES) {
+            Lanes lanes = first_lanes(columns.end - column);
+            Vec value = load_some(epilogue.out + row * width + column, lanes);
+            epilogue_store(epilogue, row * width + column, bias ? value + load_some(bias + column, lanes) : value, lanes);
+        }
+}
+
+typedef struct {
+    Epilogue epilogue;
+    const float *bias;
+    int64_t width;
+    Chunks rows;
+} Finish;
+
+static void finish_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Finish *all = context;
+    epilogue_finish(all->epilogue, all->bias, all->width, chunk_range(all->rows, index), (Range){0, all->width});
+}
+
+void epilogue_finish_all(Epilogue epilogue, const float *bias, int64_t width, int64_t rows, int threads) {
+    Finish all = {epilogue, bias, width, chunks_of(rows, width)};
+    if (!does_nothing(epilogue, bias))
+        parallel_for(threads_for_values(threads, rows * width), all.rows.tasks, finish_chunk, &all);
+}

@@ -1,0 +1,136 @@
+#include "core/ops/loss.h"
+
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/simd/softmax.h"
+
+// Below this many classes a row would leave most lanes idle, so each lane takes a row of its own.
+enum { FEW_CLASSES = 32 };
+
+typedef struct {
+    const float *logits;
+    const int32_t *labels;
+    float *gradient; // may be NULL, and may be the logits
+    int64_t *confusion;
+    int64_t classes;
+    float right_share, even_share; // of the wanted probability: the label's own, and every class's
+    float scale;
+    double *metrics;
+} CrossEntropy;
+
+static inline void count_sample(const CrossEntropy *job, int64_t label, int64_t predicted, float loss) {
+    job->metrics[METRIC_LOSS] += loss;
+    job->metrics[METRIC_CORRECT] += predicted == label;
+    if (job->confusion)
+        __atomic_fetch_add(&job->confusion[label * job->classes + predicted], 1, __ATOMIC_RELAXED);
+}
+
+static void classify_row(const CrossEntropy *job, int64_t row) {
+    const int64_t classes = job->classes, label = job->labels[row];
+    const float *logits = job->logits + row * classes, largest = row_max(logits, classes);
+    float *gradient = job->gradient ? job->gradient + row * classes : NULL;
+    int64_t predicted = 0;
+    while (predicted < classes - 1 && logits[predicted] != largest)
+        predicted++;
+    Vec below = splat(0);
+    for (int64_t i = 0; job->even_share > 0 && i < classes; i += LANES)
+        below += fill_past(classes - i, largest - load_some(logits + i, first_lanes(classes - i)), 0);
+    float shortfall = job->right_share * (largest - logits[label]) + job->even_share * sum_lanes(below);
+    float sum = row_exp_sum(logits, classes, largest, gradient);
+    count_sample(job, label, predicted, logf(sum) + shortfall);
+    if (gradient) {
+        row_rescale(gradient, classes, job->scale / sum, -job->scale * job->even_share);
+        gradient[label] -= job->scale * job->right_share;
+    }
+}
+
+// Up to LANES rows of few classes.
+static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count) {
+    const int64_t classes = job->classes;
+    const IntVec labels = (IntVec)load_some((const float *)(job->labels + first), first_lanes(count));
+    Vec values[FEW_CLASSES], largest = splat(-INFINITY), predicted = splat(0), sum = splat(0), shortfall = splat(0);
+    for (int64_t k = 0; k < classes; k++)
+        for (int lane = 0; lane < LANES; lane++)
+            values[k][lane] = lane < count ? job->logits[(first + lane) * classes + k] : 0;
+    for (int k = 0; k < classes; k++) {
+        predicted = if_greater(values[k], largest, splat((float)k), predicted);
+        largest = larger(largest, values[k]);
+    }
+    const Vec other = splat(job->even_share), right = other + job->right_share;
+    for (int k = 0; k < classes; k++) {
+        shortfall += (largest - values[k]) * if_equal(labels, (IntVec){0} + k, right, other);
+        values[k] = vec_exp(values[k] - largest);
+        sum += values[k];
+    }
+    for (int lane = 0; lane < count; lane++)
+        count_sample(job, labels[lane], (int64_t)predicted[lane], logf(sum[lane]) + shortfall[lane]);
+    for (int k = 0; job->gradient && k < classes; k++) {
+        Vec gradient = (values[k] / sum - if_equal(labels, (IntVec){0} + k, right, other)) * job->scale;
+        for (int lane = 0; lane < count; lane++)
+            job->gradient[(first + lane) * classes + k] = gradient[lane];
+    }
+}
+
+static void classify(const Op *op, const Operands *data, Range rows, double *metrics) {
+    float smoothing = (float)((const LossAttributes *)op->attributes)->label_smoothing;
+    int classes = tensor_width(op->in[LOSS_OUTPUTS]);
+    CrossEntropy job = {data->in[LOSS_OUTPUTS], data->in[LOSS_TARGETS], data->out[0], data->in[LOSS_CONFUSION], classes,
+                        1 - smoothing, smoothing / (float)classes, data->step->loss_scale, metrics};
+    if (classes <= FEW_CLASSES)
+        for (int64_t row = rows.begin; row < rows.end; row += LANES)
+            classify_lanes(&job, row, min64(LANES, rows.end - row));
+    else
+        for (int64_t row = rows.begin; row < rows.end; row++)
+            classify_row(&job, row);
+}
+
+static void regress(const Op *op, const Operands *data, Range rows, double *metrics) {
+    const bool squared = ((const LossAttributes *)op->attributes)->type == LOSS_MSE;
+    const float *predictions = data->in[LOSS_OUTPUTS], *targets = data->in[LOSS_TARGETS];
+    const int width = tensor_width(op->in[LOSS_OUTPUTS]);
+    const float *mean = data->in[LOSS_SCALING], *std = mean + width, scale = data->step->loss_scale / (float)width;
+    float *gradient = data->out[0];
+    double squares = 0, sizes = 0;
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        for (int64_t k = 0, i = row * width; k < width; k++, i++) {
+            float miss = predictions[i] - (targets[i] - mean[k]) / std[k];
+            double error = fabs((double)miss * std[k]);
+            squares += error * error;
+            sizes += error;
+            if (gradient)
+                gradient[i] = (squared ? 2 * miss : (float)((miss > 0) - (miss < 0))) * scale;
+        }
+    metrics[METRIC_SQUARED_ERROR] = squares / width;
+    metrics[METRIC_ABSOLUTE_ERROR] = sizes / width;
+    metrics[METRIC_LOSS] = (squared ? squares : sizes) / width;
+}
+
+static Chunks chunks_for(const Op *op) {
+    return chunks_of(tensor_rows(op->in[LOSS_OUTPUTS]), tensor_width(op->in[LOSS_OUTPUTS]));
+}
+
+static void measure_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Work *work = context;
+    const Op *op = work->call->op;
+    Range rows = chunk_range(chunks_for(op), index);
+    double metrics[METRIC_COUNT] = {[METRIC_SAMPLES] = (double)(rows.end - rows.begin)};
+    (op->type == &cross_entropy_op ? classify : regress)(op, work->data, rows, metrics);
+    memcpy((double *)work->data->workspace + index * METRIC_COUNT, metrics, sizeof metrics);
+}
+
+static bool prepare(CpuCall *call) {
+    call->threads = threads_for_values(call->threads, tensor_count(call->op->in[LOSS_OUTPUTS]));
+    call->workspace_bytes = chunks_for(call->op).tasks * METRIC_COUNT * (int64_t)sizeof(double);
+    return true;
+}
+
+static bool run(const CpuCall *call, const Operands *data) {
+    int64_t tasks = chunks_for(call->op).tasks;
+    parallel_for(call->threads, tasks, measure_chunk, &(Work){call, data});
+    for (int64_t i = 0; i < tasks * METRIC_COUNT; i++)
+        ((double *)data->in[LOSS_METRICS])[i % METRIC_COUNT] += ((const double *)data->workspace)[i];
+    return true;
+}
+
+const CpuKernel cross_entropy_kernel = {&cross_entropy_op, run, prepare};
+const CpuKernel regression_kernel = {&regression_op, run, prepare};

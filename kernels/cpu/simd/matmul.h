@@ -1,0 +1,26 @@
+// A whole matrix product on several threads, with a bias and an epilogue.
+#pragma once
+
+#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/simd/epilogue.h"
+
+typedef struct {
+    int64_t rows, columns, depth;
+    bool by_library;
+    bool packs; // `b` is copied into panels, a block at a time
+    int64_t row_block, column_block, depth_block;
+    int64_t packed; // in the workspace: one block for each thread
+    int threads;
+} Matmul;
+
+Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, bool b_transposed);
+
+typedef struct {
+    Matrix a, b;
+    const float *bias; // [columns], or NULL
+    Epilogue epilogue; // its `out` is [rows, columns]
+    bool accumulate;
+    float *workspace;
+} MatmulOperands;
+
+bool matmul(const Matmul *plan, const MatmulOperands *operands);

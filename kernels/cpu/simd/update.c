@@ -1,0 +1,85 @@
+// Clipping, decay, the moments and the step in one pass, which runs at the speed of memory.
+#include "core/ops/update.h"
+
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/simd/vec.h"
+
+static Chunks chunks_for(const Op *op) {
+    return chunks_of(tensor_count(op->in[0]), 1);
+}
+
+static void update_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Work *work = context;
+    const UpdateAttributes update = *(const UpdateAttributes *)work->call->op->attributes;
+    const StepValues step = *work->data->step;
+    const float *gradients = work->data->in[UPDATE_GRADIENTS], *norm = work->data->in[UPDATE_GRADIENT_NORM];
+    float *parameters = work->data->in[UPDATE_PARAMETERS];
+    float *firsts = work->data->in[UPDATE_FIRST_MOMENT], *seconds = work->data->in[UPDATE_SECOND_MOMENT];
+    const bool decoupled = update.kind == OPTIMIZER_ADAMW, adam = decoupled || update.kind == OPTIMIZER_ADAM;
+    const float rate = step.learning_rate * update.lr_scale, clip = norm ? update_clip_factor(&update, *norm) : 1;
+    const float shrink = decoupled ? 1 - rate * update.weight_decay : 1, pull = decoupled ? 0 : update.weight_decay;
+    const float step_size = adam ? rate / step.first_correction : rate;
+    const float root_scale = adam ? 1 / sqrtf(step.second_correction) : 1;
+    const Range range = chunk_range(chunks_for(work->call->op), index);
+    for (int64_t i = range.begin; i < range.end; i += LANES) {
+        Lanes lanes = first_lanes(range.end - i);
+        Vec parameter = load_some(parameters + i, lanes);
+        Vec gradient = load_some(gradients + i, lanes) * clip + pull * parameter, direction = gradient;
+        if (adam) {
+            direction = load_some(firsts + i, lanes);
+            direction += (1 - step.momentum) * (gradient - direction);
+            store_some(firsts + i, direction, lanes);
+        }
+        if (seconds) {
+            Vec second = load_some(seconds + i, lanes);
+            second += update.square_rate * (gradient * gradient - second);
+            store_some(seconds + i, second, lanes);
+            direction /= square_root(second) * root_scale + update.eps;
+        }
+        if (firsts && !adam) {
+            Vec velocity = step.momentum * load_some(firsts + i, lanes) + direction;
+            store_some(firsts + i, velocity, lanes);
+            direction = update.nesterov ? direction + step.momentum * velocity : velocity;
+        }
+        store_some(parameters + i, parameter * shrink - step_size * direction, lanes);
+    }
+}
+
+static bool run_update(const CpuCall *call, const Operands *data) {
+    Chunks values = chunks_for(call->op);
+    parallel_for(threads_for_values(call->threads, values.count), values.tasks, update_chunk, &(Work){call, data});
+    return true;
+}
+
+const CpuKernel update_kernel = {&update_op, run_update};
+
+static void square_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Work *work = context;
+    const float *values = work->data->in[0];
+    const Range range = chunk_range(chunks_for(work->call->op), index);
+    Vec sum = splat(0);
+    for (int64_t i = range.begin; i < range.end; i += LANES) {
+        Vec value = load_some(values + i, first_lanes(range.end - i));
+        sum += value * value;
+    }
+    ((float *)work->data->workspace)[index] = sum_lanes(sum);
+}
+
+static bool prepare_length(CpuCall *call) {
+    workspace_reserve(call, chunks_for(call->op).tasks);
+    return true;
+}
+
+static bool run_length(const CpuCall *call, const Operands *data) {
+    Chunks values = chunks_for(call->op);
+    parallel_for(threads_for_values(call->threads, values.count), values.tasks, square_chunk, &(Work){call, data});
+    double sum = 0;
+    for (int64_t task = 0; task < values.tasks; task++)
+        sum += ((const float *)data->workspace)[task];
+    *(float *)data->out[0] = (float)sqrt(sum);
+    return true;
+}
+
+const CpuKernel length_kernel = {&length_op, run_length, prepare_length};

@@ -1,0 +1,71 @@
+// The vector type of the instruction set being compiled. Everything in simd/ is written once against
+// this header and built for AVX-512, for AVX2 and for any processor (four lanes, by the compiler).
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "core/base/common.h"
+
+#if defined(ISA_BUILD_avx512)
+#include <immintrin.h>
+enum { LANES = 16 };
+#elif defined(ISA_BUILD_avx2)
+#include <immintrin.h>
+enum { LANES = 8 };
+#else
+enum { LANES = 4 };
+#endif
+
+typedef float Vec __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t IntVec __attribute__((vector_size(sizeof(Vec))));
+typedef uint32_t BitsVec __attribute__((vector_size(sizeof(Vec))));
+typedef float UnalignedVec __attribute__((vector_size(sizeof(Vec)), aligned(sizeof(float))));
+
+// A function whose constant arguments pick the code, as a template's would.
+#define SPECIALISED static inline __attribute__((always_inline))
+
+#ifdef __clang__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+SPECIALISED Vec splat(float value) {
+    return value - (Vec){0};
+}
+
+SPECIALISED Vec load(const float *from) {
+    return *(const UnalignedVec *)from;
+}
+
+SPECIALISED void store(float *to, Vec value) {
+    *(UnalignedVec *)to = value;
+}
+
+SPECIALISED IntVec lane_numbers(void) {
+    IntVec numbers = {0};
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++)
+        numbers[lane] = lane;
+    return numbers;
+}
+
+// Each instruction set gives these:
+//   Lanes, first_lanes(count)     the leading lanes, for the ragged end of a row; any count past LANES is all
+//   load_some, store_some         touch only those lanes; the others load as zero
+//   if_greater, if_equal          (a, b, then, otherwise), lane by lane
+//   larger, smaller               the second argument wins where either is a NaN
+//   square_root, sum_lanes, max_lanes
+//   transpose_square              of LANES vectors, in place
+#if defined(ISA_BUILD_avx512)
+#include "kernels/cpu/simd/vec_avx512.h"
+#elif defined(ISA_BUILD_avx2)
+#include "kernels/cpu/simd/vec_avx2.h"
+#else
+#include "kernels/cpu/simd/vec_portable.h"
+#endif
+
+static inline void prefetch_to_l2(const void *address) {
+    __builtin_prefetch(address, 0, 2);
+}

@@ -1,0 +1,191 @@
+// Winograd convolution, forward and for the data gradient. For each point of a tile,
+//
+//     results[tiles, filters] = inputs[tiles, channels] * weights[channels, filters]
+//
+// The smaller of the two operands is transformed whole and shared. The larger is transformed a block at a
+// time, by the thread that is about to multiply it, and so never leaves the cache.
+#include "kernels/cpu/simd/winograd_tiles.h"
+
+enum {
+    BLOCK_BYTES = 512 << 10, // for a block of tiles, inputs and results together
+    FEWEST_TILES = 24,       // in a block, so that each weight fetched is used often enough
+    MOST_TILES = 132,
+    FILTER_ROWS = 64, // channels whose weights are transformed together
+};
+
+typedef struct {
+    TiledConv conv;
+    bool reversed; // the data gradient
+    bool shares_inputs, shares_weights;
+    int64_t blocks, panels; // of tiles, and of filters
+    Planes inputs, weights, results;
+    int64_t inputs_at, weights_at, results_at, turned_at; // in the workspace; unshared ones have a copy a thread
+} Plan;
+
+typedef struct {
+    const Plan *plan;
+    const ConvOperands *data;
+} Job;
+
+static Planes planes_for(const Job *job, Planes planes, int64_t start, bool shared, int thread) {
+    return planes_at(planes, job->data->workspace + start + (shared ? 0 : thread * planes.size));
+}
+
+static Range panel_range(const Plan *plan, int64_t panel) {
+    return chunk_range((Chunks){plan->conv.outputs.channels, PANEL}, panel);
+}
+
+static Planes inputs_of(const Job *job, Range tiles, int thread) {
+    Planes planes = planes_for(job, job->plan->inputs, job->plan->inputs_at, job->plan->shares_inputs, thread);
+    return planes_at(planes, planes.values + (job->plan->shares_inputs ? tiles.begin * planes.row : 0));
+}
+
+static Planes weights_of(const Job *job, int64_t panel, int thread) {
+    Planes planes = planes_for(job, job->plan->weights, job->plan->weights_at, job->plan->shares_weights, thread);
+    return planes_at(planes, planes.values + (job->plan->shares_weights ? panel * planes.panel : 0));
+}
+
+static void spread_inputs(const Job *job, Range tiles, int thread) {
+    const TiledConv *conv = &job->plan->conv;
+    conv->scheme->spread_inputs(&conv->inputs, job->plan->reversed ? job->data->y : job->data->x, tiles,
+                                inputs_of(job, tiles, thread));
+}
+
+static void spread_tile(const void *context, int64_t tile, int thread) {
+    spread_inputs(context, (Range){tile, tile + 1}, thread);
+}
+
+static int64_t weight_pieces(const Plan *plan) {
+    return divide_up(plan->conv.inputs.channels, FILTER_ROWS);
+}
+
+// Weights lie as [filters, taps, channels]. That suits the data gradient, whose vectors run along the
+// channels; going forward they run along the filters, so each piece is transposed first.
+static void spread_weights(const void *context, int64_t piece, int thread) {
+    const Job *job = context;
+    const Plan *plan = job->plan;
+    const Scheme *scheme = plan->conv.scheme;
+    int64_t taps = (int64_t)scheme->sizes.taps * scheme->sizes.taps, panel = piece / weight_pieces(plan);
+    int64_t depth = plan->conv.inputs.channels, width = plan->conv.outputs.channels;
+    Range rows = chunk_range((Chunks){depth, FILTER_ROWS}, piece % weight_pieces(plan)), columns = panel_range(plan, panel);
+    Filters filters = {.channels = columns.end - columns.begin};
+    if (plan->reversed) {
+        filters.values = job->data->weight + (rows.begin * taps + taps - 1) * width + columns.begin;
+        filters.row = taps * width;
+        filters.tap = -width;
+    } else {
+        filters.row = PANEL;
+        filters.tap = (int64_t)(FILTER_ROWS + 1) * PANEL;
+        filters.values = job->data->workspace + plan->turned_at + thread * taps * filters.tap;
+        for (int64_t tap = 0; tap < taps; tap++)
+            transpose(job->data->weight + (columns.begin * taps + tap) * depth + rows.begin, taps * depth,
+                      filters.channels, rows.end - rows.begin, filters.values + tap * filters.tap, PANEL);
+    }
+    Planes to = weights_of(job, panel, thread);
+    scheme->spread_filters(filters, rows.end - rows.begin, planes_at(to, to.values + rows.begin * to.row));
+}
+
+static void multiply(const Job *job, Range tiles, int64_t panel, int thread) {
+    const Plan *plan = job->plan;
+    const Scheme *scheme = plan->conv.scheme;
+    Planes inputs = inputs_of(job, tiles, thread), weights = weights_of(job, panel, thread);
+    Planes results = planes_for(job, plan->results, plan->results_at, false, thread);
+    Range filters = panel_range(plan, panel);
+    for (int point = 0; point < scheme->points; point++)
+        gemm(&(Gemm){.rows = tiles.end - tiles.begin,
+                     .columns = round_up(filters.end - filters.begin, LANES),
+                     .depth = plan->conv.inputs.channels,
+                     .a = inputs.values + point * inputs.point,
+                     .a_row = inputs.row,
+                     .a_depth = 1,
+                     .b = weights.values + point * weights.point,
+                     .b_depth = weights.row,
+                     .c = results.values + point * results.point,
+                     .c_row = results.row,
+                     .upcoming = weights.values + (point + 1) * weights.point});
+    scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, plan->reversed ? NULL : job->data->bias,
+                           job->data->epilogue);
+}
+
+static Range block_range(const Plan *plan, int64_t block) {
+    return even_share(plan->conv.tiles, plan->blocks, block);
+}
+
+static void run_block(const void *context, int64_t block, int thread) {
+    const Job *job = context;
+    spread_inputs(job, block_range(job->plan, block), thread);
+    for (int64_t panel = 0; panel < job->plan->panels; panel++)
+        multiply(job, block_range(job->plan, block), panel, thread);
+}
+
+static void run_panel(const void *context, int64_t panel, int thread) {
+    const Job *job = context;
+    for (int64_t piece = 0; piece < weight_pieces(job->plan); piece++)
+        spread_weights(job, panel * weight_pieces(job->plan) + piece, thread);
+    for (int64_t block = 0; block < job->plan->blocks; block++)
+        multiply(job, block_range(job->plan, block), panel, thread);
+}
+
+static void run_pair(const void *context, int64_t index, int thread) {
+    const Job *job = context;
+    multiply(job, block_range(job->plan, index % job->plan->blocks), index / job->plan->blocks, thread);
+}
+
+static bool run(const void *context, const ConvOperands *data) {
+    const Plan *plan = context;
+    Job job = {plan, data};
+    int threads = plan->conv.threads;
+    if (plan->shares_weights)
+        parallel_for(threads, plan->panels * weight_pieces(plan), spread_weights, &job);
+    if (plan->shares_inputs)
+        parallel_for(threads, plan->conv.tiles, spread_tile, &job);
+    if (!plan->shares_inputs)
+        parallel_for(threads, plan->blocks, run_block, &job);
+    else if (!plan->shares_weights)
+        parallel_for(threads, plan->panels, run_panel, &job);
+    else
+        parallel_for(threads, plan->blocks * plan->panels, run_pair, &job);
+    return true;
+}
+
+// Whether `tasks` equal tasks keep `threads` threads at least 85% busy.
+static bool deals_evenly(int64_t tasks, int threads) {
+    return tasks * 100 >= round_up(tasks, threads) * 85;
+}
+
+static void choose_sharing(Plan *plan) {
+    const TiledConv *conv = &plan->conv;
+    int64_t tile_bytes = (int64_t)sizeof(float) * conv->scheme->points * (conv->inputs.channels + PANEL);
+    int64_t block_tiles = clamp64(BLOCK_BYTES / tile_bytes / STRIP * STRIP, FEWEST_TILES, MOST_TILES);
+    plan->panels = divide_up(conv->outputs.channels, PANEL);
+    plan->blocks = divide_up(conv->tiles, block_tiles);
+    plan->shares_weights = true;
+    if (conv->tiles > conv->outputs.channels && deals_evenly(plan->blocks, conv->threads))
+        return;
+    // With more threads than blocks of the larger operand, both are shared and the pairs are dealt out.
+    plan->shares_inputs = true;
+    plan->shares_weights = conv->tiles > conv->outputs.channels || !deals_evenly(plan->panels, conv->threads);
+    if (!plan->shares_weights)
+        plan->blocks = divide_up(conv->tiles, MOST_TILES);
+}
+
+bool winograd_plan(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method) {
+    Plan plan = {.reversed = direction == CONV_DATA_GRADIENT};
+    if (direction != CONV_WEIGHT_GRADIENT && !tiled_conv(call, conv, direction, &plan.conv))
+        return false;
+    const Scheme *scheme = plan.conv.scheme;
+    if (!scheme)
+        return true;
+    choose_sharing(&plan);
+    int64_t threads = plan.conv.threads, depth = plan.conv.inputs.channels;
+    int64_t block_tiles = divide_up(plan.conv.tiles, plan.blocks), taps = (int64_t)scheme->sizes.taps * scheme->sizes.taps;
+    plan.inputs = planes_by_row(scheme->points, plan.shares_inputs ? plan.conv.tiles : block_tiles, depth);
+    plan.weights = planes_by_panel(scheme->points, depth, plan.shares_weights ? plan.conv.outputs.channels : PANEL);
+    plan.results = planes_by_panel(scheme->points, block_tiles, PANEL);
+    plan.weights_at = workspace_reserve(call, plan.weights.size * (plan.shares_weights ? 1 : threads));
+    plan.inputs_at = workspace_reserve(call, plan.inputs.size * (plan.shares_inputs ? 1 : threads));
+    plan.results_at = workspace_reserve(call, plan.results.size * threads);
+    plan.turned_at = workspace_reserve(call, plan.reversed ? 0 : threads * taps * (FILTER_ROWS + 1) * PANEL);
+    *method = (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name};
+    return method->plan != NULL;
+}

@@ -1,0 +1,235 @@
+#include "kernels/cpu/simd/winograd_tiles.h"
+
+typedef enum { INPUTS_TO_POINTS, TAPS_TO_POINTS, OUTPUTS_TO_POINTS, POINTS_TO_OUTPUTS, POINTS_TO_TAPS } Map;
+
+SPECIALISED void map_line(SchemeKind kind, Map map, const Vec *from, Vec *to) {
+    if (map == INPUTS_TO_POINTS)
+        inputs_to_points(kind, from, to);
+    else if (map == TAPS_TO_POINTS)
+        taps_to_points(kind, from, to);
+    else if (map == OUTPUTS_TO_POINTS)
+        outputs_to_points(kind, from, to);
+    else if (map == POINTS_TO_OUTPUTS)
+        points_to_outputs(kind, from, to);
+    else
+        points_to_taps(kind, from, to);
+}
+
+static inline int64_t channel_offset(Planes planes, int64_t channel) {
+    return channel / PANEL * planes.panel + channel % PANEL;
+}
+
+// Takes one vector of channels, at `pixels[side * side][channel]`, to the points. Returns the pixels' sum.
+SPECIALISED Vec spread(SchemeKind kind, Map map, int side, const float *const *pixels, int64_t channel, Lanes lanes,
+                       float *to, int64_t point_stride) {
+    const int points = scheme_sizes(kind).points;
+    Vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], mapped[MOST_POINTS], sum = splat(-0.0F);
+    UNROLLED
+    for (int column = 0; column < side; column++) {
+        UNROLLED
+        for (int row = 0; row < side; row++) {
+            line[row] = load_some(pixels[row * side + column] + channel, lanes);
+            sum += line[row];
+        }
+        map_line(kind, map, line, mapped);
+        UNROLLED
+        for (int row = 0; row < points; row++)
+            half[row][column] = mapped[row];
+    }
+    UNROLLED
+    for (int row = 0; row < points; row++) {
+        map_line(kind, map, half[row], mapped);
+        UNROLLED
+        for (int column = 0; column < points; column++, to += point_stride)
+            store(to, mapped[column]);
+    }
+    return sum;
+}
+
+// The reverse: result[side][side] from the points.
+SPECIALISED void gather(SchemeKind kind, Map map, int side, const float *from, int64_t point_stride, Vec *result) {
+    const int points = scheme_sizes(kind).points;
+    Vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], mapped[MOST_POINTS];
+    UNROLLED
+    for (int row = 0; row < points; row++) {
+        UNROLLED
+        for (int column = 0; column < points; column++, from += point_stride)
+            line[column] = load(from);
+        map_line(kind, map, line, mapped);
+        UNROLLED
+        for (int column = 0; column < side; column++)
+            half[column][row] = mapped[column];
+    }
+    UNROLLED
+    for (int column = 0; column < side; column++) {
+        map_line(kind, map, half[column], mapped);
+        UNROLLED
+        for (int row = 0; row < side; row++)
+            result[row * side + column] = mapped[row];
+    }
+}
+
+// Where each of a tile's pixels starts in the batch, or -1 outside the image.
+SPECIALISED void locate_pixels(const Tiling *tiling, int64_t tile, int side, int step, int64_t *starts) {
+    int line = (int)tile / tiling->across, sample = line / tiling->down;
+    int top = line % tiling->down * step + tiling->origin[0];
+    int left = (int)tile % tiling->across * step + tiling->origin[1];
+    for (int h = top; h < top + side; h++)
+        for (int w = left; w < left + side; w++) {
+            bool inside = h >= 0 && h < tiling->height && w >= 0 && w < tiling->width;
+            *starts++ = inside ? (((int64_t)sample * tiling->height + h) * tiling->width + w) * tiling->channels : -1;
+        }
+}
+
+SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, const float *image, Range tiles, Planes to,
+                              float *sums) {
+    const SchemeSizes sizes = scheme_sizes(kind);
+    const int side = map == INPUTS_TO_POINTS ? sizes.inputs : sizes.outputs;
+    const int64_t channels = tiling->channels;
+    for (int64_t tile = tiles.begin; tile < tiles.end; tile++, to.values += to.row) {
+        int64_t starts[MOST_POINTS * MOST_POINTS];
+        const float *pixels[MOST_POINTS * MOST_POINTS];
+        locate_pixels(tiling, tile, side, map == INPUTS_TO_POINTS ? sizes.step : side, starts);
+        for (int i = 0; i < side * side; i++)
+            pixels[i] = starts[i] < 0 ? tiling->zeros : image + starts[i];
+        for (int64_t c = 0; c < channels; c += LANES) {
+            Vec sum = spread(kind, map, side, pixels, c, first_lanes(channels - c), to.values + channel_offset(to, c),
+                             to.point);
+            if (map == OUTPUTS_TO_POINTS)
+                store(sums + c, load(sums + c) + sum);
+        }
+    }
+}
+
+SPECIALISED void spread_filters(SchemeKind kind, Filters filters, int64_t rows, Planes to) {
+    const int side = scheme_sizes(kind).taps;
+    for (int64_t row = 0; row < rows; row++, to.values += to.row) {
+        const float *taps[MOST_TAPS * MOST_TAPS];
+        for (int i = 0; i < side * side; i++)
+            taps[i] = filters.values + row * filters.row + i * filters.tap;
+        int64_t ahead = row + 2 < rows ? 2 * filters.row : 0;
+        for (int64_t c = 0; c < filters.channels; c += LANES) {
+            for (int i = 0; i < side * side; i++)
+                prefetch_to_l2(taps[i] + ahead + c);
+            spread(kind, TAPS_TO_POINTS, side, taps, c, first_lanes(filters.channels - c),
+                   to.values + channel_offset(to, c), to.point);
+        }
+    }
+}
+
+SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes from, Range tiles, Range channels,
+                                const float *bias, Epilogue epilogue) {
+    const int side = scheme_sizes(kind).outputs;
+    for (int64_t tile = tiles.begin; tile < tiles.end; tile++, from.values += from.row) {
+        int64_t starts[MOST_POINTS * MOST_POINTS];
+        locate_pixels(tiling, tile, side, side, starts);
+        for (int64_t c = channels.begin; c < channels.end; c += LANES) {
+            Lanes lanes = first_lanes(channels.end - c);
+            Vec result[MOST_POINTS * MOST_POINTS], offset = bias ? load_some(bias + c, lanes) : splat(0);
+            gather(kind, POINTS_TO_OUTPUTS, side, from.values + c - channels.begin, from.point, result);
+            for (int i = 0; i < side * side; i++)
+                if (starts[i] >= 0)
+                    epilogue_store(epilogue, starts[i] + c, result[i] + offset, lanes);
+        }
+    }
+}
+
+SPECIALISED void gather_filters(SchemeKind kind, Planes from, int64_t rows, Filters filters, bool accumulate) {
+    const int side = scheme_sizes(kind).taps;
+    for (int64_t row = 0; row < rows; row++, from.values += from.row)
+        for (int64_t c = 0; c < filters.channels; c += LANES) {
+            Lanes lanes = first_lanes(filters.channels - c);
+            Vec result[MOST_TAPS * MOST_TAPS];
+            gather(kind, POINTS_TO_TAPS, side, from.values + c, from.point, result);
+            for (int i = 0; i < side * side; i++) {
+                float *to = filters.values + row * filters.row + i * filters.tap + c;
+                store_some(to, accumulate ? result[i] + load_some(to, lanes) : result[i], lanes);
+            }
+        }
+}
+
+#define DEFINE_FORWARD(kind)                                                                                   \
+    static void spread_inputs_##kind(const Tiling *tiling, const float *image, Range tiles, Planes to) {       \
+        spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, tiles, to, NULL);                                  \
+    }                                                                                                          \
+    static void spread_filters_##kind(Filters filters, int64_t rows, Planes to) {                              \
+        spread_filters(kind, filters, rows, to);                                                               \
+    }                                                                                                          \
+    static void gather_outputs_##kind(const Tiling *tiling, Planes from, Range tiles, Range channels,          \
+                                      const float *bias, Epilogue epilogue) {                                  \
+        gather_outputs(kind, tiling, from, tiles, channels, bias, epilogue);                                   \
+    }
+#define DEFINE_BOTH(kind)                                                                                      \
+    DEFINE_FORWARD(kind)                                                                                       \
+    static void spread_outputs_##kind(const Tiling *tiling, const float *image, Range tiles, Planes to,        \
+                                      float *sums) {                                                           \
+        spread_tiles(kind, OUTPUTS_TO_POINTS, tiling, image, tiles, to, sums);                                 \
+    }                                                                                                          \
+    static void gather_filters_##kind(Planes from, int64_t rows, Filters filters, bool accumulate) {           \
+        gather_filters(kind, from, rows, filters, accumulate);                                                 \
+    }
+#define FORWARD(kind) .spread_inputs = spread_inputs_##kind, spread_filters_##kind, gather_outputs_##kind
+#define BOTH(kind) FORWARD(kind), spread_outputs_##kind, gather_filters_##kind
+
+DEFINE_BOTH(SCHEME_3)
+DEFINE_BOTH(SCHEME_5)
+DEFINE_BOTH(SCHEME_PAIR)
+DEFINE_BOTH(SCHEME_STRIDED)
+DEFINE_FORWARD(SCHEME_STRIDED_BACK)
+
+static const Scheme schemes[SCHEME_COUNT] = {
+    [SCHEME_3] = {"Winograd F(4,3)", BOTH(SCHEME_3)},
+    [SCHEME_5] = {"Winograd F(4,5)", BOTH(SCHEME_5)},
+    [SCHEME_PAIR] = {"Winograd 2x2 image", BOTH(SCHEME_PAIR)},
+    [SCHEME_STRIDED] = {"Winograd stride 2", BOTH(SCHEME_STRIDED)},
+    [SCHEME_STRIDED_BACK] = {"Winograd stride 2", FORWARD(SCHEME_STRIDED_BACK)},
+};
+
+static bool both_are(const int pair[2], int value) {
+    return pair[0] == value && pair[1] == value;
+}
+
+// SCHEME_COUNT where none applies.
+static SchemeKind scheme_for(Convolution conv, ConvDirection direction) {
+    enum { FEWEST_CHANNELS = 16, FEWEST_STRIDED = 32 }; // below these the transforms cost more than they save
+    const Window *window = conv.window;
+    int64_t channels = min64(tensor_width(conv.x), tensor_width(conv.y));
+    bool padded_by_one = both_are(window->padding, 1);
+    if (conv.groups > 1 || !both_are(window->dilation, 1) || channels < FEWEST_CHANNELS)
+        return SCHEME_COUNT;
+    if (both_are(window->stride, 2) && both_are(window->kernel, 3) && channels >= FEWEST_STRIDED)
+        return direction != CONV_DATA_GRADIENT ? SCHEME_STRIDED : padded_by_one ? SCHEME_STRIDED_BACK : SCHEME_COUNT;
+    if (!both_are(window->stride, 1))
+        return SCHEME_COUNT;
+    if (both_are(window->kernel, 3))
+        return padded_by_one && both_are(conv.x->shape.dims + 1, 2) && both_are(conv.y->shape.dims + 1, 2) ? SCHEME_PAIR
+                                                                                                         : SCHEME_3;
+    return both_are(window->kernel, 5) ? SCHEME_5 : SCHEME_COUNT;
+}
+
+bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledConv *tiled) {
+    *tiled = (TiledConv){0};
+    SchemeKind kind = scheme_for(conv, direction);
+    if (kind == SCHEME_COUNT)
+        return true;
+    bool reversed = direction == CONV_DATA_GRADIENT;
+    const int *from = (reversed ? conv.y : conv.x)->shape.dims, *to = (reversed ? conv.x : conv.y)->shape.dims;
+    SchemeSizes sizes = scheme_sizes(kind);
+    int down = (int)divide_up(to[1], sizes.outputs), across = (int)divide_up(to[2], sizes.outputs);
+    int64_t tiles = (int64_t)to[0] * down * across, products = tiles * sizes.points * sizes.points;
+    if (products * 4 > tensor_rows(conv.y) * sizes.taps * sizes.taps * 3) // mostly empty tiles
+        return true;
+    Scheme *scheme = pool_copy(&call->pool, &schemes[kind], sizeof *scheme);
+    const float *zeros = POOL_NEW(&call->pool, float, max64(from[3], to[3]));
+    if (!scheme || !zeros)
+        return false;
+    scheme->sizes = sizes;
+    scheme->points = sizes.points * sizes.points;
+    *tiled = (TiledConv){scheme, {from[1], from[2], from[3], down, across, .zeros = zeros},
+                         {to[1], to[2], to[3], down, across, .zeros = zeros}, tiles,
+                         threads_for_flops(call->threads, 4.0 * (double)products * from[3] * to[3])};
+    bool padding_is_built_in = kind == SCHEME_PAIR || kind == SCHEME_STRIDED_BACK;
+    for (int axis = 0; axis < 2 && !padding_is_built_in; axis++)
+        tiled->inputs.origin[axis] = reversed ? conv.window->padding[axis] - (sizes.taps - 1) : -conv.window->padding[axis];
+    return true;
+}

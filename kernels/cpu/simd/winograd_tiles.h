@@ -1,0 +1,73 @@
+// Winograd's transforms of whole tiles and filters, a vector of channels at a time.
+#pragma once
+
+#include "kernels/cpu/simd/conv.h"
+#include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/winograd_lines.h"
+
+// One [rows, channels] matrix for each point of a tile, laid out as an operand of gemm. Strides count
+// floats, and are odd numbers of cache lines, so that a tile's points do not fight over one cache set.
+typedef struct {
+    float *values;
+    int64_t row, point, panel; // `panel`: from one PANEL of channels to the next
+    int64_t size;
+} Planes;
+
+// Whole rows, for the operand whose values are broadcast.
+static inline Planes planes_by_row(int points, int64_t rows, int64_t channels) {
+    enum { LINE = CACHE_LINE / sizeof(float) };
+    int64_t row = (divide_up(channels, LINE) | 1) * LINE, point = (rows | 1) * row;
+    return (Planes){.row = row, .point = point, .panel = PANEL, .size = points * point};
+}
+
+// Panels of channels, each contiguous, for the operand that is loaded as vectors and for results.
+static inline Planes planes_by_panel(int points, int64_t rows, int64_t channels) {
+    int64_t point = rows * PANEL + CACHE_LINE / (int64_t)sizeof(float), panel = points * point;
+    return (Planes){.row = PANEL, .point = point, .panel = panel, .size = divide_up(channels, PANEL) * panel};
+}
+
+static inline Planes planes_at(Planes planes, float *values) {
+    planes.values = values;
+    return planes;
+}
+
+// How tiles lie over a batch of images. They are numbered across samples, so small images fill blocks too.
+typedef struct {
+    int height, width, channels;
+    int down, across;    // tiles in one image
+    int origin[2];       // of the first tile; negative where it starts in the padding
+    const float *zeros;  // [channels], read in place of a pixel outside the image
+} Tiling;
+
+// Filters as [rows, taps, channels], at any strides; a negative `tap` stride turns them round.
+typedef struct {
+    float *values;
+    int64_t row, tap;
+    int64_t channels;
+} Filters;
+
+// "Spreading" goes to the points and "gathering" comes back. Row 0 of the planes is the first tile or filter.
+typedef struct {
+    const char *name;
+    SchemeSizes sizes;
+    int points; // in a tile
+    void (*spread_inputs)(const Tiling *tiling, const float *image, Range tiles, Planes to);
+    void (*spread_filters)(Filters filters, int64_t rows, Planes to);
+    // One panel of channels; `bias` may be NULL.
+    void (*gather_outputs)(const Tiling *tiling, Planes from, Range tiles, Range channels, const float *bias,
+                           Epilogue epilogue);
+    // Also adds the pixels to `sums`, which has whole vectors of channels.
+    void (*spread_outputs)(const Tiling *tiling, const float *image, Range tiles, Planes to, float *sums);
+    void (*gather_filters)(Planes from, int64_t rows, Filters filters, bool accumulate);
+} Scheme;
+
+// A convolution in one direction as tiles. The data gradient is a convolution of dy with the filters
+// turned round, so its `inputs` are y and its `outputs` x.
+typedef struct {
+    const Scheme *scheme; // NULL where Winograd would not pay
+    Tiling inputs, outputs;
+    int64_t tiles;
+    int threads;
+} TiledConv;
+
+bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledConv *tiled);

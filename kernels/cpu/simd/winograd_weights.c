@@ -1,0 +1,138 @@
+// Winograd's weight gradient. For each point of a tile, and a chunk of tiles at a time,
+//
+//     results[filters, channels] = gradients[tiles, filters]^T * inputs[tiles, channels]
+//
+// and the results go straight back to taps, so nothing the size of the transformed weights ever exists.
+// Where weights are few, each thread takes its own tiles and keeps its own sum of them. Where they are
+// many, the threads share each chunk and divide the weights.
+#include "kernels/cpu/simd/winograd_tiles.h"
+
+enum {
+    OWN_CHUNK = 48,     // tiles; enough to repay the way back to taps, and still mostly in L2
+    SHARED_CHUNK = 128, // the weights come from memory for each chunk, so it is longer
+    FILTER_BLOCK = 48,
+    FEW_WEIGHTS = 160000,
+};
+
+typedef struct {
+    TiledConv conv;
+    int teams, team_threads; // one of them is 1
+    int64_t chunk_tiles, filter_blocks, panels, weight_count, bias_stride;
+    Planes inputs, gradients, results;
+    int64_t inputs_at, gradients_at, results_at, weight_parts_at, bias_parts_at; // in the workspace
+} Plan;
+
+typedef struct {
+    const Plan *plan;
+    const ConvOperands *data;
+    int64_t team;
+    Range tiles;
+    Planes inputs, gradients;
+    float *weight_gradient;
+    bool accumulate;
+} Chunk;
+
+static void spread_part(const void *context, int64_t part, int thread) {
+    (void)thread;
+    const Chunk *chunk = context;
+    const Plan *plan = chunk->plan;
+    Range rows = even_share(chunk->tiles.end - chunk->tiles.begin, plan->team_threads, part);
+    Range tiles = {chunk->tiles.begin + rows.begin, chunk->tiles.begin + rows.end};
+    Planes inputs = chunk->inputs, gradients = chunk->gradients;
+    float *bias_part = chunk->data->workspace + plan->bias_parts_at + (chunk->team + part) * plan->bias_stride;
+    plan->conv.scheme->spread_inputs(&plan->conv.inputs, chunk->data->x, tiles,
+                                     planes_at(inputs, inputs.values + rows.begin * inputs.row));
+    plan->conv.scheme->spread_outputs(&plan->conv.outputs, chunk->data->y, tiles,
+                                      planes_at(gradients, gradients.values + rows.begin * gradients.row), bias_part);
+}
+
+static void multiply_block(const void *context, int64_t index, int thread) {
+    const Chunk *chunk = context;
+    const Plan *plan = chunk->plan;
+    const Scheme *scheme = plan->conv.scheme;
+    int64_t depth = plan->conv.inputs.channels, taps = (int64_t)scheme->sizes.taps * scheme->sizes.taps;
+    int64_t panel = index / plan->filter_blocks;
+    Range filters = even_share(plan->conv.outputs.channels, plan->filter_blocks, index % plan->filter_blocks);
+    Range channels = chunk_range((Chunks){depth, PANEL}, panel);
+    Planes results = planes_at(plan->results, chunk->data->workspace + plan->results_at +
+                                                  (chunk->team + thread) * plan->results.size);
+    const float *inputs = chunk->inputs.values + panel * chunk->inputs.panel;
+    for (int point = 0; point < scheme->points; point++)
+        gemm(&(Gemm){.rows = filters.end - filters.begin,
+                     .columns = round_up(channels.end - channels.begin, LANES),
+                     .depth = chunk->tiles.end - chunk->tiles.begin,
+                     .a = chunk->gradients.values + point * chunk->gradients.point + filters.begin,
+                     .a_row = 1,
+                     .a_depth = chunk->gradients.row,
+                     .b = inputs + point * chunk->inputs.point,
+                     .b_depth = chunk->inputs.row,
+                     .c = results.values + point * results.point,
+                     .c_row = results.row,
+                     .upcoming = inputs + (point + 1) * chunk->inputs.point});
+    Filters to = {chunk->weight_gradient + filters.begin * taps * depth + channels.begin, taps * depth, depth,
+                  channels.end - channels.begin};
+    scheme->gather_filters(results, filters.end - filters.begin, to, chunk->accumulate);
+}
+
+static void run_team(const void *context, int64_t team, int thread) {
+    (void)thread;
+    Chunk chunk = *(const Chunk *)context;
+    const Plan *plan = chunk.plan;
+    float *workspace = chunk.data->workspace;
+    chunk.team = team;
+    chunk.inputs = planes_at(plan->inputs, workspace + plan->inputs_at + team * plan->inputs.size);
+    chunk.gradients = planes_at(plan->gradients, workspace + plan->gradients_at + team * plan->gradients.size);
+    chunk.weight_gradient = plan->teams > 1 ? workspace + plan->weight_parts_at + team * plan->weight_count : chunk.data->weight;
+    chunk.accumulate = plan->teams == 1 && chunk.data->accumulate;
+    Range tiles = even_share(plan->conv.tiles, plan->teams, team);
+    int64_t chunks = divide_up(tiles.end - tiles.begin, plan->chunk_tiles);
+    for (int64_t index = 0; index < chunks; index++, chunk.accumulate = true) {
+        Range share = even_share(tiles.end - tiles.begin, chunks, index);
+        chunk.tiles = (Range){tiles.begin + share.begin, tiles.begin + share.end};
+        parallel_for(plan->team_threads, plan->team_threads, spread_part, &chunk);
+        parallel_for(plan->team_threads, plan->panels * plan->filter_blocks, multiply_block, &chunk);
+    }
+}
+
+static bool run(const void *context, const ConvOperands *data) {
+    const Plan *plan = context;
+    int threads = plan->conv.threads;
+    float *bias_parts = data->workspace + plan->bias_parts_at;
+    memset(bias_parts, 0, (size_t)(threads * plan->bias_stride) * sizeof *bias_parts);
+    parallel_for(plan->teams, plan->teams, run_team, &(Chunk){plan, data});
+    if (plan->teams > 1)
+        sum_parts(data->weight, data->workspace + plan->weight_parts_at, plan->weight_count, plan->weight_count,
+                  plan->teams, data->accumulate, threads);
+    if (data->bias)
+        sum_parts(data->bias, bias_parts, plan->conv.outputs.channels, plan->bias_stride, threads, data->accumulate, 1);
+    return true;
+}
+
+bool winograd_weights_plan(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method) {
+    Plan plan = {.weight_count = tensor_count(conv.weight)};
+    if (direction == CONV_WEIGHT_GRADIENT && !tiled_conv(call, conv, direction, &plan.conv))
+        return false;
+    const Scheme *scheme = plan.conv.scheme;
+    if (!scheme)
+        return true;
+    int64_t channels = tensor_width(conv.x), filters = tensor_width(conv.y);
+    int threads = plan.conv.threads;
+    plan.panels = divide_up(channels, PANEL);
+    plan.filter_blocks = divide_up(filters, FILTER_BLOCK);
+    bool too_few_blocks = plan.panels * plan.filter_blocks < (int64_t)2 * threads;
+    bool own_tiles = (plan.weight_count <= FEW_WEIGHTS || too_few_blocks) && plan.conv.tiles >= threads;
+    plan.teams = own_tiles ? threads : 1;
+    plan.team_threads = own_tiles ? 1 : threads;
+    plan.chunk_tiles = min64(own_tiles ? OWN_CHUNK : SHARED_CHUNK, plan.conv.tiles);
+    plan.bias_stride = round_up(filters, PANEL);
+    plan.inputs = planes_by_panel(scheme->points, plan.chunk_tiles, channels);
+    plan.gradients = planes_by_row(scheme->points, plan.chunk_tiles, filters);
+    plan.results = planes_by_panel(scheme->points, divide_up(filters, plan.filter_blocks), PANEL);
+    plan.inputs_at = workspace_reserve(call, plan.teams * plan.inputs.size);
+    plan.gradients_at = workspace_reserve(call, plan.teams * plan.gradients.size);
+    plan.results_at = workspace_reserve(call, threads * plan.results.size);
+    plan.weight_parts_at = workspace_reserve(call, plan.teams > 1 ? plan.teams * plan.weight_count : 0);
+    plan.bias_parts_at = workspace_reserve(call, threads * plan.bias_stride);
+    *method = (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name};
+    return method->plan != NULL;
+}

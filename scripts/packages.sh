@@ -1,0 +1,48 @@
+#!/bin/sh
+# Installs the Debian or Ubuntu packages that a job needs and the machine lacks: packages.sh GROUP...
+# With INSTALL_PACKAGES=no it only names them. On other systems it does nothing.
+set -eu
+
+wanted=
+for group in "$@"; do
+    case $group in
+    build)
+        wanted="$wanted gcc libc6-dev binutils libyaml-dev libjansson-dev libarchive-dev libmd-dev libxxhash-dev"
+        # Any of Debian's three builds of libcurl will do, and they exclude one another.
+        ls /usr/include/*/curl/curl.h >/dev/null 2>&1 || wanted="$wanted libcurl4-openssl-dev ca-certificates"
+        [ -n "${ONEDNN:-}" ] || wanted="$wanted libdnnl-dev"
+        ;;
+    demo) wanted="$wanted dataset-fashion-mnist" ;;
+    test) wanted="$wanted libcmocka-dev python3-pytest python3-numpy python3-yaml" ;;
+    lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
+    peers) wanted="$wanted python3-venv" ;;
+    *)
+        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint or peers" >&2
+        exit 2
+        ;;
+    esac
+done
+
+command -v dpkg-query >/dev/null || exit 0
+missing=
+for package in $wanted; do
+    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+if [ "${INSTALL_PACKAGES:-yes}" = no ]; then
+    echo "These packages are not installed:$missing" >&2
+    exit 0
+fi
+as_root=
+if [ "$(id -u)" != 0 ]; then
+    as_root=sudo
+    if ! command -v sudo >/dev/null; then
+        echo "Packages are missing. As root, run: apt-get install$missing" >&2
+        exit 1
+    fi
+fi
+echo "Installing missing packages:$missing"
+# A parallel make may ask for two groups at once, and apt refuses to run twice. One stale source need not stop us.
+flock "$0" sh -c "$as_root apt-get update -qq;
+    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends$missing >/dev/null"

@@ -1,0 +1,8 @@
+// The unit tests: build/unit-tests [PATTERN]
+#include "tests/unit/unit.h"
+
+int main(int count, char **arguments) {
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
+    return test_ops() != 0;
+}

@@ -1,0 +1,33 @@
+// Every op's samples, on every instruction set and several thread counts, against its reference kernel.
+#include "tests/unit/unit.h"
+
+#include "core/graph/op_check.h"
+#include "kernels/cpu/cpu.h"
+
+// Odd and large counts reach the ways of dividing work that two threads do not.
+static const int thread_counts[] = {1, 2, 7};
+
+static void matches_reference(void **state) {
+    const OpType *type = *state;
+    Backend *backends[ISA_COUNT * COUNT_OF(thread_counts)];
+    OpCheck results[COUNT_OF(backends)];
+    int count = 0;
+    for (Isa isa = 0; isa < ISA_COUNT; isa++)
+        for (int i = 0; i < COUNT_OF(thread_counts) && isa_supported(isa); i++)
+            assert_ok(backends[count++] = cpu_open(isa, thread_counts[i]));
+    assert_ok(op_check(type, backends, count, results));
+    for (int i = 0; i < count; i++) {
+        assert_true(results[i].cases >= type->sample_count);
+        backends[i]->close(backends[i]);
+    }
+    print_message("worst error %.2g\n", results[count - 1].worst_error);
+}
+
+int test_ops(void) {
+    struct CMUnitTest tests[64];
+    size_t count = 0;
+    for (const OpType *const *type = op_types; *type; type++)
+        if ((*type)->sample_count)
+            tests[count++] = (struct CMUnitTest){(*type)->name, matches_reference, .initial_state = (void *)*type};
+    return _cmocka_run_group_tests("ops", tests, count, NULL, NULL);
+}
