@@ -16,7 +16,7 @@ MAKEFLAGS += --jobs=$(shell nproc) --no-builtin-rules --no-print-directory
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DTRAINER_VERSION='"$(VERSION)"' -I. -I$(BUILD) -fopenmp -fno-math-errno
-LIBRARIES := -ldnnl -lyaml -ljansson -lcurl -larchive -lmd -lxxhash -lm
+LIBRARIES := -ldnnl -lyaml -ljansson -lcurl -larchive -lmd -lxxhash -lz -lm
 ifdef ONEDNN
 LANGUAGE += -isystem $(ONEDNN)/include
 LIBRARIES := $(ONEDNN)/lib/libdnnl.so -Wl,-rpath,$(ONEDNN)/lib $(filter-out -ldnnl,$(LIBRARIES))

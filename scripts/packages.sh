@@ -7,7 +7,7 @@ wanted=
 for group in "$@"; do
     case $group in
     build)
-        wanted="$wanted gcc libc6-dev binutils libyaml-dev libjansson-dev libarchive-dev libmd-dev libxxhash-dev"
+        wanted="$wanted gcc libc6-dev binutils libyaml-dev libjansson-dev libarchive-dev libmd-dev libxxhash-dev zlib1g-dev"
         # Any of Debian's three builds of libcurl will do, and they exclude one another.
         ls /usr/include/*/curl/curl.h >/dev/null 2>&1 || wanted="$wanted libcurl4-openssl-dev ca-certificates"
         [ -n "${ONEDNN:-}" ] || wanted="$wanted libdnnl-dev"

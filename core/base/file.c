@@ -109,5 +109,6 @@ bool atomic_finish(AtomicFile *file, bool written) {
 
 bool file_replace(const char *path, const char *text) {
     AtomicFile file;
-    return atomic_open(&file, path) && atomic_finish(&file, atomic_append(&file, text, (int64_t)strlen(text)));
+    return atomic_open(&file, path) &&
+           atomic_finish(&file, atomic_append(&file, text, (int64_t)strlen(text)));
 }

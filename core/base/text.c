@@ -44,6 +44,12 @@ ShortText format_duration(double seconds) {
     return out;
 }
 
+ShortText format_percent(double share) {
+    ShortText out;
+    snprintf(out.text, sizeof out.text, "%.2f%%", 100 * share);
+    return out;
+}
+
 ShortText format_exact(double value) {
     ShortText out;
     for (int digits = 15; digits <= 17; digits++) {

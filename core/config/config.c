@@ -42,7 +42,8 @@ static Node *read_file(Pool *pool, const char *path) {
     const char *folder = absolute ? path_folder(pool, absolute) : NULL;
     Node *root = folder ? yaml_read((Document){pool, path, folder, false}, text, (size_t)bytes) : NULL;
     if (root && root->kind != NODE_MAP) {
-        node_refuse(root, "expected a config with keys such as data and model, but found %s", node_describe(root).text);
+        node_refuse(root, "expected a config with keys such as data and model, but found %s",
+                    node_describe(root).text);
         return NULL;
     }
     return root;
@@ -64,8 +65,10 @@ static Node *load_with_includes(Pool *pool, const char *path, int *includes_left
         if (!read_path(NULL, includes->items[i], &included))
             return NULL;
         if (--*includes_left < 0 || !path_exists(included)) {
-            node_refuse(includes, *includes_left < 0 ? "past the limit of 64 includes; does %s include itself?"
-                                                     : "there is no file %s", included);
+            node_refuse(includes,
+                        *includes_left < 0 ? "past the limit of 64 includes; does %s include itself?"
+                                           : "there is no file %s",
+                        included);
             return NULL;
         }
         Node *base = load_with_includes(pool, included, includes_left);

@@ -128,7 +128,8 @@ NodeText node_describe(const Node *node) {
     enum { SHOWN = 120 };
     NodeText out;
     if (node->kind == NODE_SCALAR)
-        snprintf(out.text, sizeof out.text, "'%.*s%s'", SHOWN, node->text, strlen(node->text) > SHOWN ? "..." : "");
+        snprintf(out.text, sizeof out.text, "'%.*s%s'", SHOWN, node->text,
+                 strlen(node->text) > SHOWN ? "..." : "");
     else if (node->kind == NODE_LIST)
         snprintf(out.text, sizeof out.text, "a list of %d", node->count);
     else

@@ -18,11 +18,11 @@ struct Option {
     const char *fallback; // the default, in YAML; without one the field keeps what it held
     const char *help;
     bool required;
-    double min, max;             // for numbers; a `max` of 0 is no limit
-    bool above_min, below_max;   // the bound itself is not allowed
-    const char *const *choices;  // for read_choice; ends with NULL
-    const Option *fields;        // for read_section
-    unsigned only;               // the choices of the table's first row that take this key, as bits; 0 is all
+    double min, max;            // for numbers; a `max` of 0 is no limit
+    bool above_min, below_max;  // the bound itself is not allowed
+    const char *const *choices; // for read_choice; ends with NULL
+    const Option *fields;       // for read_section
+    unsigned only;              // the choices of the table's first row that take this key, as bits; 0 is all
 };
 
 // The start of a row whose key is the name of a field.

@@ -146,7 +146,8 @@ bool read_choice(const Option *option, Node *node, void *value) {
 bool read_span(const Option *option, Node *node, void *value) {
     Span *span = value;
     if (node->kind != NODE_SCALAR)
-        return node_refuse(node, "expected a span such as 10s or 10 steps, but found %s", node_describe(node).text);
+        return node_refuse(node, "expected a span such as 10s or 10 steps, but found %s",
+                           node_describe(node).text);
     if (!span_parse(node->text, span)) {
         node_blame(node);
         return false;
@@ -157,7 +158,8 @@ bool read_span(const Option *option, Node *node, void *value) {
 bool read_step_span(const Option *option, Node *node, void *value) {
     return read_span(option, node, value) &&
            (((Span *)value)->unit != SPAN_SECONDS ||
-            node_refuse(node, "'%s' is a time, which would make runs differ; use steps, epochs or %%", node->text));
+            node_refuse(node, "'%s' is a time, which would make runs differ; use steps, epochs or %%",
+                        node->text));
 }
 
 bool read_node(const Option *option, Node *node, void *value) {

@@ -25,7 +25,8 @@ bool span_parse(const char *text, Span *span) {
     snprintf(number, sizeof number, "%.*s", (int)digits, text);
     if (digits < sizeof number && parse_number(number, &amount)) {
         if (!*suffix)
-            return refuse("'%s' needs a unit, as in '%ss' or '%s steps' (or m, h, epochs, %%)", number, number, number);
+            return refuse("'%s' needs a unit, as in '%ss' or '%s steps' (or m, h, epochs, %%)", number,
+                          number, number);
         for (int i = 0; i < COUNT_OF(units); i++) {
             if (strcasecmp(suffix, units[i].suffix) != 0)
                 continue;
@@ -34,7 +35,8 @@ bool span_parse(const char *text, Span *span) {
                    refuse("'%s' is not a whole number of steps", text);
         }
     }
-    return refuse("expected a span such as 10s, 5m, 2h, 100 steps, 5 epochs or 10%%, but found '%.100s'", text);
+    return refuse("expected a span such as 10s, 5m, 2h, 100 steps, 5 epochs or 10%%, but found '%.100s'",
+                  text);
 }
 
 int64_t span_steps(Span span, RunLength length) {

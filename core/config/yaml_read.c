@@ -51,7 +51,8 @@ static bool count_node(Reader *reader, int depth) {
 }
 
 static Node *expand_alias(Reader *reader, const Node *original, int depth) {
-    Node *copy = count_node(reader, depth + (original->kind >= NODE_LIST)) ? node_shallow_copy(original) : NULL;
+    Node *copy =
+        count_node(reader, depth + (original->kind >= NODE_LIST)) ? node_shallow_copy(original) : NULL;
     for (int i = 0; copy && i < copy->count; i++) {
         copy->items[i] = expand_alias(reader, original->items[i], depth + 1);
         if (!copy->items[i])
@@ -112,8 +113,9 @@ static bool merge_into(Node *map, json_t *lines, const Node *source) {
         return node_refuse(source, "'<<' merges maps, but found %s", node_describe(source).text);
     for (int i = 0; i < source->count; i++) {
         Node *item = source->items[i];
-        if (source->kind == NODE_LIST ? !merge_into(map, lines, item)
-                                      : !json_object_get(lines, item->key) && !add_entry(map, lines, item->key, item))
+        if (source->kind == NODE_LIST
+                ? !merge_into(map, lines, item)
+                : !json_object_get(lines, item->key) && !add_entry(map, lines, item->key, item))
             return false;
     }
     return true;
@@ -215,7 +217,8 @@ static const char *as_utf8(Pool *pool, const char *text, size_t *bytes) {
         encoding = text[0] ? "UTF-16LE" : "UTF-16BE";
     size_t length = 0;
     char *utf8 = pool_alloc(pool, 3 * *bytes + 1, 1);
-    if (utf8 && !convert(encoding, text, *bytes, utf8, &length) && !convert("CP1252", text, *bytes, utf8, &length))
+    if (utf8 && !convert(encoding, text, *bytes, utf8, &length) &&
+        !convert("CP1252", text, *bytes, utf8, &length))
         return text;
     *bytes = length;
     return utf8;

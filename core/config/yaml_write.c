@@ -8,8 +8,8 @@
 
 static bool write_scalar(yaml_emitter_t *emitter, const char *text, bool quoted) {
     yaml_event_t event;
-    return yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text, (int)strlen(text), !quoted,
-                                        true, YAML_ANY_SCALAR_STYLE) &&
+    return yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text, (int)strlen(text),
+                                        !quoted, true, YAML_ANY_SCALAR_STYLE) &&
            yaml_emitter_emit(emitter, &event);
 }
 
@@ -27,17 +27,21 @@ static bool write_node(yaml_emitter_t *emitter, const Node *node) {
         return write_scalar(emitter, node->kind == NODE_NULL ? "null" : node->text, node->quoted);
     yaml_event_t event;
     bool is_map = node->kind == NODE_MAP, flow = fits_one_line(node);
-    bool ok = is_map ? yaml_mapping_start_event_initialize(&event, NULL, NULL, true,
-                                                           flow ? YAML_FLOW_MAPPING_STYLE : YAML_ANY_MAPPING_STYLE)
-                     : yaml_sequence_start_event_initialize(
-                           &event, NULL, NULL, true, flow ? YAML_FLOW_SEQUENCE_STYLE : YAML_ANY_SEQUENCE_STYLE);
+    bool ok =
+        is_map ? yaml_mapping_start_event_initialize(&event, NULL, NULL, true,
+                                                     flow ? YAML_FLOW_MAPPING_STYLE : YAML_ANY_MAPPING_STYLE)
+               : yaml_sequence_start_event_initialize(
+                     &event, NULL, NULL, true, flow ? YAML_FLOW_SEQUENCE_STYLE : YAML_ANY_SEQUENCE_STYLE);
     ok = ok && yaml_emitter_emit(emitter, &event);
     for (int i = 0; ok && i < node->count; i++) {
         const Node *item = node->items[i];
-        bool key_looks_null = is_map && (!*item->key || !strcmp(item->key, "~") || !strcasecmp(item->key, "null"));
+        bool key_looks_null =
+            is_map && (!*item->key || !strcmp(item->key, "~") || !strcasecmp(item->key, "null"));
         ok = (!is_map || write_scalar(emitter, item->key, key_looks_null)) && write_node(emitter, item);
     }
-    return ok && (is_map ? yaml_mapping_end_event_initialize(&event) : yaml_sequence_end_event_initialize(&event)) &&
+    return ok &&
+           (is_map ? yaml_mapping_end_event_initialize(&event)
+                   : yaml_sequence_end_event_initialize(&event)) &&
            yaml_emitter_emit(emitter, &event);
 }
 
@@ -49,7 +53,8 @@ static bool write_document(FILE *stream, const Node *root) {
     yaml_emitter_set_output_file(&emitter, stream);
     yaml_emitter_set_unicode(&emitter, true);
     yaml_emitter_set_width(&emitter, -1);
-    bool ok = yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) && yaml_emitter_emit(&emitter, &event) &&
+    bool ok = yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) &&
+              yaml_emitter_emit(&emitter, &event) &&
               yaml_document_start_event_initialize(&event, NULL, NULL, NULL, true) &&
               yaml_emitter_emit(&emitter, &event) && write_node(&emitter, root) &&
               yaml_document_end_event_initialize(&event, true) && yaml_emitter_emit(&emitter, &event) &&

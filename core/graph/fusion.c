@@ -18,8 +18,8 @@ static bool fold(Graph *graph, const Uses *uses, const Op *op) {
     if (ready == 0 || uses->readers[input->id] != 1 || (gate && uses->ready[gate->id] >= ready))
         return false;
     Op *producer = &graph->ops[ready - 1];
-    if (!producer->type->has_epilogue || producer->out[0] != input || producer->activation.kind != ACTIVATION_NONE ||
-        (addend && producer->in[OP_ADDEND]))
+    if (!producer->type->has_epilogue || producer->out[0] != input ||
+        producer->activation.kind != ACTIVATION_NONE || (addend && producer->in[OP_ADDEND]))
         return false;
     if (addend)
         producer->in[OP_ADDEND] = addend;
@@ -31,7 +31,8 @@ static bool fold(Graph *graph, const Uses *uses, const Op *op) {
 }
 
 bool graph_fuse(Graph *graph) {
-    Uses uses = {POOL_NEW(graph->pool, int, graph->tensor_count), POOL_NEW(graph->pool, int, graph->tensor_count)};
+    Uses uses = {POOL_NEW(graph->pool, int, graph->tensor_count),
+                 POOL_NEW(graph->pool, int, graph->tensor_count)};
     if (!uses.readers || !uses.ready)
         return false;
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)

@@ -2,7 +2,8 @@
 
 Tensor *graph_tensor(Graph *graph, Tensor description) {
     description.id = graph->tensor_count;
-    Tensor *tensor = shape_check_size(description.shape) ? pool_copy(graph->pool, &description, sizeof *tensor) : NULL;
+    Tensor *tensor =
+        shape_check_size(description.shape) ? pool_copy(graph->pool, &description, sizeof *tensor) : NULL;
     return tensor && POOL_APPEND(graph->pool, graph->tensors, graph->tensor_count, tensor) ? tensor : NULL;
 }
 
@@ -34,14 +35,11 @@ Tensor *graph_apply(Graph *graph, Op op, size_t attribute_bytes) {
     return added ? added->out[0] : NULL;
 }
 
-bool graph_instantiate(Graph *graph, const Graph *model, int batch, bool training, Tensor **counterparts) {
+bool graph_instantiate(Graph *graph, const Graph *model, bool training, Tensor **counterparts) {
     for (int id = 0; id < model->tensor_count; id++) {
-        Tensor given = *model->tensors[id];
-        if (given.storage == STORAGE_ARENA) // an op's output, which the op will create
+        if (model->tensors[id]->storage == STORAGE_ARENA) // the input, or an output that its op will create
             continue;
-        if (given.batched)
-            given.shape.dims[0] = batch;
-        counterparts[id] = graph_tensor(graph, given);
+        counterparts[id] = graph_tensor(graph, *model->tensors[id]);
         if (!counterparts[id])
             return false;
     }
@@ -56,7 +54,7 @@ bool graph_instantiate(Graph *graph, const Graph *model, int batch, bool trainin
         }
         const Op *added = graph_add(graph, op);
         if (!added) {
-            error_prepend("%s, at a batch of %d: ", op.layer, batch);
+            error_prepend("%s: ", op.layer);
             return false;
         }
         for (int i = 0; i < OP_OUTPUTS; i++)

@@ -23,9 +23,9 @@ Tensor *graph_apply(Graph *graph, Op op, size_t attribute_bytes);
 // Appends an op whose outputs exist already.
 bool graph_append(Graph *graph, Op op);
 
-// Fills the empty `graph` with `model` at another batch size, for training or for evaluation.
-// `counterparts[id]` receives the new tensor for each of the model's.
-bool graph_instantiate(Graph *graph, const Graph *model, int batch, bool training, Tensor **counterparts);
+// Appends the ops of `model`, for training or for evaluation. `counterparts[id]` is the new tensor for each
+// of the model's: the caller gives that of the input, which sets the batch size, and receives the rest.
+bool graph_instantiate(Graph *graph, const Graph *model, bool training, Tensor **counterparts);
 
 // Appends the ops that take the gradient of `output` back to every trainable tensor. Those gradients go
 // to the parameters' offsets in STORAGE_GRADIENTS; `accumulate` adds to what is there.

@@ -32,7 +32,8 @@ static void *random_values(Graph *graph, const Tensor *tensor, double low, doubl
     void *values = POOL_NEW(graph->pool, double, tensor_count(tensor));
     uint64_t key = random_bits((uint64_t)tensor_count(tensor), (uint64_t)tensor->id);
     for (int64_t i = 0; values && i < tensor_count(tensor); i++) {
-        double unit = random_unit(key, (uint64_t)i), value = low == high ? 2 * unit - 1 : low + (high - low) * unit;
+        double unit = random_unit(key, (uint64_t)i),
+               value = low == high ? 2 * unit - 1 : low + (high - low) * unit;
         if (tensor->dtype == DTYPE_U8)
             ((uint8_t *)values)[i] = (uint8_t)value;
         else if (tensor->dtype == DTYPE_I32)
@@ -45,7 +46,8 @@ static void *random_values(Graph *graph, const Tensor *tensor, double low, doubl
     return values;
 }
 
-static bool random_operand(Graph *graph, Tensor description, double low, double high, Tensor **tensor, void **values) {
+static bool random_operand(Graph *graph, Tensor description, double low, double high, Tensor **tensor,
+                           void **values) {
     *tensor = graph_tensor(graph, description);
     *values = *tensor ? random_values(graph, *tensor, low, high) : NULL;
     return *values != NULL;
@@ -60,8 +62,8 @@ static bool build_forward(Graph *graph, const OpType *type, const OpSample *samp
     *out = (OpCase){.data.step = &step_values};
     for (int i = 0; i < OP_INPUTS; i++) {
         Tensor description = {.shape = sample->in[i].shape, .dtype = sample->in[i].dtype};
-        if (description.shape.rank &&
-            !random_operand(graph, description, sample->in[i].low, sample->in[i].high, &op.in[i], &out->data.in[i]))
+        if (description.shape.rank && !random_operand(graph, description, sample->in[i].low,
+                                                      sample->in[i].high, &op.in[i], &out->data.in[i]))
             return false;
     }
     const Op *added = graph_add(graph, op);
@@ -91,7 +93,8 @@ static bool build_backward(Graph *graph, CaseVariant variant, OpCase *test) {
     const OpCase forward = *test;
     Tensor *dy = NULL;
     void *dy_values = NULL;
-    if (!op_case_run_reference(graph->pool, &forward) || !random_like(graph, forward.op.out[0], &dy, &dy_values))
+    if (!op_case_run_reference(graph->pool, &forward) ||
+        !random_like(graph, forward.op.out[0], &dy, &dy_values))
         return false;
     *test = (OpCase){forward.op.type->gradient(&forward.op, dy), {.step = &step_values}};
     test->op.training = true;
@@ -100,7 +103,8 @@ static bool build_backward(Graph *graph, CaseVariant variant, OpCase *test) {
         if (test->op.in[i])
             test->data.in[i] = test->op.in[i] == dy ? dy_values : values_in(&forward, test->op.in[i]);
     for (int i = 0; i < OP_OUTPUTS; i++) {
-        bool wanted = forward.op.in[i] && variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
+        bool wanted =
+            forward.op.in[i] && variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
         if (wanted && !random_like(graph, forward.op.in[i], &test->op.out[i], &test->data.out[i]))
             return false;
     }
@@ -112,7 +116,8 @@ static bool add_epilogue(Graph *graph, int sample, bool gated, OpCase *test) {
     Op *op = &test->op;
     if (!op->type->has_epilogue || op->in[OP_ADDEND])
         return true;
-    if (gated && !op->in[OP_GATE] && !random_like(graph, op->out[0], &op->in[OP_GATE], &test->data.in[OP_GATE]))
+    if (gated && !op->in[OP_GATE] &&
+        !random_like(graph, op->out[0], &op->in[OP_GATE], &test->data.in[OP_GATE]))
         return false;
     if (op->activation.kind == ACTIVATION_NONE)
         op->activation = (Activation){sample % 2 ? ACTIVATION_ELU : ACTIVATION_RELU, 1};
@@ -130,7 +135,8 @@ bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant var
         return true;
     }
     bool fused = variant == CASE_FORWARD_FUSED || variant == CASE_BACKWARD_FUSED;
-    return (!backward || build_backward(graph, variant, out)) && (!fused || add_epilogue(graph, sample, backward, out));
+    return (!backward || build_backward(graph, variant, out)) &&
+           (!fused || add_epilogue(graph, sample, backward, out));
 }
 
 static void apply_epilogue(const Op *op, const Operands *data) {
@@ -138,7 +144,8 @@ static void apply_epilogue(const Op *op, const Operands *data) {
     double *y = data->out[0];
     for (int64_t i = 0; i < tensor_count(op->out[0]); i++) {
         double value = y[i] + (addend ? addend[i] : 0);
-        y[i] = gate ? value * activation_slope(op->activation, gate[i]) : activation_value(op->activation, value);
+        y[i] = gate ? value * activation_slope(op->activation, gate[i])
+                    : activation_value(op->activation, value);
     }
 }
 

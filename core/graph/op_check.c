@@ -77,7 +77,8 @@ static bool guard_is_whole(const unsigned char *start, int64_t bytes) {
 static double relative_error(const Tensor *tensor, const void *found, const void *expected) {
     double largest = 1e-30, worst = 0;
     for (int64_t i = 0; i < tensor_count(tensor); i++) {
-        double value = tensor->dtype == DTYPE_F32 ? ((const float *)found)[i] : reference_get(tensor, found, i);
+        double value =
+            tensor->dtype == DTYPE_F32 ? ((const float *)found)[i] : reference_get(tensor, found, i);
         double wanted = reference_get(tensor, expected, i);
         if (!isfinite(value))
             return INFINITY;
@@ -109,7 +110,8 @@ static bool compare(const Image *image, const Call *call, const unsigned char *a
 static bool check_backend(Backend *backend, const Op *op, const Image *image, OpCheck *result) {
     Pool pool = {0};
     Call call = {.op = op, .algorithm = "unprepared", .workspace_offset = image->size};
-    const unsigned char *after = backend->prepare(backend, &call) ? run_on(backend, &pool, image, &call) : NULL;
+    const unsigned char *after =
+        backend->prepare(backend, &call) ? run_on(backend, &pool, image, &call) : NULL;
     bool ok = after && compare(image, &call, after, result);
     if (!ok)
         error_prepend("on %s (%s), %s: ", backend->name, backend->description, call.algorithm);
@@ -118,7 +120,8 @@ static bool check_backend(Backend *backend, const Op *op, const Image *image, Op
     return ok;
 }
 
-static bool check_case(Pool *pool, const OpCase *test, Backend *const *backends, int count, OpCheck *results) {
+static bool check_case(Pool *pool, const OpCase *test, Backend *const *backends, int count,
+                       OpCheck *results) {
     Image image;
     bool ok = image_build(pool, test, &image) && op_case_run_reference(pool, test);
     for (int i = 0; ok && i < count; i++)

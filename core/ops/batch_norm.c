@@ -10,8 +10,9 @@ static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
 }
 
 static Op gradient(const Op *forward, Tensor *output_gradient) {
-    return (Op){.type = &batch_norm_backward_op,
-                .in = {output_gradient, forward->in[NORM_X], forward->in[NORM_WEIGHT], forward->out[NORM_SAVED]}};
+    return (Op){
+        .type = &batch_norm_backward_op,
+        .in = {output_gradient, forward->in[NORM_X], forward->in[NORM_WEIGHT], forward->out[NORM_SAVED]}};
 }
 
 static void forward(const Op *op, const Operands *data) {
@@ -62,7 +63,10 @@ static void backward(const Op *op, const Operands *data) {
 
 static const BatchNormAttributes usual = {0.1F, 1e-5F};
 
-#define STATE(channels) {DIMS(channels)}, {DIMS(channels)}, {DIMS(channels), .low = 0.5, .high = 2}
+#define STATE(channels)                       \
+    {DIMS(channels)}, {DIMS(channels)}, {     \
+        DIMS(channels), .low = 0.5, .high = 2 \
+    }
 
 static const OpSample samples[] = {
     {&usual, {{DIMS(6, 33)}, {DIMS(33)}, STATE(33)}},

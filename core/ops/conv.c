@@ -62,9 +62,14 @@ static void backward(const Op *op, const Operands *data) {
     visit_products(conv, data, visit_backward);
 }
 
-#define CONV(n, h, w, channels, filters, kernel, stride, padding) \
-    {&(Window)SQUARE_WINDOW(kernel, stride, padding),             \
-     {{DIMS(n, h, w, channels)}, {DIMS(filters, kernel, kernel, channels)}, {DIMS(filters)}}}
+#define CONV(n, h, w, channels, filters, kernel, stride, padding)                   \
+    {                                                                               \
+        &(Window)SQUARE_WINDOW(kernel, stride, padding), {                          \
+            {DIMS(n, h, w, channels)}, {DIMS(filters, kernel, kernel, channels)}, { \
+                DIMS(filters)                                                       \
+            }                                                                       \
+        }                                                                           \
+    }
 
 static const OpSample samples[] = {
     // 3x3: whole and ragged tiles, many tiles for few weights and the reverse, and tiny maps.
@@ -94,7 +99,8 @@ static const OpSample samples[] = {
     CONV(2, 11, 10, 20, 20, 2, 3, 1),
     // Uneven padding, a dilated oblong kernel, groups, depthwise.
     {&(Window){{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, {{DIMS(2, 8, 8, 16)}, {DIMS(16, 3, 3, 16)}}},
-    {&(Window){{1, 3}, {2, 1}, {2, 2}, {0, 1}, {0, 1}}, {{DIMS(2, 11, 9, 67)}, {DIMS(5, 1, 3, 67)}, {DIMS(5)}}},
+    {&(Window){{1, 3}, {2, 1}, {2, 2}, {0, 1}, {0, 1}},
+     {{DIMS(2, 11, 9, 67)}, {DIMS(5, 1, 3, 67)}, {DIMS(5)}}},
     {&(Window)SQUARE_WINDOW(3, 1, 0), {{DIMS(2, 6, 6, 24)}, {DIMS(12, 3, 3, 8)}, {DIMS(12)}}},
     {&(Window)SQUARE_WINDOW(3, 2, 1), {{DIMS(2, 9, 9, 24)}, {DIMS(24, 3, 3, 1)}, {DIMS(24)}}},
 };

@@ -29,7 +29,8 @@ static Op gradient(const Op *forward, Tensor *output_gradient) {
 static void forward(const Op *op, const Operands *data) {
     const double *x = data->in[LINEAR_X], *weight = data->in[LINEAR_WEIGHT], *bias = data->in[LINEAR_BIAS];
     double *y = data->out[0];
-    int64_t rows = tensor_rows(op->out[0]), units = tensor_width(op->out[0]), features = tensor_width(op->in[0]);
+    int64_t rows = tensor_rows(op->out[0]), units = tensor_width(op->out[0]),
+            features = tensor_width(op->in[0]);
     for (int64_t row = 0; row < rows; row++)
         for (int64_t unit = 0; unit < units; unit++) {
             double sum = bias ? bias[unit] : 0;
@@ -57,18 +58,15 @@ static void backward(const Op *op, const Operands *data) {
         }
 }
 
-#define DENSE(rows, features, units) {.in = {{DIMS(rows, features)}, {DIMS(units, features)}, {DIMS(units)}}}
+#define DENSE(rows, features, units)                                             \
+    {                                                                            \
+        .in = { {DIMS(rows, features)}, {DIMS(units, features)}, {DIMS(units)} } \
+    }
 
 static const OpSample samples[] = {
-    DENSE(1, 1, 1),
-    DENSE(1, 300, 70),
-    DENSE(10, 50, 33),
-    DENSE(32, 32, 2),
-    DENSE(2050, 50, 32),
-    DENSE(515, 784, 32),
-    DENSE(37, 1100, 523),
-    DENSE(600, 300, 270),
-    {.in = {{DIMS(3, 7, 5)}, {DIMS(12, 5)}}},
+    DENSE(1, 1, 1),       DENSE(1, 300, 70),    DENSE(10, 50, 33),
+    DENSE(32, 32, 2),     DENSE(2050, 50, 32),  DENSE(515, 784, 32),
+    DENSE(37, 1100, 523), DENSE(600, 300, 270), {.in = {{DIMS(3, 7, 5)}, {DIMS(12, 5)}}},
 };
 
 const OpType dense_op = {

@@ -14,7 +14,8 @@ typedef struct {
 extern const OpType dropout_op;
 
 static inline uint64_t dropout_key(const DropoutAttributes *dropout, const StepValues *step, int64_t sample) {
-    return random_bits(random_bits(step->random_key, (uint64_t)dropout->stream), (uint64_t)(step->first_sample + sample));
+    return random_bits(random_bits(step->random_key, (uint64_t)dropout->stream),
+                       (uint64_t)(step->first_sample + sample));
 }
 
 // A value is dropped when the top 24 of its scrambled bits are below this.

@@ -30,14 +30,15 @@ static void reference(const Op *op, const Operands *data) {
     for (int64_t i = 0; i < tensor_count(raw); i++) {
         bool cut = false;
         int64_t source = raw->shape.rank == 4 ? image_source(op, data->step, i, &cut) : i;
-        double value = source < 0                ? 0
+        double value = source < 0               ? 0
                        : raw->dtype == DTYPE_U8 ? ((const uint8_t *)data->in[INPUT_RAW])[source]
                                                 : ((const double *)data->in[INPUT_RAW])[source];
         y[i] = cut ? 0 : (value - scaling[i % channels]) * scaling[channels + i % channels];
     }
 }
 
-#define BYTES(...) {DIMS(__VA_ARGS__), DTYPE_U8, 0, 256}
+#define BYTES(...) \
+    { DIMS(__VA_ARGS__), DTYPE_U8, 0, 256 }
 
 static const OpSample samples[] = {
     {&(InputAttributes){0}, {{DIMS(700, 50)}, {DIMS(2, 50)}}},
@@ -45,8 +46,10 @@ static const OpSample samples[] = {
     {&(InputAttributes){.planar = true}, {BYTES(5, 28, 28, 1), {DIMS(2, 1)}}},
     {&(InputAttributes){.planar = true}, {{DIMS(4, 13, 11, 2)}, {DIMS(2, 2)}}},
     {&(InputAttributes){true, {.shift = 4, .flip = true}}, {BYTES(40, 32, 32, 3), {DIMS(2, 3)}}},
-    {&(InputAttributes){true, {.shift = 4, .flip = true}}, {BYTES(3, 8, 8, 3), {DIMS(2, 3)}}, .evaluating = true},
-    {&(InputAttributes){false, {3, true, true, 5}}, {BYTES(20, 9, 12, 3), {DIMS(2, 3)}}},
+    {&(InputAttributes){true, {.shift = 4, .flip = true}},
+     {BYTES(3, 8, 8, 3), {DIMS(2, 3)}},
+     .evaluating = true},
+    {&(InputAttributes){false, {3, SHIFT_REFLECT, true, 5}}, {BYTES(20, 9, 12, 3), {DIMS(2, 3)}}},
     {&(InputAttributes){false, {.shift = 1, .cutout = 2}}, {{DIMS(9, 6, 5, 20)}, {DIMS(2, 20)}}},
 };
 

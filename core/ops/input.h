@@ -6,8 +6,8 @@
 
 // Applied while training, in this order.
 typedef struct {
-    int shift;    // the most pixels an image moves along each axis
-    bool reflect; // what moves in mirrors the edge; otherwise it is black
+    int shift;                                     // the most pixels an image moves along each axis
+    enum { SHIFT_ZERO, SHIFT_REFLECT } shift_mode; // what moves in is black, or mirrors the edge
     bool flip;
     int cutout; // the side of a square that is set to the mean
 } Augmentation;
@@ -31,8 +31,8 @@ typedef struct {
     bool reflect, flip;
 } View;
 
-static inline View input_view(const InputAttributes *input, bool training, const StepValues *step, int64_t sample,
-                              int height, int width) {
+static inline View input_view(const InputAttributes *input, bool training, const StepValues *step,
+                              int64_t sample, int height, int width) {
     View view = {.size = {height, width}};
     if (!training)
         return view;
@@ -43,7 +43,7 @@ static inline View input_view(const InputAttributes *input, bool training, const
         view.cut_begin[axis] = (int)random_below(key, 2U + axis, view.size[axis]) - augment->cutout / 2;
         view.cut_end[axis] = view.cut_begin[axis] + augment->cutout;
     }
-    view.reflect = augment->reflect;
+    view.reflect = augment->shift_mode == SHIFT_REFLECT;
     view.flip = augment->flip && random_bits(key, 4) & 1;
     return view;
 }

@@ -52,7 +52,8 @@ static void regression(const Op *op, const Operands *data) {
     metrics[METRIC_SAMPLES] += (double)tensor_rows(op->in[LOSS_OUTPUTS]);
 }
 
-#define METRICS {DIMS(METRIC_COUNT), DTYPE_F64}
+#define METRICS \
+    { DIMS(METRIC_COUNT), DTYPE_F64 }
 #define CLASSIFY(rows, classes, reach) \
     {DIMS(rows, classes), DTYPE_F32, -(reach), reach}, {DIMS(rows), DTYPE_I32, 0, classes}, METRICS
 
@@ -65,7 +66,10 @@ static const OpSample cross_entropy_samples[] = {
     {&(LossAttributes){0}, {CLASSIFY(900, 70, 3), {DIMS(70, 70), DTYPE_I64, 0, 9}}, .evaluating = true},
 };
 
-#define REGRESS(rows, width) {DIMS(rows, width)}, {DIMS(rows, width)}, METRICS, {DIMS(2, width), .low = 0.5, .high = 2}
+#define REGRESS(rows, width)                             \
+    {DIMS(rows, width)}, {DIMS(rows, width)}, METRICS, { \
+        DIMS(2, width), .low = 0.5, .high = 2            \
+    }
 
 static const OpSample regression_samples[] = {
     {&(LossAttributes){LOSS_MSE}, {REGRESS(700, 1)}},

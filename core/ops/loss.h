@@ -11,7 +11,14 @@ typedef struct {
 } LossAttributes;
 
 // Sums over samples, as F64. Regression errors are means over the targets, in the targets' own units.
-enum { METRIC_SAMPLES, METRIC_LOSS, METRIC_CORRECT, METRIC_SQUARED_ERROR, METRIC_ABSOLUTE_ERROR, METRIC_COUNT };
+enum {
+    METRIC_SAMPLES,
+    METRIC_LOSS,
+    METRIC_CORRECT,
+    METRIC_SQUARED_ERROR,
+    METRIC_ABSOLUTE_ERROR,
+    METRIC_COUNT
+};
 
 enum {
     LOSS_OUTPUTS, // [N, classes] logits, or [N, targets] standardised predictions

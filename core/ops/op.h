@@ -18,7 +18,7 @@ typedef struct OpType OpType;
 
 typedef struct {
     const OpType *type;
-    const void *attributes; // the struct that the type's header declares
+    const void *attributes;                  // the struct that the type's header declares
     Tensor *in[OP_INPUTS], *out[OP_OUTPUTS]; // NULL where optional and absent
     Activation activation;
     bool training;

@@ -5,14 +5,18 @@
 // A sum hands its gradient to both terms unchanged, which autodiff does without an op.
 static Op gradient(const Op *forward, Tensor *output_gradient) {
     Tensor *gate = activation_gate_is_input(forward->activation.kind) ? forward->in[0] : forward->out[0];
-    return (Op){.type = &pointwise_op, .in = {output_gradient, [OP_GATE] = gate}, .activation = forward->activation};
+    return (Op){
+        .type = &pointwise_op, .in = {output_gradient, [OP_GATE] = gate}, .activation = forward->activation};
 }
 
 static void reference(const Op *op, const Operands *data) {
     memcpy(data->out[0], data->in[0], (size_t)tensor_count(op->in[0]) * sizeof(double));
 }
 
-#define WIDE_RANGE {{DIMS(7, 333), .low = -9, .high = 9}}
+#define WIDE_RANGE                             \
+    {                                          \
+        { DIMS(7, 333), .low = -9, .high = 9 } \
+    }
 
 static const OpSample samples[] = {
     {.in = {{DIMS(3, 5)}, [OP_ADDEND] = {DIMS(3, 5)}}},

@@ -52,11 +52,15 @@ static void backward(const Op *op, const Operands *data) {
         for (int tap = 0; tap < taps; tap++) {
             int64_t row = window_source_row(&pooling->window, op->out[0], op->in[0], i / channels, tap);
             if (row >= 0)
-                dx[row * channels + i % channels] += pooling->average ? dy[i] / taps : dy[i] * (winners[i] == tap);
+                dx[row * channels + i % channels] +=
+                    pooling->average ? dy[i] / taps : dy[i] * (winners[i] == tap);
         }
 }
 
-#define POOLING(average, kernel, stride, padding) &(PoolingAttributes){SQUARE_WINDOW(kernel, stride, padding), average}
+#define POOLING(average, kernel, stride, padding)       \
+    &(PoolingAttributes) {                              \
+        SQUARE_WINDOW(kernel, stride, padding), average \
+    }
 
 static const OpSample samples[] = {
     {POOLING(false, 2, 2, 0), {{DIMS(9, 16, 16, 64)}}},

@@ -13,7 +13,8 @@ bool shape_check_size(Shape shape) {
     double count = 1;
     for (int axis = 0; axis < shape.rank; axis++)
         count *= shape.dims[axis];
-    return count < 0x1p31 || refuse("a tensor of %s is past the limit of 2^31 elements", format_shape(shape, 0).text);
+    return count < 0x1p31 ||
+           refuse("a tensor of %s is past the limit of 2^31 elements", format_shape(shape, 0).text);
 }
 
 ShortText format_shape(Shape shape, int first_axis) {

@@ -14,18 +14,23 @@ typedef struct {
 } Shape;
 
 // An initialiser for a Shape: DIMS(8, 32, 32, 3).
-#define DIMS(...) {sizeof((int[]){__VA_ARGS__}) / sizeof(int), {__VA_ARGS__}}
+#define DIMS(...)                                     \
+    {                                                 \
+        sizeof((int[]){__VA_ARGS__}) / sizeof(int), { \
+            __VA_ARGS__                               \
+        }                                             \
+    }
 
 // The regions of device memory. A program holds only offsets into them, so it can run on any copy.
 typedef enum {
-    STORAGE_ARENA,        // activations and workspaces, placed by the memory plan
-    STORAGE_BATCH,        // StepValues, inputs and targets, as the loader wrote them
-    STORAGE_PARAMETERS,   // flat and unpadded; the next three have the same layout
+    STORAGE_ARENA,      // activations and workspaces, placed by the memory plan
+    STORAGE_BATCH,      // StepValues, inputs and targets, as the loader wrote them
+    STORAGE_PARAMETERS, // flat and unpadded; the next three have the same layout
     STORAGE_GRADIENTS,
     STORAGE_FIRST_MOMENT,
     STORAGE_SECOND_MOMENT,
-    STORAGE_STATISTICS,   // running means and variances
-    STORAGE_CONSTANTS,    // normalisation of inputs and targets
+    STORAGE_STATISTICS, // running means and variances
+    STORAGE_CONSTANTS,  // normalisation of inputs and targets
     STORAGE_METRICS,
     STORAGE_COUNT,
 } Storage;
@@ -34,7 +39,6 @@ typedef struct Tensor Tensor;
 struct Tensor {
     Shape shape;
     DType dtype;
-    bool batched;   // dims[0] is the batch
     bool trainable; // a parameter whose gradient is wanted
     Storage storage;
     int64_t offset; // in bytes
@@ -72,7 +76,7 @@ static inline int64_t tensor_rows(const Tensor *tensor) {
 
 // A new activation with the same shape and type.
 static inline Tensor tensor_like(const Tensor *tensor) {
-    Tensor like = {.shape = tensor->shape, .dtype = tensor->dtype, .batched = tensor->batched};
+    Tensor like = {.shape = tensor->shape, .dtype = tensor->dtype};
     return like;
 }
 

@@ -28,7 +28,8 @@ static double direction(const UpdateAttributes *update, const Operands *data, in
 static void update_parameters(const Op *op, const Operands *data) {
     const UpdateAttributes *update = op->attributes;
     const double *gradients = data->in[UPDATE_GRADIENTS], *norm = data->in[UPDATE_GRADIENT_NORM];
-    double *parameters = data->in[UPDATE_PARAMETERS], rate = (double)data->step->learning_rate * update->lr_scale;
+    double *parameters = data->in[UPDATE_PARAMETERS],
+           rate = (double)data->step->learning_rate * update->lr_scale;
     for (int64_t i = 0; i < tensor_count(op->in[UPDATE_PARAMETERS]); i++) {
         double gradient = gradients[i] * (norm ? update_clip_factor(update, (float)*norm) : 1);
         if (update->kind == OPTIMIZER_ADAMW)
@@ -39,8 +40,10 @@ static void update_parameters(const Op *op, const Operands *data) {
     }
 }
 
-#define SQUARES(count) {DIMS(count), .low = 0.01, .high = 1}
-#define NORM {DIMS(1), .low = 2, .high = 3}
+#define SQUARES(count) \
+    { DIMS(count), .low = 0.01, .high = 1 }
+#define NORM \
+    { DIMS(1), .low = 2, .high = 3 }
 
 static const OpSample update_samples[] = {
     {&(UpdateAttributes){OPTIMIZER_SGD, 1}, {{DIMS(37)}, {DIMS(37)}}},
@@ -49,10 +52,12 @@ static const OpSample update_samples[] = {
      {{DIMS(99)}, {DIMS(99)}, {DIMS(99)}, [UPDATE_GRADIENT_NORM] = NORM}},
     {&(UpdateAttributes){OPTIMIZER_ADAM, 1, 0.05F, 1e-3F, 1e-8F, 0.5F},
      {{DIMS(150001)}, {DIMS(150001)}, {DIMS(150001)}, SQUARES(150001), NORM}},
-    {&(UpdateAttributes){OPTIMIZER_ADAMW, 0.5F, 0.5F, 0.05F, 0.01F}, {{DIMS(70)}, {DIMS(70)}, {DIMS(70)}, SQUARES(70)}},
+    {&(UpdateAttributes){OPTIMIZER_ADAMW, 0.5F, 0.5F, 0.05F, 0.01F},
+     {{DIMS(70)}, {DIMS(70)}, {DIMS(70)}, SQUARES(70)}},
     {&(UpdateAttributes){OPTIMIZER_RMSPROP, 1, 0.1F, 0.01F, 1e-8F},
      {{DIMS(70)}, {DIMS(70)}, [UPDATE_SECOND_MOMENT] = SQUARES(70)}},
-    {&(UpdateAttributes){OPTIMIZER_RMSPROP, 1, 0, 0.1F, 0.01F}, {{DIMS(70)}, {DIMS(70)}, {DIMS(70)}, SQUARES(70)}},
+    {&(UpdateAttributes){OPTIMIZER_RMSPROP, 1, 0, 0.1F, 0.01F},
+     {{DIMS(70)}, {DIMS(70)}, {DIMS(70)}, SQUARES(70)}},
 };
 
 const OpType update_op = {
@@ -78,4 +83,5 @@ static void length(const Op *op, const Operands *data) {
 
 static const OpSample length_samples[] = {{.in = {{DIMS(5)}}}, {.in = {{DIMS(300007)}}}};
 
-const OpType length_op = {.name = "length", .infer = infer_length, .reference = length, OP_SAMPLES(length_samples)};
+const OpType length_op = {
+    .name = "length", .infer = infer_length, .reference = length, OP_SAMPLES(length_samples)};

@@ -5,14 +5,16 @@
 bool window_infer(const Window *window, const Tensor *x, Tensor *y) {
     *y = tensor_like(x);
     for (int axis = 0; axis < 2; axis++) {
-        int64_t padded = (int64_t)x->shape.dims[1 + axis] + window->padding[axis] + window->padding_after[axis];
+        int64_t padded =
+            (int64_t)x->shape.dims[1 + axis] + window->padding[axis] + window->padding_after[axis];
         int64_t reach = (int64_t)(window->kernel[axis] - 1) * window->dilation[axis] + 1;
         if (padded > INT_MAX)
             return refuse("the padded image is past the limit of 2^31 elements");
         if (reach > padded)
-            return refuse("a %dx%d kernel does not fit the %dx%d image that reaches this layer; add padding, or "
-                          "shrink the image less before it",
-                          window->kernel[0], window->kernel[1], x->shape.dims[1], x->shape.dims[2]);
+            return refuse(
+                "a %dx%d kernel does not fit the %dx%d image that reaches this layer; add padding, or "
+                "shrink the image less before it",
+                window->kernel[0], window->kernel[1], x->shape.dims[1], x->shape.dims[2]);
         y->shape.dims[1 + axis] = (int)((padded - reach) / window->stride[axis] + 1);
     }
     return true;

@@ -10,8 +10,12 @@ typedef struct {
 } Window;
 
 // An initialiser for a square window with even padding.
-#define SQUARE_WINDOW(kernel, stride, padding) \
-    {{kernel, kernel}, {stride, stride}, {1, 1}, {padding, padding}, {padding, padding}}
+#define SQUARE_WINDOW(kernel, stride, padding)                            \
+    {                                                                     \
+        {kernel, kernel}, {stride, stride}, {1, 1}, {padding, padding}, { \
+            padding, padding                                              \
+        }                                                                 \
+    }
 
 // The input position, along one axis, that `tap` of the window at `output` sees. It may lie in the padding.
 static inline int window_source(const Window *window, int axis, int output, int tap) {

@@ -33,8 +33,9 @@ static const CpuKernel *const *kernels_for(Isa isa) {
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (isa == ISA_AVX2 && avx2)
         return cpu_kernels_avx2;
-    if (isa == ISA_AVX512 && avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+    if (isa == ISA_AVX512 && avx2 && __builtin_cpu_supports("avx512f") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512vl"))
         return cpu_kernels_avx512;
 #endif
     return isa == ISA_PORTABLE ? cpu_kernels_portable : NULL;
@@ -97,7 +98,8 @@ static bool prepare(Backend *backend, Call *call) {
     CpuCall *own = call->kernel = malloc(sizeof *own);
     if (!own)
         return fail("out of memory");
-    *own = (CpuCall){.op = call->op, .threads = backend->threads, .run = (*kernel)->run, .algorithm = "vector"};
+    *own =
+        (CpuCall){.op = call->op, .threads = backend->threads, .run = (*kernel)->run, .algorithm = "vector"};
     omp_set_num_threads(backend->threads); // oneDNN plans for the current number
     if ((*kernel)->prepare && !(*kernel)->prepare(own))
         return false;
@@ -169,8 +171,8 @@ Backend *cpu_open(Isa isa, int threads) {
                          .feed_close = feed_close,
                          .feed_select = feed_select},
                         kernels_for(isa)};
-    snprintf(cpu->backend.description, sizeof cpu->backend.description, "%s, %s, oneDNN %s", machine_processor().text,
-             isa_name(isa), onednn_version().text);
+    snprintf(cpu->backend.description, sizeof cpu->backend.description, "%s, %s, oneDNN %s",
+             machine_processor().text, isa_name(isa), onednn_version().text);
     omp_set_dynamic(false);
     omp_set_num_threads(threads);
 #pragma omp parallel

@@ -36,12 +36,14 @@ static bool describe_weight(Layout *layout, Convolution conv, bool plain) {
     dnnl_dims_t grouped = {conv.groups, dims[0] / conv.groups, dims[3], dims[1], dims[2]};
     dnnl_dims_t single = {dims[0], dims[3], dims[1], dims[2]};
     dnnl_format_tag_t tag = !plain ? dnnl_format_tag_any : conv.groups > 1 ? dnnl_gohwi : dnnl_ohwi;
-    return check(conv.groups > 1 ? layout_create(layout, 5, grouped, tag) : layout_create(layout, 4, single, tag),
+    return check(conv.groups > 1 ? layout_create(layout, 5, grouped, tag)
+                                 : layout_create(layout, 4, single, tag),
                  "describe weights");
 }
 
 static bool create_memory(OneDnnConv *own, int index, const dnnl_layout *layout) {
-    return check(dnnl_memory_create(&own->memory[index], layout, own->engine, DNNL_MEMORY_NONE), "create a tensor");
+    return check(dnnl_memory_create(&own->memory[index], layout, own->engine, DNNL_MEMORY_NONE),
+                 "create a tensor");
 }
 
 static bool create_reorder(OneDnnConv *own, const dnnl_layout *from, const dnnl_layout *to) {
@@ -57,11 +59,12 @@ static int64_t reserve_for(CpuCall *call, const dnnl_layout *layout) {
     return workspace_reserve(call, divide_up((int64_t)dnnl_memory_desc_get_size(layout), sizeof(float)));
 }
 
-static bool create_from_plan(OneDnnConv *own, CpuCall *call, const_dnnl_primitive_desc_t plan, const Layout *layouts) {
+static bool create_from_plan(OneDnnConv *own, CpuCall *call, const_dnnl_primitive_desc_t plan,
+                             const Layout *layouts) {
     bool is_gradient = own->direction == CONV_WEIGHT_GRADIENT;
     const dnnl_layout *plain = layout_of(&layouts[PLAIN_WEIGHT]);
-    const dnnl_layout *packed =
-        dnnl_primitive_desc_query_md(plan, is_gradient ? dnnl_query_diff_weights_md : dnnl_query_weights_md, 0);
+    const dnnl_layout *packed = dnnl_primitive_desc_query_md(
+        plan, is_gradient ? dnnl_query_diff_weights_md : dnnl_query_weights_md, 0);
     const dnnl_layout *scratch = dnnl_primitive_desc_query_md(plan, dnnl_query_scratchpad_md, 0);
     const char *implementation = "";
     dnnl_primitive_desc_query(plan, dnnl_query_impl_info_str, 0, (void *)&implementation);
@@ -76,7 +79,8 @@ static bool create_from_plan(OneDnnConv *own, CpuCall *call, const_dnnl_primitiv
 }
 
 static bool create_primitives(OneDnnConv *own, CpuCall *call, const Window *window, const Layout *layouts) {
-    ConvProblem problem = {own->engine, layout_of(&layouts[X]), layout_of(&layouts[WEIGHT]), layout_of(&layouts[Y])};
+    ConvProblem problem = {own->engine, layout_of(&layouts[X]), layout_of(&layouts[WEIGHT]),
+                           layout_of(&layouts[Y])};
     for (int axis = 0; axis < 2; axis++) {
         problem.stride[axis] = window->stride[axis];
         problem.gaps[axis] = window->dilation[axis] - 1;
@@ -106,11 +110,13 @@ const OneDnnConv *onednn_conv_prepare(CpuCall *call, Convolution conv, ConvDirec
     *own = (OneDnnConv){.next = call->library_objects, .direction = direction};
     call->library_objects = own;
     Layout layouts[PLAIN_WEIGHT + 1] = {0};
-    bool ok = check(dnnl_engine_create(&own->engine, dnnl_cpu, 0), "start") &&
-              check(dnnl_stream_create(&own->stream, own->engine, dnnl_stream_default_flags), "create a stream") &&
-              describe_image(&layouts[X], conv.x) && describe_image(&layouts[Y], conv.y) &&
-              describe_weight(&layouts[WEIGHT], conv, false) && describe_weight(&layouts[PLAIN_WEIGHT], conv, true) &&
-              create_primitives(own, call, conv.window, layouts);
+    bool ok =
+        check(dnnl_engine_create(&own->engine, dnnl_cpu, 0), "start") &&
+        check(dnnl_stream_create(&own->stream, own->engine, dnnl_stream_default_flags), "create a stream") &&
+        describe_image(&layouts[X], conv.x) && describe_image(&layouts[Y], conv.y) &&
+        describe_weight(&layouts[WEIGHT], conv, false) &&
+        describe_weight(&layouts[PLAIN_WEIGHT], conv, true) &&
+        create_primitives(own, call, conv.window, layouts);
     for (int i = 0; i < COUNT_OF(layouts); i++)
         layout_destroy(&layouts[i]);
     return ok ? own : NULL;
@@ -118,11 +124,13 @@ const OneDnnConv *onednn_conv_prepare(CpuCall *call, Convolution conv, ConvDirec
 
 static bool reorder(const OneDnnConv *conv, int from, int to) {
     dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, conv->memory[from]}, {DNNL_ARG_TO, conv->memory[to]}};
-    return check(dnnl_primitive_execute(conv->reorder, conv->stream, COUNT_OF(arguments), arguments), "reorder weights");
+    return check(dnnl_primitive_execute(conv->reorder, conv->stream, COUNT_OF(arguments), arguments),
+                 "reorder weights");
 }
 
 bool onednn_conv_run(const OneDnnConv *conv, float *x, float *weight, float *y, float *workspace) {
-    float *addresses[MEMORY_COUNT] = {x, workspace + conv->weight_offset, y, weight, workspace + conv->scratch_offset};
+    float *addresses[MEMORY_COUNT] = {x, workspace + conv->weight_offset, y, weight,
+                                      workspace + conv->scratch_offset};
     for (int i = 0; i < MEMORY_COUNT; i++)
         if (!check(dnnl_memory_set_data_handle(conv->memory[i], addresses[i]), "bind a tensor"))
             return false;
@@ -134,8 +142,10 @@ bool onednn_conv_run(const OneDnnConv *conv, float *x, float *weight, float *y, 
         {DNNL_ARG_SCRATCHPAD, conv->memory[SCRATCH]},
     };
     return (to_weight || reorder(conv, PLAIN_WEIGHT, WEIGHT)) &&
-           check(dnnl_primitive_execute(conv->convolution, conv->stream, COUNT_OF(arguments), arguments), "convolve") &&
-           (!to_weight || reorder(conv, WEIGHT, PLAIN_WEIGHT)) && check(dnnl_stream_wait(conv->stream), "finish");
+           check(dnnl_primitive_execute(conv->convolution, conv->stream, COUNT_OF(arguments), arguments),
+                 "convolve") &&
+           (!to_weight || reorder(conv, WEIGHT, PLAIN_WEIGHT)) &&
+           check(dnnl_stream_wait(conv->stream), "finish");
 }
 
 const char *onednn_conv_name(const OneDnnConv *conv) {
@@ -153,9 +163,10 @@ void onednn_destroy(OneDnnConv *list) {
     }
 }
 
-bool onednn_multiply(int64_t rows, int64_t columns, int64_t depth, Matrix a, Matrix b, float *c, bool accumulate) {
-    return check(dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', rows, columns, depth, 1, a.values,
-                            a.stride, b.values, b.stride, accumulate ? 1 : 0, c, columns),
+bool onednn_multiply(int64_t rows, int64_t columns, int64_t depth, Matrix a, Matrix b, float *c,
+                     bool accumulate) {
+    return check(dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', rows, columns, depth, 1,
+                            a.values, a.stride, b.values, b.stride, accumulate ? 1 : 0, c, columns),
                  "multiply");
 }
 

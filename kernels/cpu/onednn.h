@@ -27,6 +27,7 @@ typedef struct {
 } Matrix;
 
 // c[rows, columns] = a[rows, depth] * b[depth, columns], added to `c` with `accumulate`.
-bool onednn_multiply(int64_t rows, int64_t columns, int64_t depth, Matrix a, Matrix b, float *c, bool accumulate);
+bool onednn_multiply(int64_t rows, int64_t columns, int64_t depth, Matrix a, Matrix b, float *c,
+                     bool accumulate);
 
 ShortText onednn_version(void);

@@ -9,7 +9,8 @@ void parallel_for(int threads, int64_t count, Task *task, const void *context) {
         return;
     }
     // The team keeps its full size, because OpenMP ends the threads that a smaller team leaves out. Runs of
-    // neighbouring tasks shrink as the work runs out: long ones suit the prefetcher, short ones even the load.
+    // neighbouring tasks shrink as the work runs out: long ones suit the prefetcher, short ones even the
+    // load.
     int64_t next = 0;
 #pragma omp parallel
     for (int thread = omp_get_thread_num(); thread < threads;) {

@@ -28,6 +28,7 @@ int test_ops(void) {
     size_t count = 0;
     for (const OpType *const *type = op_types; *type; type++)
         if ((*type)->sample_count)
-            tests[count++] = (struct CMUnitTest){(*type)->name, matches_reference, .initial_state = (void *)*type};
+            tests[count++] =
+                (struct CMUnitTest){(*type)->name, matches_reference, .initial_state = (void *)*type};
     return _cmocka_run_group_tests("ops", tests, count, NULL, NULL);
 }

@@ -31,8 +31,15 @@ static LinearMap linear_map(const CpuCall *call, const Operands *data, const flo
     const Plan *plan = call->plan;
     float *start = (float *)data->workspace + plan->coefficients;
     int64_t stride = plan->sums.stride, channels = plan->sums.width;
-    return (LinearMap){start, start + stride, start + 2 * stride, start + 3 * stride, x, dy,
-                       epilogue_of(call->op, data), channels, chunks_of(plan->sums.rows.count, channels)};
+    return (LinearMap){start,
+                       start + stride,
+                       start + 2 * stride,
+                       start + 3 * stride,
+                       x,
+                       dy,
+                       epilogue_of(call->op, data),
+                       channels,
+                       chunks_of(plan->sums.rows.count, channels)};
 }
 
 static void map_chunk(const void *context, int64_t index, int thread) {
@@ -42,7 +49,8 @@ static void map_chunk(const void *context, int64_t index, int thread) {
     for (int64_t row = rows.begin; row < rows.end; row++)
         for (int64_t c = 0, at = row * map.channels; c < map.channels; c += LANES, at += LANES) {
             Lanes lanes = first_lanes(map.channels - c);
-            Vec value = (load_some(map.x + at, lanes) - load(map.mean + c)) * load(map.x_factor + c) + load(map.offset + c);
+            Vec value = (load_some(map.x + at, lanes) - load(map.mean + c)) * load(map.x_factor + c) +
+                        load(map.offset + c);
             if (map.dy)
                 value += load_some(map.dy + at, lanes) * load(map.dy_factor + c);
             epilogue_store(map.epilogue, at, value, lanes);
@@ -71,7 +79,8 @@ static void measure_batch(const CpuCall *call, const Operands *data) {
 static bool forward(const CpuCall *call, const Operands *data) {
     const BatchNormAttributes *norm = call->op->attributes;
     const float *weight = data->in[NORM_WEIGHT], *bias = data->in[NORM_BIAS], *saved = data->out[NORM_SAVED];
-    const float *running_mean = data->in[NORM_RUNNING_MEAN], *running_variance = data->in[NORM_RUNNING_VARIANCE];
+    const float *running_mean = data->in[NORM_RUNNING_MEAN],
+                *running_variance = data->in[NORM_RUNNING_VARIANCE];
     LinearMap map = linear_map(call, data, data->in[NORM_X], NULL);
     if (saved)
         measure_batch(call, data);

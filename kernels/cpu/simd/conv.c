@@ -23,8 +23,8 @@ static void sum_chunk(const void *context, int64_t index, int thread) {
     }
 }
 
-void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts, bool accumulate,
-               int threads) {
+void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts,
+               bool accumulate, int threads) {
     PartSum job = {gradient, partials, stride, parts, accumulate, chunks_of(count, 4)};
     parallel_for(threads_for_values(threads, count * parts), job.values.tasks, sum_chunk, &job);
 }
@@ -46,8 +46,8 @@ static bool run_library(const void *context, const ConvOperands *data) {
         return false;
     const Tensor *result = forward ? plan->conv.y : plan->conv.x;
     if (!to_weight)
-        epilogue_finish_all(data->epilogue, forward ? data->bias : NULL, tensor_width(result), tensor_rows(result),
-                            plan->threads);
+        epilogue_finish_all(data->epilogue, forward ? data->bias : NULL, tensor_width(result),
+                            tensor_rows(result), plan->threads);
     if (weight != data->weight)
         sum_parts(data->weight, weight, tensor_count(plan->conv.weight), 0, 1, true, plan->threads);
     if (to_weight && data->bias)
@@ -64,7 +64,8 @@ static bool library_plan(CpuCall *call, Convolution conv, ConvDirection directio
         plan.bias = column_sums_plan(call, tensor_rows(conv.y), tensor_width(conv.y));
         plan.fresh_gradient = workspace_reserve(call, call->op->accumulate ? tensor_count(conv.weight) : 0);
     }
-    *method = (ConvMethod){run_library, pool_copy(&call->pool, &plan, sizeof plan), onednn_conv_name(plan.library)};
+    *method =
+        (ConvMethod){run_library, pool_copy(&call->pool, &plan, sizeof plan), onednn_conv_name(plan.library)};
     return method->plan != NULL;
 }
 
@@ -92,9 +93,9 @@ static bool prepare_forward(CpuCall *call) {
 
 static bool forward(const CpuCall *call, const Operands *data) {
     const ConvMethod *method = call->plan;
-    return method->run(method->plan, &(ConvOperands){data->in[LINEAR_X], data->in[LINEAR_WEIGHT], data->out[0],
-                                                     data->in[LINEAR_BIAS], epilogue_of(call->op, data), false,
-                                                     data->workspace});
+    return method->run(method->plan, &(ConvOperands){data->in[LINEAR_X], data->in[LINEAR_WEIGHT],
+                                                     data->out[0], data->in[LINEAR_BIAS],
+                                                     epilogue_of(call->op, data), false, data->workspace});
 }
 
 const CpuKernel conv_kernel = {&conv_op, forward, prepare_forward};
@@ -120,8 +121,9 @@ static bool prepare_backward(CpuCall *call) {
 static bool backward(const CpuCall *call, const Operands *data) {
     const BackwardPlan *plan = call->plan;
     float *dy = data->in[LINEAR_BACKWARD_DY];
-    ConvOperands weight = {data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT], dy, data->out[LINEAR_BIAS],
-                           .accumulate = call->op->accumulate, .workspace = data->workspace};
+    ConvOperands weight = {
+        data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT],           dy,
+        data->out[LINEAR_BIAS],      .accumulate = call->op->accumulate, .workspace = data->workspace};
     ConvOperands x = {data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy,
                       .epilogue = epilogue_of(call->op, data), .workspace = data->workspace};
     return (!plan->weight.run || plan->weight.run(plan->weight.plan, &weight)) &&

@@ -25,5 +25,5 @@ typedef bool ConvPlanner(CpuCall *call, Convolution conv, ConvDirection directio
 ConvPlanner winograd_plan, winograd_weights_plan, patches_plan;
 
 // gradient[count] = (or +=) the sum of `parts` arrays, `stride` apart, in a fixed order.
-void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts, bool accumulate,
-               int threads);
+void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts,
+               bool accumulate, int threads);

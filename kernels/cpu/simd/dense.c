@@ -33,7 +33,8 @@ typedef struct {
 
 static bool prepare_backward(CpuCall *call) {
     const Tensor *dy = call->op->in[LINEAR_BACKWARD_DY];
-    int64_t rows = tensor_rows(dy), units = tensor_width(dy), features = tensor_width(call->op->in[LINEAR_BACKWARD_X]);
+    int64_t rows = tensor_rows(dy), units = tensor_width(dy),
+            features = tensor_width(call->op->in[LINEAR_BACKWARD_X]);
     BackwardPlan plan;
     plan.x = matmul_plan(call, rows, features, units, false);
     plan.weight = matmul_plan(call, units, features, rows, false);
@@ -48,8 +49,9 @@ static bool backward(const CpuCall *call, const Operands *data) {
     const float *dy = data->in[LINEAR_BACKWARD_DY];
     int64_t units = plan->x.depth, features = plan->x.columns;
     if (data->out[LINEAR_BIAS])
-        store_gradient(data->out[LINEAR_BIAS], column_sums(&plan->bias, data->workspace, dy, NULL, NULL, NULL).sums,
-                       units, call->op->accumulate);
+        store_gradient(data->out[LINEAR_BIAS],
+                       column_sums(&plan->bias, data->workspace, dy, NULL, NULL, NULL).sums, units,
+                       call->op->accumulate);
     MatmulOperands weight = {.a = {dy, units, true},
                              .b = {data->in[LINEAR_BACKWARD_X], features},
                              .epilogue = {data->out[LINEAR_WEIGHT]},
@@ -59,7 +61,8 @@ static bool backward(const CpuCall *call, const Operands *data) {
                         .b = {data->in[LINEAR_BACKWARD_WEIGHT], features},
                         .epilogue = epilogue_of(call->op, data),
                         .workspace = data->workspace};
-    return (!data->out[LINEAR_WEIGHT] || matmul(&plan->weight, &weight)) && (!data->out[LINEAR_X] || matmul(&plan->x, &x));
+    return (!data->out[LINEAR_WEIGHT] || matmul(&plan->weight, &weight)) &&
+           (!data->out[LINEAR_X] || matmul(&plan->x, &x));
 }
 
 const CpuKernel dense_backward_kernel = {&dense_backward_op, backward, prepare_backward};

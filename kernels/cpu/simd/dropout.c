@@ -20,13 +20,15 @@ static void drop_sample(const void *context, int64_t sample, int thread) {
             BitsVec bits = (BitsVec)lane_numbers() + (uint32_t)i;
             RANDOM_SCRAMBLE(bits, key);
             IntVec kept = (IntVec)(bits >> 8) >= threshold;
-            epilogue_store(epilogue, start + i, (Vec)(kept & (IntVec)(load_some(x + start + i, lanes) * scale)), lanes);
+            epilogue_store(epilogue, start + i,
+                           (Vec)(kept & (IntVec)(load_some(x + start + i, lanes) * scale)), lanes);
         }
 }
 
 static bool run(const CpuCall *call, const Operands *data) {
     const Tensor *x = call->op->in[0];
-    parallel_for(threads_for_values(call->threads, tensor_count(x)), x->shape.dims[0], drop_sample, &(Work){call, data});
+    parallel_for(threads_for_values(call->threads, tensor_count(x)), x->shape.dims[0], drop_sample,
+                 &(Work){call, data});
     return true;
 }
 

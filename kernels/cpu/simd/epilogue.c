@@ -15,7 +15,8 @@ SPECIALISED Vec hardsigmoid(Vec x) {
 // 26.2.17 in Abramowitz and Stegun's Handbook of Mathematical Functions, whose error is below 1e-7.
 SPECIALISED Vec normal_cdf(Vec x, Vec bell) {
     Vec t = 1 / (1 + 0.2316419F * larger(-x, x));
-    Vec series = 0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F)));
+    Vec series =
+        0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F)));
     Vec tail = bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2) * t * series;
     return if_greater(x, splat(0), 1 - tail, tail);
 }
@@ -94,7 +95,8 @@ void epilogue_finish(Epilogue epilogue, const float *bias, int64_t width, Range 
         for (int64_t column = columns.begin; column < columns.end; column += LANES) {
             Lanes lanes = first_lanes(columns.end - column);
             Vec value = load_some(epilogue.out + row * width + column, lanes);
-            epilogue_store(epilogue, row * width + column, bias ? value + load_some(bias + column, lanes) : value, lanes);
+            epilogue_store(epilogue, row * width + column,
+                           bias ? value + load_some(bias + column, lanes) : value, lanes);
         }
 }
 
@@ -108,7 +110,8 @@ typedef struct {
 static void finish_chunk(const void *context, int64_t index, int thread) {
     (void)thread;
     const Finish *all = context;
-    epilogue_finish(all->epilogue, all->bias, all->width, chunk_range(all->rows, index), (Range){0, all->width});
+    epilogue_finish(all->epilogue, all->bias, all->width, chunk_range(all->rows, index),
+                    (Range){0, all->width});
 }
 
 void epilogue_finish_all(Epilogue epilogue, const float *bias, int64_t width, int64_t rows, int threads) {

@@ -26,8 +26,9 @@ SPECIALISED void epilogue_store(Epilogue epilogue, int64_t at, Vec value, Lanes 
         value = epilogue.gate ? if_greater(load_some(epilogue.gate + at, lanes), splat(0), value, splat(0))
                               : larger(splat(0), value);
     else if (__builtin_expect(epilogue.activation.kind != ACTIVATION_NONE, 0))
-        value = epilogue.gate ? value * vec_activation_slope(epilogue.activation, load_some(epilogue.gate + at, lanes))
-                              : vec_activation(epilogue.activation, value);
+        value = epilogue.gate
+                    ? value * vec_activation_slope(epilogue.activation, load_some(epilogue.gate + at, lanes))
+                    : vec_activation(epilogue.activation, value);
     store_some(epilogue.out + at, value, lanes);
 }
 

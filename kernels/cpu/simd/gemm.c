@@ -23,9 +23,10 @@ SPECIALISED void multiply_block(const Gemm *product, const Block *block, int row
     UNROLLED
     for (int row = 0; row < rows; row++)
         UNROLLED
-        for (int v = 0; v < vectors; v++)
-            sums[row][v] = splat(0);
-    for (int64_t left = product->depth; left > 0; left--, a += a_depth, b += b_depth, upcoming += upcoming_step) {
+    for (int v = 0; v < vectors; v++)
+        sums[row][v] = splat(0);
+    for (int64_t left = product->depth; left > 0;
+         left--, a += a_depth, b += b_depth, upcoming += upcoming_step) {
         Vec line[BLOCK_VECTORS];
         prefetch_to_l2(upcoming);
         UNROLLED
@@ -45,27 +46,30 @@ SPECIALISED void multiply_block(const Gemm *product, const Block *block, int row
     UNROLLED
     for (int row = 0; row < rows; row++)
         UNROLLED
-        for (int64_t v = 0; v < vectors; v++) {
-            float *to = c + row * c_row + v * LANES;
-            if (ragged && v == vectors - 1)
-                store_some(to, accumulate ? sums[row][v] + load_some(to, last) : sums[row][v], last);
-            else
-                store(to, accumulate ? sums[row][v] + load(to) : sums[row][v]);
-        }
+    for (int64_t v = 0; v < vectors; v++) {
+        float *to = c + row * c_row + v * LANES;
+        if (ragged && v == vectors - 1)
+            store_some(to, accumulate ? sums[row][v] + load_some(to, last) : sums[row][v], last);
+        else
+            store(to, accumulate ? sums[row][v] + load(to) : sums[row][v]);
+    }
 }
 
 typedef void BlockKernel(const Gemm *product, const Block *block);
 
-#define DEFINE_BLOCK(rows, vectors, ragged)                                                   \
+#define DEFINE_BLOCK(rows, vectors, ragged)                                                    \
     static void block_##rows##_##vectors##_##ragged(const Gemm *product, const Block *block) { \
-        if ((vectors) <= BLOCK_VECTORS)                                                       \
-            multiply_block(product, block, rows, vectors, ragged);                            \
+        if ((vectors) <= BLOCK_VECTORS)                                                        \
+            multiply_block(product, block, rows, vectors, ragged);                             \
     }
-#define NAME_BLOCK(rows, vectors, ragged) [(rows)-1][(vectors)-1][ragged] = block_##rows##_##vectors##_##ragged,
-#define EACH_WIDTH(DO, rows, ragged) DO(rows, 1, ragged) DO(rows, 2, ragged) DO(rows, 3, ragged) DO(rows, 4, ragged)
-#define EACH_SIZE(DO, ragged)                                                     \
-    EACH_WIDTH(DO, 1, ragged) EACH_WIDTH(DO, 2, ragged) EACH_WIDTH(DO, 3, ragged) \
-    EACH_WIDTH(DO, 4, ragged) EACH_WIDTH(DO, 5, ragged) EACH_WIDTH(DO, 6, ragged)
+#define NAME_BLOCK(rows, vectors, ragged) \
+    [(rows)-1][(vectors)-1][ragged] = block_##rows##_##vectors##_##ragged,
+#define EACH_WIDTH(DO, rows, ragged) \
+    DO(rows, 1, ragged) DO(rows, 2, ragged) DO(rows, 3, ragged) DO(rows, 4, ragged)
+#define EACH_SIZE(DO, ragged)                                                                               \
+    EACH_WIDTH(DO, 1, ragged)                                                                               \
+    EACH_WIDTH(DO, 2, ragged) EACH_WIDTH(DO, 3, ragged) EACH_WIDTH(DO, 4, ragged) EACH_WIDTH(DO, 5, ragged) \
+        EACH_WIDTH(DO, 6, ragged)
 
 EACH_SIZE(DEFINE_BLOCK, 0)
 EACH_SIZE(DEFINE_BLOCK, 1)
@@ -74,7 +78,8 @@ static BlockKernel *const block_kernels[STRIP][4][2] = {EACH_SIZE(NAME_BLOCK, 0)
 
 // Strips are of even height, because a thin one at the end could not keep the multipliers busy.
 static void multiply_panel(const Gemm *product, Range columns) {
-    int64_t strips = divide_up(product->rows, STRIP), height = product->rows / strips, taller = product->rows % strips;
+    int64_t strips = divide_up(product->rows, STRIP), height = product->rows / strips,
+            taller = product->rows % strips;
     const float *upcoming = product->upcoming;
     for (int64_t strip = 0, row = 0; strip < strips; row += height + (strip++ < taller))
         for (int64_t column = columns.begin; column < columns.end; column += BLOCK_COLUMNS) {
@@ -97,8 +102,8 @@ void gemm(const Gemm *product) {
         multiply_panel(product, (Range){column, min64(column + PANEL, product->columns)});
 }
 
-SPECIALISED void transpose_block(const float *from, int64_t from_stride, int64_t rows, int64_t columns, float *to,
-                                 int64_t to_stride) {
+SPECIALISED void transpose_block(const float *from, int64_t from_stride, int64_t rows, int64_t columns,
+                                 float *to, int64_t to_stride) {
     Vec square[LANES];
     UNROLLED
     for (int i = 0; i < LANES; i++)
@@ -110,7 +115,8 @@ SPECIALISED void transpose_block(const float *from, int64_t from_stride, int64_t
             store_some(to + i * to_stride, square[i], first_lanes(rows));
 }
 
-void transpose(const float *from, int64_t from_stride, int64_t rows, int64_t columns, float *to, int64_t to_stride) {
+void transpose(const float *from, int64_t from_stride, int64_t rows, int64_t columns, float *to,
+               int64_t to_stride) {
     for (int64_t row = 0; row < rows; row += LANES)
         for (int64_t column = 0; column < columns; column += LANES) {
             const float *source = from + row * from_stride + column;

@@ -8,8 +8,8 @@ SPECIALISED float raw_value(const void *raw, int64_t index, bool bytes) {
 }
 
 // Values that keep their order. The compiler vectorises both loops.
-SPECIALISED void scale_rows(const void *restrict raw, const float *restrict scaling, int64_t width, Range rows,
-                            float *restrict y, bool bytes) {
+SPECIALISED void scale_rows(const void *restrict raw, const float *restrict scaling, int64_t width,
+                            Range rows, float *restrict y, bool bytes) {
     if (width == 1) {
         for (int64_t i = rows.begin; i < rows.end; i++)
             y[i] = (raw_value(raw, i, bytes) - scaling[0]) * scaling[1];
@@ -24,7 +24,8 @@ SPECIALISED void view_image(const Op *op, const Operands *data, int64_t sample, 
     const InputAttributes *input = op->attributes;
     const int *dims = op->in[INPUT_RAW]->shape.dims, height = dims[1], width = dims[2];
     const int64_t channels = dims[3], start = sample * height * width * channels;
-    const int64_t pixel_step = input->planar ? 1 : channels, channel_step = input->planar ? height * width : 1;
+    const int64_t pixel_step = input->planar ? 1 : channels,
+                  channel_step = input->planar ? height * width : 1;
     const View view = input_view(input, op->training, data->step, sample, height, width);
     const float *scaling = data->in[INPUT_SCALING];
     const void *raw = data->in[INPUT_RAW];

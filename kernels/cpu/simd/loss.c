@@ -47,7 +47,8 @@ static void classify_row(const CrossEntropy *job, int64_t row) {
 static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count) {
     const int64_t classes = job->classes;
     const IntVec labels = (IntVec)load_some((const float *)(job->labels + first), first_lanes(count));
-    Vec values[FEW_CLASSES], largest = splat(-INFINITY), predicted = splat(0), sum = splat(0), shortfall = splat(0);
+    Vec values[FEW_CLASSES], largest = splat(-INFINITY), predicted = splat(0), sum = splat(0),
+                             shortfall = splat(0);
     for (int64_t k = 0; k < classes; k++)
         for (int lane = 0; lane < LANES; lane++)
             values[k][lane] = lane < count ? job->logits[(first + lane) * classes + k] : 0;
@@ -73,8 +74,15 @@ static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count
 static void classify(const Op *op, const Operands *data, Range rows, double *metrics) {
     float smoothing = (float)((const LossAttributes *)op->attributes)->label_smoothing;
     int classes = tensor_width(op->in[LOSS_OUTPUTS]);
-    CrossEntropy job = {data->in[LOSS_OUTPUTS], data->in[LOSS_TARGETS], data->out[0], data->in[LOSS_CONFUSION], classes,
-                        1 - smoothing, smoothing / (float)classes, data->step->loss_scale, metrics};
+    CrossEntropy job = {data->in[LOSS_OUTPUTS],
+                        data->in[LOSS_TARGETS],
+                        data->out[0],
+                        data->in[LOSS_CONFUSION],
+                        classes,
+                        1 - smoothing,
+                        smoothing / (float)classes,
+                        data->step->loss_scale,
+                        metrics};
     if (classes <= FEW_CLASSES)
         for (int64_t row = rows.begin; row < rows.end; row += LANES)
             classify_lanes(&job, row, min64(LANES, rows.end - row));
@@ -87,7 +95,8 @@ static void regress(const Op *op, const Operands *data, Range rows, double *metr
     const bool squared = ((const LossAttributes *)op->attributes)->type == LOSS_MSE;
     const float *predictions = data->in[LOSS_OUTPUTS], *targets = data->in[LOSS_TARGETS];
     const int width = tensor_width(op->in[LOSS_OUTPUTS]);
-    const float *mean = data->in[LOSS_SCALING], *std = mean + width, scale = data->step->loss_scale / (float)width;
+    const float *mean = data->in[LOSS_SCALING], *std = mean + width,
+                scale = data->step->loss_scale / (float)width;
     float *gradient = data->out[0];
     double squares = 0, sizes = 0;
     for (int64_t row = rows.begin; row < rows.end; row++)

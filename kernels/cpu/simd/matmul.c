@@ -44,8 +44,8 @@ static void pack(const Matmul *plan, Matrix b, Range depth, Range columns, float
     const int64_t width = panel_width(plan), steps = depth.end - depth.begin;
     if (b.transposed) {
         for (int64_t column = columns.begin; column < columns.end; column += PANEL, packed += steps * width)
-            transpose(b.values + column * b.stride + depth.begin, b.stride, min64(PANEL, columns.end - column), steps,
-                      packed, width);
+            transpose(b.values + column * b.stride + depth.begin, b.stride,
+                      min64(PANEL, columns.end - column), steps, packed, width);
         return;
     }
     enum { ROWS_AHEAD = 4 };
@@ -96,12 +96,13 @@ static void multiply_block(const void *context, int64_t index, int thread) {
 
 bool matmul(const Matmul *plan, const MatmulOperands *operands) {
     if (!plan->by_library) {
-        int64_t blocks = divide_up(plan->rows, plan->row_block) * divide_up(plan->columns, plan->column_block);
+        int64_t blocks =
+            divide_up(plan->rows, plan->row_block) * divide_up(plan->columns, plan->column_block);
         parallel_for(plan->threads, blocks, multiply_block, &(Product){plan, operands});
         return true;
     }
-    if (!onednn_multiply(plan->rows, plan->columns, plan->depth, operands->a, operands->b, operands->epilogue.out,
-                         operands->accumulate))
+    if (!onednn_multiply(plan->rows, plan->columns, plan->depth, operands->a, operands->b,
+                         operands->epilogue.out, operands->accumulate))
         return false;
     epilogue_finish_all(operands->epilogue, operands->bias, plan->columns, plan->rows, plan->threads);
     return true;

@@ -21,7 +21,8 @@ typedef struct {
     const ConvOperands *data;
 } Job;
 
-// Copies x[left .. left + count) of one line of pixels, with zeros outside it. It may write a vector too many.
+// Copies x[left .. left + count) of one line of pixels, with zeros outside it. It may write a vector too
+// many.
 SPECIALISED void copy_run(const float *line, int64_t line_size, int64_t left, int64_t count, float *to) {
     if (line && left >= 0 && left + count <= line_size)
         for (int64_t i = 0; i < count; i += LANES)
@@ -77,7 +78,8 @@ static bool forward(const void *context, const ConvOperands *data) {
     float *weights = data->workspace + plan->weights;
     transpose(data->weight, plan->depth, plan->filters, plan->depth, weights, plan->filter_stride);
     if (data->bias)
-        memcpy(weights + plan->depth * plan->filter_stride, data->bias, (size_t)plan->filters * sizeof(float));
+        memcpy(weights + plan->depth * plan->filter_stride, data->bias,
+               (size_t)plan->filters * sizeof(float));
     parallel_for(plan->threads, plan->pixels.tasks, forward_chunk, &(Job){plan, data});
     return true;
 }
@@ -89,18 +91,20 @@ static void gradient_part(const void *context, int64_t part, int thread) {
     for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
         Range pixels = chunk_range(plan->pixels, chunk);
         const float *dy = job->data->y + pixels.begin * plan->filters;
-        gemm(&(Gemm){.rows = plan->depth + 1,
-                     .columns = plan->filters,
-                     .depth = pixels.end - pixels.begin,
-                     .a = gather_patches(job, pixels, thread),
-                     .a_row = 1,
-                     .a_depth = plan->patch_stride,
-                     .b = dy,
-                     .b_depth = plan->filters,
-                     .c = job->data->workspace + plan->weights + part * (plan->depth + 1) * plan->filter_stride,
-                     .c_row = plan->filter_stride,
-                     .accumulate = chunk > chunks.begin,
-                     .upcoming = plan->filters == PANEL && chunk + 2 < chunks.end ? dy + PATCH_ROWS * plan->filters : NULL});
+        gemm(&(Gemm){
+            .rows = plan->depth + 1,
+            .columns = plan->filters,
+            .depth = pixels.end - pixels.begin,
+            .a = gather_patches(job, pixels, thread),
+            .a_row = 1,
+            .a_depth = plan->patch_stride,
+            .b = dy,
+            .b_depth = plan->filters,
+            .c = job->data->workspace + plan->weights + part * (plan->depth + 1) * plan->filter_stride,
+            .c_row = plan->filter_stride,
+            .accumulate = chunk > chunks.begin,
+            .upcoming =
+                plan->filters == PANEL && chunk + 2 < chunks.end ? dy + PATCH_ROWS * plan->filters : NULL});
     }
 }
 
@@ -119,17 +123,23 @@ static bool weight_gradient(const void *context, const ConvOperands *data) {
 }
 
 bool patches_plan(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method) {
-    int64_t filters = tensor_width(conv.y), depth = tensor_count(conv.weight) / filters, pixels = tensor_rows(conv.y);
+    int64_t filters = tensor_width(conv.y), depth = tensor_count(conv.weight) / filters,
+            pixels = tensor_rows(conv.y);
     if (direction == CONV_DATA_GRADIENT || conv.groups > 1 || conv.window->dilation[1] > 1 ||
         tensor_width(conv.x) > MOST_CHANNELS || depth > MOST_DEPTH)
         return true;
-    Plan plan = {conv, depth, filters, round_up(depth + LANES, LANES), round_up(filters, LANES),
+    Plan plan = {conv,
+                 depth,
+                 filters,
+                 round_up(depth + LANES, LANES),
+                 round_up(filters, LANES),
                  .pixels = {pixels, PATCH_ROWS, divide_up(pixels, PATCH_ROWS)}};
     // Gathering and storing cost about as much as 32 more products would.
     double flops = 2.0 * (double)pixels * (double)(depth + 32) * (double)plan.filter_stride;
     plan.threads = (int)min64(threads_for_flops(call->threads, flops), plan.pixels.tasks);
     plan.patches = workspace_reserve(call, (int64_t)plan.threads * PATCH_ROWS * plan.patch_stride);
-    plan.weights = workspace_reserve(call, (direction == CONV_FORWARD ? 1 : plan.threads) * (depth + 1) * plan.filter_stride);
+    plan.weights = workspace_reserve(call, (direction == CONV_FORWARD ? 1 : plan.threads) * (depth + 1) *
+                                               plan.filter_stride);
     *method = (ConvMethod){direction == CONV_FORWARD ? forward : weight_gradient,
                            pool_copy(&call->pool, &plan, sizeof plan), "patches"};
     return method->plan != NULL;

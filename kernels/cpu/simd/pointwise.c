@@ -21,7 +21,8 @@ static void copy_chunk(const void *context, int64_t index, int thread) {
 
 static bool run(const CpuCall *call, const Operands *data) {
     Chunks values = chunks_for(call->op);
-    parallel_for(threads_for_values(call->threads, values.count), values.tasks, copy_chunk, &(Work){call, data});
+    parallel_for(threads_for_values(call->threads, values.count), values.tasks, copy_chunk,
+                 &(Work){call, data});
     return true;
 }
 

@@ -12,7 +12,8 @@ static inline Range taps_inside(const Window *window, int axis, int output, int 
 // The windows, of `outputs` along an axis, that cover `position`.
 static inline Range windows_over(const Window *window, int axis, int position, int outputs) {
     int padded = position + window->padding[axis], before = padded - window->kernel[axis];
-    return (Range){before < 0 ? 0 : before / window->stride[axis] + 1, min64(outputs, padded / window->stride[axis] + 1)};
+    return (Range){before < 0 ? 0 : before / window->stride[axis] + 1,
+                   min64(outputs, padded / window->stride[axis] + 1)};
 }
 
 SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
@@ -33,7 +34,8 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
             for (int64_t r = rows.begin; r < rows.end; r++)
                 for (int64_t s = columns.begin; s < columns.end; s++) {
                     Vec value = load_some(image + (corner + r * width + s) * channels + c, lanes);
-                    winner = if_greater(value, result, (Vec)((IntVec){0} + (int)(r * window.kernel[1] + s)), winner);
+                    winner = if_greater(value, result, (Vec)((IntVec){0} + (int)(r * window.kernel[1] + s)),
+                                        winner);
                     result = average ? result + value : larger(result, value);
                 }
             store_some(y + at, average ? result * share : result, lanes);
@@ -59,9 +61,11 @@ static void backward_line(const void *context, int64_t line, int thread) {
     const Op *op = work->call->op;
     const Window window = ((const PoolingAttributes *)op->attributes)->window;
     const Epilogue epilogue = epilogue_of(op, work->data);
-    const int *from = op->out[0]->shape.dims, *to = op->in[POOLING_BACKWARD_DY]->shape.dims, h = (int)(line % from[1]);
+    const int *from = op->out[0]->shape.dims, *to = op->in[POOLING_BACKWARD_DY]->shape.dims,
+              h = (int)(line % from[1]);
     const int64_t channels = from[3], out_width = to[2], first_line = line / from[1] * to[1];
-    const float *dy = work->data->in[POOLING_BACKWARD_DY], *winners = work->data->in[POOLING_BACKWARD_WINNERS];
+    const float *dy = work->data->in[POOLING_BACKWARD_DY],
+                *winners = work->data->in[POOLING_BACKWARD_WINNERS];
     const float share = winners ? 1 : 1 / ((float)window.kernel[0] * (float)window.kernel[1]);
     Range rows = windows_over(&window, 0, h, to[1]);
     for (int w = 0; w < from[2]; w++) {
@@ -75,7 +79,9 @@ static void backward_line(const void *context, int64_t line, int thread) {
                     int tap = (h - window_source(&window, 0, out_h, 0)) * window.kernel[1] + w -
                               window_source(&window, 1, out_w, 0);
                     Vec with = sum + load_some(dy + source, lanes);
-                    sum = winners ? if_equal((IntVec)load_some(winners + source, lanes), (IntVec){0} + tap, with, sum) : with;
+                    sum = winners ? if_equal((IntVec)load_some(winners + source, lanes), (IntVec){0} + tap,
+                                             with, sum)
+                                  : with;
                 }
             epilogue_store(epilogue, at, sum * share, lanes);
         }

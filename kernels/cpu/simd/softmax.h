@@ -5,7 +5,8 @@
 
 // `value` in the first `count` lanes and `filler` in the others.
 SPECIALISED Vec fill_past(int64_t count, Vec value, float filler) {
-    return if_greater(splat((float)count), __builtin_convertvector(lane_numbers(), Vec), value, splat(filler));
+    return if_greater(splat((float)count), __builtin_convertvector(lane_numbers(), Vec), value,
+                      splat(filler));
 }
 
 SPECIALISED float row_max(const float *x, int64_t width) {

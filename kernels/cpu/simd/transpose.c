@@ -7,8 +7,8 @@ static void transpose_sample(const void *context, int64_t sample, int thread) {
     const Work *work = context;
     const int *dims = work->call->op->in[0]->shape.dims;
     int64_t start = sample * dims[1] * dims[2];
-    transpose((const float *)work->data->in[0] + start, dims[2], dims[1], dims[2], (float *)work->data->out[0] + start,
-              dims[1]);
+    transpose((const float *)work->data->in[0] + start, dims[2], dims[1], dims[2],
+              (float *)work->data->out[0] + start, dims[1]);
 }
 
 static bool run(const CpuCall *call, const Operands *data) {

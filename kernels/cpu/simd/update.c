@@ -17,8 +17,10 @@ static void update_chunk(const void *context, int64_t index, int thread) {
     float *parameters = work->data->in[UPDATE_PARAMETERS];
     float *firsts = work->data->in[UPDATE_FIRST_MOMENT], *seconds = work->data->in[UPDATE_SECOND_MOMENT];
     const bool decoupled = update.kind == OPTIMIZER_ADAMW, adam = decoupled || update.kind == OPTIMIZER_ADAM;
-    const float rate = step.learning_rate * update.lr_scale, clip = norm ? update_clip_factor(&update, *norm) : 1;
-    const float shrink = decoupled ? 1 - rate * update.weight_decay : 1, pull = decoupled ? 0 : update.weight_decay;
+    const float rate = step.learning_rate * update.lr_scale,
+                clip = norm ? update_clip_factor(&update, *norm) : 1;
+    const float shrink = decoupled ? 1 - rate * update.weight_decay : 1,
+                pull = decoupled ? 0 : update.weight_decay;
     const float step_size = adam ? rate / step.first_correction : rate;
     const float root_scale = adam ? 1 / sqrtf(step.second_correction) : 1;
     const Range range = chunk_range(chunks_for(work->call->op), index);
@@ -48,7 +50,8 @@ static void update_chunk(const void *context, int64_t index, int thread) {
 
 static bool run_update(const CpuCall *call, const Operands *data) {
     Chunks values = chunks_for(call->op);
-    parallel_for(threads_for_values(call->threads, values.count), values.tasks, update_chunk, &(Work){call, data});
+    parallel_for(threads_for_values(call->threads, values.count), values.tasks, update_chunk,
+                 &(Work){call, data});
     return true;
 }
 
@@ -74,7 +77,8 @@ static bool prepare_length(CpuCall *call) {
 
 static bool run_length(const CpuCall *call, const Operands *data) {
     Chunks values = chunks_for(call->op);
-    parallel_for(threads_for_values(call->threads, values.count), values.tasks, square_chunk, &(Work){call, data});
+    parallel_for(threads_for_values(call->threads, values.count), values.tasks, square_chunk,
+                 &(Work){call, data});
     double sum = 0;
     for (int64_t task = 0; task < values.tasks; task++)
         sum += ((const float *)data->workspace)[task];

@@ -51,7 +51,8 @@ SPECIALISED void transpose_square(Vec rows[LANES]) {
         Vec mixed[LANES];
         UNROLLED
         for (int i = 0; i < LANES; i++)
-            mixed[i] = _mm512_permutex2var_ps(rows[i / 2], (__m512i)(i % 2 ? high : low), rows[i / 2 + LANES / 2]);
+            mixed[i] =
+                _mm512_permutex2var_ps(rows[i / 2], (__m512i)(i % 2 ? high : low), rows[i / 2 + LANES / 2]);
         UNROLLED
         for (int i = 0; i < LANES; i++)
             rows[i] = mixed[i];

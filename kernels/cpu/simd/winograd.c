@@ -19,7 +19,8 @@ typedef struct {
     bool shares_inputs, shares_weights;
     int64_t blocks, panels; // of tiles, and of filters
     Planes inputs, weights, results;
-    int64_t inputs_at, weights_at, results_at, turned_at; // in the workspace; unshared ones have a copy a thread
+    int64_t inputs_at, weights_at, results_at,
+        turned_at; // in the workspace; unshared ones have a copy a thread
 } Plan;
 
 typedef struct {
@@ -36,12 +37,14 @@ static Range panel_range(const Plan *plan, int64_t panel) {
 }
 
 static Planes inputs_of(const Job *job, Range tiles, int thread) {
-    Planes planes = planes_for(job, job->plan->inputs, job->plan->inputs_at, job->plan->shares_inputs, thread);
+    Planes planes =
+        planes_for(job, job->plan->inputs, job->plan->inputs_at, job->plan->shares_inputs, thread);
     return planes_at(planes, planes.values + (job->plan->shares_inputs ? tiles.begin * planes.row : 0));
 }
 
 static Planes weights_of(const Job *job, int64_t panel, int thread) {
-    Planes planes = planes_for(job, job->plan->weights, job->plan->weights_at, job->plan->shares_weights, thread);
+    Planes planes =
+        planes_for(job, job->plan->weights, job->plan->weights_at, job->plan->shares_weights, thread);
     return planes_at(planes, planes.values + (job->plan->shares_weights ? panel * planes.panel : 0));
 }
 
@@ -67,7 +70,8 @@ static void spread_weights(const void *context, int64_t piece, int thread) {
     const Scheme *scheme = plan->conv.scheme;
     int64_t taps = (int64_t)scheme->sizes.taps * scheme->sizes.taps, panel = piece / weight_pieces(plan);
     int64_t depth = plan->conv.inputs.channels, width = plan->conv.outputs.channels;
-    Range rows = chunk_range((Chunks){depth, FILTER_ROWS}, piece % weight_pieces(plan)), columns = panel_range(plan, panel);
+    Range rows = chunk_range((Chunks){depth, FILTER_ROWS}, piece % weight_pieces(plan)),
+          columns = panel_range(plan, panel);
     Filters filters = {.channels = columns.end - columns.begin};
     if (plan->reversed) {
         filters.values = job->data->weight + (rows.begin * taps + taps - 1) * width + columns.begin;
@@ -103,8 +107,8 @@ static void multiply(const Job *job, Range tiles, int64_t panel, int thread) {
                      .c = results.values + point * results.point,
                      .c_row = results.row,
                      .upcoming = weights.values + (point + 1) * weights.point});
-    scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, plan->reversed ? NULL : job->data->bias,
-                           job->data->epilogue);
+    scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters,
+                           plan->reversed ? NULL : job->data->bias, job->data->epilogue);
 }
 
 static Range block_range(const Plan *plan, int64_t block) {
@@ -178,9 +182,11 @@ bool winograd_plan(CpuCall *call, Convolution conv, ConvDirection direction, Con
         return true;
     choose_sharing(&plan);
     int64_t threads = plan.conv.threads, depth = plan.conv.inputs.channels;
-    int64_t block_tiles = divide_up(plan.conv.tiles, plan.blocks), taps = (int64_t)scheme->sizes.taps * scheme->sizes.taps;
+    int64_t block_tiles = divide_up(plan.conv.tiles, plan.blocks),
+            taps = (int64_t)scheme->sizes.taps * scheme->sizes.taps;
     plan.inputs = planes_by_row(scheme->points, plan.shares_inputs ? plan.conv.tiles : block_tiles, depth);
-    plan.weights = planes_by_panel(scheme->points, depth, plan.shares_weights ? plan.conv.outputs.channels : PANEL);
+    plan.weights =
+        planes_by_panel(scheme->points, depth, plan.shares_weights ? plan.conv.outputs.channels : PANEL);
     plan.results = planes_by_panel(scheme->points, block_tiles, PANEL);
     plan.weights_at = workspace_reserve(call, plan.weights.size * (plan.shares_weights ? 1 : threads));
     plan.inputs_at = workspace_reserve(call, plan.inputs.size * (plan.shares_inputs ? 1 : threads));

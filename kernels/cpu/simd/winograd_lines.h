@@ -8,10 +8,10 @@
 #include "kernels/cpu/simd/vec.h"
 
 typedef enum {
-    SCHEME_3,           // 3 taps: 6 products give 4 outputs, in place of 12
-    SCHEME_5,           // 5 taps: 8 in place of 20
-    SCHEME_PAIR,        // 3 taps over a padded line of 2: 3 in place of 6
-    SCHEME_STRIDED,     // 3 taps at stride 2: 9 in place of 12. Even inputs meet two taps, odd ones one
+    SCHEME_3,            // 3 taps: 6 products give 4 outputs, in place of 12
+    SCHEME_5,            // 5 taps: 8 in place of 20
+    SCHEME_PAIR,         // 3 taps over a padded line of 2: 3 in place of 6
+    SCHEME_STRIDED,      // 3 taps at stride 2: 9 in place of 12. Even inputs meet two taps, odd ones one
     SCHEME_STRIDED_BACK, // its data gradient
     SCHEME_COUNT,
 } SchemeKind;
@@ -134,7 +134,8 @@ SPECIALISED void interpolate(Nodes nodes, const Vec *inputs, Vec *points) {
         points[1 + 2 * nodes.pairs] = vanishing(nodes, inputs + 1, -1);
 }
 
-// In the strided schemes, five points convolve with the outer taps and four are plain products with the middle one.
+// In the strided schemes, five points convolve with the outer taps and four are plain products with the
+// middle one.
 enum { PLAIN = 5, PLAIN_COUNT = 4 };
 
 SPECIALISED void inputs_to_points(SchemeKind kind, const Vec *in, Vec *points) {
@@ -144,7 +145,8 @@ SPECIALISED void inputs_to_points(SchemeKind kind, const Vec *in, Vec *points) {
         points[2] = in[0];
         return;
     }
-    interpolate(nodes_of(kind), kind == SCHEME_STRIDED ? (const Vec[]){in[0], in[2], in[4], in[6], in[8]} : in, points);
+    interpolate(nodes_of(kind),
+                kind == SCHEME_STRIDED ? (const Vec[]){in[0], in[2], in[4], in[6], in[8]} : in, points);
     UNROLLED
     for (int i = 0; i < PLAIN_COUNT; i++)
         if (kind >= SCHEME_STRIDED)

@@ -20,8 +20,8 @@ static inline int64_t channel_offset(Planes planes, int64_t channel) {
 }
 
 // Takes one vector of channels, at `pixels[side * side][channel]`, to the points. Returns the pixels' sum.
-SPECIALISED Vec spread(SchemeKind kind, Map map, int side, const float *const *pixels, int64_t channel, Lanes lanes,
-                       float *to, int64_t point_stride) {
+SPECIALISED Vec spread(SchemeKind kind, Map map, int side, const float *const *pixels, int64_t channel,
+                       Lanes lanes, float *to, int64_t point_stride) {
     const int points = scheme_sizes(kind).points;
     Vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], mapped[MOST_POINTS], sum = splat(-0.0F);
     UNROLLED
@@ -47,7 +47,8 @@ SPECIALISED Vec spread(SchemeKind kind, Map map, int side, const float *const *p
 }
 
 // The reverse: result[side][side] from the points.
-SPECIALISED void gather(SchemeKind kind, Map map, int side, const float *from, int64_t point_stride, Vec *result) {
+SPECIALISED void gather(SchemeKind kind, Map map, int side, const float *from, int64_t point_stride,
+                        Vec *result) {
     const int points = scheme_sizes(kind).points;
     Vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], mapped[MOST_POINTS];
     UNROLLED
@@ -77,12 +78,13 @@ SPECIALISED void locate_pixels(const Tiling *tiling, int64_t tile, int side, int
     for (int h = top; h < top + side; h++)
         for (int w = left; w < left + side; w++) {
             bool inside = h >= 0 && h < tiling->height && w >= 0 && w < tiling->width;
-            *starts++ = inside ? (((int64_t)sample * tiling->height + h) * tiling->width + w) * tiling->channels : -1;
+            *starts++ =
+                inside ? (((int64_t)sample * tiling->height + h) * tiling->width + w) * tiling->channels : -1;
         }
 }
 
-SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, const float *image, Range tiles, Planes to,
-                              float *sums) {
+SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, const float *image, Range tiles,
+                              Planes to, float *sums) {
     const SchemeSizes sizes = scheme_sizes(kind);
     const int side = map == INPUTS_TO_POINTS ? sizes.inputs : sizes.outputs;
     const int64_t channels = tiling->channels;
@@ -93,8 +95,8 @@ SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, co
         for (int i = 0; i < side * side; i++)
             pixels[i] = starts[i] < 0 ? tiling->zeros : image + starts[i];
         for (int64_t c = 0; c < channels; c += LANES) {
-            Vec sum = spread(kind, map, side, pixels, c, first_lanes(channels - c), to.values + channel_offset(to, c),
-                             to.point);
+            Vec sum = spread(kind, map, side, pixels, c, first_lanes(channels - c),
+                             to.values + channel_offset(to, c), to.point);
             if (map == OUTPUTS_TO_POINTS)
                 store(sums + c, load(sums + c) + sum);
         }
@@ -117,8 +119,8 @@ SPECIALISED void spread_filters(SchemeKind kind, Filters filters, int64_t rows, 
     }
 }
 
-SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes from, Range tiles, Range channels,
-                                const float *bias, Epilogue epilogue) {
+SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes from, Range tiles,
+                                Range channels, const float *bias, Epilogue epilogue) {
     const int side = scheme_sizes(kind).outputs;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, from.values += from.row) {
         int64_t starts[MOST_POINTS * MOST_POINTS];
@@ -134,7 +136,8 @@ SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes fr
     }
 }
 
-SPECIALISED void gather_filters(SchemeKind kind, Planes from, int64_t rows, Filters filters, bool accumulate) {
+SPECIALISED void gather_filters(SchemeKind kind, Planes from, int64_t rows, Filters filters,
+                                bool accumulate) {
     const int side = scheme_sizes(kind).taps;
     for (int64_t row = 0; row < rows; row++, from.values += from.row)
         for (int64_t c = 0; c < filters.channels; c += LANES) {
@@ -148,25 +151,25 @@ SPECIALISED void gather_filters(SchemeKind kind, Planes from, int64_t rows, Filt
         }
 }
 
-#define DEFINE_FORWARD(kind)                                                                                   \
-    static void spread_inputs_##kind(const Tiling *tiling, const float *image, Range tiles, Planes to) {       \
-        spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, tiles, to, NULL);                                  \
-    }                                                                                                          \
-    static void spread_filters_##kind(Filters filters, int64_t rows, Planes to) {                              \
-        spread_filters(kind, filters, rows, to);                                                               \
-    }                                                                                                          \
-    static void gather_outputs_##kind(const Tiling *tiling, Planes from, Range tiles, Range channels,          \
-                                      const float *bias, Epilogue epilogue) {                                  \
-        gather_outputs(kind, tiling, from, tiles, channels, bias, epilogue);                                   \
+#define DEFINE_FORWARD(kind)                                                                             \
+    static void spread_inputs_##kind(const Tiling *tiling, const float *image, Range tiles, Planes to) { \
+        spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, tiles, to, NULL);                            \
+    }                                                                                                    \
+    static void spread_filters_##kind(Filters filters, int64_t rows, Planes to) {                        \
+        spread_filters(kind, filters, rows, to);                                                         \
+    }                                                                                                    \
+    static void gather_outputs_##kind(const Tiling *tiling, Planes from, Range tiles, Range channels,    \
+                                      const float *bias, Epilogue epilogue) {                            \
+        gather_outputs(kind, tiling, from, tiles, channels, bias, epilogue);                             \
     }
-#define DEFINE_BOTH(kind)                                                                                      \
-    DEFINE_FORWARD(kind)                                                                                       \
-    static void spread_outputs_##kind(const Tiling *tiling, const float *image, Range tiles, Planes to,        \
-                                      float *sums) {                                                           \
-        spread_tiles(kind, OUTPUTS_TO_POINTS, tiling, image, tiles, to, sums);                                 \
-    }                                                                                                          \
-    static void gather_filters_##kind(Planes from, int64_t rows, Filters filters, bool accumulate) {           \
-        gather_filters(kind, from, rows, filters, accumulate);                                                 \
+#define DEFINE_BOTH(kind)                                                                               \
+    DEFINE_FORWARD(kind)                                                                                \
+    static void spread_outputs_##kind(const Tiling *tiling, const float *image, Range tiles, Planes to, \
+                                      float *sums) {                                                    \
+        spread_tiles(kind, OUTPUTS_TO_POINTS, tiling, image, tiles, to, sums);                          \
+    }                                                                                                   \
+    static void gather_filters_##kind(Planes from, int64_t rows, Filters filters, bool accumulate) {    \
+        gather_filters(kind, from, rows, filters, accumulate);                                          \
     }
 #define FORWARD(kind) .spread_inputs = spread_inputs_##kind, spread_filters_##kind, gather_outputs_##kind
 #define BOTH(kind) FORWARD(kind), spread_outputs_##kind, gather_filters_##kind
@@ -198,12 +201,15 @@ static SchemeKind scheme_for(Convolution conv, ConvDirection direction) {
     if (conv.groups > 1 || !both_are(window->dilation, 1) || channels < FEWEST_CHANNELS)
         return SCHEME_COUNT;
     if (both_are(window->stride, 2) && both_are(window->kernel, 3) && channels >= FEWEST_STRIDED)
-        return direction != CONV_DATA_GRADIENT ? SCHEME_STRIDED : padded_by_one ? SCHEME_STRIDED_BACK : SCHEME_COUNT;
+        return direction != CONV_DATA_GRADIENT ? SCHEME_STRIDED
+               : padded_by_one                 ? SCHEME_STRIDED_BACK
+                                               : SCHEME_COUNT;
     if (!both_are(window->stride, 1))
         return SCHEME_COUNT;
     if (both_are(window->kernel, 3))
-        return padded_by_one && both_are(conv.x->shape.dims + 1, 2) && both_are(conv.y->shape.dims + 1, 2) ? SCHEME_PAIR
-                                                                                                         : SCHEME_3;
+        return padded_by_one && both_are(conv.x->shape.dims + 1, 2) && both_are(conv.y->shape.dims + 1, 2)
+                   ? SCHEME_PAIR
+                   : SCHEME_3;
     return both_are(window->kernel, 5) ? SCHEME_5 : SCHEME_COUNT;
 }
 
@@ -213,7 +219,8 @@ bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledC
     if (kind == SCHEME_COUNT)
         return true;
     bool reversed = direction == CONV_DATA_GRADIENT;
-    const int *from = (reversed ? conv.y : conv.x)->shape.dims, *to = (reversed ? conv.x : conv.y)->shape.dims;
+    const int *from = (reversed ? conv.y : conv.x)->shape.dims,
+              *to = (reversed ? conv.x : conv.y)->shape.dims;
     SchemeSizes sizes = scheme_sizes(kind);
     int down = (int)divide_up(to[1], sizes.outputs), across = (int)divide_up(to[2], sizes.outputs);
     int64_t tiles = (int64_t)to[0] * down * across, products = tiles * sizes.points * sizes.points;
@@ -225,11 +232,14 @@ bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledC
         return false;
     scheme->sizes = sizes;
     scheme->points = sizes.points * sizes.points;
-    *tiled = (TiledConv){scheme, {from[1], from[2], from[3], down, across, .zeros = zeros},
-                         {to[1], to[2], to[3], down, across, .zeros = zeros}, tiles,
+    *tiled = (TiledConv){scheme,
+                         {from[1], from[2], from[3], down, across, .zeros = zeros},
+                         {to[1], to[2], to[3], down, across, .zeros = zeros},
+                         tiles,
                          threads_for_flops(call->threads, 4.0 * (double)products * from[3] * to[3])};
     bool padding_is_built_in = kind == SCHEME_PAIR || kind == SCHEME_STRIDED_BACK;
     for (int axis = 0; axis < 2 && !padding_is_built_in; axis++)
-        tiled->inputs.origin[axis] = reversed ? conv.window->padding[axis] - (sizes.taps - 1) : -conv.window->padding[axis];
+        tiled->inputs.origin[axis] =
+            reversed ? conv.window->padding[axis] - (sizes.taps - 1) : -conv.window->padding[axis];
     return true;
 }

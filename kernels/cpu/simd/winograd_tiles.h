@@ -34,9 +34,9 @@ static inline Planes planes_at(Planes planes, float *values) {
 // How tiles lie over a batch of images. They are numbered across samples, so small images fill blocks too.
 typedef struct {
     int height, width, channels;
-    int down, across;    // tiles in one image
-    int origin[2];       // of the first tile; negative where it starts in the padding
-    const float *zeros;  // [channels], read in place of a pixel outside the image
+    int down, across;   // tiles in one image
+    int origin[2];      // of the first tile; negative where it starts in the padding
+    const float *zeros; // [channels], read in place of a pixel outside the image
 } Tiling;
 
 // Filters as [rows, taps, channels], at any strides; a negative `tap` stride turns them round.

@@ -39,11 +39,13 @@ static void spread_part(const void *context, int64_t part, int thread) {
     Range rows = even_share(chunk->tiles.end - chunk->tiles.begin, plan->team_threads, part);
     Range tiles = {chunk->tiles.begin + rows.begin, chunk->tiles.begin + rows.end};
     Planes inputs = chunk->inputs, gradients = chunk->gradients;
-    float *bias_part = chunk->data->workspace + plan->bias_parts_at + (chunk->team + part) * plan->bias_stride;
+    float *bias_part =
+        chunk->data->workspace + plan->bias_parts_at + (chunk->team + part) * plan->bias_stride;
     plan->conv.scheme->spread_inputs(&plan->conv.inputs, chunk->data->x, tiles,
                                      planes_at(inputs, inputs.values + rows.begin * inputs.row));
     plan->conv.scheme->spread_outputs(&plan->conv.outputs, chunk->data->y, tiles,
-                                      planes_at(gradients, gradients.values + rows.begin * gradients.row), bias_part);
+                                      planes_at(gradients, gradients.values + rows.begin * gradients.row),
+                                      bias_part);
 }
 
 static void multiply_block(const void *context, int64_t index, int thread) {
@@ -81,8 +83,10 @@ static void run_team(const void *context, int64_t team, int thread) {
     float *workspace = chunk.data->workspace;
     chunk.team = team;
     chunk.inputs = planes_at(plan->inputs, workspace + plan->inputs_at + team * plan->inputs.size);
-    chunk.gradients = planes_at(plan->gradients, workspace + plan->gradients_at + team * plan->gradients.size);
-    chunk.weight_gradient = plan->teams > 1 ? workspace + plan->weight_parts_at + team * plan->weight_count : chunk.data->weight;
+    chunk.gradients =
+        planes_at(plan->gradients, workspace + plan->gradients_at + team * plan->gradients.size);
+    chunk.weight_gradient =
+        plan->teams > 1 ? workspace + plan->weight_parts_at + team * plan->weight_count : chunk.data->weight;
     chunk.accumulate = plan->teams == 1 && chunk.data->accumulate;
     Range tiles = even_share(plan->conv.tiles, plan->teams, team);
     int64_t chunks = divide_up(tiles.end - tiles.begin, plan->chunk_tiles);
@@ -101,10 +105,11 @@ static bool run(const void *context, const ConvOperands *data) {
     memset(bias_parts, 0, (size_t)(threads * plan->bias_stride) * sizeof *bias_parts);
     parallel_for(plan->teams, plan->teams, run_team, &(Chunk){plan, data});
     if (plan->teams > 1)
-        sum_parts(data->weight, data->workspace + plan->weight_parts_at, plan->weight_count, plan->weight_count,
-                  plan->teams, data->accumulate, threads);
+        sum_parts(data->weight, data->workspace + plan->weight_parts_at, plan->weight_count,
+                  plan->weight_count, plan->teams, data->accumulate, threads);
     if (data->bias)
-        sum_parts(data->bias, bias_parts, plan->conv.outputs.channels, plan->bias_stride, threads, data->accumulate, 1);
+        sum_parts(data->bias, bias_parts, plan->conv.outputs.channels, plan->bias_stride, threads,
+                  data->accumulate, 1);
     return true;
 }
 

@@ -1,0 +1,69 @@
+#include <string.h>
+
+#include "cmd/command.h"
+#include "core/config/config.h"
+#include "core/train/settings.h"
+
+static bool refuse_flag(const Command *command, const char *name) {
+    Suggestion suggestion = {.given = name};
+    for (int i = 0; i < MOST_FLAGS && command->flags[i].name; i++)
+        suggestion_offer(&suggestion, command->flags[i].name);
+    suggestion_offer(&suggestion, "--json");
+    suggestion_offer(&suggestion, "--help");
+    refuse("'trainer %s' has no flag %s", command->name, name);
+    Suggestion key = {.given = name + strspn(name, "-")};
+    for (const Option *option = settings_options; option->name; option++)
+        suggestion_offer(&key, option->name);
+    if (key.distance > 1 && strcmp(key.given, "lr") != 0)
+        return suggestion_append(&suggestion);
+    error_append("; settings are given as %s=VALUE", key.distance > 1 ? "optimizer.lr" : key.nearest);
+    return false;
+}
+
+// Takes `--flag`, `--flag VALUE` or `--flag=VALUE` from the arguments at `*place`.
+static bool parse_flag(const Command *command, int count, char **arguments, int *place,
+                       Invocation *invocation) {
+    const char *argument = arguments[*place], *equals = strchr(argument, '=');
+    char name[100];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
+    for (int i = 0; i < MOST_FLAGS && command->flags[i].name; i++) {
+        const Flag *flag = &command->flags[i];
+        if (strcmp(flag->name, name) != 0)
+            continue;
+        if (invocation->flags[i])
+            return refuse("%s is given twice", name);
+        bool follows = flag->value && *place + 1 < count && !starts_with(arguments[*place + 1], "--");
+        invocation->flags[i] = equals ? equals + 1 : follows ? arguments[++*place] : "";
+        if (flag->value)
+            return *invocation->flags[i] || refuse("%s needs a value: %s %s", name, name, flag->value);
+        return !equals || refuse("%s takes no value", name);
+    }
+    return refuse_flag(command, name);
+}
+
+bool arguments_parse(const Command *command, int count, char **arguments, Invocation *invocation) {
+    int operands = 0;
+    bool only_paths = false, ok = true;
+    for (int place = 0; ok && place < count && !invocation->help; place++) {
+        const char *argument = arguments[place];
+        if (only_paths || (argument[0] != '-' && !config_is_override(argument))) {
+            if (operands == command->most_operands)
+                return refuse("unexpected argument '%.200s'; usage: trainer %s %s [KEY=VALUE]...", argument,
+                              command->name, command->operands);
+            invocation->operands[operands++] = argument;
+        } else if (strcmp(argument, "--") == 0) {
+            only_paths = true;
+        } else if (strcmp(argument, "--json") == 0) {
+            invocation->json = true;
+        } else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
+            invocation->help = true;
+        } else if (argument[0] == '-') {
+            ok = parse_flag(command, count, arguments, &place, invocation);
+        } else {
+            ok = POOL_APPEND(invocation->pool, invocation->overrides, invocation->override_count, argument);
+        }
+    }
+    return ok && (invocation->help || operands >= command->fewest_operands ||
+                  refuse("an argument is missing; usage: trainer %s %s (--help says more)", command->name,
+                         command->operands));
+}

@@ -1,0 +1,126 @@
+#include <string.h>
+
+#include "cmd/job.h"
+#include "core/report/bar.h"
+#include "core/train/checkpoint.h"
+#include "core/train/plan.h"
+
+// Sizes without the batch axis, and for an image in PyTorch's order: C, H, W.
+static json_t *shape_to_json(Event *event, Shape shape) {
+    static const int image_axes[] = {0, 3, 1, 2};
+    json_t *sizes = json_array();
+    for (int axis = 1; axis < shape.rank; axis++)
+        event_append(event, sizes, json_integer(shape.dims[shape.rank == 4 ? image_axes[axis] : axis]));
+    return sizes;
+}
+
+// What the backend chose for each layer's forward op in a training pass.
+static json_t *algorithms_by_layer(Event *event, const Program *program) {
+    json_t *algorithms = json_object();
+    for (const Call *call = program->calls + program->call_count - 1; call >= program->calls; call--)
+        if (call->op->type->flops)
+            event->broken |=
+                json_object_set_new(algorithms, call->op->layer, json_string(call->algorithm)) != 0;
+    return algorithms;
+}
+
+static Event check_event(const Engine *engine) {
+    const Model *model = &engine->model;
+    const PassProgram *pass = engine->passes[0];
+    Event event = event_new("check");
+    json_t *layers = json_array(), *algorithms = algorithms_by_layer(&event, &pass->program);
+    double flops = 0, pass_flops = 0;
+    for (const LayerSummary *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+        flops += layer->flops;
+        event_append(&event, layers,
+                     json_pack("{s:s, s:s, s:o, s:I, s:I, s:O?}", "name", layer->name, "type", layer->word,
+                               "shape", shape_to_json(&event, layer->output), "parameters",
+                               (json_int_t)layer->parameters, "flops", (json_int_t)layer->flops, "algorithm",
+                               json_object_get(algorithms, layer->name)));
+    }
+    json_decref(algorithms);
+    for (const Op *op = pass->graph.ops; op < pass->graph.ops + pass->graph.op_count; op++)
+        pass_flops += op->type->flops ? op->type->flops(op) : 0;
+    event_integer(&event, "parameters", model->values[STORAGE_PARAMETERS]);
+    event_integer(&event, "memory_bytes", engine_bytes(engine));
+    event_integer(&event, "activation_bytes", engine->bytes[STORAGE_ARENA]);
+    event_integer(&event, "flops", (int64_t)flops);
+    event_integer(&event, "training_flops", (int64_t)(pass_flops / pass->samples));
+    event_integer(&event, "train_samples", engine->dataset->train.count);
+    event_integer(&event, "val_samples", engine->dataset->val.count);
+    event_integer(&event, "batch_size", engine->settings->batch_size);
+    event_value(&event, "input", shape_to_json(&event, engine->dataset->preprocessing.shape));
+    event_value(&event, "layers", layers);
+    return event;
+}
+
+static ShortText shape_text(const json_t *sizes) {
+    Shape shape = {(int)json_array_size(sizes)};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = (int)json_integer_value(json_array_get(sizes, (size_t)axis));
+    return format_shape(shape, 0);
+}
+
+static void show_check(Sink *sink, const json_t *fields) {
+    FILE *out = sink->stream;
+    const json_t *layers = json_object_get(fields, "layers");
+    int width = (int)strlen("layer");
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        width = (int)max64(width, (int64_t)strlen(field_text(json_array_get(layers, i), "name")));
+    fprintf(out, "%-*s %12s %12s %14s  algorithm\n", width, "layer", "output", "parameters", "FLOPs");
+    fprintf(out, "%-*s %12s\n", width, "input", shape_text(json_object_get(fields, "input")).text);
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i);
+        const char *name = field_text(layer, "name");
+        print_plain(out, name);
+        fprintf(out, "%*s %12s", width - (int)strlen(name), "",
+                shape_text(json_object_get(layer, "shape")).text);
+        if (field_integer(layer, "parameters"))
+            fprintf(out, " %12s", format_count(field_integer(layer, "parameters")).text);
+        if (field_integer(layer, "flops"))
+            fprintf(out, " %14s  %s", format_count(field_integer(layer, "flops")).text,
+                    field_text(layer, "algorithm"));
+        fputc('\n', out);
+    }
+    fprintf(out, "\nparameters  %s\n", format_count(field_integer(fields, "parameters")).text);
+    fprintf(out, "FLOPs       %s a sample forward, ", format_count(field_integer(fields, "flops")).text);
+    fprintf(out, "%s to train on it\n", format_count(field_integer(fields, "training_flops")).text);
+    fprintf(out, "memory      %s at a batch of %s, %s of it for activations\n",
+            format_bytes(field_integer(fields, "memory_bytes")).text,
+            format_count(field_integer(fields, "batch_size")).text,
+            format_bytes(field_integer(fields, "activation_bytes")).text);
+    fprintf(out, "samples     %s for training, %s for validation\n",
+            format_count(field_integer(fields, "train_samples")).text,
+            format_count(field_integer(fields, "val_samples")).text);
+}
+
+static bool check_weights(Job *job, Pool *pool) {
+    const WeightsSettings *weights = &job->settings.weights;
+    Checkpoint checkpoint = {0};
+    bool ok = !weights->from || (checkpoint_open(pool, &checkpoint, weights->from, true) &&
+                                 weights_check(&job->engine.model, &checkpoint.stored, weights->skip));
+    checkpoint_close(&checkpoint);
+    return ok;
+}
+
+static bool check(Invocation *invocation) {
+    Job job = {0};
+    TrainingPlan plan;
+    bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0])) &&
+              job_open_device(&job, 0) && data_open_shapes(&job.data) && job_build(&job) &&
+              training_plan(&job.engine, &plan) && check_weights(&job, invocation->pool) &&
+              command_report(invocation, check_event(&job.engine), show_check);
+    job_close(&job);
+    return ok;
+}
+
+const Command check_command = {
+    .name = "check",
+    .operands = "CONFIG",
+    .summary = "show a config's layers, shapes, parameters, FLOPs and memory",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .details = "Plans the run in CONFIG without starting it or downloading anything.",
+    .lists_keys = true,
+    .run = check,
+};

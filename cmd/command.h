@@ -1,0 +1,44 @@
+// A command: arguments in, events out. Declaring a `const Command` in this folder adds one.
+#pragma once
+
+#include "core/config/node.h"
+#include "core/report/event.h"
+
+enum { MOST_FLAGS = 4, MOST_OPERANDS = 2 };
+
+typedef struct {
+    const char *name;  // --out
+    const char *value; // DIR; NULL for a switch
+    const char *help;
+} Flag;
+
+typedef struct {
+    Pool *pool; // lasts until the program ends
+    const char *operands[MOST_OPERANDS];
+    const char *flags[MOST_FLAGS]; // by place in the command's table: the value, "" for a switch, or NULL
+    const char **overrides;
+    int override_count;
+    bool json, help;
+    int exit_status; // for a command that succeeds
+} Invocation;
+
+typedef struct {
+    const char *name, *operands, *summary;
+    int fewest_operands, most_operands;
+    Flag flags[MOST_FLAGS];
+    const char *details; // for --help
+    bool lists_keys;     // its --help goes on to every config key
+    bool (*run)(Invocation *invocation);
+} Command;
+
+// Every command, from a list that the Makefile generates. It ends with NULL.
+extern const Command *const commands[];
+
+bool arguments_parse(const Command *command, int count, char **arguments, Invocation *invocation);
+
+void print_overview(FILE *stream);
+void print_command_help(const Command *command);
+
+// Prints the event as JSON if that was asked for, and otherwise through `show`.
+bool command_report(const Invocation *invocation, Event event,
+                    void (*show)(Sink *sink, const json_t *fields));

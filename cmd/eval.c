@@ -1,0 +1,194 @@
+#include <string.h>
+
+#include "cmd/job.h"
+#include "core/base/clock.h"
+#include "core/base/notice.h"
+#include "core/base/path.h"
+#include "core/report/bar.h"
+#include "core/train/loop.h"
+
+enum { SPLIT };
+
+static const char *const split_names[] = {"train", "val", "test", NULL};
+
+typedef struct {
+    Job job;
+    Checkpoint checkpoint;
+    SplitName split_name;
+    const Split *split;
+    Batching batching;
+    Metrics metrics;
+    int64_t *confusion; // [classes, classes], or NULL
+} Evaluation;
+
+static bool read_config(Evaluation *evaluation, const Invocation *invocation) {
+    static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch"};
+    if (!checkpoint_open(invocation->pool, &evaluation->checkpoint, invocation->operands[0], false))
+        return false;
+    for (int i = 0; i < COUNT_OF(machine_keys); i++)
+        node_remove(evaluation->checkpoint.config, machine_keys[i]);
+    return job_read(&evaluation->job, invocation, evaluation->checkpoint.config);
+}
+
+// DATA is evaluated whole. For a published set, that is its official test files or its training files.
+static bool use_given_data(Evaluation *evaluation, const Invocation *invocation) {
+    DataSettings *data = &evaluation->job.data_settings;
+    const char *path = path_resolve(invocation->pool, NULL, invocation->operands[1]);
+    if (!path)
+        return false;
+    if (evaluation->split_name != SPLIT_TEST) {
+        data->train.path = path;
+        return true;
+    }
+    const Node *labels = node_get(data->node, "labels");
+    if (labels && !labels->document->is_argument && strcmp(path, data->train.path) != 0) {
+        const DataPlace *known = data->test.path && strcmp(path, data->test.path) == 0 ? &data->test
+                                 : data->val.place.path && strcmp(path, data->val.place.path) == 0
+                                     ? &data->val.place
+                                     : NULL;
+        if (!known)
+            return refuse("%s needs its own labels; add data.labels=FILE", invocation->operands[1]);
+        data->test = *known;
+    } else {
+        data->test = (DataPlace){path, data->train.options, true};
+    }
+    data->has_test = true;
+    return true;
+}
+
+static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
+    Job *job = &evaluation->job;
+    const char *asked = invocation->flags[SPLIT];
+    evaluation->split_name = invocation->operands[1] || job->data_settings.has_test ? SPLIT_TEST : SPLIT_VAL;
+    for (int i = 0; asked && strcmp(asked, split_names[evaluation->split_name]) != 0; i++) {
+        if (!split_names[i])
+            return refuse("--split: expected train, val or test, but found '%.100s'", asked);
+        evaluation->split_name = (SplitName)i;
+    }
+    if (invocation->operands[1] && !use_given_data(evaluation, invocation))
+        return false;
+    evaluation->split =
+        data_open_split(&job->data, evaluation->split_name, &evaluation->checkpoint.preprocessing);
+    uint64_t fingerprint = job->data.dataset.fingerprint;
+    if (evaluation->split && fingerprint && fingerprint != evaluation->checkpoint.fingerprint)
+        note("%s is not the data that the model was trained on, so this split is not the run's",
+             evaluation->split->source->name);
+    return evaluation->split != NULL;
+}
+
+static bool load_model(Evaluation *evaluation) {
+    Job *job = &evaluation->job;
+    int classes = job->data.dataset.preprocessing.classes.count;
+    job->engine.counts_confusion = classes > 0 && classes <= MOST_CONFUSED_CLASSES;
+    evaluation->batching = evaluation_batching(&job->settings, evaluation->split);
+    return job_build(job) && engine_plan(&job->engine, evaluation->split, &evaluation->batching, false) &&
+           engine_allocate(&job->engine) && weights_load(&job->engine, &evaluation->checkpoint.stored, NULL);
+}
+
+static bool measure(Evaluation *evaluation, Pool *pool) {
+    Engine *engine = &evaluation->job.engine;
+    int64_t steps = batching_steps(&evaluation->batching),
+            classes = engine->dataset->preprocessing.classes.count;
+    Loader *loader =
+        loader_start(engine->backend, &(LoaderJob){evaluation->split, evaluation->batching, {0, steps}});
+    bool ok = loader != NULL;
+    double drawn = clock_seconds();
+    for (int64_t step = 0; ok && step < steps; step++) {
+        ok = engine_step(engine, loader, evaluation->split, &evaluation->batching, step, false);
+        if (clock_seconds() - drawn >= 0.1) {
+            bar_draw("evaluating", (double)(step + 1) / (double)steps, "");
+            drawn = clock_seconds();
+        }
+    }
+    ok = ok && engine_take_metrics(engine, &evaluation->metrics);
+    loader_stop(loader);
+    if (!ok || !engine->counts_confusion)
+        return ok;
+    evaluation->confusion = POOL_NEW(pool, int64_t, classes * classes);
+    return evaluation->confusion && engine_read_confusion(engine, evaluation->confusion);
+}
+
+static void add_confusion(Event *event, const Classes *classes, const int64_t *counts) {
+    json_t *names = json_array(), *rows = json_array();
+    for (int actual = 0; actual < classes->count; actual++) {
+        json_t *row = json_array();
+        for (int predicted = 0; predicted < classes->count; predicted++)
+            event_append(event, row, json_integer(*counts++));
+        event_append(event, rows, row);
+        event_append(event, names, json_string(classes->names[actual]));
+    }
+    event_value(event, "classes", names);
+    event_value(event, "confusion", rows);
+}
+
+static Event result_event(const Evaluation *evaluation, const char *given_data) {
+    LossKind loss = evaluation->job.settings.loss.type;
+    Event event = event_new("eval");
+    event_text(&event, "checkpoint", evaluation->checkpoint.stored.file.path);
+    event_text(&event, "split", split_names[evaluation->split_name]);
+    event_text(&event, "data", given_data ? given_data : evaluation->split->source->name);
+    event_integer(&event, "samples", (int64_t)evaluation->metrics.sums[METRIC_SAMPLES]);
+    event_add_metrics(&event, "", &evaluation->metrics, loss);
+    if (loss == LOSS_CROSS_ENTROPY)
+        event_real(&event, "error_rate", 1 - metrics_value(&evaluation->metrics, MONITOR_ACCURACY));
+    if (evaluation->confusion)
+        add_confusion(&event, &evaluation->job.data.dataset.preprocessing.classes, evaluation->confusion);
+    return event;
+}
+
+static void show_classes(FILE *out, const json_t *names, const json_t *confusion) {
+    fprintf(out, "\n%9s %9s %9s  class\n", "samples", "recall", "precision");
+    for (size_t own = 0; own < json_array_size(names); own++) {
+        int64_t actual = 0, predicted = 0,
+                right = json_integer_value(json_array_get(json_array_get(confusion, own), own));
+        for (size_t other = 0; other < json_array_size(names); other++) {
+            actual += json_integer_value(json_array_get(json_array_get(confusion, own), other));
+            predicted += json_integer_value(json_array_get(json_array_get(confusion, other), own));
+        }
+        fprintf(out, "%9s %9s %9s  ", format_count(actual).text,
+                actual ? format_percent((double)right / (double)actual).text : "-",
+                predicted ? format_percent((double)right / (double)predicted).text : "-");
+        print_plain(out, json_string_value(json_array_get(names, own)));
+        fputc('\n', out);
+    }
+}
+
+static void show_result(Sink *sink, const json_t *fields) {
+    FILE *out = sink->stream;
+    print_plain(out, field_text(fields, "checkpoint"));
+    fprintf(out, " on %s %s samples from ", format_count(field_integer(fields, "samples")).text,
+            field_text(fields, "split"));
+    print_plain(out, field_text(fields, "data"));
+    fprintf(out, "\nloss %.5g, ", field_real(fields, "loss"));
+    if (json_object_get(fields, "accuracy"))
+        fprintf(out, "accuracy %s, error rate %s\n", format_percent(field_real(fields, "accuracy")).text,
+                format_percent(field_real(fields, "error_rate")).text);
+    else
+        fprintf(out, "rmse %.5g, mae %.5g\n", field_real(fields, "rmse"), field_real(fields, "mae"));
+    if (json_object_get(fields, "confusion"))
+        show_classes(out, json_object_get(fields, "classes"), json_object_get(fields, "confusion"));
+}
+
+static bool evaluate(Invocation *invocation) {
+    Evaluation evaluation = {0};
+    bool ok = read_config(&evaluation, invocation) && job_open_device(&evaluation.job, 0) &&
+              open_data(&evaluation, invocation) && load_model(&evaluation) &&
+              measure(&evaluation, invocation->pool) &&
+              command_report(invocation, result_event(&evaluation, invocation->operands[1]), show_result);
+    checkpoint_close(&evaluation.checkpoint);
+    job_close(&evaluation.job);
+    return ok;
+}
+
+const Command eval_command = {
+    .name = "eval",
+    .operands = "CHECKPOINT [DATA]",
+    .summary = "score a trained model",
+    .fewest_operands = 1,
+    .most_operands = 2,
+    .flags = {[SPLIT] = {"--split", "NAME",
+                         "train, val or test; test by default, or val where there is none"}},
+    .details = "Scores CHECKPOINT, a file or a run folder (its best checkpoint, or else its last).\n"
+               "DATA is other data of the kind it was trained on; for arrays, add data.labels=FILE.",
+    .run = evaluate,
+};

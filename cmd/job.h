@@ -1,0 +1,35 @@
+// What the commands share: a config with its overrides, its data, a device, and the model on it.
+#pragma once
+
+#include "cmd/command.h"
+#include "core/train/engine.h"
+#include "datasets/data.h"
+
+// Zero it first. It always needs job_close.
+typedef struct {
+    Node *config;
+    Settings settings;
+    DataSettings data_settings;
+    Data data;
+    Engine engine;
+} Job;
+
+// `name` is a file or the name of a shipped config.
+Node *job_load_config(Pool *pool, const char *name);
+
+// A config with nothing in it, for commands that take only overrides.
+Node *job_empty_config(Pool *pool);
+
+// Lays the overrides over `config`, and reads its settings.
+bool job_read_settings(Job *job, const Invocation *invocation, Node *config);
+
+// The same, for a config that must have data and a model. The data is then ready to be opened.
+bool job_read(Job *job, const Invocation *invocation, Node *config);
+
+// `earlier_threads` is what `threads: auto` chose before a resume, or 0.
+bool job_open_device(Job *job, int earlier_threads);
+
+// Builds the model for the opened data, on the opened device.
+bool job_build(Job *job);
+
+void job_close(Job *job);

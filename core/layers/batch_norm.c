@@ -1,0 +1,48 @@
+#include "core/ops/batch_norm.h"
+
+#include "core/layers/layer.h"
+
+typedef struct {
+    double momentum, eps;
+    bool scale;
+} BatchNorm;
+
+static const Option options[] = {
+    {OPTION(BatchNorm, momentum, read_real), "0.1", "a batch's share in the running statistics", .max = 1},
+    {OPTION(BatchNorm, eps, read_real), "1e-5", "added to the variance", .above_min = true},
+    {OPTION(BatchNorm, scale, read_bool), "true", "learn a weight as well as a bias"},
+    {0},
+};
+
+static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
+    static const struct {
+        const char *suffix;
+        Storage storage;
+        InitScheme init;
+    } tensors[] = {
+        [NORM_WEIGHT] = {"weight", STORAGE_PARAMETERS, INIT_ONES},
+        [NORM_BIAS] = {"bias", STORAGE_PARAMETERS, INIT_ZEROS},
+        [NORM_RUNNING_MEAN] = {"running_mean", STORAGE_STATISTICS, INIT_ZEROS},
+        [NORM_RUNNING_VARIANCE] = {"running_var", STORAGE_STATISTICS, INIT_ONES},
+    };
+    const BatchNorm *norm = settings;
+    bool zeroed = layer->own_init && layer->init.scheme != INIT_DEFAULT;
+    if (zeroed && (layer->init.scheme != INIT_ZEROS || !norm->scale)) {
+        refuse("the only init that a batch norm takes is zeros, for its scale");
+        return NULL;
+    }
+    Op op = {&batch_norm_op, &(BatchNormAttributes){(float)norm->momentum, (float)norm->eps}, {x}};
+    for (int slot = norm->scale ? NORM_WEIGHT : NORM_BIAS; slot < COUNT_OF(tensors); slot++) {
+        Init init = {zeroed && slot == NORM_WEIGHT ? INIT_ZEROS : tensors[slot].init};
+        op.in[slot] = layer_parameter(layer, tensors[slot].suffix, tensors[slot].storage,
+                                      (Shape)DIMS(tensor_width(x)), init, 1);
+        if (!op.in[slot])
+            return NULL;
+    }
+    layer->model->has_batch_norm = true;
+    layer->model->needs_two_samples |= tensor_rows(x) == 1;
+    return layer_apply(layer, op, sizeof(BatchNormAttributes));
+}
+
+const LayerType batch_norm_layer = {"batch_norm", "normalises each channel over the batch", options,
+                                    sizeof(BatchNorm), build};

@@ -1,0 +1,150 @@
+#include "core/layers/item.h"
+
+#include <string.h>
+#include <strings.h>
+
+static bool read_init(const Option *option, Node *node, void *value) {
+    static const char *const schemes[] = {
+        "default", "kaiming_normal", "kaiming_uniform", "xavier_normal", "xavier_uniform", "zeros", NULL};
+    Init *init = value;
+    if (node->kind != NODE_SCALAR || !parse_number(node->text, &init->std))
+        return read_choice(&(Option){.choices = schemes}, node, &init->scheme);
+    init->scheme = init->std > 0 ? INIT_NORMAL : INIT_ZEROS;
+    return read_real(option, node, &init->std);
+}
+
+const Option item_options[] = {
+    {OPTION(Item, repeat, read_int), "1", "how many times to use it, each with its own weights", .min = 1},
+    {OPTION(Item, name, read_text), NULL,
+     "names its tensors; with repeat it ends in a number, which counts up"},
+    {OPTION(Item, lr_scale, read_real), "1", "multiplies its learning rate; 0 fixes it"},
+    {OPTION(Item, init, read_init), NULL,
+     "a standard deviation, or kaiming_normal, kaiming_uniform, xavier_normal, xavier_uniform, zeros"},
+    {0},
+};
+
+bool read_layers(const Option *option, Node *node, void *value) {
+    return read_node(option, node, value);
+}
+
+static const Option *find_option(const Option *options, const char *name) {
+    for (; options && options->name; options++)
+        if (strcmp(options->name, name) == 0)
+            return options;
+    return NULL;
+}
+
+static bool find_word(Item *item, const Node *blocks) {
+    item->block = node_get(blocks, item->word);
+    for (const LayerType *const *type = layer_types; *type && !item->block; type++)
+        if (strcasecmp((*type)->word, item->word) == 0)
+            item->type = *type;
+    if (item->type)
+        item->word = item->type->word;
+    if (item->type || item->block)
+        return true;
+    Suggestion suggestion = {.given = item->word};
+    for (const LayerType *const *type = layer_types; *type; type++)
+        suggestion_offer(&suggestion, (*type)->word);
+    for (int i = 0; blocks && i < blocks->count; i++)
+        suggestion_offer(&suggestion, blocks->items[i]->key);
+    node_refuse(item->node, "there is no layer or block called '%.100s'", item->word);
+    if (strchr(item->word, ':')) {
+        error_append("; put a space after the colon");
+        return false;
+    }
+    return suggestion_append(&suggestion);
+}
+
+// The item's options as a map of its own, whose values are still as written.
+static Node *options_as_map(Item *item, Bound value) {
+    item->scope = value.scope;
+    Node *map = node_shallow_copy(value.node);
+    if (map && map->kind == NODE_NULL)
+        map->kind = NODE_MAP;
+    if (!map || map->kind == NODE_MAP)
+        return map;
+    if (item->block || !item->type->options) {
+        node_refuse(item->node, "takes options by name, as in {repeat: 2}, but found %s",
+                    node_describe(map).text);
+        return NULL;
+    }
+    return node_wrap(map, item->type->options->name) ? map : NULL;
+}
+
+static bool read_options(Item *item, const Node *written) {
+    static const char *const item_keys[] = {"repeat", "name", "lr_scale", "init", NULL};
+    const Option *own = item->type ? item->type->options : NULL;
+    Node *map = node_new(written, NODE_MAP);
+    item->given = node_new(item->node, NODE_MAP);
+    item->options = pool_alloc(written->document->pool, 1, item->type ? item->type->options_size : 0);
+    if (!map || !item->given || !item->options)
+        return false;
+    map->key = written->key;
+    map->parent = written->parent;
+    for (int i = 0; i < written->count; i++) {
+        Node *value = written->items[i];
+        const Option *option = find_option(own, value->key);
+        bool for_block = item->block && !find_option(item_options, value->key);
+        if (for_block && !scope_check_option(item->block, value, item_keys))
+            return false;
+        // Lists of layers keep their variables until they are built.
+        bool as_written = for_block || (option && option->read == read_layers);
+        Node *copy = as_written ? node_shallow_copy(value) : scope_substitute(item->scope, value);
+        if (!node_append(for_block ? item->given : map, value->key, copy))
+            return false;
+        copy->parent = value->parent;
+    }
+    item->has_init = node_get(map, "init") != NULL;
+    item->has_lr_scale = node_get(map, "lr_scale") != NULL;
+    return options_read_groups((OptionGroup[]){{own, item->options}, {item_options, item}}, 2, map);
+}
+
+bool item_read(Item *item, Bound written, const Node *blocks) {
+    Node *node = written.node;
+    *item = (Item){.node = node, .word = node->text};
+    if (node->kind == NODE_MAP && node->count > 1)
+        return node_refuse(
+            node,
+            "an item is one layer, but this has both '%.100s' and '%.100s'; put options in braces "
+            "or indent them further, and start each layer with a dash",
+            node->items[0]->key, node->items[1]->key);
+    if (node->kind != NODE_SCALAR && (node->kind != NODE_MAP || node->count == 0))
+        return node_refuse(node, "expected a layer, such as relu or dense: 10, but found %s",
+                           node_describe(node).text);
+    Node *value = node->kind == NODE_MAP ? node->items[0] : node_shallow_copy(node);
+    if (!value)
+        return false;
+    if (node->kind == NODE_MAP) {
+        item->node = value;
+        item->word = value->key;
+    } else {
+        value->kind = NODE_NULL;
+    }
+    Bound bound = find_word(item, blocks) ? scope_resolve(written.scope, value) : (Bound){0};
+    Node *map = bound.node ? options_as_map(item, bound) : NULL;
+    return map && read_options(item, map);
+}
+
+bool blocks_check(Node *blocks) {
+    typedef struct {
+        Node *layers, *defaults;
+    } Block;
+    static const Option options[] = {
+        {OPTION(Block, layers, read_node), NULL, "the block's list of layers", .required = true},
+        {OPTION(Block, defaults, read_node), NULL, "values for the options that a use leaves out"},
+        {0},
+    };
+    if (blocks && blocks->kind != NODE_MAP)
+        return node_refuse(blocks, "expected a map from names to blocks, but found %s",
+                           node_describe(blocks).text);
+    for (int i = 0; blocks && i < blocks->count; i++) {
+        Block block = {0};
+        if (!options_read(options, blocks->items[i], &block))
+            return false;
+        if (block.defaults && block.defaults->kind != NODE_MAP)
+            return node_refuse(block.defaults, "expected a map, but found %s",
+                               node_describe(block.defaults).text);
+    }
+    return true;
+}

@@ -1,0 +1,62 @@
+#include "core/layers/layer.h"
+
+#include "core/ops/dense.h"
+#include "core/ops/reshape.h"
+
+#define REGISTER(name) extern const LayerType name;
+#include "generated/LayerType.h"
+#undef REGISTER
+
+const LayerType *const layer_types[] = {
+#define REGISTER(name) &(name),
+#include "generated/LayerType.h"
+    NULL,
+};
+
+Tensor *layer_apply(Layer *layer, Op op, size_t attribute_bytes) {
+    op.layer = layer->name;
+    return op.in[0] ? graph_apply(&layer->model->graph, op, attribute_bytes) : NULL;
+}
+
+Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape) {
+    return x && shape_equal(x->shape, shape)
+               ? x
+               : layer_apply(layer, (Op){&reshape_op, &shape, {x}}, sizeof shape);
+}
+
+Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
+                        int64_t fan_in) {
+    Model *model = layer->model;
+    Pool *pool = model->graph.pool;
+    Tensor description = {.shape = shape,
+                          .trainable = storage == STORAGE_PARAMETERS && layer->lr_scale > 0,
+                          .storage = storage,
+                          .offset = model->values[storage] * (int64_t)sizeof(float)};
+    Parameter parameter = {pool_format(pool, "%s.%s", layer->name, suffix),
+                           graph_tensor(&model->graph, description), init, fan_in, layer->lr_scale};
+    if (!parameter.name || !parameter.tensor ||
+        !POOL_APPEND(pool, model->parameters, model->parameter_count, parameter))
+        return NULL;
+    model->values[storage] += shape_count(shape);
+    return parameter.tensor;
+}
+
+Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, bool bias) {
+    if (!op.in[LINEAR_X] || !shape_check_size(weight))
+        return NULL;
+    int64_t fan_in = shape_count(weight) / weight.dims[0];
+    Init bias_init = {layer->init.scheme == INIT_DEFAULT ? INIT_DEFAULT : INIT_ZEROS};
+    op.in[LINEAR_WEIGHT] = layer_parameter(layer, "weight", STORAGE_PARAMETERS, weight, layer->init, fan_in);
+    if (op.in[LINEAR_WEIGHT] && bias)
+        op.in[LINEAR_BIAS] = layer_parameter(layer, "bias", STORAGE_PARAMETERS, (Shape)DIMS(weight.dims[0]),
+                                             bias_init, fan_in);
+    return op.in[bias ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, attribute_bytes) : NULL;
+}
+
+bool layer_expect_image(const Tensor *x) {
+    if (x->shape.rank == 3)
+        return refuse(
+            "needs an image, but gets a sequence of %s; if the data is grey images, set data.layout",
+            format_shape(x->shape, 1).text);
+    return x->shape.rank == 4 || refuse("needs an image, but gets a vector of %d", tensor_width(x));
+}

@@ -1,0 +1,57 @@
+// A layer is an option table and a function that adds ops to the graph. Gradients, memory and devices
+// are not its concern. Declaring a `const LayerType` in this folder is all it takes to add one.
+#pragma once
+
+#include "core/config/option.h"
+#include "core/layers/model.h"
+
+typedef struct LayerType LayerType;
+
+// The layer being built.
+typedef struct {
+    const LayerType *type;
+    Model *model;
+    const char *name;
+    Init init;     // its own, or that of an enclosing item
+    bool own_init; // written on this very layer
+    double lr_scale;
+    const struct Place *place; // for layer_branch
+} Layer;
+
+struct LayerType {
+    const char *word, *help;
+    const Option *options; // may be NULL; the first is what `word: VALUE` sets
+    size_t options_size;
+
+    // Returns the output, or NULL with an error that need not say where.
+    Tensor *(*build)(Layer *layer, const void *options, Tensor *x);
+
+    int variant;     // for a `build` that serves several words
+    bool has_layers; // it holds other layers, and is not listed itself
+};
+
+// Every layer type, from a list that the Makefile generates. It ends with NULL.
+extern const LayerType *const layer_types[];
+
+// The options that every item takes, for help.
+extern const Option item_options[];
+
+// For an option that holds a list of layers: stores the Node *, for layer_branch.
+OptionReader read_layers;
+
+// Builds a list of layers inside this one. NULL `layers` is the identity.
+Tensor *layer_branch(Layer *layer, Node *layers, Tensor *x);
+
+// These take NULL for a tensor whose creation failed, and then fail too, so that calls can be chained.
+Tensor *layer_apply(Layer *layer, Op op, size_t attribute_bytes);
+Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape);
+
+// Adds `op` with a weight of this shape and, with `bias`, a bias for its first axis.
+Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, bool bias);
+
+// Named LAYER.SUFFIX, in STORAGE_PARAMETERS or STORAGE_STATISTICS.
+Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
+                        int64_t fan_in);
+
+// Refuses an input that is not an image.
+bool layer_expect_image(const Tensor *x);

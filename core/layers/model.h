@@ -1,0 +1,64 @@
+// A model: the forward graph that a config's layers make for one sample, and its named tensors.
+#pragma once
+
+#include "core/config/node.h"
+#include "core/graph/graph.h"
+
+enum { MODEL_MAX_LAYERS = 10000 };
+
+typedef enum {
+    INIT_DEFAULT, // PyTorch's: uniform within 1 / sqrt(fan_in)
+    INIT_KAIMING_NORMAL,
+    INIT_KAIMING_UNIFORM,
+    INIT_XAVIER_NORMAL,
+    INIT_XAVIER_UNIFORM,
+    INIT_ZEROS,
+    INIT_ONES,
+    INIT_NORMAL, // with a given standard deviation
+} InitScheme;
+
+typedef struct {
+    InitScheme scheme;
+    double std;
+} Init;
+
+// A parameter or a running statistic. Convolution weights lie as [filters, H, W, C], and checkpoints
+// hold them in PyTorch's [filters, C, H, W].
+typedef struct {
+    const char *name;
+    Tensor *tensor;
+    Init init;
+    int64_t fan_in;
+    double lr_scale;
+} Parameter;
+
+typedef struct {
+    const char *name, *word;
+    Shape output;
+    int64_t parameters;
+    double flops; // of one sample, going forward
+} LayerSummary;
+
+typedef struct {
+    Graph graph;
+    Tensor *output;
+    Parameter *parameters; // statistics too
+    LayerSummary *layers;
+    int parameter_count, layer_count;
+    int64_t values[STORAGE_COUNT]; // floats in STORAGE_PARAMETERS and STORAGE_STATISTICS
+    bool has_batch_norm;
+    bool needs_two_samples; // some batch norm sees only one value a channel from each sample
+} Model;
+
+typedef struct {
+    Node *model, *blocks, *vars; // the last two may be NULL
+    int classes;                 // $classes
+    bool folds_softmax;          // the loss applies a softmax, so a last one is dropped
+} ModelSource;
+
+// Adds the layers to `model->graph`, starting from `input`, which is in it already.
+bool model_build(Model *model, const ModelSource *source, Tensor *input);
+
+// values[0 .. count) = the initial values of a parameter from index `first` on.
+void parameter_initial_values(const Parameter *parameter, uint64_t seed, int64_t first, int64_t count,
+                              float *values);

@@ -1,0 +1,53 @@
+#include "core/ops/pooling.h"
+
+#include "core/layers/layer.h"
+
+enum { MAX, AVERAGE, LARGEST = 1 << 14 };
+
+static const Option options[] = {
+    {OPTION(Window, kernel, read_int_pair), NULL, "N or [H, W]", .required = true, .min = 1, .max = LARGEST},
+    {OPTION(Window, stride, read_int_pair), NULL, "N or [H, W]; the kernel by default", .min = 1,
+     .max = LARGEST},
+    {OPTION(Window, padding, read_int_pair), "0", "N or [H, W], below the kernel", .max = LARGEST},
+    {0},
+};
+
+static Tensor *apply(Layer *layer, Window window, Tensor *x) {
+    for (int axis = 0; axis < 2; axis++) {
+        window.stride[axis] = window.stride[axis] ? window.stride[axis] : window.kernel[axis];
+        window.dilation[axis] = 1;
+        window.padding_after[axis] = window.padding[axis];
+    }
+    PoolingAttributes pooling = {window, layer->type->variant == AVERAGE};
+    return layer_apply(layer, (Op){&pooling_op, &pooling, {x}}, sizeof pooling);
+}
+
+static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
+    const Window *window = settings;
+    if (window->padding[0] >= window->kernel[0] || window->padding[1] >= window->kernel[1]) {
+        refuse("the padding must be below the kernel, or a window would see nothing else");
+        return NULL;
+    }
+    return layer_expect_image(x) ? apply(layer, *window, x) : NULL;
+}
+
+static Tensor *build_global(Layer *layer, const void *settings, Tensor *x) {
+    (void)settings;
+    int channels = tensor_width(x), places = (int)tensor_rows(x);
+    if (x->shape.rank == 2) {
+        refuse("needs an image or a sequence, but gets a vector of %d", channels);
+        return NULL;
+    }
+    Tensor *line = layer_reshape(layer, x, (Shape)DIMS(1, 1, places, channels));
+    return layer_reshape(layer, apply(layer, (Window){.kernel = {1, places}}, line),
+                         (Shape)DIMS(1, channels));
+}
+
+const LayerType max_pool_layer = {
+    "max_pool", "the largest value in each window", options, sizeof(Window), build, MAX};
+const LayerType avg_pool_layer = {"avg_pool", "the mean of each window", options, sizeof(Window), build,
+                                  AVERAGE};
+const LayerType global_max_pool_layer = {
+    "global_max_pool", "each channel's largest value", NULL, 0, build_global, MAX};
+const LayerType global_avg_pool_layer = {
+    "global_avg_pool", "each channel's mean", NULL, 0, build_global, AVERAGE};

@@ -1,0 +1,75 @@
+#include "core/report/event.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+Event event_new(const char *name) {
+    Event event = {json_object()};
+    event_text(&event, "event", name);
+    return event;
+}
+
+void event_value(Event *event, const char *key, json_t *value) {
+    event->broken |= json_object_set_new(event->fields, key, value) != 0;
+}
+
+void event_append(Event *event, json_t *array, json_t *item) {
+    event->broken |= json_array_append_new(array, item) != 0;
+}
+
+void event_integer(Event *event, const char *key, int64_t value) {
+    event_value(event, key, json_integer(value));
+}
+
+void event_real(Event *event, const char *key, double value) {
+    event_value(event, key, isfinite(value) ? json_real(value) : json_null());
+}
+
+// A path need not be UTF-8, but JSON must.
+void event_text(Event *event, const char *key, const char *value) {
+    json_t *text = json_string(value);
+    char *ascii = text ? NULL : strdup(value);
+    for (char *c = ascii; c && *c; c++)
+        if (*c & 0x80)
+            *c = '?';
+    event_value(event, key, ascii ? json_string(ascii) : text);
+    free(ascii);
+}
+
+double field_real(const json_t *fields, const char *key) {
+    const json_t *value = json_object_get(fields, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+int64_t field_integer(const json_t *fields, const char *key) {
+    return json_integer_value(json_object_get(fields, key));
+}
+
+const char *field_text(const json_t *fields, const char *key) {
+    const char *text = json_string_value(json_object_get(fields, key));
+    return text ? text : "";
+}
+
+bool event_is(const json_t *fields, const char *name) {
+    return strcmp(field_text(fields, "event"), name) == 0;
+}
+
+// A stream that cannot be written does not stop a run; the program checks it as it exits.
+bool event_send(Event event, Sink *sink) {
+    if (!event.broken) {
+        sink->show(sink, event.fields);
+        fflush(sink->stream);
+    }
+    json_decref(event.fields);
+    return !event.broken || fail("out of memory");
+}
+
+static void show_json(Sink *sink, const json_t *fields) {
+    json_dumpf(fields, sink->stream, JSON_REAL_PRECISION(10));
+    fputc('\n', sink->stream);
+}
+
+Sink json_sink(FILE *stream) {
+    return (Sink){show_json, NULL, stream};
+}

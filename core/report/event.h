@@ -1,0 +1,46 @@
+// Everything that a command reports is an event: a JSON object whose first field names it.
+// Sinks show or store events, so every form of output says the same.
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "core/base/error.h"
+
+// A failed allocation marks the event, so that only sending it needs a check.
+typedef struct {
+    json_t *fields;
+    bool broken;
+} Event;
+
+Event event_new(const char *name);
+void event_value(Event *event, const char *key, json_t *value); // takes over `value`
+void event_integer(Event *event, const char *key, int64_t value);
+void event_real(Event *event, const char *key, double value); // null where not finite
+void event_text(Event *event, const char *key, const char *value);
+void event_append(Event *event, json_t *array, json_t *item); // takes over `item`
+
+// For sinks. A number that is absent or null is NaN, and such a text is empty.
+double field_real(const json_t *fields, const char *key);
+int64_t field_integer(const json_t *fields, const char *key);
+const char *field_text(const json_t *fields, const char *key);
+bool event_is(const json_t *fields, const char *name);
+
+// Where the work stands. It is known without asking the device, so it can come often.
+typedef struct {
+    int64_t step, steps, steps_per_epoch, batch_size;
+    double validated; // the share of a validation in progress; 0 while training
+} Tick;
+
+typedef struct Sink Sink;
+struct Sink {
+    void (*show)(Sink *sink, const json_t *fields);
+    void (*tick)(Sink *sink, const Tick *tick); // may be NULL
+    FILE *stream;
+};
+
+// Shows the event, flushes the sink's stream, and frees the event.
+bool event_send(Event event, Sink *sink);
+
+// One JSON object on each line.
+Sink json_sink(FILE *stream);

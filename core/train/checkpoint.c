@@ -1,0 +1,124 @@
+#include "core/train/checkpoint.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/path.h"
+#include "core/config/yaml.h"
+#include "core/train/preprocessing.h"
+
+typedef struct {
+    const char *name;
+    size_t offset;
+    int count;
+} StateField;
+
+#define STATE(name, field) \
+    { "state." name, offsetof(Progress, field), 1 }
+
+static const StateField state_fields[] = {
+    STATE("step", step),
+    STATE("seconds", seconds),
+    STATE("best", best),
+    STATE("best_step", best_step),
+    STATE("log_bytes", log_bytes),
+    STATE("threads", threads),
+    {"state.epoch.sums", offsetof(Progress, epoch.metrics), METRIC_COUNT},
+    STATE("epoch.seconds", epoch.seconds),
+    STATE("epoch.data_wait", epoch.data_wait),
+    {"state.interval.sums", offsetof(Progress, interval.metrics), METRIC_COUNT},
+    STATE("interval.seconds", interval.seconds),
+    STATE("interval.data_wait", interval.data_wait),
+};
+
+static const char *file_in_folder(Pool *pool, const char *folder) {
+    static const char *const names[] = {"best.safetensors", "last.safetensors"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const char *path = pool_format(pool, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", names[i]);
+        if (!path || path_exists(path))
+            return path;
+    }
+    refuse("the folder %s holds neither best.safetensors nor last.safetensors", folder);
+    return NULL;
+}
+
+static bool read_metadata(Pool *pool, Checkpoint *checkpoint, bool any_weights) {
+    const Safetensors *stored = &checkpoint->stored;
+    const char *version = safetensors_metadata(stored, "format_version"),
+               *config = safetensors_metadata(stored, "config");
+    const char *preprocessing = safetensors_metadata(stored, "preprocessing");
+    const char *fingerprint = safetensors_metadata(stored, "data_fingerprint");
+    if (!version || !config || !preprocessing || !fingerprint)
+        return any_weights ||
+               refuse("it has weights but no config; to start a run from it, give a config weights=FILE");
+    if (strtol(version, NULL, 10) != CHECKPOINT_VERSION)
+        return refuse("it has format version %.20s, and this trainer reads version %d; upgrade it", version,
+                      CHECKPOINT_VERSION);
+    if (!stored->has_checksum)
+        return refuse("it is damaged: its checksum is missing");
+    checkpoint->fingerprint = strtoull(fingerprint, NULL, 16);
+    checkpoint->config = yaml_read((Document){pool, stored->file.path}, config, strlen(config));
+    return checkpoint->config &&
+           (checkpoint->config->kind == NODE_MAP || refuse("its config is malformed")) &&
+           preprocessing_read(pool, preprocessing, &checkpoint->preprocessing);
+}
+
+bool checkpoint_open(Pool *pool, Checkpoint *checkpoint, const char *path, bool any_weights) {
+    *checkpoint = (Checkpoint){0};
+    path = path_is_folder(path) ? file_in_folder(pool, path) : path;
+    if (!path || !safetensors_open(&checkpoint->stored, path))
+        return false;
+    if (read_metadata(pool, checkpoint, any_weights))
+        return true;
+    error_prepend("cannot use %s: ", path);
+    return false;
+}
+
+void checkpoint_close(Checkpoint *checkpoint) {
+    safetensors_close(&checkpoint->stored);
+}
+
+bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) {
+    const Safetensors *stored = &checkpoint->stored;
+    for (const StateField *field = state_fields; field < state_fields + COUNT_OF(state_fields); field++) {
+        const StoredTensor *tensor = safetensors_find(stored, field->name);
+        if (!tensor || strcmp(tensor->dtype, "F64") != 0 || tensor->count != field->count)
+            return refuse("cannot resume from %s: it has no %s", stored->file.path, field->name);
+        if (!input_read(&stored->file, tensor->offset, (char *)progress + field->offset,
+                        tensor->count * tensor->type.bytes))
+            return false;
+    }
+    return (progress->step >= 0 && progress->step < 0x1p62 && progress->log_bytes >= 0 &&
+            progress->log_bytes < 0x1p62) ||
+           refuse("cannot resume from %s: its state is malformed", stored->file.path);
+}
+
+static json_t *metadata_of(const Dataset *dataset, const char *config) {
+    Pool pool = {0};
+    char version[16], fingerprint[17];
+    snprintf(version, sizeof version, "%d", CHECKPOINT_VERSION);
+    snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, dataset->fingerprint);
+    // Hugging Face's loaders look for "format".
+    json_t *metadata =
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "format", "pt", "format_version", version, "trainer",
+                  TRAINER_VERSION, "config", config, "preprocessing",
+                  preprocessing_write(&pool, &dataset->preprocessing), "data_fingerprint", fingerprint);
+    pool_free(&pool);
+    return metadata;
+}
+
+// The doubles come first, so that every tensor is aligned to its type.
+bool checkpoint_save(Engine *engine, const char *path, const char *config, const Progress *progress,
+                     bool *diverged) {
+    const StateField *end = state_fields + (progress ? COUNT_OF(state_fields) : 0);
+    SafetensorsWriter writer;
+    bool ok = safetensors_create(&writer, metadata_of(engine->dataset, config));
+    for (const StateField *field = state_fields; ok && field < end; field++)
+        ok = safetensors_declare(&writer, field->name, sizeof(double), field->count > 1, &field->count);
+    ok = ok && weights_declare(engine, &writer, progress != NULL) && safetensors_begin(&writer, path);
+    for (const StateField *field = state_fields; ok && field < end; field++)
+        ok = safetensors_append(&writer, (const char *)progress + field->offset,
+                                field->count * (int64_t)sizeof(double));
+    return safetensors_finish(&writer, ok && weights_write(engine, &writer, progress != NULL, diverged));
+}

@@ -1,0 +1,42 @@
+// A checkpoint is a safetensors file whose metadata makes it usable on its own. See docs/checkpoints.md.
+#pragma once
+
+#include "core/train/weights.h"
+
+enum { CHECKPOINT_VERSION = 1 };
+
+// Training over some stretch of steps.
+typedef struct {
+    Metrics metrics;
+    double seconds, data_wait;
+} Tally;
+
+// Where a run stands. The step fixes the data position, the schedule and every random draw.
+// All fields are doubles, so that one table can save them.
+typedef struct {
+    double step, seconds;
+    double best, best_step; // of the monitored metric; `best_step` is 0 before the first validation
+    double log_bytes;       // what metrics.csv is cut back to
+    double threads;
+    Tally epoch, interval; // since the last report of each kind
+} Progress;
+
+// A zeroed Checkpoint is closed.
+typedef struct {
+    Safetensors stored;
+    Node *config; // NULL for a safetensors file that is not ours
+    Preprocessing preprocessing;
+    uint64_t fingerprint;
+} Checkpoint;
+
+// `path` is a file, or a run folder: its best checkpoint, or else its last. Unless `any_weights` is set,
+// a file that is not one of ours is refused. The config and preprocessing go to `pool`.
+bool checkpoint_open(Pool *pool, Checkpoint *checkpoint, const char *path, bool any_weights);
+void checkpoint_close(Checkpoint *checkpoint);
+
+bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress);
+
+// With `progress`, it also saves what a resume needs. Weights that are not finite are never saved;
+// `*diverged` then says so.
+bool checkpoint_save(Engine *engine, const char *path, const char *config, const Progress *progress,
+                     bool *diverged);

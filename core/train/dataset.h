@@ -1,0 +1,75 @@
+// What training needs of data. datasets/ provides it, and nothing here knows a file format.
+#pragma once
+
+#include "core/base/pool.h"
+#include "core/ops/input.h"
+
+typedef struct {
+    Shape shape; // of a batch of one: [1, features], [1, time, features] or [1, H, W, C]
+    DType dtype; // U8, which stands for 0..1, or F32
+    bool planar; // an image's values lie in C, H, W order
+    int targets; // F32 values to predict; 0 for one I32 class
+} SampleFormat;
+
+static inline int64_t input_bytes(const SampleFormat *format) {
+    return shape_count(format->shape) * dtype_bytes(format->dtype);
+}
+
+static inline int64_t target_bytes(const SampleFormat *format) {
+    return 4 * max64(format->targets, 1);
+}
+
+typedef struct {
+    const char **names;
+    int count;
+} Classes;
+
+// Numbered records on disk. It lives in the pool that it was opened with.
+typedef struct Source Source;
+struct Source {
+    const char *name; // for messages
+    int64_t count;
+    SampleFormat format;
+    Classes classes;                  // what its own class numbers mean
+    const Classes *published_classes; // all of a known set's, in their official order; otherwise NULL
+
+    // Either destination may be NULL. Safe to call from several threads at once.
+    bool (*read)(const Source *source, Range records, void *inputs, void *targets);
+    void (*close)(Source *source);
+};
+
+// Some of a source's records.
+typedef struct {
+    const Source *source;
+    int64_t count;
+    uint64_t *members;        // one bit for each record
+    const int32_t *class_map; // from the source's classes to the model's; NULL for regression
+} Split;
+
+static inline bool split_has(const Split *split, int64_t record) {
+    return split->members[record / 64] >> record % 64 & 1;
+}
+
+typedef struct {
+    int count; // 0 leaves values as they are
+    float *mean, *std;
+} Normalisation;
+
+// What was learned from the training data. A checkpoint keeps it, so other data is treated the same.
+typedef struct {
+    Shape shape;
+    Classes classes;
+    Normalisation inputs, targets;
+} Preprocessing;
+
+typedef struct {
+    Split train, val, test; // a count of 0 where absent
+    Preprocessing preprocessing;
+    Augmentation augmentation;
+    bool shuffle, drop_last;
+    uint64_t fingerprint; // of the training and validation data
+} Dataset;
+
+static inline int output_count(const Preprocessing *preprocessing) {
+    return preprocessing->classes.count + preprocessing->targets.count;
+}

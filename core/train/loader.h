@@ -1,0 +1,31 @@
+// A thread that reads passes from disk into one of the backend's two buffers while the other is in use.
+// Small passes travel many to a buffer, so a tiny step meets no lock and no system call.
+#pragma once
+
+#include "core/train/batching.h"
+#include "core/train/schedule.h"
+
+typedef struct {
+    const Split *split;
+    Batching batching;
+    Range steps; // they run on from one epoch into the next
+    bool shuffle;
+    uint64_t seed;
+    const Schedule *schedule; // NULL when evaluating
+} LoaderJob;
+
+typedef struct Loader Loader;
+
+// Bytes in both buffers together.
+int64_t loader_bytes(PassLayout layout);
+
+// What the job points to must outlive the loader.
+Loader *loader_start(Backend *backend, const LoaderJob *job);
+void loader_stop(Loader *loader);
+
+// The device address of the next pass, which lasts until the next call. Passes come in the order that
+// the job's Batching gives.
+void *loader_next(Loader *loader);
+
+// Seconds spent waiting for the thread since the last call.
+double loader_take_wait(Loader *loader);

@@ -1,0 +1,310 @@
+#include "core/train/loop.h"
+
+#include <string.h>
+
+#include "core/base/clock.h"
+
+static const double tick_seconds = 0.1;
+
+// Something that falls due every so many steps or seconds.
+typedef struct {
+    int64_t steps;
+    double seconds, due;
+} Timer;
+
+typedef struct {
+    const Training *job;
+    Engine *engine;
+    const Settings *settings;
+    RunLength length;
+    Loader *train_loader, *val_loader;
+    MetricsCsv log;
+    Progress progress;
+    int64_t step, saved_step;
+    double started, earlier_seconds;
+    double stretch_start;          // of the training that has not been tallied yet
+    double saved_at, save_seconds; // when `last` was saved, and how long that takes
+    double next_tick;
+    Timer report, checkpoint;
+    bool diverged, unsaved;
+} Loop;
+
+static Timer timer_start(Span span, RunLength length, double now) {
+    return span.unit == SPAN_SECONDS ? (Timer){0, span.amount, now + span.amount}
+                                     : (Timer){span_steps(span, length)};
+}
+
+static bool timer_is_due(Timer *timer, int64_t step, double now) {
+    if (timer->steps)
+        return step % timer->steps == 0;
+    if (now < timer->due)
+        return false;
+    // Keep the beat, unless a step or a validation outlasted it.
+    timer->due = timer->due + timer->seconds > now ? timer->due + timer->seconds : now + timer->seconds;
+    return true;
+}
+
+static double run_seconds(const Loop *loop) {
+    return loop->earlier_seconds + clock_seconds() - loop->started;
+}
+
+static bool diverge(Loop *loop, const char *what) {
+    loop->diverged = true;
+    return fail("the %s is no longer finite", what);
+}
+
+// Moves the device's sums into the tallies. Time until `stretch_start` is next set is not training time.
+static bool tally(Loop *loop) {
+    Metrics metrics;
+    if (!engine_take_metrics(loop->engine, &metrics))
+        return false;
+    double now = clock_seconds(), waited = loader_take_wait(loop->train_loader);
+    Tally *tallies[] = {&loop->progress.epoch, &loop->progress.interval};
+    for (int i = 0; i < COUNT_OF(tallies); i++) {
+        metrics_add(&tallies[i]->metrics, &metrics);
+        tallies[i]->seconds += now - loop->stretch_start;
+        tallies[i]->data_wait += waited;
+    }
+    loop->stretch_start = now;
+    return isfinite(metrics.sums[METRIC_LOSS]) || diverge(loop, "training loss");
+}
+
+void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, LossKind loss) {
+    static const char *const names[] = {"loss", "accuracy", "rmse", "mae"};
+    for (Monitor which = MONITOR_LOSS; which <= MONITOR_MAE; which++) {
+        char key[32];
+        snprintf(key, sizeof key, "%s%s", prefix, names[which]);
+        if (which == MONITOR_LOSS || (which == MONITOR_ACCURACY) == (loss == LOSS_CROSS_ENTROPY))
+            event_real(event, key, metrics_value(metrics, which));
+    }
+}
+
+// An event about a tally, which starts again from nothing.
+static Event tally_event(Loop *loop, const char *name, Tally *tally) {
+    Event event = event_new(name);
+    event_integer(&event, "epoch", divide_up(loop->step, loop->length.steps_per_epoch));
+    event_integer(&event, "step", loop->step);
+    event_real(&event, "seconds", run_seconds(loop));
+    event_real(&event, "lr", schedule_rate(&loop->job->plan->schedule, loop->step - 1));
+    event_add_metrics(&event, "train_", &tally->metrics, loop->settings->loss.type);
+    event_real(&event, "samples_per_s", tally->metrics.sums[METRIC_SAMPLES] / tally->seconds);
+    event_real(&event, "data_wait", tally->data_wait / tally->seconds);
+    *tally = (Tally){0};
+    return event;
+}
+
+static bool publish(Loop *loop, Event event) {
+    if (!event.broken && !metrics_csv_append(&loop->log, event.fields)) {
+        json_decref(event.fields);
+        return false;
+    }
+    return event_send(event, loop->job->display);
+}
+
+static bool report_progress(Loop *loop) {
+    return tally(loop) && publish(loop, tally_event(loop, "progress", &loop->progress.interval));
+}
+
+static void tick(Loop *loop, double now, double validated) {
+    Sink *display = loop->job->display;
+    if (now < loop->next_tick || !display->tick)
+        return;
+    loop->next_tick = now + tick_seconds;
+    display->tick(display, &(Tick){loop->step, loop->length.steps, loop->length.steps_per_epoch,
+                                   loop->settings->batch_size, validated});
+}
+
+static bool save_last(Loop *loop) {
+    if (!tally(loop) || !metrics_csv_sync(&loop->log))
+        return false;
+    double start = clock_seconds();
+    loop->progress.step = (double)loop->step;
+    loop->progress.seconds = run_seconds(loop);
+    loop->progress.log_bytes = (double)loop->log.bytes;
+    loop->progress.threads = loop->engine->backend->threads;
+    if (!checkpoint_save(loop->engine, loop->job->folder->last, loop->job->config_text, &loop->progress,
+                         &loop->diverged))
+        return false;
+    loop->saved_step = loop->step;
+    loop->unsaved = false;
+    loop->saved_at = loop->stretch_start = clock_seconds();
+    loop->save_seconds = loop->saved_at - start;
+    return true;
+}
+
+// A stop request cuts it short, and then `metrics` counts fewer samples than the split has.
+static bool validate(Loop *loop, Metrics *metrics) {
+    const Batching *batching = &loop->job->plan->val;
+    int64_t steps = batching_steps(batching);
+    for (int64_t step = 0; step < steps && !*loop->job->stop_request; step++) {
+        if (!engine_step(loop->engine, loop->val_loader, &loop->engine->dataset->val, batching, step, false))
+            return false;
+        tick(loop, clock_seconds(), (double)(step + 1) / (double)steps);
+    }
+    return engine_take_metrics(loop->engine, metrics) &&
+           (isfinite(metrics->sums[METRIC_LOSS]) || diverge(loop, "validation loss"));
+}
+
+// `best` is saved before `last` records it, so a kill between the two only repeats the work.
+static bool keep_if_best(Loop *loop, const Metrics *metrics) {
+    Progress *progress = &loop->progress;
+    double value = metrics_value(metrics, loop->settings->monitor);
+    bool better =
+        loop->settings->monitor == MONITOR_ACCURACY ? value > progress->best : value < progress->best;
+    if (progress->best_step > 0 && !better)
+        return true;
+    progress->best = value;
+    progress->best_step = (double)loop->step;
+    return checkpoint_save(loop->engine, loop->job->folder->best, loop->job->config_text, NULL,
+                           &loop->diverged);
+}
+
+static bool finish_epoch(Loop *loop) {
+    enum { CHEAP_SAVE = 20 }; // times a save fits into the work that it protects
+    int64_t val_samples = loop->engine->dataset->val.count;
+    Metrics metrics = {0};
+    if (!tally(loop) || (val_samples && !validate(loop, &metrics)))
+        return false;
+    bool cut_short = metrics.sums[METRIC_SAMPLES] < (double)val_samples; // a resume finishes this epoch first
+    bool ok = cut_short || !val_samples || keep_if_best(loop, &metrics);
+    if (ok && !cut_short) {
+        Event event = tally_event(loop, "epoch", &loop->progress.epoch);
+        if (val_samples) {
+            event_add_metrics(&event, "val_", &metrics, loop->settings->loss.type);
+            event_value(&event, "best", json_boolean(loop->progress.best_step == (double)loop->step));
+        }
+        loop->unsaved = true;
+        ok = publish(loop, event);
+    }
+    loop->stretch_start = clock_seconds();
+    return ok && (loop->stretch_start - loop->saved_at < CHEAP_SAVE * loop->save_seconds || save_last(loop));
+}
+
+static bool at_epoch_end(const Loop *loop) {
+    return loop->step % loop->length.steps_per_epoch == 0 || loop->step >= loop->length.steps;
+}
+
+static bool epoch_is_unreported(const Loop *loop) {
+    return at_epoch_end(loop) && loop->progress.epoch.metrics.sums[METRIC_SAMPLES] > 0;
+}
+
+static Stop reason_to_stop(const Loop *loop, double now) {
+    Span limit = loop->job->stop_after;
+    if (loop->step >= loop->length.steps && !epoch_is_unreported(loop))
+        return STOP_COMPLETED;
+    if (*loop->job->stop_request)
+        return (Stop)*loop->job->stop_request;
+    bool reached = limit.unit == SPAN_SECONDS
+                       ? now - loop->started >= limit.amount
+                       : limit.unit != SPAN_NONE && loop->step >= span_steps(limit, loop->length);
+    return reached ? STOP_PAUSED : STOP_NONE;
+}
+
+static bool run_steps(Loop *loop, Stop *reason) {
+    if (epoch_is_unreported(loop) && !finish_epoch(loop))
+        return false;
+    for (double now = clock_seconds(); (*reason = reason_to_stop(loop, now)) == STOP_NONE;) {
+        if (!engine_step(loop->engine, loop->train_loader, &loop->engine->dataset->train,
+                         &loop->job->plan->train, loop->step, true))
+            return false;
+        loop->step++;
+        loop->unsaved = true;
+        now = clock_seconds();
+        tick(loop, now, 0);
+        if ((timer_is_due(&loop->report, loop->step, now) && !report_progress(loop)) ||
+            (at_epoch_end(loop) && !finish_epoch(loop)) ||
+            (timer_is_due(&loop->checkpoint, loop->step, now) && loop->unsaved && !save_last(loop)))
+            return false;
+    }
+    return !loop->unsaved || save_last(loop);
+}
+
+static bool start_loaders(Loop *loop) {
+    const Dataset *dataset = loop->engine->dataset;
+    const TrainingPlan *plan = loop->job->plan;
+    Backend *backend = loop->engine->backend;
+    loop->train_loader = loader_start(backend, &(LoaderJob){&dataset->train,
+                                                            plan->train,
+                                                            {loop->step, loop->length.steps},
+                                                            dataset->shuffle,
+                                                            (uint64_t)loop->settings->seed,
+                                                            &plan->schedule});
+    if (loop->train_loader && dataset->val.count)
+        loop->val_loader = loader_start(backend, &(LoaderJob){&dataset->val, plan->val, {0, INT64_MAX}});
+    return loop->train_loader && (loop->val_loader || !dataset->val.count);
+}
+
+static bool report_start(const Loop *loop) {
+    const Engine *engine = loop->engine;
+    Event event = event_new("start");
+    event_text(&event, "name", loop->settings->name);
+    event_text(&event, "device", engine->backend->name);
+    event_integer(&event, "threads", engine->backend->threads);
+    event_integer(&event, "ranks", 1);
+    event_integer(&event, "parameters", engine->model.values[STORAGE_PARAMETERS]);
+    event_integer(&event, "memory_bytes", engine_bytes(engine));
+    event_integer(&event, "train_samples", engine->dataset->train.count);
+    event_integer(&event, "val_samples", engine->dataset->val.count);
+    event_integer(&event, "batch_size", loop->settings->batch_size);
+    event_integer(&event, "micro_batch",
+                  min64(loop->settings->batch_size, max64(loop->job->plan->train.micro_batch,
+                                                          batching_largest_pass(&loop->job->plan->train))));
+    event_integer(&event, "step", loop->step);
+    event_integer(&event, "steps", loop->length.steps);
+    event_integer(&event, "epochs", divide_up(loop->length.steps, loop->length.steps_per_epoch));
+    event_text(&event, "out", loop->job->folder->path);
+    return event_send(event, loop->job->display);
+}
+
+static bool report_done(const Loop *loop, Stop reason) {
+    static const char *const reasons[] = {NULL, "completed", "paused", "interrupted", "diverged"};
+    Event event = event_new("done");
+    event_integer(&event, "step", loop->step);
+    event_real(&event, "seconds", run_seconds(loop));
+    event_text(&event, "reason", reasons[reason]);
+    event_text(&event, "out", loop->job->folder->path);
+    return event_send(event, loop->job->display);
+}
+
+static void explain_divergence(const Loop *loop) {
+    error_prepend("training diverged by step %s: ", format_count(loop->step).text);
+    error_append(". Try a lower optimizer.lr, a schedule with warmup, or optimizer.clip_norm");
+    if (loop->saved_step > 0)
+        error_append(". %s is from step %s", loop->job->folder->last, format_count(loop->saved_step).text);
+}
+
+bool train(const Training *training, Stop *reason) {
+    const double assumed_bytes_per_second = 2e8, assumed_sync_seconds = 0.01; // until a save has been timed
+    Engine *engine = training->engine;
+    double now = clock_seconds();
+    Loop loop = {training,
+                 engine,
+                 engine->settings,
+                 training->plan->schedule.length,
+                 .progress = training->progress,
+                 .step = (int64_t)training->progress.step,
+                 .saved_step = (int64_t)training->progress.step,
+                 .started = now,
+                 .earlier_seconds = training->progress.seconds,
+                 .stretch_start = now,
+                 .saved_at = now,
+                 .save_seconds = assumed_sync_seconds +
+                                 3 * (double)engine->bytes[STORAGE_PARAMETERS] / assumed_bytes_per_second,
+                 .unsaved = training->progress.step == 0};
+    loop.report = timer_start(loop.settings->report.every, loop.length, now);
+    loop.checkpoint = timer_start(loop.settings->checkpoint.every, loop.length, now);
+    bool ok =
+        metrics_csv_open(&loop.log, training->folder->metrics, loop.settings->loss.type == LOSS_CROSS_ENTROPY,
+                         (int64_t)loop.progress.log_bytes) &&
+        start_loaders(&loop) && report_start(&loop) && run_steps(&loop, reason);
+    if (loop.diverged) {
+        *reason = STOP_DIVERGED;
+        explain_divergence(&loop);
+    }
+    if (ok || loop.diverged)
+        ok = report_done(&loop, *reason) && ok;
+    loader_stop(loop.train_loader);
+    loader_stop(loop.val_loader);
+    metrics_csv_close(&loop.log);
+    return ok;
+}

@@ -1,0 +1,85 @@
+// The update as ops. Neighbouring parameters that are treated alike share one, so most models need just one.
+#include <limits.h>
+
+#include "core/train/engine.h"
+
+typedef struct {
+    Graph *graph;
+    const int64_t *bytes; // of each storage
+    Tensor *gradient_norm;
+    UpdateAttributes attributes;
+    Range values;
+} Run;
+
+static Tensor *flat_tensor(Graph *graph, Storage storage, Range values) {
+    int count = (int)(values.end - values.begin);
+    return graph_tensor(
+        graph, (Tensor){DIMS(count), .storage = storage, .offset = values.begin * (int64_t)sizeof(float)});
+}
+
+static bool add_update(const Run *run) {
+    static const Storage storages[] = {STORAGE_PARAMETERS, STORAGE_GRADIENTS, STORAGE_FIRST_MOMENT,
+                                       STORAGE_SECOND_MOMENT};
+    if (run->values.begin == run->values.end)
+        return true;
+    Op op = {&update_op,
+             pool_copy(run->graph->pool, &run->attributes, sizeof run->attributes),
+             {[UPDATE_GRADIENT_NORM] = run->gradient_norm},
+             .layer = "optimizer"};
+    for (int slot = 0; slot < COUNT_OF(storages); slot++) {
+        op.in[slot] =
+            run->bytes[storages[slot]] ? flat_tensor(run->graph, storages[slot], run->values) : NULL;
+        if (run->bytes[storages[slot]] && !op.in[slot])
+            return false;
+    }
+    return op.attributes && graph_add(run->graph, op);
+}
+
+// Fixed parameters keep gradients of zero, so the length of the whole buffer is that of the rest.
+static Tensor *add_gradient_norm(Graph *graph, int64_t count) {
+    if (count > INT_MAX) {
+        refuse("clip_norm needs a model under the limit of 2^31 parameters");
+        return NULL;
+    }
+    Tensor *gradients = flat_tensor(graph, STORAGE_GRADIENTS, (Range){0, count});
+    return gradients ? graph_apply(graph, (Op){&length_op, .in = {gradients}, .layer = "optimizer"}, 0)
+                     : NULL;
+}
+
+bool optimizer_graph(Graph *graph, const Model *model, const Settings *settings,
+                     int64_t bytes[STORAGE_COUNT]) {
+    const OptimizerSettings *optimizer = &settings->optimizer;
+    bool adam = optimizer->type == OPTIMIZER_ADAM || optimizer->type == OPTIMIZER_ADAMW;
+    bytes[STORAGE_GRADIENTS] = bytes[STORAGE_PARAMETERS];
+    bytes[STORAGE_FIRST_MOMENT] =
+        adam || optimizer->momentum > 0 || settings->schedule.momentum.on ? bytes[STORAGE_PARAMETERS] : 0;
+    bytes[STORAGE_SECOND_MOMENT] = optimizer->type != OPTIMIZER_SGD ? bytes[STORAGE_PARAMETERS] : 0;
+    Run run = {graph, bytes,
+               .attributes = {optimizer->type,
+                              .square_rate = (float)(1 - (adam ? optimizer->betas[1] : optimizer->alpha)),
+                              (float)optimizer->eps, (float)optimizer->clip_norm, optimizer->nesterov}};
+    if (optimizer->clip_norm > 0 && bytes[STORAGE_PARAMETERS]) {
+        run.gradient_norm = add_gradient_norm(graph, model->values[STORAGE_PARAMETERS]);
+        if (!run.gradient_norm)
+            return false;
+    }
+    for (const Parameter *parameter = model->parameters;
+         parameter < model->parameters + model->parameter_count; parameter++) {
+        const Tensor *tensor = parameter->tensor;
+        if (!tensor->trainable)
+            continue;
+        int64_t begin = tensor->offset / (int64_t)sizeof(float), end = begin + tensor_count(tensor);
+        float decay =
+            optimizer->decay == DECAY_ALL || tensor->shape.rank > 1 ? (float)optimizer->weight_decay : 0;
+        if (begin != run.values.end || end - run.values.begin > INT_MAX ||
+            decay != run.attributes.weight_decay || (float)parameter->lr_scale != run.attributes.lr_scale) {
+            if (!add_update(&run))
+                return false;
+            run.attributes.weight_decay = decay;
+            run.attributes.lr_scale = (float)parameter->lr_scale;
+            run.values.begin = begin;
+        }
+        run.values.end = end;
+    }
+    return run.values.end ? add_update(&run) : node_refuse(settings->model, "has no weights to train");
+}

@@ -1,0 +1,119 @@
+#include "core/train/reader.h"
+
+#include <string.h>
+
+#include "core/base/random.h"
+
+enum {
+    SMALLEST_BLOCK = 4 << 10,
+    LARGEST_BLOCK = 64 << 10, // for files that may not fit the page cache, where seeks cost more
+    BLOCKS_IN_FILE = 1 << 18, // blocks grow once a file has more than this many
+    WINDOW_BLOCKS = 512,
+    WHOLE_WINDOW = 8 << 20,
+};
+
+bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle) {
+    const Source *source = split->source;
+    int64_t record_bytes = input_bytes(&source->format) + target_bytes(&source->format);
+    int64_t file_bytes = source->count * record_bytes;
+    int64_t block_bytes =
+        shuffle ? clamp64(file_bytes / BLOCKS_IN_FILE, SMALLEST_BLOCK, LARGEST_BLOCK) : LARGEST_BLOCK;
+    *reader = (Reader){split, shuffle,
+                       file_bytes <= WHOLE_WINDOW ? source->count : max64(1, block_bytes / record_bytes)};
+    reader->blocks = divide_up(source->count, reader->block_records);
+    if (reader->block_records == 1)
+        return true;
+    reader->window_blocks = shuffle ? min64(WINDOW_BLOCKS, reader->blocks) : 1;
+    size_t records = (size_t)(reader->window_blocks * reader->block_records);
+    reader->inputs = pool_alloc(pool, records, (size_t)input_bytes(&source->format));
+    reader->targets = pool_alloc(pool, records, (size_t)target_bytes(&source->format));
+    reader->order = POOL_NEW(pool, int32_t, records);
+    return reader->inputs && reader->targets && reader->order;
+}
+
+static Range next_block(Reader *reader) {
+    int64_t index = reader->next_block++;
+    int64_t block = reader->shuffle ? random_permute(reader->key, index, reader->blocks) : index;
+    return (Range){block * reader->block_records,
+                   min64((block + 1) * reader->block_records, reader->split->source->count)};
+}
+
+static int64_t next_member(Reader *reader) {
+    int64_t record = 0;
+    do
+        record = next_block(reader).begin;
+    while (!split_has(reader->split, record));
+    return record;
+}
+
+// Moves on to the next window. Without `load` it only counts the members.
+static bool next_window(Reader *reader, bool load) {
+    const Source *source = reader->split->source;
+    int64_t end = min64(reader->next_block + reader->window_blocks, reader->blocks);
+    uint64_t key = random_bits(reader->key, ~(uint64_t)end);
+    reader->window_count = reader->window_used = 0;
+    for (int64_t place = 0; reader->next_block < end; place += reader->block_records) {
+        Range records = next_block(reader);
+        int64_t before = reader->window_count;
+        for (int64_t record = records.begin; record < records.end; record++) {
+            reader->order[reader->window_count] = (int32_t)(place + record - records.begin);
+            reader->window_count += split_has(reader->split, record);
+        }
+        if (load && !reader->holds_everything && reader->window_count > before &&
+            !source->read(source, records, reader->inputs + place * input_bytes(&source->format),
+                          reader->targets + place * target_bytes(&source->format)))
+            return false;
+    }
+    reader->holds_everything |= load && reader->blocks == 1;
+    for (int64_t i = reader->window_count - 1; load && reader->shuffle && i > 0; i--) {
+        int64_t other = random_below(key, (uint64_t)i, i + 1);
+        int32_t moved = reader->order[i];
+        reader->order[i] = reader->order[other];
+        reader->order[other] = moved;
+    }
+    return true;
+}
+
+bool reader_seek(Reader *reader, uint64_t key, int64_t position) {
+    reader->key = key;
+    reader->next_block = reader->window_count = reader->window_used = 0;
+    for (; !reader->order && position > 0; position--)
+        next_member(reader);
+    while (position > 0) {
+        int64_t start = reader->next_block;
+        next_window(reader, false);
+        if (position < reader->window_count) {
+            reader->next_block = start;
+            bool loaded = next_window(reader, true);
+            reader->window_used = position;
+            return loaded;
+        }
+        position -= reader->window_count;
+        reader->window_used = reader->window_count;
+    }
+    return true;
+}
+
+bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets) {
+    const Source *source = reader->split->source;
+    const int64_t input_size = input_bytes(&source->format), target_size = target_bytes(&source->format);
+    for (int64_t i = 0; i < count; i++) {
+        char *input = inputs + i * input_size, *target = targets + i * target_size;
+        if (reader->order) {
+            while (reader->window_used == reader->window_count)
+                if (!next_window(reader, true))
+                    return false;
+            int64_t place = reader->order[reader->window_used++];
+            memcpy(input, reader->inputs + place * input_size, (size_t)input_size);
+            memcpy(target, reader->targets + place * target_size, (size_t)target_size);
+        } else {
+            int64_t record = next_member(reader);
+            if (!source->read(source, (Range){record, record + 1}, input, target))
+                return false;
+        }
+    }
+    int32_t *classes = (void *)targets;
+    for (int64_t i = 0; reader->split->class_map && i < count; i++)
+        classes[i] = reader->split->class_map[classes[i]];
+    return true;
+}

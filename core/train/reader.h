@@ -1,0 +1,28 @@
+// Streams a split in one epoch's order, in memory that does not grow with the data.
+//
+// Records are read in blocks of about a page, and the blocks come in random order. A window of hundreds
+// of blocks is then shuffled record by record, so that even a file sorted by class gives mixed batches.
+// For records of half a page or more, and for data that fits one window, that is a full shuffle.
+#pragma once
+
+#include "core/train/dataset.h"
+
+typedef struct {
+    const Split *split;
+    bool shuffle;
+    int64_t block_records, blocks, window_blocks;
+    char *inputs, *targets; // the window's records; NULL where each is read straight to its place
+    int32_t *order;         // the window's members, as places in it
+    bool holds_everything;  // the one window is loaded, and need only be shuffled again
+
+    uint64_t key;
+    int64_t next_block, window_count, window_used;
+} Reader;
+
+bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle);
+
+// Starts the order that `key` gives, `position` samples in.
+bool reader_seek(Reader *reader, uint64_t key, int64_t position);
+
+// The next samples, with classes as the model numbers them. The epoch must have that many left.
+bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets);

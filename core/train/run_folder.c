@@ -1,0 +1,169 @@
+#include "core/train/run_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/base/path.h"
+#include "core/config/config.h"
+
+static const char runs[] = "runs";
+static const char config_title[] = "# Every setting of this run.";
+
+// A copy without the keys that a resume may change. With `anywhere`, the data may have moved too:
+// its fingerprint says whether it is the same.
+static Node *fixed_part(const Node *config, bool anywhere) {
+    static const char *const free_keys[] = {"name",   "device", "threads",    "micro_batch",
+                                            "epochs", "steps",  "checkpoint", "report"};
+    static const char *const data_paths[] = {"path", "labels", "test"};
+    const Node *data = node_get(config, "data");
+    Node *copy = node_shallow_copy(config), *data_copy = data ? node_shallow_copy(data) : NULL;
+    if (!copy || (data && !node_set(copy, "data", data_copy)))
+        return NULL;
+    for (int i = 0; i < COUNT_OF(free_keys); i++)
+        node_remove(copy, free_keys[i]);
+    for (int i = 0; anywhere && i < COUNT_OF(data_paths); i++)
+        node_remove(data_copy, data_paths[i]);
+    return copy;
+}
+
+static bool check_same_config(const Node *config, const Node *earlier, const char *folder, bool anywhere) {
+    const Node *now = fixed_part(config, anywhere), *before = fixed_part(earlier, anywhere), *other = NULL;
+    const Node *changed = now && before ? node_difference(now, before, &other) : NULL;
+    if (!changed)
+        return now && before;
+    bool removed = changed->document == earlier->document;
+    return refuse(
+        "cannot resume %s: %s is %s, but the run has %s. Only device, threads, micro_batch, report, "
+        "checkpoint, "
+        "epochs and steps may change; to go on with other settings, start a new run with weights=%s",
+        folder, node_path(changed).text, removed ? "not set" : node_describe(changed).text,
+        removed ? node_describe(changed).text
+        : other ? node_describe(other).text
+                : "none",
+        folder);
+}
+
+static bool name_files(RunFolder *folder, Pool *pool, const char *path) {
+    int length = (int)strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    folder->path = pool_format(pool, "%.*s", length, path);
+    folder->config = pool_format(pool, "%.*s/config.yaml", length, path);
+    folder->last = pool_format(pool, "%.*s/last.safetensors", length, path);
+    folder->best = pool_format(pool, "%.*s/best.safetensors", length, path);
+    folder->metrics = pool_format(pool, "%.*s/metrics.csv", length, path);
+    return folder->path && folder->config && folder->last && folder->best && folder->metrics;
+}
+
+// The highest N below `bound` for which runs/NAME-N exists, or 0.
+static long highest_run(const char *name, long bound) {
+    long highest = 0;
+    DIR *listing = opendir(runs);
+    for (const struct dirent *entry = listing ? readdir(listing) : NULL; entry; entry = readdir(listing)) {
+        char *end = NULL;
+        bool matches = starts_with(entry->d_name, name) && entry->d_name[strlen(name)] == '-';
+        long number = matches ? strtol(entry->d_name + strlen(name) + 1, &end, 10) : 0;
+        if (matches && !*end && number > highest && number < bound)
+            highest = number;
+    }
+    if (listing)
+        closedir(listing);
+    return highest;
+}
+
+static bool find_same_run(RunFolder *folder, const Node *config) {
+    Pool *pool = config->document->pool;
+    const char *name = node_get(config, "name")->text;
+    for (long number = highest_run(name, INT_MAX); number > 0; number = highest_run(name, number)) {
+        const char *path = pool_format(pool, "%s/%s-%ld", runs, name, number);
+        if (!path || !name_files(folder, pool, path))
+            return false;
+        Pool scratch = {0};
+        const Node *earlier = config_load(&scratch, folder->config);
+        bool same = earlier && check_same_config(config, earlier, path, false);
+        pool_free(&scratch);
+        if (same)
+            return true;
+    }
+    *folder = (RunFolder){0};
+    return true;
+}
+
+static bool holds_our_config(const RunFolder *folder) {
+    char start[sizeof config_title] = "";
+    InputFile file = {0};
+    bool read = input_open(&file, folder->config) && input_read(&file, 0, start, sizeof start - 1);
+    input_close(&file);
+    return read && strcmp(start, config_title) == 0;
+}
+
+static bool lock(RunFolder *folder) {
+    folder->locked = folder_lock(folder->path, false, &folder->lock);
+    return folder->locked;
+}
+
+static bool check_holds_no_run(const RunFolder *folder) {
+    return !(path_exists(folder->config) || path_exists(folder->last) || path_exists(folder->best) ||
+             path_exists(folder->metrics)) ||
+           refuse("%s already holds a run; add --resume to go on with it, or choose another --out",
+                  folder->path);
+}
+
+// A run that was killed before its first save starts afresh, but nothing else may be overwritten.
+static bool open_to_resume(RunFolder *folder, const Node *config, Checkpoint *last) {
+    bool has_last = path_exists(folder->last);
+    if (!has_last && (path_exists(folder->config) || path_exists(folder->metrics)) &&
+        !holds_our_config(folder))
+        return refuse("%s holds a config.yaml or metrics.csv that no run wrote; choose another --out",
+                      folder->path);
+    if (!has_last && !path_exists(folder->best))
+        return true;
+    bool ok = checkpoint_open(config->document->pool, last, has_last ? folder->last : folder->best, false) &&
+              check_same_config(config, last->config, folder->path, true);
+    if (!has_last) {
+        checkpoint_close(last);
+        *last = (Checkpoint){0};
+    }
+    return ok;
+}
+
+bool run_folder_find(RunFolder *folder, const Node *config, const char *out, bool resume, Checkpoint *last) {
+    *folder = (RunFolder){0};
+    if (out ? !name_files(folder, config->document->pool, out) : resume && !find_same_run(folder, config))
+        return false;
+    if (!folder->path || !path_is_folder(folder->path))
+        return true;
+    return lock(folder) && (resume ? open_to_resume(folder, config, last) : check_holds_no_run(folder));
+}
+
+// mkdir decides between runs that start at the same moment.
+static bool create_numbered(RunFolder *folder, const Node *config) {
+    const char *name = node_get(config, "name")->text;
+    if (!folder_create(runs))
+        return false;
+    for (long number = highest_run(name, INT_MAX) + 1;; number++) {
+        const char *path = pool_format(config->document->pool, "%s/%s-%ld", runs, name, number);
+        if (!path || mkdir(path, 0777) == 0)
+            return path && name_files(folder, config->document->pool, path);
+        if (errno != EEXIST)
+            return fail("cannot create the folder %s: %s", path, strerror(errno));
+    }
+}
+
+bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_text) {
+    if (!folder->locked && !((folder->path ? folder_create(folder->path) : create_numbered(folder, config)) &&
+                             lock(folder) && check_holds_no_run(folder)))
+        return false;
+    const char *text = pool_format(config->document->pool, "%s\n%s", config_title, config_text);
+    return text && file_replace(folder->config, text);
+}
+
+void run_folder_close(RunFolder *folder) {
+    if (folder->locked)
+        close(folder->lock);
+    *folder = (RunFolder){0};
+}

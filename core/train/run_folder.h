@@ -1,0 +1,21 @@
+// The folder that one run writes to, and the rules for starting in it or going on.
+#pragma once
+
+#include "core/train/checkpoint.h"
+
+// A zeroed RunFolder is closed. Its strings belong to the config's pool.
+typedef struct {
+    const char *path; // NULL until a new folder has been made
+    const char *config, *last, *best, *metrics;
+    int lock;
+    bool locked;
+} RunFolder;
+
+// Finds the folder, and locks it if it exists. Nothing is created, so a run that is then refused leaves
+// nothing behind. `out` may be NULL. For a resume, `last` is opened if there is one.
+bool run_folder_find(RunFolder *folder, const Node *config, const char *out, bool resume, Checkpoint *last);
+
+// Creates the folder if need be, and writes config.yaml.
+bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_text);
+
+void run_folder_close(RunFolder *folder);

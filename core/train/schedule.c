@@ -1,0 +1,56 @@
+#include "core/train/schedule.h"
+
+#include <math.h>
+
+static double along_cosine(double from, double to, double progress) {
+    return to + (from - to) * (1 + cos(M_PI * progress)) / 2;
+}
+
+// OneCycleLR's curve from `start` through `peak` to `end`. Its peak may fall between two steps.
+static double along_cycle(const Schedule *schedule, int64_t step, double start, double peak, double end) {
+    Span warmup = schedule->settings->warmup;
+    double steps = (double)schedule->length.steps, at = (double)step;
+    double top = (warmup.unit == SPAN_PERCENT ? warmup.amount / 100 * steps
+                                              : (double)span_steps(warmup, schedule->length)) -
+                 1;
+    if (at <= top)
+        return along_cosine(start, peak, top > 0 ? at / top : 1);
+    return along_cosine(peak, end, (at - top) / (steps - 1 - top));
+}
+
+double schedule_rate(const Schedule *schedule, int64_t step) {
+    const ScheduleSettings *settings = schedule->settings;
+    double rate = schedule->optimizer->lr;
+    if (settings->type == SCHEDULE_ONE_CYCLE)
+        return along_cycle(schedule, step, rate / 25, rate, rate / 25 / 1e4);
+    int64_t warmup = span_steps(settings->warmup, schedule->length);
+    if (step < warmup)
+        return rate * (double)(step + 1) / (double)warmup;
+    double progress = (double)(step - warmup) / (double)max64(1, schedule->length.steps - warmup);
+    switch (settings->type) {
+    case SCHEDULE_STEP: {
+        int64_t drops = step / span_steps(settings->every, schedule->length);
+        return rate * pow(settings->factor, (double)drops);
+    }
+    case SCHEDULE_COSINE:
+        return along_cosine(rate, settings->min_lr, progress);
+    case SCHEDULE_LINEAR:
+        return rate + (settings->min_lr - rate) * progress;
+    default:
+        return rate;
+    }
+}
+
+void schedule_step(const Schedule *schedule, int64_t step, StepValues *values) {
+    const OptimizerSettings *optimizer = schedule->optimizer;
+    const struct CycledMomentum *cycled = &schedule->settings->momentum;
+    bool adam = optimizer->type == OPTIMIZER_ADAM || optimizer->type == OPTIMIZER_ADAMW;
+    double momentum = cycled->on
+                          ? along_cycle(schedule, step, cycled->ends[0], cycled->ends[1], cycled->ends[0])
+                      : adam ? optimizer->betas[0]
+                             : optimizer->momentum;
+    values->learning_rate = (float)schedule_rate(schedule, step);
+    values->momentum = (float)momentum;
+    values->first_correction = adam ? (float)(1 - pow(momentum, (double)(step + 1))) : 1;
+    values->second_correction = adam ? (float)(1 - pow(optimizer->betas[1], (double)(step + 1))) : 1;
+}

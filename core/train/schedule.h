@@ -1,0 +1,16 @@
+// The learning rate and momentum as pure functions of the step, so they need no state.
+#pragma once
+
+#include "core/train/settings.h"
+
+typedef struct {
+    const OptimizerSettings *optimizer;
+    const ScheduleSettings *settings;
+    RunLength length;
+} Schedule;
+
+// `step` counts from 0.
+double schedule_rate(const Schedule *schedule, int64_t step);
+
+// Fills in the optimizer's part of `values`.
+void schedule_step(const Schedule *schedule, int64_t step, StepValues *values);

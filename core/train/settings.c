@@ -1,0 +1,172 @@
+#include "core/train/settings.h"
+
+#include <string.h>
+
+#define CHOICES(...)                   \
+    .choices = (const char *const[]) { \
+        __VA_ARGS__, NULL              \
+    }
+
+static const Option loss_options[] = {
+    {OPTION(LossAttributes, type, read_choice), "cross_entropy", "mse and mae make the task regression",
+     CHOICES("cross_entropy", "mse", "mae")},
+    {OPTION(LossAttributes, label_smoothing, read_real), "0",
+     "the share of each label spread over all classes", .max = 1, .only = ONLY(LOSS_CROSS_ENTROPY)},
+    {0},
+};
+
+#define OPTIMIZER(field, reader) OPTION(OptimizerSettings, field, reader)
+#define FRACTION .max = 1, .below_max = true
+enum { ADAMS = ONLY(OPTIMIZER_ADAM) | ONLY(OPTIMIZER_ADAMW), RMSPROP = ONLY(OPTIMIZER_RMSPROP) };
+
+static const Option optimizer_options[] = {
+    {OPTIMIZER(type, read_choice), "adam", "the rule", CHOICES("sgd", "adam", "adamw", "rmsprop")},
+    {OPTIMIZER(lr, read_real), "0.001", "the learning rate", .only = ONLY(OPTIMIZER_SGD) | ADAMS},
+    {OPTIMIZER(lr, read_real), "0.01", "the learning rate", .only = RMSPROP},
+    {OPTIMIZER(momentum, read_real), "0", "the share of the last step that is kept", FRACTION,
+     .only = ONLY(OPTIMIZER_SGD) | RMSPROP},
+    {OPTIMIZER(nesterov, read_bool), "false", "look ahead by the momentum", .only = ONLY(OPTIMIZER_SGD)},
+    {OPTIMIZER(betas, read_real_pair), "[0.9, 0.999]", "decay of the mean and the mean square", FRACTION,
+     .only = ADAMS},
+    {OPTIMIZER(alpha, read_real), "0.99", "decay of the mean square", FRACTION, .only = RMSPROP},
+    {OPTIMIZER(eps, read_real), "1e-8", "added to the root mean square", .min = 1e-30,
+     .only = ADAMS | RMSPROP},
+    {OPTIMIZER(weight_decay, read_real), "0", "added to the gradient, times the weight",
+     .only = ONLY(OPTIMIZER_SGD) | ONLY(OPTIMIZER_ADAM) | RMSPROP},
+    {OPTIMIZER(weight_decay, read_real), "0.01", "shrinks the weights directly",
+     .only = ONLY(OPTIMIZER_ADAMW)},
+    {OPTIMIZER(decay, read_choice), "all", "weights spares biases and norms", CHOICES("all", "weights")},
+    {OPTIMIZER(clip_norm, read_real), NULL, "the longest that the whole gradient may be", .above_min = true},
+    {0},
+};
+
+static bool read_cycled_momentum(const Option *option, Node *node, void *value) {
+    struct CycledMomentum *momentum = value;
+    momentum->on = !node_is_off(node);
+    return !momentum->on || read_real_pair(option, node, momentum->ends);
+}
+
+#define SCHEDULE(field, reader) OPTION(ScheduleSettings, field, reader)
+
+static const Option schedule_options[] = {
+    {SCHEDULE(type, read_choice), "constant", "how the rate moves",
+     CHOICES("constant", "step", "cosine", "linear", "one_cycle")},
+    {SCHEDULE(warmup, read_step_span), "0 steps", "a linear rise from zero",
+     .only = ONLY(SCHEDULE_ONE_CYCLE) - 1},
+    {SCHEDULE(warmup, read_step_span), "30%", "the rise to the peak", .only = ONLY(SCHEDULE_ONE_CYCLE)},
+    {SCHEDULE(every, read_step_span), "10 epochs", "between drops", .above_min = true,
+     .only = ONLY(SCHEDULE_STEP)},
+    {SCHEDULE(factor, read_real), "0.1", "each drop multiplies by this", .only = ONLY(SCHEDULE_STEP)},
+    {SCHEDULE(min_lr, read_real), "0", "the rate at the end",
+     .only = ONLY(SCHEDULE_COSINE) | ONLY(SCHEDULE_LINEAR)},
+    {SCHEDULE(momentum, read_cycled_momentum), "[0.95, 0.85]", "at the ends and at the peak; or off",
+     FRACTION, .only = ONLY(SCHEDULE_ONE_CYCLE)},
+    {0},
+};
+
+static bool read_names(const Option *option, Node *node, void *value) {
+    if (node->kind != NODE_LIST && !node_wrap(node, NULL))
+        return false;
+    for (int i = 0; i < node->count; i++)
+        if (!read_text(option, node->items[i], &(const char *){0}))
+            return false;
+    return read_node(option, node, value);
+}
+
+static const Option weights_options[] = {
+    {OPTION(WeightsSettings, from, read_path), NULL, "a checkpoint, a run folder or any safetensors file",
+     .required = true},
+    {OPTION(WeightsSettings, skip, read_names), NULL, "layers that keep their initial values"},
+    {0},
+};
+
+static bool read_weights(const Option *option, Node *node, void *value) {
+    return node_is_off(node) || read_section(option, node, value);
+}
+
+static const Option checkpoint_options[] = {
+    {OPTION(Interval, every, read_span), "10m", "between saves of last.safetensors", .above_min = true},
+    {0},
+};
+
+static const Option report_options[] = {
+    {OPTION(Interval, every, read_span), "10s", "between progress reports", .above_min = true},
+    {0},
+};
+
+#define SETTING(field, reader) OPTION(Settings, field, reader)
+
+const Option settings_options[] = {
+    {SETTING(name, read_text), NULL, "names the run folder; the file's stem by default"},
+    {"include", read_node, offsetof(Settings, data), NULL, "a config, or a list of them, to start from"},
+    {SETTING(seed, read_int64), "0", "for weights, splits, order, augmentation and dropout"},
+    {SETTING(device, read_node), "auto", "auto or cpu"},
+    {SETTING(threads, read_int_or_word), "auto", "CPU threads", .min = 1, .max = 1024},
+    {SETTING(precision, read_choice), "fp32", "the CPU always uses fp32",
+     CHOICES("fp32", "tf32", "bf16", "fp16")},
+    {SETTING(data, read_node), NULL, "where the samples come from, as in {type: cifar10}"},
+    {SETTING(vars, read_node), NULL, "{width: 64} gives the model $width"},
+    {SETTING(blocks, read_node), NULL, "named lists of layers: {NAME: {defaults, layers}}"},
+    {SETTING(model, read_node), NULL, "a list of layers"},
+    {SETTING(weights, read_weights), "none", "start from saved weights", .fields = weights_options},
+    {SETTING(loss, read_section), "{}", "what training minimises", .fields = loss_options},
+    {SETTING(optimizer, read_section), "{}", "how the weights move", .fields = optimizer_options},
+    {SETTING(schedule, read_section), "{}", "the learning rate over the run", .fields = schedule_options},
+    {SETTING(batch_size, read_int), "32", "samples for each optimizer step", .min = 1},
+    {SETTING(micro_batch, read_int_or_word), "auto", "samples for each pass; gradients accumulate", .min = 1},
+    {SETTING(epochs, read_int64), NULL, "the length of the run; 1 by default", .min = 1, .max = 1e9},
+    {SETTING(steps, read_int64), NULL, "the length of the run, in place of epochs", .min = 1},
+    {SETTING(monitor, read_choice), "val_loss", "picks best.safetensors",
+     CHOICES("val_loss", "val_accuracy", "val_rmse", "val_mae")},
+    {SETTING(checkpoint, read_section), "{}", "saving", .fields = checkpoint_options},
+    {SETTING(report, read_section), "{}", "reporting", .fields = report_options},
+    {0},
+};
+
+static const Node *optimizer_key(const Node *root, const char *key) {
+    return node_get(node_get(root, "optimizer"), key);
+}
+
+static bool check_momentum(const Node *root, const Settings *settings) {
+    const OptimizerSettings *optimizer = &settings->optimizer;
+    bool cycled = settings->schedule.momentum.on;
+    if (cycled && optimizer->momentum > 0)
+        return node_refuse(
+            optimizer_key(root, "momentum"),
+            "one_cycle sets the momentum itself; remove this key, or set schedule.momentum to off");
+    if (cycled && optimizer_key(root, "betas") && optimizer->betas[0] != 0.9)
+        return node_refuse(
+            optimizer_key(root, "betas"),
+            "one_cycle sets the first beta itself; leave it at 0.9, or set schedule.momentum to off");
+    return !optimizer->nesterov || cycled || optimizer->momentum > 0 ||
+           node_refuse(optimizer_key(root, "nesterov"), "needs a momentum above 0, such as momentum: 0.9");
+}
+
+static bool check_together(const Node *root, const Settings *settings) {
+    bool classifies = settings->loss.type == LOSS_CROSS_ENTROPY;
+    if (node_get(root, "include"))
+        return node_refuse(node_get(root, "include"), "can only be used inside a config file");
+    if (settings->epochs && settings->steps)
+        return node_refuse(node_get(root, "steps"), "a run has epochs or steps, not both");
+    if (settings->name && strchr(settings->name, '/'))
+        return node_refuse(node_get(root, "name"), "cannot hold a '/'; choose the folder with --out");
+    if (settings->monitor != MONITOR_LOSS && (settings->monitor == MONITOR_ACCURACY) != classifies)
+        return node_refuse(node_get(root, "monitor"), "this task has only val_loss%s",
+                           classifies ? " and val_accuracy" : ", val_rmse and val_mae");
+    if (settings->schedule.min_lr > settings->optimizer.lr)
+        return node_refuse(node_get(node_get(root, "schedule"), "min_lr"),
+                           "is above optimizer.lr, which is %s", format_exact(settings->optimizer.lr).text);
+    return check_momentum(root, settings);
+}
+
+static bool is_given(const Node *root, const char *key) {
+    return node_get(root, key) && node_get(root, key)->kind != NODE_NULL;
+}
+
+bool settings_read(Node *root, Settings *settings) {
+    *settings = (Settings){0};
+    if (!is_given(root, "epochs") && !is_given(root, "steps") &&
+        !node_set(root, "epochs", node_scalar(root, "1")))
+        return false;
+    return options_read(settings_options, root, settings) && check_together(root, settings);
+}

@@ -1,0 +1,19 @@
+// Moves a model's tensors between the device and safetensors files, in PyTorch's layout.
+// They travel a piece at a time, so saving and loading add next to nothing to a run's memory.
+#pragma once
+
+#include "core/train/engine.h"
+#include "core/train/safetensors.h"
+
+bool weights_initialise(Engine *engine);
+
+// Every tensor of the model must be in the file and every tensor of the file in the model, apart from
+// those under a name in `skip` (a list, or NULL), `state.*` and `num_batches_tracked`.
+bool weights_check(const Model *model, const Safetensors *stored, const Node *skip);
+bool weights_load(Engine *engine, const Safetensors *stored, const Node *skip);
+bool moments_load(Engine *engine, const Safetensors *stored);
+
+bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_moments);
+
+// Fails at a value that is not finite, and then sets `*diverged`.
+bool weights_write(Engine *engine, SafetensorsWriter *writer, bool with_moments, bool *diverged);

@@ -1,0 +1,179 @@
+#include "datasets/data.h"
+
+#include "core/base/notice.h"
+#include "datasets/classes.h"
+#include "datasets/split.h"
+#include "datasets/statistics.h"
+#include "datasets/survey.h"
+
+static bool check_fits(const Source *source, const Preprocessing *preprocessing) {
+    if (!shape_equal(source->format.shape, preprocessing->shape))
+        return refuse("%s has samples of %s, but the training data has %s", source->name,
+                      format_shape(source->format.shape, 1).text, format_shape(preprocessing->shape, 1).text);
+    return source->format.targets == preprocessing->targets.count ||
+           refuse("%s has %d values to predict for each sample, but the training data has %d", source->name,
+                  source->format.targets, preprocessing->targets.count);
+}
+
+static bool open_source(Data *data, SplitName name, DataPlace place, bool shapes_only, Split *whole) {
+    const DataType *type = data->settings->type;
+    data->sources[name] =
+        type->open(data->pool, type, &(SourceRequest){place, data->regression, shapes_only});
+    return data->sources[name] && split_whole(data->pool, data->sources[name], whole);
+}
+
+static bool adopt(Data *data, Split *split) {
+    const Preprocessing *preprocessing = &data->dataset.preprocessing;
+    return check_fits(split->source, preprocessing) &&
+           classes_map(data->pool, split, &preprocessing->classes);
+}
+
+// A split with files of its own. Without a `fingerprint` its values are not read.
+static bool open_separate(Data *data, SplitName name, DataPlace place, Hash *fingerprint, Split *split) {
+    return open_source(data, name, place, !fingerprint, split) && adopt(data, split) &&
+           (!fingerprint || survey(split, false, fingerprint));
+}
+
+static bool hold_out(Data *data) {
+    const DataSettings *settings = data->settings;
+    Dataset *dataset = &data->dataset;
+    if (settings->limit && settings->limit < dataset->train.count &&
+        !split_keep(&dataset->train, settings->limit, random_key(data->seed, RANDOM_LIMIT, 0)))
+        return false;
+    if (settings->val.kind != VAL_FRACTION && settings->val.kind != VAL_LAST)
+        return true;
+    int64_t count = dataset->train.count;
+    if (count < 2)
+        return node_refuse(settings->val_node, "one sample cannot be split; set it to 0");
+    int64_t held = clamp64((int64_t)(settings->val.fraction * (double)count + 0.5), 1, count - 1);
+    return settings->val.kind == VAL_LAST ? split_off_last(data->pool, &dataset->train, held, &dataset->val)
+                                          : split_off(data->pool, &dataset->train, held,
+                                                      random_key(data->seed, RANDOM_SPLIT, 0), &dataset->val);
+}
+
+static bool describe_source(Data *data, const Source *source) {
+    Preprocessing *preprocessing = &data->dataset.preprocessing;
+    *preprocessing = (Preprocessing){source->format.shape, .targets.count = source->format.targets};
+    return data->regression || classes_of_model(data->pool, source, &preprocessing->classes);
+}
+
+// The training files, and the validation split that comes out of them.
+static bool open_training_source(Data *data, const Preprocessing *known, Hash *fingerprint) {
+    Split *train = &data->dataset.train;
+    return open_source(data, SPLIT_TRAIN, data->settings->train, !fingerprint, train) &&
+           (known || describe_source(data, train->source)) && adopt(data, train) &&
+           (!fingerprint || survey(train, data->settings->on_error == ON_ERROR_SKIP, fingerprint)) &&
+           hold_out(data);
+}
+
+static bool val_is_separate(const DataSettings *settings) {
+    return settings->val.kind == VAL_PLACE || settings->val.kind == VAL_TEST;
+}
+
+static bool check_augmentation(const DataSettings *settings, Shape shape) {
+    const Augmentation *augment = &settings->augment;
+    const Node *node = node_get(settings->node, "augment");
+    if (shape.rank != 4 && (augment->shift || augment->flip || augment->cutout))
+        return node_refuse(node, "needs images, but the samples are %s%s", format_shape(shape, 1).text,
+                           shape.rank == 3 ? "; if they are grey images, set data.layout" : " numbers");
+    return !augment->shift || augment->shift < min64(shape.dims[1], shape.dims[2]) ||
+           node_refuse(node, "a shift of %d does not fit images of %dx%d", augment->shift, shape.dims[1],
+                       shape.dims[2]);
+}
+
+static bool use_given_statistics(Data *data) {
+    const Normalisation *given = &data->settings->normalize.given;
+    Preprocessing *preprocessing = &data->dataset.preprocessing;
+    int channels = preprocessing->shape.dims[preprocessing->shape.rank - 1];
+    if (given->count != channels && given->count != 1)
+        return node_refuse(node_get(data->settings->node, "normalize"),
+                           "has values for %d channels, but the data has %d", given->count, channels);
+    if (!normalisation_allocate(data->pool, channels, &preprocessing->inputs))
+        return false;
+    for (int c = 0; c < channels; c++) {
+        preprocessing->inputs.mean[c] = given->mean[c % given->count];
+        preprocessing->inputs.std[c] = given->std[c % given->count];
+    }
+    return true;
+}
+
+static bool open_all(Data *data, Hash *fingerprint) {
+    const DataSettings *settings = data->settings;
+    Dataset *dataset = &data->dataset;
+    dataset->augmentation = settings->augment;
+    dataset->shuffle = settings->shuffle;
+    dataset->drop_last = settings->drop_last;
+    // Test data is not trained on, but a wrong path is better found now than after the run.
+    return open_training_source(data, NULL, fingerprint) &&
+           check_augmentation(settings, dataset->preprocessing.shape) &&
+           (!val_is_separate(settings) ||
+            open_separate(data, SPLIT_VAL, settings->val.place, fingerprint, &dataset->val)) &&
+           (!settings->has_test || !settings->test_node ||
+            open_separate(data, SPLIT_TEST, settings->test, NULL, &dataset->test)) &&
+           (settings->normalize.kind != NORMALIZE_GIVEN || use_given_statistics(data));
+}
+
+static bool fit_or_inherit(Data *data, const Preprocessing *inherited) {
+    Preprocessing *preprocessing = &data->dataset.preprocessing;
+    int channels = preprocessing->shape.dims[preprocessing->shape.rank - 1];
+    if (inherited && inherited->shape.rank && inherited->shape.dims[inherited->shape.rank - 1] == channels) {
+        preprocessing->inputs = inherited->inputs;
+        return true;
+    }
+    if (inherited)
+        note("the weights come with no normalisation for this data, so it is fitted on the training split; "
+             "set data.normalize if they were trained with another");
+    return statistics_of_inputs(data->pool, &data->dataset.train, &preprocessing->inputs);
+}
+
+bool data_open_for_training(Data *data, const Preprocessing *inherited) {
+    Hash fingerprint;
+    hash_start(&fingerprint);
+    if (!open_all(data, &fingerprint))
+        return false;
+    data->dataset.fingerprint = hash_value(&fingerprint);
+    return (data->settings->normalize.kind != NORMALIZE_AUTO || fit_or_inherit(data, inherited)) &&
+           (!data->regression ||
+            statistics_of_targets(data->pool, &data->dataset.train, &data->dataset.preprocessing.targets));
+}
+
+bool data_open_shapes(Data *data) {
+    Preprocessing *preprocessing = &data->dataset.preprocessing;
+    return open_all(data, NULL) &&
+           (data->settings->normalize.kind != NORMALIZE_AUTO ||
+            normalisation_allocate(data->pool, preprocessing->shape.dims[preprocessing->shape.rank - 1],
+                                   &preprocessing->inputs));
+}
+
+static bool open_split(Data *data, SplitName name, Hash *fingerprint) {
+    const DataSettings *settings = data->settings;
+    Dataset *dataset = &data->dataset;
+    if (name == SPLIT_TEST)
+        return settings->has_test
+                   ? open_separate(data, name, settings->test, fingerprint, &dataset->test)
+                   : refuse("there is no test data; give some, or use --split val or --split train");
+    if (name == SPLIT_VAL && settings->val.kind == VAL_NONE)
+        return refuse("the run held out no validation data; give some data, or use --split train");
+    if (name == SPLIT_VAL && val_is_separate(settings))
+        return open_separate(data, name, settings->val.place, fingerprint, &dataset->val);
+    if (!open_training_source(data, &dataset->preprocessing, fingerprint))
+        return false;
+    dataset->fingerprint =
+        val_is_separate(settings) ? 0 : hash_value(fingerprint); // only a whole one can be compared
+    return true;
+}
+
+const Split *data_open_split(Data *data, SplitName name, const Preprocessing *known) {
+    const Split *splits[SPLIT_COUNT] = {&data->dataset.train, &data->dataset.val, &data->dataset.test};
+    Hash fingerprint;
+    hash_start(&fingerprint);
+    data->dataset.preprocessing = *known;
+    return open_split(data, name, &fingerprint) ? splits[name] : NULL;
+}
+
+void data_close(Data *data) {
+    for (int i = 0; i < SPLIT_COUNT; i++)
+        if (data->sources[i])
+            data->sources[i]->close(data->sources[i]);
+    *data = (Data){0};
+}

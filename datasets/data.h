@@ -1,0 +1,29 @@
+// From the `data` section to a Dataset: sources opened and checked, split, and normalisation fitted.
+#pragma once
+
+#include "datasets/data_settings.h"
+
+typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitName;
+
+// Zero it and set the first four fields. It always needs data_close.
+typedef struct {
+    Pool *pool;
+    const DataSettings *settings;
+    uint64_t seed;
+    bool regression;
+
+    Dataset dataset;
+    Source *sources[SPLIT_COUNT];
+} Data;
+
+// Reads all training and validation data once. `inherited` is the preprocessing that came with saved
+// weights, or NULL; `normalize: auto` keeps its statistics.
+bool data_open_for_training(Data *data, const Preprocessing *inherited);
+
+// Only shapes, classes and counts, which are enough to plan a run. It downloads nothing.
+bool data_open_shapes(Data *data);
+
+// One split, for a model that was trained with `known`. Returns NULL after an error.
+const Split *data_open_split(Data *data, SplitName name, const Preprocessing *known);
+
+void data_close(Data *data);

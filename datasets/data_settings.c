@@ -1,0 +1,200 @@
+#include "datasets/data_settings.h"
+
+#include <string.h>
+#include <strings.h>
+
+#define REGISTER(name) extern const DataType name;
+#include "generated/DataType.h"
+#undef REGISTER
+
+const DataType *const data_types[] = {
+#define REGISTER(name) &(name),
+#include "generated/DataType.h"
+    NULL,
+};
+
+static bool read_type(const Option *option, Node *node, void *value) {
+    (void)option;
+    const char *words[COUNT_OF(data_types)] = {0};
+    for (int i = 0; data_types[i]; i++)
+        words[i] = data_types[i]->word;
+    int index = 0;
+    if (!read_choice(&(Option){.choices = words}, node, &index))
+        return false;
+    *(const DataType **)value = data_types[index];
+    return true;
+}
+
+static float *read_floats(const Option *option, Node *node) {
+    float *values = node->kind == NODE_LIST || node_wrap(node, NULL)
+                        ? POOL_NEW(node->document->pool, float, node->count)
+                        : NULL;
+    for (int i = 0; values && i < node->count; i++) {
+        double value = 0;
+        if (!read_real(option, node->items[i], &value))
+            return NULL;
+        values[i] = (float)value;
+    }
+    return values;
+}
+
+static bool read_statistics(Node *node, Normalisation *given) {
+    typedef struct {
+        Node *mean, *std;
+    } Lists;
+    static const Option options[] = {
+        {OPTION(Lists, mean, read_node), NULL, "a number for each channel", .required = true, .min = -1e30,
+         .max = 1e30},
+        {OPTION(Lists, std, read_node), NULL, "a number for each channel", .required = true, .min = 1e-30,
+         .max = 1e30},
+        {0},
+    };
+    Lists lists = {0};
+    if (!options_read(options, node, &lists))
+        return false;
+    given->mean = read_floats(&options[0], lists.mean);
+    given->std = given->mean ? read_floats(&options[1], lists.std) : NULL;
+    given->count = lists.mean->count;
+    return given->std && ((lists.std->count == given->count && given->count > 0) ||
+                          node_refuse(node, "mean has %d values and std %d; give both one for each channel",
+                                      given->count, lists.std->count));
+}
+
+static bool read_normalize(const Option *option, Node *node, void *value) {
+    static float imagenet_mean[] = {0.485F, 0.456F, 0.406F}, imagenet_std[] = {0.229F, 0.224F, 0.225F};
+    NormalizeSettings *normalize = value;
+    *normalize = (NormalizeSettings){node_is_off(node) ? NORMALIZE_NONE : NORMALIZE_GIVEN};
+    if (node->kind == NODE_MAP)
+        return read_statistics(node, &normalize->given);
+    normalize->given = (Normalisation){3, imagenet_mean, imagenet_std};
+    if (normalize->kind == NORMALIZE_NONE || read_choice(option, node, &normalize->kind))
+        return true;
+    error_append(" (or {mean, std})");
+    return false;
+}
+
+static const Option shift_options[] = {
+    {"pixels", read_int, offsetof(Augmentation, shift), "4", "the furthest an image moves", .max = 1 << 14},
+    {"mode", read_choice, offsetof(Augmentation, shift_mode), "zero", "what moves in",
+     .choices = (const char *const[]){"zero", "reflect", NULL}},
+    {0},
+};
+
+static const Option augment_options[] = {
+    {"shift", read_section, 0, NULL, "moves images at random", .fields = shift_options},
+    {OPTION(Augmentation, flip, read_bool), NULL, "mirrors half of them"},
+    {OPTION(Augmentation, cutout, read_int), NULL, "blanks a square of this size", .max = 1 << 14},
+    {0},
+};
+
+// A list such as [shift: 4, flip] becomes the map {shift: 4, flip: true}, which is also accepted as it is.
+static bool augment_list_to_map(Node *list) {
+    Node map = *list;
+    map.kind = NODE_MAP;
+    map.count = 0;
+    for (int i = 0; i < list->count; i++) {
+        Node *item = list->items[i];
+        if (item->kind != NODE_SCALAR && (item->kind != NODE_MAP || item->count != 1))
+            return node_refuse(item, "expected shift: PIXELS, flip or cutout: SIZE, but found %s",
+                               node_describe(item).text);
+        if (node_is_word(item, "cutout"))
+            return node_refuse(item, "cutout needs a size, as in cutout: 8");
+        const char *word = item->kind == NODE_MAP ? item->items[0]->key : item->text;
+        Node *value = item->kind == NODE_MAP        ? item->items[0]
+                      : node_is_word(item, "shift") ? node_new(item, NODE_MAP)
+                                                    : node_scalar(item, "true");
+        if (node_get(&map, word))
+            return node_refuse(item, "%.100s is repeated", word);
+        if (!node_append(&map, word, value))
+            return false;
+        value->parent = list;
+    }
+    *list = map;
+    return true;
+}
+
+static bool read_augment(const Option *option, Node *node, void *value) {
+    if (node_is_off(node))
+        return true;
+    return (node->kind != NODE_SCALAR || node_wrap(node, NULL)) &&
+           (node->kind != NODE_LIST || augment_list_to_map(node)) && read_section(option, node, value);
+}
+
+#define DATA(field, reader) OPTION(DataSettings, field, reader)
+
+const Option data_options[] = {
+    {DATA(type, read_type), NULL, "the kind of data, such as cifar10 or npy", .required = true},
+    {"path", read_path, offsetof(DataSettings, train.path), NULL, "the file or folder"},
+    {"val", read_node, offsetof(DataSettings, val_node), "0.1", "a fraction, {last: F}, a path, test, or 0"},
+    {"test", read_node, offsetof(DataSettings, test_node), NULL, "a path; the official test set by default"},
+    {DATA(limit, read_int_or_word), "all", "use a stratified subset of this many samples", .min = 1},
+    {DATA(shuffle, read_bool), "true", "a new order each epoch"},
+    {DATA(drop_last, read_bool), "false", "leave out a short last batch"},
+    {DATA(normalize, read_normalize), "auto", "or {mean, std}",
+     .choices = (const char *const[]){"auto", "none", "imagenet", NULL}},
+    {DATA(augment, read_augment), "none", "a list such as [shift: 4, flip, cutout: 8]",
+     .fields = augment_options},
+    {DATA(on_error, read_choice), "stop", "skip leaves out training samples that are not finite",
+     .choices = (const char *const[]){"stop", "skip", NULL}},
+    {0},
+};
+
+// A path, or a map that also has the type's own keys. Keys that it leaves out are those of the training data.
+static bool read_place(const DataSettings *settings, Node *node, DataPlace *place) {
+    static const Option options[] = {
+        {OPTION(DataPlace, path, read_path), NULL, "the file or folder", .required = true}, {0}};
+    const DataType *type = settings->type;
+    *place =
+        (DataPlace){.options = pool_copy(node->document->pool, settings->train.options, type->options_size),
+                    .official_test = type->published};
+    return place->options &&
+           options_read_groups((OptionGroup[]){{options, place}, {type->options, place->options}}, 2, node);
+}
+
+static bool read_val(DataSettings *settings, Node *node) {
+    static const Option options[] = {
+        {"last", read_real, offsetof(ValSettings, fraction), NULL, "the share to hold out", .max = 1,
+         .below_max = true},
+        {0},
+    };
+    ValSettings *val = &settings->val;
+    if (node_is_off(node))
+        return true;
+    if (node_is_word(node, "test")) {
+        *val = (ValSettings){VAL_TEST, .place = settings->test};
+        return settings->has_test || node_refuse(node, "there is no test data; set data.test");
+    }
+    bool is_last = node_get(node, "last") != NULL;
+    if (!is_last && (node->kind != NODE_SCALAR || node->text[strspn(node->text, "0123456789+-.,eE% ")])) {
+        val->kind = VAL_PLACE;
+        return read_place(settings, node, &val->place);
+    }
+    if (is_last ? !options_read(options, node, val) : !read_real(options, node, &val->fraction))
+        return false;
+    val->kind = val->fraction == 0 ? VAL_NONE : is_last ? VAL_LAST : VAL_FRACTION;
+    return true;
+}
+
+bool data_settings_read(Node *node, DataSettings *settings) {
+    *settings = (DataSettings){.node = node};
+    if (node->kind == NODE_SCALAR && !node_wrap(node, "type"))
+        return false;
+    Node *word = node_get(node, "type");
+    if (!word)
+        return node_refuse(node, "'type' is missing: %s", data_options->help);
+    if (!read_type(NULL, word, &settings->type))
+        return false;
+    const DataType *type = settings->type;
+    settings->train.options = pool_alloc(node->document->pool, 1, type->options_size);
+    if (!settings->train.options ||
+        !options_read_groups(
+            (OptionGroup[]){{data_options, settings}, {type->options, settings->train.options}}, 2, node))
+        return false;
+    if (!settings->train.path && !type->published)
+        return node_refuse(node, "'path' is missing: the file with the samples");
+    bool own_test = settings->test_node && !node_is_off(settings->test_node);
+    settings->has_test = own_test || (type->published && !settings->test_node);
+    settings->test = (DataPlace){settings->train.path, settings->train.options, true};
+    return (!own_test || read_place(settings, settings->test_node, &settings->test)) &&
+           read_val(settings, settings->val_node);
+}

@@ -1,0 +1,111 @@
+#include "datasets/labels.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
+
+#include "core/base/hash.h"
+
+enum { BUFFER_BYTES = 32 << 10 };
+
+static int32_t *slot_for(const Labels *labels, const char *key, int64_t bytes) {
+    for (uint64_t place = hash_of(key, (size_t)bytes);; place++) {
+        int32_t *slot = &labels->slots[place & (uint64_t)(labels->slot_count - 1)];
+        if (!*slot || memcmp(labels->keys[*slot - 1], key, (size_t)bytes) == 0)
+            return slot;
+    }
+}
+
+static bool make_room(Labels *labels, int64_t key_bytes) {
+    if (labels->slot_count > (int64_t)4 * labels->key_count)
+        return true;
+    labels->slot_count = max64(64, 2 * labels->slot_count);
+    labels->slots = POOL_NEW(labels->pool, int32_t, labels->slot_count);
+    for (int i = 0; labels->slots && i < labels->key_count; i++)
+        *slot_for(labels, labels->keys[i], key_bytes) = i + 1;
+    return labels->slots != NULL;
+}
+
+static char *append_utf8(char *to, uint32_t character) {
+    int more = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+    *to++ = (char)(more ? 0xff80U >> more | character >> 6 * more : character);
+    while (more--)
+        *to++ = (char)(0x80 | (character >> 6 * more & 0x3f));
+    return to;
+}
+
+static const char *text_name(Pool *pool, const Field *field, const char *key) {
+    char text[LONGEST_LABEL + 1], *end = text;
+    for (int64_t i = 0; i < field->values; i++) {
+        uint32_t character = (uint32_t)number_at(field->type, key, i);
+        if (field->type.bytes == 1)
+            *end++ = (char)character;
+        else
+            end = append_utf8(end, character);
+    }
+    *end = '\0';
+    json_t *valid = *text ? json_string(text) : NULL;
+    json_decref(valid);
+    if (valid)
+        return pool_format(pool, "%s", text);
+    refuse("is %s", *text ? "not valid text" : "empty");
+    return NULL;
+}
+
+static const char *number_name(Pool *pool, const Field *field, const char *key) {
+    double value = number_at(field->type, key, 0);
+    if (!isfinite(value))
+        refuse("is missing (NaN or infinite)");
+    else if (value != floor(value))
+        refuse("is %g, which is not a class; to predict numbers, set loss: mse", value);
+    else if (fabs(value) >= 0x1p53)
+        refuse("is %g, which is too large to be a class", value);
+    else
+        return pool_format(pool, "%" PRId64, (int64_t)value);
+    return NULL;
+}
+
+static bool add_label(Labels *labels, const Field *field, const char *key, int64_t record) {
+    if (labels->key_count == MOST_CLASSES)
+        return refuse("%s has more than the limit of 100,000 classes; to predict numbers, set loss: mse",
+                      field->file.path);
+    const char *name = (field->is_text ? text_name : number_name)(labels->pool, field, key);
+    if (!name)
+        error_prepend("%s: the label of sample %" PRId64 " (counting from 0) ", field->file.path, record);
+    const char *copy = name ? pool_copy(labels->pool, key, (size_t)field_bytes(field)) : NULL;
+    if (!copy || !POOL_APPEND(labels->pool, labels->classes.names, labels->classes.count, name) ||
+        !POOL_APPEND(labels->pool, labels->keys, labels->key_count, copy))
+        return false;
+    *slot_for(labels, key, field_bytes(field)) = labels->key_count;
+    return make_room(labels, field_bytes(field));
+}
+
+// `learner` is `labels` where new ones may be added, and otherwise NULL.
+static bool number_labels(const Labels *labels, Labels *learner, const Field *field, Range records,
+                          int32_t *numbers) {
+    char buffer[BUFFER_BYTES];
+    int64_t bytes = field_bytes(field), at_once = BUFFER_BYTES / bytes;
+    for (int64_t first = records.begin; first < records.end; first += at_once) {
+        Range some = {first, min64(first + at_once, records.end)};
+        if (!field_read(field, some, buffer))
+            return false;
+        for (int64_t record = some.begin; record < some.end; record++) {
+            const char *key = buffer + (record - first) * bytes;
+            int32_t found = *slot_for(labels, key, bytes);
+            if (!found && !(learner ? add_label(learner, field, key, record)
+                                    : refuse("%s changed while in use", field->file.path)))
+                return false;
+            *numbers++ = (found ? found : labels->key_count) - 1;
+        }
+    }
+    return true;
+}
+
+bool labels_learn(Labels *labels, const Field *field, Range records, int32_t *numbers) {
+    return make_room(labels, field_bytes(field)) && number_labels(labels, labels, field, records, numbers);
+}
+
+bool labels_look_up(const Labels *labels, const Field *field, Range records, int32_t *numbers) {
+    return number_labels(labels, NULL, field, records, numbers);
+}

@@ -1,0 +1,23 @@
+// The distinct labels of some fields, numbered in the order of their first appearance.
+#pragma once
+
+#include "core/train/dataset.h"
+#include "datasets/field.h"
+
+enum { MOST_CLASSES = 100000, LONGEST_LABEL = 1024 };
+
+// A hash table from a label's stored bytes to its number. Set `pool` in a zeroed one.
+typedef struct {
+    Pool *pool;
+    Classes classes;
+    const char **keys; // by number
+    int key_count;
+    int32_t *slots; // number + 1, or 0
+    int64_t slot_count;
+} Labels;
+
+// Numbers the labels of these records, adding those that are new. Fractions are refused.
+bool labels_learn(Labels *labels, const Field *field, Range records, int32_t *numbers);
+
+// The same for labels that must be known already. Safe to call from several threads at once.
+bool labels_look_up(const Labels *labels, const Field *field, Range records, int32_t *numbers);
