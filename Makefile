@@ -32,12 +32,11 @@ ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 SIMD_SOURCES := $(wildcard kernels/cpu/simd/*.c)
 LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c kernels/cpu/*.c)
 COMMAND_SOURCES := $(wildcard cmd/*.c)
-UNIT_SOURCES := $(wildcard tests/unit/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 LIBRARY_OBJECTS := $(ISAS:%=$(BUILD)/objects/simd-%.o) $(call objects,$(LIBRARY_SOURCES))
 REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType DataType CpuKernel Command)
 
-.PHONY: all clean always
+.PHONY: all clean always demo
 .DELETE_ON_ERROR:
 .SECONDARY: $(REGISTRIES)
 
@@ -46,10 +45,6 @@ all: $(BUILD)/trainer
 $(BUILD)/trainer: $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
 	@echo "link $@"
 	@$(LINK) $^ $(LIBRARIES) -o $@
-
-$(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
-	@echo "link $@"
-	@$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
 
 $(BUILD)/objects/%.o: %.c $(BUILD)/flags | $(REGISTRIES)
 	@echo "cc $<"
@@ -78,6 +73,13 @@ $(BUILD)/generated/%.h: always
 
 $(BUILD)/flags: always | packages-build
 	@echo '$(subst ',,$(COMPILE) $(LDFLAGS) $(LIBRARIES))' | $(UPDATE)
+
+demo: $(BUILD)/trainer packages-demo
+	@rm -rf $(BUILD)/demo
+	$(BUILD)/trainer run quickstart --out $(BUILD)/demo
+	$(BUILD)/trainer eval $(BUILD)/demo
+
+include tests/tests.mk
 
 packages-%: always
 	@scripts/packages.sh $*

@@ -4,5 +4,5 @@
 int main(int count, char **arguments) {
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
-    return test_ops() != 0;
+    return test_base() + test_ops() + test_gradients() + test_graph() + test_reader() + test_download() != 0;
 }

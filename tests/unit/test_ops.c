@@ -20,15 +20,8 @@ static void matches_reference(void **state) {
         assert_true(results[i].cases >= type->sample_count);
         backends[i]->close(backends[i]);
     }
-    print_message("worst error %.2g\n", results[count - 1].worst_error);
 }
 
 int test_ops(void) {
-    struct CMUnitTest tests[64];
-    size_t count = 0;
-    for (const OpType *const *type = op_types; *type; type++)
-        if ((*type)->sample_count)
-            tests[count++] =
-                (struct CMUnitTest){(*type)->name, matches_reference, .initial_state = (void *)*type};
-    return _cmocka_run_group_tests("ops", tests, count, NULL, NULL);
+    return run_for_op_types("ops", matches_reference, NULL);
 }

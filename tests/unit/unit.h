@@ -1,5 +1,6 @@
 #pragma once
 
+// cmocka.h needs these first.
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -8,15 +9,19 @@
 #include <cmocka.h>
 
 #undef fail // ours, from error.h, sets the thread's error
-#include "core/base/error.h"
+#include "core/ops/op.h"
 
-#define assert_ok(call)                                 \
-    do {                                                \
-        if (!(call)) {                                  \
-            print_error("%s\n", error_last()->message); \
-            _fail(__FILE__, __LINE__);                  \
-        }                                               \
-    } while (0)
+_Noreturn void fail_with_error(const char *file, int line);
+
+#define assert_ok(call) ((call) ? (void)0 : fail_with_error(__FILE__, __LINE__))
+
+// Runs `test` once for each op type that `wanted` accepts, with the type as its state.
+int run_for_op_types(const char *group, CMUnitTestFunction test, bool (*wanted)(const OpType *type));
 
 // Each runs one file's tests and returns how many failed.
+int test_base(void);
+int test_download(void);
+int test_gradients(void);
+int test_graph(void);
 int test_ops(void);
+int test_reader(void);

@@ -1,0 +1,64 @@
+# Tests, linters and benchmarks. Included by the Makefile.
+
+# Debian's own Python, because that is the one its pytest and NumPy packages serve.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+SANITIZED := $(BUILD)/sanitized
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+.PHONY: test test-programs test-peers bench lint lint-format lint-scripts format
+
+$(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
+	@echo "link $@"
+	@$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
+
+$(call objects,$(UNIT_SOURCES)): | packages-test
+
+test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
+
+test: test-programs
+	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' test-programs
+	$(BUILD)/unit-tests
+	$(SANITIZED)/unit-tests
+	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTHON) -m pytest -q tests/e2e
+	TRAINER=$(abspath $(BUILD))/trainer $(PYTHON) -m pytest -q tests/e2e
+
+$(BUILD)/venv-%/ready: scripts/requirements-%.txt | packages-%
+	@echo "Installing the Python packages in $< into $(@D)"
+	@$(PYTHON) -m venv $(@D)
+	@$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+# PEER_PYTHON=python uses a Python that has PyTorch already.
+PEER_PYTHON ?= $(BUILD)/venv-peers/bin/python
+PEERS := $(BUILD)/trainer $(if $(filter $(BUILD)/%,$(PEER_PYTHON)),$(BUILD)/venv-peers/ready)
+
+test-peers: $(PEERS)
+	TRAINER=$(abspath $(BUILD))/trainer $(PEER_PYTHON) -m pytest -q tests/peers
+
+bench: $(PEERS)
+	$(PEER_PYTHON) scripts/bench.py --trainer $(BUILD)/trainer $(WORKLOADS)
+
+FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(FORMATTED)))
+
+lint: lint-format lint-scripts $(TIDIED)
+
+lint-format: | packages-lint
+	@clang-format --dry-run --Werror $(FORMATTED)
+
+lint-scripts: $(BUILD)/venv-lint/ready
+	shellcheck .ci/run scripts/*.sh
+	$(<D)/bin/ruff check .
+	$(<D)/bin/ruff format --check .
+	$(<D)/bin/mypy --strict --ignore-missing-imports --allow-subclassing-any --allow-untyped-decorators scripts
+
+$(BUILD)/tidy/kernels/cpu/simd/%: TIDY_FLAGS = -DISA_BUILD_$(lastword $(ISAS)) $(ISA_FLAGS_$(lastword $(ISAS)))
+
+$(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(FORMATTED)) | $(REGISTRIES) packages-build packages-lint
+	@echo "clang-tidy $<"
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
+
+format:
+	clang-format -i $(FORMATTED)

@@ -1,0 +1,103 @@
+// Each backward reference kernel against central differences of its forward one, in double precision.
+#include "tests/unit/unit.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/base/random.h"
+#include "core/graph/op_case.h"
+#include "core/ops/loss.h"
+
+static const double nudge = 1e-7, tolerance = 1e-6;
+
+// The scalar whose gradient is checked, after running the forward case.
+typedef double Objective(const OpCase *forward, const double *weights);
+
+// Compares the slope along a random direction of input `slot`, which tests all its values at once.
+static void check_direction(Pool *pool, const OpCase *forward, int slot, const double *gradient,
+                            Objective *objective, const double *weights) {
+    int64_t count = tensor_count(forward->op.in[slot]);
+    double *x = forward->data.in[slot], *start = pool_copy(pool, x, (size_t)count * sizeof *x);
+    double expected = 0, size = 0, sides[2];
+    assert_ok(start);
+    for (int side = 0; side < 2; side++) {
+        for (int64_t i = 0; i < count; i++)
+            x[i] = start[i] + (side ? -nudge : nudge) * (2 * random_unit(1, (uint64_t)i) - 1);
+        assert_ok(op_case_run_reference(pool, forward));
+        sides[side] = objective(forward, weights);
+    }
+    memcpy(x, start, (size_t)count * sizeof *x);
+    for (int64_t i = 0; i < count; i++) {
+        expected += gradient[i] * (2 * random_unit(1, (uint64_t)i) - 1);
+        size += gradient[i] * gradient[i];
+    }
+    double measured = (sides[0] - sides[1]) / (2 * nudge), rounding = 1e-14 * fabs(sides[0]) / nudge;
+    assert_ok(size > 0 || fail("the gradient of input %d is all zeros", slot));
+    assert_ok(fabs(measured - expected) <= tolerance * sqrt(size) + rounding ||
+              fail("input %d: the gradient says %.12g, differences say %.12g", slot, expected, measured));
+}
+
+static double weighted_output(const OpCase *forward, const double *weights) {
+    long double sum = 0;
+    for (int64_t i = 0; i < tensor_count(forward->op.out[0]); i++)
+        sum += weights[i] * ((const double *)forward->data.out[0])[i];
+    return (double)sum;
+}
+
+static void backward_matches_differences(void **state) {
+    const OpType *type = *state;
+    for (int sample = 0; sample < type->sample_count; sample++) {
+        Pool pool = {0};
+        OpCase forward, backward;
+        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_FORWARD, &forward));
+        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_BACKWARD, &backward));
+        assert_ok(!backward.op.type || op_case_run_reference(&pool, &backward));
+        for (int slot = 0; backward.op.type && slot < OP_OUTPUTS; slot++)
+            if (backward.op.out[slot])
+                check_direction(&pool, &forward, slot, backward.data.out[slot], weighted_output,
+                                backward.data.in[0]);
+        pool_free(&pool);
+    }
+}
+
+static double scaled_loss(const OpCase *forward, const double *weights) {
+    (void)weights;
+    double *metrics = forward->data.in[LOSS_METRICS], loss = metrics[METRIC_LOSS];
+    metrics[METRIC_LOSS] = 0;
+    return loss * forward->data.step->loss_scale;
+}
+
+static void loss_gradient_matches_differences(void **state) {
+    const OpType *type = *state;
+    for (int sample = 0; sample < type->sample_count; sample++) {
+        Pool pool = {0};
+        OpCase loss;
+        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_FORWARD, &loss));
+        int width = tensor_width(loss.op.in[LOSS_OUTPUTS]);
+        for (int i = 0; type == &regression_op && i < width;
+             i++) // so that the reported units are the trained ones
+            ((double *)loss.data.in[LOSS_SCALING])[width + i] = 1;
+        if (loss.op.training) {
+            assert_ok(op_case_run_reference(&pool, &loss));
+            scaled_loss(&loss, NULL);
+            const double *gradient =
+                pool_copy(&pool, loss.data.out[0], (size_t)tensor_count(loss.op.out[0]) * sizeof(double));
+            assert_ok(gradient);
+            check_direction(&pool, &loss, LOSS_OUTPUTS, gradient, scaled_loss, NULL);
+        }
+        pool_free(&pool);
+    }
+}
+
+static bool has_gradient(const OpType *type) {
+    return type->gradient != NULL;
+}
+
+static bool is_loss(const OpType *type) {
+    return type == &cross_entropy_op || type == &regression_op;
+}
+
+int test_gradients(void) {
+    return run_for_op_types("gradients", backward_matches_differences, has_gradient) +
+           run_for_op_types("loss gradients", loss_gradient_matches_differences, is_loss);
+}

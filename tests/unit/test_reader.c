@@ -1,0 +1,123 @@
+// The order of an epoch, for data that fits one window, data in blocks, and records read one by one.
+#include "tests/unit/unit.h"
+
+#include <string.h>
+
+#include "core/train/reader.h"
+#include "datasets/split.h"
+
+enum { CLASSES = 4 };
+
+static const struct {
+    int64_t count;
+    int record_bytes;
+} sizes[] = {{1, 8}, {1003, 8}, {150001, 200}, {4001, 3072}};
+
+// Each record starts with its own number, and the records are sorted by class.
+static bool read_numbered(const Source *source, Range records, void *inputs, void *targets) {
+    for (int64_t record = records.begin; record < records.end; record++) {
+        if (inputs)
+            memcpy((char *)inputs + (record - records.begin) * input_bytes(&source->format), &record,
+                   sizeof record);
+        if (targets)
+            ((int32_t *)targets)[record - records.begin] = (int32_t)(record * CLASSES / source->count);
+    }
+    return true;
+}
+
+typedef struct {
+    Pool pool;
+    Source source;
+    Split train, val;
+} Fixture;
+
+static void open_fixture(Fixture *fixture, int size) {
+    static const int32_t same_classes[CLASSES] = {0, 1, 2, 3};
+    *fixture = (Fixture){.source = {"numbered",
+                                    sizes[size].count,
+                                    {DIMS(1, sizes[size].record_bytes), DTYPE_U8},
+                                    {NULL, CLASSES},
+                                    .read = read_numbered}};
+    assert_ok(split_whole(&fixture->pool, &fixture->source, &fixture->train));
+    fixture->train.class_map = same_classes;
+    assert_ok(split_off(&fixture->pool, &fixture->train, sizes[size].count / 5, 1, &fixture->val));
+}
+
+// The record numbers of an epoch from `position` on.
+static const int64_t *read_epoch(Fixture *fixture, bool shuffle, uint64_t key, int64_t position) {
+    Reader reader;
+    int64_t *numbers = POOL_NEW(&fixture->pool, int64_t, fixture->train.count);
+    char *input = POOL_NEW(&fixture->pool, char, input_bytes(&fixture->source.format));
+    assert_ok(numbers && input && reader_open(&fixture->pool, &reader, &fixture->train, shuffle) &&
+              reader_seek(&reader, key, position));
+    for (int64_t i = position; i < fixture->train.count; i++) {
+        int32_t label = 0;
+        assert_ok(reader_take(&reader, 1, input, (char *)&label));
+        memcpy(&numbers[i], input, sizeof *numbers);
+        assert_int_equal(label, numbers[i] * CLASSES / fixture->source.count);
+    }
+    return numbers;
+}
+
+static void an_epoch_has_each_member_once(void **state) {
+    (void)state;
+    for (int size = 0; size < COUNT_OF(sizes); size++) {
+        Fixture fixture;
+        open_fixture(&fixture, size);
+        const int64_t *shuffled = read_epoch(&fixture, true, 5, 0),
+                      *plain = read_epoch(&fixture, false, 5, 0);
+        bool *seen = POOL_NEW(&fixture.pool, bool, fixture.source.count);
+        assert_ok(seen);
+        for (int64_t i = 0; i < fixture.train.count; i++) {
+            assert_true(split_has(&fixture.train, shuffled[i]) && !split_has(&fixture.val, shuffled[i]) &&
+                        !seen[shuffled[i]]);
+            seen[shuffled[i]] = true;
+            assert_true(split_has(&fixture.train, plain[i]) && (i == 0 || plain[i] > plain[i - 1]));
+        }
+        pool_free(&fixture.pool);
+    }
+}
+
+static void seeking_lands_where_reading_would(void **state) {
+    (void)state;
+    for (int size = 1; size < COUNT_OF(sizes); size++) {
+        Fixture fixture;
+        open_fixture(&fixture, size);
+        int64_t count = fixture.train.count, positions[] = {1, count / 3, count - 1};
+        for (int shuffle = 0; shuffle < 2; shuffle++) {
+            const int64_t *whole = read_epoch(&fixture, shuffle, 9, 0);
+            for (const int64_t *at = positions; at < positions + COUNT_OF(positions); at++)
+                assert_memory_equal(read_epoch(&fixture, shuffle, 9, *at) + *at, whole + *at,
+                                    (size_t)(count - *at) * sizeof *whole);
+        }
+        pool_free(&fixture.pool);
+    }
+}
+
+static void sorted_data_gives_mixed_batches_anew_each_epoch(void **state) {
+    (void)state;
+    enum { BATCH = 128 };
+    for (int size = 1; size < COUNT_OF(sizes); size++) {
+        Fixture fixture;
+        open_fixture(&fixture, size);
+        const int64_t *order = read_epoch(&fixture, true, 1, 0), *other = read_epoch(&fixture, true, 2, 0);
+        assert_memory_not_equal(order, other, BATCH * sizeof *order);
+        for (int64_t start = 0; start + BATCH <= fixture.train.count; start += BATCH) {
+            int counts[CLASSES] = {0};
+            for (int64_t i = start; i < start + BATCH; i++)
+                counts[order[i] * CLASSES / fixture.source.count]++;
+            for (int k = 0; k < CLASSES; k++) // 32 are expected, give or take 5
+                assert_in_range(counts[k], 10, 60);
+        }
+        pool_free(&fixture.pool);
+    }
+}
+
+int test_reader(void) {
+    const struct CMUnitTest reader[] = {
+        cmocka_unit_test(an_epoch_has_each_member_once),
+        cmocka_unit_test(seeking_lands_where_reading_would),
+        cmocka_unit_test(sorted_data_gives_mixed_batches_anew_each_epoch),
+    };
+    return cmocka_run_group_tests(reader, NULL, NULL);
+}
