@@ -1,0 +1,98 @@
+"""Instruction sets, threads and memory on the CPU."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from support import SANITIZED, Trainer, assert_same_weights, clusters, npy_data, read_weights, write_config
+
+NEEDED_FLAGS = {
+    "portable": set(),
+    "avx2": {"avx2", "fma"},
+    "avx512": {"avx512f", "avx512dq", "avx512bw", "avx512vl"},
+}
+
+
+@pytest.fixture
+def conv_net() -> str:
+    """Wide enough for Winograd, and smooth, so that rounding cannot flip a unit on or off."""
+    body = [{"conv": {"filters": 64, "padding": 1}}, "batch_norm", "gelu"]
+    return write_config(
+        data=npy_data(*clusters(36, (3, 12, 12)), augment=[{"shift": 2}, "flip"]),
+        model=[
+            *body,
+            {"residual": {"body": body}},
+            {"avg_pool": 3},
+            "dropout",
+            "flatten",
+            {"dense": "$classes"},
+        ],
+        optimizer={"type": "sgd", "lr": 0.01, "momentum": 0.9, "clip_norm": 5},
+        batch_size=12,
+        device="cpu",
+    )
+
+
+@pytest.mark.parametrize("isa", NEEDED_FLAGS)
+def test_instruction_sets_agree(trainer: Trainer, conv_net: str, isa: str) -> None:
+    if not NEEDED_FLAGS[isa] <= set(Path("/proc/cpuinfo").read_text().split()):
+        trainer.refuses("run", conv_net, env={"TRAINER_ISA": isa}, says=["TRAINER_ISA", isa])
+        return
+    trainer.run(conv_net, "--out", "default")
+    trainer.run(conv_net, "--out", "chosen", env={"TRAINER_ISA": isa})
+    assert_same_weights(read_weights("chosen"), read_weights("default"), 2e-5)
+
+
+def test_an_unknown_instruction_set_is_refused(trainer: Trainer) -> None:
+    trainer.refuses("devices", env={"TRAINER_ISA": "mmx"}, says=["TRAINER_ISA", "mmx", "portable"])
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_threads_agree_closely_and_repeat_exactly(trainer: Trainer, conv_net: str, threads: int) -> None:
+    trainer.run(conv_net, "threads=1", "--out", "one")
+    for out in ("several", "again"):
+        trainer.run(conv_net, f"threads={threads}", "--out", out)
+    assert_same_weights(read_weights("several"), read_weights("one"), 2e-5)
+    assert_same_weights(read_weights("again"), read_weights("several"))
+
+
+def test_fewer_threads_than_asked_for_still_do_all_the_work(trainer: Trainer, conv_net: str) -> None:
+    trainer.run(conv_net, "threads=1", "--out", "one")
+    trainer.run(conv_net, "threads=4", "--out", "limited", env={"OMP_THREAD_LIMIT": "2"})
+    assert_same_weights(read_weights("limited"), read_weights("one"), 2e-5)
+
+
+def test_micro_batches_plan_less_memory(trainer: Trainer, conv_net: str) -> None:
+    whole, parts = trainer.check(conv_net), trainer.check(conv_net, "micro_batch=3")
+    assert parts["activation_bytes"] < whole["activation_bytes"]
+
+
+def peak_kilobytes(pid: int) -> int:
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kilobytes)
+
+
+@pytest.mark.skipif(SANITIZED, reason="ASan holds on to freed memory")
+def test_peak_memory_after_a_thousand_steps_is_that_after_ten(trainer: Trainer) -> None:
+    # Ten steps take in a validation and a save, and batches this large have filled every buffer by then.
+    config = write_config(
+        data=npy_data(*clusters(512, (3, 32, 32)), val=0.5, augment=["flip"]),
+        model=[
+            {"avg_pool": 4},
+            {"conv": 8},
+            "batch_norm",
+            "relu",
+            "dropout",
+            "flatten",
+            {"dense": "$classes"},
+        ],
+        batch_size=64,
+        steps=1100,
+        device="cpu",
+    )
+    with trainer.live_run(config, "checkpoint.every=8 steps") as live:
+        live.reach(10)
+        early = peak_kilobytes(live.process.pid)
+        live.reach(1000)
+        assert peak_kilobytes(live.process.pid) - early < 256

@@ -1,0 +1,134 @@
+"""Downloads that go wrong, from a loopback server. One that succeeds needs the official bytes."""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from support import Trainer, fake_set, files_under
+
+WANTED, OFFICIAL_BYTES = "t10k-labels-idx1-ubyte.gz", 4542
+WRONG = bytes(OFFICIAL_BYTES)
+
+
+class Mirror(HTTPServer):
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.address = f"http://127.0.0.1:{self.server_port}"
+        self.requests: list[str] = []
+
+
+class Handler(BaseHTTPRequestHandler):
+    """The first folder of the path says what goes wrong."""
+
+    server: Mirror
+
+    def do_GET(self) -> None:
+        self.server.requests.append(self.path)
+        fault = self.path.split("/")[1]
+        moves = {"moved": f"/wrong/{WANTED}", "circular": self.path}
+        body = {"wrong": WRONG, "short": WRONG[:1000], "cut": WRONG[:1000], "long": 500 * WRONG}.get(
+            fault, b""
+        )
+        self.send_response(302 if fault in moves else 200 if body else 404)
+        if fault in moves:
+            self.send_header("Location", moves[fault])
+        self.send_header("Content-Length", str(OFFICIAL_BYTES if fault == "cut" else len(body)))
+        self.end_headers()
+        with suppress(ConnectionError):
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+@pytest.fixture
+def mirror() -> Iterator[Mirror]:
+    with Mirror() as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        yield server
+        server.shutdown()
+        thread.join()
+
+
+@pytest.fixture
+def folder(data_home: Path) -> Path:
+    """MNIST's folder, with every file but WANTED."""
+    path = fake_set("mnist").write(data_home / "mnist", gzipped=True)
+    (path / WANTED).unlink()
+    return path
+
+
+@pytest.mark.parametrize(
+    ("fault", "problem"),
+    [
+        ("wrong", hashlib.sha256(WRONG).hexdigest()),
+        ("moved", hashlib.sha256(WRONG).hexdigest()),
+        ("short", "1,000 of 4,542"),
+        ("cut", "3542"),
+        ("long", "more than"),
+        ("missing", "404"),
+        ("circular", "redirects"),
+    ],
+)
+def test_a_bad_download_leaves_no_file(
+    trainer: Trainer, mirror: Mirror, folder: Path, fault: str, problem: str
+) -> None:
+    before = files_under(folder)
+    address = f"{mirror.address}/{fault}"
+    trainer.refuses("fetch", "mnist", env={"TRAINER_MIRROR": address}, says=[f"{address}/{WANTED}", problem])
+    assert files_under(folder) == before
+    assert {Path(request).name for request in mirror.requests} == {WANTED}
+
+
+@pytest.mark.usefixtures("folder")
+def test_every_mirror_is_tried_in_order(trainer: Trainer, mirror: Mirror, dead_mirror: str) -> None:
+    mirrors = f"{mirror.address}/missing/ {dead_mirror},{mirror.address}/wrong"
+    trainer.refuses("fetch", "mnist", env={"TRAINER_MIRROR": mirrors}, says=["404", dead_mirror, "SHA-256"])
+    assert mirror.requests == [f"/missing/{WANTED}", f"/wrong/{WANTED}"]
+
+
+@pytest.mark.parametrize(
+    ("command", "kind", "names"),
+    [
+        ("fetch cifar100", "cifar100", ["cifar-100-binary.tar.gz"]),
+        ("run cifar10_vgg16", "cifar10", ["cifar-10-binary.tar.gz"]),
+        ("run mnist_mlp", "mnist", [f"{name}.gz" for name in fake_set("mnist").files]),
+    ],
+)
+def test_offline_the_error_says_which_files_to_put_where(
+    trainer: Trainer, data_home: Path, command: str, kind: str, names: list[str]
+) -> None:
+    trainer.refuses(*command.split(), says=[str(data_home / kind), *names])
+    assert not files_under(data_home)
+    assert not Path("runs").exists()
+
+
+def test_nothing_is_downloaded_for_a_check_or_a_set_that_is_there(
+    trainer: Trainer, mirror: Mirror, data_home: Path
+) -> None:
+    trainer.env["TRAINER_MIRROR"] = mirror.address
+    trainer.check("mnist_mlp")
+    fake_set("mnist").write(data_home / "mnist")
+    fetched = trainer("fetch", "mnist", "--json").event("fetch")
+    assert (fetched["path"], fetched["train_samples"], fetched["test_samples"]) == (
+        str(data_home / "mnist"),
+        50,
+        20,
+    )
+    assert mirror.requests == []
+
+
+@pytest.mark.parametrize(
+    ("override", "named"), [("model=[flaten, dense: 10]", "flaten"), ("weights=gone.safetensors", "gone")]
+)
+def test_a_mistake_in_the_config_is_found_before_a_download(
+    trainer: Trainer, mirror: Mirror, override: str, named: str
+) -> None:
+    trainer.refuses("run", "mnist_mlp", override, env={"TRAINER_MIRROR": mirror.address}, says=[named])
+    assert mirror.requests == []

@@ -1,0 +1,56 @@
+"""The configs that come with the program, used by name."""
+
+import math
+import platform
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, Trainer, fake_set, write_config
+
+SHIPPED = {
+    "cifar10_vgg16": ("cifar10", 33_646_666),
+    "cifar10_resnet18": ("cifar10", 11_173_962),
+    "fashion_mnist_cnn": ("fashion_mnist", 1_619_594),
+    "mnist_mlp": ("mnist", 25_450),
+    "quickstart": ("fashion_mnist", 458_730),
+}
+
+
+def test_every_shipped_config_is_tested_here() -> None:
+    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == set(SHIPPED)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_check_counts_parameters_without_the_data(trainer: Trainer, data_home: Path, name: str) -> None:
+    check = trainer.check(name, "device=cpu")
+    assert check["parameters"] == SHIPPED[name][1] == sum(layer["parameters"] for layer in check["layers"])
+    assert check["train_samples"] + check["val_samples"] == (50_000 if "cifar" in name else 60_000)
+    assert not (data_home / SHIPPED[name][0]).exists()
+    algorithms = [layer["algorithm"] for layer in check["layers"] if layer["flops"]]
+    assert all(algorithms)
+    if platform.machine() == "x86_64":
+        assert not [algorithm for algorithm in algorithms if "ref:" in algorithm]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_config_trains_and_is_scored(trainer: Trainer, data_home: Path, name: str) -> None:
+    kind = SHIPPED[name][0]
+    fake_set(kind, train=10, test=3).write(data_home / kind)
+    result = trainer.run(name, "batch_size=4", "steps=2", "data.val=0", "optimizer.lr=1e-4", "threads=2")
+    assert result.event("done")["out"] == f"runs/{name}-1"
+    assert result.event("epoch")["train_loss"] == pytest.approx(math.log(10), abs=1.5)
+    assert trainer.eval(f"runs/{name}-1")["samples"] == 3
+    shutil.rmtree("runs")
+
+
+def test_a_file_in_the_working_directory_wins(trainer: Trainer, net: str) -> None:
+    Path(net).rename("mnist_mlp.yaml")
+    assert trainer.check("mnist_mlp.yaml")["parameters"] == 75
+    assert trainer.check("mnist_mlp")["parameters"] == 25_450
+
+
+def test_a_config_can_start_from_a_shipped_one(trainer: Trainer) -> None:
+    check = trainer.check(write_config(include="mnist_mlp", batch_size=7))
+    assert (check["parameters"], check["batch_size"]) == (25_450, 7)
