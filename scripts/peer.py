@@ -1,0 +1,361 @@
+"""The PyTorch equivalent of a trainer config: its model, loss, optimizer and schedule.
+
+The model's state_dict has trainer's names and shapes, so weights move both ways. A config is taken to be
+valid; `trainer check` is what explains a bad one.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from torch import Tensor, nn, optim
+
+Config = dict[str, Any]
+
+
+class Loader(yaml.SafeLoader):
+    """Reads 3e-4 as a number, which YAML 1.1 does not."""
+
+
+add_resolver: Callable[..., None] = Loader.add_implicit_resolver
+add_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), list("-+.0123456789"))
+
+
+def parse_config(text: str) -> Config:
+    return dict(yaml.load(text, Loader))
+
+
+def load_config(path: Path) -> Config:
+    own = parse_config(path.read_text())
+    includes = own.pop("include", [])
+    names = [includes] if isinstance(includes, str) else includes
+    config: Config = {}
+    for top in [*(load_config(path.parent / name) for name in names), own]:
+        if top.keys() & {"epochs", "steps"}:
+            config = {key: value for key, value in config.items() if key not in ("epochs", "steps")}
+        config |= top | {key: config.get(key, {}) | top.get(key, {}) for key in ("blocks", "vars")}
+    return config
+
+
+def section(config: Config, key: str, default: str) -> tuple[str, Config]:
+    """The type and the other options of a key that takes a bare word or a map."""
+    value = config.get(key, default)
+    options = {"type": value} if isinstance(value, str) else dict(value)
+    return options.pop("type", default), options
+
+
+def substitute(node: Any, scopes: list[Config]) -> Any:
+    if isinstance(node, dict):
+        return {key: substitute(value, scopes) for key, value in node.items()}
+    if isinstance(node, list):
+        return [substitute(value, scopes) for value in node]
+    if isinstance(node, str) and node.startswith("$"):
+        # A default such as `width: $width` defers to the next scope.
+        return substitute(next(s[node[1:]] for s in scopes if s.get(node[1:], node) != node), scopes)
+    return node
+
+
+def run_steps(steps: list[nn.Module], x: Tensor) -> Tensor:
+    for step in steps:
+        x = step(x)
+    return x
+
+
+class Residual(nn.Module):
+    """The branches are plain lists, because the network owns their layers under trainer's names."""
+
+    def __init__(self, body: list[nn.Module], shortcut: list[nn.Module]) -> None:
+        super().__init__()
+        self.body, self.shortcut = body, shortcut
+
+    def forward(self, x: Tensor) -> Tensor:
+        return run_steps(self.body, x) + run_steps(self.shortcut, x)
+
+
+class Function(nn.Module):
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.function(x)
+
+
+def pair(value: Any) -> tuple[int, int]:
+    return (value, value) if isinstance(value, int) else (value[0], value[1])
+
+
+def channels(x: Tensor) -> int:
+    return int(x.shape[1 if x.ndim == 4 else -1])
+
+
+def by_channel(x: Tensor, layer: nn.Module) -> list[nn.Module]:
+    """Sequences are [N, time, features], but PyTorch's 1d layers want the features second."""
+    swap = Function(lambda y: y.transpose(1, 2))
+    return [swap, layer, swap] if x.ndim == 3 else [layer]
+
+
+def conv(x: Tensor, options: Config) -> list[nn.Module]:
+    if x.ndim == 2:
+        return [nn.Unflatten(1, (-1, 1, 1)), *conv(x[:, :, None, None], options), nn.Flatten()]
+    o = {"kernel": 3, "stride": 1, "padding": 0, "dilation": 1, "groups": 1, "bias": True} | options
+    kernel, stride, dilation = pair(o["kernel"]), pair(o["stride"]), pair(o["dilation"])
+    padding, before = pair(0 if isinstance(o["padding"], str) else o["padding"]), []
+    if o["padding"] == "same":  # TensorFlow's rule: size / stride outputs, rounded up; odd padding goes last
+        high, wide = (
+            max((math.ceil(size / s) - 1) * s + (k - 1) * d + 1 - size, 0)
+            for size, k, s, d in zip(x.shape[2:], kernel, stride, dilation, strict=True)
+        )
+        padding = (high // 2, wide // 2)
+        before = [nn.ZeroPad2d((0, wide % 2, 0, high % 2))] if high % 2 or wide % 2 else []
+    groups = channels(x) if o["groups"] == "depthwise" else o["groups"]
+    layer = nn.Conv2d(channels(x), o["filters"], kernel, stride, padding, dilation, groups, bool(o["bias"]))
+    return [*before, layer]
+
+
+def pool(kind: Callable[..., nn.Module], fill: float, options: Config) -> list[nn.Module]:
+    kernel, (high, wide) = pair(options["kernel"]), pair(options.get("padding", 0))
+    stride = pair(options.get("stride", kernel))
+    if 2 * high <= kernel[0] and 2 * wide <= kernel[1]:  # the most that PyTorch's pools pad
+        return [kind(kernel, stride, (high, wide))]
+    return [nn.ConstantPad2d((wide, wide, high, high), fill), kind(kernel, stride)]
+
+
+def global_pool(x: Tensor, for_images: nn.Module, for_sequences: nn.Module) -> list[nn.Module]:
+    return [*by_channel(x, for_images if x.ndim == 4 else for_sequences), nn.Flatten()]
+
+
+def batch_norm(x: Tensor, options: Config) -> list[nn.Module]:
+    kind = nn.BatchNorm2d if x.ndim == 4 else nn.BatchNorm1d
+    norm = kind(channels(x), options.get("eps", 1e-5), options.get("momentum", 0.1))
+    if not options.get("scale", True):
+        norm.register_parameter("weight", None)
+    return by_channel(x, norm)
+
+
+def dropout(x: Tensor, options: Config) -> list[nn.Module]:
+    rate = options.get("rate", 0.5)
+    if options.get("locked") and x.ndim > 2:
+        return by_channel(x, nn.Dropout2d(rate) if x.ndim == 4 else nn.Dropout1d(rate))
+    return [nn.Dropout(rate)]
+
+
+# Each layer's first option, and its modules given an example input and its options.
+LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
+    "dense": ("units", lambda x, o: [nn.Linear(channels(x), o["units"], o.get("bias", True))]),
+    "conv": ("filters", conv),
+    "batch_norm": ("momentum", batch_norm),
+    "max_pool": ("kernel", lambda _, o: pool(nn.MaxPool2d, -math.inf, o)),
+    "avg_pool": ("kernel", lambda _, o: pool(nn.AvgPool2d, 0, o)),
+    "global_max_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveMaxPool2d(1), nn.AdaptiveMaxPool1d(1))),
+    "global_avg_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveAvgPool2d(1), nn.AdaptiveAvgPool1d(1))),
+    "flatten": ("", lambda *_: [nn.Flatten()]),
+    "dropout": ("rate", dropout),
+    "relu": ("", lambda *_: [nn.ReLU()]),
+    "leaky_relu": ("slope", lambda _, o: [nn.LeakyReLU(o.get("slope", 0.01))]),
+    "elu": ("alpha", lambda _, o: [nn.ELU(o.get("alpha", 1.0))]),
+    "gelu": ("", lambda *_: [nn.GELU()]),
+    "silu": ("", lambda *_: [nn.SiLU()]),
+    "hardswish": ("", lambda *_: [nn.Hardswish()]),
+    "hardsigmoid": ("", lambda *_: [nn.Hardsigmoid()]),
+    "sigmoid": ("", lambda *_: [nn.Sigmoid()]),
+    "tanh": ("", lambda *_: [nn.Tanh()]),
+    "softmax": ("", lambda x, _: [nn.Softmax(1 if x.ndim == 4 else -1)]),
+    "scale": ("factor", lambda _, o: [Function(lambda y: y * o["factor"])]),
+}
+
+
+def initialise(layer: nn.Linear | nn.Conv2d, init: str | float) -> None:
+    if isinstance(init, str):
+        getattr(nn.init, f"{init}_")(layer.weight)
+    else:
+        nn.init.normal_(layer.weight, std=init)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+
+
+@dataclass(frozen=True)
+class Place:
+    """What an item inherits from those around it."""
+
+    prefix: str = ""
+    lr_scale: float = 1
+    init: str | float = "default"
+
+
+class Builder:
+    """Turns lists of items into flat lists of modules, passing an example along to learn the shapes."""
+
+    def __init__(self, config: Config, classes: int) -> None:
+        self.blocks: Config = config.get("blocks", {})
+        variables = config.get("vars", {}) | {"classes": classes}
+        self.variables: Config = substitute(variables, [variables])
+        self.counts: Counter[str] = Counter()
+        self.layers: list[tuple[str, float, nn.Module]] = []  # with their names and lr_scale
+
+    def branch(self, items: Any, place: Place, x: Tensor) -> tuple[list[nn.Module], Tensor]:
+        steps: list[nn.Module] = []
+        x = self.add(items, place, x, steps)
+        for maker, user in pairwise(steps):  # nothing else reads these outputs, not even the gradient
+            fresh = isinstance(maker, nn.Linear | nn.Conv2d | nn.BatchNorm1d | nn.BatchNorm2d | Residual)
+            if fresh and isinstance(user, nn.ReLU | nn.ELU):
+                user.inplace = True
+        return steps, x
+
+    def add(self, item: Any, place: Place, x: Tensor, steps: list[nn.Module]) -> Tensor:
+        if isinstance(item, list):
+            for each in item:
+                x = self.add(each, place, x, steps)
+            return x
+        ((word, options),) = item.items() if isinstance(item, dict) else [(item, None)]
+        word = word if word in self.blocks else word.lower()
+        if not isinstance(options, dict):
+            options = {} if options is None else {"body" if word == "residual" else LAYERS[word][0]: options}
+        inner = Place(
+            place.prefix, place.lr_scale * options.get("lr_scale", 1), options.get("init", place.init)
+        )
+        for turn in range(options.get("repeat", 1)):
+            name = self.name(place.prefix, word, options.get("name"), turn)
+            inner = replace(inner, prefix=f"{name}.") if "name" in options else inner
+            if word in self.blocks:
+                scopes = [options, self.blocks[word].get("defaults", {}), self.variables]
+                x = self.add(substitute(self.blocks[word]["layers"], scopes), inner, x, steps)
+            elif word == "residual":
+                body, y = self.branch(options["body"], inner, x)
+                steps.append(Residual(body, self.branch(options.get("shortcut", []), inner, x)[0]))
+                x = y
+            else:
+                for layer in LAYERS[word][1](x, options):
+                    if isinstance(layer, nn.Linear | nn.Conv2d) and inner.init != "default":
+                        initialise(layer, inner.init)
+                    elif word == "batch_norm" and options.get("init") in ("zeros", 0):
+                        for parameter in layer.parameters():
+                            nn.init.zeros_(parameter)
+                    self.layers.append((name, inner.lr_scale, layer))
+                    steps.append(layer)
+                    x = layer.eval()(x)
+        return x
+
+    def name(self, prefix: str, word: str, given: object, turn: int) -> str:
+        if given is not None:
+            return prefix + (
+                re.sub(r"\d+$", lambda n: str(int(n[0]) + turn), str(given)) if turn else str(given)
+            )
+        self.counts[prefix + word] += 1
+        return f"{prefix}{word}{self.counts[prefix + word]}"
+
+
+class Network(nn.Module):
+    """A config's model. `shape` is one sample's: (features,), (time, features) or (C, H, W)."""
+
+    def __init__(self, config: Config, shape: tuple[int, ...], classes: int) -> None:
+        super().__init__()
+        builder = Builder(config, classes)
+        items = substitute(config["model"], [builder.variables])
+        with torch.no_grad():
+            self.steps = builder.branch(items, Place(), torch.zeros(1, *shape))[0]
+        if section(config, "loss", "cross_entropy")[0] == "cross_entropy":
+            self.steps = self.steps[:-1] if isinstance(self.steps[-1], nn.Softmax) else self.steps
+        self.weightless = nn.ModuleList(layer for *_, layer in builder.layers if not layer.state_dict())
+        self.lr_scales: dict[str, float] = {}
+        for name, lr_scale, layer in builder.layers:
+            if layer.state_dict():
+                self.mount(name, layer.requires_grad_(lr_scale > 0))
+                self.lr_scales[name] = lr_scale
+        self.train()
+
+    def mount(self, name: str, layer: nn.Module) -> None:
+        *folders, leaf = name.split(".")
+        parent: nn.Module = self
+        for folder in folders:
+            if not hasattr(parent, folder):
+                parent.add_module(folder, nn.Module())
+            parent = parent.get_submodule(folder)
+        parent.add_module(leaf, layer)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return run_steps(self.steps, x)
+
+
+def make_loss(config: Config) -> nn.Module:
+    kind, options = section(config, "loss", "cross_entropy")
+    kinds = {"cross_entropy": nn.CrossEntropyLoss, "mse": nn.MSELoss, "mae": nn.L1Loss}
+    loss: nn.Module = kinds[kind](**options)
+    return loss
+
+
+def make_optimizer(config: Config, network: Network, fused: bool = False) -> optim.Optimizer:
+    """`clip_norm` becomes a hook, so step() is the whole update."""
+    kind, options = section(config, "optimizer", "adam")
+    spares, clip_norm = options.pop("decay", "all") == "weights", options.pop("clip_norm", None)
+    lr = options.setdefault("lr", 0.01 if kind == "rmsprop" else 0.001)
+    if "betas" in options:
+        options["betas"] = tuple(map(float, options["betas"]))
+    if fused and kind != "rmsprop":
+        options["fused"] = True
+    alike = defaultdict(list)
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            alike[network.lr_scales[name.rpartition(".")[0]], spares and parameter.ndim == 1].append(
+                parameter
+            )
+    groups = [
+        {"params": parameters, "lr": lr * scale} | ({"weight_decay": 0.0} if spared else {})
+        for (scale, spared), parameters in alike.items()
+    ]
+    kinds = {"sgd": optim.SGD, "adam": optim.Adam, "adamw": optim.AdamW, "rmsprop": optim.RMSprop}
+    if options.get("nesterov"):
+        options.setdefault("momentum", 0.95)  # a stand-in for one_cycle to replace
+    optimizer: optim.Optimizer = kinds[kind](groups, **options)
+
+    def clip(*_: object) -> None:
+        nn.utils.clip_grad_norm_(network.parameters(), clip_norm)
+
+    if clip_norm:
+        optimizer.register_step_pre_hook(clip)
+    return optimizer
+
+
+def make_schedule(
+    config: Config, optimizer: optim.Optimizer, steps: int, steps_per_epoch: int
+) -> optim.lr_scheduler.LRScheduler:
+    """A scheduler to step after each update of a run of `steps`."""
+
+    def span(text: str) -> int:
+        unit = steps / 100 if "%" in text else steps_per_epoch if "epoch" in text else 1
+        exact = float(re.sub(r"[^\d.]", "", text)) * unit
+        return max(1, math.floor(exact + 0.5)) if exact else 0
+
+    kind, options = section(config, "schedule", "constant")
+    if kind == "one_cycle":
+        rise, momentum = options.get("warmup", "30%"), options.get("momentum", [0.95, 0.85])
+        ends, peak = momentum or (0, 0)
+        return optim.lr_scheduler.OneCycleLR(
+            optimizer,
+            [group["lr"] for group in optimizer.param_groups],
+            total_steps=steps,
+            pct_start=float(rise[:-1]) / 100 if "%" in rise else span(rise) / steps,
+            cycle_momentum=bool(momentum),
+            base_momentum=peak,
+            max_momentum=ends,
+        )
+    warmup = span(options.get("warmup", "0 steps"))
+    floor: float = options["min_lr"] / optimizer.defaults["lr"] if options.get("min_lr") else 0
+
+    def factor(step: int) -> float:
+        if step < warmup:
+            return (step + 1) / warmup
+        if kind == "step":  # drops count from the start of the run, not from the end of the warm-up
+            return math.pow(options.get("factor", 0.1), step // span(options.get("every", "10 epochs")))
+        done = (step - warmup) / max(1, steps - warmup)
+        left = {"constant": 1, "cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done}[kind]
+        return floor + (1 - floor) * left
+
+    return optim.lr_scheduler.LambdaLR(optimizer, factor)

@@ -1,0 +1,199 @@
+"""Every layer and option, between trained layers, so that all of its gradients show in the weights."""
+
+import re
+import subprocess
+
+import peer
+import pytest
+from pairing import TRAINER, WIDER_TOLERANCE
+
+IMAGE, SEQUENCE, VECTOR = (3, 11, 10), (5, 7), (13,)
+FORMS = pytest.mark.parametrize("shape", [IMAGE, SEQUENCE, VECTOR], ids=["image", "sequence", "vector"])
+ACTIVATIONS = [
+    *("relu", "leaky_relu", "leaky_relu: 0.3", "elu", "elu: 0.4", "gelu", "silu"),
+    *("hardswish", "hardsigmoid", "sigmoid", "tanh", "softmax", "scale: -1.7"),
+]
+
+
+def around(layers, shape, width=6, init="kaiming_normal"):
+    first = "conv: {kernel: 1, filters" if len(shape) == 3 else "dense: {units"
+    return f"model: [{first}: {width}, init: {init}}}, {layers}, flatten, dense: $classes]\n"
+
+
+def test_the_peer_has_every_layer():
+    text = subprocess.run([TRAINER, "run", "--help"], capture_output=True, text=True, check=True).stdout
+    listing = text.partition("\nLayers")[2].partition("\n\n")[0]
+    assert set(re.findall(r"^  (\w+)", listing, re.MULTILINE)) == {*peer.LAYERS, "residual"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        "bias: false",
+        "kernel: 1",
+        "kernel: 1, stride: 2",
+        "kernel: 1, padding: 1",
+        "kernel: 2",
+        "kernel: [1, 5], padding: [0, 2]",
+        "kernel: 7, stride: 2, padding: 3",
+        "kernel: [11, 10]",
+        "kernel: 2, stride: 3",
+        "padding: 4",
+        "padding: valid",
+        "stride: [2, 1], padding: [0, 1]",
+        "dilation: 2, padding: 2",
+        "dilation: [3, 1], stride: 2",
+        "groups: 2",
+        "groups: 3, stride: 2, dilation: 2, padding: 1",
+        "groups: depthwise, padding: 1",
+        "groups: depthwise, kernel: 5, stride: 2, padding: same",
+        "padding: same",
+        "padding: same, kernel: 4",
+        "padding: same, stride: 2",
+        "padding: same, kernel: [2, 5], stride: [3, 2]",
+        "padding: same, kernel: 2, dilation: 3",
+        "padding: same, kernel: 1, stride: 4",
+    ],
+)
+def test_conv(lab, options):
+    lab.compare_model(around(f"conv: {{filters: 12, {options}}}, tanh", IMAGE), IMAGE)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "options", ["padding: 1", "kernel: 5, padding: 2", "kernel: 7, stride: 2, padding: same"]
+)
+def test_conv_on_the_input(lab, options, channels):
+    model = f"model: [conv: {{filters: 35, {options}}}, tanh, flatten, dense: $classes]\n"
+    lab.compare_model(model, (channels, 12, 9))
+
+
+def test_conv_on_a_vector(lab):
+    lab.compare_model(around("conv: {filters: 8, kernel: 1, groups: 2}, tanh", VECTOR), VECTOR)
+
+
+@pytest.mark.parametrize(
+    ("channels", "size", "options"),
+    [
+        (16, (8, 8), "filters: 16, padding: 1"),
+        (19, (11, 7), "filters: 37, padding: 1"),
+        (70, (8, 12), "filters: 17, padding: same, bias: false"),
+        (16, (10, 9), "filters: 24"),
+        (16, (6, 9), "filters: 16, padding: [2, 0]"),
+        (16, (6, 6), "filters: 16, padding: 4"),
+        (16, (8, 8), "filters: 16, kernel: 5, padding: 2"),
+        (21, (7, 14), "filters: 34, kernel: 5, padding: same"),
+        (16, (12, 11), "filters: 16, kernel: 5"),
+        (16, (2, 2), "filters: 16, padding: 1"),
+        (67, (2, 2), "filters: 45, padding: 1"),
+        (32, (1, 1), "filters: 32, padding: 1"),
+        (32, (16, 16), "filters: 32, stride: 2, padding: 1"),
+        (35, (15, 7), "filters: 50, stride: 2, padding: 1"),
+        (32, (16, 8), "filters: 32, stride: 2, padding: same"),
+        (32, (9, 17), "filters: 40, stride: 2"),
+    ],
+    ids=str,
+)
+def test_conv_of_winograd_shape(lab, channels, size, options):
+    shape = (5, *size)
+    model = around(f"tanh, conv: {{{options}}}, tanh", shape, channels)
+    lab.compare_model(model, shape, tolerance=WIDER_TOLERANCE)
+
+
+@pytest.mark.parametrize("kind", ["max_pool", "avg_pool"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "2",
+        "[3, 2]",
+        "{kernel: 3, stride: 1, padding: 1}",
+        "{kernel: 3, stride: 2, padding: 2}",
+        "{kernel: 2, stride: 3}",
+        "{kernel: [4, 2], stride: [1, 2], padding: [3, 0]}",
+    ],
+)
+def test_pool(lab, kind, options):
+    lab.compare_model(around(f"{kind}: {options}", IMAGE, 19), IMAGE)
+
+
+@pytest.mark.parametrize("kind", ["global_max_pool", "global_avg_pool"])
+@pytest.mark.parametrize("shape", [IMAGE, SEQUENCE], ids=["image", "sequence"])
+def test_global_pool(lab, kind, shape):
+    lab.compare_model(around(f"tanh, {kind}", shape, 19), shape)
+
+
+@FORMS
+@pytest.mark.parametrize("options", ["", "momentum: 0.7, eps: 0.3", "scale: false"])
+def test_batch_norm(lab, shape, options):
+    lab.compare_model(around(f"silu, batch_norm: {{{options}}}, tanh", shape, 19), shape)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(
+    "before", ["", "batch_norm, scale: 2,", "avg_pool: 2,"], ids=["conv", "scale", "pool"]
+)
+def test_activation_on_an_image(lab, before, activation):
+    # Inputs reach past 3 on both sides, where the hard activations bend.
+    lab.compare_model(around(f"{before} {activation}", IMAGE, init=2), IMAGE)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_activation_beside_dense_and_norm(lab, activation):
+    layers = f"{activation}, batch_norm, {activation}, dense: 9, {activation}"
+    lab.compare_model(around(layers, SEQUENCE, 21), SEQUENCE)
+
+
+@FORMS
+def test_softmax_inside_a_model(lab, shape):
+    lab.compare_model(around("softmax, scale: 5", shape, 19), shape)
+
+
+@pytest.mark.parametrize("shape", [SEQUENCE, VECTOR], ids=["sequence", "vector"])
+@pytest.mark.parametrize("options", ["1", "130", "{units: 17, bias: false}"])
+def test_dense(lab, shape, options):
+    lab.compare_model(around(f"tanh, dense: {options}, tanh", shape, 33), shape)
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "residual: [conv: {filters: 6, padding: 1}]",
+        "residual: {body: []}",
+        "residual: [relu], relu",
+        "relu, residual: [conv: {filters: 6, padding: 1}, batch_norm], relu",
+        "residual: {body: [conv: {filters: 9, stride: 2, padding: 1}, batch_norm], "
+        "shortcut: [conv: {filters: 9, kernel: 1, stride: 2}, batch_norm]}, elu",
+        "residual: {body: [max_pool: 2], shortcut: [avg_pool: 2]}",
+        "residual: {repeat: 2, body: [residual: [batch_norm, gelu], scale: 0.3]}",
+        "flatten, dense: 9, residual: [tanh, dense: 9], sigmoid",
+    ],
+)
+def test_residual(lab, layers):
+    lab.compare_model(around(layers, IMAGE), IMAGE)
+
+
+def test_dropout_of_nothing(lab):
+    lab.compare_model(around("dropout: 0, tanh", VECTOR), VECTOR)
+
+
+def test_blocks_variables_and_names(lab):
+    config = """
+    vars: {width: 7, wide: $width, bend: tanh}
+    blocks:
+      unit:
+        defaults: {width: $width, after: [], bias: true}
+        layers: [dense: {units: $width, bias: $bias}, $bend, $after]
+      twice:
+        layers:
+          - unit: {width: $size, after: [batch_norm]}
+          - residual: {name: skip, body: [unit: {width: $size, repeat: 2}]}
+    model:
+      - unit
+      - unit: {bias: false, after: [dense: $wide, silu]}
+      - twice: {name: stage.9, size: 5, repeat: 2}
+      - dense: {name: middle1, units: 6, repeat: 2}
+      - residual: [unit: {width: 6}]
+      - dense: $classes
+    """
+    lab.compare_model(config, VECTOR, tolerance=WIDER_TOLERANCE)
