@@ -16,7 +16,7 @@ MAKEFLAGS += --jobs=$(shell nproc) --no-builtin-rules --no-print-directory
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DTRAINER_VERSION='"$(VERSION)"' -I. -I$(BUILD) -fopenmp -fno-math-errno
-LIBRARIES := -ldnnl -lyaml -ljansson -lcurl -larchive -lmd -lxxhash -lz -lm
+LIBRARIES := -ldnnl -lyaml -ljansson -lcurl -larchive -lmd -lxxhash -lz -ldl -lm
 ifdef ONEDNN
 LANGUAGE += -isystem $(ONEDNN)/include
 LIBRARIES := $(ONEDNN)/lib/libdnnl.so -Wl,-rpath,$(ONEDNN)/lib $(filter-out -ldnnl,$(LIBRARIES))
@@ -30,11 +30,14 @@ ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 
 SIMD_SOURCES := $(wildcard kernels/cpu/simd/*.c)
-LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c kernels/cpu/*.c)
+LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c kernels/cpu/*.c kernels/cuda/host/*.c)
 COMMAND_SOURCES := $(wildcard cmd/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 LIBRARY_OBJECTS := $(ISAS:%=$(BUILD)/objects/simd-%.o) $(call objects,$(LIBRARY_SOURCES))
-REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType DataType CpuKernel Command)
+REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType DataType CpuKernel CudaKernel Command interface)
+REGISTERING = $(sort $(SIMD_SOURCES) $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(CUDA_SOURCES) $(CUDA_KERNEL_SOURCES))
+PLUGIN_HEADERS := $(sort $(wildcard core/ops/*.h)) core/base/error.h core/graph/backend.h kernels/cuda/plugin.h
+comma := ,
 
 .PHONY: all clean always demo
 .DELETE_ON_ERROR:
@@ -69,7 +72,11 @@ UPDATE = { mkdir -p $(@D); cat >$@.new; if cmp -s $@.new $@; then rm $@.new; els
 
 # A registry lists each `const TYPE name = ...` in the sources, so adding one takes no other edit.
 $(BUILD)/generated/%.h: always
-	@sed -n 's/^const $* \([a-z0-9_]*\) =.*/REGISTER(\1)/p' $(sort $(SIMD_SOURCES) $(LIBRARY_SOURCES) $(COMMAND_SOURCES)) | $(UPDATE)
+	@sed -n 's/^const $* \([a-z0-9_]*\) =.*/REGISTER(\1)/p' $(REGISTERING) | $(UPDATE)
+
+# The program and a plug-in must agree on every struct that passes between them.
+$(BUILD)/generated/interface.h: always
+	@echo "#define PLUGIN_INTERFACE \"$$(cat $(PLUGIN_HEADERS) | cksum)\"" | $(UPDATE)
 
 $(BUILD)/flags: always | packages-build
 	@echo '$(subst ',,$(COMPILE) $(LDFLAGS) $(LIBRARIES))' | $(UPDATE)
@@ -79,6 +86,7 @@ demo: $(BUILD)/trainer packages-demo
 	$(BUILD)/trainer run quickstart --out $(BUILD)/demo
 	$(BUILD)/trainer eval $(BUILD)/demo
 
+include kernels/cuda/cuda.mk
 include tests/tests.mk
 
 packages-%: always

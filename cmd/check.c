@@ -17,7 +17,8 @@ static json_t *shape_to_json(Event *event, Shape shape) {
 // What the backend chose for each layer's forward op in a training pass.
 static json_t *algorithms_by_layer(Event *event, const Program *program) {
     json_t *algorithms = json_object();
-    for (const Call *call = program->calls + program->call_count - 1; call >= program->calls; call--)
+    for (const Call *call = program->list.calls + program->list.count - 1; call >= program->list.calls;
+         call--)
         if (call->op->type->flops)
             event->broken |=
                 json_object_set_new(algorithms, call->op->layer, json_string(call->algorithm)) != 0;
@@ -26,7 +27,7 @@ static json_t *algorithms_by_layer(Event *event, const Program *program) {
 
 static Event check_event(const Engine *engine) {
     const Model *model = &engine->model;
-    const PassProgram *pass = engine->passes[0];
+    const Pass *pass = engine->passes[0];
     Event event = event_new("check");
     json_t *layers = json_array(), *algorithms = algorithms_by_layer(&event, &pass->program);
     double flops = 0, pass_flops = 0;
@@ -41,11 +42,12 @@ static Event check_event(const Engine *engine) {
     json_decref(algorithms);
     for (const Op *op = pass->graph.ops; op < pass->graph.ops + pass->graph.op_count; op++)
         pass_flops += op->type->flops ? op->type->flops(op) : 0;
+    event_text(&event, "device", engine->backend->name);
     event_integer(&event, "parameters", model->values[STORAGE_PARAMETERS]);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
     event_integer(&event, "activation_bytes", engine->bytes[STORAGE_ARENA]);
     event_integer(&event, "flops", (int64_t)flops);
-    event_integer(&event, "training_flops", (int64_t)(pass_flops / pass->samples));
+    event_integer(&event, "training_flops", (int64_t)(pass_flops / pass->kind.samples));
     event_integer(&event, "train_samples", engine->dataset->train.count);
     event_integer(&event, "val_samples", engine->dataset->val.count);
     event_integer(&event, "batch_size", engine->settings->batch_size);
@@ -85,8 +87,8 @@ static void show_check(Sink *sink, const json_t *fields) {
     fprintf(out, "\nparameters  %s\n", format_count(field_integer(fields, "parameters")).text);
     fprintf(out, "FLOPs       %s a sample forward, ", format_count(field_integer(fields, "flops")).text);
     fprintf(out, "%s to train on it\n", format_count(field_integer(fields, "training_flops")).text);
-    fprintf(out, "memory      %s at a batch of %s, %s of it for activations\n",
-            format_bytes(field_integer(fields, "memory_bytes")).text,
+    fprintf(out, "memory      %s on %s at a batch of %s, %s of it for activations\n",
+            format_bytes(field_integer(fields, "memory_bytes")).text, field_text(fields, "device"),
             format_count(field_integer(fields, "batch_size")).text,
             format_bytes(field_integer(fields, "activation_bytes")).text);
     fprintf(out, "samples     %s for training, %s for validation\n",
@@ -107,8 +109,9 @@ static bool check(Invocation *invocation) {
     Job job = {0};
     TrainingPlan plan;
     bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0])) &&
-              job_open_device(&job, 0) && data_open_shapes(&job.data) && job_build(&job) &&
-              training_plan(&job.engine, &plan) && check_weights(&job, invocation->pool) &&
+              data_open_shapes(&job.data) && job_build(&job) && training_plan(&job.engine, &plan) &&
+              job_open_device(&job, NULL, NULL) && training_compile(&job.engine, &plan) &&
+              check_weights(&job, invocation->pool) &&
               command_report(invocation, check_event(&job.engine), show_check);
     job_close(&job);
     return ok;

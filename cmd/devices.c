@@ -1,51 +1,111 @@
+#include "cmd/device.h"
 #include "cmd/job.h"
+#include "core/base/notice.h"
 #include "core/graph/op_check.h"
+#include "kernels/cuda/host/cuda.h"
 
 enum { CHECK };
 
 static void show_device(Sink *sink, const json_t *fields) {
-    fprintf(sink->stream, "%s: %s; %d threads, %s\n", field_text(fields, "device"),
-            field_text(fields, "description"), (int)field_integer(fields, "threads"),
-            format_bytes(field_integer(fields, "memory_bytes")).text);
+    int threads = (int)field_integer(fields, "threads");
+    fprintf(sink->stream, "%s: %s; ", field_text(fields, "device"), field_text(fields, "description"));
+    if (threads)
+        fprintf(sink->stream, "%d thread%s, ", threads, threads == 1 ? "" : "s");
+    fprintf(sink->stream, "%s%s\n", format_bytes(field_integer(fields, "memory_bytes")).text,
+            threads ? "" : " free");
+}
+
+static bool report_device(const Invocation *invocation, const Backend *backend) {
+    Event event = event_new("device");
+    event_text(&event, "device", backend->name);
+    event_text(&event, "description", backend->description);
+    if (backend->gpu == DEVICE_CPU)
+        event_integer(&event, "threads", backend->threads);
+    event_integer(&event, "memory_bytes", backend->memory_bytes);
+    return command_report(invocation, event, show_device);
 }
 
 static void show_op(Sink *sink, const json_t *fields) {
-    fprintf(sink->stream, "  %-14s %4d cases ok, largest error %.1e\n", field_text(fields, "op"),
-            (int)field_integer(fields, "cases"), field_real(fields, "error"));
+    fprintf(sink->stream, "  %s %-16s", field_text(fields, "precision"), field_text(fields, "op"));
+    if (json_is_true(json_object_get(fields, "ok")))
+        fprintf(sink->stream, "%4d cases ok, largest error %.1e\n", (int)field_integer(fields, "cases"),
+                field_real(fields, "error"));
+    else
+        fprintf(sink->stream, "FAILED: %s\n", field_text(fields, "problem"));
 }
 
-static bool check_ops(const Invocation *invocation, Backend *backend) {
+// A failing op is counted and the rest still run, so that one report shows all that is wrong with a device.
+static bool check_ops(const Invocation *invocation, Backend *backend, int *failures) {
     for (const OpType *const *type = op_types; *type; type++) {
         OpCheck result;
-        if (!(*type)->sample_count)
+        if (!(*type)->sample_count || ((*type)->only_f32 && backend->precision != PRECISION_FP32) ||
+            (backend->precision == PRECISION_TF32 && !(*type)->flops))
             continue;
-        if (!op_check(*type, &backend, 1, &result))
-            return false;
+        bool ok = op_check(*type, &backend, 1, &result);
         Event event = event_new("op_check");
         event_text(&event, "device", backend->name);
+        event_text(&event, "precision", precision_names[backend->precision]);
         event_text(&event, "op", (*type)->name);
+        event_value(&event, "ok", json_boolean(ok));
         event_integer(&event, "cases", result.cases);
         event_real(&event, "error", result.worst_error);
+        if (!ok)
+            event_text(&event, "problem", error_last()->message);
+        *failures += !ok;
         if (!command_report(invocation, event, show_op))
             return false;
     }
     return true;
 }
 
+typedef struct {
+    const Invocation *invocation;
+    const Settings *settings;
+    bool every_precision; // unless one was asked for
+    int failures;
+} Survey;
+
+static bool visit_device(Survey *survey, int device) {
+    bool checks = survey->invocation->flags[CHECK], ok = true;
+    Precision first = survey->settings->precision,
+              last = checks && survey->every_precision && device >= 0 ? PRECISION_FP16 : first;
+    for (Precision precision = first; ok && precision <= last; precision++) {
+        Backend *backend =
+            device == DEVICE_CPU ? device_open_cpu(survey->settings, NULL) : cuda_open(device, precision);
+        if (!backend)
+            return false;
+        ok = (precision != first || report_device(survey->invocation, backend)) &&
+             (!checks || (precision != first && backend->precision != precision) ||
+              check_ops(survey->invocation, backend, &survey->failures));
+        backend->close(backend);
+    }
+    return ok;
+}
+
+// Listing goes on past a GPU that cannot be used, but a check does not.
+static bool visit_all(Survey *survey) {
+    if (!visit_device(survey, DEVICE_CPU))
+        return false;
+    int gpus = cuda_device_count();
+    if (!gpus)
+        note("no GPU: %s", error_last()->message);
+    for (int gpu = 0; gpu < gpus; gpu++)
+        if (!visit_device(survey, gpu)) {
+            note("cuda:%d cannot be used: %s", gpu, error_last()->message);
+            survey->failures += survey->invocation->flags[CHECK] != NULL;
+        }
+    return true;
+}
+
 static bool list_devices(Invocation *invocation) {
     Job job = {0};
-    if (!job_read_settings(&job, invocation, job_empty_config(invocation->pool)) || !job_open_device(&job, 0))
+    int device = DEVICE_AUTO;
+    if (!job_read_settings(&job, invocation, job_empty_config(invocation->pool)) ||
+        !device_read(job.settings.device, &device))
         return false;
-    Backend *backend = job.engine.backend;
-    Event event = event_new("device");
-    event_text(&event, "device", backend->name);
-    event_text(&event, "description", backend->description);
-    event_integer(&event, "threads", backend->threads);
-    event_integer(&event, "memory_bytes", backend->memory_bytes);
-    bool ok = command_report(invocation, event, show_device) &&
-              (!invocation->flags[CHECK] || check_ops(invocation, backend));
-    job_close(&job);
-    return ok;
+    Survey survey = {invocation, &job.settings, !node_get(job.config, "precision")->document->is_argument};
+    return (device == DEVICE_AUTO ? visit_all(&survey) : visit_device(&survey, device)) &&
+           (!survey.failures || fail("%d check%s failed", survey.failures, survey.failures == 1 ? "" : "s"));
 }
 
 const Command devices_command = {
@@ -53,7 +113,8 @@ const Command devices_command = {
     .operands = "",
     .summary = "list what this machine can train on",
     .flags = {[CHECK] = {"--check", NULL, "compare every op with its double-precision reference"}},
-    .details = "Lists each device with its threads, memory and library versions.\n"
+    .details = "Lists the CPU and each GPU, with memory and library versions. device= picks one of them,\n"
+               "and precision= one of a GPU's precisions to check.\n"
                "TRAINER_ISA=portable, avx2 or avx512 picks the CPU's kernels; the widest is the default.",
     .run = list_devices,
 };

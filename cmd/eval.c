@@ -16,7 +16,7 @@ typedef struct {
     Checkpoint checkpoint;
     SplitName split_name;
     const Split *split;
-    Batching batching;
+    LoaderJob loading;
     Metrics metrics;
     int64_t *confusion; // [classes, classes], or NULL
 } Evaluation;
@@ -80,21 +80,22 @@ static bool load_model(Evaluation *evaluation) {
     Job *job = &evaluation->job;
     int classes = job->data.dataset.preprocessing.classes.count;
     job->engine.counts_confusion = classes > 0 && classes <= MOST_CONFUSED_CLASSES;
-    evaluation->batching = evaluation_batching(&job->settings, evaluation->split);
-    return job_build(job) && engine_plan(&job->engine, evaluation->split, &evaluation->batching, false) &&
-           engine_allocate(&job->engine) && weights_load(&job->engine, &evaluation->checkpoint.stored, NULL);
+    evaluation->loading = evaluation_job(&job->settings, evaluation->split);
+    return job_build(job) && job_open_device(job, &evaluation->loading, NULL) &&
+           engine_plan(&job->engine, &evaluation->loading) && engine_allocate(&job->engine) &&
+           weights_load(&job->engine, &evaluation->checkpoint.stored, NULL);
 }
 
 static bool measure(Evaluation *evaluation, Pool *pool) {
     Engine *engine = &evaluation->job.engine;
-    int64_t steps = batching_steps(&evaluation->batching),
+    int64_t steps = batching_steps(&evaluation->loading.batching),
             classes = engine->dataset->preprocessing.classes.count;
-    Loader *loader =
-        loader_start(engine->backend, &(LoaderJob){evaluation->split, evaluation->batching, {0, steps}});
+    evaluation->loading.steps.end = steps;
+    Loader *loader = loader_start(engine->backend, &evaluation->loading);
     bool ok = loader != NULL;
     double drawn = clock_seconds();
     for (int64_t step = 0; ok && step < steps; step++) {
-        ok = engine_step(engine, loader, evaluation->split, &evaluation->batching, step, false);
+        ok = engine_step(engine, loader, step);
         if (clock_seconds() - drawn >= 0.1) {
             bar_draw("evaluating", (double)(step + 1) / (double)steps, "");
             drawn = clock_seconds();
@@ -125,6 +126,7 @@ static Event result_event(const Evaluation *evaluation, const char *given_data) 
     LossKind loss = evaluation->job.settings.loss.type;
     Event event = event_new("eval");
     event_text(&event, "checkpoint", evaluation->checkpoint.stored.file.path);
+    event_text(&event, "device", evaluation->job.engine.backend->name);
     event_text(&event, "split", split_names[evaluation->split_name]);
     event_text(&event, "data", given_data ? given_data : evaluation->split->source->name);
     event_integer(&event, "samples", (int64_t)evaluation->metrics.sums[METRIC_SAMPLES]);
@@ -171,9 +173,8 @@ static void show_result(Sink *sink, const json_t *fields) {
 
 static bool evaluate(Invocation *invocation) {
     Evaluation evaluation = {0};
-    bool ok = read_config(&evaluation, invocation) && job_open_device(&evaluation.job, 0) &&
-              open_data(&evaluation, invocation) && load_model(&evaluation) &&
-              measure(&evaluation, invocation->pool) &&
+    bool ok = read_config(&evaluation, invocation) && open_data(&evaluation, invocation) &&
+              load_model(&evaluation) && measure(&evaluation, invocation->pool) &&
               command_report(invocation, result_event(&evaluation, invocation->operands[1]), show_result);
     checkpoint_close(&evaluation.checkpoint);
     job_close(&evaluation.job);

@@ -1,31 +1,11 @@
 #include "cmd/job.h"
 
 #include <glob.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <unistd.h>
 
-#include "core/base/machine.h"
-#include "core/base/notice.h"
+#include "cmd/device.h"
 #include "core/base/path.h"
 #include "core/config/config.h"
-#include "kernels/cpu/cpu.h"
-
-// Beside the program's folder in a checkout, or under share/ where it is installed.
-static const char *shipped_configs(Pool *pool) {
-    static const char *const places[] = {"../configs", "../../configs", "../share/trainer/configs"};
-    char program[PATH_MAX] = "";
-    const char *folder =
-        readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? path_folder(pool, program) : NULL;
-    for (int i = 0; folder && i < COUNT_OF(places); i++) {
-        const char *path = pool_format(pool, "%s/%s", folder, places[i]);
-        if (path && path_is_folder(path) && realpath(path, program))
-            return pool_format(pool, "%s", program);
-    }
-    return NULL;
-}
 
 static void refuse_config(Pool *pool, const char *name, const char *shipped) {
     Suggestion suggestion = {.given = name};
@@ -46,7 +26,9 @@ static void refuse_config(Pool *pool, const char *name, const char *shipped) {
 Node *job_load_config(Pool *pool, const char *name) {
     if (strchr(name, '/') || (path_exists(name) && !path_is_folder(name)))
         return config_load(pool, name);
-    const char *shipped = shipped_configs(pool);
+    // An installed tree first, then a checkout, whose builds may be one folder deeper.
+    static const char *const places[] = {"../share/trainer/configs", "../configs", "../../configs", NULL};
+    const char *shipped = path_near_program(pool, places);
     const char *path =
         shipped ? pool_format(pool, "%s/%s%s", shipped, name, ends_with(name, ".yaml") ? "" : ".yaml") : NULL;
     if (path && path_exists(path))
@@ -84,6 +66,8 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     const Settings *settings = &job->settings;
     if (!job_read_settings(job, invocation, config))
         return false;
+    if (!device_read(settings->device, &(int){0}))
+        return false;
     if (!settings->data)
         return node_refuse(config,
                            "'data' is missing: where the samples come from, as in data: {type: cifar10}");
@@ -95,38 +79,15 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     return data_settings_read(settings->data, &job->data_settings);
 }
 
-static bool check_device(const Node *device) {
-    const Node *first = device->kind == NODE_LIST && device->count ? device->items[0] : device;
-    if ((node_is_word(first, "auto") || node_is_word(first, "cpu")) && device->count <= 1)
-        return true;
-    if (first->kind == NODE_SCALAR &&
-        (strncasecmp(first->text, "cuda", 4) == 0 || node_is_word(first, "gpu")))
-        return node_refuse(device, "this trainer has no CUDA backend, so it cannot use %s; set device=cpu",
-                           node_describe(first).text);
-    return node_refuse(device, "expected auto or cpu, but found %s", node_describe(device).text);
-}
-
-bool job_open_device(Job *job, int earlier_threads) {
-    const Settings *settings = &job->settings;
-    Isa isa = ISA_PORTABLE;
-    if (!check_device(settings->device) || !isa_choose(&isa))
-        return false;
-    int threads = settings->threads ? settings->threads : machine_threads();
-    if (!settings->threads && earlier_threads > 0)
-        threads = (int)min64(threads, earlier_threads);
-    if (earlier_threads > 0 && threads != earlier_threads)
-        note("the run had %d threads and now has %d, so its last digits will differ from an unbroken run's",
-             earlier_threads, threads);
-    if (settings->precision != PRECISION_FP32)
-        note("the CPU has no %s, so it uses fp32", node_get(job->config, "precision")->text);
-    job->engine.backend = cpu_open(isa, threads);
-    return job->engine.backend != NULL;
-}
-
 bool job_build(Job *job) {
     job->engine.settings = &job->settings;
     job->engine.dataset = &job->data.dataset;
     return engine_build(&job->engine);
+}
+
+bool job_open_device(Job *job, const LoaderJob *timed, const Progress *earlier) {
+    job->engine.backend = device_choose(&job->engine, timed, earlier);
+    return job->engine.backend != NULL;
 }
 
 void job_close(Job *job) {

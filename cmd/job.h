@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cmd/command.h"
-#include "core/train/engine.h"
+#include "core/train/checkpoint.h"
 #include "datasets/data.h"
 
 // Zero it first. It always needs job_close.
@@ -26,10 +26,10 @@ bool job_read_settings(Job *job, const Invocation *invocation, Node *config);
 // The same, for a config that must have data and a model. The data is then ready to be opened.
 bool job_read(Job *job, const Invocation *invocation, Node *config);
 
-// `earlier_threads` is what `threads: auto` chose before a resume, or 0.
-bool job_open_device(Job *job, int earlier_threads);
-
-// Builds the model for the opened data, on the opened device.
+// Builds the model for the opened data.
 bool job_build(Job *job);
+
+// Gives the built model its device, as device_choose does.
+bool job_open_device(Job *job, const LoaderJob *timed, const Progress *earlier);
 
 void job_close(Job *job);

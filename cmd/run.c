@@ -79,9 +79,10 @@ static bool prepare(Run *run, const Invocation *invocation) {
         return false;
     if (!job->settings.name)
         return refuse("name: expected text, but found nothing");
-    if (!find_start(run, invocation) || !job_open_device(job, (int)run->training.progress.threads) ||
-        !open_data(run) || !job_build(job) || !training_plan(&job->engine, &run->plan) ||
-        !engine_allocate(&job->engine) || !set_weights(run))
+    if (!find_start(run, invocation) || !open_data(run) || !job_build(job) ||
+        !training_plan(&job->engine, &run->plan) ||
+        !job_open_device(job, &run->plan.train, run->resumes ? &run->training.progress : NULL) ||
+        !training_compile(&job->engine, &run->plan) || !engine_allocate(&job->engine) || !set_weights(run))
         return false;
     checkpoint_close(&run->start);
     run->training.config_text = yaml_write(job->config);

@@ -8,13 +8,20 @@
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof(*(array))))
 #define PRINTF_LIKE(position) __attribute__((format(printf, (position), (position) + 1)))
 
+// An inline function that GPU kernels call too, so that both devices follow one definition.
+#ifdef __CUDACC__
+#define EVERYWHERE static inline __host__ __device__
+#else
+#define EVERYWHERE static inline
+#endif
+
 enum { CACHE_LINE = 64 };
 
-static inline int64_t min64(int64_t a, int64_t b) {
+EVERYWHERE int64_t min64(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static inline int64_t max64(int64_t a, int64_t b) {
+EVERYWHERE int64_t max64(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
@@ -22,7 +29,7 @@ static inline int64_t clamp64(int64_t value, int64_t low, int64_t high) {
     return max64(low, min64(value, high));
 }
 
-static inline int64_t divide_up(int64_t value, int64_t divisor) {
+EVERYWHERE int64_t divide_up(int64_t value, int64_t divisor) {
     return (value + divisor - 1) / divisor;
 }
 

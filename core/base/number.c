@@ -48,6 +48,22 @@ double number_at(NumberType type, const void *values, int64_t index) {
     }
 }
 
+static uint16_t half_bits(float value) {
+    int exponent = (int)max64(ilogbf(value), -14); // below this, values are denormal
+    float size = fabsf(value) < 65520
+                     ? rintf(ldexpf(fabsf(value), 10 - exponent)) + (float)((exponent + 14) << 10)
+                     : 0x7c00;
+    return (uint16_t)((isnan(value) ? 0x7e00 : (int)size) | (signbit(value) ? 0x8000 : 0));
+}
+
+void number_store(NumberType type, void *values, int64_t index, float value) {
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    if (type.bytes == 2)
+        bits = type.kind == NUMBER_BFLOAT ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : half_bits(value);
+    memcpy((char *)values + index * type.bytes, &bits, (size_t)type.bytes);
+}
+
 void numbers_to_floats(NumberType type, const void *values, float *floats, int64_t count) {
     if (type.kind == NUMBER_FLOAT && type.bytes == 4 && !type.big_endian)
         memcpy(floats, values, (size_t)count * sizeof *floats);

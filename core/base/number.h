@@ -10,6 +10,8 @@ typedef struct {
 } NumberType;
 
 double number_at(NumberType type, const void *values, int64_t index);
+// Stores the nearest value that a little-endian float of 2 or 4 bytes can hold.
+void number_store(NumberType type, void *values, int64_t index, float value);
 void numbers_to_floats(NumberType type, const void *values, float *floats, int64_t count);
 
 // The index of the first NaN or infinity, or -1.

@@ -46,6 +46,18 @@ char *path_stem(Pool *pool, const char *path) {
     return pool_format(pool, "%.*s", dot && dot != name ? (int)(dot - name) : (int)strlen(name), name);
 }
 
+char *path_near_program(Pool *pool, const char *const *places) {
+    char path[PATH_MAX] = "";
+    const char *folder =
+        readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path_folder(pool, path) : NULL;
+    for (; folder && *places; places++) {
+        const char *place = pool_format(pool, "%s/%s", folder, *places);
+        if (place && realpath(place, path))
+            return pool_format(pool, "%s", path);
+    }
+    return NULL;
+}
+
 bool path_exists(const char *path) {
     return access(path, F_OK) == 0;
 }

@@ -9,6 +9,10 @@ char *path_folder(Pool *pool, const char *path);
 char *path_stem(Pool *pool, const char *path);
 const char *path_name(const char *path);
 
+// The first of `places`, which are relative to the program's folder and end with NULL, that exists.
+// NULL, with no error, where none does.
+char *path_near_program(Pool *pool, const char *const *places);
+
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 

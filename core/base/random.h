@@ -13,7 +13,7 @@ typedef enum {
 } RandomPurpose;
 
 // 64 random bits, which also serve as the key of a further stream. This is SplitMix64.
-static inline uint64_t random_bits(uint64_t key, uint64_t counter) {
+EVERYWHERE uint64_t random_bits(uint64_t key, uint64_t counter) {
     uint64_t z = key + (counter + 1) * 0x9e3779b97f4a7c15U;
     z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9U;
     z = (z ^ z >> 27) * 0x94d049bb133111ebU;
@@ -25,12 +25,12 @@ static inline uint64_t random_key(uint64_t seed, RandomPurpose purpose, uint64_t
 }
 
 // Uniform in [0, 1).
-static inline double random_unit(uint64_t key, uint64_t counter) {
+EVERYWHERE double random_unit(uint64_t key, uint64_t counter) {
     return (double)(int64_t)(random_bits(key, counter) >> 11) * 0x1p-53;
 }
 
 // Uniform in [0, bound).
-static inline int64_t random_below(uint64_t key, uint64_t counter, int64_t bound) {
+EVERYWHERE int64_t random_below(uint64_t key, uint64_t counter, int64_t bound) {
     return (int64_t)(random_unit(key, counter) * (double)bound);
 }
 

@@ -13,6 +13,13 @@ typedef struct {
     void *kernel;             // the backend's own
 } Call;
 
+// Calls that run one after the other.
+typedef struct {
+    Call *calls;
+    int count;
+    void *recording; // the backend's own, if it can replay them as one launch
+} CallList;
+
 // The start of each storage, in device memory.
 typedef struct {
     void *base[STORAGE_COUNT];
@@ -21,15 +28,26 @@ typedef struct {
 // Two host buffers: the loader fills one while the device works from the other.
 typedef struct {
     void *host[2];
-    int64_t bytes; // of each
+    int64_t bytes, pass_bytes; // of each buffer, and of each pass in it
+    void *device_side;         // the backend's own
 } Feed;
+
+// Parameters, their gradients and statistics are always F32. TF32 rounds the inputs of products; the last
+// two also store activations in 16 bits.
+typedef enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16, PRECISION_FP16 } Precision;
+
+static inline DType activation_dtype(Precision precision) {
+    return precision == PRECISION_BF16 ? DTYPE_BF16 : precision == PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
+}
 
 typedef struct Backend Backend;
 struct Backend {
     char name[16];         // as in the config: cpu, cuda:0
     char description[160]; // for people
     int threads;
-    int64_t memory_bytes;
+    int gpu;              // its number, or -1 for the CPU
+    Precision precision;  // what it computes in, which is FP32 where it lacks what was asked
+    int64_t memory_bytes; // what it has for tensors
 
     void (*close)(Backend *backend);
 
@@ -43,15 +61,19 @@ struct Backend {
     // fails here. `discard` is also called after a `prepare` that failed.
     bool (*prepare)(Backend *backend, Call *call);
     void (*discard)(Backend *backend, Call *call);
-    bool (*run)(Backend *backend, const Call *calls, int count, const Memory *memory);
+    bool (*run)(Backend *backend, CallList *list, const Memory *memory);
+    void (*forget)(Backend *backend, CallList *list); // frees its recording; may be NULL
 
-    // `feed->bytes` is given; the backend allocates the buffers. A filled buffer is uploaded, its batches
+    // The share of the last moment in which the device was busy, or NaN. May be NULL.
+    double (*utilization)(Backend *backend);
+
+    // The feed's sizes are given; the backend allocates the buffers. A filled buffer is uploaded, its passes
     // are selected one by one to become STORAGE_BATCH, and it is recycled before it is filled again.
     // A device that works from host memory leaves `feed_upload` and `feed_recycle` NULL.
     bool (*feed_open)(Backend *backend, Feed *feed);
     void (*feed_close)(Backend *backend, Feed *feed);
     bool (*feed_upload)(Backend *backend, Feed *feed, int slot, int64_t bytes);
-    void *(*feed_select)(Backend *backend, Feed *feed, int slot, Range bytes);
+    void *(*feed_select)(Backend *backend, Feed *feed, int slot, int pass);
     bool (*feed_recycle)(Backend *backend, Feed *feed, int slot);
 };
 

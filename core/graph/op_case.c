@@ -4,11 +4,12 @@
 #include <string.h>
 
 #include "core/base/random.h"
+#include "core/ops/input.h"
 #include "core/ops/pointwise.h"
 
 static const StepValues step_values = {.random_key = 0x5eed,
                                        .first_sample = 3,
-                                       .loss_scale = 0.125F,
+                                       .sample_weight = 0.125F,
                                        .learning_rate = 0.3F,
                                        .momentum = 0.85F,
                                        .first_correction = 0.4F,
@@ -27,7 +28,21 @@ double reference_get(const Tensor *tensor, const void *values, int64_t index) {
     }
 }
 
-// Reals are rounded to float, so that a backend starts from exactly the same values.
+NumberType float_type_of(const Tensor *tensor) {
+    bool is_float = tensor->dtype == DTYPE_F32 || dtype_is_half(tensor->dtype);
+    return (NumberType){tensor->dtype == DTYPE_BF16 ? NUMBER_BFLOAT : NUMBER_FLOAT,
+                        is_float ? dtype_bytes(tensor->dtype) : 0};
+}
+
+// Rounds to the tensor's type, so that a backend and the reference start from exactly the same values.
+static double as_stored(const Tensor *tensor, double value) {
+    float stored = 0;
+    if (tensor->dtype == DTYPE_F64)
+        return value;
+    number_store(float_type_of(tensor), &stored, 0, (float)value);
+    return number_at(float_type_of(tensor), &stored, 0);
+}
+
 static void *random_values(Graph *graph, const Tensor *tensor, double low, double high) {
     void *values = POOL_NEW(graph->pool, double, tensor_count(tensor));
     uint64_t key = random_bits((uint64_t)tensor_count(tensor), (uint64_t)tensor->id);
@@ -41,7 +56,7 @@ static void *random_values(Graph *graph, const Tensor *tensor, double low, doubl
         else if (tensor->dtype == DTYPE_I64)
             ((int64_t *)values)[i] = (int64_t)value;
         else
-            ((double *)values)[i] = (float)value;
+            ((double *)values)[i] = as_stored(tensor, value);
     }
     return values;
 }
@@ -54,14 +69,22 @@ static bool random_operand(Graph *graph, Tensor description, double low, double 
 }
 
 static bool random_like(Graph *graph, const Tensor *model, Tensor **tensor, void **values) {
-    return random_operand(graph, tensor_like(model), 0, 0, tensor, values);
+    return random_operand(graph, (Tensor){model->shape, model->dtype, .storage = model->storage}, 0, 0,
+                          tensor, values);
 }
 
-static bool build_forward(Graph *graph, const OpType *type, const OpSample *sample, OpCase *out) {
-    Op op = {type, sample->attributes, .activation = sample->activation, .training = !sample->evaluating};
+static bool build_forward(Graph *graph, const OpType *type, const OpSample *sample, DType activations,
+                          OpCase *out) {
+    Op op = {type, sample->attributes, .activation = sample->activation, .output_dtype = activations,
+             .training = !sample->evaluating};
     *out = (OpCase){.data.step = &step_values};
     for (int i = 0; i < OP_INPUTS; i++) {
         Tensor description = {.shape = sample->in[i].shape, .dtype = sample->in[i].dtype};
+        bool is_activation = !type->only_f32 && (i == 0 || i == OP_ADDEND);
+        if (description.dtype == DTYPE_F32 && is_activation && type != &input_op)
+            description.dtype = activations;
+        if (description.dtype == DTYPE_F32 && !is_activation)
+            description.storage = STORAGE_PARAMETERS;
         if (description.shape.rank && !random_operand(graph, description, sample->in[i].low,
                                                       sample->in[i].high, &op.in[i], &out->data.in[i]))
             return false;
@@ -96,6 +119,9 @@ static bool build_backward(Graph *graph, CaseVariant variant, OpCase *test) {
     if (!op_case_run_reference(graph->pool, &forward) ||
         !random_like(graph, forward.op.out[0], &dy, &dy_values))
         return false;
+    double *y = forward.data.out[0];
+    for (int64_t i = 0; dtype_is_half(dy->dtype) && i < tensor_count(dy); i++)
+        y[i] = as_stored(dy, y[i]);
     *test = (OpCase){forward.op.type->gradient(&forward.op, dy), {.step = &step_values}};
     test->op.training = true;
     test->op.accumulate = variant == CASE_BACKWARD_FUSED;
@@ -124,8 +150,9 @@ static bool add_epilogue(Graph *graph, int sample, bool gated, OpCase *test) {
     return random_like(graph, op->out[0], &op->in[OP_ADDEND], &test->data.in[OP_ADDEND]);
 }
 
-bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant variant, OpCase *out) {
-    if (!build_forward(graph, type, &type->samples[sample], out))
+bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant variant, DType activations,
+                   OpCase *out) {
+    if (!build_forward(graph, type, &type->samples[sample], activations, out))
         return false;
     bool backward = variant >= CASE_BACKWARD, has_parameters = out->op.in[1] || out->op.in[2];
     if ((variant == CASE_FORWARD_FUSED && !type->has_epilogue) ||

@@ -2,6 +2,7 @@
 // checks. Each of an op type's samples gives several cases.
 #pragma once
 
+#include "core/base/number.h"
 #include "core/graph/graph.h"
 
 typedef enum {
@@ -16,14 +17,19 @@ typedef enum {
 
 typedef struct {
     Op op;         // its type is NULL where the variant does not apply to the sample
-    Operands data; // laid out for the reference kernel: F32 tensors are arrays of double
+    Operands data; // laid out for the reference kernel: float tensors are arrays of double
 } OpCase;
 
 // All memory goes to the graph's pool. Values depend on the sample alone, so its variants share inputs.
-bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant variant, OpCase *out);
+// Tensors that stand for parameters are in STORAGE_PARAMETERS, and the others are of type `activations`.
+bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant variant, DType activations,
+                   OpCase *out);
 
 // Runs the reference kernel, then the accumulation and the epilogue.
 bool op_case_run_reference(Pool *pool, const OpCase *test);
+
+// How a float tensor's values are stored on a device; 0 bytes for any other tensor.
+NumberType float_type_of(const Tensor *tensor);
 
 // Values of a tensor in the reference layout.
 double reference_get(const Tensor *tensor, const void *values, int64_t index);

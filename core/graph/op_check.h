@@ -8,6 +8,7 @@ typedef struct {
     double worst_error; // relative to the largest value in the tensor
 } OpCheck;
 
-// Fills one result for each backend. It fails at the first case that is off by more than the tolerance,
-// changes an input that it should not, or writes outside its tensors and workspace.
+// The backends must have the same precision. It fills one result for each. It fails at the first case that is
+// off by more than the tolerance, changes an input that it should not, or writes outside its tensors and
+// workspace.
 bool op_check(const OpType *type, Backend *const *backends, int backend_count, OpCheck *results);

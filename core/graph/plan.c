@@ -82,14 +82,14 @@ bool program_plan(Program *program, Graph *graph) {
     if (!planner.gaps || !planner.last_call)
         return false;
     planner.gaps[0] = (Range){0, INT64_MAX};
-    for (int index = 0; index < program->call_count; index++)
+    for (int index = 0; index < program->list.count; index++)
         for (int i = 0; i < OP_INPUTS + OP_OUTPUTS; i++) {
-            const Tensor *tensor = arena_operand(program->calls[index].op, i);
+            const Tensor *tensor = arena_operand(program->list.calls[index].op, i);
             if (tensor)
                 planner.last_call[tensor->id] = index;
         }
-    for (int index = 0; index < program->call_count; index++)
-        plan_call(&planner, &program->calls[index], index);
+    for (int index = 0; index < program->list.count; index++)
+        plan_call(&planner, &program->list.calls[index], index);
     for (int id = 0; id < graph->tensor_count; id++) {
         Tensor *tensor = graph->tensors[id];
         tensor->storage = tensor_owner(tensor)->storage;

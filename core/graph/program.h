@@ -8,8 +8,7 @@ enum { TENSOR_ALIGNMENT = 256 }; // enough for any vector unit and for cuBLAS
 
 typedef struct {
     Backend *backend;
-    Call *calls;
-    int call_count;
+    CallList list;
     int64_t arena_bytes;
 } Program;
 
@@ -18,8 +17,8 @@ typedef struct {
 bool program_compile(Program *program, Graph *graph, Backend *backend);
 void program_free(Program *program);
 
-static inline bool program_run(const Program *program, const Memory *memory) {
-    return program->backend->run(program->backend, program->calls, program->call_count, memory);
+static inline bool program_run(Program *program, const Memory *memory) {
+    return program->backend->run(program->backend, &program->list, memory);
 }
 
 // Gives every arena tensor and workspace an offset, sharing memory between those whose lives do not overlap.

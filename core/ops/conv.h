@@ -7,6 +7,8 @@
 
 extern const OpType conv_op, conv_backward_op;
 
+typedef enum { CONV_FORWARD, CONV_DATA_GRADIENT, CONV_WEIGHT_GRADIENT } ConvDirection;
+
 // The same view of a forward or a backward op.
 typedef struct {
     const Window *window;

@@ -13,12 +13,12 @@ typedef struct {
 
 extern const OpType dropout_op;
 
-static inline uint64_t dropout_key(const DropoutAttributes *dropout, const StepValues *step, int64_t sample) {
+EVERYWHERE uint64_t dropout_key(const DropoutAttributes *dropout, const StepValues *step, int64_t sample) {
     return random_bits(random_bits(step->random_key, (uint64_t)dropout->stream),
                        (uint64_t)(step->first_sample + sample));
 }
 
 // A value is dropped when the top 24 of its scrambled bits are below this.
-static inline uint32_t dropout_threshold(const DropoutAttributes *dropout) {
+EVERYWHERE uint32_t dropout_threshold(const DropoutAttributes *dropout) {
     return (uint32_t)(dropout->rate * 0x1p24F);
 }

@@ -2,7 +2,7 @@
 
 static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
     out[0] = tensor_like(op->in[INPUT_RAW]);
-    out[0].dtype = DTYPE_F32;
+    out[0].dtype = op->output_dtype;
     return true;
 }
 

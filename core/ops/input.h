@@ -4,10 +4,13 @@
 #include "core/base/random.h"
 #include "core/ops/op.h"
 
+// What moves into a shifted image: black, or a mirror of its edge.
+typedef enum { SHIFT_ZERO, SHIFT_REFLECT } ShiftMode;
+
 // Applied while training, in this order.
 typedef struct {
-    int shift;                                     // the most pixels an image moves along each axis
-    enum { SHIFT_ZERO, SHIFT_REFLECT } shift_mode; // what moves in is black, or mirrors the edge
+    int shift; // the most pixels an image moves along each axis
+    ShiftMode shift_mode;
     bool flip;
     int cutout; // the side of a square that is set to the mean
 } Augmentation;
@@ -31,8 +34,8 @@ typedef struct {
     bool reflect, flip;
 } View;
 
-static inline View input_view(const InputAttributes *input, bool training, const StepValues *step,
-                              int64_t sample, int height, int width) {
+EVERYWHERE View input_view(const InputAttributes *input, bool training, const StepValues *step,
+                           int64_t sample, int height, int width) {
     View view = {.size = {height, width}};
     if (!training)
         return view;
@@ -49,7 +52,7 @@ static inline View input_view(const InputAttributes *input, bool training, const
 }
 
 // The position in the raw image that shows at `position`, or -1 for black.
-static inline int view_source(const View *view, int axis, int position) {
+EVERYWHERE int view_source(const View *view, int axis, int position) {
     int last = view->size[axis] - 1;
     int source = (axis == 1 && view->flip ? last - position : position) + view->shift[axis];
     if (source >= 0 && source <= last)
@@ -57,6 +60,6 @@ static inline int view_source(const View *view, int axis, int position) {
     return !view->reflect ? -1 : source < 0 ? -source : 2 * last - source;
 }
 
-static inline bool view_cuts(const View *view, int axis, int position) {
+EVERYWHERE bool view_cuts(const View *view, int axis, int position) {
     return position >= view->cut_begin[axis] && position < view->cut_end[axis];
 }

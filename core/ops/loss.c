@@ -10,6 +10,11 @@ static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
     return true;
 }
 
+static double gradient_scale(const Operands *data) {
+    const double *scaler = data->in[LOSS_SCALER];
+    return data->step->sample_weight * (scaler ? scaler[SCALER_SCALE] : 1);
+}
+
 static void cross_entropy(const Op *op, const Operands *data) {
     double smoothing = ((const LossAttributes *)op->attributes)->label_smoothing;
     double *metrics = data->in[LOSS_METRICS], *gradient = data->out[0];
@@ -23,7 +28,7 @@ static void cross_entropy(const Op *op, const Operands *data) {
             double wanted = (k == label) * (1 - smoothing) + smoothing / classes;
             metrics[METRIC_LOSS] += wanted * (normaliser - logits[k]);
             if (gradient)
-                gradient[row * classes + k] = (exp(logits[k] - normaliser) - wanted) * data->step->loss_scale;
+                gradient[row * classes + k] = (exp(logits[k] - normaliser) - wanted) * gradient_scale(data);
             if (logits[k] > logits[predicted])
                 predicted = k;
         }
@@ -47,20 +52,21 @@ static void regression(const Op *op, const Operands *data) {
         metrics[METRIC_ABSOLUTE_ERROR] += error / width;
         metrics[METRIC_LOSS] += (squared ? error * error : error) / width;
         if (gradient)
-            gradient[i] = (squared ? 2 * miss : (miss > 0) - (miss < 0)) * data->step->loss_scale / width;
+            gradient[i] = (squared ? 2 * miss : (miss > 0) - (miss < 0)) * gradient_scale(data) / width;
     }
     metrics[METRIC_SAMPLES] += (double)tensor_rows(op->in[LOSS_OUTPUTS]);
 }
 
 #define METRICS \
     { DIMS(METRIC_COUNT), DTYPE_F64 }
+#define SCALER [LOSS_SCALER] = {DIMS(SCALER_COUNT), .low = 100, .high = 200}
 #define CLASSIFY(rows, classes, reach) \
     {DIMS(rows, classes), DTYPE_F32, -(reach), reach}, {DIMS(rows), DTYPE_I32, 0, classes}, METRICS
 
 static const OpSample cross_entropy_samples[] = {
     {&(LossAttributes){0}, {CLASSIFY(2051, 2, 3)}},
     {&(LossAttributes){0}, {CLASSIFY(33, 10, 200)}},
-    {&(LossAttributes){.label_smoothing = 0.2}, {CLASSIFY(21, 10, 3)}},
+    {&(LossAttributes){.label_smoothing = 0.2}, {CLASSIFY(21, 10, 3), SCALER}},
     {&(LossAttributes){.label_smoothing = 0.1}, {CLASSIFY(70, 1003, 9)}},
     {&(LossAttributes){0}, {CLASSIFY(900, 7, 3), {DIMS(7, 7), DTYPE_I64, 0, 9}}, .evaluating = true},
     {&(LossAttributes){0}, {CLASSIFY(900, 70, 3), {DIMS(70, 70), DTYPE_I64, 0, 9}}, .evaluating = true},
@@ -73,7 +79,7 @@ static const OpSample cross_entropy_samples[] = {
 
 static const OpSample regression_samples[] = {
     {&(LossAttributes){LOSS_MSE}, {REGRESS(700, 1)}},
-    {&(LossAttributes){LOSS_MAE}, {REGRESS(9, 21)}},
+    {&(LossAttributes){LOSS_MAE}, {REGRESS(9, 21), SCALER}},
     {&(LossAttributes){LOSS_MSE}, {REGRESS(5, 3)}, .evaluating = true},
 };
 

@@ -21,6 +21,7 @@ typedef struct {
     const void *attributes;                  // the struct that the type's header declares
     Tensor *in[OP_INPUTS], *out[OP_OUTPUTS]; // NULL where optional and absent
     Activation activation;
+    DType output_dtype; // for the op that makes the first activation; the others follow their input
     bool training;
     bool accumulate;   // a backward op adds to the parameter gradients, out[1] onwards
     const char *layer; // for messages
@@ -30,7 +31,7 @@ typedef struct {
 typedef struct {
     uint64_t random_key;
     int32_t first_sample; // this pass's place in the whole batch
-    float loss_scale;     // 1 / samples in the whole batch
+    float sample_weight;  // 1 / samples in the whole batch
     float learning_rate, momentum;
     float first_correction, second_correction; // Adam's 1 - beta^step
 } StepValues;
@@ -64,7 +65,7 @@ struct OpType {
     // Autodiff fills in those outputs that are needed.
     Op (*gradient)(const Op *forward, Tensor *output_gradient);
 
-    // The definition of the op, without the epilogue. Every F32 tensor is an array of double here,
+    // The definition of the op, without the epilogue. Every float tensor is an array of double here,
     // and outputs start at zero.
     void (*reference)(const Op *op, const Operands *data);
 
@@ -76,6 +77,7 @@ struct OpType {
     bool has_epilogue;
     bool in_place;      // out[0] may share memory with in[0]
     bool is_view;       // out[0] always does, and there is nothing to run
+    bool only_f32;      // it works on parameters, which never have a lower precision
     bool training_only; // the identity when evaluating
 };
 

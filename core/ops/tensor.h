@@ -3,7 +3,7 @@
 
 #include "core/base/text.h"
 
-typedef enum { DTYPE_F32, DTYPE_F64, DTYPE_U8, DTYPE_I32, DTYPE_I64 } DType;
+typedef enum { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_F64, DTYPE_U8, DTYPE_I32, DTYPE_I64 } DType;
 
 enum { MAX_RANK = 4 };
 
@@ -46,8 +46,15 @@ struct Tensor {
     int id;         // its place in its graph
 };
 
+static inline bool dtype_is_half(DType dtype) {
+    return dtype == DTYPE_BF16 || dtype == DTYPE_F16;
+}
+
 static inline int dtype_bytes(DType dtype) {
-    return dtype == DTYPE_U8 ? 1 : dtype == DTYPE_F64 || dtype == DTYPE_I64 ? 8 : 4;
+    return dtype == DTYPE_U8                          ? 1
+           : dtype_is_half(dtype)                     ? 2
+           : dtype == DTYPE_F64 || dtype == DTYPE_I64 ? 8
+                                                      : 4;
 }
 
 static inline int64_t shape_count(Shape shape) {

@@ -1,7 +1,5 @@
 #include "core/ops/update.h"
 
-#include <math.h>
-
 static bool infer_nothing(const Op *op, Tensor out[OP_OUTPUTS]) {
     (void)op, (void)out;
     return true;
@@ -27,11 +25,13 @@ static double direction(const UpdateAttributes *update, const Operands *data, in
 
 static void update_parameters(const Op *op, const Operands *data) {
     const UpdateAttributes *update = op->attributes;
-    const double *gradients = data->in[UPDATE_GRADIENTS], *norm = data->in[UPDATE_GRADIENT_NORM];
+    const double *gradients = data->in[UPDATE_GRADIENTS], *factor = data->in[UPDATE_FACTOR];
     double *parameters = data->in[UPDATE_PARAMETERS],
            rate = (double)data->step->learning_rate * update->lr_scale;
+    if (factor && *factor < 0)
+        return;
     for (int64_t i = 0; i < tensor_count(op->in[UPDATE_PARAMETERS]); i++) {
-        double gradient = gradients[i] * (norm ? update_clip_factor(update, (float)*norm) : 1);
+        double gradient = gradients[i] * (factor ? *factor : 1);
         if (update->kind == OPTIMIZER_ADAMW)
             parameters[i] *= 1 - rate * update->weight_decay;
         else
@@ -42,16 +42,16 @@ static void update_parameters(const Op *op, const Operands *data) {
 
 #define SQUARES(count) \
     { DIMS(count), .low = 0.01, .high = 1 }
-#define NORM \
-    { DIMS(1), .low = 2, .high = 3 }
+#define FACTOR(from, to) [UPDATE_FACTOR] = {DIMS(1), .low = (from), .high = (to)}
 
 static const OpSample update_samples[] = {
     {&(UpdateAttributes){OPTIMIZER_SGD, 1}, {{DIMS(37)}, {DIMS(37)}}},
     {&(UpdateAttributes){OPTIMIZER_SGD, 2, 0.05F}, {{DIMS(37)}, {DIMS(37)}, {DIMS(37)}}},
-    {&(UpdateAttributes){OPTIMIZER_SGD, 1, .clip_norm = 9, .nesterov = true},
-     {{DIMS(99)}, {DIMS(99)}, {DIMS(99)}, [UPDATE_GRADIENT_NORM] = NORM}},
-    {&(UpdateAttributes){OPTIMIZER_ADAM, 1, 0.05F, 1e-3F, 1e-8F, 0.5F},
-     {{DIMS(150001)}, {DIMS(150001)}, {DIMS(150001)}, SQUARES(150001), NORM}},
+    {&(UpdateAttributes){OPTIMIZER_SGD, 1, .nesterov = true},
+     {{DIMS(99)}, {DIMS(99)}, {DIMS(99)}, FACTOR(0.3, 0.6)}},
+    {&(UpdateAttributes){OPTIMIZER_SGD, 1}, {{DIMS(99)}, {DIMS(99)}, {DIMS(99)}, FACTOR(-1, -0.9)}},
+    {&(UpdateAttributes){OPTIMIZER_ADAM, 1, 0.05F, 1e-3F, 1e-8F},
+     {{DIMS(150001)}, {DIMS(150001)}, {DIMS(150001)}, SQUARES(150001), FACTOR(0.3, 0.6)}},
     {&(UpdateAttributes){OPTIMIZER_ADAMW, 0.5F, 0.5F, 0.05F, 0.01F},
      {{DIMS(70)}, {DIMS(70)}, {DIMS(70)}, SQUARES(70)}},
     {&(UpdateAttributes){OPTIMIZER_RMSPROP, 1, 0.1F, 0.01F, 1e-8F},
@@ -65,23 +65,40 @@ const OpType update_op = {
     .infer = infer_nothing,
     .reference = update_parameters,
     OP_SAMPLES(update_samples),
+    .only_f32 = true,
 };
 
-static bool infer_length(const Op *op, Tensor out[OP_OUTPUTS]) {
+static bool infer_factor(const Op *op, Tensor out[OP_OUTPUTS]) {
     (void)op;
     out[0].shape = (Shape)DIMS(1);
     return true;
 }
 
-static void length(const Op *op, const Operands *data) {
-    const double *values = data->in[0];
-    double sum = 0;
-    for (int64_t i = 0; i < tensor_count(op->in[0]); i++)
-        sum += values[i] * values[i];
-    *(double *)data->out[0] = sqrt(sum);
+static void find_factor(const Op *op, const Operands *data) {
+    const double *gradients = data->in[FACTOR_GRADIENTS];
+    double sum = 0, *scaler = data->in[FACTOR_SCALER];
+    float state[SCALER_COUNT] = {0};
+    for (int64_t i = 0; i < tensor_count(op->in[FACTOR_GRADIENTS]); i++)
+        sum += gradients[i] * gradients[i];
+    for (int i = 0; scaler && i < SCALER_COUNT; i++)
+        state[i] = (float)scaler[i];
+    *(double *)data->out[0] =
+        gradient_factor(*(const GradientFactorAttributes *)op->attributes, sum, scaler ? state : NULL);
+    for (int i = 0; scaler && i < SCALER_COUNT; i++)
+        scaler[i] = state[i];
 }
 
-static const OpSample length_samples[] = {{.in = {{DIMS(5)}}}, {.in = {{DIMS(300007)}}}};
+static const OpSample factor_samples[] = {
+    {&(GradientFactorAttributes){9}, {{DIMS(5)}}},
+    {&(GradientFactorAttributes){0.5F}, {{DIMS(300007)}}},
+    {&(GradientFactorAttributes){0.1F}, {{DIMS(4001)}, {DIMS(SCALER_COUNT), .low = 8, .high = 16}}},
+    {&(GradientFactorAttributes){0}, {{DIMS(70)}, {DIMS(SCALER_COUNT), .low = 2000, .high = 2001}}},
+};
 
-const OpType length_op = {
-    .name = "length", .infer = infer_length, .reference = length, OP_SAMPLES(length_samples)};
+const OpType gradient_factor_op = {
+    .name = "gradient_factor",
+    .infer = infer_factor,
+    .reference = find_factor,
+    OP_SAMPLES(factor_samples),
+    .only_f32 = true,
+};

@@ -2,15 +2,21 @@
 // rate and the momentum (Adam's first beta) come from StepValues, because schedules change them.
 #pragma once
 
+#include <math.h>
+
 #include "core/ops/op.h"
 
 typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW, OPTIMIZER_RMSPROP } OptimizerKind;
+
+EVERYWHERE bool optimizer_is_adam(OptimizerKind kind) {
+    return kind == OPTIMIZER_ADAM || kind == OPTIMIZER_ADAMW;
+}
 
 typedef struct {
     OptimizerKind kind;
     float lr_scale, weight_decay;
     float square_rate; // how fast the mean square moves: 1 - Adam's second beta, or 1 - RMSprop's alpha
-    float eps, clip_norm;
+    float eps;
     bool nesterov;
 } UpdateAttributes;
 
@@ -19,15 +25,59 @@ enum {
     UPDATE_GRADIENTS,
     UPDATE_FIRST_MOMENT,  // absent without momentum
     UPDATE_SECOND_MOMENT, // absent for SGD
-    UPDATE_GRADIENT_NORM, // [1], of all gradients; present with clip_norm
+    UPDATE_FACTOR,        // optional, from gradient_factor_op
 };
 
 extern const OpType update_op;
 
-// out[1] = the Euclidean length of in[0].
-extern const OpType length_op;
+// fp16 gradients would underflow, so the loss is scaled up. The scale halves when a gradient overflows,
+// and doubles after enough steps in a row without that. A scaler is F32[SCALER_COUNT], in device memory.
+enum { SCALER_SCALE, SCALER_GOOD_STEPS, SCALER_COUNT };
+enum { FIRST_LOSS_SCALE = 1 << 16, STEPS_TO_GROW_SCALE = 2000, SKIP_UPDATE = -1 };
 
-static inline float update_clip_factor(const UpdateAttributes *update, float gradient_norm) {
-    float factor = update->clip_norm / (gradient_norm + 1e-6F);
-    return factor > 1 ? 1 : factor;
+typedef struct {
+    float clip_norm; // 0 for none
+} GradientFactorAttributes;
+
+// out[1] = what to multiply the gradients by to undo the loss scale and to clip them, or SKIP_UPDATE.
+// It moves the scaler, which is optional, on by one step.
+enum { FACTOR_GRADIENTS, FACTOR_SCALER };
+extern const OpType gradient_factor_op;
+
+EVERYWHERE float gradient_factor(GradientFactorAttributes attributes, double sum_of_squares, float *scaler) {
+    double scale = scaler ? scaler[SCALER_SCALE] : 1, length = sqrt(sum_of_squares) / scale;
+    bool finite = length < INFINITY;
+    if (scaler) {
+        bool grows = finite && scaler[SCALER_GOOD_STEPS] + 1 >= STEPS_TO_GROW_SCALE;
+        scaler[SCALER_SCALE] = (float)fmin(fmax(grows    ? 2 * scale
+                                                : finite ? scale
+                                                         : scale / 2,
+                                                0x1p-24),
+                                           0x1p40);
+        scaler[SCALER_GOOD_STEPS] = finite && !grows ? scaler[SCALER_GOOD_STEPS] + 1 : 0;
+    }
+    if (!finite) // without a scaler this is divergence, which must show
+        return scaler ? (float)SKIP_UPDATE : NAN;
+    return (float)((attributes.clip_norm > 0 ? fmin(attributes.clip_norm / (length + 1e-6), 1.0) : 1) /
+                   scale);
+}
+
+// The part of an update that is the same for every parameter.
+typedef struct {
+    bool adam;
+    float gradient_factor, pull, shrink; // pull: decay through the gradient; shrink: AdamW's
+    float step_size, root_scale;
+} UpdateConstants;
+
+EVERYWHERE UpdateConstants update_constants(const UpdateAttributes *update, const StepValues *step,
+                                            const float *factor) {
+    bool decoupled = update->kind == OPTIMIZER_ADAMW, adam = optimizer_is_adam(update->kind);
+    float rate = step->learning_rate * update->lr_scale;
+    UpdateConstants constants = {adam,
+                                 factor ? *factor : 1,
+                                 decoupled ? 0 : update->weight_decay,
+                                 decoupled ? 1 - rate * update->weight_decay : 1,
+                                 adam ? rate / step->first_correction : rate,
+                                 adam ? 1 / sqrtf(step->second_correction) : 1};
+    return constants;
 }

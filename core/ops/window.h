@@ -18,7 +18,7 @@ typedef struct {
     }
 
 // The input position, along one axis, that `tap` of the window at `output` sees. It may lie in the padding.
-static inline int window_source(const Window *window, int axis, int output, int tap) {
+EVERYWHERE int window_source(const Window *window, int axis, int output, int tap) {
     return output * window->stride[axis] - window->padding[axis] + tap * window->dilation[axis];
 }
 

@@ -9,11 +9,13 @@
 #include "core/base/file.h"
 
 static const char *const classification_columns[] = {
-    "event",          "epoch",    "step",         "seconds",       "lr",        "train_loss",
-    "train_accuracy", "val_loss", "val_accuracy", "samples_per_s", "data_wait", NULL};
+    "event",      "epoch",           "step",     "seconds",      "lr",
+    "train_loss", "train_accuracy",  "val_loss", "val_accuracy", "samples_per_s",
+    "data_wait",  "gpu_utilization", NULL};
 static const char *const regression_columns[] = {
-    "event",    "epoch",    "step",    "seconds",       "lr",        "train_loss", "train_rmse", "train_mae",
-    "val_loss", "val_rmse", "val_mae", "samples_per_s", "data_wait", NULL};
+    "event",      "epoch",         "step",      "seconds",         "lr",
+    "train_loss", "train_rmse",    "train_mae", "val_loss",        "val_rmse",
+    "val_mae",    "samples_per_s", "data_wait", "gpu_utilization", NULL};
 
 // Without `fields`, the header. No cell holds a user's text, so none needs quoting.
 bool metrics_csv_append(MetricsCsv *log, const json_t *fields) {

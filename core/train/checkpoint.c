@@ -24,6 +24,8 @@ static const StateField state_fields[] = {
     STATE("best_step", best_step),
     STATE("log_bytes", log_bytes),
     STATE("threads", threads),
+    STATE("gpu", gpu),
+    {"state.loss_scaler", offsetof(Progress, scaler), SCALER_COUNT},
     {"state.epoch.sums", offsetof(Progress, epoch.metrics), METRIC_COUNT},
     STATE("epoch.seconds", epoch.seconds),
     STATE("epoch.data_wait", epoch.data_wait),

@@ -15,10 +15,11 @@ typedef struct {
 // All fields are doubles, so that one table can save them.
 typedef struct {
     double step, seconds;
-    double best, best_step; // of the monitored metric; `best_step` is 0 before the first validation
-    double log_bytes;       // what metrics.csv is cut back to
-    double threads;
-    Tally epoch, interval; // since the last report of each kind
+    double best, best_step;      // of the monitored metric; `best_step` is 0 before the first validation
+    double log_bytes;            // what metrics.csv is cut back to
+    double threads, gpu;         // what `auto` should choose again; -1 is the CPU
+    double scaler[SCALER_COUNT]; // zeros unless the loss is scaled
+    Tally epoch, interval;       // since the last report of each kind
 } Progress;
 
 // A zeroed Checkpoint is closed.

@@ -1,14 +1,4 @@
-#include "core/train/engine.h"
-
-#include <string.h>
-
-enum { CONFUSION_OFFSET = TENSOR_ALIGNMENT }; // in STORAGE_METRICS, after the sums
-
-// STORAGE_CONSTANTS holds [2, C] input scalings for bytes and for floats, then [2, targets] for the targets.
-static int64_t constants_offset(const Engine *engine, int block) {
-    Shape shape = engine->dataset->preprocessing.shape;
-    return block * round_up(2 * (int64_t)sizeof(float) * shape.dims[shape.rank - 1], TENSOR_ALIGNMENT);
-}
+#include "core/train/pass.h"
 
 static int64_t confusion_bytes(const Engine *engine) {
     int64_t classes = engine->dataset->preprocessing.classes.count;
@@ -28,119 +18,49 @@ bool engine_build(Engine *engine) {
     engine->bytes[STORAGE_PARAMETERS] = model->values[STORAGE_PARAMETERS] * (int64_t)sizeof(float);
     engine->bytes[STORAGE_STATISTICS] = model->values[STORAGE_STATISTICS] * (int64_t)sizeof(float);
     engine->bytes[STORAGE_CONSTANTS] =
-        constants_offset(engine, 2) + 2 * (int64_t)sizeof(float) * preprocessing->targets.count;
+        scaling_offset(engine, SCALING_TARGETS) + 2 * (int64_t)sizeof(float) * preprocessing->targets.count;
     engine->bytes[STORAGE_METRICS] = CONFUSION_OFFSET + confusion_bytes(engine);
     return true;
 }
 
-// The batch as the model wants it. Floats that need no change are read where the loader put them.
-static Tensor *add_input(const Engine *engine, PassProgram *pass, PassLayout layout) {
-    const SampleFormat *format = &pass->split->source->format;
-    Tensor description = {format->shape, format->dtype, .storage = STORAGE_BATCH, .offset = layout.inputs};
-    description.shape.dims[0] = pass->samples;
-    int channels = tensor_width(&description);
-    InputAttributes input = {format->planar && channels > 1, engine->dataset->augmentation};
-    bool training = pass->kind != PASS_EVALUATE;
-    Tensor *raw = graph_tensor(&pass->graph, description);
-    if (!raw || (format->dtype == DTYPE_F32 && !input.planar && !input_augments(&input, training) &&
-                 !engine->dataset->preprocessing.inputs.count))
-        return raw;
-    Tensor *scaling =
-        graph_tensor(&pass->graph, (Tensor){DIMS(2, channels), .storage = STORAGE_CONSTANTS,
-                                            .offset = constants_offset(engine, format->dtype == DTYPE_F32)});
-    Op op = {&input_op, &input, {raw, scaling}, .training = training, .layer = "input"};
-    return scaling ? graph_apply(&pass->graph, op, sizeof input) : NULL;
+static PassKind kind_of_pass(const LoaderJob *job, int samples, int passes, int index) {
+    Range share = even_share(samples, passes, index);
+    bool training = job->schedule != NULL;
+    return (PassKind){job->split, (int)(share.end - share.begin), training, training && index > 0,
+                      training && index == passes - 1};
 }
 
-static const Op *add_loss(const Engine *engine, PassProgram *pass, PassLayout layout, Tensor *outputs) {
-    Graph *graph = &pass->graph;
-    int width = tensor_width(outputs);
-    bool classifies = engine->settings->loss.type == LOSS_CROSS_ENTROPY;
-    Tensor targets = {classifies ? (Shape)DIMS(pass->samples) : outputs->shape,
-                      classifies ? DTYPE_I32 : DTYPE_F32, .storage = STORAGE_BATCH, .offset = layout.targets};
-    Tensor extra =
-        classifies
-            ? (Tensor){DIMS(width, width), DTYPE_I64, .storage = STORAGE_METRICS, .offset = CONFUSION_OFFSET}
-            : (Tensor){DIMS(2, width), .storage = STORAGE_CONSTANTS, .offset = constants_offset(engine, 2)};
-    bool has_extra = !classifies || engine->counts_confusion;
-    Op op = {classifies ? &cross_entropy_op : &regression_op,
-             &engine->settings->loss,
-             {outputs, graph_tensor(graph, targets),
-              graph_tensor(graph, (Tensor){DIMS(METRIC_COUNT), DTYPE_F64, .storage = STORAGE_METRICS}),
-              has_extra ? graph_tensor(graph, extra) : NULL},
-             .training = pass->kind != PASS_EVALUATE,
-             .layer = "loss"};
-    return op.in[LOSS_TARGETS] && op.in[LOSS_METRICS] && (!has_extra || op.in[LOSS_SCALING])
-               ? graph_add(graph, op)
-               : NULL;
-}
-
-static bool compile_pass(Engine *engine, PassProgram *pass, PassLayout layout) {
-    const Model *model = &engine->model;
-    bool training = pass->kind != PASS_EVALUATE;
-    Tensor **counterparts = POOL_NEW(&engine->pool, Tensor *, model->graph.tensor_count);
-    Tensor *input = counterparts ? add_input(engine, pass, layout) : NULL;
-    if (!input)
-        return false;
-    counterparts[engine->input->id] = input;
-    if (!graph_instantiate(&pass->graph, &model->graph, training, counterparts))
-        return false;
-    Tensor *outputs = counterparts[model->output->id];
-    const Op *loss = add_loss(engine, pass, layout, outputs);
-    return loss &&
-           (!training ||
-            graph_differentiate(&pass->graph, outputs, loss->out[0], pass->kind == PASS_LATER)) &&
-           program_compile(&pass->program, &pass->graph, engine->backend);
-}
-
-static const PassProgram *find_pass(const Engine *engine, const Split *split, PassKind kind, int samples) {
-    for (int i = 0; i < engine->pass_count; i++)
-        if (engine->passes[i]->samples == samples && engine->passes[i]->kind == kind &&
-            engine->passes[i]->split == split)
+static Pass *find_pass(const Engine *engine, PassKind kind) {
+    for (int i = 0; i < engine->pass_count; i++) {
+        const PassKind *own = &engine->passes[i]->kind;
+        if (own->split == kind.split && own->samples == kind.samples && own->training == kind.training &&
+            own->accumulates == kind.accumulates && own->updates == kind.updates)
             return engine->passes[i];
+    }
     return NULL;
 }
 
-static PassKind kind_of_pass(bool training, int index) {
-    return !training ? PASS_EVALUATE : index == 0 ? PASS_FIRST : PASS_LATER;
-}
-
-// A short pass gets a program of its own, because padding it would corrupt batch statistics.
-static bool plan_batch(Engine *engine, const Split *split, const Batching *batching, int samples,
-                       bool training) {
-    int passes = batching_passes(batching, samples);
+static bool plan_batch(Engine *engine, const LoaderJob *job, int64_t step) {
+    int samples = batching_samples(&job->batching, step), passes = batching_passes(&job->batching, samples);
     for (int index = 0; index < passes; index++) {
-        Range share = even_share(samples, passes, index);
-        PassProgram wanted = {
-            kind_of_pass(training, index), (int)(share.end - share.begin), split, {&engine->pool}};
-        if (find_pass(engine, split, wanted.kind, wanted.samples))
+        PassKind kind = kind_of_pass(job, samples, passes, index);
+        if (find_pass(engine, kind))
             continue;
-        PassProgram *pass = pool_copy(&engine->pool, &wanted, sizeof wanted);
-        if (!pass || !POOL_APPEND(&engine->pool, engine->passes, engine->pass_count, pass))
+        Pass *pass = pool_copy(&engine->pool, &(Pass){kind, {&engine->pool}}, sizeof *pass);
+        if (!pass || !POOL_APPEND(&engine->pool, engine->passes, engine->pass_count, pass) ||
+            !pass_build(engine, pass, loader_layout(job)) ||
+            !program_compile(&pass->program, &pass->graph, engine->backend))
             return false;
-        if (!compile_pass(engine, pass, pass_layout(&split->source->format, batching))) {
-            error_prepend("with %s samples in a pass: ", format_count(pass->samples).text);
-            return false;
-        }
         engine->bytes[STORAGE_ARENA] = max64(engine->bytes[STORAGE_ARENA], pass->program.arena_bytes);
     }
     return true;
 }
 
-bool engine_plan(Engine *engine, const Split *split, const Batching *batching, bool training) {
-    if (!plan_batch(engine, split, batching, batching_samples(batching, 0), training) ||
-        !plan_batch(engine, split, batching, batching_samples(batching, batching_steps(batching) - 1),
-                    training))
-        return false;
-    engine->bytes[STORAGE_BATCH] += loader_bytes(pass_layout(&split->source->format, batching));
-    if (!training)
-        return true;
-    engine->update_graph.pool = &engine->pool;
-    if (!optimizer_graph(&engine->update_graph, &engine->model, engine->settings, engine->bytes) ||
-        !program_compile(&engine->update, &engine->update_graph, engine->backend))
-        return false;
-    engine->bytes[STORAGE_ARENA] = max64(engine->bytes[STORAGE_ARENA], engine->update.arena_bytes);
-    return true;
+bool engine_plan(Engine *engine, const LoaderJob *job) {
+    if (job->schedule)
+        optimizer_reserve(engine->settings, engine->bytes);
+    engine->bytes[STORAGE_BATCH] += loader_bytes(engine->backend, loader_layout(job));
+    return plan_batch(engine, job, 0) && plan_batch(engine, job, batching_steps(&job->batching) - 1);
 }
 
 int64_t engine_bytes(const Engine *engine) {
@@ -157,14 +77,15 @@ static bool write_constants(Engine *engine) {
     char *host = POOL_NEW(&engine->pool, char, engine->bytes[STORAGE_CONSTANTS]);
     if (!host)
         return false;
-    for (int block = 0; block < 2; block++) {
-        float *scaling = (void *)(host + constants_offset(engine, block)), unit = block == 0 ? 255 : 1;
+    for (Scaling kind = SCALING_BYTES; kind <= SCALING_FLOATS; kind++) {
+        float *scaling = (void *)(host + scaling_offset(engine, kind)),
+              unit = kind == SCALING_BYTES ? 255 : 1;
         for (int c = 0; c < channels; c++) {
             scaling[c] = inputs->count ? inputs->mean[c] * unit : 0;
             scaling[channels + c] = 1 / (inputs->count ? inputs->std[c] * unit : unit);
         }
     }
-    float *scaling = (void *)(host + constants_offset(engine, 2));
+    float *scaling = (void *)(host + scaling_offset(engine, SCALING_TARGETS));
     for (int i = 0; i < targets->count; i++) {
         scaling[i] = targets->mean[i];
         scaling[targets->count + i] = targets->std[i];
@@ -173,13 +94,22 @@ static bool write_constants(Engine *engine) {
                                   engine->bytes[STORAGE_CONSTANTS]);
 }
 
+static bool refuse_size(const Engine *engine) {
+    const Backend *backend = engine->backend;
+    int64_t needed = engine_bytes(engine),
+            batch_part = engine->bytes[STORAGE_ARENA] + engine->bytes[STORAGE_BATCH];
+    return refuse("out of memory: this needs %s (%s bytes), but %s has %s (%s bytes) free. %s",
+                  format_bytes(needed).text, format_count(needed).text, backend->name,
+                  format_bytes(backend->memory_bytes).text, format_count(backend->memory_bytes).text,
+                  needed - batch_part < backend->memory_bytes
+                      ? "A lower micro_batch or batch_size needs less"
+                      : "The weights and the optimizer alone need more than that");
+}
+
 bool engine_allocate(Engine *engine) {
     Backend *backend = engine->backend;
     if (engine_bytes(engine) > backend->memory_bytes)
-        return refuse(
-            "this needs %s, %s of it for activations, but %s has %s; lower micro_batch or batch_size",
-            format_bytes(engine_bytes(engine)).text, format_bytes(engine->bytes[STORAGE_ARENA]).text,
-            backend->name, format_bytes(backend->memory_bytes).text);
+        return refuse_size(engine);
     for (Storage storage = 0; storage < STORAGE_COUNT; storage++) {
         if (storage == STORAGE_BATCH)
             continue;
@@ -187,13 +117,13 @@ bool engine_allocate(Engine *engine) {
         if (!engine->memory.base[storage])
             return false;
     }
-    return write_constants(engine);
+    return write_constants(engine) &&
+           engine_write_scaler(engine, (float[SCALER_COUNT]){[SCALER_SCALE] = FIRST_LOSS_SCALE});
 }
 
 void engine_free(Engine *engine) {
     for (int i = 0; i < engine->pass_count; i++)
         program_free(&engine->passes[i]->program);
-    program_free(&engine->update);
     for (Storage storage = 0; storage < STORAGE_COUNT; storage++)
         if (storage != STORAGE_BATCH && engine->memory.base[storage])
             engine->backend->release(engine->backend, engine->memory.base[storage], engine->bytes[storage]);
@@ -201,27 +131,38 @@ void engine_free(Engine *engine) {
     *engine = (Engine){0};
 }
 
-bool engine_step(Engine *engine, Loader *loader, const Split *split, const Batching *batching, int64_t step,
-                 bool training) {
-    int samples = batching_samples(batching, step), passes = batching_passes(batching, samples);
+bool engine_step(Engine *engine, Loader *loader, int64_t step) {
+    const LoaderJob *job = loader_job(loader);
+    int samples = batching_samples(&job->batching, step), passes = batching_passes(&job->batching, samples);
     for (int index = 0; index < passes; index++) {
-        Range share = even_share(samples, passes, index);
-        const PassProgram *pass =
-            find_pass(engine, split, kind_of_pass(training, index), (int)(share.end - share.begin));
+        Pass *pass = find_pass(engine, kind_of_pass(job, samples, passes, index));
         engine->memory.base[STORAGE_BATCH] = loader_next(loader);
         if (!engine->memory.base[STORAGE_BATCH] || !program_run(&pass->program, &engine->memory))
             return false;
     }
-    return !training || program_run(&engine->update, &engine->memory);
+    return true;
+}
+
+static char *metrics_at(const Engine *engine, int64_t offset) {
+    return (char *)engine->memory.base[STORAGE_METRICS] + offset;
 }
 
 bool engine_take_metrics(Engine *engine, Metrics *metrics) {
-    Backend *backend = engine->backend;
-    return backend->read(backend, metrics, engine->memory.base[STORAGE_METRICS], sizeof *metrics) &&
-           backend->write(backend, engine->memory.base[STORAGE_METRICS], &(Metrics){0}, sizeof *metrics);
+    return engine->backend->read(engine->backend, metrics, metrics_at(engine, 0), sizeof *metrics) &&
+           engine->backend->write(engine->backend, metrics_at(engine, 0), &(Metrics){0}, sizeof *metrics);
 }
 
 bool engine_read_confusion(Engine *engine, int64_t *counts) {
-    const char *device = (const char *)engine->memory.base[STORAGE_METRICS] + CONFUSION_OFFSET;
-    return engine->backend->read(engine->backend, counts, device, confusion_bytes(engine));
+    return engine->backend->read(engine->backend, counts, metrics_at(engine, CONFUSION_OFFSET),
+                                 confusion_bytes(engine));
+}
+
+bool engine_read_scaler(Engine *engine, float scaler[SCALER_COUNT]) {
+    return engine->backend->read(engine->backend, scaler, metrics_at(engine, SCALER_OFFSET),
+                                 SCALER_COUNT * sizeof *scaler);
+}
+
+bool engine_write_scaler(Engine *engine, const float scaler[SCALER_COUNT]) {
+    return engine->backend->write(engine->backend, metrics_at(engine, SCALER_OFFSET), scaler,
+                                  SCALER_COUNT * sizeof *scaler);
 }

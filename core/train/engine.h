@@ -7,39 +7,42 @@
 
 enum { MOST_CONFUSED_CLASSES = 1000 };
 
-// A pass that starts a step overwrites the gradients, which saves clearing them; later ones add.
-typedef enum { PASS_FIRST, PASS_LATER, PASS_EVALUATE } PassKind;
+// What tells one pass's program from another's. A short pass has its own, because padding it would
+// corrupt batch statistics.
+typedef struct {
+    const Split *split;
+    int samples;
+    bool training;
+    bool accumulates; // the first pass of a step overwrites the gradients, which saves clearing them
+    bool updates;     // the last one ends with the optimizer, so that a step can be a single launch
+} PassKind;
 
 typedef struct {
     PassKind kind;
-    int samples;
-    const Split *split;
     Graph graph;
     Program program;
-} PassProgram;
+} Pass;
 
-// Zero it, set the first four fields, then build, plan and allocate. It always needs engine_free.
+// Zero it and set the first three fields, then build, plan and allocate. It always needs engine_free.
 typedef struct {
-    Backend *backend;
     const Settings *settings;
     const Dataset *dataset;
     bool counts_confusion;
+    Backend *backend; // not needed until the plan
 
     Pool pool;
     Model model;
     Tensor *input;
-    PassProgram **passes;
+    Pass **passes;
     int pass_count;
-    Graph update_graph;
-    Program update;
     int64_t bytes[STORAGE_COUNT]; // STORAGE_BATCH counts the loaders' buffers, which they allocate
     Memory memory;
 } Engine;
 
 bool engine_build(Engine *engine);
 
-// Compiles every pass that this batching of the split can ask for and, for training, the update.
-bool engine_plan(Engine *engine, const Split *split, const Batching *batching, bool training);
+// Compiles every pass that a loader with this job can ask for.
+bool engine_plan(Engine *engine, const LoaderJob *job);
 
 int64_t engine_bytes(const Engine *engine);
 
@@ -47,9 +50,8 @@ int64_t engine_bytes(const Engine *engine);
 bool engine_allocate(Engine *engine);
 void engine_free(Engine *engine);
 
-// Queues the passes of one batch and, for training, the update.
-bool engine_step(Engine *engine, Loader *loader, const Split *split, const Batching *batching, int64_t step,
-                 bool training);
+// Queues the passes of the loader's next batch, which is that of `step`.
+bool engine_step(Engine *engine, Loader *loader, int64_t step);
 
 // Waits for the device, and moves its sums to `metrics`.
 bool engine_take_metrics(Engine *engine, Metrics *metrics);
@@ -57,6 +59,9 @@ bool engine_take_metrics(Engine *engine, Metrics *metrics);
 // counts[classes, classes], over everything evaluated so far.
 bool engine_read_confusion(Engine *engine, int64_t *counts);
 
-// Adds the optimizer's ops to the empty `graph`, and says how much state they keep.
-bool optimizer_graph(Graph *graph, const Model *model, const Settings *settings,
-                     int64_t bytes[STORAGE_COUNT]);
+static inline bool engine_scales_loss(const Engine *engine) {
+    return engine->backend->precision == PRECISION_FP16;
+}
+
+bool engine_read_scaler(Engine *engine, float scaler[SCALER_COUNT]);
+bool engine_write_scaler(Engine *engine, const float scaler[SCALER_COUNT]);

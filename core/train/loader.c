@@ -39,8 +39,9 @@ static int passes_in_slot(PassLayout layout) {
     return (int)max64(1, SLOT_BYTES / layout.bytes);
 }
 
-int64_t loader_bytes(PassLayout layout) {
-    return 2 * layout.bytes * passes_in_slot(layout);
+// A device that the feed is copied to also keeps the pass in hand at a fixed address.
+int64_t loader_bytes(const Backend *backend, PassLayout layout) {
+    return layout.bytes * (2 * passes_in_slot(layout) + (backend->feed_upload != NULL));
 }
 
 static bool load_pass(Loader *loader, char *memory) {
@@ -102,11 +103,11 @@ Loader *loader_start(Backend *backend, const LoaderJob *job) {
     Loader *loader = POOL_NEW(&pool, Loader, 1);
     if (!loader)
         return NULL;
-    PassLayout layout = pass_layout(&job->split->source->format, &job->batching);
+    PassLayout layout = loader_layout(job);
     *loader = (Loader){.backend = backend,
                        .job = *job,
                        .layout = layout,
-                       .feed.bytes = loader_bytes(layout) / 2,
+                       .feed = {.bytes = layout.bytes * passes_in_slot(layout), .pass_bytes = layout.bytes},
                        .step = job->steps.begin,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
@@ -134,6 +135,10 @@ void loader_stop(Loader *loader) {
     loader->backend->feed_close(loader->backend, &loader->feed);
     Pool pool = loader->pool; // the loader itself is in it
     pool_free(&pool);
+}
+
+const LoaderJob *loader_job(const Loader *loader) {
+    return &loader->job;
 }
 
 // Hands the used slot back, and waits for the other.
@@ -165,9 +170,7 @@ static bool swap_slots(Loader *loader) {
 void *loader_next(Loader *loader) {
     if (loader->used == loader->available && !swap_slots(loader))
         return NULL;
-    int64_t start = loader->used++ * loader->layout.bytes;
-    return loader->backend->feed_select(loader->backend, &loader->feed, loader->slot,
-                                        (Range){start, start + loader->layout.bytes});
+    return loader->backend->feed_select(loader->backend, &loader->feed, loader->slot, loader->used++);
 }
 
 double loader_take_wait(Loader *loader) {

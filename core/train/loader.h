@@ -16,12 +16,17 @@ typedef struct {
 
 typedef struct Loader Loader;
 
-// Bytes in both buffers together.
-int64_t loader_bytes(PassLayout layout);
+static inline PassLayout loader_layout(const LoaderJob *job) {
+    return pass_layout(&job->split->source->format, &job->batching);
+}
+
+// What a loader takes of the device's memory.
+int64_t loader_bytes(const Backend *backend, PassLayout layout);
 
 // What the job points to must outlive the loader.
 Loader *loader_start(Backend *backend, const LoaderJob *job);
 void loader_stop(Loader *loader);
+const LoaderJob *loader_job(const Loader *loader);
 
 // The device address of the next pass, which lasts until the next call. Passes come in the order that
 // the job's Batching gives.

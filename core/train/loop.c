@@ -24,7 +24,7 @@ typedef struct {
     double started, earlier_seconds;
     double stretch_start;          // of the training that has not been tallied yet
     double saved_at, save_seconds; // when `last` was saved, and how long that takes
-    double next_tick;
+    double next_tick, utilization;
     Timer report, checkpoint;
     bool diverged, unsaved;
 } Loop;
@@ -55,9 +55,16 @@ static bool diverge(Loop *loop, const char *what) {
 
 // Moves the device's sums into the tallies. Time until `stretch_start` is next set is not training time.
 static bool tally(Loop *loop) {
+    Backend *backend = loop->engine->backend;
     Metrics metrics;
-    if (!engine_take_metrics(loop->engine, &metrics))
+    float scaler[SCALER_COUNT] = {0};
+    if (!engine_take_metrics(loop->engine, &metrics) ||
+        (engine_scales_loss(loop->engine) && !engine_read_scaler(loop->engine, scaler)))
         return false;
+    if (backend->utilization && metrics.sums[METRIC_SAMPLES] > 0)
+        loop->utilization = backend->utilization(backend);
+    for (int i = 0; engine_scales_loss(loop->engine) && i < SCALER_COUNT; i++)
+        loop->progress.scaler[i] = scaler[i];
     double now = clock_seconds(), waited = loader_take_wait(loop->train_loader);
     Tally *tallies[] = {&loop->progress.epoch, &loop->progress.interval};
     for (int i = 0; i < COUNT_OF(tallies); i++) {
@@ -89,6 +96,10 @@ static Event tally_event(Loop *loop, const char *name, Tally *tally) {
     event_add_metrics(&event, "train_", &tally->metrics, loop->settings->loss.type);
     event_real(&event, "samples_per_s", tally->metrics.sums[METRIC_SAMPLES] / tally->seconds);
     event_real(&event, "data_wait", tally->data_wait / tally->seconds);
+    if (loop->engine->backend->utilization)
+        event_real(&event, "gpu_utilization", loop->utilization);
+    if (engine_scales_loss(loop->engine))
+        event_real(&event, "loss_scale", loop->progress.scaler[SCALER_SCALE]);
     *tally = (Tally){0};
     return event;
 }
@@ -122,6 +133,7 @@ static bool save_last(Loop *loop) {
     loop->progress.seconds = run_seconds(loop);
     loop->progress.log_bytes = (double)loop->log.bytes;
     loop->progress.threads = loop->engine->backend->threads;
+    loop->progress.gpu = loop->engine->backend->gpu;
     if (!checkpoint_save(loop->engine, loop->job->folder->last, loop->job->config_text, &loop->progress,
                          &loop->diverged))
         return false;
@@ -134,10 +146,9 @@ static bool save_last(Loop *loop) {
 
 // A stop request cuts it short, and then `metrics` counts fewer samples than the split has.
 static bool validate(Loop *loop, Metrics *metrics) {
-    const Batching *batching = &loop->job->plan->val;
-    int64_t steps = batching_steps(batching);
+    int64_t steps = batching_steps(&loop->job->plan->val.batching);
     for (int64_t step = 0; step < steps && !*loop->job->stop_request; step++) {
-        if (!engine_step(loop->engine, loop->val_loader, &loop->engine->dataset->val, batching, step, false))
+        if (!engine_step(loop->engine, loop->val_loader, step))
             return false;
         tick(loop, clock_seconds(), (double)(step + 1) / (double)steps);
     }
@@ -204,8 +215,7 @@ static bool run_steps(Loop *loop, Stop *reason) {
     if (epoch_is_unreported(loop) && !finish_epoch(loop))
         return false;
     for (double now = clock_seconds(); (*reason = reason_to_stop(loop, now)) == STOP_NONE;) {
-        if (!engine_step(loop->engine, loop->train_loader, &loop->engine->dataset->train,
-                         &loop->job->plan->train, loop->step, true))
+        if (!engine_step(loop->engine, loop->train_loader, loop->step))
             return false;
         loop->step++;
         loop->unsaved = true;
@@ -220,35 +230,39 @@ static bool run_steps(Loop *loop, Stop *reason) {
 }
 
 static bool start_loaders(Loop *loop) {
-    const Dataset *dataset = loop->engine->dataset;
     const TrainingPlan *plan = loop->job->plan;
-    Backend *backend = loop->engine->backend;
-    loop->train_loader = loader_start(backend, &(LoaderJob){&dataset->train,
-                                                            plan->train,
-                                                            {loop->step, loop->length.steps},
-                                                            dataset->shuffle,
-                                                            (uint64_t)loop->settings->seed,
-                                                            &plan->schedule});
-    if (loop->train_loader && dataset->val.count)
-        loop->val_loader = loader_start(backend, &(LoaderJob){&dataset->val, plan->val, {0, INT64_MAX}});
-    return loop->train_loader && (loop->val_loader || !dataset->val.count);
+    LoaderJob remaining = plan->train;
+    remaining.steps.begin = loop->step;
+    loop->train_loader = loader_start(loop->engine->backend, &remaining);
+    if (loop->train_loader && plan->val.split)
+        loop->val_loader = loader_start(loop->engine->backend, &plan->val);
+    return loop->train_loader && (loop->val_loader || !plan->val.split);
+}
+
+static bool restore_scaler(const Loop *loop) {
+    const double *saved = loop->progress.scaler;
+    return saved[SCALER_SCALE] <= 0 ||
+           engine_write_scaler(loop->engine,
+                               (float[]){(float)saved[SCALER_SCALE], (float)saved[SCALER_GOOD_STEPS]});
 }
 
 static bool report_start(const Loop *loop) {
     const Engine *engine = loop->engine;
+    const Batching *batching = &loop->job->plan->train.batching;
     Event event = event_new("start");
     event_text(&event, "name", loop->settings->name);
     event_text(&event, "device", engine->backend->name);
     event_integer(&event, "threads", engine->backend->threads);
+    event_text(&event, "precision", precision_names[engine->backend->precision]);
     event_integer(&event, "ranks", 1);
     event_integer(&event, "parameters", engine->model.values[STORAGE_PARAMETERS]);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
     event_integer(&event, "train_samples", engine->dataset->train.count);
     event_integer(&event, "val_samples", engine->dataset->val.count);
     event_integer(&event, "batch_size", loop->settings->batch_size);
-    event_integer(&event, "micro_batch",
-                  min64(loop->settings->batch_size, max64(loop->job->plan->train.micro_batch,
-                                                          batching_largest_pass(&loop->job->plan->train))));
+    event_integer(
+        &event, "micro_batch",
+        min64(loop->settings->batch_size, max64(batching->micro_batch, batching_largest_pass(batching))));
     event_integer(&event, "step", loop->step);
     event_integer(&event, "steps", loop->length.steps);
     event_integer(&event, "epochs", divide_up(loop->length.steps, loop->length.steps_per_epoch));
@@ -296,7 +310,7 @@ bool train(const Training *training, Stop *reason) {
     bool ok =
         metrics_csv_open(&loop.log, training->folder->metrics, loop.settings->loss.type == LOSS_CROSS_ENTROPY,
                          (int64_t)loop.progress.log_bytes) &&
-        start_loaders(&loop) && report_start(&loop) && run_steps(&loop, reason);
+        restore_scaler(&loop) && start_loaders(&loop) && report_start(&loop) && run_steps(&loop, reason);
     if (loop.diverged) {
         *reason = STOP_DIVERGED;
         explain_divergence(&loop);

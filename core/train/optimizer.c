@@ -1,12 +1,12 @@
 // The update as ops. Neighbouring parameters that are treated alike share one, so most models need just one.
 #include <limits.h>
 
-#include "core/train/engine.h"
+#include "core/train/pass.h"
 
 typedef struct {
     Graph *graph;
     const int64_t *bytes; // of each storage
-    Tensor *gradient_norm;
+    Tensor *factor;
     UpdateAttributes attributes;
     Range values;
 } Run;
@@ -24,7 +24,7 @@ static bool add_update(const Run *run) {
         return true;
     Op op = {&update_op,
              pool_copy(run->graph->pool, &run->attributes, sizeof run->attributes),
-             {[UPDATE_GRADIENT_NORM] = run->gradient_norm},
+             {[UPDATE_FACTOR] = run->factor},
              .layer = "optimizer"};
     for (int slot = 0; slot < COUNT_OF(storages); slot++) {
         op.in[slot] =
@@ -36,31 +36,38 @@ static bool add_update(const Run *run) {
 }
 
 // Fixed parameters keep gradients of zero, so the length of the whole buffer is that of the rest.
-static Tensor *add_gradient_norm(Graph *graph, int64_t count) {
+static Tensor *add_factor(Graph *graph, int64_t count, float clip_norm, Tensor *scaler) {
     if (count > INT_MAX) {
-        refuse("clip_norm needs a model under the limit of 2^31 parameters");
+        refuse("clip_norm and fp16 need a model under the limit of 2^31 parameters");
         return NULL;
     }
-    Tensor *gradients = flat_tensor(graph, STORAGE_GRADIENTS, (Range){0, count});
-    return gradients ? graph_apply(graph, (Op){&length_op, .in = {gradients}, .layer = "optimizer"}, 0)
-                     : NULL;
+    Op op = {&gradient_factor_op,
+             &(GradientFactorAttributes){clip_norm},
+             {flat_tensor(graph, STORAGE_GRADIENTS, (Range){0, count}), scaler},
+             .layer = "optimizer"};
+    return op.in[FACTOR_GRADIENTS] ? graph_apply(graph, op, sizeof(GradientFactorAttributes)) : NULL;
 }
 
-bool optimizer_graph(Graph *graph, const Model *model, const Settings *settings,
-                     int64_t bytes[STORAGE_COUNT]) {
+void optimizer_reserve(const Settings *settings, int64_t bytes[STORAGE_COUNT]) {
     const OptimizerSettings *optimizer = &settings->optimizer;
-    bool adam = optimizer->type == OPTIMIZER_ADAM || optimizer->type == OPTIMIZER_ADAMW;
+    bool has_momentum =
+        optimizer_is_adam(optimizer->type) || optimizer->momentum > 0 || settings->schedule.momentum.on;
     bytes[STORAGE_GRADIENTS] = bytes[STORAGE_PARAMETERS];
-    bytes[STORAGE_FIRST_MOMENT] =
-        adam || optimizer->momentum > 0 || settings->schedule.momentum.on ? bytes[STORAGE_PARAMETERS] : 0;
+    bytes[STORAGE_FIRST_MOMENT] = has_momentum ? bytes[STORAGE_PARAMETERS] : 0;
     bytes[STORAGE_SECOND_MOMENT] = optimizer->type != OPTIMIZER_SGD ? bytes[STORAGE_PARAMETERS] : 0;
-    Run run = {graph, bytes,
-               .attributes = {optimizer->type,
-                              .square_rate = (float)(1 - (adam ? optimizer->betas[1] : optimizer->alpha)),
-                              (float)optimizer->eps, (float)optimizer->clip_norm, optimizer->nesterov}};
-    if (optimizer->clip_norm > 0 && bytes[STORAGE_PARAMETERS]) {
-        run.gradient_norm = add_gradient_norm(graph, model->values[STORAGE_PARAMETERS]);
-        if (!run.gradient_norm)
+}
+
+bool optimizer_add(Graph *graph, const Engine *engine, Tensor *scaler) {
+    const OptimizerSettings *optimizer = &engine->settings->optimizer;
+    const Model *model = &engine->model;
+    double square_decay = optimizer_is_adam(optimizer->type) ? optimizer->betas[1] : optimizer->alpha;
+    Run run = {graph, engine->bytes,
+               .attributes = {optimizer->type, .square_rate = (float)(1 - square_decay),
+                              (float)optimizer->eps, optimizer->nesterov}};
+    if ((optimizer->clip_norm > 0 || scaler) && model->values[STORAGE_PARAMETERS]) {
+        run.factor =
+            add_factor(graph, model->values[STORAGE_PARAMETERS], (float)optimizer->clip_norm, scaler);
+        if (!run.factor)
             return false;
     }
     for (const Parameter *parameter = model->parameters;
@@ -81,5 +88,6 @@ bool optimizer_graph(Graph *graph, const Model *model, const Settings *settings,
         }
         run.values.end = end;
     }
-    return run.values.end ? add_update(&run) : node_refuse(settings->model, "has no weights to train");
+    return run.values.end ? add_update(&run)
+                          : node_refuse(engine->settings->model, "has no weights to train");
 }

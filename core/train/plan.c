@@ -2,9 +2,9 @@
 
 #include "core/base/notice.h"
 
-Batching evaluation_batching(const Settings *settings, const Split *split) {
+LoaderJob evaluation_job(const Settings *settings, const Split *split) {
     int size = (int)min64(settings->batch_size, settings->micro_batch ? settings->micro_batch : INT32_MAX);
-    return (Batching){split->count, size, size, false};
+    return (LoaderJob){split, {split->count, size, size, false}, {0, INT64_MAX}};
 }
 
 static bool training_batching(const Engine *engine, Batching *batching) {
@@ -29,16 +29,22 @@ static bool training_batching(const Engine *engine, Batching *batching) {
     return true;
 }
 
-bool training_plan(Engine *engine, TrainingPlan *plan) {
+bool training_plan(const Engine *engine, TrainingPlan *plan) {
     const Settings *settings = engine->settings;
     const Dataset *dataset = engine->dataset;
-    if (!training_batching(engine, &plan->train))
+    Batching batching;
+    if (!training_batching(engine, &batching))
         return false;
-    RunLength length = {batching_steps(&plan->train), settings->steps};
+    RunLength length = {batching_steps(&batching), settings->steps};
     if (!length.steps && __builtin_mul_overflow(settings->epochs, length.steps_per_epoch, &length.steps))
         return refuse("%s epochs are more steps than can be counted", format_count(settings->epochs).text);
     plan->schedule = (Schedule){&settings->optimizer, &settings->schedule, length};
-    plan->val = evaluation_batching(settings, &dataset->val);
-    return engine_plan(engine, &dataset->train, &plan->train, true) &&
-           (!dataset->val.count || engine_plan(engine, &dataset->val, &plan->val, false));
+    plan->train = (LoaderJob){&dataset->train,          batching,       {0, length.steps}, dataset->shuffle,
+                              (uint64_t)settings->seed, &plan->schedule};
+    plan->val = dataset->val.count ? evaluation_job(settings, &dataset->val) : (LoaderJob){0};
+    return true;
+}
+
+bool training_compile(Engine *engine, const TrainingPlan *plan) {
+    return engine_plan(engine, &plan->train) && (!plan->val.split || engine_plan(engine, &plan->val));
 }

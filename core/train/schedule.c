@@ -44,7 +44,7 @@ double schedule_rate(const Schedule *schedule, int64_t step) {
 void schedule_step(const Schedule *schedule, int64_t step, StepValues *values) {
     const OptimizerSettings *optimizer = schedule->optimizer;
     const struct CycledMomentum *cycled = &schedule->settings->momentum;
-    bool adam = optimizer->type == OPTIMIZER_ADAM || optimizer->type == OPTIMIZER_ADAMW;
+    bool adam = optimizer_is_adam(optimizer->type);
     double momentum = cycled->on
                           ? along_cycle(schedule, step, cycled->ends[0], cycled->ends[1], cycled->ends[0])
                       : adam ? optimizer->betas[0]

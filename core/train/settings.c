@@ -94,16 +94,18 @@ static const Option report_options[] = {
     {0},
 };
 
+const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", NULL};
+
 #define SETTING(field, reader) OPTION(Settings, field, reader)
 
 const Option settings_options[] = {
     {SETTING(name, read_text), NULL, "names the run folder; the file's stem by default"},
     {"include", read_node, offsetof(Settings, data), NULL, "a config, or a list of them, to start from"},
     {SETTING(seed, read_int64), "0", "for weights, splits, order, augmentation and dropout"},
-    {SETTING(device, read_node), "auto", "auto or cpu"},
+    {SETTING(device, read_node), "auto", "auto, cpu, cuda or cuda:N"},
     {SETTING(threads, read_int_or_word), "auto", "CPU threads", .min = 1, .max = 1024},
-    {SETTING(precision, read_choice), "fp32", "the CPU always uses fp32",
-     CHOICES("fp32", "tf32", "bf16", "fp16")},
+    {SETTING(precision, read_choice), "fp32", "on a GPU; the CPU always uses fp32",
+     .choices = precision_names},
     {SETTING(data, read_node), NULL, "where the samples come from, as in {type: cifar10}"},
     {SETTING(vars, read_node), NULL, "{width: 64} gives the model $width"},
     {SETTING(blocks, read_node), NULL, "named lists of layers: {NAME: {defaults, layers}}"},

@@ -3,6 +3,7 @@
 
 #include "core/config/option.h"
 #include "core/config/span.h"
+#include "core/graph/backend.h"
 #include "core/ops/loss.h"
 #include "core/ops/update.h"
 
@@ -39,7 +40,7 @@ typedef struct {
     int64_t seed;
     Node *data, *vars, *blocks, *model, *device;
     int threads; // 0 is auto
-    enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16, PRECISION_FP16 } precision;
+    Precision precision;
     int batch_size, micro_batch; // a micro_batch of 0 is auto
     int64_t epochs, steps;       // one of them is 0
     LossAttributes loss;
@@ -51,6 +52,7 @@ typedef struct {
 } Settings;
 
 extern const Option settings_options[];
+extern const char *const precision_names[];
 
 // Completes `root` into the resolved config. `data` and `model` may be absent.
 bool settings_read(Node *root, Settings *settings);

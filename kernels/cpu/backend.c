@@ -119,9 +119,9 @@ static void discard(Backend *backend, Call *call) {
     call->kernel = NULL;
 }
 
-static bool run(Backend *backend, const Call *calls, int count, const Memory *memory) {
+static bool run(Backend *backend, CallList *list, const Memory *memory) {
     omp_set_num_threads(backend->threads);
-    for (const Call *call = calls; call < calls + count; call++) {
+    for (const Call *call = list->calls; call < list->calls + list->count; call++) {
         const CpuCall *own = call->kernel;
         Operands data = call_operands(call, memory);
         if (!own->run(own, &data))
@@ -141,9 +141,9 @@ static void feed_close(Backend *backend, Feed *feed) {
     release(backend, feed->host[0], 2 * feed->bytes);
 }
 
-static void *feed_select(Backend *backend, Feed *feed, int slot, Range bytes) {
+static void *feed_select(Backend *backend, Feed *feed, int slot, int pass) {
     (void)backend;
-    return (char *)feed->host[slot] + bytes.begin;
+    return (char *)feed->host[slot] + pass * feed->pass_bytes;
 }
 
 static void close_backend(Backend *backend) {
@@ -158,6 +158,7 @@ Backend *cpu_open(Isa isa, int threads) {
     }
     *cpu = (CpuBackend){{.name = "cpu",
                          .threads = threads,
+                         .gpu = -1,
                          .memory_bytes = machine_memory(),
                          .close = close_backend,
                          .allocate = allocate,

@@ -4,8 +4,6 @@
 #include "core/ops/conv.h"
 #include "kernels/cpu/kernel.h"
 
-typedef enum { CONV_FORWARD, CONV_DATA_GRADIENT, CONV_WEIGHT_GRADIENT } ConvDirection;
-
 typedef struct OneDnnConv OneDnnConv;
 
 // The result joins `call->library_objects`, and reserves what it needs of the call's workspace.

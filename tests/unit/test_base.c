@@ -50,6 +50,13 @@ static void stored_numbers_read_exactly(void **state) {
     const double values[] = {1, -2.5, 0x1p-24, 65504, INFINITY};
     for (int i = 0; i < COUNT_OF(halves); i++)
         assert_true(number_at((NumberType){NUMBER_FLOAT, 2}, halves, i) == values[i]);
+    for (uint32_t bits = 0; bits <= 0xffff; bits++)
+        for (NumberType type = {NUMBER_FLOAT, 2}; type.kind <= NUMBER_BFLOAT; type.kind++) {
+            uint16_t stored = 0;
+            float value = (float)number_at(type, &bits, 0);
+            number_store(type, &stored, 0, value);
+            assert_true(stored == bits || isnan(value) || fpclassify(value) == FP_SUBNORMAL || value == 0);
+        }
     assert_true(number_at((NumberType){NUMBER_BFLOAT, 2}, &(uint16_t){0xc020}, 0) == -2.5);
     assert_true(number_at((NumberType){NUMBER_SIGNED, 2, true}, "\xff\xfe", 0) == -2);
     assert_true(number_at((NumberType){NUMBER_UNSIGNED, 2, true}, "\xff\xfe", 0) == 65534);

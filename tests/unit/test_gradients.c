@@ -49,8 +49,8 @@ static void backward_matches_differences(void **state) {
     for (int sample = 0; sample < type->sample_count; sample++) {
         Pool pool = {0};
         OpCase forward, backward;
-        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_FORWARD, &forward));
-        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_BACKWARD, &backward));
+        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_FORWARD, DTYPE_F32, &forward));
+        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_BACKWARD, DTYPE_F32, &backward));
         assert_ok(!backward.op.type || op_case_run_reference(&pool, &backward));
         for (int slot = 0; backward.op.type && slot < OP_OUTPUTS; slot++)
             if (backward.op.out[slot])
@@ -64,7 +64,8 @@ static double scaled_loss(const OpCase *forward, const double *weights) {
     (void)weights;
     double *metrics = forward->data.in[LOSS_METRICS], loss = metrics[METRIC_LOSS];
     metrics[METRIC_LOSS] = 0;
-    return loss * forward->data.step->loss_scale;
+    const double *scaler = forward->data.in[LOSS_SCALER];
+    return loss * forward->data.step->sample_weight * (scaler ? *scaler : 1);
 }
 
 static void loss_gradient_matches_differences(void **state) {
@@ -72,7 +73,7 @@ static void loss_gradient_matches_differences(void **state) {
     for (int sample = 0; sample < type->sample_count; sample++) {
         Pool pool = {0};
         OpCase loss;
-        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_FORWARD, &loss));
+        assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_FORWARD, DTYPE_F32, &loss));
         int width = tensor_width(loss.op.in[LOSS_OUTPUTS]);
         for (int i = 0; type == &regression_op && i < width;
              i++) // so that the reported units are the trained ones

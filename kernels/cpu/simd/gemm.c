@@ -66,10 +66,10 @@ typedef void BlockKernel(const Gemm *product, const Block *block);
     [(rows)-1][(vectors)-1][ragged] = block_##rows##_##vectors##_##ragged,
 #define EACH_WIDTH(DO, rows, ragged) \
     DO(rows, 1, ragged) DO(rows, 2, ragged) DO(rows, 3, ragged) DO(rows, 4, ragged)
-#define EACH_SIZE(DO, ragged)                                                                               \
-    EACH_WIDTH(DO, 1, ragged)                                                                               \
-    EACH_WIDTH(DO, 2, ragged) EACH_WIDTH(DO, 3, ragged) EACH_WIDTH(DO, 4, ragged) EACH_WIDTH(DO, 5, ragged) \
-        EACH_WIDTH(DO, 6, ragged)
+#define EACH_SIZE(DO, ragged) \
+    EACH_WIDTH(DO, 1, ragged) \
+    EACH_WIDTH(DO, 2, ragged) \
+    EACH_WIDTH(DO, 3, ragged) EACH_WIDTH(DO, 4, ragged) EACH_WIDTH(DO, 5, ragged) EACH_WIDTH(DO, 6, ragged)
 
 EACH_SIZE(DEFINE_BLOCK, 0)
 EACH_SIZE(DEFINE_BLOCK, 1)

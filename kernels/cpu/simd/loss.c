@@ -81,7 +81,7 @@ static void classify(const Op *op, const Operands *data, Range rows, double *met
                         classes,
                         1 - smoothing,
                         smoothing / (float)classes,
-                        data->step->loss_scale,
+                        loss_gradient_scale(data->step, data->in[LOSS_SCALER]),
                         metrics};
     if (classes <= FEW_CLASSES)
         for (int64_t row = rows.begin; row < rows.end; row += LANES)
@@ -96,7 +96,7 @@ static void regress(const Op *op, const Operands *data, Range rows, double *metr
     const float *predictions = data->in[LOSS_OUTPUTS], *targets = data->in[LOSS_TARGETS];
     const int width = tensor_width(op->in[LOSS_OUTPUTS]);
     const float *mean = data->in[LOSS_SCALING], *std = mean + width,
-                scale = data->step->loss_scale / (float)width;
+                scale = loss_gradient_scale(data->step, data->in[LOSS_SCALER]) / (float)width;
     float *gradient = data->out[0];
     double squares = 0, sizes = 0;
     for (int64_t row = rows.begin; row < rows.end; row++)

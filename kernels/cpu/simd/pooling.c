@@ -3,19 +3,6 @@
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/epilogue.h"
 
-// The taps of the window at `output` that land inside an axis of `size`.
-static inline Range taps_inside(const Window *window, int axis, int output, int size) {
-    int first = window_source(window, axis, output, 0);
-    return (Range){max64(0, -first), min64(window->kernel[axis], size - first)};
-}
-
-// The windows, of `outputs` along an axis, that cover `position`.
-static inline Range windows_over(const Window *window, int axis, int position, int outputs) {
-    int padded = position + window->padding[axis], before = padded - window->kernel[axis];
-    return (Range){before < 0 ? 0 : before / window->stride[axis] + 1,
-                   min64(outputs, padded / window->stride[axis] + 1)};
-}
-
 SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
     const Op *op = work->call->op;
     const Window window = ((const PoolingAttributes *)op->attributes)->window;

@@ -13,22 +13,19 @@ static void update_chunk(const void *context, int64_t index, int thread) {
     const Work *work = context;
     const UpdateAttributes update = *(const UpdateAttributes *)work->call->op->attributes;
     const StepValues step = *work->data->step;
-    const float *gradients = work->data->in[UPDATE_GRADIENTS], *norm = work->data->in[UPDATE_GRADIENT_NORM];
+    const float *gradients = work->data->in[UPDATE_GRADIENTS];
     float *parameters = work->data->in[UPDATE_PARAMETERS];
     float *firsts = work->data->in[UPDATE_FIRST_MOMENT], *seconds = work->data->in[UPDATE_SECOND_MOMENT];
-    const bool decoupled = update.kind == OPTIMIZER_ADAMW, adam = decoupled || update.kind == OPTIMIZER_ADAM;
-    const float rate = step.learning_rate * update.lr_scale,
-                clip = norm ? update_clip_factor(&update, *norm) : 1;
-    const float shrink = decoupled ? 1 - rate * update.weight_decay : 1,
-                pull = decoupled ? 0 : update.weight_decay;
-    const float step_size = adam ? rate / step.first_correction : rate;
-    const float root_scale = adam ? 1 / sqrtf(step.second_correction) : 1;
+    const UpdateConstants all = update_constants(&update, &step, work->data->in[UPDATE_FACTOR]);
+    if (all.gradient_factor < 0)
+        return;
     const Range range = chunk_range(chunks_for(work->call->op), index);
     for (int64_t i = range.begin; i < range.end; i += LANES) {
         Lanes lanes = first_lanes(range.end - i);
         Vec parameter = load_some(parameters + i, lanes);
-        Vec gradient = load_some(gradients + i, lanes) * clip + pull * parameter, direction = gradient;
-        if (adam) {
+        Vec gradient = load_some(gradients + i, lanes) * all.gradient_factor + all.pull * parameter,
+            direction = gradient;
+        if (all.adam) {
             direction = load_some(firsts + i, lanes);
             direction += (1 - step.momentum) * (gradient - direction);
             store_some(firsts + i, direction, lanes);
@@ -37,14 +34,14 @@ static void update_chunk(const void *context, int64_t index, int thread) {
             Vec second = load_some(seconds + i, lanes);
             second += update.square_rate * (gradient * gradient - second);
             store_some(seconds + i, second, lanes);
-            direction /= square_root(second) * root_scale + update.eps;
+            direction /= square_root(second) * all.root_scale + update.eps;
         }
-        if (firsts && !adam) {
+        if (firsts && !all.adam) {
             Vec velocity = step.momentum * load_some(firsts + i, lanes) + direction;
             store_some(firsts + i, velocity, lanes);
             direction = update.nesterov ? direction + step.momentum * velocity : velocity;
         }
-        store_some(parameters + i, parameter * shrink - step_size * direction, lanes);
+        store_some(parameters + i, parameter * all.shrink - all.step_size * direction, lanes);
     }
 }
 
@@ -70,20 +67,21 @@ static void square_chunk(const void *context, int64_t index, int thread) {
     ((float *)work->data->workspace)[index] = sum_lanes(sum);
 }
 
-static bool prepare_length(CpuCall *call) {
+static bool prepare_factor(CpuCall *call) {
     workspace_reserve(call, chunks_for(call->op).tasks);
     return true;
 }
 
-static bool run_length(const CpuCall *call, const Operands *data) {
+static bool run_factor(const CpuCall *call, const Operands *data) {
     Chunks values = chunks_for(call->op);
     parallel_for(threads_for_values(call->threads, values.count), values.tasks, square_chunk,
                  &(Work){call, data});
     double sum = 0;
     for (int64_t task = 0; task < values.tasks; task++)
         sum += ((const float *)data->workspace)[task];
-    *(float *)data->out[0] = (float)sqrt(sum);
+    *(float *)data->out[0] = gradient_factor(*(const GradientFactorAttributes *)call->op->attributes, sum,
+                                             data->in[FACTOR_SCALER]);
     return true;
 }
 
-const CpuKernel length_kernel = {&length_op, run_length, prepare_length};
+const CpuKernel gradient_factor_kernel = {&gradient_factor_op, run_factor, prepare_factor};

@@ -1,0 +1,71 @@
+#include "core/train/pass.h"
+
+// The batch as the model wants it. Floats that need no change are read where the loader put them.
+static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout) {
+    const SampleFormat *format = &pass->kind.split->source->format;
+    Tensor description = {format->shape, format->dtype, .storage = STORAGE_BATCH, .offset = layout.inputs};
+    description.shape.dims[0] = pass->kind.samples;
+    int channels = tensor_width(&description);
+    InputAttributes input = {format->planar && channels > 1, engine->dataset->augmentation};
+    DType dtype = activation_dtype(engine->backend->precision);
+    Tensor *raw = graph_tensor(&pass->graph, description);
+    if (!raw || (format->dtype == dtype && !input.planar && !input_augments(&input, pass->kind.training) &&
+                 !engine->dataset->preprocessing.inputs.count))
+        return raw;
+    int64_t offset = scaling_offset(engine, format->dtype == DTYPE_U8 ? SCALING_BYTES : SCALING_FLOATS);
+    Tensor *scaling = graph_tensor(
+        &pass->graph, (Tensor){DIMS(2, channels), .storage = STORAGE_CONSTANTS, .offset = offset});
+    Op op = {&input_op,       &input, {raw, scaling}, .output_dtype = dtype, .training = pass->kind.training,
+             .layer = "input"};
+    return scaling ? graph_apply(&pass->graph, op, sizeof input) : NULL;
+}
+
+static const Op *add_loss(const Engine *engine, Pass *pass, PassLayout layout, Tensor *outputs) {
+    int width = tensor_width(outputs);
+    bool classifies = engine->settings->loss.type == LOSS_CROSS_ENTROPY;
+    Tensor inputs[OP_OWN_INPUTS] = {
+        [LOSS_TARGETS] = {classifies ? (Shape)DIMS(pass->kind.samples) : outputs->shape,
+                          classifies ? DTYPE_I32 : DTYPE_F32, .storage = STORAGE_BATCH,
+                          .offset = layout.targets},
+        [LOSS_METRICS] = {DIMS(METRIC_COUNT), DTYPE_F64, .storage = STORAGE_METRICS},
+    };
+    if (!classifies)
+        inputs[LOSS_SCALING] = (Tensor){DIMS(2, width), .storage = STORAGE_CONSTANTS,
+                                        .offset = scaling_offset(engine, SCALING_TARGETS)};
+    if (engine->counts_confusion)
+        inputs[LOSS_CONFUSION] =
+            (Tensor){DIMS(width, width), DTYPE_I64, .storage = STORAGE_METRICS, .offset = CONFUSION_OFFSET};
+    if (pass->kind.training && engine_scales_loss(engine))
+        inputs[LOSS_SCALER] =
+            (Tensor){DIMS(SCALER_COUNT), .storage = STORAGE_METRICS, .offset = SCALER_OFFSET};
+    Op op = {classifies ? &cross_entropy_op : &regression_op,
+             &engine->settings->loss,
+             {outputs},
+             .training = pass->kind.training,
+             .layer = "loss"};
+    for (int slot = LOSS_TARGETS; slot < OP_OWN_INPUTS; slot++) {
+        op.in[slot] = inputs[slot].shape.rank ? graph_tensor(&pass->graph, inputs[slot]) : NULL;
+        if (inputs[slot].shape.rank && !op.in[slot])
+            return NULL;
+    }
+    return graph_add(&pass->graph, op);
+}
+
+bool pass_build(const Engine *engine, Pass *pass, PassLayout layout) {
+    const Model *model = &engine->model;
+    Graph *graph = &pass->graph;
+    Tensor **counterparts = POOL_NEW(graph->pool, Tensor *, model->graph.tensor_count);
+    if (!counterparts)
+        return false;
+    counterparts[engine->input->id] = add_input(engine, pass, layout);
+    if (!counterparts[engine->input->id] ||
+        !graph_instantiate(graph, &model->graph, pass->kind.training, counterparts))
+        return false;
+    Tensor *outputs = counterparts[model->output->id];
+    const Op *loss = add_loss(engine, pass, layout, outputs);
+    if (!loss || !pass->kind.training)
+        return loss != NULL;
+    Tensor *scaler = loss->in[LOSS_SCALER];
+    return graph_differentiate(graph, outputs, loss->out[0], pass->kind.accumulates) &&
+           (!pass->kind.updates || optimizer_add(graph, engine, scaler));
+}

@@ -1,0 +1,22 @@
+// The op list of one pass: input, model, loss and, for training, gradients and the update.
+#pragma once
+
+#include "core/train/engine.h"
+
+// STORAGE_METRICS starts with the sums.
+enum { SCALER_OFFSET = TENSOR_ALIGNMENT, CONFUSION_OFFSET = 2 * TENSOR_ALIGNMENT };
+
+// STORAGE_CONSTANTS: [2, C] scalings for inputs that are bytes and floats, then [2, targets] for the targets.
+typedef enum { SCALING_BYTES, SCALING_FLOATS, SCALING_TARGETS } Scaling;
+
+static inline int64_t scaling_offset(const Engine *engine, Scaling scaling) {
+    return scaling * round_up(2 * (int64_t)sizeof(float) * tensor_width(engine->input), TENSOR_ALIGNMENT);
+}
+
+bool pass_build(const Engine *engine, Pass *pass, PassLayout layout);
+
+// Says how much of each storage the optimizer needs.
+void optimizer_reserve(const Settings *settings, int64_t bytes[STORAGE_COUNT]);
+
+// Appends the update. `scaler` may be NULL.
+bool optimizer_add(Graph *graph, const Engine *engine, Tensor *scaler);

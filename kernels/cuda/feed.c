@@ -1,0 +1,83 @@
+// Batches on their way to the GPU. Each of two slots has a pinned buffer and a device buffer:
+//
+//     loader thread   fills pinned[slot]
+//     copy stream     waits for consumed[slot], copies pinned[slot] to uploaded[slot], records copied[slot]
+//     compute stream  waits for copied[slot]; then, for each pass, copies it to `current` and runs on it;
+//                     records consumed[slot]
+//     host            waits for copied[slot], and hands pinned[slot] back to the loader
+//
+// The host queues a slot while the GPU still works on the one before, so copies overlap compute. Its one wait
+// is for a copy, never for a step, and that also keeps it from running ever further ahead.
+#include <stdlib.h>
+
+#include "kernels/cuda/device.h"
+
+typedef struct {
+    char *uploaded[2];
+    void *current; // a graph's addresses are fixed, so every pass is brought here
+    cudaEvent_t copied[2], consumed[2];
+} DeviceFeed;
+
+bool feed_open(Backend *backend, Feed *feed) {
+    const unsigned flags =
+        cudaEventDisableTiming | cudaEventBlockingSync; // sleep, and leave the core to the loader
+    DeviceFeed *own = feed->device_side = calloc(1, sizeof *own);
+    if (!own)
+        return fail("out of memory");
+    bool ok = cuda_check(cudaMalloc(&own->current, (size_t)feed->pass_bytes), "allocate memory for a batch");
+    for (int slot = 0; ok && slot < 2; slot++)
+        ok = cuda_check(cudaMallocHost(&feed->host[slot], (size_t)feed->bytes), "pin memory for batches") &&
+             cuda_check(cudaMalloc((void **)&own->uploaded[slot], (size_t)feed->bytes),
+                        "allocate memory for batches") &&
+             cuda_check(cudaEventCreateWithFlags(&own->copied[slot], flags), "create an event") &&
+             cuda_check(cudaEventCreateWithFlags(&own->consumed[slot], flags), "create an event");
+    if (!ok)
+        feed_close(backend, feed);
+    return ok;
+}
+
+void feed_close(Backend *backend, Feed *feed) {
+    const Device *device = (Device *)backend;
+    DeviceFeed *own = feed->device_side;
+    cudaStreamSynchronize(device->copy);
+    cudaStreamSynchronize(device->compute);
+    for (int slot = 0; slot < 2; slot++) {
+        if (own->copied[slot])
+            cudaEventDestroy(own->copied[slot]);
+        if (own->consumed[slot])
+            cudaEventDestroy(own->consumed[slot]);
+        if (feed->host[slot])
+            cudaFreeHost(feed->host[slot]);
+        cudaFree(own->uploaded[slot]);
+    }
+    cudaFree(own->current);
+    free(own);
+}
+
+// An event that was never recorded counts as complete, so the first uploads do not wait.
+bool feed_upload(Backend *backend, Feed *feed, int slot, int64_t bytes) {
+    const Device *device = (Device *)backend;
+    const DeviceFeed *own = feed->device_side;
+    const char *action = "upload a batch";
+    return cuda_check(cudaStreamWaitEvent(device->copy, own->consumed[slot], 0), action) &&
+           cuda_check(cudaMemcpyAsync(own->uploaded[slot], feed->host[slot], (size_t)bytes,
+                                      cudaMemcpyHostToDevice, device->copy),
+                      action) &&
+           cuda_check(cudaEventRecord(own->copied[slot], device->copy), action) &&
+           cuda_check(cudaStreamWaitEvent(device->compute, own->copied[slot], 0), action);
+}
+
+void *feed_select(Backend *backend, Feed *feed, int slot, int pass) {
+    const DeviceFeed *own = feed->device_side;
+    cudaError_t status =
+        cudaMemcpyAsync(own->current, own->uploaded[slot] + pass * feed->pass_bytes, (size_t)feed->pass_bytes,
+                        cudaMemcpyDeviceToDevice, ((Device *)backend)->compute);
+    return cuda_check(status, "take up a batch") ? own->current : NULL;
+}
+
+bool feed_recycle(Backend *backend, Feed *feed, int slot) {
+    const DeviceFeed *own = feed->device_side;
+    return cuda_check(cudaEventRecord(own->consumed[slot], ((Device *)backend)->compute),
+                      "release a batch") &&
+           cuda_check(cudaEventSynchronize(own->copied[slot]), "finish an upload");
+}

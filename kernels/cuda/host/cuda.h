@@ -1,0 +1,10 @@
+// NVIDIA GPUs, as the program sees them. This folder needs no CUDA toolkit.
+#pragma once
+
+#include "core/graph/backend.h"
+
+// Asks the driver. With none it takes microseconds, and for a count of 0 the error says what is missing.
+int cuda_device_count(void);
+
+// Loads the plug-in if need be. A thread should have one GPU open at a time.
+Backend *cuda_open(int gpu, Precision precision);
