@@ -13,7 +13,8 @@ static bool refuse_flag(const Command *command, const char *name) {
     refuse("'trainer %s' has no flag %s", command->name, name);
     Suggestion key = {.given = name + strspn(name, "-")};
     for (const Option *option = settings_options; option->name; option++)
-        suggestion_offer(&key, option->name);
+        if (option->read != read_node || option->fallback)
+            suggestion_offer(&key, option->name);
     if (key.distance > 1 && strcmp(key.given, "lr") != 0)
         return suggestion_append(&suggestion);
     error_append("; settings are given as %s=VALUE", key.distance > 1 ? "optimizer.lr" : key.nearest);
@@ -34,6 +35,15 @@ static bool parse_flag(const Command *command, int count, char **arguments, int 
             return refuse("%s is given twice", name);
         bool follows = flag->value && *place + 1 < count && !starts_with(arguments[*place + 1], "--");
         invocation->flags[i] = equals ? equals + 1 : follows ? arguments[++*place] : "";
+        bool is_number = flag->value && parse_number(invocation->flags[i], &(double){0});
+        if (is_number && *place + 1 < count &&
+            (starts_with(arguments[*place + 1], "step") || starts_with(arguments[*place + 1], "epoch")) &&
+            strcmp(flag->value, "SPAN") == 0 &&
+            !strpbrk(arguments[*place + 1], "=.")) // an unquoted "10 steps"
+            invocation->flags[i] =
+                pool_format(invocation->pool, "%s %s", invocation->flags[i], arguments[++*place]);
+        if (!invocation->flags[i])
+            return false;
         if (flag->value)
             return *invocation->flags[i] || refuse("%s needs a value: %s %s", name, name, flag->value);
         return !equals || refuse("%s takes no value", name);

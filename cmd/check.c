@@ -5,12 +5,11 @@
 #include "core/train/checkpoint.h"
 #include "core/train/plan.h"
 
-// Sizes without the batch axis, and for an image in PyTorch's order: C, H, W.
-static json_t *shape_to_json(Event *event, Shape shape) {
-    static const int image_axes[] = {0, 3, 1, 2};
+static json_t *shape_to_json(Event *event, Shape batch) {
+    Shape shape = shape_of_sample(batch);
     json_t *sizes = json_array();
-    for (int axis = 1; axis < shape.rank; axis++)
-        event_append(event, sizes, json_integer(shape.dims[shape.rank == 4 ? image_axes[axis] : axis]));
+    for (int axis = 0; axis < shape.rank; axis++)
+        event_append(event, sizes, json_integer(shape.dims[axis]));
     return sizes;
 }
 
@@ -60,7 +59,7 @@ static ShortText shape_text(const json_t *sizes) {
     Shape shape = {(int)json_array_size(sizes)};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = (int)json_integer_value(json_array_get(sizes, (size_t)axis));
-    return format_shape(shape, 0);
+    return format_shape(shape);
 }
 
 static void show_check(Sink *sink, const json_t *fields) {
@@ -96,23 +95,24 @@ static void show_check(Sink *sink, const json_t *fields) {
             format_count(field_integer(fields, "val_samples")).text);
 }
 
-static bool check_weights(Job *job, Pool *pool) {
+static bool plan_job(Job *job, Pool *pool, Checkpoint *start) {
     const WeightsSettings *weights = &job->settings.weights;
-    Checkpoint checkpoint = {0};
-    bool ok = !weights->from || (checkpoint_open(pool, &checkpoint, weights->from, true) &&
-                                 weights_check(&job->engine.model, &checkpoint.stored, weights->skip));
-    checkpoint_close(&checkpoint);
-    return ok;
+    TrainingPlan plan;
+    if (weights->from && !checkpoint_open(pool, start, weights->from, true))
+        return false;
+    job->data.inherited = checkpoint_inheritance(start, weights->skip);
+    return data_open_shapes(&job->data) && job_build(job) && training_plan(&job->engine, &plan) &&
+           job_open_device(job, NULL, NULL) && training_compile(&job->engine, &plan) &&
+           (!weights->from || weights_check(&job->engine.model, &start->stored, weights->skip));
 }
 
 static bool check(Invocation *invocation) {
     Job job = {0};
-    TrainingPlan plan;
+    Checkpoint start = {0};
     bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0])) &&
-              data_open_shapes(&job.data) && job_build(&job) && training_plan(&job.engine, &plan) &&
-              job_open_device(&job, NULL, NULL) && training_compile(&job.engine, &plan) &&
-              check_weights(&job, invocation->pool) &&
+              plan_job(&job, invocation->pool, &start) &&
               command_report(invocation, check_event(&job.engine), show_check);
+    checkpoint_close(&start);
     job_close(&job);
     return ok;
 }

@@ -21,54 +21,81 @@ typedef struct {
     int64_t *confusion; // [classes, classes], or NULL
 } Evaluation;
 
-static bool read_config(Evaluation *evaluation, const Invocation *invocation) {
-    static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch"};
-    if (!checkpoint_open(invocation->pool, &evaluation->checkpoint, invocation->operands[0], false))
-        return false;
-    for (int i = 0; i < COUNT_OF(machine_keys); i++)
-        node_remove(evaluation->checkpoint.config, machine_keys[i]);
-    return job_read(&evaluation->job, invocation, evaluation->checkpoint.config);
+static bool sets_any(const char *override, const char *const *keys) {
+    for (; *keys; keys++)
+        if (starts_with(override, *keys) && strchr(".=", override[strlen(*keys)]))
+            return true;
+    return false;
 }
 
-// DATA is evaluated whole. For a published set, that is its official test files or its training files.
+static void explain_overrides(const Invocation *invocation) {
+    static const char *const for_training[] = {
+        "name",           "weights",        "optimizer",    "schedule", "epochs",
+        "steps",          "monitor",        "checkpoint",   "report",   "data.shuffle",
+        "data.drop_last", "data.normalize", "data.augment", NULL};
+    static const char *const for_splitting[] = {"seed", "data.val", "data.limit", NULL};
+    for (int i = 0; i < invocation->override_count; i++)
+        if (sets_any(invocation->overrides[i], for_training))
+            note("'%s' only concerns training, so it changes nothing here", invocation->overrides[i]);
+        else if (sets_any(invocation->overrides[i], for_splitting))
+            note("with '%s' the splits are not the run's, so validation may include samples that it trained "
+                 "on",
+                 invocation->overrides[i]);
+}
+
+static bool read_config(Evaluation *evaluation, const Invocation *invocation) {
+    static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch"};
+    Checkpoint *checkpoint = &evaluation->checkpoint;
+    if (!checkpoint_open(invocation->pool, checkpoint, invocation->operands[0], false))
+        return false;
+    for (int i = 0; i < COUNT_OF(machine_keys); i++)
+        node_remove(checkpoint->config, machine_keys[i]);
+    if (!job_read(&evaluation->job, invocation, checkpoint->config))
+        return false;
+    explain_overrides(invocation);
+    return evaluation->job.data.regression == (checkpoint->preprocessing.targets.count > 0) ||
+           node_refuse(node_get(checkpoint->config, "loss"),
+                       "this model predicts %s, which that loss cannot score",
+                       checkpoint->preprocessing.targets.count ? "numbers" : "classes");
+}
+
+static bool is_at(const DataPlace *place, const char *path) {
+    return place->path && strcmp(place->path, path) == 0;
+}
+
+// DATA is scored whole, as the test split. In a published set's folder, --split train picks the other files.
 static bool use_given_data(Evaluation *evaluation, const Invocation *invocation) {
     DataSettings *data = &evaluation->job.data_settings;
     const char *path = path_resolve(invocation->pool, NULL, invocation->operands[1]);
+    const Node *labels = node_get(data->node, "labels");
     if (!path)
         return false;
-    if (evaluation->split_name != SPLIT_TEST) {
-        data->train.path = path;
-        return true;
-    }
-    const Node *labels = node_get(data->node, "labels");
-    if (labels && !labels->document->is_argument && strcmp(path, data->train.path) != 0) {
-        const DataPlace *known = data->test.path && strcmp(path, data->test.path) == 0 ? &data->test
-                                 : data->val.place.path && strcmp(path, data->val.place.path) == 0
-                                     ? &data->val.place
-                                     : NULL;
-        if (!known)
+    if (labels && !labels->document->is_argument && !is_at(&data->train, path)) {
+        if (!is_at(&data->test, path) && !is_at(&data->val.place, path))
             return refuse("%s needs its own labels; add data.labels=FILE", invocation->operands[1]);
-        data->test = *known;
+        data->test = is_at(&data->test, path) ? data->test : data->val.place;
     } else {
-        data->test = (DataPlace){path, data->train.options, true};
+        data->test = (DataPlace){path, data->train.options, evaluation->split_name == SPLIT_TEST};
     }
     data->has_test = true;
-    return true;
+    return evaluation->split_name != SPLIT_VAL || refuse("DATA is scored whole, so it has no validation "
+                                                         "split; for data that has moved, use data.path=%s",
+                                                         invocation->operands[1]);
 }
 
 static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
     Job *job = &evaluation->job;
-    const char *asked = invocation->flags[SPLIT];
-    evaluation->split_name = invocation->operands[1] || job->data_settings.has_test ? SPLIT_TEST : SPLIT_VAL;
+    const char *asked = invocation->flags[SPLIT], *given = invocation->operands[1];
+    evaluation->split_name = given || job->data_settings.has_test ? SPLIT_TEST : SPLIT_VAL;
     for (int i = 0; asked && strcmp(asked, split_names[evaluation->split_name]) != 0; i++) {
         if (!split_names[i])
             return refuse("--split: expected train, val or test, but found '%.100s'", asked);
         evaluation->split_name = (SplitName)i;
     }
-    if (invocation->operands[1] && !use_given_data(evaluation, invocation))
+    if (given && !use_given_data(evaluation, invocation))
         return false;
-    evaluation->split =
-        data_open_split(&job->data, evaluation->split_name, &evaluation->checkpoint.preprocessing);
+    evaluation->split = data_open_split(&job->data, given ? SPLIT_TEST : evaluation->split_name,
+                                        &evaluation->checkpoint.preprocessing);
     uint64_t fingerprint = job->data.dataset.fingerprint;
     if (evaluation->split && fingerprint && fingerprint != evaluation->checkpoint.fingerprint)
         note("%s is not the data that the model was trained on, so this split is not the run's",
@@ -76,12 +103,26 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
     return evaluation->split != NULL;
 }
 
+// A batch that was trained in small passes need not fit in one, and no score depends on the size of a pass.
+static int modest_pass(const Model *model) {
+    const int64_t most_bytes = 64 << 20; // for any one activation
+    int64_t largest = 1;
+    for (int id = 0; id < model->graph.tensor_count; id++)
+        if (model->graph.tensors[id]->storage == STORAGE_ARENA)
+            largest = max64(largest, tensor_bytes(model->graph.tensors[id]));
+    return (int)max64(1, most_bytes / largest);
+}
+
 static bool load_model(Evaluation *evaluation) {
     Job *job = &evaluation->job;
     int classes = job->data.dataset.preprocessing.classes.count;
     job->engine.counts_confusion = classes > 0 && classes <= MOST_CONFUSED_CLASSES;
+    if (!job_build(job))
+        return false;
+    if (!job->settings.micro_batch)
+        job->settings.micro_batch = modest_pass(&job->engine.model);
     evaluation->loading = evaluation_job(&job->settings, evaluation->split);
-    return job_build(job) && job_open_device(job, &evaluation->loading, NULL) &&
+    return job_open_device(job, &evaluation->loading, NULL) &&
            engine_plan(&job->engine, &evaluation->loading) && engine_allocate(&job->engine) &&
            weights_load(&job->engine, &evaluation->checkpoint.stored, NULL);
 }

@@ -24,15 +24,13 @@ static void refuse_config(Pool *pool, const char *name, const char *shipped) {
 }
 
 Node *job_load_config(Pool *pool, const char *name) {
-    if (strchr(name, '/') || (path_exists(name) && !path_is_folder(name)))
-        return config_load(pool, name);
     // An installed tree first, then a checkout, whose builds may be one folder deeper.
     static const char *const places[] = {"../share/trainer/configs", "../configs", "../../configs", NULL};
     const char *shipped = path_near_program(pool, places);
-    const char *path =
-        shipped ? pool_format(pool, "%s/%s%s", shipped, name, ends_with(name, ".yaml") ? "" : ".yaml") : NULL;
-    if (path && path_exists(path))
-        return config_load(pool, path);
+    bool is_path = strchr(name, '/') || (path_exists(name) && !path_is_folder(name));
+    const char *path = is_path ? name : config_find_shipped(pool, shipped, name);
+    if (path)
+        return config_load(pool, path, shipped);
     if (path_is_folder(name))
         refuse("%s is a folder; a run's config is %s/config.yaml", name, name);
     else
@@ -76,7 +74,7 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
                            "'model' is missing: a list of layers, as in model: [flatten, dense: $classes]");
     job->data = (Data){invocation->pool, &job->data_settings, (uint64_t)settings->seed,
                        settings->loss.type != LOSS_CROSS_ENTROPY};
-    return data_settings_read(settings->data, &job->data_settings);
+    return blocks_read(settings->blocks) && data_settings_read(settings->data, &job->data_settings);
 }
 
 bool job_build(Job *job) {

@@ -5,6 +5,7 @@
 #include "core/config/yaml.h"
 #include "core/report/run_table.h"
 #include "core/train/loop.h"
+#include "datasets/published.h"
 
 enum { OUT, RESUME, STOP_AFTER };
 
@@ -46,15 +47,32 @@ static bool find_start(Run *run, const Invocation *invocation) {
     return !weights || checkpoint_open(invocation->pool, &run->start, weights, true);
 }
 
+// A published set's shapes are known, so a mistake in the model need not wait for its download.
+static bool check_model_early(const Job *job) {
+    const Published *set = job->data_settings.type->published;
+    if (!set || job->data_settings.train.path)
+        return true;
+    Dataset described = {.preprocessing = {set->shape, job->data.regression ? (Classes){0} : set->classes,
+                                           .targets.count = job->data.regression}};
+    Engine engine = {&job->settings, &described};
+    bool ok = engine_build(&engine);
+    engine_free(&engine);
+    return ok;
+}
+
 static bool open_data(Run *run) {
     Data *data = &run->job.data;
-    if (!data_open_for_training(data, run->start.stored.file.path ? &run->start.preprocessing : NULL))
-        return false;
-    return !run->resumes || data->dataset.fingerprint == run->start.fingerprint ||
-           refuse("cannot resume %s: the data in %s is not the data that it was trained on; to go on with "
-                  "other data, "
+    data->inherited =
+        checkpoint_inheritance(&run->start, run->resumes ? NULL : run->job.settings.weights.skip);
+    bool ok = check_model_early(&run->job) && data_open_for_training(data);
+    if (!ok || !run->resumes || data->dataset.fingerprint == run->start.fingerprint)
+        return ok;
+    const Source *val = data->sources[SPLIT_VAL];
+    return refuse("cannot resume %s: the data in %s%s%s is not the data that it was trained on; to go on "
+                  "with other data, "
                   "start a new run with weights=%s",
-                  run->folder.path, data->dataset.train.source->name, run->folder.path);
+                  run->folder.path, data->dataset.train.source->name, val ? " or " : "", val ? val->name : "",
+                  run->folder.path);
 }
 
 static bool set_weights(Run *run) {
@@ -85,6 +103,11 @@ static bool prepare(Run *run, const Invocation *invocation) {
         !training_compile(&job->engine, &run->plan) || !engine_allocate(&job->engine) || !set_weights(run))
         return false;
     checkpoint_close(&run->start);
+    if (run->training.progress.step > (double)run->plan.schedule.length.steps) {
+        note("the run is already longer than the %s steps asked for",
+             format_count(run->plan.schedule.length.steps).text);
+        return true; // its config.yaml goes on describing its weights
+    }
     run->training.config_text = yaml_write(job->config);
     return run->training.config_text &&
            run_folder_begin(&run->folder, job->config, run->training.config_text);

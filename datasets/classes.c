@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/notice.h"
+
 static int by_name(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
@@ -13,24 +15,43 @@ static int by_value(const void *a, const void *b) {
     return first != second ? (first > second ? 1 : -1) : by_name(a, b);
 }
 
-bool classes_of_model(Pool *pool, const Source *source, Classes *classes) {
-    *classes = source->published_classes ? *source->published_classes : source->classes;
-    if (source->published_classes)
-        return true;
-    classes->names = pool_copy(pool, classes->names, (size_t)classes->count * sizeof *classes->names);
-    if (!classes->names)
-        return false;
+static bool sorted_classes(Pool *pool, const Source *source, Classes *classes) {
+    const char **names = POOL_NEW(pool, const char *, source->classes.count);
+    int count = 0;
     bool numbers = true;
-    for (int i = 0; i < classes->count; i++)
-        numbers = numbers && parse_number(classes->names[i], &(double){0});
-    qsort(classes->names, (size_t)classes->count, sizeof *classes->names, numbers ? by_value : by_name);
-    classes->count = 1; // two spellings in a file, such as 0 and -0, can have one name
-    for (int i = 1; i < source->classes.count; i++)
-        if (strcmp(classes->names[i], classes->names[classes->count - 1]) != 0)
-            classes->names[classes->count++] = classes->names[i];
+    for (int i = 0; names && i < source->classes.count; i++)
+        if (*source->classes.names[i]) {
+            names[count] = source->classes.names[i];
+            numbers = parse_number(names[count++], &(double){0}) && numbers;
+        }
+    if (!names)
+        return false;
+    qsort(names, (size_t)count, sizeof *names, numbers ? by_value : by_name);
+    *classes = (Classes){names, 0};
+    for (int i = 0; i < count; i++) // two spellings in a file, such as 0 and -0, can have one name
+        if (i == 0 || strcmp(names[i], names[classes->count - 1]) != 0)
+            names[classes->count++] = names[i];
     return classes->count > 1 ||
            refuse("every sample of %s has the class '%.100s', so there is nothing to learn", source->name,
-                  classes->names[0]);
+                  count ? names[0] : "");
+}
+
+bool classes_of_model(Pool *pool, const Source *source, const Classes *inherited, Classes *classes) {
+    if (inherited->count && classes_map(pool, &(Split){source}, inherited)) {
+        *classes = *inherited;
+        return true;
+    }
+    if (inherited->count && error_last()->kind == ERROR_SYSTEM)
+        return false;
+    if (source->published_classes)
+        *classes = *source->published_classes;
+    else if (!sorted_classes(pool, source, classes))
+        return false;
+    if (inherited->count == classes->count)
+        note("the weights were trained on other classes than %s has, so their last layer starts out wrong; "
+             "weights.skip can leave it out",
+             source->name);
+    return true;
 }
 
 static bool refuse_unknown(const Source *source, const char *name, const Classes *model) {
@@ -54,7 +75,7 @@ bool classes_map(Pool *pool, Split *split, const Classes *model) {
     for (int i = 0; ok && i < own->count; i++) {
         const json_t *number = json_object_get(numbers, own->names[i]);
         map[i] = (int32_t)json_integer_value(number);
-        ok = number || refuse_unknown(split->source, own->names[i], model);
+        ok = number || !*own->names[i] || refuse_unknown(split->source, own->names[i], model);
     }
     json_decref(numbers);
     split->class_map = map;

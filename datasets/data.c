@@ -9,7 +9,7 @@
 static bool check_fits(const Source *source, const Preprocessing *preprocessing) {
     if (!shape_equal(source->format.shape, preprocessing->shape))
         return refuse("%s has samples of %s, but the training data has %s", source->name,
-                      format_shape(source->format.shape, 1).text, format_shape(preprocessing->shape, 1).text);
+                      format_sample(source->format.shape).text, format_sample(preprocessing->shape).text);
     return source->format.targets == preprocessing->targets.count ||
            refuse("%s has %d values to predict for each sample, but the training data has %d", source->name,
                   source->format.targets, preprocessing->targets.count);
@@ -54,7 +54,8 @@ static bool hold_out(Data *data) {
 static bool describe_source(Data *data, const Source *source) {
     Preprocessing *preprocessing = &data->dataset.preprocessing;
     *preprocessing = (Preprocessing){source->format.shape, .targets.count = source->format.targets};
-    return data->regression || classes_of_model(data->pool, source, &preprocessing->classes);
+    return data->regression || classes_of_model(data->pool, source, &data->inherited.preprocessing.classes,
+                                                &preprocessing->classes);
 }
 
 // The training files, and the validation split that comes out of them.
@@ -74,7 +75,7 @@ static bool check_augmentation(const DataSettings *settings, Shape shape) {
     const Augmentation *augment = &settings->augment;
     const Node *node = node_get(settings->node, "augment");
     if (shape.rank != 4 && (augment->shift || augment->flip || augment->cutout))
-        return node_refuse(node, "needs images, but the samples are %s%s", format_shape(shape, 1).text,
+        return node_refuse(node, "needs images, but the samples are %s%s", format_sample(shape).text,
                            shape.rank == 3 ? "; if they are grey images, set data.layout" : " numbers");
     return !augment->shift || augment->shift < min64(shape.dims[1], shape.dims[2]) ||
            node_refuse(node, "a shift of %d does not fit images of %dx%d", augment->shift, shape.dims[1],
@@ -113,28 +114,37 @@ static bool open_all(Data *data, Hash *fingerprint) {
            (settings->normalize.kind != NORMALIZE_GIVEN || use_given_statistics(data));
 }
 
-static bool fit_or_inherit(Data *data, const Preprocessing *inherited) {
+static bool normalise_inputs(Data *data) {
+    const Preprocessing *inherited = &data->inherited.preprocessing;
     Preprocessing *preprocessing = &data->dataset.preprocessing;
     int channels = preprocessing->shape.dims[preprocessing->shape.rank - 1];
-    if (inherited && inherited->shape.rank && inherited->shape.dims[inherited->shape.rank - 1] == channels) {
+    if (inherited->shape.rank && inherited->shape.dims[inherited->shape.rank - 1] == channels) {
         preprocessing->inputs = inherited->inputs;
         return true;
     }
-    if (inherited)
+    if (data->inherited.has_weights)
         note("the weights come with no normalisation for this data, so it is fitted on the training split; "
              "set data.normalize if they were trained with another");
     return statistics_of_inputs(data->pool, &data->dataset.train, &preprocessing->inputs);
 }
 
-bool data_open_for_training(Data *data, const Preprocessing *inherited) {
+// A loaded last layer predicts in the units that it was trained in.
+static bool standardise_targets(Data *data) {
+    Normalisation *targets = &data->dataset.preprocessing.targets;
+    if (data->inherited.preprocessing.targets.count != targets->count)
+        return statistics_of_targets(data->pool, &data->dataset.train, targets);
+    *targets = data->inherited.preprocessing.targets;
+    return true;
+}
+
+bool data_open_for_training(Data *data) {
     Hash fingerprint;
     hash_start(&fingerprint);
     if (!open_all(data, &fingerprint))
         return false;
     data->dataset.fingerprint = hash_value(&fingerprint);
-    return (data->settings->normalize.kind != NORMALIZE_AUTO || fit_or_inherit(data, inherited)) &&
-           (!data->regression ||
-            statistics_of_targets(data->pool, &data->dataset.train, &data->dataset.preprocessing.targets));
+    return (data->settings->normalize.kind != NORMALIZE_AUTO || normalise_inputs(data)) &&
+           (!data->regression || standardise_targets(data));
 }
 
 bool data_open_shapes(Data *data) {

@@ -5,20 +5,20 @@
 
 typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitName;
 
-// Zero it and set the first four fields. It always needs data_close.
+// Zero it and set the first five fields. It always needs data_close.
 typedef struct {
     Pool *pool;
     const DataSettings *settings;
     uint64_t seed;
     bool regression;
+    Inheritance inherited; // from the weights that training starts with
 
     Dataset dataset;
     Source *sources[SPLIT_COUNT];
 } Data;
 
-// Reads all training and validation data once. `inherited` is the preprocessing that came with saved
-// weights, or NULL; `normalize: auto` keeps its statistics.
-bool data_open_for_training(Data *data, const Preprocessing *inherited);
+// Reads all training and validation data once.
+bool data_open_for_training(Data *data);
 
 // Only shapes, classes and counts, which are enough to plan a run. It downloads nothing.
 bool data_open_shapes(Data *data);

@@ -45,19 +45,19 @@ static const char *text_name(Pool *pool, const Field *field, const char *key) {
             end = append_utf8(end, character);
     }
     *end = '\0';
-    json_t *valid = *text ? json_string(text) : NULL;
+    json_t *valid = json_string(text);
     json_decref(valid);
     if (valid)
         return pool_format(pool, "%s", text);
-    refuse("is %s", *text ? "not valid text" : "empty");
+    refuse("is not valid text");
     return NULL;
 }
 
 static const char *number_name(Pool *pool, const Field *field, const char *key) {
     double value = number_at(field->type, key, 0);
     if (!isfinite(value))
-        refuse("is missing (NaN or infinite)");
-    else if (value != floor(value))
+        return "";
+    if (value != floor(value))
         refuse("is %g, which is not a class; to predict numbers, set loss: mse", value);
     else if (fabs(value) >= 0x1p53)
         refuse("is %g, which is too large to be a class", value);

@@ -16,7 +16,8 @@ typedef struct {
     int64_t slot_count;
 } Labels;
 
-// Numbers the labels of these records, adding those that are new. Fractions are refused.
+// Numbers the labels of these records, adding those that are new. Fractions are refused, and a label that
+// is not finite has the empty name.
 bool labels_learn(Labels *labels, const Field *field, Range records, int32_t *numbers);
 
 // The same for labels that must be known already. Safe to call from several threads at once.

@@ -136,6 +136,7 @@ static Source *stand_in(Pool *pool, const DataType *type, const SourceRequest *r
         note("%s is not on this machine yet; 'trainer fetch %s' or the first run gets it", type->word,
              type->word);
     Source source = {type->word,
+                     type->word,
                      request->place.official_test ? set->test.samples : set->train.samples,
                      {set->shape, DTYPE_U8, true, request->regression},
                      set->classes,

@@ -48,7 +48,19 @@ Records *records_new(Pool *pool) {
     return records;
 }
 
-static bool learn_classes(Records *records) {
+// Gives the labels from `first` on, which this part brought, their published names.
+static bool name_classes(Classes *classes, int first, const Part *part, const Classes *published) {
+    for (int i = first; i < classes->count; i++) {
+        long label = strtol(classes->names[i], NULL, 10);
+        if (label >= published->count)
+            return refuse("%s has the label %ld, but this set has only 0 to %d", part->labels.file.path,
+                          label, published->count - 1);
+        classes->names[i] = published->names[label];
+    }
+    return true;
+}
+
+static bool learn_classes(Records *records, const Classes *published) {
     enum { AT_ONCE = 4096 };
     int32_t unkept[AT_ONCE];
     if (records->source.count <= MOST_KEPT_CLASSES) {
@@ -58,25 +70,18 @@ static bool learn_classes(Records *records) {
     }
     int64_t start = 0;
     for (const Part *part = records->parts; part < records->parts + records->part_count;
-         start += part++->count)
+         start += part++->count) {
+        int known = records->labels.classes.count;
         for (int64_t first = 0; first < part->count; first += AT_ONCE)
             if (!labels_learn(&records->labels, &part->labels,
                               (Range){first, min64(first + AT_ONCE, part->count)},
                               records->classes ? records->classes + start + first : unkept))
                 return false;
-    records->source.classes = records->labels.classes;
-    return true;
-}
-
-static bool name_classes(Source *source, const Classes *published) {
-    for (int i = 0; i < source->classes.count; i++) {
-        long label = strtol(source->classes.names[i], NULL, 10);
-        if (label >= published->count)
-            return refuse("%s has the label %ld, but this set has only 0 to %d", source->name, label,
-                          published->count - 1);
-        source->classes.names[i] = published->names[label];
+        if (published && !name_classes(&records->labels.classes, known, part, published))
+            return false;
     }
-    source->published_classes = published;
+    records->source.classes = records->labels.classes;
+    records->source.published_classes = published;
     return true;
 }
 
@@ -85,10 +90,11 @@ Source *records_finish(Records *records, bool ok, bool regression, const Classes
     NumberType type = records->parts->inputs.type;
     for (int i = 0; i < records->part_count; i++)
         source->count += records->parts[i].count;
+    source->targets_name = records->parts->labels.file.path;
     source->format.dtype = type.kind == NUMBER_UNSIGNED && type.bytes == 1 ? DTYPE_U8 : DTYPE_F32;
     source->format.targets = regression ? (int)records->parts->labels.values : 0;
     if (ok && (source->count > 0 || refuse("%s holds no samples", source->name)) &&
-        (regression || (learn_classes(records) && (!published || name_classes(source, published)))))
+        (regression || learn_classes(records, published)))
         return source;
     close_records(source);
     return NULL;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/base/notice.h"
 #include "datasets/scan.h"
 
 // A sample is [runs, channels, run]: a planar image is one long run for each channel, anything else many
@@ -83,11 +84,17 @@ static bool measure(Pool *pool, Sums state, ScanParts parts, Normalisation *stat
         return false;
     double count = (double)state.split->count * (double)(state.runs * state.run),
            unit = state.bytes ? 255 : 1;
-    for (int64_t c = 0; c < state.channels; c++) {
+    for (int64_t c = 0, drowned = 0; c < state.channels; c++) {
         double shift = state.sums[c] / count,
                std = sqrt(fmax(state.squares[c] / count - shift * shift, 0)) / unit;
         statistics->mean[c] = (float)((state.origins[c] + shift) / unit);
         statistics->std[c] = std > 1e-30 ? (float)std : 1;
+        if (fabs((double)statistics->mean[c]) > 0x1p21 * statistics->std[c] && !drowned++)
+            note("%s: column %d (counting from 0) lies near %.6g and varies too little for 32-bit floats to "
+                 "show; subtract its "
+                 "mean before saving it",
+                 parts == SCAN_INPUTS ? state.split->source->name : state.split->source->targets_name, (int)c,
+                 statistics->mean[c]);
     }
     return true;
 }

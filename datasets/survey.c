@@ -1,6 +1,7 @@
 #include "datasets/survey.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "core/base/notice.h"
@@ -16,38 +17,59 @@ typedef struct {
     int64_t skipped;
 } Survey;
 
-static bool check_finite(Survey *survey, Range records, const float *values, int64_t width,
-                         const char *what) {
+// Deals with a sample that cannot be trained on. `problem` goes on from "sample N".
+static bool reject(Survey *survey, const char *file, int64_t record, const char *problem) {
     Split *split = survey->split;
+    if (!split_has(split, record))
+        return true;
+    if (!survey->skip)
+        return refuse("%s: sample %" PRId64
+                      " %s (counting from 0); correct it, or leave such training samples out with "
+                      "data.on_error=skip",
+                      file, record, problem);
+    if (survey->skipped++ < NAMED_SKIPS)
+        note("%s: leaving out sample %" PRId64 ", which %s", file, record, problem);
+    split->members[record / 64] &= ~((uint64_t)1 << record % 64);
+    split->count--;
+    return true;
+}
+
+static bool check_finite(Survey *survey, const char *file, Range records, const float *values, int64_t width,
+                         const char *what) {
     if (first_not_finite(values, (records.end - records.begin) * width) < 0)
         return true;
     for (int64_t record = records.begin; record < records.end; record++, values += width) {
+        char problem[80];
         int64_t place = first_not_finite(values, width);
-        if (place < 0 || !split_has(split, record))
-            continue;
-        if (!survey->skip)
-            return refuse("%s: sample %" PRId64 " has NaN or infinity at %s %" PRId64
-                          " (both count from 0); correct it, or "
-                          "leave such training samples out with data.on_error=skip",
-                          split->source->name, record, what, place);
-        if (survey->skipped++ < NAMED_SKIPS)
-            note("%s: leaving out sample %" PRId64 ", which is not finite", split->source->name, record);
-        split->members[record / 64] &= ~((uint64_t)1 << record % 64);
-        split->count--;
+        snprintf(problem, sizeof problem, "has NaN or infinity at %s %" PRId64, what, place);
+        if (place >= 0 && !reject(survey, file, record, problem))
+            return false;
     }
+    return true;
+}
+
+static bool check_labels(Survey *survey, Range records, const int32_t *classes) {
+    const Source *source = survey->split->source;
+    for (int64_t record = records.begin; record < records.end; record++)
+        if (!*source->classes.names[*classes++] &&
+            !reject(survey, source->targets_name, record, "has a missing label (NaN, infinite or empty)"))
+            return false;
     return true;
 }
 
 static bool visit(void *context, const Piece *piece) {
     Survey *survey = context;
-    const SampleFormat *format = &survey->split->source->format;
+    const Source *source = survey->split->source;
+    const SampleFormat *format = &source->format;
     int64_t count = piece->records.end - piece->records.begin;
     hash_add(&survey->inputs, piece->inputs, (size_t)(count * input_bytes(format)));
     hash_add(&survey->targets, piece->targets, (size_t)(count * target_bytes(format)));
-    return (format->dtype != DTYPE_F32 ||
-            check_finite(survey, piece->records, piece->inputs, shape_count(format->shape), "value")) &&
-           (!format->targets ||
-            check_finite(survey, piece->records, piece->targets, format->targets, "target"));
+    if (format->dtype == DTYPE_F32 && !check_finite(survey, source->name, piece->records, piece->inputs,
+                                                    shape_count(format->shape), "value"))
+        return false;
+    return format->targets ? check_finite(survey, source->targets_name, piece->records, piece->targets,
+                                          format->targets, "target")
+                           : check_labels(survey, piece->records, piece->targets);
 }
 
 bool survey(Split *split, bool skip, Hash *fingerprint) {

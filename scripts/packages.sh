@@ -13,7 +13,7 @@ for group in "$@"; do
         [ -n "${ONEDNN:-}" ] || wanted="$wanted libdnnl-dev"
         ;;
     demo) wanted="$wanted dataset-fashion-mnist" ;;
-    test) wanted="$wanted libcmocka-dev python3-pytest python3-numpy python3-yaml" ;;
+    test) wanted="$wanted g++ libcmocka-dev python3-pytest python3-numpy python3-yaml" ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
     peers) wanted="$wanted python3-venv" ;;
     *)

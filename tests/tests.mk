@@ -18,10 +18,18 @@ test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 
 test: test-programs
 	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' test-programs
+	@$(MAKE) test-cuda
 	$(BUILD)/unit-tests
 	$(SANITIZED)/unit-tests
 	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTHON) -m pytest -q tests/e2e
 	TRAINER=$(abspath $(BUILD))/trainer $(PYTHON) -m pytest -q tests/e2e
+
+ifdef HAVE_CUDA
+include tests/cuda/cuda.mk
+else
+test-cuda:
+	@echo "No CUDA toolkit was found, so the CUDA backend is neither built nor tested."
+endif
 
 $(BUILD)/venv-%/ready: scripts/requirements-%.txt | packages-%
 	@echo "Installing the Python packages in $< into $(@D)"

@@ -13,7 +13,7 @@
 #include "core/base/notice.h"
 #include "core/base/text.h"
 
-char *path_resolve(Pool *pool, const char *folder, const char *path) {
+static char *joined(Pool *pool, const char *folder, const char *path) {
     char working[PATH_MAX];
     const char *home = getenv("HOME");
     if (path[0] == '/')
@@ -29,6 +29,15 @@ char *path_resolve(Pool *pool, const char *folder, const char *path) {
     while (starts_with(path, "./"))
         path += 1 + strspn(path + 1, "/");
     return pool_format(pool, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", path);
+}
+
+// Only the file system knows where ".." leads. Links after the last one are kept as they were written.
+char *path_resolve(Pool *pool, const char *folder, const char *path) {
+    char *whole = joined(pool, folder, path), *rest = NULL, real[PATH_MAX];
+    for (char *up = whole ? strstr(whole, "/../") : NULL; up; up = strstr(up + 1, "/../"))
+        rest = up + strlen("/..");
+    const char *start = rest ? pool_format(pool, "%.*s", (int)(rest - whole), whole) : NULL;
+    return start && realpath(start, real) ? joined(pool, real, rest + 1) : whole;
 }
 
 const char *path_name(const char *path) {

@@ -5,6 +5,7 @@
 
 #include "core/base/file.h"
 #include "core/base/path.h"
+#include "core/base/text.h"
 #include "core/config/option.h"
 #include "core/config/yaml.h"
 
@@ -49,7 +50,14 @@ static Node *read_file(Pool *pool, const char *path) {
     return root;
 }
 
-static Node *load_with_includes(Pool *pool, const char *path, int *includes_left) {
+const char *config_find_shipped(Pool *pool, const char *shipped, const char *name) {
+    const char *path = shipped && !strchr(name, '/') ? pool_format(pool, "%s/%s%s", shipped, name,
+                                                                   ends_with(name, ".yaml") ? "" : ".yaml")
+                                                     : NULL;
+    return path && path_exists(path) ? path : NULL;
+}
+
+static Node *load_with_includes(Pool *pool, const char *path, const char *shipped, int *includes_left) {
     Node *own = read_file(pool, path), *includes = node_get(own, "include");
     if (!includes)
         return own;
@@ -61,9 +69,12 @@ static Node *load_with_includes(Pool *pool, const char *path, int *includes_left
         return NULL;
     }
     for (int i = 0; i < includes->count; i++) {
-        const char *included = NULL;
+        const char *included = NULL, *written = includes->items[i]->text;
         if (!read_path(NULL, includes->items[i], &included))
             return NULL;
+        if ((!path_exists(included) || path_is_folder(included)) &&
+            config_find_shipped(pool, shipped, written))
+            included = config_find_shipped(pool, shipped, written);
         if (--*includes_left < 0 || !path_exists(included)) {
             node_refuse(includes,
                         *includes_left < 0 ? "past the limit of 64 includes; does %s include itself?"
@@ -71,7 +82,7 @@ static Node *load_with_includes(Pool *pool, const char *path, int *includes_left
                         included);
             return NULL;
         }
-        Node *base = load_with_includes(pool, included, includes_left);
+        Node *base = load_with_includes(pool, included, shipped, includes_left);
         if (!base || !lay_over(root, base))
             return NULL;
     }
@@ -79,9 +90,9 @@ static Node *load_with_includes(Pool *pool, const char *path, int *includes_left
     return lay_over(root, own) ? root : NULL;
 }
 
-Node *config_load(Pool *pool, const char *path) {
+Node *config_load(Pool *pool, const char *path, const char *shipped) {
     int includes_left = MOST_INCLUDES;
-    Node *root = load_with_includes(pool, path, &includes_left);
+    Node *root = load_with_includes(pool, path, shipped, &includes_left);
     if (root && !node_get(root, "name") && !node_set(root, "name", node_scalar(root, path_stem(pool, path))))
         return NULL;
     return root;
@@ -140,6 +151,9 @@ bool config_override(Node *root, const char *argument, ShortFormKey *short_form_
     Node *value = document && keys ? override_value(document, equals + 1) : NULL, *slot = root;
     if (!value)
         return false;
+    if (!equals[1])
+        return node_refuse(value, "%s has no value after the '='; to ask for its default, write %s=null",
+                           keys, keys);
     clear_other_length(root, keys);
     for (int depth = 0; keys; depth++) {
         const char *key = strsep(&keys, ".");

@@ -3,8 +3,12 @@
 
 #include "core/config/node.h"
 
-// The root is a map. `name` defaults to the file's stem.
-Node *config_load(Pool *pool, const char *path);
+// The root is a map. `name` defaults to the file's stem. An include may also name a config in the
+// `shipped` folder, which may be NULL.
+Node *config_load(Pool *pool, const char *path, const char *shipped);
+
+// SHIPPED/NAME.yaml, if `name` is a plain name and there is such a file; otherwise NULL.
+const char *config_find_shipped(Pool *pool, const char *shipped, const char *name);
 
 // Whether an argument has the form KEY=VALUE, with a dotted key.
 bool config_is_override(const char *argument);

@@ -4,7 +4,47 @@
 #include <string.h>
 #include <strings.h>
 
+#include "core/base/hash.h"
 #include "core/base/text.h"
+
+// A hash table of a map's keys. It is used only while it still describes the map's items.
+struct KeyIndex {
+    Node *const *items;
+    int count, size;
+    int positions[]; // each is a position + 1, or 0
+};
+
+static bool is_indexed(const Node *map, int count) {
+    return map->index && map->index->items == map->items && map->index->count == count;
+}
+
+static int *index_slot(const Node *map, const char *key) {
+    for (uint64_t place = hash_of(key, strlen(key));; place++) {
+        int *slot = &map->index->positions[place % (uint64_t)map->index->size];
+        if (!*slot || strcmp(map->items[*slot - 1]->key, key) == 0)
+            return slot;
+    }
+}
+
+// Takes in the newest item. The items move whenever they double, and so does the index.
+static bool update_index(Node *map) {
+    enum { FEWEST_KEYS = 32 };
+    if (map->kind != NODE_MAP || map->count < FEWEST_KEYS)
+        return true;
+    if (!is_indexed(map, map->count - 1)) {
+        int size = 4 * map->count;
+        map->index = pool_alloc(map->document->pool, 1, sizeof *map->index + (size_t)size * sizeof(int));
+        if (!map->index)
+            return false;
+        map->index->items = map->items;
+        map->index->size = size;
+    }
+    while (map->index->count < map->count) {
+        int position = map->index->count++;
+        *index_slot(map, map->items[position]->key) = position + 1;
+    }
+    return true;
+}
 
 Node *node_new(const Node *near, NodeKind kind) {
     Node node = {.kind = kind, .document = near->document, .line = near->line};
@@ -18,16 +58,20 @@ Node *node_scalar(const Node *near, const char *text) {
     return node;
 }
 
+Node *node_alias(const Node *node) {
+    return pool_copy(node->document->pool, node, sizeof *node);
+}
+
 Node *node_shallow_copy(const Node *node) {
     Pool *pool = node->document->pool;
-    Node *copy = pool_copy(pool, node, sizeof *node);
+    Node *copy = node_alias(node);
     if (!copy)
         return NULL;
     copy->count = 0;
     for (int i = 0; i < node->count; i++)
         if (!POOL_APPEND(pool, copy->items, copy->count, node->items[i]))
             return NULL;
-    return copy;
+    return update_index(copy) ? copy : NULL;
 }
 
 bool node_append(Node *parent, const char *key, Node *item) {
@@ -35,10 +79,12 @@ bool node_append(Node *parent, const char *key, Node *item) {
         return false;
     item->key = key;
     item->parent = parent;
-    return POOL_APPEND(parent->document->pool, parent->items, parent->count, item);
+    return POOL_APPEND(parent->document->pool, parent->items, parent->count, item) && update_index(parent);
 }
 
 static int position_of(const Node *map, const char *key) {
+    if (map && map->kind == NODE_MAP && is_indexed(map, map->count))
+        return *index_slot(map, key) - 1;
     for (int i = 0; map && map->kind == NODE_MAP && i < map->count; i++)
         if (strcmp(map->items[i]->key, key) == 0)
             return i;
@@ -65,12 +111,13 @@ void node_remove(Node *map, const char *key) {
     if (position < 0)
         return;
     map->count--;
+    map->index = NULL;
     for (int i = position; i < map->count; i++)
         map->items[i] = map->items[i + 1];
 }
 
 bool node_wrap(Node *node, const char *key) {
-    Node *value = pool_copy(node->document->pool, node, sizeof *node);
+    Node *value = node_alias(node);
     if (!value)
         return false;
     *node = (Node){.kind = key ? NODE_MAP : NODE_LIST,

@@ -21,7 +21,8 @@ struct Node {
     const char *typed; // an override's value exactly as it was typed
     Node **items;      // a list's items, or a map's values
     int count;
-    const char *key; // its key in the parent map
+    struct KeyIndex *index; // speeds up a large map
+    const char *key;        // its key in the parent map
     Node *parent;
     const Document *document;
     int line;
@@ -30,6 +31,9 @@ struct Node {
 // New nodes count as written at the same place as `near`.
 Node *node_new(const Node *near, NodeKind kind);
 Node *node_scalar(const Node *near, const char *text);
+
+// A second node for the same value and place. It shares the original's items, which must not change.
+Node *node_alias(const Node *node);
 
 // A node with the same value and place, whose items can be replaced without touching the original.
 Node *node_shallow_copy(const Node *node);

@@ -38,6 +38,12 @@ static bool check_key(const OptionGroup *groups, int count, const Node *item, bo
             if (option == group->options || strcmp(option->name, option[-1].name) != 0)
                 suggestion_offer(&suggestion, option->name);
     node_refuse(item, "unknown key");
+    for (const Option *section = rows_of(groups); section->name; section++)
+        for (const Option *field = section->fields; field && field->name; field++)
+            if (strcmp(field->name, item->key) == 0) {
+                error_append("; did you mean '%s.%s'?", section->name, field->name);
+                return false;
+            }
     return suggestion_append(&suggestion);
 }
 

@@ -152,14 +152,17 @@ bool read_span(const Option *option, Node *node, void *value) {
         node_blame(node);
         return false;
     }
-    return span->amount > 0 || !option->above_min || node_refuse(node, "'%s' must be above zero", node->text);
+    if (span->amount == 0 && option->above_min)
+        return node_refuse(node, "'%s' must be above zero", node->text);
+    return respell(node, format_span(*span).text, false);
 }
 
 bool read_step_span(const Option *option, Node *node, void *value) {
+    const char *written = node->text;
     return read_span(option, node, value) &&
            (((Span *)value)->unit != SPAN_SECONDS ||
             node_refuse(node, "'%s' is a time, which would make runs differ; use steps, epochs or %%",
-                        node->text));
+                        written));
 }
 
 bool read_node(const Option *option, Node *node, void *value) {

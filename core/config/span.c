@@ -5,8 +5,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "core/base/text.h"
-
 static const struct {
     const char *suffix;
     Span one;
@@ -20,6 +18,8 @@ static const struct {
 bool span_parse(const char *text, Span *span) {
     char number[32];
     size_t digits = strspn(text, "0123456789.");
+    if (text[digits] == 'e' && text[digits + 1] && strchr("+-0123456789", text[digits + 1]))
+        digits += 2 + strspn(text + digits + 2, "0123456789");
     const char *suffix = text + digits + strspn(text + digits, " ");
     double amount = 0;
     snprintf(number, sizeof number, "%.*s", (int)digits, text);
@@ -37,6 +37,13 @@ bool span_parse(const char *text, Span *span) {
     }
     return refuse("expected a span such as 10s, 5m, 2h, 100 steps, 5 epochs or 10%%, but found '%.100s'",
                   text);
+}
+
+ShortText format_span(Span span) {
+    static const char *const suffixes[] = {"", "s", " steps", " epochs", "%"};
+    ShortText out;
+    snprintf(out.text, sizeof out.text, "%.30s%s", format_exact(span.amount).text, suffixes[span.unit]);
+    return out;
 }
 
 int64_t span_steps(Span span, RunLength length) {

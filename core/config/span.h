@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 
 typedef struct {
     enum { SPAN_NONE, SPAN_SECONDS, SPAN_STEPS, SPAN_EPOCHS, SPAN_PERCENT } unit;
@@ -13,6 +14,7 @@ typedef struct {
 } RunLength;
 
 bool span_parse(const char *text, Span *span);
+ShortText format_span(Span span);
 
 // A span that is not in time, as whole steps; only a zero span gives 0.
 int64_t span_steps(Span span, RunLength length);

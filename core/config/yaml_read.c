@@ -14,6 +14,7 @@ typedef struct {
     json_t *anchors; // a hash table from an anchor's name to its place in `anchored`
     Node **anchored;
     int anchored_count, nodes;
+    size_t aliased_bytes;
 } Reader;
 
 static bool refuse_syntax(Reader *reader) {
@@ -31,6 +32,10 @@ static bool refuse_syntax(Reader *reader) {
         error_append(" (%s from line %zu)", parser->context, parser->context_mark.line + 1);
     if (parser->buffer.pointer && *parser->buffer.pointer == '\t')
         error_append("; indent with spaces, not tabs");
+    else if (strstr(reader->text, "```"))
+        error_append("; remove the ``` lines that came with it");
+    else if (strstr(reader->text, "\xc2\xa0"))
+        error_append("; the file has no-break spaces, as text copied from a web page does, so retype them");
     return false;
 }
 
@@ -51,6 +56,11 @@ static bool count_node(Reader *reader, int depth) {
 }
 
 static Node *expand_alias(Reader *reader, const Node *original, int depth) {
+    reader->aliased_bytes += original->text ? strlen(original->text) : 0;
+    if (reader->aliased_bytes > CONFIG_MAX_BYTES) {
+        node_refuse(&reader->place, "past the limit of 1 MB, with aliases expanded");
+        return NULL;
+    }
     Node *copy =
         count_node(reader, depth + (original->kind >= NODE_LIST)) ? node_shallow_copy(original) : NULL;
     for (int i = 0; copy && i < copy->count; i++) {

@@ -63,13 +63,24 @@ static bool write_document(FILE *stream, const Node *root) {
     return ok;
 }
 
+static bool reads_back(const char *text, size_t bytes) {
+    enum { ROOM_FOR_A_TITLE = 100 };
+    Pool pool = {0};
+    bool ok =
+        bytes <= CONFIG_MAX_BYTES - ROOM_FOR_A_TITLE
+            ? yaml_read((Document){&pool, "the config with its includes and defaults"}, text, bytes) != NULL
+            : refuse("the config, with its includes and defaults, is past the limit of 1 MB");
+    pool_free(&pool);
+    return ok;
+}
+
 char *yaml_write(const Node *root) {
     char *buffer = NULL, *text = NULL;
     size_t bytes = 0;
     FILE *stream = open_memstream(&buffer, &bytes);
     bool ok = stream && write_document(stream, root);
     if (stream && fclose(stream) == 0 && ok)
-        text = pool_format(root->document->pool, "%s", buffer);
+        text = reads_back(buffer, bytes) ? pool_format(root->document->pool, "%s", buffer) : NULL;
     else
         refuse("cannot write the config as YAML: every path and name in it must be valid UTF-8");
     free(buffer);

@@ -17,7 +17,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const Dense *dense = settings;
     if (x->shape.rank == 4) {
         refuse("needs a vector, but gets an image of %s; put flatten or global_avg_pool before it",
-               format_shape(x->shape, 1).text);
+               format_sample(x->shape).text);
         return NULL;
     }
     return layer_apply_linear(layer, (Op){&dense_op, .in = {x}}, 0,

@@ -59,7 +59,7 @@ static bool find_word(Item *item, const Node *blocks) {
 // The item's options as a map of its own, whose values are still as written.
 static Node *options_as_map(Item *item, Bound value) {
     item->scope = value.scope;
-    Node *map = node_shallow_copy(value.node);
+    Node *map = node_alias(value.node);
     if (map && map->kind == NODE_NULL)
         map->kind = NODE_MAP;
     if (!map || map->kind == NODE_MAP)
@@ -90,7 +90,7 @@ static bool read_options(Item *item, const Node *written) {
             return false;
         // Lists of layers keep their variables until they are built.
         bool as_written = for_block || (option && option->read == read_layers);
-        Node *copy = as_written ? node_shallow_copy(value) : scope_substitute(item->scope, value);
+        Node *copy = as_written ? node_alias(value) : scope_substitute(item->scope, value);
         if (!node_append(for_block ? item->given : map, value->key, copy))
             return false;
         copy->parent = value->parent;
@@ -112,7 +112,7 @@ bool item_read(Item *item, Bound written, const Node *blocks) {
     if (node->kind != NODE_SCALAR && (node->kind != NODE_MAP || node->count == 0))
         return node_refuse(node, "expected a layer, such as relu or dense: 10, but found %s",
                            node_describe(node).text);
-    Node *value = node->kind == NODE_MAP ? node->items[0] : node_shallow_copy(node);
+    Node *value = node->kind == NODE_MAP ? node->items[0] : node_alias(node);
     if (!value)
         return false;
     if (node->kind == NODE_MAP) {
@@ -126,7 +126,7 @@ bool item_read(Item *item, Bound written, const Node *blocks) {
     return map && read_options(item, map);
 }
 
-bool blocks_check(Node *blocks) {
+bool blocks_read(Node *blocks) {
     typedef struct {
         Node *layers, *defaults;
     } Block;

@@ -21,6 +21,3 @@ typedef struct {
 } Item;
 
 bool item_read(Item *item, Bound written, const Node *blocks);
-
-// Refuses blocks that are not {defaults, layers}.
-bool blocks_check(Node *blocks);

@@ -57,6 +57,6 @@ bool layer_expect_image(const Tensor *x) {
     if (x->shape.rank == 3)
         return refuse(
             "needs an image, but gets a sequence of %s; if the data is grey images, set data.layout",
-            format_shape(x->shape, 1).text);
+            format_sample(x->shape).text);
     return x->shape.rank == 4 || refuse("needs an image, but gets a vector of %d", tensor_width(x));
 }

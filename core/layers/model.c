@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/layers/item.h"
+#include "core/ops/reshape.h"
 #include "core/ops/softmax.h"
 
 // Blocks that make no layer at all can still be repeated without end, so items are counted too.
@@ -196,12 +197,21 @@ static bool check_overridden_vars(const Node *vars, const json_t *used) {
     return true;
 }
 
-static bool finish_output(Model *model, const ModelSource *source) {
-    const Op *last = model->graph.op_count ? &model->graph.ops[model->graph.op_count - 1] : NULL;
-    if (source->folds_softmax && last && last->type == &softmax_op && last->out[0] == model->output) {
-        model->output = last->in[0];
-        model->graph.op_count--;
+// A softmax whose values reach the output unchanged becomes a view of its input.
+static void fold_softmax(Model *model) {
+    for (int i = 0; i < model->graph.op_count; i++) {
+        Op *op = &model->graph.ops[i];
+        if (op->type == &softmax_op && op->out[0] == tensor_owner(model->output) &&
+            tensor_rows(op->out[0]) == 1) {
+            op->type = &reshape_op;
+            op->attributes = &op->out[0]->shape;
+        }
     }
+}
+
+static bool finish_output(Model *model, const ModelSource *source) {
+    if (source->folds_softmax)
+        fold_softmax(model);
     const Node *end = source->model->count ? source->model->items[source->model->count - 1] : source->model;
     Shape shape = model->output->shape;
     if (shape.rank != 2)
@@ -209,7 +219,7 @@ static bool finish_output(Model *model, const ModelSource *source) {
             end,
             "the model ends in %s values for each sample; end it with flatten or global_avg_pool, "
             "then dense: $classes",
-            format_shape(shape, 1).text);
+            format_sample(shape).text);
     return shape.dims[1] == source->classes ||
            node_refuse(end, "the model ends in %d values, but the data needs %d; end it with dense: $classes",
                        shape.dims[1], source->classes);
@@ -224,7 +234,7 @@ bool model_build(Model *model, const ModelSource *source, Tensor *input) {
                        node_scalar(source->model, pool_format(model->graph.pool, "%d", source->classes)),
                        json_object()};
     bool ok = (builder.names && builder.counts && globals.used && globals.classes) || fail("out of memory");
-    if (ok && blocks_check(source->blocks) && check_vars(source->vars))
+    if (ok && check_vars(source->vars))
         model->output = build_list(&(Place){&builder, &(Scope){&globals}, "", 1}, source->model, input);
     ok = model->output && check_overridden_vars(source->vars, globals.used) && finish_output(model, source);
     json_decref(builder.names);

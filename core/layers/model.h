@@ -51,10 +51,13 @@ typedef struct {
 } Model;
 
 typedef struct {
-    Node *model, *blocks, *vars; // the last two may be NULL
+    Node *model, *blocks, *vars; // the last two may be NULL; blocks_read has seen `blocks`
     int classes;                 // $classes
     bool folds_softmax;          // the loss applies a softmax, so a last one is dropped
 } ModelSource;
+
+// Spells out each block as {defaults, layers}, or refuses it. `blocks` may be NULL.
+bool blocks_read(Node *blocks);
 
 // Adds the layers to `model->graph`, starting from `input`, which is in it already.
 bool model_build(Model *model, const ModelSource *source, Tensor *input);

@@ -19,7 +19,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
         return NULL;
     if (!shape_equal(body->shape, shortcut->shape)) {
         refuse("cannot add the body's %s to the shortcut's %s; give it a shortcut that makes the same shape",
-               format_shape(body->shape, 1).text, format_shape(shortcut->shape, 1).text);
+               format_sample(body->shape).text, format_sample(shortcut->shape).text);
         return NULL;
     }
     return layer_apply(layer, (Op){&pointwise_op, .in = {body, [OP_ADDEND] = shortcut}}, 0);

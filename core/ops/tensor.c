@@ -14,12 +14,18 @@ bool shape_check_size(Shape shape) {
     for (int axis = 0; axis < shape.rank; axis++)
         count *= shape.dims[axis];
     return count < 0x1p31 ||
-           refuse("a tensor of %s is past the limit of 2^31 elements", format_shape(shape, 0).text);
+           refuse("a tensor of %s is past the limit of 2^31 elements", format_shape(shape).text);
 }
 
-ShortText format_shape(Shape shape, int first_axis) {
+Shape shape_of_sample(Shape batch) {
+    const int *dims = batch.dims;
+    return batch.rank == 4 ? (Shape)DIMS(dims[3], dims[1], dims[2])
+                           : (Shape){batch.rank - 1, {dims[1], dims[2]}};
+}
+
+ShortText format_shape(Shape shape) {
     ShortText out = {""};
-    for (int axis = first_axis; axis < shape.rank; axis++) {
+    for (int axis = 0; axis < shape.rank; axis++) {
         size_t used = strlen(out.text);
         snprintf(out.text + used, sizeof out.text - used, "%s%d", used ? "x" : "", shape.dims[axis]);
     }

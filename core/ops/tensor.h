@@ -92,5 +92,11 @@ bool shape_equal(Shape a, Shape b);
 // Refuses a shape of 2^31 elements or more.
 bool shape_check_size(Shape shape);
 
-// "32x32x3": the axes from `first_axis` on.
-ShortText format_shape(Shape shape, int first_axis);
+// One sample as users know it: without the batch axis and, for an image, in PyTorch's order of C, H, W.
+Shape shape_of_sample(Shape batch);
+
+ShortText format_shape(Shape shape); // 3x32x32
+
+static inline ShortText format_sample(Shape batch) {
+    return format_shape(shape_of_sample(batch));
+}

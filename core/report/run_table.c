@@ -13,7 +13,12 @@ static ShortText metric_text(const json_t *fields, const char *prefix, const cha
     double value = field_real(fields, key);
     ShortText out = {""};
     if (!isnan(value))
-        snprintf(out.text, sizeof out.text, value >= 1e-3 && value < 1e4 ? "%.4f" : "%.4g", value);
+        snprintf(out.text, sizeof out.text,
+                 value < 1e-3  ? "%.2e"
+                 : value < 999 ? "%.4f"
+                 : value < 9e5 ? "%.1f"
+                               : "%.2e",
+                 value);
     return !isnan(value) && strcmp(metric, "accuracy") == 0 ? format_percent(value) : out;
 }
 
@@ -27,9 +32,13 @@ static void show_start(RunTable *table, const json_t *fields) {
     table->epochs = field_integer(fields, "epochs");
     table->validates = field_integer(fields, "val_samples") > 0;
     print_plain(out, field_text(fields, "name"));
-    fprintf(out, ": %s parameters on %s with %d thread%s, in %s\n",
-            format_count(field_integer(fields, "parameters")).text, field_text(fields, "device"),
-            (int)threads, threads == 1 ? "" : "s", format_bytes(field_integer(fields, "memory_bytes")).text);
+    fprintf(out, ": %s parameters on %s with ", format_count(field_integer(fields, "parameters")).text,
+            field_text(fields, "device"));
+    if (strcmp(field_text(fields, "device"), "cpu") == 0)
+        fprintf(out, "%d thread%s", (int)threads, threads == 1 ? "" : "s");
+    else
+        fputs(field_text(fields, "precision"), out);
+    fprintf(out, ", in %s\n", format_bytes(field_integer(fields, "memory_bytes")).text);
     fprintf(out, "%s training and %s validation samples, %s steps of %s\n",
             format_count(field_integer(fields, "train_samples")).text,
             format_count(field_integer(fields, "val_samples")).text,
@@ -39,7 +48,7 @@ static void show_start(RunTable *table, const json_t *fields) {
         fprintf(out, "resuming after step %s\n", format_count(step).text);
 }
 
-static void print_row(const RunTable *table, const char *style, const char *const cells[9],
+static void print_row(const RunTable *table, const char *style, const char *const cells[10],
                       const char *mark) {
     FILE *out = table->sink.stream;
     bool styled = *style && takes_colour(out);
@@ -47,16 +56,19 @@ static void print_row(const RunTable *table, const char *style, const char *cons
             cells[4], cells[5]);
     if (table->validates)
         fprintf(out, " %8s %8s", cells[6], cells[7]);
-    fprintf(out, " %9s%s%s\n", cells[8], mark, styled ? "\x1b[0m" : "");
+    fprintf(out, " %9s%*s%s%s\n", cells[8], *cells[9] ? 5 : 0, cells[9], mark, styled ? "\x1b[0m" : "");
 }
 
 static void show_row(RunTable *table, const json_t *fields) {
     const char *second = second_metric(fields);
+    char busy[16] = "";
+    if (!isnan(field_real(fields, "gpu_utilization")))
+        snprintf(busy, sizeof busy, "%.0f%%", 100 * field_real(fields, "gpu_utilization"));
     if (!table->has_header) {
         fputc('\n', table->sink.stream);
         print_row(table, "\x1b[1m",
                   (const char *[]){"epoch", "step", "time", "lr", "loss", second, "val loss",
-                                   *second == 'a' ? "val acc" : "val rmse", "samples/s"},
+                                   *second == 'a' ? "val acc" : "val rmse", "samples/s", *busy ? "GPU" : ""},
                   "");
     }
     table->has_header = true;
@@ -70,7 +82,7 @@ static void show_row(RunTable *table, const json_t *fields) {
                          format_duration(field_real(fields, "seconds")).text, rate,
                          metric_text(fields, "train", "loss").text, metric_text(fields, "train", second).text,
                          metric_text(fields, "val", "loss").text, metric_text(fields, "val", second).text,
-                         format_count(llround(field_real(fields, "samples_per_s"))).text},
+                         format_count(llround(field_real(fields, "samples_per_s"))).text, busy},
         best ? " *" : "");
 }
 

@@ -81,6 +81,21 @@ void checkpoint_close(Checkpoint *checkpoint) {
     safetensors_close(&checkpoint->stored);
 }
 
+Inheritance checkpoint_inheritance(const Checkpoint *checkpoint, const Node *skip) {
+    const Safetensors *stored = &checkpoint->stored;
+    const StoredTensor *last = NULL; // our tensors are stored in the order of the layers
+    for (const StoredTensor *tensor = stored->tensors; tensor && tensor < stored->tensors + stored->count;
+         tensor++)
+        if (!starts_with(tensor->name, "state.") && (!last || tensor->offset > last->offset))
+            last = tensor;
+    Preprocessing kept = checkpoint->preprocessing;
+    if (last && weights_skip(skip, last->name)) {
+        kept.classes = (Classes){0};
+        kept.targets = (Normalisation){0};
+    }
+    return (Inheritance){stored->file.path != NULL, kept};
+}
+
 bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) {
     const Safetensors *stored = &checkpoint->stored;
     for (const StateField *field = state_fields; field < state_fields + COUNT_OF(state_fields); field++) {

@@ -35,6 +35,10 @@ typedef struct {
 bool checkpoint_open(Pool *pool, Checkpoint *checkpoint, const char *path, bool any_weights);
 void checkpoint_close(Checkpoint *checkpoint);
 
+// What a model that starts from these weights keeps of their preprocessing. Classes and target units go with
+// the last layer, so they are left out where `skip`, which may be NULL, covers that.
+Inheritance checkpoint_inheritance(const Checkpoint *checkpoint, const Node *skip);
+
 bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress);
 
 // With `progress`, it also saves what a resume needs. Weights that are not finite are never saved;

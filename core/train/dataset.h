@@ -27,10 +27,10 @@ typedef struct {
 // Numbered records on disk. It lives in the pool that it was opened with.
 typedef struct Source Source;
 struct Source {
-    const char *name; // for messages
+    const char *name, *targets_name; // for messages
     int64_t count;
     SampleFormat format;
-    Classes classes;                  // what its own class numbers mean
+    Classes classes;                  // what its own class numbers mean; a missing label's name is empty
     const Classes *published_classes; // all of a known set's, in their official order; otherwise NULL
 
     // Either destination may be NULL. Safe to call from several threads at once.
@@ -61,6 +61,11 @@ typedef struct {
     Classes classes;
     Normalisation inputs, targets;
 } Preprocessing;
+
+typedef struct {
+    bool has_weights;
+    Preprocessing preprocessing; // zeroed where the weights came without
+} Inheritance;
 
 typedef struct {
     Split train, val, test; // a count of 0 where absent

@@ -137,9 +137,13 @@ bool engine_step(Engine *engine, Loader *loader, int64_t step) {
     for (int index = 0; index < passes; index++) {
         Pass *pass = find_pass(engine, kind_of_pass(job, samples, passes, index));
         engine->memory.base[STORAGE_BATCH] = loader_next(loader);
-        if (!engine->memory.base[STORAGE_BATCH] || !program_run(&pass->program, &engine->memory))
+        if (!engine->memory.base[STORAGE_BATCH])
+            return false;
+        engine->mid_step = true;
+        if (!program_run(&pass->program, &engine->memory))
             return false;
     }
+    engine->mid_step = false;
     return true;
 }
 

@@ -37,6 +37,7 @@ typedef struct {
     int pass_count;
     int64_t bytes[STORAGE_COUNT]; // STORAGE_BATCH counts the loaders' buffers, which they allocate
     Memory memory;
+    bool mid_step; // after a failure: the weights and statistics are not those of any whole step
 } Engine;
 
 bool engine_build(Engine *engine);

@@ -144,12 +144,25 @@ static bool save_last(Loop *loop) {
     return true;
 }
 
+// Data that cannot be read need not cost the steps so far. After a fault of the device, the save fails as
+// it reads, and so leaves the last checkpoint alone.
+static bool save_after_failure(Loop *loop, bool validating) {
+    Error cause = *error_last();
+    bool saved = !loop->engine->mid_step && loop->step > loop->saved_step &&
+                 (!validating || engine_take_metrics(loop->engine, &(Metrics){0})) && save_last(loop);
+    *error_last() = cause;
+    if (saved)
+        error_append(". The run so far is saved, and --resume goes on from step %s",
+                     format_count(loop->step).text);
+    return false;
+}
+
 // A stop request cuts it short, and then `metrics` counts fewer samples than the split has.
 static bool validate(Loop *loop, Metrics *metrics) {
     int64_t steps = batching_steps(&loop->job->plan->val.batching);
     for (int64_t step = 0; step < steps && !*loop->job->stop_request; step++) {
         if (!engine_step(loop->engine, loop->val_loader, step))
-            return false;
+            return save_after_failure(loop, true);
         tick(loop, clock_seconds(), (double)(step + 1) / (double)steps);
     }
     return engine_take_metrics(loop->engine, metrics) &&
@@ -174,7 +187,8 @@ static bool finish_epoch(Loop *loop) {
     enum { CHEAP_SAVE = 20 }; // times a save fits into the work that it protects
     int64_t val_samples = loop->engine->dataset->val.count;
     Metrics metrics = {0};
-    if (!tally(loop) || (val_samples && !validate(loop, &metrics)))
+    // With `last` saved before the first `best`, no kill can leave a `best` that a resume would overwrite.
+    if (!tally(loop) || (val_samples && ((loop->saved_step == 0 && !save_last(loop)) || !validate(loop, &metrics))))
         return false;
     bool cut_short = metrics.sums[METRIC_SAMPLES] < (double)val_samples; // a resume finishes this epoch first
     bool ok = cut_short || !val_samples || keep_if_best(loop, &metrics);
@@ -216,7 +230,7 @@ static bool run_steps(Loop *loop, Stop *reason) {
         return false;
     for (double now = clock_seconds(); (*reason = reason_to_stop(loop, now)) == STOP_NONE;) {
         if (!engine_step(loop->engine, loop->train_loader, loop->step))
-            return false;
+            return save_after_failure(loop, false);
         loop->step++;
         loop->unsaved = true;
         now = clock_seconds();

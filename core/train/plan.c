@@ -38,6 +38,8 @@ bool training_plan(const Engine *engine, TrainingPlan *plan) {
     RunLength length = {batching_steps(&batching), settings->steps};
     if (!length.steps && __builtin_mul_overflow(settings->epochs, length.steps_per_epoch, &length.steps))
         return refuse("%s epochs are more steps than can be counted", format_count(settings->epochs).text);
+    if (span_steps(settings->schedule.warmup, length) > length.steps)
+        note("the run ends after %s steps, before its warmup does", format_count(length.steps).text);
     plan->schedule = (Schedule){&settings->optimizer, &settings->schedule, length};
     plan->train = (LoaderJob){&dataset->train,          batching,       {0, length.steps}, dataset->shuffle,
                               (uint64_t)settings->seed, &plan->schedule};

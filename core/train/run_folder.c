@@ -2,11 +2,13 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/config/config.h"
 
@@ -19,14 +21,17 @@ static Node *fixed_part(const Node *config, bool anywhere) {
     static const char *const free_keys[] = {"name",   "device", "threads",    "micro_batch",
                                             "epochs", "steps",  "checkpoint", "report"};
     static const char *const data_paths[] = {"path", "labels", "test"};
-    const Node *data = node_get(config, "data");
+    const Node *data = node_get(config, "data"), *val = node_get(data, "val");
     Node *copy = node_shallow_copy(config), *data_copy = data ? node_shallow_copy(data) : NULL;
-    if (!copy || (data && !node_set(copy, "data", data_copy)))
+    if (!copy || (data && !node_set(copy, "data", data_copy)) ||
+        (val && !node_set(data_copy, "val", node_shallow_copy(val))))
         return NULL;
     for (int i = 0; i < COUNT_OF(free_keys); i++)
         node_remove(copy, free_keys[i]);
-    for (int i = 0; anywhere && i < COUNT_OF(data_paths); i++)
+    for (int i = 0; anywhere && i < COUNT_OF(data_paths); i++) {
         node_remove(data_copy, data_paths[i]);
+        node_remove(node_get(data_copy, "val"), data_paths[i]);
+    }
     return copy;
 }
 
@@ -83,7 +88,7 @@ static bool find_same_run(RunFolder *folder, const Node *config) {
         if (!path || !name_files(folder, pool, path))
             return false;
         Pool scratch = {0};
-        const Node *earlier = config_load(&scratch, folder->config);
+        const Node *earlier = config_load(&scratch, folder->config, NULL);
         bool same = earlier && check_same_config(config, earlier, path, false);
         pool_free(&scratch);
         if (same)
@@ -154,9 +159,24 @@ static bool create_numbered(RunFolder *folder, const Node *config) {
     }
 }
 
+// A run that starts afresh would overwrite the best weights of the one whose `last` is gone.
+static bool set_best_aside(const RunFolder *folder, Pool *pool) {
+    const char *path = NULL;
+    for (int number = 1; number == 1 || (path && path_exists(path)); number++)
+        path = pool_format(pool, "%s/earlier-best-%d.safetensors", folder->path, number);
+    if (!path || rename(folder->best, path) != 0)
+        return path && fail("cannot rename %s: %s", folder->best, strerror(errno));
+    note("there is no %s, so the run starts afresh; its best weights so far are kept as %s", folder->last,
+         path);
+    return true;
+}
+
 bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_text) {
     if (!folder->locked && !((folder->path ? folder_create(folder->path) : create_numbered(folder, config)) &&
                              lock(folder) && check_holds_no_run(folder)))
+        return false;
+    if (path_exists(folder->best) && !path_exists(folder->last) &&
+        !set_best_aside(folder, config->document->pool))
         return false;
     const char *text = pool_format(config->document->pool, "%s\n%s", config_title, config_text);
     return text && file_replace(folder->config, text);

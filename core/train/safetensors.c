@@ -52,6 +52,14 @@ static int by_name(const void *a, const void *b) {
 }
 
 static bool read_entries(Safetensors *stored, const char *text, int64_t bytes) {
+    enum {
+        MOST_VALUES = 1 << 21
+    }; // parsed, each takes hundreds of bytes; the largest model needs half of this
+    int64_t values = 0;
+    for (int64_t i = 0; i < bytes; i++)
+        values += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    if (values > MOST_VALUES)
+        return refuse("its header is past the limit of %s values", format_count(MOST_VALUES).text);
     json_error_t problem;
     stored->header = json_loadb(text, (size_t)bytes, JSON_REJECT_DUPLICATES, &problem);
     if (!json_is_object(stored->header))

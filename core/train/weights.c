@@ -85,11 +85,11 @@ static bool each_piece(Transfer *transfer, Array array, bool (*move)(Transfer *)
     return ok;
 }
 
-static const Node *skipped_by(const Node *skip, const char *name) {
+bool weights_skip(const Node *skip, const char *name) {
     for (int i = 0; skip && i < skip->count; i++)
         if (name_is_under(name, skip->items[i]->text))
-            return skip->items[i];
-    return NULL;
+            return true;
+    return false;
 }
 
 static bool each_array(Transfer *transfer, Range arrays, bool (*move)(Transfer *)) {
@@ -98,7 +98,8 @@ static bool each_array(Transfer *transfer, Range arrays, bool (*move)(Transfer *
         for (int i = 0; i < model->parameter_count; i++) {
             transfer->parameter = &model->parameters[i];
             if (has_array(transfer->engine, transfer->parameter, array) &&
-                !skipped_by(transfer->skip, transfer->parameter->name) && !each_piece(transfer, array, move))
+                !weights_skip(transfer->skip, transfer->parameter->name) &&
+                !each_piece(transfer, array, move))
                 return false;
         }
     return true;
@@ -135,9 +136,9 @@ static bool check_stored(const Safetensors *stored, const char *name, const Tens
     for (int axis = 0; axis < found->rank; axis++)
         snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%" PRId64, axis ? "x" : "",
                  found->dims[axis]);
-    if (strcmp(shape, format_shape(wanted, 0).text) != 0)
+    if (strcmp(shape, format_shape(wanted).text) != 0)
         return refuse("%s has '%s' as %s, but the model needs %s", stored->file.path, name,
-                      found->rank ? shape : "one number", format_shape(wanted, 0).text);
+                      found->rank ? shape : "one number", format_shape(wanted).text);
     return (found->type.bytes && found->type.kind <= NUMBER_BFLOAT) ||
            refuse("%s has '%s' as %.20s; expected F32, F16, BF16 or F64", stored->file.path, name,
                   found->dtype);
@@ -183,7 +184,7 @@ static bool check_all_used(const Model *model, const Safetensors *stored, const 
     for (int i = 0; ok && i < stored->count; i++) {
         const char *name = stored->tensors[i].name;
         if (!used[i] && !starts_with(name, "state.") && !ends_with(name, "num_batches_tracked") &&
-            !skipped_by(skip, name))
+            !weights_skip(skip, name))
             ok = refuse("%s has a tensor '%.200s' that the model lacks", stored->file.path, name);
     }
     pool_free(&pool);
@@ -197,7 +198,7 @@ bool weights_check(const Model *model, const Safetensors *stored, const Node *sk
     bool ok = true;
     for (const Parameter *own = model->parameters; ok && own < model->parameters + model->parameter_count;
          own++)
-        ok = skipped_by(skip, own->name) || check_stored(stored, own->name, own->tensor);
+        ok = weights_skip(skip, own->name) || check_stored(stored, own->name, own->tensor);
     if (ok && check_all_used(model, stored, skip))
         return true;
     error_append("; to start a run without some layers, use weights: {from: FILE, skip: [NAME]}");

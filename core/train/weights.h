@@ -7,6 +7,9 @@
 
 bool weights_initialise(Engine *engine);
 
+// Whether a tensor lies under one of the names in `skip`, which may be NULL.
+bool weights_skip(const Node *skip, const char *name);
+
 // Every tensor of the model must be in the file and every tensor of the file in the model, apart from
 // those under a name in `skip` (a list, or NULL), `state.*` and `num_batches_tracked`.
 bool weights_check(const Model *model, const Safetensors *stored, const Node *skip);

@@ -34,6 +34,7 @@ typedef struct {
 static void open_fixture(Fixture *fixture, int size) {
     static const int32_t same_classes[CLASSES] = {0, 1, 2, 3};
     *fixture = (Fixture){.source = {"numbered",
+                                    "numbered",
                                     sizes[size].count,
                                     {DIMS(1, sizes[size].record_bytes), DTYPE_U8},
                                     {NULL, CLASSES},

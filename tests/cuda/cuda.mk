@@ -1,0 +1,48 @@
+# The CUDA plug-in as the simulator runs it: the same C objects, and the same .cu files built for the host.
+# Included by tests/tests.mk.
+
+include tests/cudasim/cudasim.mk
+
+SIMULATED := $(BUILD)/cudasim
+SIMULATED_KERNELS := $(CUDA_KERNEL_SOURCES:%=$(SIMULATED)/objects/%.o)
+CATCH_MISALIGNMENT := -fsanitize=alignment,bounds -fno-sanitize-recover=all
+SIMULATE = $(CXX) $(CUDASIM_CXXFLAGS) -I. -I$(BUILD) $(filter-out %-prototypes,$(WARNINGS)) $(if $(WERROR),-Werror) \
+    -O1 -g1 -fvisibility=hidden $(CATCH_MISALIGNMENT) -MMD -MP
+LINK_SIMULATED = $(CC) -shared $(CFLAGS) $(CATCH_MISALIGNMENT) $(filter %.o,$^) $(SIMULATED)/libcudasim.so -ldl -lm -o $@
+
+$(SIMULATED)/objects/kernels/%.cu.o: kernels/%.cu | $(REGISTRIES) packages-test
+	@echo "c++ $< (simulated)"
+	@mkdir -p $(@D)
+	@$(SIMULATE) -c $< -o $@
+
+$(SIMULATED)/trainer-cuda.so: $(CUDA_OBJECTS) $(SIMULATED_KERNELS) $(CUDASIM_LIBRARIES)
+	@echo "link $@"
+	@$(LINK_SIMULATED)
+
+# A mutant is the plug-in with one deliberate fault, which a test must notice. Its sed script names, in its
+# first line, the source that it edits.
+define MUTANT_RULES
+$(SIMULATED)/mutants/$(1)/$(notdir $(2)): $(2) tests/cuda/mutants/$(1).sed
+	@mkdir -p $$(@D)
+	@sed -z -f tests/cuda/mutants/$(1).sed $(2) >$$@
+	@! cmp -s $(2) $$@ || { echo "tests/cuda/mutants/$(1).sed no longer changes $(2)"; exit 1; }
+
+$(SIMULATED)/mutants/$(1)/mutant.o: $(SIMULATED)/mutants/$(1)/$(notdir $(2)) $(CUDA_OBJECTS) $(SIMULATED_KERNELS)
+	@echo "mutant $(1)"
+	@$(if $(filter %.cu,$(2)),$$(SIMULATE),$$(COMPILE) -fPIC $(CUDA_INCLUDES)) -w -c $$< -o $$@
+
+$(SIMULATED)/mutants/$(1).so: $(SIMULATED)/mutants/$(1)/mutant.o $(CUDASIM_LIBRARIES) \
+    $(filter-out $(call objects,$(2)) $(SIMULATED)/objects/$(2).o,$(CUDA_OBJECTS) $(SIMULATED_KERNELS))
+	@$$(LINK_SIMULATED)
+endef
+MUTANTS := $(basename $(notdir $(wildcard tests/cuda/mutants/*.sed)))
+$(foreach name,$(MUTANTS),$(eval $(call MUTANT_RULES,$(name),$(word 2,$(file <tests/cuda/mutants/$(name).sed)))))
+
+.PHONY: simulated test-cuda
+simulated: $(BUILD)/trainer $(SIMULATED)/trainer-cuda.so
+
+test-cuda: all simulated $(SIMULATED)/self-test $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
+	$(SIMULATED)/self-test
+	TRAINER=$(abspath $(BUILD))/trainer $(PYTHON) -m pytest -q tests/cuda
+
+-include $(SIMULATED_KERNELS:.o=.d)

@@ -1,0 +1,2 @@
+# kernels/cuda/transpose.cu
+s/__syncthreads();//

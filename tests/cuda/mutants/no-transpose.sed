@@ -1,0 +1,2 @@
+# kernels/cuda/dense.c
+s/{weights, features, true}/{weights, features, false}/

@@ -1,0 +1,2 @@
+# kernels/cuda/feed.c
+s/cudaEventSynchronize(own->copied\[slot\])/cudaSuccess/
