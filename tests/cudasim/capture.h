@@ -1,0 +1,19 @@
+// Stream capture and graphs. One capture may be open at a time; streams join it by waiting for its events.
+// A graph runs its work in the order of capture, which respects every dependency.
+#pragma once
+
+#include "tests/cudasim/stream.h"
+
+bool capture_is_active(void);
+bool capture_includes(cudaStream_t stream);
+
+// Spoils the open capture, if any, and returns the error.
+cudaError_t capture_invalidate(cudaError_t error);
+
+// For calls that a replay would miss, such as cudaMalloc. Only a relaxed capture allows them.
+cudaError_t capture_forbid_unsafe_call(void);
+
+cudaError_t capture_append(cudaStream_t stream, Work *work);
+
+// A wait in which the stream or the event belongs to a capture.
+cudaError_t capture_wait(cudaStream_t stream, const Position *event);

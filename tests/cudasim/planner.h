@@ -1,0 +1,27 @@
+// The real cuDNN, which checks descriptors and chooses engines without a GPU if it is told about one.
+#pragma once
+
+#include <cudnn.h>
+#include <stdint.h>
+
+typedef struct {
+    __typeof__(cudnnBackendCreateDescriptor) *create;
+    __typeof__(cudnnBackendDestroyDescriptor) *destroy;
+    __typeof__(cudnnBackendSetAttribute) *set;
+    __typeof__(cudnnBackendGetAttribute) *get;
+    __typeof__(cudnnBackendFinalize) *finalize;
+    __typeof__(cudnnGetVersion) *version;
+    __typeof__(cudnnGetErrorString) *error_string;
+    __typeof__(cudnnGetLastErrorString) *last_error_string;
+} Planner;
+
+// Loads the library at the first call.
+const Planner *planner(void);
+
+// The rest take the real library's descriptors. This gives one the simulated device in place of a handle.
+cudnnStatus_t planner_attach_device(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name);
+
+// A bit for each cudnnBackendNumericalNote_t of the configuration's engine.
+uint32_t planner_notes(cudnnBackendDescriptor_t engine_config);
+
+int64_t planner_workspace_bytes(cudnnBackendDescriptor_t plan);

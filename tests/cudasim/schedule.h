@@ -1,0 +1,29 @@
+// Decides when queued work runs. Each stream has a queue, and all order is kept in vector clocks: an event
+// is a copy of its stream's clock, and waiting for it merges that copy into the waiter's.
+#pragma once
+
+#include "tests/cudasim/device.h"
+#include "tests/cudasim/work.h"
+
+enum { MAX_QUEUES = 32 };
+
+// How many entries of each queue come before some moment.
+typedef struct {
+    uint64_t ticks[MAX_QUEUES];
+} Clock;
+
+void clock_merge(Clock *clock, const Clock *other);
+bool clock_covers(const Clock *clock, const Clock *other);
+
+int schedule_open_queue(void);
+void schedule_close_queue(int queue); // its work still runs
+
+// Queues a chain, taking the caller's reference, to run after `clock`, which is moved past it.
+void schedule_submit(int queue, Clock *clock, Work *chain);
+
+// The host waits. These return the sticky error, if there is one by then.
+cudaError_t schedule_wait_for(const Clock *moment);
+cudaError_t schedule_wait_for_all(void);
+
+// The host asks, and is often told cudaErrorNotReady; but not for ever.
+cudaError_t schedule_poll(const Clock *moment);

@@ -1,0 +1,55 @@
+#include "tests/cudasim/self-test/cases.h"
+
+#include <stdint.h>
+#include <string.h>
+
+static void sums_rows(int flaw) {
+    enum { ROWS = 16, LENGTH = 1000 };
+    float *rows = device_floats((size_t)ROWS * LENGTH), *device_sums = device_floats(ROWS), sums[ROWS];
+    for (size_t row = 0; row < ROWS; row++)
+        OK(launch_fill(stream, rows + row * LENGTH, LENGTH, (float)row));
+    OK(launch_row_sums(stream, device_sums, rows, ROWS, LENGTH, flaw));
+    download(sums, device_sums, sizeof sums);
+    for (int row = 0; row < ROWS; row++)
+        EXPECT(sums[row] == (float)(row * LENGTH));
+}
+
+static void every_thread_runs_once(int variant) {
+    (void)variant;
+    unsigned long long *counter = (void *)device_floats(2), total, threads = 3ull * 4 * 5 * 7 * 3 * 2;
+    OK(cudaMemsetAsync(counter, 0, sizeof total, stream));
+    OK(launch_census(stream, (dim3){3, 4, 5}, (dim3){7, 3, 2}, counter));
+    download(&total, counter, sizeof total);
+    EXPECT(total == threads * (threads + 1) / 2);
+}
+
+static void launches_have_limits(int variant) {
+    (void)variant;
+    dim3 one = {1, 1, 1};
+    EXPECT(launch_census(stream, (dim3){0, 1, 1}, one, NULL) == cudaErrorInvalidConfiguration);
+    EXPECT(launch_census(stream, (dim3){1, 65536, 1}, one, NULL) == cudaErrorInvalidConfiguration);
+    EXPECT(launch_census(stream, one, (dim3){33, 32, 1}, NULL) == cudaErrorInvalidConfiguration);
+    EXPECT(launch_census(stream, one, (dim3){1, 1, 65}, NULL) == cudaErrorInvalidConfiguration);
+}
+
+static void narrows(int variant) {
+    (void)variant;
+    float *device = device_floats(8);
+    upload(device, (float[]){1, -2, 65536, 4}, 4 * sizeof(float));
+    OK(launch_narrow(stream, device + 4, device));
+    uint16_t got[8], wanted[8] = {0x3c00, 0xc000, 0x7c00, 0x3800, 0x3f80, 0xc000, 0x4780, 0x3f00};
+    download(got, device + 4, sizeof got);
+    EXPECT(memcmp(got, wanted, sizeof got) == 0);
+}
+
+const Case kernel_cases[] = {
+    {"kernels: shuffles and a barrier", sums_rows, SUM_RIGHT, .seeds = 3},
+    {"kernels: threads return before a barrier", sums_rows, SUM_EARLY_EXIT, .seeds = 3},
+    {"kernels: a missing barrier", sums_rows, SUM_NO_BARRIER, "expected sums[row]", .seeds = 3},
+    {"kernels: a divergent barrier", sums_rows, SUM_DIVERGENT_BARRIER, "divergent barrier"},
+    {"kernels: a divergent shuffle", sums_rows, SUM_DIVERGENT_SHUFFLE, "divergent shuffle"},
+    {"kernels: grids of three dimensions", every_thread_runs_once, .seeds = 2},
+    {"kernels: launch limits", launches_have_limits},
+    {"kernels: vectors and 16-bit floats", narrows},
+    {0},
+};
