@@ -16,7 +16,7 @@ CUDASIM_COMPILE = -I. $(if $(WERROR),-Werror) $(CUDASIM_CFLAGS) -MMD -MP -c $< -
 cudasim_objects = $(patsubst $(CUDASIM_SOURCE)/%,$(CUDASIM_BUILD)/objects/%.o,$(wildcard $(1:%=$(CUDASIM_SOURCE)/%)))
 
 $(CUDASIM_BUILD)/libcudasim.so: $(call cudasim_objects,*.c)
-$(CUDASIM_BUILD)/libcuda.so.1: $(call cudasim_objects,fakes/driver.c base.c)
+$(CUDASIM_BUILD)/libcuda.so.1: $(call cudasim_objects,fakes/driver*.c base.c)
 $(CUDASIM_BUILD)/libnvidia-ml.so.1: $(call cudasim_objects,fakes/nvml.c base.c)
 
 # Never unloaded: the fault handler must stay, and leaks are counted at exit.

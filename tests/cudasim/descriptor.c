@@ -120,8 +120,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
     object_check(descriptor, OBJECT_DESCRIPTOR);
     const Descriptor *self = descriptor;
     cudnnBackendDescriptor_t *reals = unwrap(attributeType, requestedElementCount, arrayOfElements);
-    cudnnStatus_t status = planner()->get(self->real, attributeName, attributeType, requestedElementCount,
-                                          elementCount, reals ? reals : arrayOfElements);
+    cudnnStatus_t status = planner_get(self->real, attributeName, attributeType, requestedElementCount,
+                                       elementCount, reals ? reals : arrayOfElements);
     bool hands_on_plan =
         attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS || attributeName == CUDNN_ATTR_ENGINECFG_ENGINE;
     if (status == CUDNN_STATUS_SUCCESS && reals && hands_on_plan)
@@ -150,7 +150,7 @@ static void trace_plan(const Plan *plan) {
     char notes[256] = "none";
     int length = 0;
     for (size_t note = 0; note < COUNT_OF(note_names); note++)
-        if (plan->notes >> note & 1)
+        if (plan->notes.numerical >> note & 1)
             length += snprintf(notes + length, sizeof notes - (size_t)length, "%s%s", length ? "," : "",
                                note_names[note]);
     const Convolution *convolution = &plan->convolution;
@@ -161,9 +161,10 @@ static void trace_plan(const Plan *plan) {
 static void complete_plan(Descriptor *self) {
     Plan *plan = &self->plan;
     plan->workspace_bytes = planner_workspace_bytes(self->real);
-    plan->convolution.rounding = plan->notes >> CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS & 1 ? ROUND_FP16
-                                 : plan->notes >> CUDNN_NUMERICAL_NOTE_TENSOR_CORE & 1       ? ROUND_TF32
-                                                                                             : ROUND_NONE;
+    plan->convolution.rounding = plan->notes.numerical >> CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS & 1
+                                     ? ROUND_FP16
+                                 : plan->notes.numerical >> CUDNN_NUMERICAL_NOTE_TENSOR_CORE & 1 ? ROUND_TF32
+                                                                                                 : ROUND_NONE;
     trace_plan(plan);
 }
 
@@ -188,9 +189,13 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
     Descriptor *self = descriptor;
     if (handle_attribute(self) >= 0 && !self->has_handle)
         return refuse(CUDNN_STATUS_BAD_PARAM, "the descriptor was given no handle");
+    // The real library would compile for most of a second, and then fail to load the result.
+    if (self->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
+        self->plan.notes.behaviour >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1)
+        return refuse(CUDNN_STATUS_NOT_SUPPORTED, "engines compiled at run time are not simulated");
     cudnnStatus_t status = attach_device(self);
     if (status == CUDNN_STATUS_SUCCESS)
-        status = planner()->finalize(self->real);
+        status = planner_finalize(self->real);
     if (status != CUDNN_STATUS_SUCCESS)
         return forwarded(status);
     self->finalized = true;

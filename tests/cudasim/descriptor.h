@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     Convolution convolution;
     Binding bindings[ROLES];
-    uint32_t notes;
+    Notes notes;
     int64_t workspace_bytes;
 } Plan;
 

@@ -55,10 +55,11 @@ void device_describe(char *json, size_t capacity) {
              "\"totalGlobalMem\":%zu,\"smClockRateKHz\":%d,\"l2CacheSize\":%d,"
              "\"maxBlockSize\":[1024,1024,64],\"memClockRateKHz\":%d,"
              "\"maxGridSize\":[2147483647,65535,65535],\"supportCoopLaunch\":1,\"pciDeviceId\":0,"
-             "\"isTccDriver\":0,\"cudaDeviceId\":0,\"driverVer\":%d,\"deviceName\":\"%s\"}",
+             "\"isTccDriver\":0,\"cudaDeviceId\":0,\"driverVer\":%d,\"deviceName\":\"%s\","
+             "\"oversizedSharedMemoryPerBlock\":0,\"smCountOrigin\":0,\"memoryBusWidth\":%d}",
              m->arch * 10, m->processors, m->shared_optin, m->shared_reserved, m->blocks_per_processor,
              m->threads_per_processor, settings()->memory, m->clock_khz, m->l2_bytes, m->memory_clock_khz,
-             DRIVER_VERSION, m->name);
+             DRIVER_VERSION, m->name, m->bus_bits);
 }
 
 // Questions about a device need no context, so a sticky error does not stop them.

@@ -3,6 +3,7 @@
 #include "tests/cudasim/base.h"
 #include "tests/cudasim/fiber.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { LANES = 32 };
@@ -41,6 +42,7 @@ static Fiber *host_fiber, *running_fiber, *idle_fibers[MAX_BLOCK_THREADS];
 static int idle_count;
 
 static Walk walk_begin(uint64_t count) {
+    assert(count > 0);
     return (Walk){count, random_below(UINT32_MAX) % count, random_below(2) ? 1 : count - 1, count - 1};
 }
 
@@ -66,7 +68,8 @@ static void begin_block(void) {
     cudasim_place.block = (uint3){(unsigned)(block % grid.grid_size.x), (unsigned)(row % grid.grid_size.y),
                                   (unsigned)(row / grid.grid_size.y)};
     for (unsigned w = 0; w < warp_count; w++)
-        warps[w] = (Warp){.ready = UINT32_MAX >> (LANES - min64(LANES, thread_count - w * LANES))};
+        warps[w] = (Warp){.ready = UINT32_MAX};
+    warps[warp_count - 1].ready >>= -thread_count % LANES;
     begin_round();
 }
 
@@ -162,6 +165,7 @@ static void suspend(void) {
     Thread *self = running;
     self->fiber = running_fiber;
     choose_thread();
+    assert(running); // this thread, at the least, is unfinished
     switch_to(running->fiber ? running->fiber : idle_fiber());
     self->fiber = NULL;
 }

@@ -18,10 +18,19 @@ typedef struct {
 // Loads the library at the first call.
 const Planner *planner(void);
 
-// The rest take the real library's descriptors. This gives one the simulated device in place of a handle.
+// The rest take the real library's descriptors.
+cudnnStatus_t planner_finalize(cudnnBackendDescriptor_t descriptor);
+cudnnStatus_t planner_get(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
+                          cudnnBackendAttributeType_t type, int64_t capacity, int64_t *count, void *values);
+
+// The simulated device, in place of a handle.
 cudnnStatus_t planner_attach_device(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name);
 
-// A bit for each cudnnBackendNumericalNote_t of the configuration's engine.
-uint32_t planner_notes(cudnnBackendDescriptor_t engine_config);
+// A bit for each of an engine's notes.
+typedef struct {
+    uint32_t numerical, behaviour;
+} Notes;
+
+Notes planner_notes(cudnnBackendDescriptor_t engine_config);
 
 int64_t planner_workspace_bytes(cudnnBackendDescriptor_t plan);

@@ -28,3 +28,15 @@ CUresult cuDriverGetVersion(int *driverVersion) {
     *driverVersion = DRIVER_VERSION;
     return CUDA_SUCCESS;
 }
+
+CUresult cuGetErrorName(CUresult error, const char **pStr) {
+    *pStr = error == CUDA_SUCCESS               ? "CUDA_SUCCESS"
+            : error == CUDA_ERROR_NO_DEVICE     ? "CUDA_ERROR_NO_DEVICE"
+            : error == CUDA_ERROR_INVALID_VALUE ? "CUDA_ERROR_INVALID_VALUE"
+                                                : "CUDA_ERROR_NOT_INITIALIZED";
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **pStr) {
+    return cuGetErrorName(error, pStr);
+}

@@ -9,7 +9,7 @@ typedef struct {
     const char *name;
     void (*program)(int variant);
     int variant;
-    const char *complaint; // part of the message that it must die with, or NULL if it must succeed
+    const char *complaint; // part of the message that it must die with, or NULL if it must pass silently
     const char *setting;   // NAME=VALUE
     int seeds;             // further seeds to try after 0
 } Case;

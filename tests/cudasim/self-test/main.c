@@ -107,9 +107,9 @@ static void run_with_seed(const Case *test, int seed) {
     fclose(messages);
 
     bool aborted = WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT;
-    if (test->complaint ? !aborted || !strstr(text, test->complaint) : status != 0)
+    if (test->complaint ? !aborted || !strstr(text, test->complaint) : status != 0 || *text)
         fail_msg("seed %d: wanted %s, got status %#x and: %s", seed,
-                 test->complaint ? test->complaint : "success", (unsigned)status, text);
+                 test->complaint ? test->complaint : "silent success", (unsigned)status, text);
 }
 
 static void run_case(void **state) {
