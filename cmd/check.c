@@ -1,9 +1,12 @@
 #include <string.h>
 
+#include "cmd/check_profile.h"
 #include "cmd/job.h"
 #include "core/report/bar.h"
 #include "core/train/checkpoint.h"
 #include "core/train/plan.h"
+
+enum { PROFILE };
 
 static json_t *shape_to_json(Event *event, Shape batch) {
     Shape shape = shape_of_sample(batch);
@@ -95,23 +98,24 @@ static void show_check(Sink *sink, const json_t *fields) {
             format_count(field_integer(fields, "val_samples")).text);
 }
 
-static bool plan_job(Job *job, Pool *pool, Checkpoint *start) {
+static bool plan_job(Job *job, Pool *pool, Checkpoint *start, TrainingPlan *plan) {
     const WeightsSettings *weights = &job->settings.weights;
-    TrainingPlan plan;
     if (weights->from && !checkpoint_open(pool, start, weights->from, true))
         return false;
     job->data.inherited = checkpoint_inheritance(start, weights->skip);
-    return data_open_shapes(&job->data) && job_build(job) && training_plan(&job->engine, &plan) &&
-           job_open_device(job, NULL, NULL) && training_compile(&job->engine, &plan) &&
+    return data_open_shapes(&job->data) && job_build(job) && training_plan(&job->engine, plan) &&
+           job_open_device(job, NULL, NULL) && training_compile(&job->engine, plan) &&
            (!weights->from || weights_check(&job->engine.model, &start->stored, weights->skip));
 }
 
 static bool check(Invocation *invocation) {
     Job job = {0};
     Checkpoint start = {0};
+    TrainingPlan plan;
     bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0])) &&
-              plan_job(&job, invocation->pool, &start) &&
-              command_report(invocation, check_event(&job.engine), show_check);
+              plan_job(&job, invocation->pool, &start, &plan) &&
+              command_report(invocation, check_event(&job.engine), show_check) &&
+              (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan));
     checkpoint_close(&start);
     job_close(&job);
     return ok;
@@ -123,6 +127,8 @@ const Command check_command = {
     .summary = "show a config's layers, shapes, parameters, FLOPs and memory",
     .fewest_operands = 1,
     .most_operands = 1,
+    .flags = {[PROFILE] = {"--profile", NULL,
+                           "also time each layer of a training step, beside the machine's peak"}},
     .details = "Plans the run in CONFIG without starting it or downloading anything.",
     .lists_keys = true,
     .run = check,

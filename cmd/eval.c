@@ -7,7 +7,7 @@
 #include "core/report/bar.h"
 #include "core/train/loop.h"
 
-enum { SPLIT };
+enum { SPLIT, TTA };
 
 static const char *const split_names[] = {"train", "val", "test", NULL};
 
@@ -53,6 +53,10 @@ static bool read_config(Evaluation *evaluation, const Invocation *invocation) {
     if (!job_read(&evaluation->job, invocation, checkpoint->config))
         return false;
     explain_overrides(invocation);
+    evaluation->job.engine.averages_views = invocation->flags[TTA] != NULL;
+    if (invocation->flags[TTA] && checkpoint->preprocessing.shape.rank != 4)
+        return refuse("--tta mirrors and shifts images, but this model takes %s numbers",
+                      format_sample(checkpoint->preprocessing.shape).text);
     return evaluation->job.data.regression == (checkpoint->preprocessing.targets.count > 0) ||
            node_refuse(node_get(checkpoint->config, "loss"),
                        "this model predicts %s, which that loss cannot score",
@@ -168,6 +172,7 @@ static Event result_event(const Evaluation *evaluation, const char *given_data) 
     Event event = event_new("eval");
     event_text(&event, "checkpoint", evaluation->checkpoint.stored.file.path);
     event_text(&event, "device", evaluation->job.engine.backend->name);
+    event_value(&event, "tta", json_boolean(evaluation->job.engine.averages_views));
     event_text(&event, "split", split_names[evaluation->split_name]);
     event_text(&event, "data", given_data ? given_data : evaluation->split->source->name);
     event_integer(&event, "samples", (int64_t)evaluation->metrics.sums[METRIC_SAMPLES]);
@@ -202,6 +207,8 @@ static void show_result(Sink *sink, const json_t *fields) {
     fprintf(out, " on %s %s samples from ", format_count(field_integer(fields, "samples")).text,
             field_text(fields, "split"));
     print_plain(out, field_text(fields, "data"));
+    if (json_is_true(json_object_get(fields, "tta")))
+        fputs(", averaged over views", out);
     fprintf(out, "\nloss %.5g, ", field_real(fields, "loss"));
     if (json_object_get(fields, "accuracy"))
         fprintf(out, "accuracy %s, error rate %s\n", format_percent(field_real(fields, "accuracy")).text,
@@ -229,7 +236,9 @@ const Command eval_command = {
     .fewest_operands = 1,
     .most_operands = 2,
     .flags = {[SPLIT] = {"--split", "NAME",
-                         "train, val or test; test by default, or val where there is none"}},
+                         "train, val or test; test by default, or val where there is none"},
+              [TTA] = {"--tta", NULL,
+                       "average over each image, its mirror and, if training shifted, shifts of both"}},
     .details = "Scores CHECKPOINT, a file or a run folder (its best checkpoint, or else its last).\n"
                "DATA is other data of the kind it was trained on; for arrays, add data.labels=FILE.",
     .run = evaluate,

@@ -79,7 +79,8 @@ static bool set_weights(Run *run) {
     Engine *engine = &run->job.engine;
     const WeightsSettings *weights = &run->job.settings.weights;
     if (run->resumes)
-        return weights_load(engine, &run->start.stored, NULL) && moments_load(engine, &run->start.stored);
+        return weights_load(engine, &run->start.stored, NULL) &&
+               weights_load_state(engine, &run->start.stored);
     if ((!weights->from || weights->skip) && !weights_initialise(engine))
         return false;
     return !weights->from || weights_load(engine, &run->start.stored, weights->skip);

@@ -178,6 +178,7 @@ const Split *data_open_split(Data *data, SplitName name, const Preprocessing *kn
     Hash fingerprint;
     hash_start(&fingerprint);
     data->dataset.preprocessing = *known;
+    data->dataset.augmentation = data->settings->augment;
     return open_split(data, name, &fingerprint) ? splits[name] : NULL;
 }
 

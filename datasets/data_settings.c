@@ -80,9 +80,18 @@ static const Option shift_options[] = {
     {0},
 };
 
+static bool read_flip(const Option *option, Node *node, void *value) {
+    bool at_random = false, alternate = node_is_word(node, "alternate");
+    if (!alternate && !read_bool(option, node, &at_random))
+        return node_refuse(node, "expected true, false or alternate, but found %s", node_describe(node).text);
+    *(FlipMode *)value = alternate ? FLIP_ALTERNATE : at_random ? FLIP_AT_RANDOM : FLIP_NEVER;
+    return true;
+}
+
 static const Option augment_options[] = {
     {"shift", read_section, 0, NULL, "moves images at random", .fields = shift_options},
-    {OPTION(Augmentation, flip, read_bool), NULL, "mirrors half of them"},
+    {OPTION(Augmentation, flip, read_flip), NULL,
+     "mirrors half of them; with alternate, the other half in the next epoch"},
     {OPTION(Augmentation, cutout, read_int), NULL, "blanks a square of this size", .max = 1 << 14},
     {0},
 };

@@ -10,6 +10,7 @@ typedef enum {
     RANDOM_SPLIT,
     RANDOM_SHUFFLE,
     RANDOM_STEP, // dropout and augmentation
+    RANDOM_FIRST_FLIP,
 } RandomPurpose;
 
 // 64 random bits, which also serve as the key of a further stream. This is SplitMix64.

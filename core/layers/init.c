@@ -10,6 +10,7 @@ static double standard_deviation(const Parameter *parameter) {
     double fan_out = (double)tensor_rows(parameter->tensor); // filters times taps, or units
     switch (parameter->init.scheme) {
     case INIT_DEFAULT:
+    case INIT_IDENTITY:
         return sqrt(1 / (3 * fan_in));
     case INIT_KAIMING_NORMAL:
     case INIT_KAIMING_UNIFORM:
@@ -20,6 +21,14 @@ static double standard_deviation(const Parameter *parameter) {
     default:
         return parameter->init.std;
     }
+}
+
+static void lay_identity(const Parameter *parameter, int64_t first, int64_t count, float *values) {
+    const int *dims = parameter->tensor->shape.dims;
+    int64_t channels = tensor_width(parameter->tensor);
+    int64_t centre = parameter->tensor->shape.rank == 4 ? dims[1] / 2 * dims[2] + dims[2] / 2 : 0;
+    for (int64_t at = first; at < first + count && at / parameter->fan_in < channels; at++)
+        values[at - first] = at % parameter->fan_in == centre * channels + at / parameter->fan_in ? 1 : 0;
 }
 
 // The key comes from the name, so adding a layer leaves the others' values as they were.
@@ -37,4 +46,6 @@ void parameter_initial_values(const Parameter *parameter, uint64_t seed, int64_t
     else
         for (int64_t i = 0; i < count; i++)
             values[i] = (float)(bound * (2 * random_unit(key, (uint64_t)(first + i)) - 1));
+    if (scheme == INIT_IDENTITY)
+        lay_identity(parameter, first, count, values);
 }

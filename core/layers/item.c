@@ -4,8 +4,9 @@
 #include <strings.h>
 
 static bool read_init(const Option *option, Node *node, void *value) {
-    static const char *const schemes[] = {
-        "default", "kaiming_normal", "kaiming_uniform", "xavier_normal", "xavier_uniform", "zeros", NULL};
+    static const char *const schemes[] = {"default",       "kaiming_normal", "kaiming_uniform",
+                                          "xavier_normal", "xavier_uniform", "zeros",
+                                          "identity",      "whiten",         NULL};
     Init *init = value;
     if (node->kind != NODE_SCALAR || !parse_number(node->text, &init->std))
         return read_choice(&(Option){.choices = schemes}, node, &init->scheme);
@@ -19,7 +20,8 @@ const Option item_options[] = {
      "names its tensors; with repeat it ends in a number, which counts up"},
     {OPTION(Item, lr_scale, read_real), "1", "multiplies its learning rate; 0 fixes it"},
     {OPTION(Item, init, read_init), NULL,
-     "a standard deviation, or kaiming_normal, kaiming_uniform, xavier_normal, xavier_uniform, zeros"},
+     "a standard deviation, or kaiming_normal, kaiming_uniform, xavier_normal, xavier_uniform, zeros, "
+     "identity, whiten"},
     {0},
 };
 

@@ -41,8 +41,20 @@ Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape
     return parameter.tensor;
 }
 
+static bool check_whitening(const Layer *layer, const Tensor *x, Shape weight) {
+    enum { LARGEST_PATCH = 256 };
+    int64_t patch = shape_count(weight) / weight.dims[0];
+    if (layer->model->graph.op_count > 0 || x->shape.rank != 4 || weight.dims[3] != tensor_width(x))
+        return refuse("init: whiten is for a first convolution without groups, which sees the data itself");
+    return (patch <= LARGEST_PATCH && weight.dims[0] <= 2 * patch) ||
+           refuse("init: whiten takes patches of up to %d values and two filters for each, but this has %d "
+                  "and %d filters",
+                  LARGEST_PATCH, (int)patch, weight.dims[0]);
+}
+
 Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, bool bias) {
-    if (!op.in[LINEAR_X] || !shape_check_size(weight))
+    if (!op.in[LINEAR_X] || !shape_check_size(weight) ||
+        (layer->init.scheme == INIT_WHITEN && !check_whitening(layer, op.in[LINEAR_X], weight)))
         return NULL;
     int64_t fan_in = shape_count(weight) / weight.dims[0];
     Init bias_init = {layer->init.scheme == INIT_DEFAULT ? INIT_DEFAULT : INIT_ZEROS};

@@ -13,6 +13,8 @@ typedef enum {
     INIT_XAVIER_NORMAL,
     INIT_XAVIER_UNIFORM,
     INIT_ZEROS,
+    INIT_IDENTITY, // as many filters as there are channels pass one on unchanged; the rest are default
+    INIT_WHITEN,   // from the data: see core/train/whiten.h
     INIT_ONES,
     INIT_NORMAL, // with a given standard deviation
 } InitScheme;

@@ -1,5 +1,6 @@
 #include "core/ops/activation.h"
 
+#include <float.h>
 #include <math.h>
 
 static double sigmoid(double x) {
@@ -38,6 +39,8 @@ double activation_value(Activation activation, double x) {
         return x * sigmoid(x);
     case ACTIVATION_HARDSWISH:
         return x * hardsigmoid(x);
+    case ACTIVATION_LOG:
+        return log(x + FLT_MIN);
     }
     return x;
 }
@@ -66,6 +69,8 @@ double activation_slope(Activation activation, double gate) {
         return sigmoid(gate) * (1 + gate * (1 - sigmoid(gate)));
     case ACTIVATION_HARDSWISH:
         return gate <= -3 ? 0 : gate < 3 ? gate / 3 + 0.5 : 1;
+    case ACTIVATION_LOG:
+        return exp(-gate);
     }
     return 1;
 }

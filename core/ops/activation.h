@@ -15,6 +15,7 @@ typedef enum {
     ACTIVATION_GELU,
     ACTIVATION_SILU,
     ACTIVATION_HARDSWISH,
+    ACTIVATION_LOG, // of probabilities, so it stops at the smallest float rather than at infinity
 } ActivationKind;
 
 typedef struct {

@@ -7,12 +7,12 @@ static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
 }
 
 // Where value `i` of an image batch comes from: an index into the raw values, or -1 for black.
-static int64_t image_source(const Op *op, const StepValues *step, int64_t i, bool *cut) {
+static int64_t image_source(const Op *op, const Operands *data, int64_t i, bool *cut) {
     const InputAttributes *input = op->attributes;
     const int *dims = op->in[INPUT_RAW]->shape.dims;
     int64_t pixel = i / dims[3], c = i % dims[3], sample = pixel / dims[2] / dims[1];
     int h = (int)(pixel / dims[2] % dims[1]), w = (int)(pixel % dims[2]);
-    View view = input_view(input, op->training, step, sample, dims[1], dims[2]);
+    View view = input_view(input, op->training, data->step, data->in[INPUT_FLIPS], sample, dims[1], dims[2]);
     *cut = view_cuts(&view, 0, h) && view_cuts(&view, 1, w);
     h = view_source(&view, 0, h);
     w = view_source(&view, 1, w);
@@ -29,7 +29,7 @@ static void reference(const Op *op, const Operands *data) {
     int channels = tensor_width(raw);
     for (int64_t i = 0; i < tensor_count(raw); i++) {
         bool cut = false;
-        int64_t source = raw->shape.rank == 4 ? image_source(op, data->step, i, &cut) : i;
+        int64_t source = raw->shape.rank == 4 ? image_source(op, data, i, &cut) : i;
         double value = source < 0               ? 0
                        : raw->dtype == DTYPE_U8 ? ((const uint8_t *)data->in[INPUT_RAW])[source]
                                                 : ((const double *)data->in[INPUT_RAW])[source];
@@ -41,15 +41,20 @@ static void reference(const Op *op, const Operands *data) {
     { DIMS(__VA_ARGS__), DTYPE_U8, 0, 256 }
 
 static const OpSample samples[] = {
+    {&(InputAttributes){true, {.flip = FLIP_ALTERNATE}},
+     {BYTES(9, 4, 6, 3), {DIMS(2, 3)}, {DIMS(9), DTYPE_U8, 0, 2}}},
+    {&(InputAttributes){true, {2, SHIFT_REFLECT}, -1, true},
+     {BYTES(3, 8, 8, 3), {DIMS(2, 3)}},
+     .evaluating = true},
     {&(InputAttributes){0}, {{DIMS(700, 50)}, {DIMS(2, 50)}}},
     {&(InputAttributes){0}, {BYTES(3, 7, 5), {DIMS(2, 5)}}},
     {&(InputAttributes){.planar = true}, {BYTES(5, 28, 28, 1), {DIMS(2, 1)}}},
     {&(InputAttributes){.planar = true}, {{DIMS(4, 13, 11, 2)}, {DIMS(2, 2)}}},
-    {&(InputAttributes){true, {.shift = 4, .flip = true}}, {BYTES(40, 32, 32, 3), {DIMS(2, 3)}}},
-    {&(InputAttributes){true, {.shift = 4, .flip = true}},
+    {&(InputAttributes){true, {.shift = 4, .flip = FLIP_AT_RANDOM}}, {BYTES(40, 32, 32, 3), {DIMS(2, 3)}}},
+    {&(InputAttributes){true, {.shift = 4, .flip = FLIP_AT_RANDOM}},
      {BYTES(3, 8, 8, 3), {DIMS(2, 3)}},
      .evaluating = true},
-    {&(InputAttributes){false, {3, SHIFT_REFLECT, true, 5}}, {BYTES(20, 9, 12, 3), {DIMS(2, 3)}}},
+    {&(InputAttributes){false, {3, SHIFT_REFLECT, FLIP_AT_RANDOM, 5}}, {BYTES(20, 9, 12, 3), {DIMS(2, 3)}}},
     {&(InputAttributes){false, {.shift = 1, .cutout = 2}}, {{DIMS(9, 6, 5, 20)}, {DIMS(2, 20)}}},
 };
 

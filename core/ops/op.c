@@ -10,6 +10,11 @@ const OpType *const op_types[] = {
     NULL,
 };
 
+bool infer_no_outputs(const Op *op, Tensor out[OP_OUTPUTS]) {
+    (void)op, (void)out;
+    return true;
+}
+
 bool infer_same_shape(const Op *op, Tensor out[OP_OUTPUTS]) {
     out[0] = tensor_like(op->in[0]);
     return true;

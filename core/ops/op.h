@@ -34,6 +34,7 @@ typedef struct {
     float sample_weight;  // 1 / samples in the whole batch
     float learning_rate, momentum;
     float first_correction, second_correction; // Adam's 1 - beta^step
+    float average_rate;                        // how far the averaged weights move
 } StepValues;
 
 // The addresses of an op's tensors, for one call.
@@ -85,6 +86,9 @@ struct OpType {
 
 // Every op type, from a list that the Makefile generates. It ends with NULL.
 extern const OpType *const op_types[];
+
+// The `infer` of an op that only works in place.
+bool infer_no_outputs(const Op *op, Tensor out[OP_OUTPUTS]);
 
 // The `infer` of an op whose one output is shaped like its first input.
 bool infer_same_shape(const Op *op, Tensor out[OP_OUTPUTS]);

@@ -30,6 +30,7 @@ static const OpSample samples[] = {
     {.in = WIDE_RANGE, .activation = {ACTIVATION_GELU}},
     {.in = WIDE_RANGE, .activation = {ACTIVATION_SILU}},
     {.in = WIDE_RANGE, .activation = {ACTIVATION_HARDSWISH}},
+    {.in = {{DIMS(99), .low = 1.1, .high = 6}}, .activation = {ACTIVATION_LOG}},
     // Where exp overflows, and where subtracting 1 from it cancels.
     {.in = {{DIMS(99), .low = -300, .high = 300}}, .activation = {ACTIVATION_SILU}},
     {.in = {{DIMS(99), .low = -300, .high = 300}}, .activation = {ACTIVATION_GELU}},

@@ -29,8 +29,10 @@ typedef enum {
     STORAGE_GRADIENTS,
     STORAGE_FIRST_MOMENT,
     STORAGE_SECOND_MOMENT,
-    STORAGE_STATISTICS, // running means and variances
-    STORAGE_CONSTANTS,  // normalisation of inputs and targets
+    STORAGE_STATISTICS,         // running means and variances
+    STORAGE_AVERAGE_PARAMETERS, // with `ema`; these two stand in for the others while validating
+    STORAGE_AVERAGE_STATISTICS,
+    STORAGE_CONSTANTS, // normalisation of inputs and targets
     STORAGE_METRICS,
     STORAGE_COUNT,
 } Storage;

@@ -1,10 +1,5 @@
 #include "core/ops/update.h"
 
-static bool infer_nothing(const Op *op, Tensor out[OP_OUTPUTS]) {
-    (void)op, (void)out;
-    return true;
-}
-
 // The direction to step against for parameter `i`, whose moments it updates.
 static double direction(const UpdateAttributes *update, const Operands *data, int64_t i, double gradient) {
     const StepValues *step = data->step;
@@ -62,7 +57,7 @@ static const OpSample update_samples[] = {
 
 const OpType update_op = {
     .name = "update",
-    .infer = infer_nothing,
+    .infer = infer_no_outputs,
     .reference = update_parameters,
     OP_SAMPLES(update_samples),
     .only_f32 = true,

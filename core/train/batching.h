@@ -34,13 +34,13 @@ static inline int batching_largest_pass(const Batching *batching) {
 
 // Byte offsets in STORAGE_BATCH, which starts with StepValues. Shorter passes keep the same offsets.
 typedef struct {
-    int64_t inputs, targets, bytes;
+    int64_t inputs, targets, flips, bytes;
 } PassLayout;
 
 static inline PassLayout pass_layout(const SampleFormat *format, const Batching *batching) {
     int64_t samples = batching_largest_pass(batching),
             inputs = round_up(sizeof(StepValues), TENSOR_ALIGNMENT);
     int64_t targets = inputs + round_up(samples * input_bytes(format), TENSOR_ALIGNMENT);
-    return (PassLayout){inputs, targets,
-                        targets + round_up(samples * target_bytes(format), TENSOR_ALIGNMENT)};
+    int64_t flips = targets + samples * target_bytes(format);
+    return (PassLayout){inputs, targets, flips, round_up(flips + samples, TENSOR_ALIGNMENT)};
 }

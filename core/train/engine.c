@@ -131,16 +131,27 @@ void engine_free(Engine *engine) {
     *engine = (Engine){0};
 }
 
+Storage engine_validated(const Engine *engine, Storage storage) {
+    if (!engine->bytes[STORAGE_AVERAGE_PARAMETERS])
+        return storage;
+    return storage == STORAGE_PARAMETERS ? STORAGE_AVERAGE_PARAMETERS : STORAGE_AVERAGE_STATISTICS;
+}
+
 bool engine_step(Engine *engine, Loader *loader, int64_t step) {
     const LoaderJob *job = loader_job(loader);
     int samples = batching_samples(&job->batching, step), passes = batching_passes(&job->batching, samples);
+    Memory memory = engine->memory;
+    if (!job->schedule) {
+        memory.base[STORAGE_PARAMETERS] = memory.base[engine_validated(engine, STORAGE_PARAMETERS)];
+        memory.base[STORAGE_STATISTICS] = memory.base[engine_validated(engine, STORAGE_STATISTICS)];
+    }
     for (int index = 0; index < passes; index++) {
         Pass *pass = find_pass(engine, kind_of_pass(job, samples, passes, index));
-        engine->memory.base[STORAGE_BATCH] = loader_next(loader);
-        if (!engine->memory.base[STORAGE_BATCH])
+        memory.base[STORAGE_BATCH] = loader_next(loader);
+        if (!memory.base[STORAGE_BATCH])
             return false;
         engine->mid_step = true;
-        if (!program_run(&pass->program, &engine->memory))
+        if (!program_run(&pass->program, &memory))
             return false;
     }
     engine->mid_step = false;

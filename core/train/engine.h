@@ -23,12 +23,13 @@ typedef struct {
     Program program;
 } Pass;
 
-// Zero it and set the first three fields, then build, plan and allocate. It always needs engine_free.
+// Zero it and set the first four fields, then build, plan and allocate. It always needs engine_free.
 typedef struct {
     const Settings *settings;
     const Dataset *dataset;
     bool counts_confusion;
-    Backend *backend; // not needed until the plan
+    bool averages_views; // test-time augmentation
+    Backend *backend;    // not needed until the plan
 
     Pool pool;
     Model model;
@@ -50,6 +51,9 @@ int64_t engine_bytes(const Engine *engine);
 // Refuses what does not fit the device. Weights start as zeros.
 bool engine_allocate(Engine *engine);
 void engine_free(Engine *engine);
+
+// Where the weights that are validated lie: their averages, if the engine keeps any, or else themselves.
+Storage engine_validated(const Engine *engine, Storage storage);
 
 // Queues the passes of the loader's next batch, which is that of `step`.
 bool engine_step(Engine *engine, Loader *loader, int64_t step);

@@ -19,6 +19,7 @@ struct Loader {
 
     // The loader thread's own.
     Reader reader;
+    int64_t *records; // of the pass; only for alternating flips
     int64_t step;
     int pass;
 
@@ -62,8 +63,15 @@ static bool load_pass(Loader *loader, char *memory) {
     memcpy(memory, &values, sizeof values);
     loader->pass = (loader->pass + 1) % passes;
     loader->step += loader->pass == 0;
-    return reader_take(&loader->reader, share.end - share.begin, memory + loader->layout.inputs,
-                       memory + loader->layout.targets);
+    if (!reader_take(&loader->reader, share.end - share.begin, memory + loader->layout.inputs,
+                     memory + loader->layout.targets, loader->records))
+        return false;
+    for (int64_t i = 0; loader->records && i < share.end - share.begin; i++)
+        memory[loader->layout.flips + i] =
+            (char)((random_key(job->seed, RANDOM_FIRST_FLIP, (uint64_t)loader->records[i]) +
+                    (uint64_t)epoch) &
+                   1);
+    return true;
 }
 
 static bool has_more(const Loader *loader) {
@@ -108,10 +116,14 @@ Loader *loader_start(Backend *backend, const LoaderJob *job) {
                        .job = *job,
                        .layout = layout,
                        .feed = {.bytes = layout.bytes * passes_in_slot(layout), .pass_bytes = layout.bytes},
+                       .records = job->alternates_flips
+                                      ? POOL_NEW(&pool, int64_t, batching_largest_pass(&job->batching))
+                                      : NULL,
                        .step = job->steps.begin,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
-    if (reader_open(&pool, &loader->reader, job->split, job->shuffle) &&
+    if ((loader->records || !job->alternates_flips) &&
+        reader_open(&pool, &loader->reader, job->split, job->shuffle) &&
         backend->feed_open(backend, &loader->feed)) {
         loader->pool = pool;
         int status = pthread_create(&loader->thread, NULL, load_slots, loader);

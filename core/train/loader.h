@@ -12,6 +12,7 @@ typedef struct {
     bool shuffle;
     uint64_t seed;
     const Schedule *schedule; // NULL when evaluating
+    bool alternates_flips;
 } LoaderJob;
 
 typedef struct Loader Loader;

@@ -188,7 +188,8 @@ static bool finish_epoch(Loop *loop) {
     int64_t val_samples = loop->engine->dataset->val.count;
     Metrics metrics = {0};
     // With `last` saved before the first `best`, no kill can leave a `best` that a resume would overwrite.
-    if (!tally(loop) || (val_samples && ((loop->saved_step == 0 && !save_last(loop)) || !validate(loop, &metrics))))
+    if (!tally(loop) ||
+        (val_samples && ((loop->saved_step == 0 && !save_last(loop)) || !validate(loop, &metrics))))
         return false;
     bool cut_short = metrics.sums[METRIC_SAMPLES] < (double)val_samples; // a resume finishes this epoch first
     bool ok = cut_short || !val_samples || keep_if_best(loop, &metrics);

@@ -1,6 +1,7 @@
 // The update as ops. Neighbouring parameters that are treated alike share one, so most models need just one.
 #include <limits.h>
 
+#include "core/ops/average.h"
 #include "core/train/pass.h"
 
 typedef struct {
@@ -48,10 +49,24 @@ static Tensor *add_factor(Graph *graph, int64_t count, float clip_norm, Tensor *
     return op.in[FACTOR_GRADIENTS] ? graph_apply(graph, op, sizeof(GradientFactorAttributes)) : NULL;
 }
 
+static bool add_average(Graph *graph, Storage kept, Storage values, int64_t bytes) {
+    enum { LONGEST = 1 << 30 };
+    for (int64_t begin = 0, count = bytes / (int64_t)sizeof(float); begin < count; begin += LONGEST) {
+        Range range = {begin, min64(begin + LONGEST, count)};
+        Op op = {&average_op, .in = {flat_tensor(graph, kept, range), flat_tensor(graph, values, range)},
+                 .layer = "optimizer"};
+        if (!op.in[AVERAGE_KEPT] || !op.in[AVERAGE_VALUES] || !graph_add(graph, op))
+            return false;
+    }
+    return true;
+}
+
 void optimizer_reserve(const Settings *settings, int64_t bytes[STORAGE_COUNT]) {
     const OptimizerSettings *optimizer = &settings->optimizer;
     bool has_momentum =
         optimizer_is_adam(optimizer->type) || optimizer->momentum > 0 || settings->schedule.momentum.on;
+    bytes[STORAGE_AVERAGE_PARAMETERS] = settings->ema > 0 ? bytes[STORAGE_PARAMETERS] : 0;
+    bytes[STORAGE_AVERAGE_STATISTICS] = settings->ema > 0 ? bytes[STORAGE_STATISTICS] : 0;
     bytes[STORAGE_GRADIENTS] = bytes[STORAGE_PARAMETERS];
     bytes[STORAGE_FIRST_MOMENT] = has_momentum ? bytes[STORAGE_PARAMETERS] : 0;
     bytes[STORAGE_SECOND_MOMENT] = optimizer->type != OPTIMIZER_SGD ? bytes[STORAGE_PARAMETERS] : 0;
@@ -88,6 +103,11 @@ bool optimizer_add(Graph *graph, const Engine *engine, Tensor *scaler) {
         }
         run.values.end = end;
     }
-    return run.values.end ? add_update(&run)
-                          : node_refuse(engine->settings->model, "has no weights to train");
+    if (!run.values.end)
+        return node_refuse(engine->settings->model, "has no weights to train");
+    return add_update(&run) &&
+           add_average(graph, STORAGE_AVERAGE_PARAMETERS, STORAGE_PARAMETERS,
+                       engine->bytes[STORAGE_AVERAGE_PARAMETERS]) &&
+           add_average(graph, STORAGE_AVERAGE_STATISTICS, STORAGE_STATISTICS,
+                       engine->bytes[STORAGE_AVERAGE_STATISTICS]);
 }

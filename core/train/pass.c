@@ -1,12 +1,18 @@
 #include "core/train/pass.h"
 
+#include "core/ops/pointwise.h"
+#include "core/ops/softmax.h"
+
 // The batch as the model wants it. Floats that need no change are read where the loader put them.
-static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout) {
+// Views from 0 on are the image, its mirror, and both moved a pixel one way and then the other.
+static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout, int view) {
+    static const int test_shifts[] = {0, 1, -1};
     const SampleFormat *format = &pass->kind.split->source->format;
     Tensor description = {format->shape, format->dtype, .storage = STORAGE_BATCH, .offset = layout.inputs};
     description.shape.dims[0] = pass->kind.samples;
     int channels = tensor_width(&description);
-    InputAttributes input = {format->planar && channels > 1, engine->dataset->augmentation};
+    InputAttributes input = {format->planar && channels > 1, engine->dataset->augmentation,
+                             test_shifts[view / 2], view % 2};
     DType dtype = activation_dtype(engine->backend->precision);
     Tensor *raw = graph_tensor(&pass->graph, description);
     if (!raw || (format->dtype == dtype && !input.planar && !input_augments(&input, pass->kind.training) &&
@@ -17,6 +23,13 @@ static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout) {
         &pass->graph, (Tensor){DIMS(2, channels), .storage = STORAGE_CONSTANTS, .offset = offset});
     Op op = {&input_op,       &input, {raw, scaling}, .output_dtype = dtype, .training = pass->kind.training,
              .layer = "input"};
+    if (pass->kind.training && input.augmentation.flip == FLIP_ALTERNATE) {
+        op.in[INPUT_FLIPS] =
+            graph_tensor(&pass->graph, (Tensor){DIMS(pass->kind.samples), DTYPE_U8, .storage = STORAGE_BATCH,
+                                                .offset = layout.flips});
+        if (!op.in[INPUT_FLIPS])
+            return NULL;
+    }
     return scaling ? graph_apply(&pass->graph, op, sizeof input) : NULL;
 }
 
@@ -51,18 +64,42 @@ static const Op *add_loss(const Engine *engine, Pass *pass, PassLayout layout, T
     return graph_add(&pass->graph, op);
 }
 
-bool pass_build(const Engine *engine, Pass *pass, PassLayout layout) {
+static Tensor *add_model(const Engine *engine, Pass *pass, PassLayout layout, int view) {
     const Model *model = &engine->model;
-    Graph *graph = &pass->graph;
-    Tensor **counterparts = POOL_NEW(graph->pool, Tensor *, model->graph.tensor_count);
+    Tensor **counterparts = POOL_NEW(pass->graph.pool, Tensor *, model->graph.tensor_count);
     if (!counterparts)
-        return false;
-    counterparts[engine->input->id] = add_input(engine, pass, layout);
-    if (!counterparts[engine->input->id] ||
-        !graph_instantiate(graph, &model->graph, pass->kind.training, counterparts))
-        return false;
-    Tensor *outputs = counterparts[model->output->id];
-    const Op *loss = add_loss(engine, pass, layout, outputs);
+        return NULL;
+    counterparts[engine->input->id] = add_input(engine, pass, layout, view);
+    bool ok = counterparts[engine->input->id] &&
+              graph_instantiate(&pass->graph, &model->graph, pass->kind.training, counterparts);
+    return ok ? counterparts[model->output->id] : NULL;
+}
+
+static Tensor *apply(Graph *graph, Op op) {
+    op.layer = "views";
+    return op.in[0] ? graph_apply(graph, op, 0) : NULL;
+}
+
+// The logarithms of the summed probabilities are logits for their mean, so the loss needs no change.
+static Tensor *add_views(const Engine *engine, Pass *pass, PassLayout layout) {
+    Graph *graph = &pass->graph;
+    bool classifies = engine->settings->loss.type == LOSS_CROSS_ENTROPY;
+    int views = engine->dataset->augmentation.shift ? 6 : 2;
+    Tensor *sum = NULL;
+    for (int view = 0; view < views && (sum || view == 0); view++) {
+        Tensor *outputs = add_model(engine, pass, layout, view);
+        outputs = classifies ? apply(graph, (Op){&softmax_op, .in = {outputs}}) : outputs;
+        sum = sum ? apply(graph, (Op){&pointwise_op, .in = {outputs, [OP_ADDEND] = sum}}) : outputs;
+    }
+    Activation finish = {classifies ? ACTIVATION_LOG : ACTIVATION_SCALE, 1 / (float)views};
+    return apply(graph, (Op){&pointwise_op, .in = {sum}, .activation = finish});
+}
+
+bool pass_build(const Engine *engine, Pass *pass, PassLayout layout) {
+    Graph *graph = &pass->graph;
+    Tensor *outputs =
+        engine->averages_views ? add_views(engine, pass, layout) : add_model(engine, pass, layout, 0);
+    const Op *loss = outputs ? add_loss(engine, pass, layout, outputs) : NULL;
     if (!loss || !pass->kind.training)
         return loss != NULL;
     Tensor *scaler = loss->in[LOSS_SCALER];

@@ -40,9 +40,16 @@ bool training_plan(const Engine *engine, TrainingPlan *plan) {
         return refuse("%s epochs are more steps than can be counted", format_count(settings->epochs).text);
     if (span_steps(settings->schedule.warmup, length) > length.steps)
         note("the run ends after %s steps, before its warmup does", format_count(length.steps).text);
-    plan->schedule = (Schedule){&settings->optimizer, &settings->schedule, length};
-    plan->train = (LoaderJob){&dataset->train,          batching,       {0, length.steps}, dataset->shuffle,
-                              (uint64_t)settings->seed, &plan->schedule};
+    if (settings->ema > 0 && !dataset->val.count)
+        note("ema goes into best.safetensors, and without validation data there is none");
+    plan->schedule = (Schedule){&settings->optimizer, &settings->schedule, length, settings->ema};
+    plan->train = (LoaderJob){&dataset->train,
+                              batching,
+                              {0, length.steps},
+                              dataset->shuffle,
+                              (uint64_t)settings->seed,
+                              &plan->schedule,
+                              dataset->augmentation.flip == FLIP_ALTERNATE};
     plan->val = dataset->val.count ? evaluation_job(settings, &dataset->val) : (LoaderJob){0};
     return true;
 }

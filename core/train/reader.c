@@ -28,7 +28,8 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle) {
     reader->inputs = pool_alloc(pool, records, (size_t)input_bytes(&source->format));
     reader->targets = pool_alloc(pool, records, (size_t)target_bytes(&source->format));
     reader->order = POOL_NEW(pool, int32_t, records);
-    return reader->inputs && reader->targets && reader->order;
+    reader->block_starts = POOL_NEW(pool, int64_t, reader->window_blocks);
+    return reader->inputs && reader->targets && reader->order && reader->block_starts;
 }
 
 static Range next_block(Reader *reader) {
@@ -55,6 +56,7 @@ static bool next_window(Reader *reader, bool load) {
     for (int64_t place = 0; reader->next_block < end; place += reader->block_records) {
         Range records = next_block(reader);
         int64_t before = reader->window_count;
+        reader->block_starts[place / reader->block_records] = records.begin;
         for (int64_t record = records.begin; record < records.end; record++) {
             reader->order[reader->window_count] = (int32_t)(place + record - records.begin);
             reader->window_count += split_has(reader->split, record);
@@ -94,7 +96,7 @@ bool reader_seek(Reader *reader, uint64_t key, int64_t position) {
     return true;
 }
 
-bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets) {
+bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets, int64_t *records) {
     const Source *source = reader->split->source;
     const int64_t input_size = input_bytes(&source->format), target_size = target_bytes(&source->format);
     for (int64_t i = 0; i < count; i++) {
@@ -106,8 +108,13 @@ bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets) {
             int64_t place = reader->order[reader->window_used++];
             memcpy(input, reader->inputs + place * input_size, (size_t)input_size);
             memcpy(target, reader->targets + place * target_size, (size_t)target_size);
+            if (records)
+                records[i] =
+                    reader->block_starts[place / reader->block_records] + place % reader->block_records;
         } else {
             int64_t record = next_member(reader);
+            if (records)
+                records[i] = record;
             if (!source->read(source, (Range){record, record + 1}, input, target))
                 return false;
         }

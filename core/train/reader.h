@@ -13,6 +13,7 @@ typedef struct {
     int64_t block_records, blocks, window_blocks;
     char *inputs, *targets; // the window's records; NULL where each is read straight to its place
     int32_t *order;         // the window's members, as places in it
+    int64_t *block_starts;  // the first record of each block in the window
     bool holds_everything;  // the one window is loaded, and need only be shuffled again
 
     uint64_t key;
@@ -25,4 +26,5 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle);
 bool reader_seek(Reader *reader, uint64_t key, int64_t position);
 
 // The next samples, with classes as the model numbers them. The epoch must have that many left.
-bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets);
+// `records` receives their numbers in the source, unless it is NULL.
+bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets, int64_t *records);

@@ -50,6 +50,7 @@ void schedule_step(const Schedule *schedule, int64_t step, StepValues *values) {
                       : adam ? optimizer->betas[0]
                              : optimizer->momentum;
     values->learning_rate = (float)schedule_rate(schedule, step);
+    values->average_rate = step == 0 ? 1 : (float)(1 - schedule->ema); // the average starts as a copy
     values->momentum = (float)momentum;
     values->first_correction = adam ? (float)(1 - pow(momentum, (double)(step + 1))) : 1;
     values->second_correction = adam ? (float)(1 - pow(optimizer->betas[1], (double)(step + 1))) : 1;

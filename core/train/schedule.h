@@ -7,6 +7,7 @@ typedef struct {
     const OptimizerSettings *optimizer;
     const ScheduleSettings *settings;
     RunLength length;
+    double ema;
 } Schedule;
 
 // `step` counts from 0.

@@ -84,6 +84,10 @@ static bool read_weights(const Option *option, Node *node, void *value) {
     return node_is_off(node) || read_section(option, node, value);
 }
 
+static bool read_real_or_off(const Option *option, Node *node, void *value) {
+    return node_is_off(node) || read_real(option, node, value);
+}
+
 static const Option checkpoint_options[] = {
     {OPTION(Interval, every, read_span), "10m", "between saves of last.safetensors", .above_min = true},
     {0},
@@ -114,6 +118,8 @@ const Option settings_options[] = {
     {SETTING(loss, read_section), "{}", "what training minimises", .fields = loss_options},
     {SETTING(optimizer, read_section), "{}", "how the weights move", .fields = optimizer_options},
     {SETTING(schedule, read_section), "{}", "the learning rate over the run", .fields = schedule_options},
+    {SETTING(ema, read_real_or_off), "off",
+     "a decay: validate, and keep in best, a moving average of the weights", FRACTION},
     {SETTING(batch_size, read_int), "32", "samples for each optimizer step", .min = 1},
     {SETTING(micro_batch, read_int_or_word), "auto", "samples for each pass; gradients accumulate", .min = 1},
     {SETTING(epochs, read_int64), NULL, "the length of the run; 1 by default", .min = 1, .max = 1e9},

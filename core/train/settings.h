@@ -46,6 +46,7 @@ typedef struct {
     LossAttributes loss;
     OptimizerSettings optimizer;
     ScheduleSettings schedule;
+    double ema; // 0 for none
     Monitor monitor;
     Interval checkpoint, report;
     WeightsSettings weights;

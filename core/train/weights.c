@@ -3,16 +3,19 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/train/whiten.h"
+
 enum { PIECE_VALUES = 1 << 16 };
 
 // A parameter's own values, or one of the optimizer's arrays for it.
-typedef enum { VALUES, FIRST_MOMENT, SECOND_MOMENT, ARRAY_COUNT } Array;
+typedef enum { VALUES, FIRST_MOMENT, SECOND_MOMENT, AVERAGE, ARRAY_COUNT } Array;
 
 typedef struct {
     Engine *engine;
     const Safetensors *stored;
     SafetensorsWriter *writer;
     const Node *skip;
+    bool as_validated; // averages, where there are any, go under the names of the values
     bool diverged;
 
     // The piece in hand: whole filters, as `values` in our order and `stored_values` in the file's.
@@ -24,18 +27,22 @@ typedef struct {
     double *raw; // room for the file's own type
 } Transfer;
 
-static Storage storage_of(const Parameter *parameter, Array array) {
-    return array == VALUES         ? parameter->tensor->storage
-           : array == FIRST_MOMENT ? STORAGE_FIRST_MOMENT
-                                   : STORAGE_SECOND_MOMENT;
+static Storage storage_of(const Engine *engine, const Parameter *parameter, Array array) {
+    const Storage storages[ARRAY_COUNT] = {parameter->tensor->storage, STORAGE_FIRST_MOMENT,
+                                           STORAGE_SECOND_MOMENT,
+                                           engine_validated(engine, parameter->tensor->storage)};
+    return storages[array];
 }
 
 static bool has_array(const Engine *engine, const Parameter *parameter, Array array) {
-    return array == VALUES || (parameter->tensor->trainable && engine->bytes[storage_of(parameter, array)]);
+    if (array == VALUES || array == AVERAGE)
+        return array == VALUES || engine->bytes[STORAGE_AVERAGE_PARAMETERS];
+    return parameter->tensor->trainable && engine->bytes[storage_of(engine, parameter, array)];
 }
 
 static const char *stored_name(Pool *pool, const Parameter *parameter, Array array) {
-    static const char *const prefixes[ARRAY_COUNT] = {"", "state.first_moment.", "state.second_moment."};
+    static const char *const prefixes[ARRAY_COUNT] = {"", "state.first_moment.", "state.second_moment.",
+                                                      "state.average."};
     return pool_format(pool, "%s%s", prefixes[array], parameter->name);
 }
 
@@ -77,8 +84,10 @@ static bool each_piece(Transfer *transfer, Array array, bool (*move)(Transfer *)
         transfer->name && transfer->values && transfer->stored_values && (transfer->raw || !transfer->stored);
     for (transfer->first = 0; ok && transfer->first < total; transfer->first += size) {
         transfer->count = min64(size, total - transfer->first);
-        transfer->device = (char *)transfer->engine->memory.base[storage_of(transfer->parameter, array)] +
-                           tensor->offset + transfer->first * (int64_t)sizeof(float);
+        transfer->device =
+            (char *)transfer->engine->memory.base[storage_of(transfer->engine, transfer->parameter,
+                                                             transfer->as_validated ? AVERAGE : array)] +
+            tensor->offset + transfer->first * (int64_t)sizeof(float);
         ok = move(transfer);
     }
     pool_free(&pool);
@@ -117,8 +126,22 @@ static bool initialise_piece(Transfer *transfer) {
     return to_device(transfer);
 }
 
+// Only the first parameter can ask for it.
+static bool whiten(Engine *engine) {
+    const Tensor *tensor = engine->model.parameters->tensor;
+    Pool pool = {0};
+    float *values = POOL_NEW(&pool, float, tensor_count(tensor));
+    bool ok = values &&
+              whitening_weights(engine->dataset, tensor->shape, (uint64_t)engine->settings->seed, values) &&
+              engine->backend->write(engine->backend, memory_address(&engine->memory, tensor), values,
+                                     tensor_bytes(tensor));
+    pool_free(&pool);
+    return ok;
+}
+
 bool weights_initialise(Engine *engine) {
-    return each_array(&(Transfer){engine}, (Range){VALUES, FIRST_MOMENT}, initialise_piece);
+    return each_array(&(Transfer){engine}, (Range){VALUES, FIRST_MOMENT}, initialise_piece) &&
+           (engine->model.parameters->init.scheme != INIT_WHITEN || whiten(engine));
 }
 
 static bool check_stored(const Safetensors *stored, const char *name, const Tensor *tensor) {
@@ -210,14 +233,14 @@ bool weights_load(Engine *engine, const Safetensors *stored, const Node *skip) {
            each_array(&(Transfer){engine, stored, .skip = skip}, (Range){VALUES, FIRST_MOMENT}, load_piece);
 }
 
-bool moments_load(Engine *engine, const Safetensors *stored) {
+bool weights_load_state(Engine *engine, const Safetensors *stored) {
     return each_array(&(Transfer){engine, stored}, (Range){FIRST_MOMENT, ARRAY_COUNT}, load_piece);
 }
 
-bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_moments) {
+bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_state) {
     Pool pool = {0};
     bool ok = true;
-    for (Array array = VALUES; array < (with_moments ? ARRAY_COUNT : FIRST_MOMENT); array++)
+    for (Array array = VALUES; array < (with_state ? ARRAY_COUNT : FIRST_MOMENT); array++)
         for (int i = 0; ok && i < engine->model.parameter_count; i++) {
             const Parameter *parameter = &engine->model.parameters[i];
             const char *name = stored_name(&pool, parameter, array);
@@ -241,9 +264,9 @@ static bool write_piece(Transfer *transfer) {
     return safetensors_append(transfer->writer, transfer->stored_values, bytes);
 }
 
-bool weights_write(Engine *engine, SafetensorsWriter *writer, bool with_moments, bool *diverged) {
-    Transfer transfer = {engine, .writer = writer};
-    bool ok = each_array(&transfer, (Range){VALUES, with_moments ? ARRAY_COUNT : FIRST_MOMENT}, write_piece);
+bool weights_write(Engine *engine, SafetensorsWriter *writer, bool with_state, bool *diverged) {
+    Transfer transfer = {engine, .writer = writer, .as_validated = !with_state};
+    bool ok = each_array(&transfer, (Range){VALUES, with_state ? ARRAY_COUNT : FIRST_MOMENT}, write_piece);
     *diverged = transfer.diverged;
     return ok;
 }

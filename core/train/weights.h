@@ -14,9 +14,10 @@ bool weights_skip(const Node *skip, const char *name);
 // those under a name in `skip` (a list, or NULL), `state.*` and `num_batches_tracked`.
 bool weights_check(const Model *model, const Safetensors *stored, const Node *skip);
 bool weights_load(Engine *engine, const Safetensors *stored, const Node *skip);
-bool moments_load(Engine *engine, const Safetensors *stored);
+bool weights_load_state(Engine *engine, const Safetensors *stored);
 
-bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_moments);
+// With state, the file gets all that a resume needs. Without, it gets the weights that are validated.
+bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_state);
 
 // Fails at a value that is not finite, and then sets `*diverged`.
-bool weights_write(Engine *engine, SafetensorsWriter *writer, bool with_moments, bool *diverged);
+bool weights_write(Engine *engine, SafetensorsWriter *writer, bool with_state, bool *diverged);

@@ -18,7 +18,8 @@ struct ColumnGrid {
 };
 
 inline ColumnGrid column_grid(const Tensor *tensor) {
-    constexpr int64_t ENOUGH_BLOCKS = 512, ROWS_FOR_A_THREAD = 16;
+    // A thread waits for each row in turn, so only many threads keep the memory busy.
+    constexpr int64_t ENOUGH_BLOCKS = 1024, ROWS_FOR_A_THREAD = 4;
     ColumnGrid grid = {unsigned(tensor_rows(tensor)), unsigned(tensor_width(tensor)), 1, 0, 0};
     unsigned threads_in_row = grid.width / lanes_for(tensor->dtype, grid.width);
     while (grid.across < threads_in_row && grid.across < WARP)

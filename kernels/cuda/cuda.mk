@@ -23,7 +23,7 @@ HAVE_CUDA := $(filter 6,$(words $(CUDA_HEADERS) $(CUDA_LIBRARIES)))
 endif
 
 ifdef HAVE_CUDA
-# Code for sm_80 also runs on 86 and 89. The newest is kept as PTX too, for GPUs that come later.
+# Code for sm_80 also runs on 86 and 89. The first is kept as PTX too, which the driver compiles for any other.
 CUDA_ARCHS ?= $(filter 75 80 90 100 120,$(subst sm_,,$(shell $(NVCC) --list-gpu-code)))
 CUDA_ARCHS := $(CUDA_ARCHS)
 CUDA_INCLUDES := $(addprefix -isystem ,$(filter-out /usr/include/,$(sort $(dir $(CUDA_HEADERS)))))
@@ -32,7 +32,7 @@ NVCC_FLAGS := -std=c++17 -O3 -I. -I$(BUILD) $(CUDA_INCLUDES) $(if $(WERROR),-Wer
     -Xptxas --warn-on-spills,--warn-on-local-memory-usage \
     -Xcompiler -fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,$(CUDA_CXX_WARNINGS) \
     $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
-    -gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
+    -gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS))
 CUDA_OBJECTS := $(call objects,$(CUDA_SOURCES))
 
 all: $(BUILD)/trainer-cuda.so

@@ -165,6 +165,7 @@ static bool try_config(DnnPlan *plan, const Device *device, cudnnBackendDescript
             &plan->workspace_bytes) &&
         plan->workspace_bytes <= most_workspace) {
         snprintf(plan->name, sizeof plan->name, "cuDNN engine %d", (int)engine);
+        snprintf(plan->action, sizeof plan->action, "convolve with engine %d", (int)engine);
         plan->plan = candidate;
     } else if (plan->descriptor_count > earlier_count) {
         cudnnBackendDestroyDescriptor(plan->descriptors[--plan->descriptor_count]);
@@ -240,7 +241,7 @@ bool dnn_plan_run(const DnnPlan *plan, const Device *device, void *x, void *weig
         &(void *){plan->workspace_bytes ? workspace : NULL});
     cudnnBackendDescriptor_t addresses = end(&builder);
     bool ok = dnn_check(builder.status, "bind tensors") &&
-              dnn_check(cudnnBackendExecute(device->dnn, plan->plan, addresses), "convolve");
+              dnn_check(cudnnBackendExecute(device->dnn, plan->plan, addresses), plan->action);
     dnn_plan_destroy(&temporary);
     return ok;
 }

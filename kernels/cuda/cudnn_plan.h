@@ -10,7 +10,7 @@ typedef struct {
     cudnnBackendDescriptor_t descriptors[MOST_DESCRIPTORS], plan;
     int descriptor_count;
     int64_t workspace_bytes;
-    char name[48];
+    char name[48], action[48]; // for reports and for errors
 } DnnPlan;
 
 // All three tensors have the type of `conv.x`, and must lie at multiples of CUDNN_ALIGNMENT. It takes the

@@ -100,9 +100,16 @@ static bool select_gpu(Backend *backend, Precision precision) {
                       "the driver, "
                       "or build with an older toolkit",
                       driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
-    if (!cuda_check(status, "start") || !cuda_check(cudaRuntimeGetVersion(&runtime), "start") ||
+    if (!cuda_check(status, "start with this driver") ||
+        !cuda_check(cudaRuntimeGetVersion(&runtime), "start") ||
         !cuda_check(cudaGetDeviceProperties(&properties, backend->gpu), "describe the GPU"))
         return false;
+    // Both builds of cuDNN have one file name, and the wrong one ends the process at its first product.
+    if (cudnnGetCudartVersion() / 1000 != CUDART_VERSION / 1000)
+        return refuse("the cuDNN that was found is for CUDA %d, but the plug-in is for CUDA %d; put the "
+                      "folder of a matching "
+                      "libcudnn.so.9 in LD_LIBRARY_PATH",
+                      (int)(cudnnGetCudartVersion() / 1000), CUDART_VERSION / 1000);
     int architecture = 10 * properties.major + properties.minor;
     if (architecture < OLDEST_ARCHITECTURE)
         return refuse("%s (%.100s) has compute capability %d.%d, and 7.5 or later is needed", backend->name,

@@ -1,6 +1,8 @@
 // An op's epilogue (see core/ops/op.h), applied to values on their way from registers to memory.
 #pragma once
 
+#include <float.h>
+
 #include "kernels/cuda/launch.cuh"
 
 struct Epilogue {
@@ -50,6 +52,8 @@ DEVICE float activate(Activation activation, float x) {
         return x * sigmoid(x);
     case ACTIVATION_HARDSWISH:
         return x * hardsigmoid(x);
+    case ACTIVATION_LOG:
+        return logf(x + FLT_MIN);
     }
     return x;
 }
@@ -78,6 +82,8 @@ DEVICE float slope_at(Activation activation, float gate) {
         return sigmoid(gate) * (1 + gate * (1 - sigmoid(gate)));
     case ACTIVATION_HARDSWISH:
         return gate <= -3 ? 0 : gate < 3 ? gate * (1.0F / 3) + 0.5F : 1;
+    case ACTIVATION_LOG:
+        return expf(-gate);
     }
     return 1;
 }

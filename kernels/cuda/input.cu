@@ -30,6 +30,7 @@ template <class L> KERNEL scale_values(Raw raw, unsigned count, void *y) {
 struct Images {
     InputAttributes attributes;
     const StepValues *step;
+    const uint8_t *flips;
     int height, width;
     unsigned sample_size, blocks_in_sample;
     bool training;
@@ -41,8 +42,8 @@ template <class L> KERNEL view_images(Raw raw, Images images, void *y) {
     unsigned sample = blockIdx.x / images.blocks_in_sample, start = sample * images.sample_size;
     unsigned at = (blockIdx.x % images.blocks_in_sample * BLOCK + threadIdx.x) * L::lanes;
     if (threadIdx.x == 0)
-        view =
-            input_view(&images.attributes, images.training, images.step, sample, images.height, images.width);
+        view = input_view(&images.attributes, images.training, images.step, images.flips, sample,
+                          images.height, images.width);
     __syncthreads();
     if (at >= images.sample_size)
         return;
@@ -75,6 +76,7 @@ static bool run(const CudaCall *call, const Operands *data) {
             return launch_each(call, scale_values<L>, count / L::lanes, raw, count, data->out[0]);
         Images images = {input,
                          data->step,
+                         static_cast<const uint8_t *>(data->in[INPUT_FLIPS]),
                          x->shape.dims[1],
                          x->shape.dims[2],
                          sample_size,

@@ -12,6 +12,7 @@ extern "C" {
 #endif
 
 #include "core/graph/backend.h"
+#include "core/ops/average.h"
 #include "core/ops/batch_norm.h"
 #include "core/ops/conv.h"
 #include "core/ops/dropout.h"

@@ -119,3 +119,21 @@ static bool find_factor(const CudaCall *call, const Operands *data) {
 }
 
 const CudaKernel gradient_factor_kernel = {"gradient_factor", find_factor, prepare_totals};
+
+static KERNEL average_run(float *kept, const float *values, const StepValues *step, Run run) {
+    run.visit(thread_number(), [&](auto layout, unsigned at) {
+        using L = decltype(layout);
+        Floats<L> averages = load<L>(kept, at), latest = load<L>(values, at);
+        for (unsigned i = 0; i < L::lanes; i++)
+            averages.lane[i] += step->average_rate * (latest.lane[i] - averages.lane[i]);
+        store<L>(kept, at, averages);
+    });
+}
+
+static bool average(const CudaCall *call, const Operands *data) {
+    Run run = run_of(call, data);
+    return launch_each(call, average_run, run.groups(), run.aligned(data->in[AVERAGE_KEPT]),
+                       run.aligned(data->in[AVERAGE_VALUES]), data->step, run);
+}
+
+const CudaKernel average_kernel = {"average", average};

@@ -21,6 +21,11 @@ size_t cudnnGetVersion(void) {
     return planner()->version();
 }
 
+size_t cudnnGetCudartVersion(void) {
+    TRACE();
+    return planner()->runtime_version();
+}
+
 const char *cudnnGetErrorString(cudnnStatus_t status) {
     TRACE();
     return planner()->error_string(status);

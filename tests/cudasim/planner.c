@@ -33,7 +33,8 @@ const Planner *planner(void) {
         FIND(cudnnBackendCreateDescriptor), FIND(cudnnBackendDestroyDescriptor),
         FIND(cudnnBackendSetAttribute),     FIND(cudnnBackendGetAttribute),
         FIND(cudnnBackendFinalize),         FIND(cudnnGetVersion),
-        FIND(cudnnGetErrorString),          FIND(cudnnGetLastErrorString),
+        FIND(cudnnGetCudartVersion),        FIND(cudnnGetErrorString),
+        FIND(cudnnGetLastErrorString),
     };
 #undef FIND
     return &real;

@@ -11,6 +11,7 @@ typedef struct {
     __typeof__(cudnnBackendGetAttribute) *get;
     __typeof__(cudnnBackendFinalize) *finalize;
     __typeof__(cudnnGetVersion) *version;
+    __typeof__(cudnnGetCudartVersion) *runtime_version;
     __typeof__(cudnnGetErrorString) *error_string;
     __typeof__(cudnnGetLastErrorString) *last_error_string;
 } Planner;

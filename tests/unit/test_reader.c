@@ -53,8 +53,8 @@ static const int64_t *read_epoch(Fixture *fixture, bool shuffle, uint64_t key, i
               reader_seek(&reader, key, position));
     for (int64_t i = position; i < fixture->train.count; i++) {
         int32_t label = 0;
-        assert_ok(reader_take(&reader, 1, input, (char *)&label));
-        memcpy(&numbers[i], input, sizeof *numbers);
+        assert_ok(reader_take(&reader, 1, input, (char *)&label, &numbers[i]));
+        assert_memory_equal(&numbers[i], input, sizeof *numbers);
         assert_int_equal(label, numbers[i] * CLASSES / fixture->source.count);
     }
     return numbers;

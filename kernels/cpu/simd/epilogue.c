@@ -1,5 +1,7 @@
 #include "kernels/cpu/simd/epilogue.h"
 
+#include <float.h>
+
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/exp.h"
 
@@ -47,6 +49,10 @@ Vec vec_activation(Activation activation, Vec x) {
         return x * sigmoid(x);
     case ACTIVATION_HARDSWISH:
         return x * hardsigmoid(x);
+    case ACTIVATION_LOG:
+        for (int lane = 0; lane < LANES; lane++)
+            x[lane] = logf(x[lane] + FLT_MIN);
+        break;
     }
     return x;
 }
@@ -80,6 +86,8 @@ Vec vec_activation_slope(Activation activation, Vec gate) {
     }
     case ACTIVATION_HARDSWISH:
         return if_greater(gate, splat(-3), if_greater(splat(3), gate, gate * (1.0F / 3) + 0.5F, one), zero);
+    case ACTIVATION_LOG:
+        return vec_exp(-gate);
     }
     return one;
 }

@@ -26,7 +26,8 @@ SPECIALISED void view_image(const Op *op, const Operands *data, int64_t sample, 
     const int64_t channels = dims[3], start = sample * height * width * channels;
     const int64_t pixel_step = input->planar ? 1 : channels,
                   channel_step = input->planar ? height * width : 1;
-    const View view = input_view(input, op->training, data->step, sample, height, width);
+    const View view =
+        input_view(input, op->training, data->step, data->in[INPUT_FLIPS], sample, height, width);
     const float *scaling = data->in[INPUT_SCALING];
     const void *raw = data->in[INPUT_RAW];
     float *y = (float *)data->out[0] + start;

@@ -1,11 +1,17 @@
 // Clipping, decay, the moments and the step in one pass, which runs at the speed of memory.
 #include "core/ops/update.h"
 
+#include "core/ops/average.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/vec.h"
 
 static Chunks chunks_for(const Op *op) {
     return chunks_of(tensor_count(op->in[0]), 1);
+}
+
+static void for_each_chunk(const CpuCall *call, const Operands *data, Task *task) {
+    Chunks values = chunks_for(call->op);
+    parallel_for(threads_for_values(call->threads, values.count), values.tasks, task, &(Work){call, data});
 }
 
 static void update_chunk(const void *context, int64_t index, int thread) {
@@ -46,9 +52,7 @@ static void update_chunk(const void *context, int64_t index, int thread) {
 }
 
 static bool run_update(const CpuCall *call, const Operands *data) {
-    Chunks values = chunks_for(call->op);
-    parallel_for(threads_for_values(call->threads, values.count), values.tasks, update_chunk,
-                 &(Work){call, data});
+    for_each_chunk(call, data, update_chunk);
     return true;
 }
 
@@ -73,11 +77,9 @@ static bool prepare_factor(CpuCall *call) {
 }
 
 static bool run_factor(const CpuCall *call, const Operands *data) {
-    Chunks values = chunks_for(call->op);
-    parallel_for(threads_for_values(call->threads, values.count), values.tasks, square_chunk,
-                 &(Work){call, data});
+    for_each_chunk(call, data, square_chunk);
     double sum = 0;
-    for (int64_t task = 0; task < values.tasks; task++)
+    for (int64_t task = 0; task < chunks_for(call->op).tasks; task++)
         sum += ((const float *)data->workspace)[task];
     *(float *)data->out[0] = gradient_factor(*(const GradientFactorAttributes *)call->op->attributes, sum,
                                              data->in[FACTOR_SCALER]);
@@ -85,3 +87,23 @@ static bool run_factor(const CpuCall *call, const Operands *data) {
 }
 
 const CpuKernel gradient_factor_kernel = {&gradient_factor_op, run_factor, prepare_factor};
+
+static void average_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Work *work = context;
+    const float *values = work->data->in[AVERAGE_VALUES], rate = work->data->step->average_rate;
+    float *kept = work->data->in[AVERAGE_KEPT];
+    const Range range = chunk_range(chunks_for(work->call->op), index);
+    for (int64_t i = range.begin; i < range.end; i += LANES) {
+        Lanes lanes = first_lanes(range.end - i);
+        Vec average = load_some(kept + i, lanes);
+        store_some(kept + i, average + rate * (load_some(values + i, lanes) - average), lanes);
+    }
+}
+
+static bool run_average(const CpuCall *call, const Operands *data) {
+    for_each_chunk(call, data, average_chunk);
+    return true;
+}
+
+const CpuKernel average_kernel = {&average_op, run_average};

@@ -1,0 +1,36 @@
+"""The op harness on the simulator, and cuDNN's real planner on the shipped models."""
+
+import pytest
+from support import ROOT
+
+SHIPPED = sorted(path.stem for path in (ROOT / "configs").glob("*.yaml"))
+DIRECTIONS = {"forward", "data", "filter"}
+
+
+def test_every_op_matches_its_reference_in_every_precision(gpu, trainer):
+    checks = gpu("devices", "--check", "--json", "device=cuda").events("op_check")
+    assert all(check["ok"] and check["cases"] > 0 for check in checks)
+    assert {check["precision"] for check in checks} == {"fp32", "tf32", "bf16", "fp16"}
+    on_cpu = trainer("devices", "--check", "--json").events("op_check")
+    in_fp32 = [check for check in checks if check["precision"] == "fp32"]
+    assert [(c["op"], c["cases"]) for c in in_fp32] == [(c["op"], c["cases"]) for c in on_cpu]
+
+
+@pytest.mark.parametrize(
+    ("precision", "architecture"), [("fp32", 90), ("bf16", 90), ("fp32", 80), ("bf16", 80), ("fp16", 75)]
+)
+@pytest.mark.parametrize("config", SHIPPED)
+def test_cudnn_plans_every_convolution(gpu, trace, config, precision, architecture):
+    check = gpu.check(
+        config, "device=cuda", f"precision={precision}", env={"CUDASIM_ARCH": str(architecture)}
+    )
+    convolutions = [layer for layer in check["layers"] if layer["type"] == "conv"]
+    assert all(layer["algorithm"].startswith("cuDNN") for layer in convolutions)
+    plans = [dict(f.split("=") for f in line.split()[1:]) for line in trace() if line.startswith("plan ")]
+    assert {plan["type"] for plan in plans} <= {precision}
+    for direction in DIRECTIONS if convolutions else ():
+        # A first layer needs no data gradient, and a fixed one takes that from the second too.
+        assert sum(direction in plan["direction"] for plan in plans) >= len(convolutions) - 2
+    for plan in plans:
+        assert "NONDETERMINISTIC" not in plan["notes"]
+        assert precision != "fp32" or "TENSOR_CORE" not in plan["notes"]

@@ -1,0 +1,124 @@
+"""Training on the simulated GPU gives the CPU's numbers, and its own bits every time."""
+
+import numpy as np
+import pytest
+from support import assert_same_weights, clusters, npy_data, read_safetensors, read_weights, write_config
+
+
+def losses(result):
+    return result.column("epoch", "train_loss") + result.column("epoch", "val_loss")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        [],
+        ["micro_batch=6"],
+        ["optimizer={type: adamw, lr: 0.003, eps: 1e-4, decay: weights}", "schedule=one_cycle"],
+        ["optimizer={type: rmsprop, lr: 0.001, eps: 1e-3}", "loss.label_smoothing=0.1"],
+        ["ema=0.8", "data.augment=[flip: alternate]"],
+    ],
+)
+def test_fp32_matches_the_cpu(gpu, convnet, overrides):
+    on_gpu = gpu.run(convnet, *overrides, "device=cuda", "--out", "gpu")
+    on_cpu = gpu.run(convnet, *overrides, "device=cpu", "--out", "cpu")
+    assert on_gpu.event("start")["device"] == "cuda:0"
+    np.testing.assert_allclose(losses(on_gpu), losses(on_cpu), rtol=2e-5)
+    for which in ("last", "best"):
+        assert_same_weights(read_weights("gpu", which), read_weights("cpu", which), 2e-5)
+
+
+@pytest.mark.parametrize("loss", ["mse", "mae"])
+def test_regression_matches_the_cpu(gpu, loss):
+    inputs, _ = clusters()
+    config = write_config(
+        data=npy_data(inputs, 50 + 9 * inputs[:, :2]), model=[{"dense": 2}], loss=loss, epochs=2
+    )
+    runs = [losses(gpu.run(config, f"device={device}")) for device in ("cuda", "cpu")]
+    np.testing.assert_allclose(*runs, rtol=2e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_batches_arrive_whole_however_the_streams_run(gpu, wide_net, seed):
+    gpu.run(wide_net, "device=cuda", "--out", "gpu", env={"CUDASIM_SEED": str(seed)})
+    gpu.run(wide_net, "device=cpu", "--out", "cpu")
+    assert_same_weights(read_weights("gpu"), read_weights("cpu"), 1e-6)
+
+
+# Each bound is a few roundings of that precision; the lower one shows that it is really in use.
+@pytest.mark.parametrize(("precision", "rounding"), [("tf32", 2**-11), ("bf16", 2**-8), ("fp16", 2**-11)])
+def test_lower_precisions_stay_close(gpu, convnet, precision, rounding):
+    lower = gpu.run(convnet, "device=cuda", f"precision={precision}", "--out", "lower")
+    exact = gpu.run(convnet, "device=cpu")
+    assert lower.event("start")["precision"] == precision
+    error = np.abs(np.subtract(losses(lower), losses(exact))).max()
+    assert rounding / 200 < error < 4 * rounding
+    assert {values.dtype.name for values in read_weights("lower").values()} == {"float32"}
+
+
+def test_an_overflow_skips_the_update_and_halves_the_scale(gpu):
+    model = [{"dense": "$classes"}, {"scale": 256}]
+    config = write_config(data=npy_data(*clusters(), val=0), model=model, device="cuda", precision="fp16")
+    gpu.run(config, "--out", "start", "--stop-after", "0 steps")
+    early = gpu.run(config, "steps=3", "report.every=1 step", "--out", "early")
+    assert early.column("progress", "loss_scale") == [2**15, 2**14, 2**13]
+    assert_same_weights(read_weights("early"), read_weights("start"))
+    later = gpu.run(config, "epochs=30").column("epoch", "train_loss")
+    assert later[-1] < later[0] / 2
+
+
+def test_the_scale_grows_after_2000_good_steps(gpu):
+    model = [{"dense": "$classes"}, {"scale": 0.01}]
+    config = write_config(data=npy_data(*clusters(), val=0), model=model, batch_size=8, precision="fp16")
+    result = gpu.run(config, "device=cuda", "steps=2000", "report.every=1000 steps")
+    assert result.column("progress", "loss_scale") == [2**16, 2**17]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_pauses_and_graphs_change_no_bit(gpu, convnet, precision):
+    job = (convnet, "device=cuda", f"precision={precision}", "model.8.dense=8")
+    gpu.run(*job, "--out", "whole")
+    gpu.run(*job, "--out", "uncaptured", env={"TRAINER_CUDA_DEBUG": "1"})
+    for seed, stop in enumerate(["3 steps", "10 steps", "1h"]):
+        gpu.run(*job, "--out", "parts", "--resume", "--stop-after", stop, env={"CUDASIM_SEED": str(seed)})
+    scalers = [
+        read_safetensors(f"{run}/last.safetensors")[0]["state.loss_scaler"] for run in ("whole", "parts")
+    ]
+    assert scalers[0].tolist() == scalers[1].tolist()
+    for run in ("uncaptured", "parts"):
+        assert_same_weights(read_weights(run), read_weights("whole"))
+
+
+def test_checkpoints_move_between_devices(gpu, convnet):
+    gpu.run(convnet, "device=cpu", "--out", "cpu")
+    for device, stop in (("cuda", "4 steps"), ("cpu", "9 steps"), ("cuda", "1h")):
+        gpu.run(convnet, f"device={device}", "--out", "mixed", "--resume", "--stop-after", stop)
+    assert_same_weights(read_weights("mixed"), read_weights("cpu"), 2e-5)
+    for flags in ([], ["--tta"]):
+        on_gpu, on_cpu = (gpu.eval("mixed", f"device={device}", *flags) for device in ("cuda", "cpu"))
+        assert (on_gpu["device"], on_gpu["confusion"]) == ("cuda:0", on_cpu["confusion"])
+        assert on_gpu["loss"] == pytest.approx(on_cpu["loss"], rel=1e-5)
+
+
+def test_a_step_is_one_copy_and_one_graph_launch(gpu, trace, convnet):
+    gpu.run(convnet, "device=cuda", "data.val=0", "batch_size=3", "epochs=1", "report.every=1h")
+    calls = [line.split()[0] for line in trace()]
+    assert calls.count("cudaGraphLaunch") == 29  # the first of 30 steps runs uncaptured
+    first = calls.index("cudaGraphLaunch")
+    assert calls[first : first + 56] == ["cudaGraphLaunch", "cudaMemcpyAsync"] * 28
+
+
+def test_bytes_travel_as_bytes_and_the_host_waits_only_for_copies(gpu, trace):
+    images = np.zeros((2560, 3, 32, 32), np.uint8)
+    data = npy_data(images, np.arange(len(images)) % 2, val=0, augment=["flip"])
+    config = write_config(data=data, model=["flatten", {"dense": 2}], batch_size=128, report="1h")
+    gpu.run(config, "device=cuda", env={"CUDASIM_SKIP_WORK": "1"})
+    lines = trace()
+    uploads = [
+        int(line.rpartition("=")[2]) for line in lines if "HostToDevice" in line and "pageable" not in line
+    ]
+    assert images.nbytes < sum(uploads) < 1.01 * images.nbytes
+    launches = [place for place, line in enumerate(lines) if line.startswith("cudaGraphLaunch")]
+    between = {line.split()[0] for line in lines[launches[0] : launches[-1]]}
+    copying = {"cudaMemcpyAsync", "cudaEventRecord", "cudaStreamWaitEvent", "cudaEventSynchronize"}
+    assert between == {"cudaGraphLaunch", *copying}
