@@ -1,0 +1,17 @@
+# The relocatable tarball and the GPU report; see docs/gpu-report.md. Included by the Makefile, after the
+# plug-in's rules and before the tests'.
+
+DIST := $(BUILD)/trainer-$(VERSION)-linux-$(shell uname -m).tar.gz
+DIST_PROGRAMS := $(BUILD)/trainer $(if $(HAVE_CUDA),$(BUILD)/trainer-cuda.so)
+
+.PHONY: dist gpu-report
+
+dist: $(DIST)
+
+$(DIST): $(DIST_PROGRAMS) LICENSE $(wildcard README.md docs/gpu-report.md configs/* scripts/*.*) | packages-dist
+	@scripts/dist.sh $@ $(DIST_PROGRAMS)
+
+# The python3 of the PATH, because that is the one with PyTorch and NVIDIA's wheels; or PEER_PYTHON=python.
+gpu-report: $(DIST_PROGRAMS)
+	@PYTHON=$(if $(filter file undefined,$(origin PEER_PYTHON)),python3,$(PEER_PYTHON)) \
+	    scripts/gpu-report.sh --trainer $(BUILD)/trainer --out $(BUILD)/gpu-report.md $(PARTS)

@@ -1,0 +1,110 @@
+"""Runs the trainer binary for the benchmark and the GPU report."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Event = dict[str, Any]
+PRECISIONS = ["fp32", "tf32", "bf16", "fp16"]
+
+
+class Failure(Exception):
+    """Something went wrong, and the message says what."""
+
+
+class Outcome(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+    def events(self, name: str) -> list[Event]:
+        events = (json.loads(line) for line in self.stdout.splitlines() if line.startswith("{"))
+        return [event for event in events if event["event"] == name]
+
+    def problem(self) -> str:
+        _, label, error = self.stderr.partition("error: ")
+        ending = f"exit status {self.status}" if self.status >= 0 else signal.strsignal(-self.status)
+        last_line = self.stderr.strip().rpartition("\n")[2]
+        return error.strip() if label else f"{ending}: {last_line}".strip(": ")
+
+
+@dataclass(frozen=True)
+class Program:
+    binary: str
+    variables: dict[str, str] = field(default_factory=dict)
+    launcher: tuple[str, ...] = ()  # a tool to run it under
+
+    def with_variables(self, **variables: str) -> "Program":
+        return replace(self, variables=self.variables | variables)
+
+    @contextmanager
+    def start(self, *arguments: str, stderr: int | None = None) -> Iterator["subprocess.Popen[str]"]:
+        """A process that ends with the block, and takes its children along."""
+        with subprocess.Popen(
+            [*self.launcher, self.binary, *arguments],
+            env=os.environ | self.variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                if process.returncode is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def attempt(self, *arguments: str) -> Outcome:
+        with self.start(*arguments, stderr=subprocess.PIPE) as process:
+            stdout, stderr = process.communicate()
+        return Outcome(process.returncode, stdout, stderr)
+
+    def run(self, *arguments: str) -> Outcome:
+        outcome = self.attempt(*arguments)
+        if outcome.status:
+            raise Failure(outcome.problem())
+        return outcome
+
+    def version(self) -> str:
+        return self.run("--version").stdout.strip()
+
+    def device(self, name: str) -> Event:
+        return self.run("devices", "--json", f"device={name}").events("device")[0]
+
+    def find_gpu(self) -> tuple["Program", Event]:
+        """The first GPU, and this program with the NVIDIA wheels of this Python at the end of its path."""
+        wheels = [str(folder) for root in sys.path for folder in sorted(Path(root).glob("nvidia/*/lib"))]
+        if not wheels:
+            return self, self.device("cuda")
+        folders = filter(None, [os.environ.get("LD_LIBRARY_PATH"), *wheels])
+        helped = self.with_variables(LD_LIBRARY_PATH=":".join(folders))
+        gpu = helped.device("cuda")
+        # cuDNN's name does not say which CUDA it is for, so wheels for another CUDA would bring a wrong one.
+        runtime = re.search(r"runtime (\d+)", gpu["description"])
+        if runtime and not any(Path(folder, f"libcudart.so.{runtime[1]}").exists() for folder in wheels):
+            with suppress(Failure):
+                return self, self.device("cuda")
+        return helped, gpu
+
+
+def is_simulated(gpu: Event) -> bool:
+    return bool(gpu["description"].startswith("Simulated"))
+
+
+def gpu_precisions(gpu: Event) -> list[str]:
+    architecture = re.search(r"sm_(\d+)", gpu["description"])
+    return ["fp32", "fp16"] if architecture and int(architecture[1]) < 80 else PRECISIONS
+
+
+def half_precision(precisions: list[str]) -> str:
+    return "bf16" if "bf16" in precisions else "fp16"

@@ -1,0 +1,89 @@
+"""What the benchmark trains, and the generated data that it trains on."""
+
+import math
+import os
+import random
+from array import array
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Data(NamedTuple):
+    name: str
+    samples: int
+    shape: tuple[int, ...]
+    classes: int
+
+
+class Workload(NamedTuple):
+    data: Data
+    convolves: bool = False
+    tabular_batch: int = 0  # otherwise the workload is the shipped config of its name
+
+
+CIFAR = Data("colour", 50_000, (3, 32, 32), 10)
+MNIST = Data("grey", 60_000, (1, 28, 28), 10)
+TABLE = Data("table", 204_800, (50,), 2)
+WORKLOADS = {
+    "cifar10_vgg16": Workload(CIFAR, convolves=True),
+    "cifar10_resnet18": Workload(CIFAR, convolves=True),
+    "fashion_mnist_cnn": Workload(MNIST, convolves=True),
+    "quickstart": Workload(MNIST, convolves=True),
+    "mnist_mlp": Workload(MNIST),
+    "tabular_32": Workload(TABLE, tabular_batch=32),
+    "tabular_2048": Workload(TABLE, tabular_batch=2048),
+}
+# The quickest to compile goes first, and leaves its spare time to the others.
+CUDA_WORKLOADS = ["tabular_32", "cifar10_vgg16", "cifar10_resnet18"]
+TABULAR_CONFIG = """\
+data: {type: npy}
+model: [dense: 32, relu, dense: 32, relu, dense: 2]
+optimizer: {type: adam, lr: 3e-4}
+"""
+
+
+class Job(NamedTuple):
+    """What one process trains."""
+
+    workload: str
+    config: str
+    device: str
+    precision: str
+    threads: int
+    channels_last: bool = False
+    compiled: bool = False
+
+
+def write_npy(path: Path, dtype: str, shape: tuple[int, ...], rows: Iterable[bytes]) -> None:
+    header = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}}}".ljust(117) + "\n"
+    with path.open("wb") as file:
+        file.write(b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode())
+        file.writelines(rows)
+        file.flush()
+        os.fsync(file.fileno())  # or it is written back during a timing
+
+
+def write_data(data: Data, folder: Path) -> tuple[Path, Path]:
+    """Draws rows from a small stock, which is quick and keeps this process small."""
+    inputs, labels = folder / f"{data.name}.npy", folder / f"{data.name}_labels.npy"
+    if not inputs.exists():
+        chance, size, images = random.Random(0), math.prod(data.shape), len(data.shape) == 3
+        stock = [
+            chance.randbytes(size) if images else bytes(array("f", (chance.gauss(0, 1) for _ in range(size))))
+            for _ in range(256)
+        ]
+        rows = chance.choices(stock, k=data.samples)
+        write_npy(inputs, "|u1" if images else "<f4", (data.samples, *data.shape), rows)
+        write_npy(
+            labels, "|u1", (data.samples,), [bytes(chance.choices(range(data.classes), k=data.samples))]
+        )
+    return inputs, labels
+
+
+def config_for(name: str, configs: Path, folder: Path) -> str:
+    batch = WORKLOADS[name].tabular_batch
+    path = (folder if batch else configs) / f"{name}.yaml"
+    if batch:
+        path.write_text(f"{TABULAR_CONFIG}batch_size: {batch}\n")
+    return str(path)
