@@ -87,6 +87,7 @@ demo: $(BUILD)/trainer packages-demo
 	$(BUILD)/trainer eval $(BUILD)/demo
 
 include kernels/cuda/cuda.mk
+include scripts/dist.mk
 include tests/tests.mk
 
 packages-%: always

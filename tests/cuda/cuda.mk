@@ -41,8 +41,8 @@ $(foreach name,$(MUTANTS),$(eval $(call MUTANT_RULES,$(name),$(word 2,$(file <te
 .PHONY: simulated test-cuda
 simulated: $(BUILD)/trainer $(SIMULATED)/trainer-cuda.so
 
-test-cuda: all simulated $(SIMULATED)/self-test $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
+test-cuda: all dist simulated $(SIMULATED)/self-test $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
 	$(SIMULATED)/self-test
-	TRAINER=$(abspath $(BUILD))/trainer $(PYTHON) -m pytest -q tests/cuda
+	TRAINER=$(abspath $(BUILD))/trainer TRAINER_DIST=$(abspath $(DIST)) $(PYTHON) -m pytest -q tests/cuda
 
 -include $(SIMULATED_KERNELS:.o=.d)
