@@ -32,9 +32,8 @@ static Event check_event(const Engine *engine) {
     const Pass *pass = engine->passes[0];
     Event event = event_new("check");
     json_t *layers = json_array(), *algorithms = algorithms_by_layer(&event, &pass->program);
-    double flops = 0, pass_flops = 0;
+    double pass_flops = 0;
     for (const LayerSummary *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
-        flops += layer->flops;
         event_append(&event, layers,
                      json_pack("{s:s, s:s, s:o, s:I, s:I, s:O?}", "name", layer->name, "type", layer->word,
                                "shape", shape_to_json(&event, layer->output), "parameters",
@@ -48,7 +47,7 @@ static Event check_event(const Engine *engine) {
     event_integer(&event, "parameters", model->values[STORAGE_PARAMETERS]);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
     event_integer(&event, "activation_bytes", engine->bytes[STORAGE_ARENA]);
-    event_integer(&event, "flops", (int64_t)flops);
+    event_integer(&event, "flops", (int64_t)engine_forward_flops(engine));
     event_integer(&event, "training_flops", (int64_t)(pass_flops / pass->kind.samples));
     event_integer(&event, "train_samples", engine->dataset->train.count);
     event_integer(&event, "val_samples", engine->dataset->val.count);

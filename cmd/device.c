@@ -33,19 +33,14 @@ Backend *device_open_cpu(const Settings *settings, const Progress *earlier) {
     return isa_choose(&isa) ? cpu_open(isa, threads) : NULL;
 }
 
-static double step_flops(const Engine *engine, const LoaderJob *job) {
-    double forward = 0;
-    for (int i = 0; i < engine->model.layer_count; i++)
-        forward += engine->model.layers[i].flops;
-    return forward * batching_samples(&job->batching, 0) * (job->schedule ? 3 : 1);
-}
-
 // Closes the slower of the two. Only a step that is short enough for the GPU's launch costs to matter is
 // timed.
 static Backend *faster_of(const Engine *engine, const LoaderJob *job, Backend *gpu) {
     const double cpu_flops_in_a_millisecond = 3e8, clearly = 1.25; // for each thread, at the very best
     const Settings *settings = engine->settings;
-    double flops = step_flops(engine, job), gpu_seconds = 0, cpu_seconds = 0;
+    double flops =
+        engine_forward_flops(engine) * batching_samples(&job->batching, 0) * (job->schedule ? 3 : 1);
+    double gpu_seconds = 0, cpu_seconds = 0;
     if (flops > cpu_flops_in_a_millisecond * (settings->threads ? settings->threads : machine_threads())) {
         note("using %s: at %.3g GFLOP a step, the CPU could not keep up", gpu->name, flops / 1e9);
         return gpu;

@@ -45,6 +45,7 @@ struct Backend {
     char name[16];         // as in the config: cpu, cuda:0
     char description[160]; // for people
     int threads;
+    bool feeds_hard;      // set before `prepare`: loading needs a core, which a CPU should leave to it
     int gpu;              // its number, or -1 for the CPU
     Precision precision;  // what it computes in, which is FP32 where it lacks what was asked
     int64_t memory_bytes; // what it has for tensors

@@ -56,7 +56,23 @@ static bool plan_batch(Engine *engine, const LoaderJob *job, int64_t step) {
     return true;
 }
 
+double engine_forward_flops(const Engine *engine) {
+    double flops = 0;
+    for (int i = 0; i < engine->model.layer_count; i++)
+        flops += engine->model.layers[i].flops;
+    return flops;
+}
+
+// A core loads a byte in about the time of 40 FLOPs, and a step is three times its forward FLOPs. Loading
+// counts as hard once it takes a third of the time that the threads together compute for.
+static bool feeds_hard(const Engine *engine, const LoaderJob *job) {
+    double loading = 40.0 * (double)input_bytes(&job->split->source->format);
+    return 3 * loading > 3 * engine_forward_flops(engine) / engine->backend->threads;
+}
+
 bool engine_plan(Engine *engine, const LoaderJob *job) {
+    if (!engine->pass_count)
+        engine->backend->feeds_hard = feeds_hard(engine, job);
     if (job->schedule)
         optimizer_reserve(engine->settings, engine->bytes);
     engine->bytes[STORAGE_BATCH] += loader_bytes(engine->backend, loader_layout(job));

@@ -43,6 +43,9 @@ typedef struct {
 
 bool engine_build(Engine *engine);
 
+// Of the products in one sample's forward pass.
+double engine_forward_flops(const Engine *engine);
+
 // Compiles every pass that a loader with this job can ask for.
 bool engine_plan(Engine *engine, const LoaderJob *job);
 

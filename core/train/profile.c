@@ -61,6 +61,8 @@ bool profile_pass(Engine *engine, const LoaderJob *job, Pass *pass, double *seco
 }
 
 bool profile_peak(Backend *backend, double *flops_per_second) {
+    bool feeds_hard = backend->feeds_hard;
+    backend->feeds_hard = false; // the peak is that of every thread
     int side = backend->gpu < 0 ? 1536 : 4096;
     int64_t bytes = (int64_t)side * side * (int64_t)sizeof(float);
     Pool pool = {0};
@@ -82,6 +84,7 @@ bool profile_peak(Backend *backend, double *flops_per_second) {
         ok = time_list(backend, &program.list, &memory, &seconds);
         best = fmin(best, seconds);
     }
+    backend->feeds_hard = feeds_hard;
     *flops_per_second = 2.0 * side * side * side / best;
     if (block)
         backend->release(backend, block, 2 * bytes + program.arena_bytes);

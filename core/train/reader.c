@@ -6,24 +6,30 @@
 
 enum {
     SMALLEST_BLOCK = 4 << 10,
+    USUAL_BLOCK = 16 << 10,   // a read of this size costs little more than its copy
+    USUAL_RECORDS = 16,       // more in a block would only coarsen the shuffle
     LARGEST_BLOCK = 64 << 10, // for files that may not fit the page cache, where seeks cost more
     BLOCKS_IN_FILE = 1 << 18, // blocks grow once a file has more than this many
-    WINDOW_BLOCKS = 512,
+    WINDOW_BYTES = 4 << 20,
+    FEWEST_BLOCKS = 256, // in a window
+    MOST_BLOCKS = 512,
     WHOLE_WINDOW = 8 << 20,
 };
 
 bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle) {
     const Source *source = split->source;
     int64_t record_bytes = input_bytes(&source->format) + target_bytes(&source->format);
-    int64_t file_bytes = source->count * record_bytes;
+    int64_t file_bytes = source->count * record_bytes,
+            usual = clamp64(USUAL_RECORDS * record_bytes, SMALLEST_BLOCK, USUAL_BLOCK);
     int64_t block_bytes =
-        shuffle ? clamp64(file_bytes / BLOCKS_IN_FILE, SMALLEST_BLOCK, LARGEST_BLOCK) : LARGEST_BLOCK;
+        shuffle ? clamp64(file_bytes / BLOCKS_IN_FILE, usual, LARGEST_BLOCK) : LARGEST_BLOCK;
     *reader = (Reader){split, shuffle,
                        file_bytes <= WHOLE_WINDOW ? source->count : max64(1, block_bytes / record_bytes)};
     reader->blocks = divide_up(source->count, reader->block_records);
     if (reader->block_records == 1)
         return true;
-    reader->window_blocks = shuffle ? min64(WINDOW_BLOCKS, reader->blocks) : 1;
+    reader->window_blocks =
+        shuffle ? min64(clamp64(WINDOW_BYTES / block_bytes, FEWEST_BLOCKS, MOST_BLOCKS), reader->blocks) : 1;
     size_t records = (size_t)(reader->window_blocks * reader->block_records);
     reader->inputs = pool_alloc(pool, records, (size_t)input_bytes(&source->format));
     reader->targets = pool_alloc(pool, records, (size_t)target_bytes(&source->format));

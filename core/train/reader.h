@@ -1,8 +1,8 @@
 // Streams a split in one epoch's order, in memory that does not grow with the data.
 //
-// Records are read in blocks of about a page, and the blocks come in random order. A window of hundreds
+// Records are read in blocks of a few pages, and the blocks come in random order. A window of hundreds
 // of blocks is then shuffled record by record, so that even a file sorted by class gives mixed batches.
-// For records of half a page or more, and for data that fits one window, that is a full shuffle.
+// For records of over 8 KB, and for data that fits one window, that is a full shuffle.
 #pragma once
 
 #include "core/train/dataset.h"

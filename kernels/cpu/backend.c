@@ -89,6 +89,11 @@ static bool copy(Backend *backend, void *to, const void *from, int64_t bytes) {
     return true;
 }
 
+// One busy thread too many makes every parallel loop wait for a preempted one.
+static int computing_threads(const Backend *backend) {
+    return (int)max64(1, backend->threads - backend->feeds_hard);
+}
+
 static bool prepare(Backend *backend, Call *call) {
     const CpuKernel *const *kernel = ((CpuBackend *)backend)->kernels;
     while (*kernel && (*kernel)->op != call->op->type)
@@ -98,9 +103,9 @@ static bool prepare(Backend *backend, Call *call) {
     CpuCall *own = call->kernel = malloc(sizeof *own);
     if (!own)
         return fail("out of memory");
-    *own =
-        (CpuCall){.op = call->op, .threads = backend->threads, .run = (*kernel)->run, .algorithm = "vector"};
-    omp_set_num_threads(backend->threads); // oneDNN plans for the current number
+    *own = (CpuCall){
+        .op = call->op, .threads = computing_threads(backend), .run = (*kernel)->run, .algorithm = "vector"};
+    omp_set_num_threads(computing_threads(backend)); // oneDNN plans for the current number
     if ((*kernel)->prepare && !(*kernel)->prepare(own))
         return false;
     call->algorithm = own->algorithm;
@@ -120,7 +125,7 @@ static void discard(Backend *backend, Call *call) {
 }
 
 static bool run(Backend *backend, CallList *list, const Memory *memory) {
-    omp_set_num_threads(backend->threads);
+    omp_set_num_threads(computing_threads(backend));
     for (const Call *call = list->calls; call < list->calls + list->count; call++) {
         const CpuCall *own = call->kernel;
         Operands data = call_operands(call, memory);

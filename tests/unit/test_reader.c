@@ -11,7 +11,7 @@ enum { CLASSES = 4 };
 static const struct {
     int64_t count;
     int record_bytes;
-} sizes[] = {{1, 8}, {1003, 8}, {150001, 200}, {4001, 3072}};
+} sizes[] = {{1, 8}, {1003, 8}, {150001, 200}, {4001, 3072}, {1200, 9000}};
 
 // Each record starts with its own number, and the records are sorted by class.
 static bool read_numbered(const Source *source, Range records, void *inputs, void *targets) {

@@ -51,6 +51,8 @@ static void map_chunk(const void *context, int64_t index, int thread) {
             Lanes lanes = first_lanes(map.channels - c);
             Vec value = (load_some(map.x + at, lanes) - load(map.mean + c)) * load(map.x_factor + c) +
                         load(map.offset + c);
+            prefetch_stream(map.x + at);
+            prefetch_stream(map.epilogue.out + at);
             if (map.dy)
                 value += load_some(map.dy + at, lanes) * load(map.dy_factor + c);
             epilogue_store(map.epilogue, at, value, lanes);

@@ -26,7 +26,7 @@ typedef struct {
 } Summing;
 
 SPECIALISED void add_rows(Summing job, int64_t first, int64_t count, bool with_products, float *partial) {
-    const int64_t width = job.plan->width, stride = job.plan->stride;
+    const int64_t width = job.plan->width, stride = job.plan->stride, ahead = (int64_t)2 * ROWS_AT_ONCE;
     for (int64_t column = 0; column < width; column += LANES) {
         Lanes lanes = first_lanes(width - column);
         Vec a_origin = job.a_origin ? load_some(job.a_origin + column, lanes) : splat(0);
@@ -35,6 +35,9 @@ SPECIALISED void add_rows(Summing job, int64_t first, int64_t count, bool with_p
         for (int64_t row = first; row < first + count; row++) {
             Vec a = load_some(job.a + row * width + column, lanes) - a_origin;
             sum += a;
+            prefetch_to_l2(job.a + (row + ahead) * width + column);
+            if (with_products)
+                prefetch_to_l2(job.b + (row + ahead) * width + column);
             if (with_products)
                 product += a * (load_some(job.b + row * width + column, lanes) - b_origin);
         }

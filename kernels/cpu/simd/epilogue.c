@@ -96,16 +96,38 @@ static bool does_nothing(Epilogue epilogue, const float *bias) {
     return !bias && !epilogue.addend && epilogue.activation.kind == ACTIVATION_NONE;
 }
 
+SPECIALISED void finish_vector(Epilogue epilogue, const float *bias, int64_t start, int64_t column,
+                               Lanes lanes) {
+    Vec value = load_some(epilogue.out + start + column, lanes);
+    epilogue_store(epilogue, start + column, bias ? value + load_some(bias + column, lanes) : value, lanes);
+}
+
+SPECIALISED void finish_rows(Epilogue epilogue, const float *bias, int64_t width, Range rows, Range columns) {
+    for (int64_t start = rows.begin * width; start < rows.end * width; start += width) {
+        int64_t column = columns.begin;
+        for (; column + LANES <= columns.end; column += LANES)
+            finish_vector(epilogue, bias, start, column, first_lanes(LANES));
+        if (column < columns.end)
+            finish_vector(epilogue, bias, start, column, first_lanes(columns.end - column));
+    }
+}
+
+// A small dense layer spends as long here as in its product, so ReLU and its gradient get loops of their own.
 void epilogue_finish(Epilogue epilogue, const float *bias, int64_t width, Range rows, Range columns) {
     if (does_nothing(epilogue, bias))
         return;
-    for (int64_t row = rows.begin; row < rows.end; row++)
-        for (int64_t column = columns.begin; column < columns.end; column += LANES) {
-            Lanes lanes = first_lanes(columns.end - column);
-            Vec value = load_some(epilogue.out + row * width + column, lanes);
-            epilogue_store(epilogue, row * width + column,
-                           bias ? value + load_some(bias + column, lanes) : value, lanes);
-        }
+    if (!bias && columns.end - columns.begin == width) { // one long row fills every vector
+        columns = (Range){rows.begin * width, rows.end * width};
+        rows = (Range){0, 1};
+    }
+    bool only_relu = epilogue.activation.kind == ACTIVATION_RELU && !epilogue.addend;
+    if (only_relu && bias && !epilogue.gate)
+        finish_rows((Epilogue){epilogue.out, .activation = {ACTIVATION_RELU}}, bias, width, rows, columns);
+    else if (only_relu && !bias && epilogue.gate)
+        finish_rows((Epilogue){epilogue.out, NULL, epilogue.gate, {ACTIVATION_RELU}}, NULL, width, rows,
+                    columns);
+    else
+        finish_rows(epilogue, bias, width, rows, columns);
 }
 
 typedef struct {

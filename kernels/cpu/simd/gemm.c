@@ -11,13 +11,16 @@ typedef struct {
     float *c;
     const float *upcoming;
     int64_t upcoming_step;
+    const char *wanted;
+    int64_t wanted_step;
     Lanes last; // of the last vector in a row
 } Block;
 
 SPECIALISED void multiply_block(const Gemm *product, const Block *block, int rows, int vectors, bool ragged) {
     const float *a = block->a, *b = block->b, *upcoming = block->upcoming;
     const int64_t a_row = product->a_row, a_depth = product->a_depth, b_depth = product->b_depth;
-    const int64_t upcoming_step = block->upcoming_step;
+    const char *wanted = block->wanted;
+    const int64_t upcoming_step = block->upcoming_step, wanted_step = block->wanted_step;
     const Lanes last = block->last;
     Vec sums[STRIP][BLOCK_VECTORS];
     UNROLLED
@@ -26,9 +29,10 @@ SPECIALISED void multiply_block(const Gemm *product, const Block *block, int row
     for (int v = 0; v < vectors; v++)
         sums[row][v] = splat(0);
     for (int64_t left = product->depth; left > 0;
-         left--, a += a_depth, b += b_depth, upcoming += upcoming_step) {
+         left--, a += a_depth, b += b_depth, upcoming += upcoming_step, wanted += wanted_step) {
         Vec line[BLOCK_VECTORS];
         prefetch_to_l2(upcoming);
+        prefetch_to_l2(wanted);
         UNROLLED
         for (int64_t v = 0; v < vectors; v++)
             line[v] = ragged && v == vectors - 1 ? load_some(b + v * LANES, last) : load(b + v * LANES);
@@ -76,6 +80,26 @@ EACH_SIZE(DEFINE_BLOCK, 1)
 
 static BlockKernel *const block_kernels[STRIP][4][2] = {EACH_SIZE(NAME_BLOCK, 0) EACH_SIZE(NAME_BLOCK, 1)};
 
+void lookahead_pace(Lookahead *lookahead, int64_t multiplications) {
+    int64_t bytes = 0, steps = max64(1, multiplications / ((int64_t)STRIP * BLOCK_COLUMNS));
+    for (int i = 0; i < lookahead->count; i++)
+        bytes += lookahead->spans[i].end - lookahead->spans[i].next;
+    lookahead->pace = min64(bytes / steps + 2, CACHE_LINE);
+}
+
+static void take_lookahead(Lookahead *lookahead, int64_t steps, Block *block) {
+    if (!lookahead || !lookahead->count)
+        return;
+    const char **next = &lookahead->spans[lookahead->count - 1].next;
+    int64_t left = lookahead->spans[lookahead->count - 1].end - *next;
+    block->wanted = *next;
+    block->wanted_step = lookahead->pace;
+    if (left <= steps * lookahead->pace)
+        lookahead->count--;
+    else
+        *next += steps * lookahead->pace;
+}
+
 // Strips are of even height, because a thin one at the end could not keep the multipliers busy.
 static void multiply_panel(const Gemm *product, Range columns) {
     int64_t strips = divide_up(product->rows, STRIP), height = product->rows / strips,
@@ -90,7 +114,9 @@ static void multiply_panel(const Gemm *product, Range columns) {
                            .c = product->c + row * product->c_row + column,
                            .upcoming = fetches ? upcoming : product->a,
                            .upcoming_step = fetches ? PREFETCH_STEP : 0,
+                           .wanted = (const char *)product->a,
                            .last = first_lanes(width - (vectors - 1) * LANES)};
+            take_lookahead(product->lookahead, product->depth, &block);
             block_kernels[height + (strip < taller) - 1][vectors - 1][width % LANES != 0](product, &block);
             if (fetches)
                 upcoming += product->depth * PREFETCH_STEP;

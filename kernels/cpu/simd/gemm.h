@@ -7,6 +7,27 @@
 // `b` and `c` are walked in panels of this many columns, and `a` in strips of this many rows.
 enum { PANEL = 64, STRIP = 6 };
 
+// Memory that the caller is about to need. A product leaves the memory bus idle, so it fetches a little of
+// this with every step, and the transforms around it then find their images in the cache.
+typedef struct {
+    struct {
+        const char *next, *end;
+    } spans[4];
+    int count;
+    int64_t pace; // bytes for each step in depth of a block
+} Lookahead;
+
+// `values` may be NULL.
+static inline void lookahead_add(Lookahead *lookahead, const float *values, Range range) {
+    if (values && range.begin < range.end) {
+        lookahead->spans[lookahead->count].next = (const char *)(values + range.begin);
+        lookahead->spans[lookahead->count++].end = (const char *)(values + range.end);
+    }
+}
+
+// Spreads the fetching over products that make this many multiplications in all.
+void lookahead_pace(Lookahead *lookahead, int64_t multiplications);
+
 // c[rows, columns] = a[rows, depth] * b[depth, columns]. Strides count floats.
 typedef struct {
     int64_t rows, columns, depth;
@@ -18,6 +39,7 @@ typedef struct {
     int64_t c_row;
     bool accumulate;
     const float *upcoming; // the next product's `b`, [depth, PANEL], to fetch meanwhile; may be NULL
+    Lookahead *lookahead;  // may be NULL
 } Gemm;
 
 void gemm(const Gemm *product);

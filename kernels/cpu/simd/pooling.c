@@ -21,6 +21,7 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
             for (int64_t r = rows.begin; r < rows.end; r++)
                 for (int64_t s = columns.begin; s < columns.end; s++) {
                     Vec value = load_some(image + (corner + r * width + s) * channels + c, lanes);
+                    prefetch_to_l2(image + (corner + (r + window.stride[0]) * width + s) * channels + c);
                     winner = if_greater(value, result, (Vec)((IntVec){0} + (int)(r * window.kernel[1] + s)),
                                         winner);
                     result = average ? result + value : larger(result, value);
@@ -70,6 +71,7 @@ static void backward_line(const void *context, int64_t line, int thread) {
                                              with, sum)
                                   : with;
                 }
+            prefetch_stream(epilogue.out + at);
             epilogue_store(epilogue, at, sum * share, lanes);
         }
     }

@@ -7,10 +7,9 @@
 #include "kernels/cpu/simd/winograd_tiles.h"
 
 enum {
-    BLOCK_BYTES = 512 << 10, // for a block of tiles, inputs and results together
-    FEWEST_TILES = 24,       // in a block, so that each weight fetched is used often enough
-    MOST_TILES = 132,
-    FILTER_ROWS = 64, // channels whose weights are transformed together
+    BLOCK_TILES = 48,  // that share each fetch of the weights
+    PANEL_TILES = 132, // the same, where a thread transforms its own panel of them
+    FILTER_ROWS = 64,  // channels whose weights are transformed together
 };
 
 typedef struct {
@@ -89,7 +88,7 @@ static void spread_weights(const void *context, int64_t piece, int thread) {
     scheme->spread_filters(filters, rows.end - rows.begin, planes_at(to, to.values + rows.begin * to.row));
 }
 
-static void multiply(const Job *job, Range tiles, int64_t panel, int thread) {
+static void multiply(const Job *job, Range tiles, int64_t panel, int thread, Lookahead *lookahead) {
     const Plan *plan = job->plan;
     const Scheme *scheme = plan->conv.scheme;
     Planes inputs = inputs_of(job, tiles, thread), weights = weights_of(job, panel, thread);
@@ -106,7 +105,8 @@ static void multiply(const Job *job, Range tiles, int64_t panel, int thread) {
                      .b_depth = weights.row,
                      .c = results.values + point * results.point,
                      .c_row = results.row,
-                     .upcoming = weights.values + (point + 1) * weights.point});
+                     .upcoming = weights.values + (point + 1) * weights.point,
+                     .lookahead = lookahead});
     scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters,
                            plan->reversed ? NULL : job->data->bias, job->data->epilogue);
 }
@@ -115,24 +115,48 @@ static Range block_range(const Plan *plan, int64_t block) {
     return even_share(plan->conv.tiles, plan->blocks, block);
 }
 
+static int64_t multiplications(const Plan *plan, int64_t tiles, int64_t filters) {
+    return tiles * plan->conv.scheme->points * plan->conv.inputs.channels * filters;
+}
+
+// A thread mostly goes on to the next block, so that is the one whose inputs it fetches.
 static void run_block(const void *context, int64_t block, int thread) {
     const Job *job = context;
-    spread_inputs(job, block_range(job->plan, block), thread);
-    for (int64_t panel = 0; panel < job->plan->panels; panel++)
-        multiply(job, block_range(job->plan, block), panel, thread);
+    const Plan *plan = job->plan;
+    const Epilogue *epilogue = &job->data->epilogue;
+    Range tiles = block_range(plan, block), outputs = tiled_outputs_span(&plan->conv, tiles);
+    Lookahead lookahead = {0};
+    lookahead_add(&lookahead, plan->reversed ? job->data->y : job->data->x,
+                  tiled_inputs_span(&plan->conv, block_range(plan, block + 1)));
+    lookahead_add(&lookahead, epilogue->gate, outputs);
+    lookahead_add(&lookahead, epilogue->addend, outputs);
+    lookahead_add(&lookahead, epilogue->out, outputs);
+    lookahead_pace(&lookahead, multiplications(plan, tiles.end - tiles.begin, PANEL));
+    spread_inputs(job, tiles, thread);
+    for (int64_t panel = 0; panel < plan->panels; panel++)
+        multiply(job, tiles, panel, thread, &lookahead);
 }
 
 static void run_panel(const void *context, int64_t panel, int thread) {
     const Job *job = context;
-    for (int64_t piece = 0; piece < weight_pieces(job->plan); piece++)
-        spread_weights(job, panel * weight_pieces(job->plan) + piece, thread);
-    for (int64_t block = 0; block < job->plan->blocks; block++)
-        multiply(job, block_range(job->plan, block), panel, thread);
+    const Plan *plan = job->plan;
+    int64_t filter_size =
+        (int64_t)plan->conv.scheme->sizes.taps * plan->conv.scheme->sizes.taps * plan->conv.inputs.channels;
+    Range next = panel_range(plan, panel + 1);
+    Lookahead lookahead = {0};
+    if (!plan->reversed) // turned round, a panel is scattered over all the weights
+        lookahead_add(&lookahead, job->data->weight,
+                      (Range){next.begin * filter_size, next.end * filter_size});
+    lookahead_pace(&lookahead, multiplications(plan, plan->conv.tiles, PANEL));
+    for (int64_t piece = 0; piece < weight_pieces(plan); piece++)
+        spread_weights(job, panel * weight_pieces(plan) + piece, thread);
+    for (int64_t block = 0; block < plan->blocks; block++)
+        multiply(job, block_range(plan, block), panel, thread, &lookahead);
 }
 
 static void run_pair(const void *context, int64_t index, int thread) {
     const Job *job = context;
-    multiply(job, block_range(job->plan, index % job->plan->blocks), index / job->plan->blocks, thread);
+    multiply(job, block_range(job->plan, index % job->plan->blocks), index / job->plan->blocks, thread, NULL);
 }
 
 static bool run(const void *context, const ConvOperands *data) {
@@ -159,10 +183,10 @@ static bool deals_evenly(int64_t tasks, int threads) {
 
 static void choose_sharing(Plan *plan) {
     const TiledConv *conv = &plan->conv;
-    int64_t tile_bytes = (int64_t)sizeof(float) * conv->scheme->points * (conv->inputs.channels + PANEL);
-    int64_t block_tiles = clamp64(BLOCK_BYTES / tile_bytes / STRIP * STRIP, FEWEST_TILES, MOST_TILES);
     plan->panels = divide_up(conv->outputs.channels, PANEL);
-    plan->blocks = divide_up(conv->tiles, block_tiles);
+    plan->blocks = divide_up(conv->tiles, BLOCK_TILES);
+    if (plan->blocks > conv->threads)
+        plan->blocks = min64(round_up(plan->blocks, conv->threads), conv->tiles);
     plan->shares_weights = true;
     if (conv->tiles > conv->outputs.channels && deals_evenly(plan->blocks, conv->threads))
         return;
@@ -170,7 +194,7 @@ static void choose_sharing(Plan *plan) {
     plan->shares_inputs = true;
     plan->shares_weights = conv->tiles > conv->outputs.channels || !deals_evenly(plan->panels, conv->threads);
     if (!plan->shares_weights)
-        plan->blocks = divide_up(conv->tiles, MOST_TILES);
+        plan->blocks = divide_up(conv->tiles, PANEL_TILES);
 }
 
 bool winograd_plan(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method) {

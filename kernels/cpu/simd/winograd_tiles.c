@@ -87,14 +87,20 @@ SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, co
                               Planes to, float *sums) {
     const SchemeSizes sizes = scheme_sizes(kind);
     const int side = map == INPUTS_TO_POINTS ? sizes.inputs : sizes.outputs;
+    const int step = map == INPUTS_TO_POINTS ? sizes.step : side;
     const int64_t channels = tiling->channels;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, to.values += to.row) {
         int64_t starts[MOST_POINTS * MOST_POINTS];
         const float *pixels[MOST_POINTS * MOST_POINTS];
-        locate_pixels(tiling, tile, side, map == INPUTS_TO_POINTS ? sizes.step : side, starts);
+        locate_pixels(tiling, tile, side, step, starts);
         for (int i = 0; i < side * side; i++)
             pixels[i] = starts[i] < 0 ? tiling->zeros : image + starts[i];
         for (int64_t c = 0; c < channels; c += LANES) {
+            UNROLLED
+            for (int row = 0; row < side; row++) // what is new to the tile after next
+                UNROLLED
+            for (int column = side - step; column < side; column++)
+                prefetch_to_l2(pixels[row * side + column] + 2 * step * channels + c);
             Vec sum = spread(kind, map, side, pixels, c, first_lanes(channels - c),
                              to.values + channel_offset(to, c), to.point);
             if (map == OUTPUTS_TO_POINTS)
@@ -187,6 +193,26 @@ static const Scheme schemes[SCHEME_COUNT] = {
     [SCHEME_STRIDED] = {"Winograd stride 2", BOTH(SCHEME_STRIDED)},
     [SCHEME_STRIDED_BACK] = {"Winograd stride 2", FORWARD(SCHEME_STRIDED_BACK)},
 };
+
+static Range span_of(const Tiling *tiling, Range tiles, int side, int step) {
+    int64_t lines[] = {tiles.begin / tiling->across, (tiles.end - 1) / tiling->across}, ends[2];
+    for (int i = 0; i < 2; i++) {
+        int64_t h = clamp64(lines[i] % tiling->down * step + tiling->origin[0] + i * side, 0, tiling->height);
+        ends[i] = (lines[i] / tiling->down * tiling->height + h) * tiling->width * tiling->channels;
+    }
+    return tiles.begin < tiles.end ? (Range){ends[0], ends[1]} : (Range){0};
+}
+
+Range tiled_inputs_span(const TiledConv *conv, Range tiles) {
+    SchemeSizes sizes = conv->scheme->sizes;
+    return span_of(&conv->inputs, (Range){tiles.begin, min64(tiles.end, conv->tiles)}, sizes.inputs,
+                   sizes.step);
+}
+
+Range tiled_outputs_span(const TiledConv *conv, Range tiles) {
+    int side = conv->scheme->sizes.outputs;
+    return span_of(&conv->outputs, (Range){tiles.begin, min64(tiles.end, conv->tiles)}, side, side);
+}
 
 static bool both_are(const int pair[2], int value) {
     return pair[0] == value && pair[1] == value;

@@ -70,4 +70,9 @@ typedef struct {
     int threads;
 } TiledConv;
 
+// The stretch of the batch, in floats, that some tiles' inputs or outputs lie in. Tiles past the last are
+// left out.
+Range tiled_inputs_span(const TiledConv *conv, Range tiles);
+Range tiled_outputs_span(const TiledConv *conv, Range tiles);
+
 bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledConv *tiled);

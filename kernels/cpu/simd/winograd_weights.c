@@ -8,10 +8,10 @@
 #include "kernels/cpu/simd/winograd_tiles.h"
 
 enum {
-    OWN_CHUNK = 48,     // tiles; enough to repay the way back to taps, and still mostly in L2
-    SHARED_CHUNK = 128, // the weights come from memory for each chunk, so it is longer
+    OWN_CHUNK = 96,     // tiles; enough to repay the way back to taps
+    SHARED_CHUNK = 256, // the weights come from memory for each chunk, so it is longer
     FILTER_BLOCK = 48,
-    FEW_WEIGHTS = 160000,
+    FEW_WEIGHTS = 600000,
 };
 
 typedef struct {
@@ -30,6 +30,7 @@ typedef struct {
     Planes inputs, gradients;
     float *weight_gradient;
     bool accumulate;
+    Lookahead *lookahead; // the next chunk, for a team of one
 } Chunk;
 
 static void spread_part(const void *context, int64_t part, int thread) {
@@ -70,7 +71,8 @@ static void multiply_block(const void *context, int64_t index, int thread) {
                      .b_depth = chunk->inputs.row,
                      .c = results.values + point * results.point,
                      .c_row = results.row,
-                     .upcoming = inputs + (point + 1) * chunk->inputs.point});
+                     .upcoming = inputs + (point + 1) * chunk->inputs.point,
+                     .lookahead = chunk->lookahead});
     Filters to = {chunk->weight_gradient + filters.begin * taps * depth + channels.begin, taps * depth, depth,
                   channels.end - channels.begin};
     scheme->gather_filters(results, filters.end - filters.begin, to, chunk->accumulate);
@@ -93,6 +95,13 @@ static void run_team(const void *context, int64_t team, int thread) {
     for (int64_t index = 0; index < chunks; index++, chunk.accumulate = true) {
         Range share = even_share(tiles.end - tiles.begin, chunks, index);
         chunk.tiles = (Range){tiles.begin + share.begin, tiles.begin + share.end};
+        Range next = {chunk.tiles.end, 2 * chunk.tiles.end - chunk.tiles.begin};
+        Lookahead lookahead = {0};
+        lookahead_add(&lookahead, chunk.data->y, tiled_outputs_span(&plan->conv, next));
+        lookahead_add(&lookahead, chunk.data->x, tiled_inputs_span(&plan->conv, next));
+        lookahead_pace(&lookahead, (next.end - next.begin) * plan->conv.scheme->points *
+                                       plan->conv.inputs.channels * plan->conv.outputs.channels);
+        chunk.lookahead = plan->team_threads == 1 ? &lookahead : NULL;
         parallel_for(plan->team_threads, plan->team_threads, spread_part, &chunk);
         parallel_for(plan->team_threads, plan->panels * plan->filter_blocks, multiply_block, &chunk);
     }
@@ -125,10 +134,11 @@ bool winograd_weights_plan(CpuCall *call, Convolution conv, ConvDirection direct
     plan.panels = divide_up(channels, PANEL);
     plan.filter_blocks = divide_up(filters, FILTER_BLOCK);
     bool too_few_blocks = plan.panels * plan.filter_blocks < (int64_t)2 * threads;
-    bool own_tiles = (plan.weight_count <= FEW_WEIGHTS || too_few_blocks) && plan.conv.tiles >= threads;
+    bool enough_tiles = plan.weight_count <= FEW_WEIGHTS && plan.conv.tiles >= (int64_t)threads * OWN_CHUNK;
+    bool own_tiles = enough_tiles || (too_few_blocks && plan.conv.tiles >= threads);
     plan.teams = own_tiles ? threads : 1;
     plan.team_threads = own_tiles ? 1 : threads;
-    plan.chunk_tiles = min64(own_tiles ? OWN_CHUNK : SHARED_CHUNK, plan.conv.tiles);
+    plan.chunk_tiles = min64(own_tiles ? OWN_CHUNK : SHARED_CHUNK, divide_up(plan.conv.tiles, plan.teams));
     plan.bias_stride = round_up(filters, PANEL);
     plan.inputs = planes_by_panel(scheme->points, plan.chunk_tiles, channels);
     plan.gradients = planes_by_row(scheme->points, plan.chunk_tiles, filters);
