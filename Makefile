@@ -1,9 +1,11 @@
-# make            build/trainer
+# make            build/trainer, and its CUDA plug-in where there is a toolkit
 # make demo       train and score a small network on Fashion-MNIST
 # make test       unit and end-to-end tests, also under ASan and UBSan
 # make lint       clang-format, clang-tidy, shellcheck, ruff and mypy
 # make test-peers training compared with PyTorch
 # make bench      speed and memory beside PyTorch
+# make dist       a relocatable tarball
+# make gpu-report proof and speed of the CUDA backend on this machine's GPU
 #
 # Missing Debian or Ubuntu packages are installed on the way; INSTALL_PACKAGES=no only lists them.
 # ONEDNN=PREFIX uses a oneDNN that is not the system's.
@@ -12,7 +14,7 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O3 -g1
 OBJCOPY ?= objcopy
-MAKEFLAGS += --jobs=$(shell nproc) --no-builtin-rules --no-print-directory
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DTRAINER_VERSION='"$(VERSION)"' -I. -I$(BUILD) -fopenmp -fno-math-errno

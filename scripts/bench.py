@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from chart import ratio_chart
 from markdown_table import markdown_table
 from program import Failure, Program, gpu_precisions, half_precision
 from timing import Setup, Side, benchmark, find_pytorch, pytorch_method
@@ -23,7 +24,7 @@ CUDA_BUDGET_SECONDS = 280
 def cells(row: list[Side]) -> list[str]:
     ours, cuda = row[0], row[0].job.device == "cuda"
     texts = [ours.job.workload, *([ours.job.precision] if cuda else []), ours.speed()]
-    texts += [ours.utilization()] if cuda else []
+    texts += [ours.utilization() if cuda else ours.share_of_peak()]
     texts += [text for side in row[1:] for text in (side.speed(), ours.ratio(side))]
     return texts + ["-" if side.problem else f"{side.peak_mb:,.0f}" for side in row]
 
@@ -32,10 +33,21 @@ def print_table(rows: list[list[Side]], device: str) -> None:
     names = ["trainer", *(["PyTorch eager", "torch.compile"] if device == "cuda" else ["PyTorch"])]
     names = names[: len(rows[0])]
     labels = ["workload", "precision"] if device == "cuda" else ["workload"]
-    heads = [*labels, "trainer samples/s", *(["GPU busy"] if device == "cuda" else [])]
+    heads = [*labels, "trainer samples/s", "GPU busy" if device == "cuda" else "of peak"]
     heads += [head for name in names[1:] for head in (f"{name} samples/s", "ratio")]
     heads += [f"{name} peak {'host ' if device == 'cuda' else ''}MB" for name in names]
     print(markdown_table(heads, list(map(cells, rows)), text_columns=len(labels)))
+
+
+def write_chart(rows: list[list[Side]], setup: Setup, path: Path) -> None:
+    pairs = {
+        row[0].job.workload: row[:2] for row in rows if len(row) > 1 and row[0].median() and row[1].median()
+    }
+    ratios = {name: ours.median() / theirs.median() for name, (ours, theirs) in pairs.items()}
+    notes = {name: f"{ours.median():,.0f} samples/s" for name, (ours, _) in pairs.items()}
+    if ratios:
+        where = f"{setup.threads} CPU threads" if setup.device == "cpu" else "a GPU"
+        path.write_text(ratio_chart(f"Training speed over PyTorch's on {where} (log scale)", ratios, notes))
 
 
 def print_setup(setup: Setup) -> None:
@@ -59,6 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", metavar="N", type=int, default=3, help="turns for each side (3)")
     add("--seconds", metavar="S", type=float, help="timed in each turn (2.5 on the CPU, 1 with CUDA)")
     add("--compile-limit", metavar="S", type=float, help="for each torch.compile (a share of 5 minutes)")
+    add("--chart", metavar="FILE", type=Path, help="also draw the ratios, as SVG")
     args = parser.parse_args()
     cuda = args.device == "cuda"
     args.workloads = args.workloads or (CUDA_WORKLOADS if cuda else list(WORKLOADS))
@@ -105,7 +118,9 @@ def main() -> int:
     print_setup(setup)
     with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
         rows = list(benchmark(setup, args.workloads, Path(folder)))
-    print_table(rows, args.device)
+        print_table(rows, args.device)
+    if args.chart:
+        write_chart(rows, setup, args.chart)
     return 1 if any(row[0].problem for row in rows) else 0
 
 

@@ -15,10 +15,11 @@ for group in "$@"; do
     demo) wanted="$wanted dataset-fashion-mnist" ;;
     test) wanted="$wanted g++ libcmocka-dev python3-pytest python3-numpy python3-yaml" ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
+    cuda) wanted="$wanted g++ python3-venv" ;;
     peers) wanted="$wanted python3-venv" ;;
     dist) wanted="$wanted patchelf python3-yaml" ;;
     *)
-        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, peers or dist" >&2
+        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, cuda, peers or dist" >&2
         exit 2
         ;;
     esac

@@ -67,6 +67,9 @@ class Side:
     def ratio(self, other: "Side") -> str:
         return f"{self.median() / other.median():.2f}" if self.median() and other.median() else "-"
 
+    def share_of_peak(self) -> str:
+        raise NotImplementedError
+
     def utilization(self) -> str:
         return f"{median(self.utilizations):.0%}" if self.utilizations else "-"
 
@@ -76,10 +79,19 @@ class Trainer(Side):
         super().__init__(job)
         inputs, labels = write_data(WORKLOADS[job.workload].data, folder)
         self.program, self.out = program, folder / "run"
-        self.command = ["run", job.config, "--json", "--out", str(self.out)]
-        self.command += ["data.type=npy", f"data.path={inputs}", f"data.labels={labels}", "data.val=0"]
-        self.command += [f"device={job.device}", f"precision={job.precision}", f"threads={job.threads}"]
+        self.settings = [job.config, "--json"]
+        self.settings += ["data.type=npy", f"data.path={inputs}", f"data.labels={labels}", "data.val=0"]
+        self.settings += [f"device={job.device}", f"precision={job.precision}", f"threads={job.threads}"]
+        self.command = ["run", *self.settings, "--out", str(self.out)]
         self.command += ["steps=1000000000", "report.every=0.25s", "--stop-after", f"{SETUP_SECONDS}s"]
+
+    def share_of_peak(self) -> str:
+        """Its products a second, counted as direct convolutions, over the rate of a large matrix product."""
+        lines = self.program.run("check", *self.settings, "--profile").stdout.splitlines()
+        if len(lines) != 2 or not self.median():
+            return "-"
+        check, profile = map(json.loads, lines)
+        return f"{self.median() * check['training_flops'] / profile['peak_flops_per_s']:.0%}"
 
     def measure(self, seconds: float) -> None:
         """Pauses the run once it has trained for long enough after its first report, which is left out."""

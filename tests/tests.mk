@@ -29,6 +29,7 @@ include tests/cuda/cuda.mk
 else
 test-cuda:
 	@echo "No CUDA toolkit was found, so the CUDA backend is neither built nor tested."
+	@test -z "$(NEED_CUDA)"
 endif
 
 $(BUILD)/venv-%/ready: scripts/requirements-%.txt | packages-%
@@ -45,7 +46,7 @@ test-peers: $(PEERS)
 	TRAINER=$(abspath $(BUILD))/trainer $(PEER_PYTHON) -m pytest -q tests/peers
 
 bench: $(PEERS)
-	$(PEER_PYTHON) scripts/bench.py --trainer $(BUILD)/trainer $(WORKLOADS)
+	$(PEER_PYTHON) scripts/bench.py --trainer $(BUILD)/trainer --chart $(BUILD)/speed.svg $(WORKLOADS)
 
 FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(FORMATTED)))

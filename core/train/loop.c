@@ -1,8 +1,7 @@
 #include "core/train/loop.h"
 
-#include <string.h>
-
 #include "core/base/clock.h"
+#include "core/train/run_events.h"
 
 static const double tick_seconds = 0.1;
 
@@ -76,30 +75,13 @@ static bool tally(Loop *loop) {
     return isfinite(metrics.sums[METRIC_LOSS]) || diverge(loop, "training loss");
 }
 
-void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, LossKind loss) {
-    static const char *const names[] = {"loss", "accuracy", "rmse", "mae"};
-    for (Monitor which = MONITOR_LOSS; which <= MONITOR_MAE; which++) {
-        char key[32];
-        snprintf(key, sizeof key, "%s%s", prefix, names[which]);
-        if (which == MONITOR_LOSS || (which == MONITOR_ACCURACY) == (loss == LOSS_CROSS_ENTROPY))
-            event_real(event, key, metrics_value(metrics, which));
-    }
+static Moment moment_of(const Loop *loop) {
+    return (Moment){loop->step, run_seconds(loop), loop->utilization, loop->progress.scaler[SCALER_SCALE]};
 }
 
-// An event about a tally, which starts again from nothing.
-static Event tally_event(Loop *loop, const char *name, Tally *tally) {
-    Event event = event_new(name);
-    event_integer(&event, "epoch", divide_up(loop->step, loop->length.steps_per_epoch));
-    event_integer(&event, "step", loop->step);
-    event_real(&event, "seconds", run_seconds(loop));
-    event_real(&event, "lr", schedule_rate(&loop->job->plan->schedule, loop->step - 1));
-    event_add_metrics(&event, "train_", &tally->metrics, loop->settings->loss.type);
-    event_real(&event, "samples_per_s", tally->metrics.sums[METRIC_SAMPLES] / tally->seconds);
-    event_real(&event, "data_wait", tally->data_wait / tally->seconds);
-    if (loop->engine->backend->utilization)
-        event_real(&event, "gpu_utilization", loop->utilization);
-    if (engine_scales_loss(loop->engine))
-        event_real(&event, "loss_scale", loop->progress.scaler[SCALER_SCALE]);
+// An event about a tally, which then starts again from nothing.
+static Event close_tally(const Loop *loop, const char *name, Tally *tally) {
+    Event event = tally_event(loop->job, name, tally, moment_of(loop));
     *tally = (Tally){0};
     return event;
 }
@@ -113,7 +95,7 @@ static bool publish(Loop *loop, Event event) {
 }
 
 static bool report_progress(Loop *loop) {
-    return tally(loop) && publish(loop, tally_event(loop, "progress", &loop->progress.interval));
+    return tally(loop) && publish(loop, close_tally(loop, "progress", &loop->progress.interval));
 }
 
 static void tick(Loop *loop, double now, double validated) {
@@ -194,7 +176,7 @@ static bool finish_epoch(Loop *loop) {
     bool cut_short = metrics.sums[METRIC_SAMPLES] < (double)val_samples; // a resume finishes this epoch first
     bool ok = cut_short || !val_samples || keep_if_best(loop, &metrics);
     if (ok && !cut_short) {
-        Event event = tally_event(loop, "epoch", &loop->progress.epoch);
+        Event event = close_tally(loop, "epoch", &loop->progress.epoch);
         if (val_samples) {
             event_add_metrics(&event, "val_", &metrics, loop->settings->loss.type);
             event_value(&event, "best", json_boolean(loop->progress.best_step == (double)loop->step));
@@ -261,40 +243,6 @@ static bool restore_scaler(const Loop *loop) {
                                (float[]){(float)saved[SCALER_SCALE], (float)saved[SCALER_GOOD_STEPS]});
 }
 
-static bool report_start(const Loop *loop) {
-    const Engine *engine = loop->engine;
-    const Batching *batching = &loop->job->plan->train.batching;
-    Event event = event_new("start");
-    event_text(&event, "name", loop->settings->name);
-    event_text(&event, "device", engine->backend->name);
-    event_integer(&event, "threads", engine->backend->threads);
-    event_text(&event, "precision", precision_names[engine->backend->precision]);
-    event_integer(&event, "ranks", 1);
-    event_integer(&event, "parameters", engine->model.values[STORAGE_PARAMETERS]);
-    event_integer(&event, "memory_bytes", engine_bytes(engine));
-    event_integer(&event, "train_samples", engine->dataset->train.count);
-    event_integer(&event, "val_samples", engine->dataset->val.count);
-    event_integer(&event, "batch_size", loop->settings->batch_size);
-    event_integer(
-        &event, "micro_batch",
-        min64(loop->settings->batch_size, max64(batching->micro_batch, batching_largest_pass(batching))));
-    event_integer(&event, "step", loop->step);
-    event_integer(&event, "steps", loop->length.steps);
-    event_integer(&event, "epochs", divide_up(loop->length.steps, loop->length.steps_per_epoch));
-    event_text(&event, "out", loop->job->folder->path);
-    return event_send(event, loop->job->display);
-}
-
-static bool report_done(const Loop *loop, Stop reason) {
-    static const char *const reasons[] = {NULL, "completed", "paused", "interrupted", "diverged"};
-    Event event = event_new("done");
-    event_integer(&event, "step", loop->step);
-    event_real(&event, "seconds", run_seconds(loop));
-    event_text(&event, "reason", reasons[reason]);
-    event_text(&event, "out", loop->job->folder->path);
-    return event_send(event, loop->job->display);
-}
-
 static void explain_divergence(const Loop *loop) {
     error_prepend("training diverged by step %s: ", format_count(loop->step).text);
     error_append(". Try a lower optimizer.lr, a schedule with warmup, or optimizer.clip_norm");
@@ -325,13 +273,14 @@ bool train(const Training *training, Stop *reason) {
     bool ok =
         metrics_csv_open(&loop.log, training->folder->metrics, loop.settings->loss.type == LOSS_CROSS_ENTROPY,
                          (int64_t)loop.progress.log_bytes) &&
-        restore_scaler(&loop) && start_loaders(&loop) && report_start(&loop) && run_steps(&loop, reason);
+        restore_scaler(&loop) && start_loaders(&loop) &&
+        event_send(start_event(training, loop.step), training->display) && run_steps(&loop, reason);
     if (loop.diverged) {
         *reason = STOP_DIVERGED;
         explain_divergence(&loop);
     }
     if (ok || loop.diverged)
-        ok = report_done(&loop, *reason) && ok;
+        ok = event_send(done_event(training, *reason, moment_of(&loop)), training->display) && ok;
     loader_stop(loop.train_loader);
     loader_stop(loop.val_loader);
     metrics_csv_close(&loop.log);

@@ -22,6 +22,3 @@ typedef struct {
 
 // Runs from `start` to `done`. Divergence is a failure that still reports `done`.
 bool train(const Training *training, Stop *reason);
-
-// Adds the metrics that the task has to an event, as PREFIXloss and so on.
-void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, LossKind loss);

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from support import BINARY, Trainer, clusters, npy_data, read_metrics, write_config
 
 

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from support import BINARY, ROOT, assert_same_weights, read_weights
 
 MUTANTS = sorted(path.stem for path in (ROOT / "tests/cuda/mutants").glob("*.sed"))

@@ -1,6 +1,7 @@
 """The op harness on the simulator, and cuDNN's real planner on the shipped models."""
 
 import pytest
+
 from support import ROOT
 
 SHIPPED = sorted(path.stem for path in (ROOT / "configs").glob("*.yaml"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support import assert_same_weights, clusters, npy_data, read_safetensors, read_weights, write_config
 
 

@@ -1,7 +1,8 @@
-"""What short, fast recipes are made of: averaged weights, identity and whitening, alternating flips, views."""
+"""What fast recipes are made of: averaged weights, identity and whitening, alternating flips, views."""
 
 import numpy as np
 import pytest
+
 from support import (
     LINEAR,
     assert_same_weights,

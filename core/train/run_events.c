@@ -1,0 +1,63 @@
+#include "core/train/run_events.h"
+
+Event start_event(const Training *training, int64_t step) {
+    const Engine *engine = training->engine;
+    const Batching *batching = &training->plan->train.batching;
+    RunLength length = training->plan->schedule.length;
+    int64_t micro_batch = max64(batching->micro_batch, batching_largest_pass(batching));
+    Event event = event_new("start");
+    event_text(&event, "name", engine->settings->name);
+    event_text(&event, "device", engine->backend->name);
+    event_integer(&event, "threads", engine->backend->threads);
+    event_text(&event, "precision", precision_names[engine->backend->precision]);
+    event_integer(&event, "ranks", 1);
+    event_integer(&event, "parameters", engine->model.values[STORAGE_PARAMETERS]);
+    event_integer(&event, "memory_bytes", engine_bytes(engine));
+    event_integer(&event, "train_samples", engine->dataset->train.count);
+    event_integer(&event, "val_samples", engine->dataset->val.count);
+    event_integer(&event, "batch_size", batching->batch_size);
+    event_integer(&event, "micro_batch", min64(batching->batch_size, micro_batch));
+    event_integer(&event, "step", step);
+    event_integer(&event, "steps", length.steps);
+    event_integer(&event, "epochs", divide_up(length.steps, length.steps_per_epoch));
+    event_text(&event, "out", training->folder->path);
+    return event;
+}
+
+void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, LossKind loss) {
+    static const char *const names[] = {"loss", "accuracy", "rmse", "mae"};
+    for (Monitor which = MONITOR_LOSS; which <= MONITOR_MAE; which++) {
+        char key[32];
+        snprintf(key, sizeof key, "%s%s", prefix, names[which]);
+        if (which == MONITOR_LOSS || (which == MONITOR_ACCURACY) == (loss == LOSS_CROSS_ENTROPY))
+            event_real(event, key, metrics_value(metrics, which));
+    }
+}
+
+Event tally_event(const Training *training, const char *name, const Tally *tally, Moment moment) {
+    const Engine *engine = training->engine;
+    const Schedule *schedule = &training->plan->schedule;
+    Event event = event_new(name);
+    event_integer(&event, "epoch", divide_up(moment.step, schedule->length.steps_per_epoch));
+    event_integer(&event, "step", moment.step);
+    event_real(&event, "seconds", moment.seconds);
+    event_real(&event, "lr", schedule_rate(schedule, moment.step - 1));
+    event_add_metrics(&event, "train_", &tally->metrics, engine->settings->loss.type);
+    event_real(&event, "samples_per_s", tally->metrics.sums[METRIC_SAMPLES] / tally->seconds);
+    event_real(&event, "data_wait", tally->data_wait / tally->seconds);
+    if (engine->backend->utilization)
+        event_real(&event, "gpu_utilization", moment.gpu_utilization);
+    if (engine_scales_loss(engine))
+        event_real(&event, "loss_scale", moment.loss_scale);
+    return event;
+}
+
+Event done_event(const Training *training, Stop reason, Moment moment) {
+    static const char *const reasons[] = {NULL, "completed", "paused", "interrupted", "diverged"};
+    Event event = event_new("done");
+    event_integer(&event, "step", moment.step);
+    event_real(&event, "seconds", moment.seconds);
+    event_text(&event, "reason", reasons[reason]);
+    event_text(&event, "out", training->folder->path);
+    return event;
+}

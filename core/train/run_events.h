@@ -1,0 +1,18 @@
+// The events that describe a run; docs/commands.md lists their fields.
+#pragma once
+
+#include "core/train/loop.h"
+
+// Where a run stands as it reports.
+typedef struct {
+    int64_t step;
+    double seconds;
+    double gpu_utilization, loss_scale; // each only where the run has one
+} Moment;
+
+Event start_event(const Training *training, int64_t step);
+Event tally_event(const Training *training, const char *name, const Tally *tally, Moment moment);
+Event done_event(const Training *training, Stop reason, Moment moment);
+
+// Adds the metrics that the task has, as PREFIXloss and so on.
+void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, LossKind loss);
