@@ -27,7 +27,7 @@ static void print_options(const Option *options, int depth) {
         print_entry(depth, option->name, option->help);
         for (int i = 0; option->choices && option->choices[i]; i++)
             printf("%s%s", i ? ", " : ": ", option->choices[i]);
-        for (int i = 0, shown = 0; option->only && options->choices[i]; i++)
+        for (int i = 0, shown = 0; option->only && options->choices && options->choices[i]; i++)
             if (option->only & ONLY(i))
                 printf("%s%s", shown++ ? ", " : "; for ", options->choices[i]);
         if (option->required || (option->fallback && strcmp(option->fallback, "{}") != 0))

@@ -1,10 +1,10 @@
 # CIFAR-10 in minutes, after Keller Jordan's airbench recipe ("94% on CIFAR-10 in 3.29 Seconds on a
-# Single GPU", 2024). Score it with `trainer eval RUN --tta`. For more accuracy, add vars.width=256.
+# Single GPU", 2024). Score it with `trainer eval RUN --tta`. To aim at 94%: vars.width=256 epochs=16
 data:
   type: cifar10
   val: 0 # nothing is chosen during the run, so every image can be trained on
   augment: [shift: {pixels: 2, mode: reflect}, flip: alternate]
-vars: {width: 128}
+vars: {width: 192}
 blocks:
   # Norms learn only a bias, and learn it fast.
   norm: [batch_norm: {momentum: 0.4, eps: 1e-12, scale: false, lr_scale: 64}, gelu]
@@ -22,4 +22,4 @@ loss: {type: cross_entropy, label_smoothing: 0.2}
 optimizer: {type: sgd, lr: 0.75, momentum: 0.85, nesterov: true, weight_decay: 1.33e-3, decay: weights}
 schedule: {type: linear, warmup: 20%, min_lr: 0.01}
 batch_size: 500
-epochs: 14
+epochs: 12

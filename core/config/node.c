@@ -145,7 +145,9 @@ const Node *node_difference(const Node *a, const Node *b, const Node **other) {
         return same_scalar(a->text, b->text) ? NULL : a;
     for (int i = 0; i < a->count; i++) {
         *other = a->kind == NODE_MAP ? node_get(b, a->items[i]->key) : b->items[i];
-        const Node *found = *other ? node_difference(a->items[i], *other, other) : a->items[i];
+        if (a->kind == NODE_MAP && !*other)
+            return a->items[i];
+        const Node *found = node_difference(a->items[i], *other, other);
         if (found)
             return found;
     }

@@ -52,7 +52,7 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
     }
     bool ok = graph_append(backward->graph, op);
     for (int i = 0; ok && i < OP_OUTPUTS; i++)
-        ok = !op.out[i] || contribute(backward, forward->in[i], op.out[i], forward->layer);
+        ok = !forward->in[i] || !op.out[i] || contribute(backward, forward->in[i], op.out[i], forward->layer);
     return ok;
 }
 

@@ -8,7 +8,7 @@ Tensor *graph_tensor(Graph *graph, Tensor description) {
 }
 
 bool graph_append(Graph *graph, Op op) {
-    if (op.type->is_view)
+    if (op.type->is_view && op.out[0])
         op.out[0]->viewed = tensor_owner(op.in[0]);
     return POOL_APPEND(graph->pool, graph->ops, graph->op_count, op);
 }

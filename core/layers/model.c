@@ -105,13 +105,13 @@ static Tensor *build_layer(const Place *inner, const Item *item, const char *nam
 }
 
 static Tensor *build_block(Place *inner, const Item *item, Tensor *x) {
+    const Globals *globals = item->scope->globals;
     for (const Scope *scope = item->scope; scope; scope = scope->caller)
         if (scope->block == item->block) {
             node_refuse(item->node, "the block '%.100s' uses itself", item->word);
             return NULL;
         }
-    Scope scope = {item->scope->globals, item->block, item->given, node_get(item->block, "defaults"),
-                   item->scope};
+    Scope scope = {globals, item->block, item->given, node_get(item->block, "defaults"), item->scope};
     Place place = *inner;
     place.scope = &scope;
     return build_list(&place, node_get(item->block, "layers"), x);

@@ -11,7 +11,7 @@ from support import ROOT, Trainer, fake_set, write_config
 
 SHIPPED = {
     "cifar10_vgg16": ("cifar10", 33_646_666),
-    "cifar10_fast": ("cifar10", 568_992),
+    "cifar10_fast": ("cifar10", 1_159_712),
     "cifar10_resnet18": ("cifar10", 11_173_962),
     "fashion_mnist_cnn": ("fashion_mnist", 1_619_594),
     "mnist_mlp": ("mnist", 25_450),

@@ -75,10 +75,11 @@ SPECIALISED void locate_pixels(const Tiling *tiling, int64_t tile, int side, int
     int line = (int)tile / tiling->across, sample = line / tiling->down;
     int top = line % tiling->down * step + tiling->origin[0];
     int left = (int)tile % tiling->across * step + tiling->origin[1];
-    for (int h = top; h < top + side; h++)
-        for (int w = left; w < left + side; w++) {
+    for (int row = 0; row < side; row++)
+        for (int column = 0; column < side; column++) {
+            int h = top + row, w = left + column;
             bool inside = h >= 0 && h < tiling->height && w >= 0 && w < tiling->width;
-            *starts++ =
+            starts[row * side + column] =
                 inside ? (((int64_t)sample * tiling->height + h) * tiling->width + w) * tiling->channels : -1;
         }
 }
