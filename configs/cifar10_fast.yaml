@@ -20,6 +20,6 @@ model:
   - scale: 0.111111
 loss: {type: cross_entropy, label_smoothing: 0.2}
 optimizer: {type: sgd, lr: 0.75, momentum: 0.85, nesterov: true, weight_decay: 1.33e-3, decay: weights}
-schedule: {type: linear, warmup: 20%, min_lr: 0.01}
+schedule: {type: linear, warmup: 20%}
 batch_size: 500
 epochs: 12
