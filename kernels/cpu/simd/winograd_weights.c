@@ -3,20 +3,21 @@
 //     results[filters, channels] = gradients[tiles, filters]^T * inputs[tiles, channels]
 //
 // and the results go straight back to taps, so nothing the size of the transformed weights ever exists.
-// Where weights are few, each thread takes its own tiles and keeps its own sum of them. Where they are
-// many, the threads share each chunk and divide the weights.
+// Where weights are few, the tiles are cut into lots, each with its own sum, for single threads to take.
+// Where they are many, the threads share each chunk and divide the weights.
 #include "kernels/cpu/simd/winograd_tiles.h"
 
 enum {
     OWN_CHUNK = 96,     // tiles; enough to repay the way back to taps
     SHARED_CHUNK = 256, // the weights come from memory for each chunk, so it is longer
     FILTER_BLOCK = 48,
+    MOST_LOTS = 8, // for each thread
     FEW_WEIGHTS = 600000,
 };
 
 typedef struct {
     TiledConv conv;
-    int teams, team_threads; // one of them is 1
+    int lots, lot_threads; // one of them is 1
     int64_t chunk_tiles, filter_blocks, panels, weight_count, bias_stride;
     Planes inputs, gradients, results;
     int64_t inputs_at, gradients_at, results_at, weight_parts_at, bias_parts_at; // in the workspace
@@ -25,23 +26,22 @@ typedef struct {
 typedef struct {
     const Plan *plan;
     const ConvOperands *data;
-    int64_t team;
+    int64_t lot, thread; // the thread that took the lot
     Range tiles;
     Planes inputs, gradients;
     float *weight_gradient;
     bool accumulate;
-    Lookahead *lookahead; // the next chunk, for a team of one
+    Lookahead *lookahead; // the next chunk, where one thread has the lot
 } Chunk;
 
 static void spread_part(const void *context, int64_t part, int thread) {
     (void)thread;
     const Chunk *chunk = context;
     const Plan *plan = chunk->plan;
-    Range rows = even_share(chunk->tiles.end - chunk->tiles.begin, plan->team_threads, part);
+    Range rows = even_share(chunk->tiles.end - chunk->tiles.begin, plan->lot_threads, part);
     Range tiles = {chunk->tiles.begin + rows.begin, chunk->tiles.begin + rows.end};
     Planes inputs = chunk->inputs, gradients = chunk->gradients;
-    float *bias_part =
-        chunk->data->workspace + plan->bias_parts_at + (chunk->team + part) * plan->bias_stride;
+    float *bias_part = chunk->data->workspace + plan->bias_parts_at + (chunk->lot + part) * plan->bias_stride;
     plan->conv.scheme->spread_inputs(&plan->conv.inputs, chunk->data->x, tiles,
                                      planes_at(inputs, inputs.values + rows.begin * inputs.row));
     plan->conv.scheme->spread_outputs(&plan->conv.outputs, chunk->data->y, tiles,
@@ -58,7 +58,7 @@ static void multiply_block(const void *context, int64_t index, int thread) {
     Range filters = even_share(plan->conv.outputs.channels, plan->filter_blocks, index % plan->filter_blocks);
     Range channels = chunk_range((Chunks){depth, PANEL}, panel);
     Planes results = planes_at(plan->results, chunk->data->workspace + plan->results_at +
-                                                  (chunk->team + thread) * plan->results.size);
+                                                  (chunk->thread + thread) * plan->results.size);
     const float *inputs = chunk->inputs.values + panel * chunk->inputs.panel;
     for (int point = 0; point < scheme->points; point++)
         gemm(&(Gemm){.rows = filters.end - filters.begin,
@@ -78,19 +78,19 @@ static void multiply_block(const void *context, int64_t index, int thread) {
     scheme->gather_filters(results, filters.end - filters.begin, to, chunk->accumulate);
 }
 
-static void run_team(const void *context, int64_t team, int thread) {
-    (void)thread;
+static void run_lot(const void *context, int64_t lot, int thread) {
     Chunk chunk = *(const Chunk *)context;
     const Plan *plan = chunk.plan;
     float *workspace = chunk.data->workspace;
-    chunk.team = team;
-    chunk.inputs = planes_at(plan->inputs, workspace + plan->inputs_at + team * plan->inputs.size);
+    chunk.lot = lot;
+    chunk.thread = thread;
+    chunk.inputs = planes_at(plan->inputs, workspace + plan->inputs_at + thread * plan->inputs.size);
     chunk.gradients =
-        planes_at(plan->gradients, workspace + plan->gradients_at + team * plan->gradients.size);
+        planes_at(plan->gradients, workspace + plan->gradients_at + thread * plan->gradients.size);
     chunk.weight_gradient =
-        plan->teams > 1 ? workspace + plan->weight_parts_at + team * plan->weight_count : chunk.data->weight;
-    chunk.accumulate = plan->teams == 1 && chunk.data->accumulate;
-    Range tiles = even_share(plan->conv.tiles, plan->teams, team);
+        plan->lots > 1 ? workspace + plan->weight_parts_at + lot * plan->weight_count : chunk.data->weight;
+    chunk.accumulate = plan->lots == 1 && chunk.data->accumulate;
+    Range tiles = even_share(plan->conv.tiles, plan->lots, lot);
     int64_t chunks = divide_up(tiles.end - tiles.begin, plan->chunk_tiles);
     for (int64_t index = 0; index < chunks; index++, chunk.accumulate = true) {
         Range share = even_share(tiles.end - tiles.begin, chunks, index);
@@ -101,23 +101,23 @@ static void run_team(const void *context, int64_t team, int thread) {
         lookahead_add(&lookahead, chunk.data->x, tiled_inputs_span(&plan->conv, next));
         lookahead_pace(&lookahead, (next.end - next.begin) * plan->conv.scheme->points *
                                        plan->conv.inputs.channels * plan->conv.outputs.channels);
-        chunk.lookahead = plan->team_threads == 1 ? &lookahead : NULL;
-        parallel_for(plan->team_threads, plan->team_threads, spread_part, &chunk);
-        parallel_for(plan->team_threads, plan->panels * plan->filter_blocks, multiply_block, &chunk);
+        chunk.lookahead = plan->lot_threads == 1 ? &lookahead : NULL;
+        parallel_for(plan->lot_threads, plan->lot_threads, spread_part, &chunk);
+        parallel_for(plan->lot_threads, plan->panels * plan->filter_blocks, multiply_block, &chunk);
     }
 }
 
 static bool run(const void *context, const ConvOperands *data) {
     const Plan *plan = context;
-    int threads = plan->conv.threads;
+    int threads = plan->conv.threads, parts = plan->lots * plan->lot_threads;
     float *bias_parts = data->workspace + plan->bias_parts_at;
-    memset(bias_parts, 0, (size_t)(threads * plan->bias_stride) * sizeof *bias_parts);
-    parallel_for(plan->teams, plan->teams, run_team, &(Chunk){plan, data});
-    if (plan->teams > 1)
+    memset(bias_parts, 0, (size_t)(parts * plan->bias_stride) * sizeof *bias_parts);
+    parallel_for(threads, plan->lots, run_lot, &(Chunk){plan, data});
+    if (plan->lots > 1)
         sum_parts(data->weight, data->workspace + plan->weight_parts_at, plan->weight_count,
-                  plan->weight_count, plan->teams, data->accumulate, threads);
+                  plan->weight_count, plan->lots, data->accumulate, threads);
     if (data->bias)
-        sum_parts(data->bias, bias_parts, plan->conv.outputs.channels, plan->bias_stride, threads,
+        sum_parts(data->bias, bias_parts, plan->conv.outputs.channels, plan->bias_stride, parts,
                   data->accumulate, 1);
     return true;
 }
@@ -136,18 +136,20 @@ bool winograd_weights_plan(CpuCall *call, Convolution conv, ConvDirection direct
     bool too_few_blocks = plan.panels * plan.filter_blocks < (int64_t)2 * threads;
     bool enough_tiles = plan.weight_count <= FEW_WEIGHTS && plan.conv.tiles >= (int64_t)threads * OWN_CHUNK;
     bool own_tiles = enough_tiles || (too_few_blocks && plan.conv.tiles >= threads);
-    plan.teams = own_tiles ? threads : 1;
-    plan.team_threads = own_tiles ? 1 : threads;
-    plan.chunk_tiles = min64(own_tiles ? OWN_CHUNK : SHARED_CHUNK, divide_up(plan.conv.tiles, plan.teams));
+    // With several lots for each thread, one that is held up does not hold up the rest.
+    int64_t affordable = min64(plan.conv.tiles / threads / OWN_CHUNK, 2 * FEW_WEIGHTS / plan.weight_count);
+    plan.lots = own_tiles && threads > 1 ? threads * (int)clamp64(affordable, 1, MOST_LOTS) : 1;
+    plan.lot_threads = own_tiles ? 1 : threads;
+    plan.chunk_tiles = min64(own_tiles ? OWN_CHUNK : SHARED_CHUNK, divide_up(plan.conv.tiles, plan.lots));
     plan.bias_stride = round_up(filters, PANEL);
     plan.inputs = planes_by_panel(scheme->points, plan.chunk_tiles, channels);
     plan.gradients = planes_by_row(scheme->points, plan.chunk_tiles, filters);
     plan.results = planes_by_panel(scheme->points, divide_up(filters, plan.filter_blocks), PANEL);
-    plan.inputs_at = workspace_reserve(call, plan.teams * plan.inputs.size);
-    plan.gradients_at = workspace_reserve(call, plan.teams * plan.gradients.size);
+    plan.inputs_at = workspace_reserve(call, min64(plan.lots, threads) * plan.inputs.size);
+    plan.gradients_at = workspace_reserve(call, min64(plan.lots, threads) * plan.gradients.size);
     plan.results_at = workspace_reserve(call, threads * plan.results.size);
-    plan.weight_parts_at = workspace_reserve(call, plan.teams > 1 ? plan.teams * plan.weight_count : 0);
-    plan.bias_parts_at = workspace_reserve(call, threads * plan.bias_stride);
+    plan.weight_parts_at = workspace_reserve(call, plan.lots > 1 ? plan.lots * plan.weight_count : 0);
+    plan.bias_parts_at = workspace_reserve(call, plan.lots * plan.lot_threads * plan.bias_stride);
     *method = (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name};
     return method->plan != NULL;
 }
