@@ -56,6 +56,9 @@ $(BUILD)/objects/%.o: %.c $(BUILD)/flags | $(REGISTRIES)
 	@mkdir -p $(@D)
 	@$(COMPILE) -c $< -o $@
 
+# stb lets signed numbers wrap: in its JPEG writer, and in the pixel values of a damaged JPEG.
+$(call objects,datasets/photos/stb.c tests/unit/test_decode.c): private COMPILE += -fwrapv
+
 # Each instruction set becomes one object that shows only its table, so the sources need no name mangling.
 define ISA_RULES
 $(BUILD)/objects/simd-$(1)/%.o: kernels/cpu/simd/%.c $(BUILD)/flags | $(REGISTRIES)

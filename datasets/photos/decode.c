@@ -1,0 +1,122 @@
+#include "datasets/photos/decode.h"
+
+#include <stdlib.h>
+
+#include "core/base/file.h"
+#include "datasets/photos/exif.h"
+#include "datasets/photos/photo_file.h"
+
+// The start of a file is enough to refuse what is no image or has too many pixels.
+enum { START_BYTES = 1 << 18, MOST_BYTES = INT32_MAX - PHOTO_HEADROOM, TILE = 32 };
+
+// Pixel (y, x) of the upright photo is stored pixel `first + y * down + x * across`.
+typedef struct {
+    int width, height;
+    int64_t first, down, across;
+} Walk;
+
+static Walk upright_walk(const Picture *stored, int orientation) {
+    bool transposed = orientation >= 5;
+    bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+    bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+    int64_t column = from_right ? -1 : 1, row = from_bottom ? -stored->width : stored->width;
+    int64_t first = (from_right ? stored->width - 1 : 0) + (from_bottom ? (stored->height - 1) * -row : 0);
+    return transposed ? (Walk){stored->height, stored->width, first, column, row}
+                      : (Walk){stored->width, stored->height, first, row, column};
+}
+
+// ITU-R 601, rounded as Pillow rounds it.
+static uint8_t luma(const uint8_t *rgb) {
+    return (uint8_t)((19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16);
+}
+
+static void copy_pixels(uint8_t *restrict to, int channels, const uint8_t *restrict from, int64_t step,
+                        bool colour, int64_t count) {
+    if (channels == 1) {
+        for (int64_t i = 0; i < count; i++)
+            to[i] = colour ? luma(from + i * step) : from[i * step];
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        for (int channel = 0; channel < 3; channel++)
+            to[3 * i + channel] = from[i * step + (colour ? channel : 0)];
+}
+
+// Turns the photo and converts its channels in one pass. Columns are read in tiles, which stay in cache.
+static bool make_upright(Picture *stored, int orientation, int channels, Picture *picture) {
+    if (orientation <= EXIF_UPRIGHT && stored->channels == channels) {
+        *picture = *stored;
+        *stored = (Picture){0};
+        return true;
+    }
+    Walk walk = upright_walk(stored, orientation);
+    uint8_t *to = malloc((size_t)walk.width * (size_t)walk.height * (size_t)channels);
+    if (!to)
+        return fail("out of memory");
+    const uint8_t *from = stored->values;
+    int64_t tile_width = llabs(walk.across) == 1 ? walk.width : TILE;
+    for (int64_t top = 0; top < walk.height; top += TILE)
+        for (int64_t x = 0; x < walk.width; x += tile_width)
+            for (int64_t y = top; y < min64(top + TILE, walk.height); y++)
+                copy_pixels(to + (y * walk.width + x) * channels, channels,
+                            from + (walk.first + y * walk.down + x * walk.across) * stored->channels,
+                            walk.across * stored->channels, stored->channels >= 3,
+                            min64(tile_width, walk.width - x));
+    *picture = (Picture){to, walk.width, walk.height, channels, DTYPE_U8};
+    return true;
+}
+
+static bool read_start(Pool *pool, const InputFile *input, int64_t bytes, PhotoFile *file) {
+    uint8_t *room = POOL_NEW(pool, uint8_t, PHOTO_HEADROOM + bytes);
+    if (!room) {
+        error_prepend("cannot read %s: ", input->path);
+        return false;
+    }
+    *file = (PhotoFile){room + PHOTO_HEADROOM, bytes};
+    return input_read(input, 0, file->data, bytes);
+}
+
+static bool blame(const InputFile *input, const PhotoFormat *format) {
+    error_prepend("cannot read %s%s%s: ", input->path, format ? " as " : "", format ? format->name : "");
+    return false;
+}
+
+static bool decode_input(Pool *pool, const InputFile *input, int channels, Picture *picture) {
+    PhotoFile file;
+    if (!read_start(pool, input, min64(input->bytes, START_BYTES), &file))
+        return false;
+    const PhotoFormat *format = photo_identify(input->path, file.data, file.bytes);
+    if (!format)
+        return blame(input, NULL);
+    bool whole = format->check(&file);
+    if (file.ran_out && input->bytes > START_BYTES) {
+        if (input->bytes > MOST_BYTES)
+            return refuse("%s is larger than the limit of %s", input->path, format_bytes(MOST_BYTES).text);
+        if (!read_start(pool, input, input->bytes, &file))
+            return false;
+        whole = format->check(&file);
+    }
+    Picture stored = {0};
+    bool decoded = whole && format->decode(&file, &stored);
+    pool_free(pool);
+    decoded = decoded && make_upright(&stored, file.orientation, channels, picture);
+    photo_free(&stored);
+    return decoded || blame(input, format);
+}
+
+bool photo_decode(const char *path, int channels, Picture *picture) {
+    *picture = (Picture){0};
+    InputFile input;
+    if (!input_open(&input, path))
+        return false;
+    Pool pool = {0};
+    bool decoded = decode_input(&pool, &input, channels, picture);
+    pool_free(&pool);
+    input_close(&input);
+    return decoded;
+}
+
+void photo_free(Picture *picture) {
+    free(picture->values);
+    *picture = (Picture){0};
+}

@@ -1,0 +1,254 @@
+// The photo decoder, on tiny files that are made here.
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#ifndef __clang_analyzer__
+#define STB_IMAGE_WRITE_IMPLEMENTATION
+#endif
+#include <stb/stb_image_write.h>
+
+#include "datasets/photos/decode.h"
+#include "datasets/photos/exif.h"
+
+enum { WIDTH = 35, HEIGHT = 6, PNG_AFTER_HEADER = 33 };
+
+typedef struct {
+    uint8_t data[4096];
+    int bytes;
+} File;
+
+static void insert(File *file, int at, const void *data, int bytes) {
+    assert_true(file->bytes + bytes <= (int)sizeof file->data);
+    memmove(file->data + at + bytes, file->data + at, (size_t)(file->bytes - at));
+    memcpy(file->data + at, data, (size_t)bytes);
+    file->bytes += bytes;
+}
+
+static void append(void *file, void *data, int bytes) {
+    insert(file, ((File *)file)->bytes, data, bytes);
+}
+
+#define INSERT(file, at, text) insert(file, at, text, sizeof(text) - 1)
+#define APPEND(file, text) append(file, text, sizeof(text) - 1)
+#define LITERAL(text) ((File){text, sizeof(text) - 1})
+
+static bool decode(File file, int channels, Picture *picture) {
+    int descriptor = memfd_create("photo", 0);
+    assert_int_equal(write(descriptor, file.data, (size_t)file.bytes), file.bytes);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    bool decoded = photo_decode(path, channels, picture);
+    close(descriptor);
+    assert_true(decoded || strstr(error_last()->message, path));
+    return decoded;
+}
+
+static void assert_refused(File file, const char *words) {
+    Picture picture;
+    assert_false(decode(file, 3, &picture));
+    assert_int_equal(error_last()->kind, ERROR_INPUT);
+    assert_ok(strstr(error_last()->message, words));
+}
+
+static void assert_starts_with(File file, int channels, const void *values, size_t bytes) {
+    Picture picture;
+    assert_ok(decode(file, channels, &picture));
+    assert_int_equal(picture.channels, channels);
+    assert_memory_equal(picture.values, values, bytes);
+    photo_free(&picture);
+}
+
+static const uint8_t *ramp(void) {
+    static uint8_t values[HEIGHT * WIDTH * 4];
+    for (int i = 0; i < COUNT_OF(values); i++)
+        values[i] = (uint8_t)(i * 7);
+    return values;
+}
+
+static File png_of(const void *values, int width, int height, int channels) {
+    File file = {0};
+    assert_true(stbi_write_png_to_func(append, &file, width, height, channels, values, 0));
+    return file;
+}
+
+static File bmp(void) {
+    File file = {0};
+    assert_true(stbi_write_bmp_to_func(append, &file, WIDTH, HEIGHT, 3, ramp()));
+    return file;
+}
+
+static File jpeg(void) {
+    File file = {0};
+    assert_true(stbi_write_jpg_to_func(append, &file, WIDTH, HEIGHT, 3, ramp(), 90));
+    return file;
+}
+
+// Four components that are 228 all over, with no Adobe segment. Each Huffman table has one code.
+static File progressive_cmyk_jpeg(void) {
+    File file = LITERAL("\xff\xd8\xff\xdb\0\x43\0");
+    for (int i = 0; i < 64; i++)
+        APPEND(&file, "\x08");
+    APPEND(&file, "\xff\xc2\0\x14\x08\0\x08\0\x08\4\1\x11\0\2\x11\0\3\x11\0\4\x11\0");
+    APPEND(&file, "\xff\xc4\0\x14\x00\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\7");
+    APPEND(&file, "\xff\xc4\0\x14\x10\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0");
+    APPEND(&file, "\xff\xda\0\x0e\4\1\0\2\0\3\0\4\0\0\0\0\x64\x64\x64\x64");
+    for (uint8_t id = 1; id <= 4; id++) {
+        append(&file, (uint8_t[]){0xff, 0xda, 0, 8, 1, id, 0, 1, 63, 0x01, 0x7f}, 11);
+        append(&file, (uint8_t[]){0xff, 0xda, 0, 8, 1, id, 0, 1, 63, 0x10, 0x7f}, 11);
+    }
+    APPEND(&file, "\xff\xd9");
+    return file;
+}
+
+// One pixel, of the colour 1, 2, 3, which is marked as transparent.
+#define GIF                                                          \
+    LITERAL("GIF89a\1\0\1\0\x80\0\0\1\2\3\4\5\6\x21\xf9\4\1\0\0\0\0" \
+            "\x2c\0\0\0\0\1\0\1\0\0\2\2\x44\1\0\x3b")
+#define PGM_16_BIT LITERAL("P5 # ten bits\n2 1\n1023\n\x03\xff\x01\x00")
+#define EXIF_LITTLE "II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0"
+#define EXIF_BIG "MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0"
+
+static void names_are_known_in_any_case(void **state) {
+    (void)state;
+    assert_true(photo_has_name("a.b.JPeG") && photo_has_name("a.heic") && photo_has_name("a.CR2"));
+    assert_false(photo_has_name("jpg") || photo_has_name("a.") || photo_has_name("a.jpg.txt") ||
+                 photo_has_name("a.pn"));
+}
+
+static void formats_give_their_colours(void **state) {
+    (void)state;
+    assert_starts_with(png_of(ramp(), WIDTH, HEIGHT, 3), 3, ramp(), HEIGHT * WIDTH * 3);
+    assert_starts_with(bmp(), 3, ramp(), HEIGHT * WIDTH * 3);
+    assert_starts_with(png_of("\1\2\3\0\4\5\6\7", 2, 1, 4), 3, "\1\2\3\4\5\6", 6);
+    assert_starts_with(png_of("\1\0\2\7", 2, 1, 2), 3, "\1\1\1\2\2\2", 6);
+    assert_starts_with(GIF, 3, "\1\2\3", 3);
+    assert_starts_with(PGM_16_BIT, 1, (uint8_t[]){255, 64}, 2);
+    assert_starts_with(progressive_cmyk_jpeg(), 3, (uint8_t[]){204, 204, 204}, 3);
+}
+
+static void grey_is_the_luma_of_the_colours(void **state) {
+    (void)state;
+    assert_starts_with(png_of("\xff\0\0\0\xff\0\0\0\xff", 3, 1, 3), 1, (uint8_t[]){76, 150, 29}, 3);
+    Picture colour, grey;
+    assert_ok(decode(jpeg(), 3, &colour) && decode(jpeg(), 1, &grey));
+    assert_starts_with(png_of(colour.values, WIDTH, HEIGHT, 3), 1, grey.values, HEIGHT * WIDTH);
+    photo_free(&colour);
+    photo_free(&grey);
+}
+
+static void every_orientation_is_applied(void **state) {
+    (void)state;
+    static const char *const upright[] = {"abcdef", "abcdef", "cbafed", "fedcba", "defabc",
+                                          "adbecf", "daebfc", "fcebda", "cfbead", "abcdef"};
+    for (int orientation = 0; orientation < COUNT_OF(upright); orientation++) {
+        File file = png_of("abcdef", 3, 2, 1);
+        INSERT(&file, PNG_AFTER_HEADER, "\0\0\0\026eXIf" EXIF_LITTLE "\0\0\0\0");
+        file.data[PNG_AFTER_HEADER + 8 + 18] = (uint8_t)orientation;
+        assert_starts_with(file, 1, upright[orientation], 6);
+    }
+}
+
+static void a_jpeg_turns_with_exif_after_xmp(void **state) {
+    (void)state;
+    File file = jpeg();
+    INSERT(&file, 2, "\xff\xe1\0\x09http://\xff\xe1\0\036Exif\0\0" EXIF_BIG);
+    Picture stored, turned;
+    assert_ok(decode(jpeg(), 3, &stored) && decode(file, 3, &turned));
+    assert_true(turned.width == HEIGHT && turned.height == WIDTH);
+    for (int y = 0; y < WIDTH; y++)
+        for (int x = 0; x < HEIGHT; x++)
+            assert_memory_equal((uint8_t *)turned.values + (y * HEIGHT + x) * 3,
+                                (uint8_t *)stored.values + ((HEIGHT - 1 - x) * WIDTH + y) * 3, 3);
+    photo_free(&stored);
+    photo_free(&turned);
+}
+
+static void malformed_exif_is_upright(void **state) {
+    (void)state;
+    uint8_t block[] = EXIF_BIG;
+    for (int bytes = 0; bytes < COUNT_OF(block); bytes++)
+        assert_int_equal(exif_orientation(block, bytes), bytes == COUNT_OF(block) - 1 ? 6 : EXIF_UPRIGHT);
+    memset(block + 4, 0xff, 4);
+    assert_int_equal(exif_orientation(block, sizeof block), EXIF_UPRIGHT);
+}
+
+static void every_cut_is_refused_and_trailing_bytes_are_not(void **state) {
+    (void)state;
+    File with_thumbnail = jpeg();
+    INSERT(&with_thumbnail, 2, "\xff\xe1\0\014Exif\0\0\xff\xd8\xff\xd9");
+    File files[] = {with_thumbnail, progressive_cmyk_jpeg(), png_of(ramp(), 5, 5, 3), bmp(), GIF, PGM_16_BIT};
+    for (File *file = files; file < files + COUNT_OF(files); file++) {
+        for (File cut = *file; cut.bytes-- > 0;) {
+            assert_refused(cut, "cannot read");
+            if (cut.data[0] != 0xff || cut.bytes >= file->bytes - 2)
+                continue;
+            File ended = cut;
+            APPEND(&ended, "\xff\xd9");
+            assert_refused(ended, "cannot read");
+        }
+        Picture picture;
+        assert_ok(decode(*file, 3, &picture));
+        APPEND(file, "\xff\xd8\xff a video");
+        assert_starts_with(*file, 3, picture.values, (size_t)picture.width * (size_t)picture.height * 3);
+        photo_free(&picture);
+    }
+}
+
+static void stray_bytes_in_a_jpeg_are_passed_over(void **state) {
+    (void)state;
+    File file = progressive_cmyk_jpeg();
+    INSERT(&file, file.bytes - 2, "stray\xff\0\xff");
+    INSERT(&file, 93, "stray"); // after the frame's header
+    assert_starts_with(file, 1, (uint8_t[]){204}, 1);
+}
+
+static void other_files_are_named_for_what_they_are(void **state) {
+    (void)state;
+    assert_refused(LITERAL(""), "empty");
+    assert_refused(LITERAL("\n<!DOCTYPE html>"), "HTML");
+    assert_refused(LITERAL("RIFF\0\0\0\0WEBPVP8 "), "WebP");
+    assert_refused(LITERAL("\0\0\0\030ftypheic"), "HEIC");
+    assert_refused(LITERAL(EXIF_BIG), "TIFF");
+    assert_refused(LITERAL("\xff\xd8\xff\xc9\0\x0b\x08\0\1\0\1\1\1\x11\0"), "arithmetic");
+    assert_refused(LITERAL("\xff\xd8\xff\xc1\0\x0b\x0c\0\1\0\1\1\1\x11\0"), "12-bit");
+}
+
+static void sizes_are_not_taken_on_trust(void **state) {
+    (void)state;
+    assert_refused(LITERAL("\xff\xd8\xff\xc0\0\x0b\x08\xff\xff\xff\xff\1\1\x11\0"), "128 megapixels");
+    assert_refused(LITERAL("P5 16000 8001 255 "), "128 megapixels");
+    assert_refused(LITERAL("P5 16000 8000 255 "), "cut short");
+
+    File png = png_of("a", 1, 1, 1);
+    png.data[18] = png.data[22] = 0x20; // 8193 on each side
+    assert_refused(png, "checksum");
+    uint32_t checksum = (uint32_t)crc32(0, png.data + 12, 17);
+    for (int i = 0; i < 4; i++)
+        png.data[PNG_AFTER_HEADER - 1 - i] = (uint8_t)(checksum >> 8 * i);
+    assert_refused(png, "too little data");
+
+    File gif = GIF;
+    gif.data[6] = gif.data[32] = 2; // the widths of the screen and the frame
+    assert_refused(gif, "cut short");
+}
+
+int test_decode(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_are_known_in_any_case),
+        cmocka_unit_test(formats_give_their_colours),
+        cmocka_unit_test(grey_is_the_luma_of_the_colours),
+        cmocka_unit_test(every_orientation_is_applied),
+        cmocka_unit_test(a_jpeg_turns_with_exif_after_xmp),
+        cmocka_unit_test(malformed_exif_is_upright),
+        cmocka_unit_test(every_cut_is_refused_and_trailing_bytes_are_not),
+        cmocka_unit_test(stray_bytes_in_a_jpeg_are_passed_over),
+        cmocka_unit_test(other_files_are_named_for_what_they_are),
+        cmocka_unit_test(sizes_are_not_taken_on_trust),
+    };
+    return cmocka_run_group_tests_name("decode", tests, NULL, NULL);
+}
