@@ -1,0 +1,8 @@
+// Users' text in CSV files.
+#pragma once
+
+#include <stdio.h>
+
+// Writes one cell, quoted where needed. Text that a spreadsheet would run as a formula gets a leading
+// apostrophe, which keeps it text; plain numbers such as -1 stay as written.
+void csv_print_text(FILE *out, const char *text);
