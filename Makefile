@@ -18,7 +18,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DTRAINER_VERSION='"$(VERSION)"' -I. -I$(BUILD) -fopenmp -fno-math-errno
-LIBRARIES := -ldnnl -lyaml -ljansson -lcurl -larchive -lmd -lxxhash -lz -ldl -lm
+LIBRARIES := -ldnnl -lyaml -ljansson -lcurl -larchive -lmd -lxxhash -lpcre2-8 -lz -ldl -lm
 ifdef ONEDNN
 LANGUAGE += -isystem $(ONEDNN)/include
 LIBRARIES := $(ONEDNN)/lib/libdnnl.so -Wl,-rpath,$(ONEDNN)/lib $(filter-out -ldnnl,$(LIBRARIES))
@@ -32,7 +32,7 @@ ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 
 SIMD_SOURCES := $(wildcard kernels/cpu/simd/*.c)
-LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c kernels/cpu/*.c kernels/cuda/host/*.c)
+LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c datasets/*/*.c kernels/cpu/*.c kernels/cuda/host/*.c)
 COMMAND_SOURCES := $(wildcard cmd/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 LIBRARY_OBJECTS := $(ISAS:%=$(BUILD)/objects/simd-%.o) $(call objects,$(LIBRARY_SOURCES))

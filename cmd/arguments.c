@@ -52,15 +52,17 @@ static bool parse_flag(const Command *command, int count, char **arguments, int 
 }
 
 bool arguments_parse(const Command *command, int count, char **arguments, Invocation *invocation) {
-    int operands = 0;
-    bool only_paths = false, ok = true;
+    invocation->operands =
+        POOL_NEW(invocation->pool, const char *, max64(count, min64(command->most_operands, 8)));
+    bool only_paths = false, ok = invocation->operands != NULL;
     for (int place = 0; ok && place < count && !invocation->help; place++) {
         const char *argument = arguments[place];
-        if (only_paths || (argument[0] != '-' && !config_is_override(argument))) {
-            if (operands == command->most_operands)
+        if (only_paths || strcmp(argument, "-") == 0 ||
+            (argument[0] != '-' && !config_is_override(argument))) {
+            if (invocation->operand_count == command->most_operands)
                 return refuse("unexpected argument '%.200s'; usage: trainer %s %s [KEY=VALUE]...", argument,
                               command->name, command->operands);
-            invocation->operands[operands++] = argument;
+            invocation->operands[invocation->operand_count++] = argument;
         } else if (strcmp(argument, "--") == 0) {
             only_paths = true;
         } else if (strcmp(argument, "--json") == 0) {
@@ -73,7 +75,7 @@ bool arguments_parse(const Command *command, int count, char **arguments, Invoca
             ok = POOL_APPEND(invocation->pool, invocation->overrides, invocation->override_count, argument);
         }
     }
-    return ok && (invocation->help || operands >= command->fewest_operands ||
+    return ok && (invocation->help || invocation->operand_count >= command->fewest_operands ||
                   refuse("an argument is missing; usage: trainer %s %s (--help says more)", command->name,
                          command->operands));
 }

@@ -1,12 +1,13 @@
 #include <string.h>
 
+#include "cmd/check_data.h"
 #include "cmd/check_profile.h"
 #include "cmd/job.h"
 #include "core/report/bar.h"
 #include "core/train/checkpoint.h"
 #include "core/train/plan.h"
 
-enum { PROFILE };
+enum { DATA, PROFILE };
 
 static json_t *shape_to_json(Event *event, Shape batch) {
     Shape shape = shape_of_sample(batch);
@@ -102,8 +103,9 @@ static bool plan_job(Job *job, Pool *pool, Checkpoint *start, TrainingPlan *plan
     if (weights->from && !checkpoint_open(pool, start, weights->from, true))
         return false;
     job->data.inherited = checkpoint_inheritance(start, weights->skip);
-    return data_open_shapes(&job->data) && job_build(job) && training_plan(&job->engine, plan) &&
-           job_open_device(job, NULL, NULL) && training_compile(&job->engine, plan) &&
+    return (job->data.inspects ? data_open_for_training : data_open_shapes)(&job->data) && job_build(job) &&
+           training_plan(&job->engine, plan) && job_open_device(job, NULL, NULL) &&
+           training_compile(&job->engine, plan) &&
            (!weights->from || weights_check(&job->engine.model, &start->stored, weights->skip));
 }
 
@@ -111,10 +113,12 @@ static bool check(Invocation *invocation) {
     Job job = {0};
     Checkpoint start = {0};
     TrainingPlan plan;
-    bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0])) &&
-              plan_job(&job, invocation->pool, &start, &plan) &&
-              command_report(invocation, check_event(&job.engine), show_check) &&
-              (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan));
+    bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0]));
+    job.data.inspects = invocation->flags[DATA] != NULL;
+    ok = ok && plan_job(&job, invocation->pool, &start, &plan) &&
+         command_report(invocation, check_event(&job.engine), show_check) &&
+         (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan)) &&
+         (!job.data.inspects || report_data(invocation, &job.data));
     checkpoint_close(&start);
     job_close(&job);
     return ok;
@@ -126,9 +130,11 @@ const Command check_command = {
     .summary = "show a config's layers, shapes, parameters, FLOPs and memory",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flags = {[PROFILE] = {"--profile", NULL,
+    .flags = {[DATA] = {"--data", NULL,
+                        "also read all the data, and report its classes, columns and problems"},
+              [PROFILE] = {"--profile", NULL,
                            "also time each layer of a training step, beside the machine's peak"}},
-    .details = "Plans the run in CONFIG without starting it or downloading anything.",
+    .details = "Plans the run in CONFIG without starting it. Only --data downloads a published set.",
     .lists_keys = true,
     .run = check,
 };

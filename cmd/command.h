@@ -4,7 +4,7 @@
 #include "core/config/node.h"
 #include "core/report/event.h"
 
-enum { MOST_FLAGS = 4, MOST_OPERANDS = 2 };
+enum { MOST_FLAGS = 4 };
 
 typedef struct {
     const char *name;  // --out
@@ -13,8 +13,9 @@ typedef struct {
 } Flag;
 
 typedef struct {
-    Pool *pool; // lasts until the program ends
-    const char *operands[MOST_OPERANDS];
+    Pool *pool;            // lasts until the program ends
+    const char **operands; // those that were left out are NULL
+    int operand_count;
     const char *flags[MOST_FLAGS]; // by place in the command's table: the value, "" for a switch, or NULL
     const char **overrides;
     int override_count;

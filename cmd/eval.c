@@ -1,15 +1,14 @@
 #include <string.h>
 
-#include "cmd/job.h"
+#include "cmd/trained.h"
 #include "core/base/clock.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/report/bar.h"
+#include "core/report/confusion.h"
 #include "core/train/run_events.h"
 
 enum { SPLIT, TTA };
-
-static const char *const split_names[] = {"train", "val", "test", NULL};
 
 typedef struct {
     Job job;
@@ -20,48 +19,6 @@ typedef struct {
     Metrics metrics;
     int64_t *confusion; // [classes, classes], or NULL
 } Evaluation;
-
-static bool sets_any(const char *override, const char *const *keys) {
-    for (; *keys; keys++)
-        if (starts_with(override, *keys) && strchr(".=", override[strlen(*keys)]))
-            return true;
-    return false;
-}
-
-static void explain_overrides(const Invocation *invocation) {
-    static const char *const for_training[] = {
-        "name",           "weights",        "optimizer",    "schedule", "epochs",
-        "steps",          "monitor",        "checkpoint",   "report",   "data.shuffle",
-        "data.drop_last", "data.normalize", "data.augment", NULL};
-    static const char *const for_splitting[] = {"seed", "data.val", "data.limit", NULL};
-    for (int i = 0; i < invocation->override_count; i++)
-        if (sets_any(invocation->overrides[i], for_training))
-            note("'%s' only concerns training, so it changes nothing here", invocation->overrides[i]);
-        else if (sets_any(invocation->overrides[i], for_splitting))
-            note("with '%s' the splits are not the run's, so validation may include samples that it trained "
-                 "on",
-                 invocation->overrides[i]);
-}
-
-static bool read_config(Evaluation *evaluation, const Invocation *invocation) {
-    static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch"};
-    Checkpoint *checkpoint = &evaluation->checkpoint;
-    if (!checkpoint_open(invocation->pool, checkpoint, invocation->operands[0], false))
-        return false;
-    for (int i = 0; i < COUNT_OF(machine_keys); i++)
-        node_remove(checkpoint->config, machine_keys[i]);
-    if (!job_read(&evaluation->job, invocation, checkpoint->config))
-        return false;
-    explain_overrides(invocation);
-    evaluation->job.engine.averages_views = invocation->flags[TTA] != NULL;
-    if (invocation->flags[TTA] && checkpoint->preprocessing.shape.rank != 4)
-        return refuse("--tta mirrors and shifts images, but this model takes %s numbers",
-                      format_sample(checkpoint->preprocessing.shape).text);
-    return evaluation->job.data.regression == (checkpoint->preprocessing.targets.count > 0) ||
-           node_refuse(node_get(checkpoint->config, "loss"),
-                       "this model predicts %s, which that loss cannot score",
-                       checkpoint->preprocessing.targets.count ? "numbers" : "classes");
-}
 
 static bool is_at(const DataPlace *place, const char *path) {
     return place->path && strcmp(place->path, path) == 0;
@@ -107,16 +64,6 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
     return evaluation->split != NULL;
 }
 
-// A batch that was trained in small passes need not fit in one, and no score depends on the size of a pass.
-static int modest_pass(const Model *model) {
-    const int64_t most_bytes = 64 << 20; // for any one activation
-    int64_t largest = 1;
-    for (int id = 0; id < model->graph.tensor_count; id++)
-        if (model->graph.tensors[id]->storage == STORAGE_ARENA)
-            largest = max64(largest, tensor_bytes(model->graph.tensors[id]));
-    return (int)max64(1, most_bytes / largest);
-}
-
 static bool load_model(Evaluation *evaluation) {
     Job *job = &evaluation->job;
     int classes = job->data.dataset.preprocessing.classes.count;
@@ -124,7 +71,7 @@ static bool load_model(Evaluation *evaluation) {
     if (!job_build(job))
         return false;
     if (!job->settings.micro_batch)
-        job->settings.micro_batch = modest_pass(&job->engine.model);
+        job->settings.micro_batch = trained_pass_size(&job->engine.model);
     evaluation->loading = evaluation_job(&job->settings, evaluation->split);
     return job_open_device(job, &evaluation->loading, NULL) &&
            engine_plan(&job->engine, &evaluation->loading) && engine_allocate(&job->engine) &&
@@ -184,23 +131,6 @@ static Event result_event(const Evaluation *evaluation, const char *given_data) 
     return event;
 }
 
-static void show_classes(FILE *out, const json_t *names, const json_t *confusion) {
-    fprintf(out, "\n%9s %9s %9s  class\n", "samples", "recall", "precision");
-    for (size_t own = 0; own < json_array_size(names); own++) {
-        int64_t actual = 0, predicted = 0,
-                right = json_integer_value(json_array_get(json_array_get(confusion, own), own));
-        for (size_t other = 0; other < json_array_size(names); other++) {
-            actual += json_integer_value(json_array_get(json_array_get(confusion, own), other));
-            predicted += json_integer_value(json_array_get(json_array_get(confusion, other), own));
-        }
-        fprintf(out, "%9s %9s %9s  ", format_count(actual).text,
-                actual ? format_percent((double)right / (double)actual).text : "-",
-                predicted ? format_percent((double)right / (double)predicted).text : "-");
-        print_plain(out, json_string_value(json_array_get(names, own)));
-        fputc('\n', out);
-    }
-}
-
 static void show_result(Sink *sink, const json_t *fields) {
     FILE *out = sink->stream;
     print_plain(out, field_text(fields, "checkpoint"));
@@ -216,13 +146,14 @@ static void show_result(Sink *sink, const json_t *fields) {
     else
         fprintf(out, "rmse %.5g, mae %.5g\n", field_real(fields, "rmse"), field_real(fields, "mae"));
     if (json_object_get(fields, "confusion"))
-        show_classes(out, json_object_get(fields, "classes"), json_object_get(fields, "confusion"));
+        confusion_print(out, json_object_get(fields, "classes"), json_object_get(fields, "confusion"));
 }
 
 static bool evaluate(Invocation *invocation) {
     Evaluation evaluation = {0};
-    bool ok = read_config(&evaluation, invocation) && open_data(&evaluation, invocation) &&
-              load_model(&evaluation) && measure(&evaluation, invocation->pool) &&
+    bool ok = trained_open(&evaluation.job, &evaluation.checkpoint, invocation, invocation->flags[TTA]) &&
+              open_data(&evaluation, invocation) && load_model(&evaluation) &&
+              measure(&evaluation, invocation->pool) &&
               command_report(invocation, result_event(&evaluation, invocation->operands[1]), show_result);
     checkpoint_close(&evaluation.checkpoint);
     job_close(&evaluation.job);

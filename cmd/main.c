@@ -39,18 +39,19 @@ static void print_note(const char *text) {
     print_message("note", "36", text);
 }
 
-static void draw_transfer(const char *label, int64_t done_bytes, int64_t total_bytes) {
+static void draw_progress(const char *label, int64_t done, int64_t total, bool in_bytes) {
     static double started, drawn;
     double now = clock_seconds();
-    if (done_bytes >= total_bytes || started == 0) {
-        started = drawn = done_bytes < total_bytes ? now : 0;
+    if (done >= total || started == 0) {
+        started = drawn = done < total ? now : 0;
         bar_clear();
-    } else if (now - drawn >= 0.1 && done_bytes > 0) {
+    } else if (now - drawn >= 0.1 && done > 0) {
         char detail[160];
-        double rate = (double)done_bytes / (now - started);
-        snprintf(detail, sizeof detail, "%s/s  %s left", format_bytes((int64_t)rate).text,
-                 format_duration((double)(total_bytes - done_bytes) / rate).text);
-        bar_draw(label, (double)done_bytes / (double)total_bytes, detail);
+        double rate = (double)done / (now - started);
+        snprintf(detail, sizeof detail, "%s/s  %s left",
+                 (in_bytes ? format_bytes : format_count)((int64_t)rate).text,
+                 format_duration((double)(total - done) / rate).text);
+        bar_draw(label, (double)done / (double)total, detail);
         drawn = now;
     }
 }
@@ -96,7 +97,7 @@ int main(int count, char **arguments) {
         return ERROR_INPUT;
     }
     signal(SIGXFSZ, SIG_IGN); // a write past the size limit then fails like one on a full disk
-    notice_listen((Listener){print_note, draw_transfer});
+    notice_listen((Listener){print_note, draw_progress});
     Pool pool = {0};
     Invocation invocation = {&pool};
     bool ok = dispatch(count - 1, arguments + 1, &invocation);

@@ -2,17 +2,20 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
-#include <zlib.h>
 
-#include "core/base/hash.h"
+#include "core/base/encoding.h"
+#include "core/base/json.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
-#include "core/base/text.h"
+
+enum { HASH_DIGITS = 16, ENTRY_NAME = 3 * HASH_DIGITS + 2 }; // PATH-OPTIONS-STATE
 
 static const char *variable(const char *name) {
     const char *value = getenv(name);
@@ -32,93 +35,256 @@ const char *data_folder(Pool *pool, const char *name) {
     return path ? path_resolve(pool, NULL, path) : NULL;
 }
 
-// ORIGINAL-STATE: a hash of the path and kind, then one of what would change with an edit.
-static const char *entry_name(Pool *pool, const InputFile *file, const char *kind) {
-    struct stat status;
-    if (fstat(file->descriptor, &status) != 0) {
-        fail("cannot read %s: %s", file->path, strerror(errno));
-        return NULL;
-    }
-    int64_t state[] = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
-                       status.st_ctim.tv_nsec};
-    const char *original = pool_format(pool, "%s %s", kind, file->path);
-    return original ? pool_format(pool, "%016" PRIx64 "-%016" PRIx64, hash_of(original, strlen(original)),
-                                  hash_of(state, sizeof state))
-                    : NULL;
+uint64_t cache_state(const struct stat *status) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double tick = status->st_ctim.tv_nsec ? 0.011 : 2; // of the kernel's clock, or of an old file system's
+    double age = (double)(now.tv_sec - status->st_ctim.tv_sec) +
+                 1e-9 * (double)(now.tv_nsec - status->st_ctim.tv_nsec);
+    if (age >= 0 && age < tick)
+        usleep((useconds_t)(1e6 * (tick - age)));
+    int64_t state[] = {status->st_size,        status->st_mtim.tv_sec,  status->st_mtim.tv_nsec,
+                       status->st_ctim.tv_sec, status->st_ctim.tv_nsec, (int64_t)status->st_ino};
+    return hash_of(state, sizeof state);
 }
 
-static void remove_stale_entries(const char *folder, const char *name) {
-    DIR *listing = opendir(folder);
-    for (const struct dirent *entry = listing ? readdir(listing) : NULL; entry; entry = readdir(listing))
-        if (strncmp(entry->d_name, name, strcspn(name, "-") + 1) == 0)
-            unlinkat(dirfd(listing), entry->d_name, 0);
+bool cache_state_of_file(CacheKey *key) {
+    InputFile file = {0};
+    struct stat status;
+    bool ok = input_open(&file, key->path) && (fstat(file.descriptor, &status) == 0 ||
+                                               fail("cannot read %s: %s", key->path, strerror(errno)));
+    input_close(&file);
+    key->state = ok ? cache_state(&status) : 0;
+    key->is_file = true;
+    return ok;
+}
+
+// Starting to write early keeps the final sync, and the pages that wait for it, small.
+bool preparation_append(Preparation *preparation, const void *data, int64_t bytes) {
+    const int64_t stretch = 16 << 20;
+    AtomicFile *file = &preparation->file;
+    int64_t begin = file->bytes / stretch * stretch, end = (file->bytes + bytes) / stretch * stretch;
+    hash_add(&preparation->content, data, (size_t)bytes);
+    if (!atomic_append(file, data, bytes)) {
+        error_append("; 'trainer cache clear' frees space there, and TRAINER_DATA names another folder");
+        return false;
+    }
+    if (end > begin)
+        sync_file_range(file->descriptor, begin, end - begin, SYNC_FILE_RANGE_WRITE);
+    return true;
+}
+
+static bool read_description(Prepared *prepared) {
+    InputFile *file = &prepared->file;
+    int64_t length = 0, end = file->bytes - (int64_t)sizeof length;
+    if (end < 0 || !input_read(file, end, &length, sizeof length) || length <= 0 ||
+        length > min64(end, INT32_MAX))
+        return refuse("%s is damaged", file->path);
+    Pool pool = {0};
+    char *text = POOL_NEW(&pool, char, length);
+    file->bytes = end - length;
+    if (text && input_read(file, file->bytes, text, length))
+        prepared->description = json_loadb(text, (size_t)length, 0, NULL);
+    pool_free(&pool);
+    prepared->details = json_object_get(prepared->description, "details");
+    prepared->digest = (uint64_t)json_integer_value(json_object_get(prepared->description, "digest"));
+    prepared->state = (uint64_t)json_integer_value(json_object_get(prepared->description, "state"));
+    return json_integer_value(json_object_get(prepared->description, "bytes")) == file->bytes &&
+                   prepared->digest
+               ? true
+               : refuse("%s is damaged", file->path);
+}
+
+bool prepared_open(const char *path, Prepared *prepared) {
+    *prepared = (Prepared){0};
+    if (input_open(&prepared->file, path) && read_description(prepared))
+        return true;
+    prepared_close(prepared);
+    return false;
+}
+
+void prepared_close(Prepared *prepared) {
+    input_close(&prepared->file);
+    json_decref(prepared->description);
+    *prepared = (Prepared){0};
+}
+
+typedef struct {
+    Pool pool;
+    const CacheKey *key;
+    Preparer *prepare;
+    const void *context;
+    Problems *problems;
+    const char *folder, *name, *path;
+} Entry;
+
+static bool check_unchanged(const CacheKey *key) {
+    CacheKey now = *key;
+    return !key->is_file ||
+           (cache_state_of_file(&now) &&
+            (now.state == key->state ||
+             refuse("%s changed while it was being read; try again when it is whole", key->path)));
+}
+
+// Where problems are errors, the preparer may have stopped early, so its work is not kept.
+static bool write_entry(Entry *entry, Preparation *out) {
+    const CacheKey *key = entry->key;
+    hash_start(&out->content);
+    out->problems = (Problems){&entry->pool, .skips = true};
+    bool ok =
+        entry->prepare(out, entry->context) && check_unchanged(key) &&
+        (!out->problems.count || entry->problems->skips || problems_add_all(entry->problems, &out->problems));
+    json_t *description = json_pack(
+        "{s:s, s:s, s:b, s:I, s:I, s:I, s:I, s:o, s:o?}", "kind", key->kind, "original",
+        name_to_utf8(&entry->pool, key->path), "is_file", key->is_file, "state", (json_int_t)key->state,
+        "digest", (json_int_t)(hash_value(&out->content) | 1), "bytes", (json_int_t)out->file.bytes,
+        "problem_count", (json_int_t)out->problems.count, "problems",
+        json_from_names(out->problems.messages, out->problems.message_count), "details", out->details);
+    if (!ok)
+        json_decref(description);
+    const char *text = ok ? json_to_text(&entry->pool, description) : NULL;
+    int64_t length = text ? (int64_t)strlen(text) : 0;
+    return text && atomic_append(&out->file, text, length) &&
+           atomic_append(&out->file, &length, sizeof length);
+}
+
+// Removes what was made from the original's earlier states, and opens the one that was made the same way.
+static void retire_earlier(Entry *entry, Prepared *earlier) {
+    DIR *listing = opendir(entry->folder);
+    for (const struct dirent *found = listing ? readdir(listing) : NULL; found; found = readdir(listing)) {
+        const char *name = found->d_name;
+        if (strlen(name) < ENTRY_NAME || strncmp(name, entry->name, HASH_DIGITS) != 0 ||
+            strcmp(name + ENTRY_NAME - HASH_DIGITS, entry->name + ENTRY_NAME - HASH_DIGITS) == 0)
+            continue;
+        const char *path = pool_format(&entry->pool, "%s/%s", entry->folder, name);
+        if (path && !entry->key->is_file && !earlier->description &&
+            strncmp(name, entry->name, ENTRY_NAME - HASH_DIGITS) == 0)
+            prepared_open(path, earlier);
+        unlinkat(dirfd(listing), name, 0);
+    }
     if (listing)
         closedir(listing);
 }
 
-static bool make_entry(const InputFile *file, const char *folder, const char *path, Preparer *prepare,
-                       const void *context) {
-    int lock = -1;
-    if (!folder_create(folder) || !folder_lock(folder, true, &lock)) {
-        error_append("; set TRAINER_DATA to a folder that can be written");
+bool cache_lock(const char *folder, const char *name, bool wait, int *descriptor) {
+    char path[PATH_MAX + sizeof "/.lock"];
+    snprintf(path, sizeof path, "%s/.lock", folder);
+    *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (*descriptor < 0)
+        return fail("cannot write in %s: %s", folder, strerror(errno));
+    // One byte of the file stands for each original, so different ones can be prepared at the same time.
+    struct flock range = {F_WRLCK, SEEK_SET, (off_t)(hash_of(name, strnlen(name, HASH_DIGITS)) >> 33), 1};
+    if (fcntl(*descriptor, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES))
+        return true; // a file system without locks should not stop the work
+    if (wait && TEMP_FAILURE_RETRY(fcntl(*descriptor, F_OFD_SETLKW, &range)) == 0)
+        return true;
+    close(*descriptor);
+    *descriptor = -1;
+    return refuse("another trainer is preparing data in %s", folder);
+}
+
+// Without a folder to write in, a small original is prepared in memory each time.
+static bool make_in_memory(Entry *entry, Prepared *prepared) {
+    enum { LARGEST = 16 << 20 };
+    struct stat status;
+    error_append("; set TRAINER_DATA to a folder that can be written");
+    if (stat(entry->key->path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > LARGEST)
         return false;
+    Preparation out = {.file = {"memory", .descriptor = memfd_create("prepared", MFD_CLOEXEC)}};
+    if (out.file.descriptor < 0)
+        return false;
+    bool ok = write_entry(entry, &out);
+    prepared->file = (InputFile){entry->key->path, out.file.descriptor, out.file.bytes};
+    return ok && read_description(prepared);
+}
+
+static bool make_entry(Entry *entry, Prepared *prepared) {
+    int lock = -1;
+    if (!entry->folder || !folder_create(entry->folder))
+        return make_in_memory(entry, prepared);
+    if (!cache_lock(entry->folder, entry->name, false, &lock)) {
+        if (error_last()->kind == ERROR_SYSTEM)
+            return make_in_memory(entry, prepared);
+        note("waiting for another trainer that is preparing %s", entry->key->path);
+        if (!cache_lock(entry->folder, entry->name, true, &lock))
+            return false;
     }
-    bool ok = path_exists(path); // made by another process while we waited
+    bool ok = prepared_open(entry->path, prepared); // made by another process while we waited
     if (!ok) {
-        AtomicFile prepared;
-        remove_stale_entries(folder, path_name(path));
-        ok = atomic_open(&prepared, path) && atomic_finish(&prepared, prepare(file, &prepared, context));
+        Prepared earlier = {0};
+        retire_earlier(entry, &earlier);
+        Preparation out = {.earlier = earlier.description ? &earlier : NULL};
+        ok = atomic_open(&out.file, entry->path) && atomic_finish(&out.file, write_entry(entry, &out)) &&
+             prepared_open(entry->path, prepared);
+        prepared_close(&earlier);
     }
     close(lock);
     return ok;
 }
 
-bool cache_prepare(InputFile *file, const char *kind, Preparer *prepare, const void *context) {
-    Pool pool = {0};
-    InputFile prepared = {0};
-    const char *folder = data_folder(&pool, "prepared"),
-               *name = folder ? entry_name(&pool, file, kind) : NULL;
-    const char *path = name ? pool_format(&pool, "%s/%s", folder, name) : NULL;
-    bool ok = path && (path_exists(path) || make_entry(file, folder, path, prepare, context)) &&
-              input_open(&prepared, path);
+static bool replay_problems(Pool *pool, const json_t *description, Problems *problems) {
+    Problems found = {.count = json_integer_value(json_object_get(description, "problem_count"))};
+    found.messages = json_to_names(pool, json_object_get(description, "problems"), &found.message_count);
+    return found.messages && (!found.count || problems_add_all(problems, &found));
+}
+
+bool cache_open(const CacheKey *key, Preparer *prepare, const void *context, Problems *problems,
+                Prepared *prepared) {
+    Entry entry = {.key = key, prepare, context, problems};
+    uint64_t how[] = {hash_of(key->kind, strlen(key->kind)), key->options};
+    *prepared = (Prepared){0};
+    entry.name = pool_format(&entry.pool, "%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64,
+                             hash_of(key->path, strlen(key->path)), hash_of(how, sizeof how), key->state);
+    entry.folder = data_folder(&entry.pool, "prepared");
+    entry.path =
+        entry.name ? pool_format(&entry.pool, "%s/%s", entry.folder ? entry.folder : "", entry.name) : NULL;
+    bool ok = entry.path &&
+              ((entry.folder && prepared_open(entry.path, prepared)) || make_entry(&entry, prepared)) &&
+              replay_problems(&entry.pool, prepared->description, problems);
+    if (prepared->file.path)
+        prepared->file.path = key->path;
+    pool_free(&entry.pool);
+    return ok;
+}
+
+bool cache_replace(InputFile *file, const char *kind, Preparer *prepare, const void *context) {
+    CacheKey key = {kind, file->path};
+    Prepared prepared = {0};
+    bool ok = cache_state_of_file(&key) && cache_open(&key, prepare, context, NULL, &prepared);
     if (ok) {
-        prepared.path = file->path;
-        input_close(file);
-        *file = prepared;
+        InputFile original = *file;
+        *file = prepared.file;
+        prepared.file = original;
     }
-    pool_free(&pool);
+    prepared_close(&prepared);
     return ok;
 }
 
-static bool gunzip(const InputFile *original, AtomicFile *prepared, const void *context) {
-    static const int64_t most_bytes = (int64_t)4 << 30; // twenty times any set that comes packed
-    (void)context;
-    char buffer[64 << 10];
-    gzFile packed = gzopen(original->path, "rbe");
-    bool ok = packed || fail("cannot open %s: %s", original->path, strerror(errno));
-    for (int got = 1, status = Z_OK; ok && got > 0;) {
-        got = gzread(packed, buffer, sizeof buffer);
-        gzerror(packed, &status);
-        if (status != Z_OK)
-            ok = refuse("%s is %s; get it again", original->path,
-                        status == Z_BUF_ERROR ? "cut short" : "damaged");
-        else if (prepared->bytes > most_bytes)
-            ok = refuse("%s unpacks to more than the limit of %s", original->path,
-                        format_bytes(most_bytes).text);
-        else
-            ok = atomic_append(prepared, buffer, got);
-        notice_transfer(path_name(original->path),
-                        ok && got ? min64(gzoffset(packed), original->bytes - 1) : original->bytes,
-                        original->bytes);
-    }
-    if (packed)
-        gzclose(packed);
-    return ok;
+typedef struct {
+    Computation *compute;
+    const void *context;
+    void *result;
+    int64_t bytes;
+} Memo;
+
+static bool write_memo(Preparation *out, const void *context) {
+    const Memo *memo = context;
+    return memo->compute(memo->context, memo->result) && preparation_append(out, memo->result, memo->bytes);
 }
 
-bool cache_gunzip(InputFile *file) {
-    unsigned char magic[3] = {0};
-    if (!input_read(file, 0, magic, min64(sizeof magic, file->bytes)))
-        return false;
-    return memcmp(magic, "\x1f\x8b\x08", sizeof magic) != 0 || cache_prepare(file, "gunzip 1", gunzip, NULL);
+bool cache_recall(const Split *split, const char *kind, uint64_t options, Computation *compute,
+                  const void *context, void *result, int64_t bytes) {
+    enum { QUICKLY_READ = 32 << 20 };
+    const Source *source = split->source;
+    if (!source->digest || source->prepared_bytes < QUICKLY_READ)
+        return compute(context, result);
+    uint64_t parts[] = {
+        source->digest, options, (uint64_t)bytes,
+        hash_of(split->members, (size_t)divide_up(source->count, 64) * sizeof *split->members)};
+    CacheKey key = {kind, source->name, hash_of(parts, sizeof parts), source->state};
+    Prepared prepared = {0};
+    bool ok = cache_open(&key, write_memo, &(Memo){compute, context, result, bytes}, NULL, &prepared) &&
+              input_read(&prepared.file, 0, result, bytes);
+    prepared_close(&prepared);
+    return ok;
 }

@@ -1,39 +1,39 @@
 #include "datasets/classes.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/notice.h"
+#include "datasets/names.h"
+#include "datasets/numeral.h"
 
 static int by_name(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 static int by_value(const void *a, const void *b) {
-    double first = strtod(*(const char *const *)a, NULL), second = strtod(*(const char *const *)b, NULL);
-    return first != second ? (first > second ? 1 : -1) : by_name(a, b);
+    Numeral first, second;
+    numeral_read(*(const char *const *)a, &first);
+    numeral_read(*(const char *const *)b, &second);
+    return first.value != second.value ? (first.value > second.value ? 1 : -1) : by_name(a, b);
 }
 
+// Two spellings of one number, such as 1 and 1.0, are one class, under the first.
 static bool sorted_classes(Pool *pool, const Source *source, Classes *classes) {
-    const char **names = POOL_NEW(pool, const char *, source->classes.count);
-    int count = 0;
+    NameIndex distinct = {pool};
     bool numbers = true;
-    for (int i = 0; names && i < source->classes.count; i++)
-        if (*source->classes.names[i]) {
-            names[count] = source->classes.names[i];
-            numbers = parse_number(names[count++], &(double){0}) && numbers;
-        }
-    if (!names)
-        return false;
-    qsort(names, (size_t)count, sizeof *names, numbers ? by_value : by_name);
-    *classes = (Classes){names, 0};
-    for (int i = 0; i < count; i++) // two spellings in a file, such as 0 and -0, can have one name
-        if (i == 0 || strcmp(names[i], names[classes->count - 1]) != 0)
-            names[classes->count++] = names[i];
-    return classes->count > 1 ||
-           refuse("every sample of %s has the class '%.100s', so there is nothing to learn", source->name,
-                  count ? names[0] : "");
+    for (int i = 0; i < source->classes.count; i++) {
+        const char *name = source->classes.names[i];
+        if (*name && !name_index_merge(&distinct, name))
+            return false;
+        numbers = numbers && (!*name || numeral_read(name, &(Numeral){0}));
+    }
+    *classes = distinct.list;
+    if (classes->count < 2)
+        return refuse("every sample of %s has the class '%.100s', so there is nothing to learn", source->name,
+                      classes->count ? classes->names[0] : "");
+    qsort(classes->names, (size_t)classes->count, sizeof *classes->names, numbers ? by_value : by_name);
+    return true;
 }
 
 bool classes_of_model(Pool *pool, const Source *source, const Classes *inherited, Classes *classes) {
@@ -67,17 +67,14 @@ bool classes_map(Pool *pool, Split *split, const Classes *model) {
     if (!model->count)
         return true;
     int32_t *map = POOL_NEW(pool, int32_t, own->count);
-    json_t *numbers = json_object();
-    bool ok = map != NULL;
-    for (int i = 0; ok && i < model->count; i++)
-        ok = json_object_set_new_nocheck(numbers, model->names[i], json_integer(i)) == 0 ||
-             fail("out of memory");
+    Pool scratch = {0};
+    NameIndex known = {&scratch};
+    bool ok = map && name_index_add_all(&known, model);
     for (int i = 0; ok && i < own->count; i++) {
-        const json_t *number = json_object_get(numbers, own->names[i]);
-        map[i] = (int32_t)json_integer_value(number);
-        ok = number || !*own->names[i] || refuse_unknown(split->source, own->names[i], model);
+        map[i] = *own->names[i] ? name_index_find(&known, own->names[i]) : 0;
+        ok = map[i] >= 0 || refuse_unknown(split->source, own->names[i], model);
     }
-    json_decref(numbers);
+    pool_free(&scratch);
     split->class_map = map;
     return ok;
 }

@@ -2,9 +2,12 @@
 
 #include "core/base/notice.h"
 #include "datasets/classes.h"
+#include "datasets/holdout.h"
 #include "datasets/split.h"
 #include "datasets/statistics.h"
 #include "datasets/survey.h"
+
+const char *const split_names[SPLIT_COUNT + 1] = {"train", "val", "test"};
 
 static bool check_fits(const Source *source, const Preprocessing *preprocessing) {
     if (!shape_equal(source->format.shape, preprocessing->shape))
@@ -15,56 +18,57 @@ static bool check_fits(const Source *source, const Preprocessing *preprocessing)
                   source->format.targets, preprocessing->targets.count);
 }
 
-static bool open_source(Data *data, SplitName name, DataPlace place, bool shapes_only, Split *whole) {
-    const DataType *type = data->settings->type;
-    data->sources[name] =
-        type->open(data->pool, type, &(SourceRequest){place, data->regression, shapes_only});
+static bool open_source(Data *data, SplitName name, DataPlace place, const Preprocessing *known,
+                        bool shapes_only, Split *whole) {
+    const DataSettings *settings = data->settings;
+    bool is_training = name == SPLIT_TRAIN;
+    data->problems[name] =
+        (Problems){data->pool, data->inspects || (is_training && settings->on_error == ON_ERROR_SKIP),
+                   is_training ? ". To leave such samples out, set data.on_error=skip" : NULL};
+    SourceRequest request = {
+        place, data->regression,     shapes_only, is_training, is_training && settings->augment.crop.on,
+        known, &data->problems[name]};
+    data->sources[name] = settings->type->open(data->pool, settings->type, &request);
     return data->sources[name] && split_whole(data->pool, data->sources[name], whole);
 }
 
-static bool adopt(Data *data, Split *split) {
+// Without a `fingerprint` the split's values are not read.
+static bool adopt(Data *data, SplitName name, Hash *fingerprint, Split *split) {
     const Preprocessing *preprocessing = &data->dataset.preprocessing;
-    return check_fits(split->source, preprocessing) &&
-           classes_map(data->pool, split, &preprocessing->classes);
-}
-
-// A split with files of its own. Without a `fingerprint` its values are not read.
-static bool open_separate(Data *data, SplitName name, DataPlace place, Hash *fingerprint, Split *split) {
-    return open_source(data, name, place, !fingerprint, split) && adopt(data, split) &&
-           (!fingerprint || survey(split, false, fingerprint));
-}
-
-static bool hold_out(Data *data) {
-    const DataSettings *settings = data->settings;
-    Dataset *dataset = &data->dataset;
-    if (settings->limit && settings->limit < dataset->train.count &&
-        !split_keep(&dataset->train, settings->limit, random_key(data->seed, RANDOM_LIMIT, 0)))
+    if (!check_fits(split->source, preprocessing) ||
+        !classes_map(data->pool, split, &preprocessing->classes) ||
+        (fingerprint && !survey(split, &data->problems[name], fingerprint)))
         return false;
-    if (settings->val.kind != VAL_FRACTION && settings->val.kind != VAL_LAST)
-        return true;
-    int64_t count = dataset->train.count;
-    if (count < 2)
-        return node_refuse(settings->val_node, "one sample cannot be split; set it to 0");
-    int64_t held = clamp64((int64_t)(settings->val.fraction * (double)count + 0.5), 1, count - 1);
-    return settings->val.kind == VAL_LAST ? split_off_last(data->pool, &dataset->train, held, &dataset->val)
-                                          : split_off(data->pool, &dataset->train, held,
-                                                      random_key(data->seed, RANDOM_SPLIT, 0), &dataset->val);
+    if (!data->inspects)
+        problems_note(&data->problems[name], split->source->name, split->count);
+    return true;
+}
+
+// A split with files of its own.
+static bool open_separate(Data *data, SplitName name, DataPlace place, Hash *fingerprint, Split *split) {
+    return open_source(data, name, place, &data->dataset.preprocessing, !fingerprint, split) &&
+           adopt(data, name, fingerprint, split);
 }
 
 static bool describe_source(Data *data, const Source *source) {
     Preprocessing *preprocessing = &data->dataset.preprocessing;
-    *preprocessing = (Preprocessing){source->format.shape, .targets.count = source->format.targets};
+    *preprocessing = (Preprocessing){source->format.shape, .targets.count = source->format.targets,
+                                     .from_bytes = source->format.dtype == DTYPE_U8, source->format.planar};
     return data->regression || classes_of_model(data->pool, source, &data->inherited.preprocessing.classes,
                                                 &preprocessing->classes);
 }
 
 // The training files, and the validation split that comes out of them.
 static bool open_training_source(Data *data, const Preprocessing *known, Hash *fingerprint) {
-    Split *train = &data->dataset.train;
-    return open_source(data, SPLIT_TRAIN, data->settings->train, !fingerprint, train) &&
-           (known || describe_source(data, train->source)) && adopt(data, train) &&
-           (!fingerprint || survey(train, data->settings->on_error == ON_ERROR_SKIP, fingerprint)) &&
-           hold_out(data);
+    const DataType *type = data->settings->type;
+    Dataset *dataset = &data->dataset;
+    return open_source(data, SPLIT_TRAIN, data->settings->train, known, !fingerprint, &dataset->train) &&
+           (known || describe_source(data, dataset->train.source)) &&
+           adopt(data, SPLIT_TRAIN, fingerprint, &dataset->train) &&
+           hold_out(data->pool, data->settings, data->seed, &dataset->train, &dataset->val) &&
+           (known || !type->fit ||
+            type->fit(data->pool, data->sources[SPLIT_TRAIN], &dataset->train, &data->inherited.preprocessing,
+                      &dataset->preprocessing));
 }
 
 static bool val_is_separate(const DataSettings *settings) {
@@ -72,9 +76,9 @@ static bool val_is_separate(const DataSettings *settings) {
 }
 
 static bool check_augmentation(const DataSettings *settings, Shape shape) {
-    const Augmentation *augment = &settings->augment;
+    const Augmentation *augment = &settings->augment.on_device;
     const Node *node = node_get(settings->node, "augment");
-    if (shape.rank != 4 && (augment->shift || augment->flip || augment->cutout))
+    if (shape.rank != 4 && (augment->shift || augment->flip || augment->cutout || settings->augment.crop.on))
         return node_refuse(node, "needs images, but the samples are %s%s", format_sample(shape).text,
                            shape.rank == 3 ? "; if they are grey images, set data.layout" : " numbers");
     return !augment->shift || augment->shift < min64(shape.dims[1], shape.dims[2]) ||
@@ -86,6 +90,9 @@ static bool use_given_statistics(Data *data) {
     const Normalisation *given = &data->settings->normalize.given;
     Preprocessing *preprocessing = &data->dataset.preprocessing;
     int channels = preprocessing->shape.dims[preprocessing->shape.rank - 1];
+    preprocessing->inputs = (Normalisation){0};
+    if (data->settings->normalize.kind == NORMALIZE_NONE)
+        return true;
     if (given->count != channels && given->count != 1)
         return node_refuse(node_get(data->settings->node, "normalize"),
                            "has values for %d channels, but the data has %d", given->count, channels);
@@ -98,10 +105,17 @@ static bool use_given_statistics(Data *data) {
     return true;
 }
 
+void data_set_augmentation(Data *data) {
+    data->dataset.augmentation = data->settings->augment.on_device;
+    data->dataset.crops = data->settings->augment.crop.on;
+}
+
 static bool open_all(Data *data, Hash *fingerprint) {
     const DataSettings *settings = data->settings;
     Dataset *dataset = &data->dataset;
-    dataset->augmentation = settings->augment;
+    data_set_augmentation(data);
+    Hash unused;
+    hash_start(&unused);
     dataset->shuffle = settings->shuffle;
     dataset->drop_last = settings->drop_last;
     // Test data is not trained on, but a wrong path is better found now than after the run.
@@ -109,15 +123,18 @@ static bool open_all(Data *data, Hash *fingerprint) {
            check_augmentation(settings, dataset->preprocessing.shape) &&
            (!val_is_separate(settings) ||
             open_separate(data, SPLIT_VAL, settings->val.place, fingerprint, &dataset->val)) &&
-           (!settings->has_test || !settings->test_node ||
-            open_separate(data, SPLIT_TEST, settings->test, NULL, &dataset->test)) &&
-           (settings->normalize.kind != NORMALIZE_GIVEN || use_given_statistics(data));
+           (!settings->has_test || !(settings->test_node || data->inspects) ||
+            open_separate(data, SPLIT_TEST, settings->test, data->inspects ? &unused : NULL,
+                          &dataset->test)) &&
+           (settings->normalize.kind == NORMALIZE_AUTO || use_given_statistics(data));
 }
 
 static bool normalise_inputs(Data *data) {
     const Preprocessing *inherited = &data->inherited.preprocessing;
     Preprocessing *preprocessing = &data->dataset.preprocessing;
     int channels = preprocessing->shape.dims[preprocessing->shape.rank - 1];
+    if (data->settings->type->fit)
+        return true;
     if (inherited->shape.rank && inherited->shape.dims[inherited->shape.rank - 1] == channels) {
         preprocessing->inputs = inherited->inputs;
         return true;
@@ -125,16 +142,31 @@ static bool normalise_inputs(Data *data) {
     if (data->inherited.has_weights)
         note("the weights come with no normalisation for this data, so it is fitted on the training split; "
              "set data.normalize if they were trained with another");
-    return statistics_of_inputs(data->pool, &data->dataset.train, &preprocessing->inputs);
+    if (!statistics_of_inputs(data->pool, &data->dataset.train, &preprocessing->inputs))
+        return false;
+    note_lost_digits(data->dataset.train.source->name, &preprocessing->inputs, NULL);
+    return true;
 }
 
 // A loaded last layer predicts in the units that it was trained in.
 static bool standardise_targets(Data *data) {
     Normalisation *targets = &data->dataset.preprocessing.targets;
-    if (data->inherited.preprocessing.targets.count != targets->count)
-        return statistics_of_targets(data->pool, &data->dataset.train, targets);
-    *targets = data->inherited.preprocessing.targets;
+    if (data->inherited.preprocessing.targets.count == targets->count)
+        *targets = data->inherited.preprocessing.targets;
+    else if (!statistics_of_targets(data->pool, &data->dataset.train, targets))
+        return false;
+    note_lost_digits(data->dataset.train.source->targets_name, targets,
+                     data->dataset.preprocessing.table.targets.names);
     return true;
+}
+
+// Last, because statistics are those of the plain images.
+static bool add_crops(Data *data) {
+    Split *train = &data->dataset.train;
+    if (data->dataset.crops)
+        train->source =
+            crop_source(data->pool, data->settings->type, train->source, data->settings->augment.crop);
+    return train->source != NULL;
 }
 
 bool data_open_for_training(Data *data) {
@@ -144,7 +176,7 @@ bool data_open_for_training(Data *data) {
         return false;
     data->dataset.fingerprint = hash_value(&fingerprint);
     return (data->settings->normalize.kind != NORMALIZE_AUTO || normalise_inputs(data)) &&
-           (!data->regression || standardise_targets(data));
+           (!data->regression || standardise_targets(data)) && add_crops(data);
 }
 
 bool data_open_shapes(Data *data) {
@@ -178,7 +210,7 @@ const Split *data_open_split(Data *data, SplitName name, const Preprocessing *kn
     Hash fingerprint;
     hash_start(&fingerprint);
     data->dataset.preprocessing = *known;
-    data->dataset.augmentation = data->settings->augment;
+    data_set_augmentation(data);
     return open_split(data, name, &fingerprint) ? splits[name] : NULL;
 }
 

@@ -5,16 +5,20 @@
 
 typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitName;
 
-// Zero it and set the first five fields. It always needs data_close.
+extern const char *const split_names[SPLIT_COUNT + 1]; // ends with NULL
+
+// Zero it and set the first six fields. It always needs data_close.
 typedef struct {
     Pool *pool;
     const DataSettings *settings;
     uint64_t seed;
     bool regression;
     Inheritance inherited; // from the weights that training starts with
+    bool inspects;         // reads test data too, and goes past problems in every split without a word
 
     Dataset dataset;
     Source *sources[SPLIT_COUNT];
+    Problems problems[SPLIT_COUNT];
 } Data;
 
 // Reads all training and validation data once.
@@ -22,6 +26,9 @@ bool data_open_for_training(Data *data);
 
 // Only shapes, classes and counts, which are enough to plan a run. It downloads nothing.
 bool data_open_shapes(Data *data);
+
+// All that a model without data needs of the settings.
+void data_set_augmentation(Data *data);
 
 // One split, for a model that was trained with `known`. Returns NULL after an error.
 const Split *data_open_split(Data *data, SplitName name, const Preprocessing *known);

@@ -88,11 +88,29 @@ static bool read_flip(const Option *option, Node *node, void *value) {
     return true;
 }
 
+static bool read_crop(const Option *option, Node *node, void *value) {
+    CropSettings *crop = value;
+    crop->on = !node_is_off(node);
+    if (node_is_word(node, "true"))
+        node->kind = NODE_NULL;
+    return !crop->on || read_section(option, node, value);
+}
+
+static const Option crop_options[] = {
+    {OPTION(CropSettings, min_area, read_real), "0.08", "the least share of the image in a crop",
+     .above_min = true, .max = 1},
+    {0},
+};
+
 static const Option augment_options[] = {
-    {"shift", read_section, 0, NULL, "moves images at random", .fields = shift_options},
-    {OPTION(Augmentation, flip, read_flip), NULL,
+    {"resized_crop", read_crop, offsetof(AugmentSettings, crop), NULL,
+     "stretches a random part of each image", .fields = crop_options},
+    {"shift", read_section, offsetof(AugmentSettings, on_device), NULL, "moves images at random",
+     .fields = shift_options},
+    {"flip", read_flip, offsetof(AugmentSettings, on_device.flip), NULL,
      "mirrors half of them; with alternate, the other half in the next epoch"},
-    {OPTION(Augmentation, cutout, read_int), NULL, "blanks a square of this size", .max = 1 << 14},
+    {"cutout", read_int, offsetof(AugmentSettings, on_device.cutout), NULL, "blanks a square of this size",
+     .max = 1 << 14},
     {0},
 };
 
@@ -104,7 +122,8 @@ static bool augment_list_to_map(Node *list) {
     for (int i = 0; i < list->count; i++) {
         Node *item = list->items[i];
         if (item->kind != NODE_SCALAR && (item->kind != NODE_MAP || item->count != 1))
-            return node_refuse(item, "expected shift: PIXELS, flip or cutout: SIZE, but found %s",
+            return node_refuse(item,
+                               "expected resized_crop, shift: PIXELS, flip or cutout: SIZE, but found %s",
                                node_describe(item).text);
         if (node_is_word(item, "cutout"))
             return node_refuse(item, "cutout needs a size, as in cutout: 8");
@@ -132,7 +151,7 @@ static bool read_augment(const Option *option, Node *node, void *value) {
 #define DATA(field, reader) OPTION(DataSettings, field, reader)
 
 const Option data_options[] = {
-    {DATA(type, read_type), NULL, "the kind of data, such as cifar10 or npy", .required = true},
+    {DATA(type, read_type), NULL, "the kind of data, such as csv, images or cifar10", .required = true},
     {"path", read_path, offsetof(DataSettings, train.path), NULL, "the file or folder"},
     {"val", read_node, offsetof(DataSettings, val_node), "0.1", "a fraction, {last: F}, a path, test, or 0"},
     {"test", read_node, offsetof(DataSettings, test_node), NULL, "a path; the official test set by default"},
@@ -143,7 +162,7 @@ const Option data_options[] = {
      .choices = (const char *const[]){"auto", "none", "imagenet", NULL}},
     {DATA(augment, read_augment), "none", "a list such as [shift: 4, flip, cutout: 8]",
      .fields = augment_options},
-    {DATA(on_error, read_choice), "stop", "skip leaves out training samples that are not finite",
+    {DATA(on_error, read_choice), "stop", "skip leaves out training samples that cannot be read",
      .choices = (const char *const[]){"stop", "skip", NULL}},
     {0},
 };
@@ -157,7 +176,8 @@ static bool read_place(const DataSettings *settings, Node *node, DataPlace *plac
         (DataPlace){.options = pool_copy(node->document->pool, settings->train.options, type->options_size),
                     .official_test = type->published};
     return place->options &&
-           options_read_groups((OptionGroup[]){{options, place}, {type->options, place->options}}, 2, node);
+           options_read_groups((OptionGroup[]){{options, place}, {type->place_options, place->options}}, 2,
+                               node);
 }
 
 static bool read_val(DataSettings *settings, Node *node) {
@@ -200,7 +220,7 @@ bool data_settings_read(Node *node, DataSettings *settings) {
             (OptionGroup[]){{data_options, settings}, {type->options, settings->train.options}}, 2, node))
         return false;
     if (!settings->train.path && !type->published)
-        return node_refuse(node, "'path' is missing: the file with the samples");
+        return node_refuse(node, "'path' is missing: where the samples are, as in data.path=PATH");
     bool own_test = settings->test_node && !node_is_off(settings->test_node);
     settings->has_test = own_test || (type->published && !settings->test_node);
     settings->test = (DataPlace){settings->train.path, settings->train.options, true};

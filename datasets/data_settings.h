@@ -1,7 +1,7 @@
 // The `data` section of a config, typed.
 #pragma once
 
-#include "datasets/data_type.h"
+#include "datasets/crop.h"
 
 typedef struct {
     enum { VAL_NONE, VAL_FRACTION, VAL_LAST, VAL_PLACE, VAL_TEST } kind;
@@ -15,6 +15,11 @@ typedef struct {
 } NormalizeSettings;
 
 typedef struct {
+    CropSettings crop; // the loader's work
+    Augmentation on_device;
+} AugmentSettings;
+
+typedef struct {
     const DataType *type;
     const Node *node; // the section, for errors
     DataPlace train, test;
@@ -23,7 +28,7 @@ typedef struct {
     int limit; // 0 is all
     bool shuffle, drop_last;
     NormalizeSettings normalize;
-    Augmentation augment;
+    AugmentSettings augment;
     enum { ON_ERROR_STOP, ON_ERROR_SKIP } on_error;
     Node *val_node, *test_node;
 } DataSettings;

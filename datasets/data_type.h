@@ -3,7 +3,9 @@
 #pragma once
 
 #include "core/config/option.h"
-#include "core/train/dataset.h"
+#include "datasets/picture.h"
+#include "datasets/problems.h"
+#include "datasets/queries.h"
 
 // Where one lot of samples is.
 typedef struct {
@@ -15,7 +17,11 @@ typedef struct {
 typedef struct {
     DataPlace place;
     bool regression;
-    bool shapes_only; // a published set that is absent is described rather than downloaded
+    bool shapes_only;           // inputs will not be read, so nothing need be downloaded or decoded
+    bool is_training;           // these are the files that the training split comes from
+    bool keeps_whole;           // read_whole will be called
+    const Preprocessing *known; // the model's, once there is one
+    Problems *problems;
 } SourceRequest;
 
 typedef struct DataType DataType;
@@ -25,7 +31,25 @@ struct DataType {
     size_t options_size;
     Source *(*open)(Pool *pool, const DataType *type, const SourceRequest *request);
     const struct Published *published; // NULL for users' own files
+    const Option *place_options;       // the keys that `val` and `test` may set for their own files
+    const Asker *asker;
+
+    // For a source whose shape depends on its training split: fills in the shape, the table and the inputs'
+    // statistics. Until then only its targets can be read. May be NULL.
+    bool (*fit)(Pool *pool, Source *source, const Split *train, const Preprocessing *inherited,
+                Preprocessing *fitted);
+
+    // An image before its centre was cropped, in the pool. May be NULL.
+    bool (*read_whole)(const Source *source, int64_t record, Pool *pool, Picture *picture);
 };
 
 // Every data type, from a list that the Makefile generates. It ends with NULL.
 extern const DataType *const data_types[];
+
+// Refuses a source with no samples, naming the first that was left out.
+static inline bool check_has_samples(const Source *source, const Problems *problems) {
+    return source->count > 0 ||
+           (problems->count ? refuse("%s has no sample that can be used; the first problem is %s",
+                                     source->name, problems->messages[0])
+                            : refuse("%s holds no samples", source->name));
+}

@@ -5,27 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/base/hash.h"
-
 enum { BUFFER_BYTES = 32 << 10 };
-
-static int32_t *slot_for(const Labels *labels, const char *key, int64_t bytes) {
-    for (uint64_t place = hash_of(key, (size_t)bytes);; place++) {
-        int32_t *slot = &labels->slots[place & (uint64_t)(labels->slot_count - 1)];
-        if (!*slot || memcmp(labels->keys[*slot - 1], key, (size_t)bytes) == 0)
-            return slot;
-    }
-}
-
-static bool make_room(Labels *labels, int64_t key_bytes) {
-    if (labels->slot_count > (int64_t)4 * labels->key_count)
-        return true;
-    labels->slot_count = max64(64, 2 * labels->slot_count);
-    labels->slots = POOL_NEW(labels->pool, int32_t, labels->slot_count);
-    for (int i = 0; labels->slots && i < labels->key_count; i++)
-        *slot_for(labels, labels->keys[i], key_bytes) = i + 1;
-    return labels->slots != NULL;
-}
 
 static char *append_utf8(char *to, uint32_t character) {
     int more = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
@@ -67,18 +47,14 @@ static const char *number_name(Pool *pool, const Field *field, const char *key) 
 }
 
 static bool add_label(Labels *labels, const Field *field, const char *key, int64_t record) {
-    if (labels->key_count == MOST_CLASSES)
+    if (labels->stored.count == MOST_CLASSES)
         return refuse("%s has more than the limit of 100,000 classes; to predict numbers, set loss: mse",
                       field->file.path);
     const char *name = (field->is_text ? text_name : number_name)(labels->pool, field, key);
     if (!name)
         error_prepend("%s: the label of sample %" PRId64 " (counting from 0) ", field->file.path, record);
-    const char *copy = name ? pool_copy(labels->pool, key, (size_t)field_bytes(field)) : NULL;
-    if (!copy || !POOL_APPEND(labels->pool, labels->classes.names, labels->classes.count, name) ||
-        !POOL_APPEND(labels->pool, labels->keys, labels->key_count, copy))
-        return false;
-    *slot_for(labels, key, field_bytes(field)) = labels->key_count;
-    return make_room(labels, field_bytes(field));
+    return name && POOL_APPEND(labels->pool, labels->classes.names, labels->classes.count, name) &&
+           dictionary_add(labels->pool, &labels->stored, key, (size_t)field_bytes(field));
 }
 
 // `learner` is `labels` where new ones may be added, and otherwise NULL.
@@ -92,18 +68,18 @@ static bool number_labels(const Labels *labels, Labels *learner, const Field *fi
             return false;
         for (int64_t record = some.begin; record < some.end; record++) {
             const char *key = buffer + (record - first) * bytes;
-            int32_t found = *slot_for(labels, key, bytes);
-            if (!found && !(learner ? add_label(learner, field, key, record)
-                                    : refuse("%s changed while in use", field->file.path)))
+            int found = dictionary_find(&labels->stored, key, (size_t)bytes);
+            if (found < 0 && !(learner ? add_label(learner, field, key, record)
+                                       : refuse("%s changed while in use", field->file.path)))
                 return false;
-            *numbers++ = (found ? found : labels->key_count) - 1;
+            *numbers++ = found < 0 ? labels->stored.count - 1 : found;
         }
     }
     return true;
 }
 
 bool labels_learn(Labels *labels, const Field *field, Range records, int32_t *numbers) {
-    return make_room(labels, field_bytes(field)) && number_labels(labels, labels, field, records, numbers);
+    return number_labels(labels, labels, field, records, numbers);
 }
 
 bool labels_look_up(const Labels *labels, const Field *field, Range records, int32_t *numbers) {

@@ -1,19 +1,17 @@
 // The distinct labels of some fields, numbered in the order of their first appearance.
 #pragma once
 
+#include "core/base/dictionary.h"
 #include "core/train/dataset.h"
 #include "datasets/field.h"
 
-enum { MOST_CLASSES = 100000, LONGEST_LABEL = 1024 };
+enum { LONGEST_LABEL = 1024 };
 
-// A hash table from a label's stored bytes to its number. Set `pool` in a zeroed one.
+// Set `pool` in a zeroed one.
 typedef struct {
     Pool *pool;
     Classes classes;
-    const char **keys; // by number
-    int key_count;
-    int32_t *slots; // number + 1, or 0
-    int64_t slot_count;
+    Dictionary stored; // each label's bytes
 } Labels;
 
 // Numbers the labels of these records, adding those that are new. Fractions are refused, and a label that

@@ -1,6 +1,6 @@
 // Inputs and labels as two NumPy arrays.
-#include "datasets/data_type.h"
 #include "datasets/npy_file.h"
+#include "datasets/npy_queries.h"
 #include "datasets/records.h"
 
 typedef struct {
@@ -81,5 +81,10 @@ static Source *open_arrays(Pool *pool, const DataType *type, const SourceRequest
                           request->regression, NULL);
 }
 
-const DataType npy_data = {"npy", "NumPy arrays: [N, features], [N, time, features] or images", options,
-                           sizeof(NpySettings), open_arrays};
+const DataType npy_data = {"npy",
+                           "NumPy arrays: [N, features], [N, time, features] or images",
+                           options,
+                           sizeof(NpySettings),
+                           open_arrays,
+                           .place_options = options,
+                           .asker = &array_asker};

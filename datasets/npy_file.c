@@ -114,10 +114,11 @@ static int64_t place_of(const NpyShape *shape, int64_t column) {
 }
 
 // pandas often gives Fortran order, where each sample is scattered over the whole file.
-static bool gather_records(const InputFile *original, AtomicFile *prepared, const void *context) {
+static bool gather_records(Preparation *out, const void *context) {
     enum { BLOCK_BYTES = 16 << 20 };
     const Field *field = ((const Array *)context)->field;
     const NpyShape *shape = ((const Array *)context)->shape;
+    const InputFile *original = &field->file;
     int64_t samples = shape->dims[0], size = field->type.bytes,
             block = clamp64(BLOCK_BYTES / field->stride, 1, samples);
     Pool pool = {0};
@@ -133,7 +134,7 @@ static bool gather_records(const InputFile *original, AtomicFile *prepared, cons
             for (int64_t i = 0; i < count; i++)
                 memcpy(to + i * field->stride, values + i * size, (size_t)size);
         }
-        ok = ok && atomic_append(prepared, records, count * field->stride);
+        ok = ok && preparation_append(out, records, count * field->stride);
         notice_transfer(path_name(original->path), (ok ? first + count : samples) * field->stride,
                         samples * field->stride);
     }
@@ -152,7 +153,7 @@ bool npy_open(const char *path, Field *field, NpyShape *shape) {
     }
     if (!fortran_order || field->is_text || field->values == 1)
         return true;
-    if (!cache_prepare(&field->file, "npy records 1", gather_records, &(Array){field, shape}))
+    if (!cache_replace(&field->file, "array 1", gather_records, &(Array){field, shape}))
         return false;
     field->offset = 0;
     return true;

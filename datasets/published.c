@@ -9,6 +9,7 @@
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "datasets/cache.h"
+#include "datasets/gunzip.h"
 
 static bool is_archive(const char *name) {
     return ends_with(name, ".tar.gz") || ends_with(name, ".tgz") || ends_with(name, ".tar");
@@ -81,7 +82,7 @@ static bool open_member(Pool *pool, const Published *set, const char *folder, co
     locate(set, folder, name, found);
     const char *path = pool_format(pool, "%s", found);
     *member = (Member){is_archive(found) ? pool_format(pool, "%s in %s", name, found) : path};
-    bool ok = path && member->name && input_open(&member->file, path) && cache_gunzip(&member->file);
+    bool ok = path && member->name && input_open(&member->file, path) && gunzip_if_packed(&member->file);
     member->bytes = member->file.bytes;
     if (ok && (!is_archive(found) || find_in_tar(member, name)))
         return true;

@@ -1,5 +1,7 @@
 #include "datasets/scan.h"
 
+#include "core/base/notice.h"
+
 enum { PIECE_BYTES = 256 << 10 }; // stays in L2 between the read and the visit
 
 bool scan_source(const Source *source, int parts, PieceVisitor *visit, void *context) {
@@ -12,8 +14,10 @@ bool scan_source(const Source *source, int parts, PieceVisitor *visit, void *con
     bool ok = (inputs || !input_size) && (targets || !target_size);
     for (int64_t first = 0; ok && first < source->count; first += records) {
         Piece piece = {{first, min64(first + records, source->count)}, inputs, targets};
-        ok = source->read(source, piece.records, inputs, targets) && visit(context, &piece);
+        ok = (!parts || source->read(source, piece.records, inputs, targets)) && visit(context, &piece);
+        notice_count("reading samples", first, source->count);
     }
+    notice_count("reading samples", source->count, source->count);
     pool_free(&pool);
     return ok;
 }

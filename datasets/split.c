@@ -99,11 +99,12 @@ static bool draw_members(Split *from, Split *to, int64_t count, uint64_t key, bo
         strata = (int)max64(strata, from->class_map[i] + 1);
     Pool pool = {0};
     Draw draw = {from, to, POOL_NEW(&pool, Stratum, strata), key};
-    bool ok = draw.strata && scan_source(from->source, SCAN_TARGETS, visit, &draw);
+    int parts = from->class_map ? SCAN_TARGETS : 0;
+    bool ok = draw.strata && scan_source(from->source, parts, visit, &draw);
     if (ok) {
         share_out(draw.strata, strata, from->count, count, spares);
         draw.choosing = true;
-        ok = scan_source(from->source, SCAN_TARGETS, visit, &draw);
+        ok = scan_source(from->source, parts, visit, &draw);
     }
     pool_free(&pool);
     return ok;

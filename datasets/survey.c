@@ -4,17 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/base/notice.h"
 #include "core/base/number.h"
 #include "datasets/scan.h"
-
-enum { NAMED_SKIPS = 5 };
 
 typedef struct {
     Hash inputs, targets; // apart, so that the size of a piece does not matter
     Split *split;
-    bool skip;
-    int64_t skipped;
+    Problems *problems;
 } Survey;
 
 // Deals with a sample that cannot be trained on. `problem` goes on from "sample N".
@@ -22,16 +18,10 @@ static bool reject(Survey *survey, const char *file, int64_t record, const char 
     Split *split = survey->split;
     if (!split_has(split, record))
         return true;
-    if (!survey->skip)
-        return refuse("%s: sample %" PRId64
-                      " %s (counting from 0); correct it, or leave such training samples out with "
-                      "data.on_error=skip",
-                      file, record, problem);
-    if (survey->skipped++ < NAMED_SKIPS)
-        note("%s: leaving out sample %" PRId64 ", which %s", file, record, problem);
     split->members[record / 64] &= ~((uint64_t)1 << record % 64);
     split->count--;
-    return true;
+    refuse("%s: sample %" PRId64 " %s (counting from 0)", file, record, problem);
+    return problems_add(survey->problems);
 }
 
 static bool check_finite(Survey *survey, const char *file, Range records, const float *values, int64_t width,
@@ -72,19 +62,18 @@ static bool visit(void *context, const Piece *piece) {
                            : check_labels(survey, piece->records, piece->targets);
 }
 
-bool survey(Split *split, bool skip, Hash *fingerprint) {
+bool survey(Split *split, Problems *problems, Hash *fingerprint) {
     const Source *source = split->source;
-    Survey state = {.split = split, .skip = skip};
+    Survey state = {.split = split, problems};
     hash_start(&state.inputs);
     hash_start(&state.targets);
-    if (!scan_source(source, SCAN_INPUTS | SCAN_TARGETS, visit, &state))
+    if (!source->digest && !scan_source(source, SCAN_INPUTS | SCAN_TARGETS, visit, &state))
         return false;
-    if (state.skipped)
-        note("%s: %s of %s samples are left out", source->name, format_count(state.skipped).text,
-             format_count(source->count).text);
-    uint64_t parts[] = {hash_value(&state.inputs), hash_value(&state.targets)};
+    uint64_t parts[] = {source->digest ? source->digest : hash_value(&state.inputs),
+                        hash_value(&state.targets)};
     hash_add(fingerprint, parts, sizeof parts);
-    hash_add(fingerprint, source->format.shape.dims, (size_t)source->format.shape.rank * sizeof(int));
+    if (!source->digest) // a table has no shape yet
+        hash_add(fingerprint, source->format.shape.dims, (size_t)source->format.shape.rank * sizeof(int));
     for (int i = 0; i < source->classes.count; i++)
         hash_add(fingerprint, source->classes.names[i], strlen(source->classes.names[i]) + 1);
     return split->count > 0 || refuse("%s has no sample that is finite", source->name);

@@ -2,7 +2,8 @@
 
 #include "core/base/hash.h"
 #include "core/train/dataset.h"
+#include "datasets/problems.h"
 
-// Reads every record of the split's source into `fingerprint`. A sample that is not finite is refused or,
-// with `skip`, taken out of the split and counted in a note.
-bool survey(Split *split, bool skip, Hash *fingerprint);
+// Adds the split's source to `fingerprint`. Unless that was checked as it was prepared, every record is read,
+// and one that is not finite is a problem and leaves the split.
+bool survey(Split *split, Problems *problems, Hash *fingerprint);

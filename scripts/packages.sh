@@ -8,12 +8,13 @@ for group in "$@"; do
     case $group in
     build)
         wanted="$wanted gcc libc6-dev binutils libyaml-dev libjansson-dev libarchive-dev libmd-dev libxxhash-dev zlib1g-dev"
+        wanted="$wanted libstb-dev libpcre2-dev"
         # Any of Debian's three builds of libcurl will do, and they exclude one another.
         ls /usr/include/*/curl/curl.h >/dev/null 2>&1 || wanted="$wanted libcurl4-openssl-dev ca-certificates"
         [ -n "${ONEDNN:-}" ] || wanted="$wanted libdnnl-dev"
         ;;
     demo) wanted="$wanted dataset-fashion-mnist" ;;
-    test) wanted="$wanted g++ libcmocka-dev python3-pytest python3-numpy python3-yaml" ;;
+    test) wanted="$wanted g++ libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-yaml python3-pil" ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
     cuda) wanted="$wanted g++ python3-venv" ;;
     peers) wanted="$wanted python3-venv" ;;

@@ -70,4 +70,4 @@ $(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(FORMATTED)) | $(REGISTRIES) packag
 	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
 
 format:
-	clang-format -i $(FORMATTED)
+	@clang-format -i $(FORMATTED)

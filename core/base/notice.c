@@ -20,6 +20,11 @@ void note(const char *format, ...) {
 }
 
 void notice_transfer(const char *label, int64_t done_bytes, int64_t total_bytes) {
-    if (current.transfer)
-        current.transfer(label, done_bytes, total_bytes);
+    if (current.progress)
+        current.progress(label, done_bytes, total_bytes, true);
+}
+
+void notice_count(const char *label, int64_t done, int64_t total) {
+    if (current.progress)
+        current.progress(label, done, total, false);
 }

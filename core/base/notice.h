@@ -5,7 +5,7 @@
 
 typedef struct {
     void (*note)(const char *text);
-    void (*transfer)(const char *label, int64_t done_bytes, int64_t total_bytes);
+    void (*progress)(const char *label, int64_t done, int64_t total, bool in_bytes);
 } Listener;
 
 // Until this is called, notices go nowhere.
@@ -16,3 +16,6 @@ PRINTF_LIKE(1) void note(const char *format, ...);
 
 // Progress through a file. `done_bytes == total_bytes` ends it.
 void notice_transfer(const char *label, int64_t done_bytes, int64_t total_bytes);
+
+// The same through a number of things.
+void notice_count(const char *label, int64_t done, int64_t total);

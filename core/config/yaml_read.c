@@ -1,10 +1,11 @@
 #include "core/config/yaml.h"
 
-#include <iconv.h>
 #include <jansson.h>
 #include <string.h>
 #include <strings.h>
 #include <yaml.h>
+
+#include "core/base/encoding.h"
 
 typedef struct {
     yaml_parser_t parser;
@@ -206,36 +207,9 @@ static Node *read_stream(Reader *reader) {
     return NULL;
 }
 
-static bool convert(const char *encoding, const char *text, size_t bytes, char *utf8, size_t *utf8_bytes) {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return false;
-    char *from = (char *)text, *to = utf8;
-    size_t room = 3 * bytes;
-    bool ok = iconv(converter, &from, &bytes, &to, &room) != (size_t)-1;
-    iconv_close(converter);
-    *utf8_bytes = (size_t)(to - utf8);
-    return ok;
-}
-
-// What no encoding explains is left as it is, for libyaml to say where it stops being text.
-static const char *as_utf8(Pool *pool, const char *text, size_t *bytes) {
-    const char *encoding = "UTF-8";
-    if (*bytes >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
-        encoding = "UTF-16";
-    else if (*bytes >= 2 && (!text[0] || !text[1]))
-        encoding = text[0] ? "UTF-16LE" : "UTF-16BE";
-    size_t length = 0;
-    char *utf8 = pool_alloc(pool, 3 * *bytes + 1, 1);
-    if (utf8 && !convert(encoding, text, *bytes, utf8, &length) &&
-        !convert("CP1252", text, *bytes, utf8, &length))
-        return text;
-    *bytes = length;
-    return utf8;
-}
-
 Node *yaml_read(Document document, const char *text, size_t bytes) {
-    Reader reader = {.text = as_utf8(document.pool, text, &bytes),
+    // What no encoding explains is left as it is, for libyaml to say where it stops being text.
+    Reader reader = {.text = text_to_utf8(document.pool, encoding_if_wide(text, bytes), text, &bytes),
                      .place = {.document = pool_copy(document.pool, &document, sizeof document), .line = 1},
                      .anchors = json_object()};
     Node *root = NULL;

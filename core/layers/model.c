@@ -9,7 +9,7 @@
 #include "core/ops/softmax.h"
 
 // Blocks that make no layer at all can still be repeated without end, so items are counted too.
-enum { MOST_ITEMS = 10 * MODEL_MAX_LAYERS, DEEPEST = 200, LONGEST_NAME = 1000 };
+enum { MOST_ITEMS = 10 * MODEL_MAX_LAYERS, DEEPEST = 200, LONGEST_LAYER_NAME = 1000 };
 
 typedef struct {
     Model *model;
@@ -44,8 +44,8 @@ static const char *given_name(const Place *place, const Item *item, int turn) {
     size_t length = strlen(item->name), stem = length;
     while (stem > 0 && length - stem < 9 && strchr("0123456789", item->name[stem - 1]))
         stem--;
-    if (strlen(place->prefix) + length > LONGEST_NAME)
-        node_refuse(item->node, "the name is longer than the limit of %d characters", LONGEST_NAME);
+    if (strlen(place->prefix) + length > LONGEST_LAYER_NAME)
+        node_refuse(item->node, "the name is longer than the limit of %d characters", LONGEST_LAYER_NAME);
     else if (!*place->prefix && name_is_under(item->name, "state"))
         node_refuse(item->node, "checkpoints keep the name 'state' for the optimizer; choose another");
     else if (item->repeat > 1 && stem == length)

@@ -19,10 +19,14 @@ static inline int64_t target_bytes(const SampleFormat *format) {
     return 4 * max64(format->targets, 1);
 }
 
+enum { MOST_CLASSES = 100000, LONGEST_NAME = 3072 }; // of a class or a category, in bytes
+
 typedef struct {
     const char **names;
     int count;
-} Classes;
+} Names;
+
+typedef Names Classes;
 
 // Numbered records on disk. It lives in the pool that it was opened with.
 typedef struct Source Source;
@@ -36,6 +40,13 @@ struct Source {
     // Either destination may be NULL. Safe to call from several threads at once.
     bool (*read)(const Source *source, Range records, void *inputs, void *targets);
     void (*close)(Source *source);
+
+    // One record as training sees it, changed at random by the key. NULL where it sees them as they are.
+    bool (*read_variant)(const Source *source, int64_t record, uint64_t key, void *input, void *target);
+
+    // For a source that was checked as it went into the cache; otherwise zeros.
+    uint64_t digest, state; // of its samples, and of the files that they came from
+    int64_t prepared_bytes;
 };
 
 // Some of a source's records.
@@ -55,11 +66,50 @@ typedef struct {
     float *mean, *std;
 } Normalisation;
 
+typedef enum {
+    COLUMN_IGNORED,
+    COLUMN_ID,
+    COLUMN_TARGET,
+    COLUMN_NUMBER,
+    COLUMN_CATEGORY,
+    COLUMN_ROLE_COUNT
+} ColumnRole;
+
+static inline bool column_is_input(ColumnRole role) {
+    return role == COLUMN_NUMBER || role == COLUMN_CATEGORY;
+}
+
+typedef struct {
+    const char *name;
+    ColumnRole role;
+    float fill;       // for a missing number
+    Names categories; // each is one input; that of a missing value has the empty name
+    int64_t missing;  // cells, while the table is open
+} Column;
+
+// The columns of the training table, in the order in which they become inputs.
+typedef struct {
+    Column *columns;
+    int count; // 0 for other data
+    bool has_header;
+    Names targets;
+} Columns;
+
+static inline int64_t columns_features(const Columns *table) {
+    int64_t features = 0;
+    for (int i = 0; i < table->count; i++)
+        features += table->columns[i].role == COLUMN_CATEGORY ? table->columns[i].categories.count
+                                                              : table->columns[i].role == COLUMN_NUMBER;
+    return features;
+}
+
 // What was learned from the training data. A checkpoint keeps it, so other data is treated the same.
 typedef struct {
     Shape shape;
     Classes classes;
     Normalisation inputs, targets;
+    Columns table;
+    bool from_bytes, from_planar; // how the training data held its samples
 } Preprocessing;
 
 typedef struct {
@@ -71,6 +121,7 @@ typedef struct {
     Split train, val, test; // a count of 0 where absent
     Preprocessing preprocessing;
     Augmentation augmentation;
+    bool crops; // the training source has variants
     bool shuffle, drop_last;
     uint64_t fingerprint; // of the training and validation data
 } Dataset;

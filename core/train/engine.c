@@ -127,7 +127,8 @@ bool engine_allocate(Engine *engine) {
     if (engine_bytes(engine) > backend->memory_bytes)
         return refuse_size(engine);
     for (Storage storage = 0; storage < STORAGE_COUNT; storage++) {
-        if (storage == STORAGE_BATCH)
+        if (storage == STORAGE_BATCH || engine->memory.base[storage] ||
+            (storage == STORAGE_ARENA && !engine->pass_count))
             continue;
         engine->memory.base[storage] = backend->allocate(backend, engine->bytes[storage]);
         if (!engine->memory.base[storage])

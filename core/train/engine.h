@@ -21,14 +21,16 @@ typedef struct {
     PassKind kind;
     Graph graph;
     Program program;
+    Tensor *outputs; // of the model
 } Pass;
 
-// Zero it and set the first four fields, then build, plan and allocate. It always needs engine_free.
+// Zero it and set the first five fields, then build, plan and allocate. It always needs engine_free.
 typedef struct {
     const Settings *settings;
     const Dataset *dataset;
     bool counts_confusion;
     bool averages_views; // test-time augmentation
+    bool predicts;       // passes end at the outputs, with no loss
     Backend *backend;    // not needed until the plan
 
     Pool pool;
@@ -51,7 +53,8 @@ bool engine_plan(Engine *engine, const LoaderJob *job);
 
 int64_t engine_bytes(const Engine *engine);
 
-// Refuses what does not fit the device. Weights start as zeros.
+// Refuses what does not fit the device. Weights start as zeros. Before the plan it leaves out the arena,
+// which a second call adds.
 bool engine_allocate(Engine *engine);
 void engine_free(Engine *engine);
 

@@ -13,6 +13,10 @@ static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout, in
     int channels = tensor_width(&description);
     InputAttributes input = {format->planar && channels > 1, engine->dataset->augmentation,
                              test_shifts[view / 2], view % 2};
+    if (engine->dataset->crops) { // a crop's own shifts are large, and bring in more of the photo, not black
+        input.test_shift *= (int)max64(1, min64(description.shape.dims[1], description.shape.dims[2]) / 16);
+        input.augmentation.shift_mode = pass->kind.training ? input.augmentation.shift_mode : SHIFT_REFLECT;
+    }
     DType dtype = activation_dtype(engine->backend->precision);
     Tensor *raw = graph_tensor(&pass->graph, description);
     if (!raw || (format->dtype == dtype && !input.planar && !input_augments(&input, pass->kind.training) &&
@@ -84,7 +88,11 @@ static Tensor *apply(Graph *graph, Op op) {
 static Tensor *add_views(const Engine *engine, Pass *pass, PassLayout layout) {
     Graph *graph = &pass->graph;
     bool classifies = engine->settings->loss.type == LOSS_CROSS_ENTROPY;
-    int views = engine->dataset->augmentation.shift ? 6 : 2;
+    int views = engine->dataset->augmentation.shift ||
+                        (engine->dataset->crops &&
+                         min64(engine->input->shape.dims[1], engine->input->shape.dims[2]) > 1)
+                    ? 6
+                    : 2;
     Tensor *sum = NULL;
     for (int view = 0; view < views && (sum || view == 0); view++) {
         Tensor *outputs = add_model(engine, pass, layout, view);
@@ -99,7 +107,10 @@ bool pass_build(const Engine *engine, Pass *pass, PassLayout layout) {
     Graph *graph = &pass->graph;
     Tensor *outputs =
         engine->averages_views ? add_views(engine, pass, layout) : add_model(engine, pass, layout, 0);
-    const Op *loss = outputs ? add_loss(engine, pass, layout, outputs) : NULL;
+    pass->outputs = outputs;
+    if (!outputs || engine->predicts)
+        return outputs != NULL;
+    const Op *loss = add_loss(engine, pass, layout, outputs);
     if (!loss || !pass->kind.training)
         return loss != NULL;
     Tensor *scaler = loss->in[LOSS_SCALER];

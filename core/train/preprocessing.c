@@ -1,43 +1,50 @@
 #include "core/train/preprocessing.h"
 
-#include <jansson.h>
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
-// Jansson's calls take NULL and fail, so one check at the end covers every allocation.
-static json_t *with_item(json_t *array, json_t *item) {
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
+#include "core/base/json.h"
+
+const char *const column_roles[COLUMN_ROLE_COUNT] = {"ignored", "id", "target", "number", "category"};
 
 static json_t *normalisation_to_json(const Normalisation *normalisation) {
     json_t *mean = json_array(), *std = json_array();
     for (int i = 0; i < normalisation->count; i++) {
-        mean = with_item(mean, json_real(normalisation->mean[i]));
-        std = with_item(std, json_real(normalisation->std[i]));
+        mean = json_with_item(mean, json_real(normalisation->mean[i]));
+        std = json_with_item(std, json_real(normalisation->std[i]));
     }
     return json_pack("{s:o, s:o}", "mean", mean, "std", std);
 }
 
+static json_t *column_to_json(const Column *column) {
+    const char *role = column_roles[column->role];
+    if (column->role == COLUMN_NUMBER)
+        return json_pack("{s:s, s:s, s:f}", "name", column->name, "type", role, "fill", column->fill);
+    if (column->role == COLUMN_CATEGORY)
+        return json_pack("{s:s, s:s, s:o}", "name", column->name, "type", role, "categories",
+                         json_from_names(column->categories.names, column->categories.count));
+    return json_pack("{s:s, s:s}", "name", column->name, "type", role);
+}
+
+json_t *columns_to_json(const Columns *table) {
+    json_t *columns = json_array();
+    for (int i = 0; i < table->count; i++)
+        columns = json_with_item(columns, column_to_json(&table->columns[i]));
+    return json_pack("{s:b, s:o, s:o}", "header", table->has_header, "columns", columns, "targets",
+                     json_from_names(table->targets.names, table->targets.count));
+}
+
 char *preprocessing_write(Pool *pool, const Preprocessing *preprocessing) {
-    json_t *shape = json_array(), *classes = json_array();
-    for (int axis = 1; axis < preprocessing->shape.rank; axis++)
-        shape = with_item(shape, json_integer(preprocessing->shape.dims[axis]));
-    for (int i = 0; i < preprocessing->classes.count; i++)
-        classes = with_item(classes, json_string(preprocessing->classes.names[i]));
-    json_t *root = json_pack("{s:o, s:o, s:o, s:o}", "shape", shape, "classes", classes, "inputs",
-                             normalisation_to_json(&preprocessing->inputs), "targets",
-                             normalisation_to_json(&preprocessing->targets));
-    char *text =
-        root ? json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(9)) : NULL; // 9 digits keep a float
-    char *copy = text ? pool_format(pool, "%s", text) : NULL;
-    if (!text)
-        fail("out of memory");
-    free(text);
-    json_decref(root);
-    return copy;
+    const Preprocessing *p = preprocessing;
+    json_t *shape = json_array();
+    for (int axis = 1; axis < p->shape.rank; axis++)
+        shape = json_with_item(shape, json_integer(p->shape.dims[axis]));
+    return json_to_text(pool, json_pack("{s:o, s:b, s:b, s:o, s:o, s:o, s:o}", "shape", shape, "bytes",
+                                        p->from_bytes, "planar", p->from_planar, "classes",
+                                        json_from_names(p->classes.names, p->classes.count), "inputs",
+                                        normalisation_to_json(&p->inputs), "targets",
+                                        normalisation_to_json(&p->targets), "table",
+                                        p->table.count ? columns_to_json(&p->table) : json_null()));
 }
 
 static bool malformed(void) {
@@ -60,18 +67,32 @@ static bool read_normalisation(Pool *pool, const json_t *from, Normalisation *to
     return true;
 }
 
-static bool read_classes(Pool *pool, const json_t *from, Classes *to) {
-    to->count = (int)json_array_size(from);
-    to->names = POOL_NEW(pool, const char *, to->count);
-    for (int i = 0; to->names && i < to->count; i++) {
-        const char *name = json_string_value(json_array_get(from, (size_t)i));
-        if (!name)
-            return malformed();
-        to->names[i] = pool_format(pool, "%s", name);
-        if (!to->names[i])
-            return false;
-    }
+static bool read_names(Pool *pool, const json_t *from, Names *to) {
+    to->names = json_to_names(pool, from, &to->count);
     return to->names != NULL;
+}
+
+static bool read_column(Pool *pool, const json_t *from, Column *to) {
+    const char *name = json_string_value(json_object_get(from, "name")),
+               *role = json_string_value(json_object_get(from, "type"));
+    while (role && to->role < COLUMN_ROLE_COUNT && strcmp(role, column_roles[to->role]) != 0)
+        to->role++;
+    to->fill = (float)json_number_value(json_object_get(from, "fill"));
+    if (!name || !role || to->role == COLUMN_ROLE_COUNT || !isfinite(to->fill))
+        return malformed();
+    to->name = pool_format(pool, "%s", name);
+    return to->name && read_names(pool, json_object_get(from, "categories"), &to->categories);
+}
+
+bool columns_from_json(Pool *pool, const json_t *from, Columns *to) {
+    const json_t *columns = json_object_get(from, "columns");
+    to->has_header = json_is_true(json_object_get(from, "header"));
+    to->count = (int)json_array_size(columns);
+    to->columns = POOL_NEW(pool, Column, to->count);
+    for (int i = 0; to->columns && i < to->count; i++)
+        if (!read_column(pool, json_array_get(columns, (size_t)i), &to->columns[i]))
+            return false;
+    return to->columns && read_names(pool, json_object_get(from, "targets"), &to->targets);
 }
 
 static bool read_shape(const json_t *from, Shape *to) {
@@ -84,19 +105,27 @@ static bool read_shape(const json_t *from, Shape *to) {
             return malformed();
         to->dims[axis] = (int)size;
     }
-    return true;
+    return shape_check_size(*to);
+}
+
+static bool is_consistent(const Preprocessing *p) {
+    int channels = p->shape.dims[p->shape.rank - 1];
+    return (!p->inputs.count || p->inputs.count == channels) &&
+           (p->classes.count > 0) != (p->targets.count > 0) &&
+           (!p->table.count || (columns_features(&p->table) == channels &&
+                                p->table.targets.count == max64(p->targets.count, 1)));
 }
 
 bool preprocessing_read(Pool *pool, const char *text, Preprocessing *preprocessing) {
     json_t *root = json_loads(text, 0, NULL);
     Preprocessing *p = preprocessing;
+    p->from_bytes = json_is_true(json_object_get(root, "bytes"));
+    p->from_planar = json_is_true(json_object_get(root, "planar"));
     bool ok = read_shape(json_object_get(root, "shape"), &p->shape) &&
-              read_classes(pool, json_object_get(root, "classes"), &p->classes) &&
+              read_names(pool, json_object_get(root, "classes"), &p->classes) &&
               read_normalisation(pool, json_object_get(root, "inputs"), &p->inputs) &&
-              read_normalisation(pool, json_object_get(root, "targets"), &p->targets);
+              read_normalisation(pool, json_object_get(root, "targets"), &p->targets) &&
+              columns_from_json(pool, json_object_get(root, "table"), &p->table);
     json_decref(root);
-    if (ok && ((p->inputs.count && p->inputs.count != p->shape.dims[p->shape.rank - 1]) ||
-               (p->classes.count > 0) == (p->targets.count > 0)))
-        return malformed();
-    return ok;
+    return ok && (is_consistent(p) || malformed());
 }

@@ -25,6 +25,8 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle) {
         shuffle ? clamp64(file_bytes / BLOCKS_IN_FILE, usual, LARGEST_BLOCK) : LARGEST_BLOCK;
     *reader = (Reader){split, shuffle,
                        file_bytes <= WHOLE_WINDOW ? source->count : max64(1, block_bytes / record_bytes)};
+    if (source->read_variant)
+        reader->block_records = 1;
     reader->blocks = divide_up(source->count, reader->block_records);
     if (reader->block_records == 1)
         return true;
@@ -121,7 +123,10 @@ bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets, int
             int64_t record = next_member(reader);
             if (records)
                 records[i] = record;
-            if (!source->read(source, (Range){record, record + 1}, input, target))
+            if (source->read_variant
+                    ? !source->read_variant(source, record, random_bits(~reader->key, (uint64_t)record),
+                                            input, target)
+                    : !source->read(source, (Range){record, record + 1}, input, target))
                 return false;
         }
     }

@@ -19,8 +19,11 @@ SHIPPED = {
 }
 
 
+FOR_OWN_DATA = {"tabular_mlp", "images_cnn"}  # tested with their types of data
+
+
 def test_every_shipped_config_is_tested_here() -> None:
-    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == set(SHIPPED)
+    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == {*SHIPPED, *FOR_OWN_DATA}
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -1,0 +1,157 @@
+#include "cmd/check_data.h"
+
+#include <string.h>
+
+#include "core/report/bar.h"
+#include "core/train/preprocessing.h"
+#include "datasets/scan.h"
+
+typedef struct {
+    const Split *split;
+    int64_t *counts; // by the model's classes
+} Census;
+
+static bool count_piece(void *context, const Piece *piece) {
+    const Census *census = context;
+    const int32_t *classes = piece->targets;
+    for (int64_t record = piece->records.begin; record < piece->records.end; record++, classes++)
+        census->counts[census->split->class_map[*classes]] += split_has(census->split, record);
+    return true;
+}
+
+static bool add_split(Event *event, json_t *splits, Pool *pool, const char *name, const Split *split,
+                      const Classes *classes) {
+    Census census = {split, POOL_NEW(pool, int64_t, classes->count)};
+    if (!census.counts || (classes->count && !scan_source(split->source, SCAN_TARGETS, count_piece, &census)))
+        return false;
+    Event entry = {json_pack("{s:s, s:I}", "split", name, "samples", (json_int_t)split->count)};
+    json_t *counts = json_array();
+    for (int i = 0; i < classes->count; i++)
+        event_append(event, counts, json_integer(census.counts[i]));
+    event_text(&entry, "path", split->source->name);
+    event_value(&entry, "class_counts", counts);
+    event->broken |= entry.broken;
+    event_append(event, splits, entry.fields);
+    return true;
+}
+
+static json_t *describe_column(const Column *column, const Normalisation *inputs, int64_t feature) {
+    json_t *entry = json_pack("{s:s, s:s}", "name", column->name, "type", column_roles[column->role]);
+    int status = column_is_input(column->role)
+                     ? json_object_set_new(entry, "missing", json_integer(column->missing))
+                     : 0;
+    if (column->role == COLUMN_CATEGORY)
+        status |= json_object_set_new(entry, "categories", json_integer(column->categories.count));
+    if (column->role == COLUMN_NUMBER)
+        status |= json_object_set_new(entry, "mean", json_real(column->fill));
+    if (column->role == COLUMN_NUMBER && inputs->count)
+        status |= json_object_set_new(entry, "scale", json_real(inputs->std[feature]));
+    if (status == 0)
+        return entry;
+    json_decref(entry);
+    return NULL;
+}
+
+static void add_descriptions(Event *event, const Data *data) {
+    const Preprocessing *preprocessing = &data->dataset.preprocessing;
+    json_t *classes = json_array(), *columns = json_array(), *problems = json_array();
+    int64_t feature = 0, problem_count = 0;
+    for (int i = 0; i < preprocessing->classes.count; i++)
+        event_append(event, classes, json_string(preprocessing->classes.names[i]));
+    for (int i = 0; i < preprocessing->table.count; i++) {
+        Column *column = &preprocessing->table.columns[i];
+        event_append(event, columns, describe_column(column, &preprocessing->inputs, feature));
+        feature += columns_features(&(Columns){column, 1});
+    }
+    for (const Problems *found = data->problems; found < data->problems + SPLIT_COUNT;
+         problem_count += found++->count)
+        for (int i = 0; i < found->message_count; i++)
+            event_append(event, problems, json_string(found->messages[i]));
+    event_value(event, "classes", classes);
+    event_value(event, "columns", columns);
+    event_integer(event, "problem_count", problem_count);
+    event_value(event, "problems", problems);
+}
+
+static void show_counts(FILE *out, const json_t *splits, const json_t *classes) {
+    size_t split_count = json_array_size(splits);
+    fputc('\n', out);
+    for (size_t s = 0; s < split_count; s++)
+        fprintf(out, "%11s", field_text(json_array_get(splits, s), "split"));
+    fputs(json_array_size(classes) ? "  class\n" : "\n", out);
+    for (size_t c = 0; c <= json_array_size(classes); c++) {
+        bool is_total = c == json_array_size(classes);
+        for (size_t s = 0; s < split_count; s++) {
+            const json_t *split = json_array_get(splits, s);
+            fprintf(out, "%11s",
+                    format_count(is_total ? field_integer(split, "samples")
+                                          : json_integer_value(
+                                                json_array_get(json_object_get(split, "class_counts"), c)))
+                        .text);
+        }
+        fputs("  ", out);
+        print_plain(out, is_total ? "(all samples)" : json_string_value(json_array_get(classes, c)));
+        fputc('\n', out);
+    }
+}
+
+static void show_columns(FILE *out, const json_t *columns) {
+    fprintf(out, "\n%-9s %10s %10s %11s %11s  column\n", "type", "missing", "categories", "mean", "scale");
+    for (size_t i = 0; i < json_array_size(columns); i++) {
+        const json_t *column = json_array_get(columns, i);
+        fprintf(out, "%-9s", field_text(column, "type"));
+        for (const char *const *key = (const char *const[]){"missing", "categories", "mean", "scale", NULL};
+             *key; key++) {
+            const json_t *value = json_object_get(column, *key);
+            bool is_count = strlen(*key) > strlen("scale");
+            if (value && !is_count)
+                fprintf(out, " %11.5g", json_number_value(value));
+            else
+                fprintf(out, " %*s", is_count ? 10 : 11,
+                        value ? format_count(json_integer_value(value)).text : "");
+        }
+        fputs("  ", out);
+        print_plain(out, field_text(column, "name"));
+        fputc('\n', out);
+    }
+}
+
+static void show_data(Sink *sink, const json_t *fields) {
+    FILE *out = sink->stream;
+    enum { SHOWN = 50 };
+    const json_t *problems = json_object_get(fields, "problems");
+    int64_t count = field_integer(fields, "problem_count");
+    show_counts(out, json_object_get(fields, "splits"), json_object_get(fields, "classes"));
+    if (json_array_size(json_object_get(fields, "columns")))
+        show_columns(out, json_object_get(fields, "columns"));
+    fprintf(out, count ? "\nsamples that cannot be used: %s\n" : "\nevery sample can be used\n",
+            format_count(count).text);
+    for (size_t i = 0; i < json_array_size(problems) && i < SHOWN; i++) {
+        print_plain(out, json_string_value(json_array_get(problems, i)));
+        fputc('\n', out);
+    }
+    if (count > SHOWN)
+        fprintf(out, "and %s more; --json names the first 1,000\n", format_count(count - SHOWN).text);
+}
+
+bool report_data(const Invocation *invocation, const Data *data) {
+    const Dataset *dataset = &data->dataset;
+    const Split *all[SPLIT_COUNT] = {&dataset->train, &dataset->val, &dataset->test};
+    Event event = event_new("data");
+    json_t *splits = json_array();
+    bool ok = true;
+    for (SplitName name = 0; ok && name < SPLIT_COUNT; name++)
+        ok = !all[name]->count || add_split(&event, splits, invocation->pool, split_names[name], all[name],
+                                            &dataset->preprocessing.classes);
+    event_value(&event, "splits", splits);
+    add_descriptions(&event, data);
+    if (!ok)
+        json_decref(event.fields);
+    ok = ok && command_report(invocation, event, show_data);
+    for (SplitName name = data->settings->on_error == ON_ERROR_SKIP ? SPLIT_VAL : SPLIT_TRAIN;
+         ok && name < SPLIT_COUNT; name++)
+        if (data->problems[name].count)
+            return refuse("%s%s", data->problems[name].messages[0],
+                          name == SPLIT_TRAIN ? data->problems[name].advice : "");
+    return ok;
+}

@@ -1,0 +1,170 @@
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cmd/device.h"
+#include "cmd/predict_output.h"
+#include "cmd/trained.h"
+#include "core/base/lines.h"
+#include "core/train/fold.h"
+#include "core/train/predictor.h"
+#include "datasets/npy_queries.h"
+#include "datasets/photos/photo_queries.h"
+
+enum { TTA, PROBABILITIES };
+
+typedef struct {
+    Queries queries;
+    Job job;
+    Checkpoint checkpoint;
+    Predictor predictor;
+    PredictionFormat format;
+    bool streams; // from standard input
+    int64_t problems;
+    Error first_problem;
+} Prediction;
+
+// The first batch is either full or the only one, so its size is the one to compile for.
+static bool answer(Queries *queries) {
+    Prediction *prediction = (Prediction *)queries;
+    Predictor *predictor = &prediction->predictor;
+    int width = output_count(queries->known);
+    if (!predictor->engine && !predictor_open(predictor, &prediction->job.engine, queries->count))
+        return false;
+    if (!prediction->streams && queries->total == queries->count)
+        prediction_print_header(&prediction->format);
+    bool ok = predictor_run(predictor, queries->inputs, queries->count);
+    for (int64_t i = 0; ok && i < queries->count; i++) {
+        Query query = queries->items[i];
+        const float *values = predictor->answers + i * width;
+        if (!query.problem && first_not_finite(values, width) >= 0)
+            query.problem = "its values are so large that the model's answer is not finite";
+        if (query.problem && !prediction->problems++)
+            snprintf(prediction->first_problem.message, sizeof prediction->first_problem.message, "%s",
+                     query.problem);
+        ok = prediction_print(&prediction->format, &query, values);
+    }
+    return ok && (fflush(stdout) == 0 || fail("cannot write the results to standard output"));
+}
+
+// Starting a GPU takes longer than a small model needs for thousands of samples.
+static bool open_device(Prediction *prediction) {
+    const double small_flops = 1e7;
+    Job *job = &prediction->job;
+    Node *device = job->settings.device;
+    if (node_is_word(device, "auto") &&
+        (prediction->streams || engine_forward_flops(&job->engine) < small_flops))
+        job->settings.device = node_scalar(device, "cpu");
+    return job->settings.device && job_open_device(job, NULL, NULL);
+}
+
+static bool load_model(Prediction *prediction, const Invocation *invocation) {
+    Job *job = &prediction->job;
+    job->engine.predicts = true;
+    if (!trained_open(job, &prediction->checkpoint, invocation, invocation->flags[TTA]))
+        return false;
+    if (invocation->flags[PROBABILITIES] && job->data.regression)
+        return refuse("--probabilities: this model predicts numbers, not classes");
+    return job_build(job) && open_device(prediction) && engine_allocate(&job->engine) &&
+           weights_load(&job->engine, &prediction->checkpoint.stored, NULL) && fold_norms(&job->engine);
+}
+
+// Any model that was trained on bytes with one or three channels can take photos as well as arrays.
+static const Asker *choose_asker(const Prediction *prediction, const char *first_input) {
+    const Preprocessing *known = &prediction->checkpoint.preprocessing;
+    const Asker *own = prediction->job.data_settings.type->asker;
+    int channels = known->shape.dims[known->shape.rank - 1];
+    if (known->shape.rank != 4 || !known->from_bytes || (channels != 1 && channels != 3) ||
+        (own && prediction->streams))
+        return own;
+    return strlen(first_input) > 4 && strcasecmp(first_input + strlen(first_input) - 4, ".npy") == 0
+               ? &array_asker
+               : &photo_asker;
+}
+
+static bool read_lines(Queries *queries, const Asker *asker) {
+    Lines lines = {STDIN_FILENO, "standard input"};
+    bool ok = true;
+    for (LineStatus status = LINE_READ; ok && (status = lines_next(&lines)) != LINE_END;) {
+        queries->line++;
+        ok = status == LINE_READ ? asker->read_line(queries, lines.line)
+                                 : status == LINE_BAD && queries_add(queries, NULL, false);
+    }
+    lines_free(&lines);
+    return ok;
+}
+
+static bool ask(Prediction *prediction, const Invocation *invocation) {
+    enum { USUAL_BATCH = 256 };
+    const Settings *settings = &prediction->job.settings;
+    const Preprocessing *known = &prediction->checkpoint.preprocessing;
+    const Asker *asker = choose_asker(prediction, invocation->operands[1]);
+    Queries *queries = &prediction->queries;
+    int batch = settings->micro_batch
+                    ? settings->micro_batch
+                    : (int)min64(USUAL_BATCH, trained_pass_size(&prediction->job.engine.model));
+    *queries = (Queries){known, prediction->job.data_settings.train.options,
+                         pool_alloc(invocation->pool, 1, asker->state_size),
+                         .capacity = prediction->streams ? 1 : batch, .answer = answer};
+    queries->inputs = POOL_NEW(invocation->pool, float, queries->capacity *shape_count(known->shape));
+    queries->items = POOL_NEW(invocation->pool, Query, queries->capacity);
+    prediction->format =
+        (PredictionFormat){stdout, known, invocation->json, invocation->flags[PROBABILITIES]};
+    if (!queries->state || !queries->inputs || !queries->items)
+        return false;
+    bool ok =
+        prediction->streams
+            ? predictor_open(&prediction->predictor, &prediction->job.engine, 1) && read_lines(queries, asker)
+            : asker->read_files(queries, invocation->operands + 1, invocation->operand_count - 1);
+    Error cause = *error_last();
+    bool flushed =
+        (ok || cause.kind == ERROR_INPUT) && queries_flush(queries); // what came before an error is answered
+    if (!ok)
+        *error_last() = cause;
+    pool_free(&queries->pool);
+    if (asker->close)
+        asker->close(queries->state);
+    return ok && flushed;
+}
+
+static bool check_outcome(const Prediction *prediction, const char *first_input) {
+    if (prediction->streams)
+        return true;
+    if (!prediction->queries.total)
+        return refuse("%s holds no samples", first_input);
+    return !prediction->problems ||
+           refuse("%s of %s inputs could not be answered; the first: %s",
+                  format_count(prediction->problems).text, format_count(prediction->queries.total).text,
+                  prediction->first_problem.message);
+}
+
+static bool predict(Invocation *invocation) {
+    Prediction prediction = {0};
+    for (int i = 1; i < invocation->operand_count; i++)
+        prediction.streams |= strcmp(invocation->operands[i], "-") == 0;
+    if (prediction.streams && invocation->operand_count > 2)
+        return refuse(
+            "'-' reads standard input, and cannot be mixed with files; for a file called '-', write ./-");
+    bool ok = load_model(&prediction, invocation) && ask(&prediction, invocation) &&
+              check_outcome(&prediction, invocation->operands[1]);
+    predictor_close(&prediction.predictor);
+    checkpoint_close(&prediction.checkpoint);
+    job_close(&prediction.job);
+    return ok;
+}
+
+const Command predict_command = {
+    .name = "predict",
+    .operands = "CHECKPOINT INPUT...",
+    .summary = "answer new samples with a trained model",
+    .fewest_operands = 2,
+    .most_operands = INT_MAX,
+    .flags = {[TTA] = {"--tta", NULL,
+                       "average over each image, its mirror and, if training shifted or cropped, such views"},
+              [PROBABILITIES] = {"--probabilities", NULL, "print the probability of every class"}},
+    .details =
+        "Prints a CSV row for each sample of each INPUT: a table, a photo, a folder of photos or an array.\n"
+        "INPUT '-' answers each line of standard input at once: a table's row (after its header), the path\n"
+        "of a photo, or an array's numbers with commas between them.",
+    .run = predict,
+};

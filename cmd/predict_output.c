@@ -1,0 +1,104 @@
+#include "cmd/predict_output.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "core/report/csv.h"
+
+void prediction_print_header(const PredictionFormat *format) {
+    const Preprocessing *known = format->known;
+    if (format->json)
+        return;
+    fputs(known->classes.count ? "input,label" : "input", format->out);
+    if (known->classes.count ? !format->all_probabilities : known->targets.count == 1)
+        fputs(known->classes.count ? ",probability" : ",value", format->out);
+    for (int i = 0; i < (format->all_probabilities  ? known->classes.count
+                         : known->targets.count > 1 ? known->targets.count
+                                                    : 0);
+         i++) {
+        fputc(',', format->out);
+        if (known->classes.count || known->table.count)
+            csv_print_text(format->out,
+                           (known->classes.count ? known->classes : known->table.targets).names[i]);
+        else
+            fprintf(format->out, "value%d", i + 1);
+    }
+    fputc('\n', format->out);
+}
+
+static int likeliest(const float *probabilities, int count) {
+    int best = 0;
+    for (int i = 1; i < count; i++)
+        best = probabilities[i] > probabilities[best] ? i : best;
+    return best;
+}
+
+// The fewest digits, from 7 on, that give the float back.
+static double shortened(float value) {
+    double scale = pow(10, 6 - floor(log10(fabs((double)value) + 1e-45)));
+    for (int more = 0; more < 3; more++, scale *= 10)
+        if ((float)(round(value * scale) / scale) == value)
+            return round(value * scale) / scale;
+    return value;
+}
+
+static void print_csv(const PredictionFormat *format, const char *name, const Query *query,
+                      const float *answer) {
+    const Classes *classes = &format->known->classes;
+    FILE *out = format->out;
+    csv_print_text(out, name);
+    if (query->problem) {
+        char text[sizeof(Error) + 8];
+        snprintf(text, sizeof text, "error: %s", query->problem);
+        for (char *c = text; *c; c++) // one line for each input
+            *c = (char)(*c == '\n' || *c == '\r' ? ' ' : *c);
+        fputc(',', out);
+        csv_print_text(out, text);
+    } else {
+        int best = likeliest(answer, classes->count);
+        if (classes->count) {
+            fputc(',', out);
+            csv_print_text(out, classes->names[best]);
+        }
+        for (int i = 0; i < output_count(format->known); i++)
+            if (!classes->count || format->all_probabilities || i == best)
+                fprintf(out, ",%.9g", shortened(answer[i]));
+    }
+    fputc('\n', out);
+}
+
+static bool print_json(const PredictionFormat *format, const char *name, const Query *query,
+                       const float *answer) {
+    const Classes *classes = &format->known->classes;
+    int count = output_count(format->known), best = likeliest(answer, classes->count);
+    Event event = event_new(query->problem ? "error" : "prediction");
+    event_text(&event, "input", name);
+    if (query->problem) {
+        event_text(&event, "message", query->problem);
+    } else if (count == 1) {
+        event_real(&event, "value", shortened(*answer));
+    } else {
+        json_t *values = json_array();
+        for (int i = 0; i < count; i++)
+            event_append(&event, values, json_real(shortened(answer[i])));
+        if (classes->count) {
+            event_text(&event, "label", classes->names[best]);
+            event_real(&event, "probability", shortened(answer[best]));
+        }
+        event_value(&event, classes->count ? "probabilities" : "value", values);
+    }
+    Sink sink = json_sink(format->out);
+    if (!event.broken)
+        sink.show(&sink, event.fields); // the caller flushes, once for a batch
+    json_decref(event.fields);
+    return !event.broken || fail("out of memory");
+}
+
+bool prediction_print(const PredictionFormat *format, const Query *query, const float *answer) {
+    char number[24];
+    snprintf(number, sizeof number, "%" PRId64, query->number);
+    if (format->json)
+        return print_json(format, query->name ? query->name : number, query, answer);
+    print_csv(format, query->name ? query->name : number, query, answer);
+    return true;
+}

@@ -1,0 +1,23 @@
+// Numbers distinct keys in the order of their first appearance.
+#pragma once
+
+#include "core/base/pool.h"
+
+typedef struct {
+    const char *bytes; // followed by a NUL
+    size_t length;
+} Key;
+
+// A zeroed Dictionary is empty.
+typedef struct {
+    Key *keys;
+    int count;
+    int32_t *slots; // a key's number + 1, or 0
+    int64_t slot_count;
+} Dictionary;
+
+// The key's number, or -1. Safe to call from several threads at once.
+int dictionary_find(const Dictionary *dictionary, const char *key, size_t length);
+
+// Gives a copy of a key that is not there yet the next number.
+bool dictionary_add(Pool *pool, Dictionary *dictionary, const char *key, size_t length);

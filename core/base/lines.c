@@ -1,0 +1,74 @@
+#include "core/base/lines.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/text.h"
+
+enum { SMALLEST = 64 << 10, LONGEST_LINE = 64 << 20 };
+
+static bool read_more(Lines *lines) {
+    if (lines->begin) {
+        memmove(lines->buffer, lines->buffer + lines->begin, (size_t)(lines->end - lines->begin));
+        lines->searched -= lines->begin;
+        lines->end -= lines->begin;
+        lines->begin = 0;
+    }
+    if (lines->end == lines->capacity) {
+        char *larger = realloc(lines->buffer, (size_t)max64(SMALLEST, 2 * lines->capacity) + 1);
+        if (!larger)
+            return fail("out of memory while reading %s", lines->name);
+        lines->buffer = larger;
+        lines->capacity = max64(SMALLEST, 2 * lines->capacity);
+    }
+    ssize_t got = TEMP_FAILURE_RETRY(
+        read(lines->descriptor, lines->buffer + lines->end, (size_t)(lines->capacity - lines->end)));
+    lines->end += max64(got, 0);
+    lines->ended = got == 0;
+    return got >= 0 || fail("cannot read %s: %s", lines->name, strerror(errno));
+}
+
+// A carriage return ends a line at once, and a newline that follows it is dropped when it comes.
+static bool find_end(Lines *lines) {
+    if (lines->after_return && lines->begin < lines->end) {
+        lines->searched = lines->begin += lines->buffer[lines->begin] == '\n';
+        lines->after_return = false;
+    }
+    while (lines->searched < lines->end && lines->buffer[lines->searched] != '\n' &&
+           lines->buffer[lines->searched] != '\r')
+        lines->searched++;
+    return lines->searched < lines->end;
+}
+
+LineStatus lines_next(Lines *lines) {
+    bool too_long = false;
+    while (!find_end(lines) && !lines->ended) {
+        if (lines->end - lines->begin >= LONGEST_LINE) {
+            too_long = true;
+            lines->begin = lines->end;
+        }
+        if (!read_more(lines))
+            return LINE_FAILED;
+    }
+    if (lines->begin == lines->end && !too_long)
+        return LINE_END;
+    lines->line = lines->buffer + lines->begin;
+    size_t length = (size_t)(lines->searched - lines->begin);
+    lines->after_return = lines->searched < lines->end && lines->line[length] == '\r';
+    lines->line[length] = '\0';
+    lines->begin = lines->searched = min64(lines->searched + 1, lines->end);
+    if (too_long || strlen(lines->line) != length) {
+        refuse("a line of %s %s", lines->name,
+               too_long ? "is past the limit of 64 MB" : "holds a zero byte; send UTF-8, not UTF-16");
+        return LINE_BAD;
+    }
+    lines->line += starts_with(lines->line, "\xef\xbb\xbf") ? 3 : 0;
+    return LINE_READ;
+}
+
+void lines_free(Lines *lines) {
+    free(lines->buffer);
+    lines->buffer = NULL;
+}

@@ -1,0 +1,57 @@
+#include "datasets/holdout.h"
+
+#include <string.h>
+
+#include "datasets/cache.h"
+#include "datasets/split.h"
+
+typedef struct {
+    const Split *whole;
+    int64_t words; // in a split's bits
+    struct {
+        uint64_t seed, class_map; // a hash of that
+        int64_t kept, held, from_end;
+    } choices;
+} Division;
+
+// result[2, words] = the members of the training split, then those of the validation split.
+static bool divide(const void *context, void *result) {
+    const Division *division = context;
+    const uint64_t seed = division->choices.seed;
+    const int64_t kept = division->choices.kept, held = division->choices.held;
+    const size_t bytes = (size_t)division->words * sizeof(uint64_t);
+    Pool pool = {0};
+    Split train = *division->whole, val = {0};
+    train.members = memcpy(result, train.members, bytes);
+    bool ok = (kept == train.count || split_keep(&train, kept, random_key(seed, RANDOM_LIMIT, 0))) &&
+              (!held || (division->choices.from_end
+                             ? split_off_last(&pool, &train, held, &val)
+                             : split_off(&pool, &train, held, random_key(seed, RANDOM_SPLIT, 0), &val)));
+    if (ok && val.members)
+        memcpy(train.members + division->words, val.members, bytes);
+    pool_free(&pool);
+    return ok;
+}
+
+bool hold_out(Pool *pool, const DataSettings *settings, uint64_t seed, Split *train, Split *val) {
+    bool holds = settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST;
+    int64_t kept = settings->limit ? min64(settings->limit, train->count) : train->count;
+    if (holds && kept < 2)
+        return node_refuse(settings->val_node, "one sample cannot be split; set it to 0");
+    int64_t held = holds ? clamp64((int64_t)(settings->val.fraction * (double)kept + 0.5), 1, kept - 1) : 0;
+    if (!held && kept == train->count)
+        return true;
+    size_t map_bytes = train->class_map ? (size_t)train->source->classes.count * sizeof *train->class_map : 0;
+    Division division = {
+        train,
+        divide_up(train->source->count, 64),
+        {seed, hash_of(train->class_map, map_bytes), kept, held, settings->val.kind == VAL_LAST}};
+    uint64_t *members = POOL_NEW(pool, uint64_t, 2 * division.words);
+    if (!members || !cache_recall(train, "split 1", hash_of(&division.choices, sizeof division.choices),
+                                  divide, &division, members, 2 * division.words * (int64_t)sizeof *members))
+        return false;
+    *train = (Split){train->source, kept - held, members, train->class_map};
+    if (held)
+        *val = (Split){train->source, held, members + division.words, train->class_map};
+    return true;
+}

@@ -1,0 +1,17 @@
+// Finds the photos under a folder, at any depth. Hidden files and folders are passed over.
+#pragma once
+
+#include "core/base/pool.h"
+
+typedef struct {
+    const char *path;
+    uint64_t state; // changes with any edit
+} PhotoFile;
+
+typedef struct {
+    PhotoFile *files; // sorted by path
+    int count;
+} PhotoFiles;
+
+// Adds to `found`, which may be empty.
+bool photos_find(Pool *pool, const char *folder, PhotoFiles *found);

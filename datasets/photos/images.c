@@ -1,0 +1,135 @@
+// The `images` type: photos with a class each.
+#include <string.h>
+#include <strings.h>
+
+#include "core/base/dictionary.h"
+#include "core/base/notice.h"
+#include "datasets/photos/photo_labels.h"
+#include "datasets/photos/photo_queries.h"
+#include "datasets/photos/prepared_photos.h"
+
+typedef struct {
+    int size, channels;
+    const char *label;
+} ImagesSettings;
+
+static bool read_channels(const Option *option, Node *node, void *value) {
+    return (read_int(option, node, value) && (*(int *)value == 1 || *(int *)value == 3)) ||
+           node_refuse(node, "expected 1 for grey or 3 for colour, but found %s", node_describe(node).text);
+}
+
+static const Option options[] = {
+    {OPTION(ImagesSettings, size, read_int), "224",
+     "the side of the square that photos are resized and cropped to", .min = 1, .max = 8192},
+    {OPTION(ImagesSettings, channels, read_channels), "3", "3 for colour, or 1 for grey"},
+    {OPTION(ImagesSettings, label, read_label_pattern), NULL,
+     "a regular expression whose group, in a file's stem, is the class"},
+    {0},
+};
+
+typedef struct {
+    Source source;
+    PreparedPhotos prepared; // its photos are moved up, to be one for each record
+    int32_t *classes;        // of each record
+} ImagesSource;
+
+static bool read_records(const Source *source, Range records, void *inputs, void *targets) {
+    const ImagesSource *own = (const ImagesSource *)source;
+    int64_t bytes = input_bytes(&source->format);
+    if (targets)
+        memcpy(targets, own->classes + records.begin,
+               (size_t)(records.end - records.begin) * sizeof *own->classes);
+    for (int64_t record = records.begin; inputs && record < records.end; record++)
+        if (!input_read(&own->prepared.cached.file, own->prepared.photos[record].offset,
+                        (char *)inputs + (record - records.begin) * bytes, bytes))
+            return false;
+    return true;
+}
+
+static bool read_whole(const Source *source, int64_t record, Pool *pool, Picture *picture) {
+    const PreparedPhotos *prepared = &((const ImagesSource *)source)->prepared;
+    const StoredPhoto *photo = &prepared->photos[record];
+    int channels = source->format.shape.dims[3];
+    int64_t bytes = (int64_t)photo->width * photo->height * channels;
+    *picture = (Picture){POOL_NEW(pool, char, bytes), photo->width, photo->height, channels, DTYPE_U8};
+    return picture->values && input_read(&prepared->cached.file, photo->offset + input_bytes(&source->format),
+                                         picture->values, bytes);
+}
+
+static void close_images(Source *source) {
+    prepared_close(&((ImagesSource *)source)->prepared.cached);
+}
+
+// Numbers the readable photos and their classes.
+static bool make_records(Pool *pool, ImagesSource *own, const char *const *labels, int files) {
+    Source *source = &own->source;
+    StoredPhoto *photos = own->prepared.photos;
+    Dictionary classes = {0};
+    own->classes = POOL_NEW(pool, int32_t, files);
+    for (int i = 0; own->classes && i < files; i++) {
+        if (photos && photos[i].offset < 0)
+            continue;
+        int number = dictionary_find(&classes, labels[i], strlen(labels[i]));
+        if (number < 0 && (!dictionary_add(pool, &classes, labels[i], strlen(labels[i])) ||
+                           !POOL_APPEND(pool, source->classes.names, source->classes.count, labels[i])))
+            return false;
+        if (photos)
+            photos[source->count] = photos[i];
+        own->classes[source->count++] = number < 0 ? classes.count - 1 : number;
+    }
+    uint64_t parts[] = {own->prepared.cached.digest,
+                        own->classes ? hash_of(own->classes, (size_t)source->count * sizeof *own->classes)
+                                     : 0};
+    source->digest = photos ? hash_of(parts, sizeof parts) | 1 : 0;
+    source->state = own->prepared.cached.state;
+    source->prepared_bytes = own->prepared.cached.file.bytes;
+    return own->classes != NULL;
+}
+
+// The commonest slip is to give the folder above the one with the classes.
+static bool check_not_splits(const Source *source) {
+    static const char *const splits[] = {"train",      "training", "val",    "valid",
+                                         "validation", "test",     "testing"};
+    int found = 0;
+    for (int i = 0; i < source->classes.count; i++)
+        for (int j = 0; j < COUNT_OF(splits); j++)
+            found += strcasecmp(source->classes.names[i], splits[j]) == 0;
+    return found < max64(2, source->classes.count) ||
+           refuse("the folders in %s are splits such as '%s', not classes; give data.path the one to train "
+                  "on, and data.val or data.test another",
+                  source->name, source->classes.names[0]);
+}
+
+static Source *open_images(Pool *pool, const DataType *type, const SourceRequest *request) {
+    (void)type;
+    const ImagesSettings *settings = request->place.options;
+    const char *folder = request->place.path, **labels = NULL;
+    ImagesSource *own = POOL_NEW(pool, ImagesSource, 1);
+    PhotoFiles files = {0};
+    if (!own ||
+        (request->regression &&
+         !refuse("photos have classes, but this loss predicts numbers; set loss: cross_entropy")) ||
+        !photos_find(pool, folder, &files) || !(labels = photos_label(pool, folder, settings->label, &files)))
+        return NULL;
+    own->source = (Source){folder, folder,
+                           .format = {DIMS(1, settings->size, settings->size, settings->channels), DTYPE_U8},
+                           .read = read_records, .close = close_images};
+    PhotoOptions how = {{NULL, settings->size, settings->size, settings->channels, DTYPE_U8},
+                        request->keeps_whole};
+    if ((request->shapes_only ||
+         photos_prepare(pool, folder, &files, how, request->problems, &own->prepared)) &&
+        make_records(pool, own, labels, files.count) && check_has_samples(&own->source, request->problems) &&
+        (settings->label || check_not_splits(&own->source)))
+        return &own->source;
+    close_images(&own->source);
+    return NULL;
+}
+
+const DataType images_data = {"images",
+                              "photos, in a folder for each class or with the class in their names",
+                              options,
+                              sizeof(ImagesSettings),
+                              open_images,
+                              .place_options = &options[2],
+                              .asker = &photo_asker,
+                              .read_whole = read_whole};

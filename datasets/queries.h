@@ -1,0 +1,44 @@
+// Samples without targets, gathered into batches for `predict`.
+#pragma once
+
+#include "core/train/dataset.h"
+
+typedef struct {
+    int64_t number;      // from 1
+    const char *name;    // NULL for one that goes by its number
+    const char *problem; // why it could not be read; otherwise NULL
+} Query;
+
+typedef struct Queries Queries;
+struct Queries {
+    const Preprocessing *known;
+    const void *options; // the data type's own
+    void *state;         // the Asker's own; zeroed at first
+    int64_t line;        // of standard input, from 1
+
+    float *inputs; // [capacity, ...] in the model's shape, not normalised; bytes have become 0..1
+    Query *items;
+    int count, capacity;
+    int64_t total;
+    Pool pool; // for what the items point to; freed with each batch
+    bool (*answer)(Queries *queries);
+};
+
+// How a type of data is read for prediction.
+typedef struct {
+    bool (*read_files)(Queries *queries, const char *const *paths, int count);
+    bool (*read_line)(Queries *queries, char *line);
+    size_t state_size;
+    void (*close)(void *state); // may be NULL
+} Asker;
+
+static inline float *queries_next_input(const Queries *queries) {
+    return queries->inputs + queries->count * shape_count(queries->known->shape);
+}
+
+// Adds the sample at queries_next_input or, unless it was `read`, the current error in its place.
+// A batch is answered as soon as it is full.
+bool queries_add(Queries *queries, const char *name, bool read);
+
+// Answers what is waiting.
+bool queries_flush(Queries *queries);

@@ -1,0 +1,170 @@
+#include "datasets/tables/features.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/base/notice.h"
+#include "core/train/preprocessing.h"
+#include "datasets/scan.h"
+#include "datasets/statistics.h"
+
+static bool match_words(Pool *pool, Feature *feature, const Names *words) {
+    NameIndex categories = {pool};
+    int *places = words ? POOL_NEW(pool, int, words->count) : NULL;
+    if ((words && !places) || !name_index_add_all(&categories, &feature->column->categories))
+        return false;
+    for (int i = 0; words && i < words->count; i++)
+        places[i] = name_index_find(&categories, words->names[i]);
+    feature->places = places;
+    feature->missing_place = name_index_find(&categories, "");
+    return true;
+}
+
+// A column with nothing in it passes for either kind.
+static bool match_column(Pool *pool, const PreparedTable *table, const NameIndex *names, const char *path,
+                         Feature *feature) {
+    const Column *wanted = feature->column;
+    int place = name_index_find(names, wanted->name);
+    const Column *own = place < 0 ? NULL : &table->columns.columns[place];
+    if (!own || (own->role != wanted->role && !(column_is_input(own->role) && own->missing == table->rows)))
+        return refuse("%s has no %s column '%.100s', which the model takes", path, column_roles[wanted->role],
+                      wanted->name);
+    feature->slot = table->slot_of[place];
+    return wanted->role != COLUMN_CATEGORY || match_words(pool, feature, &own->categories);
+}
+
+bool encoder_make(Pool *pool, const Columns *model, const PreparedTable *table, const char *path,
+                  Encoder *encoder) {
+    NameIndex names = {pool};
+    *encoder = (Encoder){POOL_NEW(pool, Feature, model->count), .is_plain = true,
+                         POOL_NEW(pool, float, model->count)};
+    bool ok = encoder->features && encoder->fills;
+    for (int i = 0; ok && table && i < table->columns.count; i++)
+        ok = name_index_add(&names, table->columns.columns[i].name);
+    for (const Column *column = model->columns; ok && column < model->columns + model->count; column++) {
+        if (!column_is_input(column->role))
+            continue;
+        Feature *feature = &encoder->features[encoder->count];
+        *feature = (Feature){column, encoder->count};
+        ok = table ? match_column(pool, table, &names, path, feature)
+                   : column->role != COLUMN_CATEGORY || match_words(pool, feature, NULL);
+        encoder->is_plain &= column->role == COLUMN_NUMBER && feature->slot == encoder->count;
+        encoder->fills[encoder->count++] = column->fill;
+    }
+    return ok;
+}
+
+void encoder_run(const Encoder *encoder, const float *restrict record, float *restrict inputs) {
+    if (encoder->is_plain) {
+        const float *fills = encoder->fills;
+        for (int i = 0; i < encoder->count; i++) {
+            float fill = fills[i];
+            inputs[i] = isnan(record[i]) ? fill : record[i];
+        }
+        return;
+    }
+    for (const Feature *feature = encoder->features; feature < encoder->features + encoder->count;
+         feature++) {
+        float value = record[feature->slot];
+        if (feature->column->role == COLUMN_NUMBER) {
+            *inputs++ = isnan(value) ? feature->column->fill : value;
+            continue;
+        }
+        int place = isnan(value)      ? feature->missing_place
+                    : feature->places ? feature->places[(int)value]
+                                      : (int)value;
+        memset(inputs, 0, (size_t)feature->column->categories.count * sizeof *inputs);
+        if (place >= 0)
+            inputs[place] = 1;
+        inputs += feature->column->categories.count;
+    }
+}
+
+// For each category column in turn, a byte for each word and one for missing: whether training has it.
+typedef struct {
+    const PreparedTable *table;
+    const Split *records;
+    uint8_t *used;
+} Usage;
+
+static bool mark_used(void *context, const Piece *piece) {
+    const Usage *usage = context;
+    const PreparedTable *table = usage->table;
+    uint8_t *used = usage->used;
+    for (int i = 0; i < table->columns.count; i++) {
+        const Column *column = &table->columns.columns[i];
+        if (column->role != COLUMN_CATEGORY)
+            continue;
+        const float *value = (const float *)piece->inputs + table->slot_of[i];
+        for (int64_t record = piece->records.begin; record < piece->records.end;
+             record++, value += table->slots)
+            if (split_has(usage->records, record))
+                used[isnan(*value) ? column->categories.count : (int)*value] = true;
+        used += column->categories.count + 1;
+    }
+    return true;
+}
+
+static bool find_used(const void *context, void *result) {
+    Usage usage = *(const Usage *)context;
+    usage.used = result;
+    return scan_source(usage.records->source, SCAN_INPUTS, mark_used, &usage);
+}
+
+// Categories keep the order in which the file first has them, which no change of spelling disturbs.
+static bool keep_used(Pool *pool, Column *column, const uint8_t *used) {
+    NameIndex kept = {pool};
+    for (int word = 0; word <= column->categories.count; word++)
+        if (used[word] &&
+            !name_index_merge(&kept, word < column->categories.count ? column->categories.names[word] : ""))
+            return false;
+    column->categories = kept.list;
+    return true;
+}
+
+static bool fit_columns(Pool *pool, const PreparedTable *table, const Split *records, Columns *columns) {
+    int64_t flags = 0;
+    for (const Column *column = columns->columns; column < columns->columns + columns->count; column++)
+        flags += column->role == COLUMN_CATEGORY ? column->categories.count + 1 : 0;
+    uint8_t *used = POOL_NEW(pool, uint8_t, flags);
+    if (!used || (flags && !cache_recall(records, "categories 1", 0, find_used, &(Usage){table, records},
+                                         used, flags)))
+        return false;
+    for (Column *column = columns->columns; column < columns->columns + columns->count; column++) {
+        int words = column->categories.count;
+        if (column->role == COLUMN_CATEGORY && !keep_used(pool, column, used))
+            return false;
+        used += column->role == COLUMN_CATEGORY ? words + 1 : 0;
+    }
+    return columns_features(columns) <= INT32_MAX ||
+           refuse("%s has too many categories", records->source->name);
+}
+
+// The ones and zeros of categories are left as they are.
+bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, Preprocessing *fitted) {
+    Columns *columns = &fitted->table;
+    Normalisation slots, *inputs = &fitted->inputs;
+    *columns = table->columns;
+    columns->columns = pool_copy(pool, columns->columns, (size_t)columns->count * sizeof(Column));
+    if (!columns->columns || !fit_columns(pool, table, records, columns) ||
+        !statistics_of_inputs(pool, records, &slots) ||
+        !normalisation_allocate(pool, (int)columns_features(columns), inputs))
+        return false;
+    fitted->shape = (Shape)DIMS(1, inputs->count);
+    for (int i = 0, feature = 0; i < columns->count; i++) {
+        Column *column = &columns->columns[i];
+        for (int k = 0; column->role == COLUMN_CATEGORY && k < column->categories.count; k++)
+            inputs->std[feature++] = 1;
+        if (column->role != COLUMN_NUMBER)
+            continue;
+        inputs->mean[feature] = column->fill = slots.mean[table->slot_of[i]];
+        inputs->std[feature] = slots.std[table->slot_of[i]];
+        note_lost_digits(records->source->name,
+                         &(Normalisation){1, inputs->mean + feature, inputs->std + feature}, &column->name);
+        feature++;
+        if (column->missing == table->rows)
+            note("%s: the column '%.100s' is empty", records->source->name, column->name);
+    }
+    return inputs->count > 0 ||
+           refuse("%s has no column to learn from, beside its target", records->source->name);
+}

@@ -1,0 +1,146 @@
+#include "datasets/tables/prepared_table.h"
+
+#include <string.h>
+
+#include "core/base/json.h"
+#include "core/train/preprocessing.h"
+#include "datasets/tables/cells.h"
+
+typedef struct {
+    Table table;
+    bool skips;
+} Job;
+
+// Even where a bad row is an error, a few more are read, because a bad column explains more than a bad row.
+static bool write_records(Table *table, bool skips, Preparation *out) {
+    enum { BLOCK_VALUES = 256 << 10, PATIENCE = 5000 };
+    int64_t at_once = max64(1, BLOCK_VALUES / table->slots), held = 0, rows_left = PATIENCE;
+    float *block = POOL_NEW(table->pool, float, at_once * table->slots);
+    RowStatus status = block ? ROW_READ : ROW_FAILED;
+    while (status != ROW_FAILED && status != ROW_END && rows_left) {
+        status = rows_next(&table->rows);
+        if (status == ROW_READ)
+            status = table_read_record(table, block + held * table->slots);
+        if (status == ROW_BAD && !problems_add(&out->problems))
+            return false;
+        held += status == ROW_READ;
+        rows_left -= out->problems.count && !skips;
+        if (held == at_once || status == ROW_END) {
+            if (!preparation_append(out, block, held * table->slots * (int64_t)sizeof *block))
+                return false;
+            text_stream_show_progress(table->stream);
+            held = 0;
+        }
+    }
+    return status == ROW_END ? table_judge_words(table)
+                             : out->problems.count && error_last()->kind == ERROR_INPUT && !skips;
+}
+
+static bool describe_column(Pool *pool, const TableColumn *from, Column *to) {
+    bool is_blank =
+        from->unnamed && !from->present && from->role == COLUMN_NUMBER; // from a trailing separator
+    *to = (Column){from->name, is_blank ? COLUMN_IGNORED : from->role};
+    to->categories = (Names){POOL_NEW(pool, const char *, from->words.count), from->words.count};
+    for (int i = 0; to->categories.names && i < from->words.count; i++) {
+        to->categories.names[i] = cell_name(pool, from->words.keys[i].bytes);
+        if (!to->categories.names[i])
+            return false;
+    }
+    return to->categories.names != NULL;
+}
+
+// The digest covers what training sees, and nothing of how the file was saved.
+static json_t *describe(const Table *table, Preparation *out) {
+    Columns columns = {POOL_NEW(table->pool, Column, table->width), table->width, table->has_header,
+                       table->targets};
+    json_t *slots = json_array(), *present = json_array();
+    Names classes = {0};
+    for (int i = 0; columns.columns && i < table->width; i++) {
+        Column *column = &columns.columns[i];
+        slots = json_with_item(slots, describe_column(table->pool, &table->columns[i], column)
+                                          ? json_integer(table->columns[i].slot)
+                                          : NULL);
+        present = json_with_item(present, json_integer(table->columns[i].present));
+        classes = column->role == COLUMN_TARGET ? column->categories : classes;
+        for (int word = -1; slots && column->role >= COLUMN_TARGET && word < column->categories.count;
+             word++) {
+            const char *text = word < 0 ? column->name : column->categories.names[word];
+            hash_add(&out->content, text, strlen(text) + 1);
+        }
+    }
+    return json_pack("{s:i, s:o, s:o, s:o, s:o}", "slots", table->slots, "slot_of", slots, "present", present,
+                     "table", slots && columns.columns ? columns_to_json(&columns) : NULL, "classes",
+                     json_from_names(classes.names, classes.count));
+}
+
+static bool prepare(Preparation *out, const void *context) {
+    const Job *job = context;
+    Pool pool = {0};
+    Table table = job->table;
+    table.pool = &pool;
+    bool ok = table_open(&table) && write_records(&table, job->skips, out);
+    if (ok && !(out->problems.count && !job->skips))
+        out->details = describe(&table, out);
+    table_close(&table);
+    pool_free(&pool);
+    return ok;
+}
+
+static void hash_names(Hash *hash, const Names *names) {
+    hash_add(hash, &names->count, sizeof names->count);
+    for (int i = 0; i < names->count; i++)
+        hash_add(hash, names->names[i], strlen(names->names[i]) + 1);
+}
+
+static uint64_t hash_options(const Table *table) {
+    const TableSettings *settings = table->settings;
+    Hash hash;
+    hash_start(&hash);
+    int choices[] = {settings->header, settings->separator, settings->decimal, table->regression,
+                     table->known ? 1 + table->known->has_header : 0};
+    hash_add(&hash, choices, sizeof choices);
+    const Names lists[] = {settings->target,
+                           settings->ignore,
+                           settings->categorical,
+                           {(const char **)&settings->id, settings->id != NULL},
+                           table->known ? table->known->targets : (Names){0}};
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        hash_names(&hash, &lists[i]);
+    for (int i = 0; table->known && i < table->known->count; i++) {
+        Column *column = &table->known->columns[i];
+        hash_names(&hash, &(Names){&column->name, 1});
+        hash_add(&hash, &column->role, sizeof column->role);
+    }
+    return hash_value(&hash);
+}
+
+static bool read_details(Pool *pool, PreparedTable *prepared) {
+    const json_t *details = prepared->cached.details;
+    Columns *columns = &prepared->columns;
+    prepared->slots = (int)max64(1, json_integer_value(json_object_get(details, "slots")));
+    prepared->rows = prepared->cached.file.bytes / prepared->slots / (int64_t)sizeof(float);
+    if (!columns_from_json(pool, json_object_get(details, "table"), columns))
+        return false;
+    prepared->slot_of = POOL_NEW(pool, int, columns->count);
+    for (int i = 0; prepared->slot_of && i < columns->count; i++) {
+        Column *column = &columns->columns[i];
+        prepared->slot_of[i] =
+            (int)json_integer_value(json_array_get(json_object_get(details, "slot_of"), (size_t)i));
+        column->missing =
+            max64(0, prepared->rows -
+                         json_integer_value(json_array_get(json_object_get(details, "present"), (size_t)i)));
+        if (column->role == COLUMN_TARGET)
+            column->categories.names =
+                json_to_names(pool, json_object_get(details, "classes"), &column->categories.count);
+        if (!column->categories.names)
+            return false;
+    }
+    return prepared->slot_of != NULL;
+}
+
+bool table_prepare(Pool *pool, const Table *table, Problems *problems, PreparedTable *prepared) {
+    CacheKey key = {"table 1", table->path, hash_options(table)};
+    return cache_state_of_file(&key) &&
+           cache_open(&key, prepare, &(Job){*table, problems->skips}, problems, &prepared->cached) &&
+           read_details(pool, prepared);
+}

@@ -1,0 +1,16 @@
+// A table that has been parsed once into the cache, as records of floats (see table.h).
+#pragma once
+
+#include "datasets/cache.h"
+#include "datasets/tables/table.h"
+
+typedef struct {
+    Prepared cached;
+    int64_t rows;
+    int slots;
+    Columns columns; // a column's categories are its words by number, the class column's too
+    int *slot_of;    // by column
+} PreparedTable;
+
+// `table` is set up but not open. `prepared->cached` needs closing either way.
+bool table_prepare(Pool *pool, const Table *table, Problems *problems, PreparedTable *prepared);

@@ -1,0 +1,214 @@
+// What each column of a table is for: from the config in the training table, and by name in any other.
+#include <inttypes.h>
+#include <string.h>
+
+#include "datasets/tables/cells.h"
+#include "datasets/tables/table.h"
+
+typedef struct {
+    Table *table;
+    const Dialect *dialect;
+    NameIndex names; // of the columns
+} Roles;
+
+// A table without names of its own has the training table's columns, perhaps less the targets.
+static bool borrow_names(Table *table) {
+    const Columns *known = table->known;
+    int width = known->count;
+    while (width > table->width &&
+           known->columns[width - 1].role == COLUMN_IGNORED) // from a trailing separator
+        width--;
+    bool lacks_targets = table->width < width;
+    int count = 0;
+    for (int i = 0; i < known->count && count < table->width; i++)
+        if (!lacks_targets || known->columns[i].role != COLUMN_TARGET)
+            table->columns[count++].name = known->columns[i].name;
+    for (const Column *column = known->columns + count + (lacks_targets ? known->targets.count : 0);
+         column < known->columns + known->count; column++)
+        count += column->role != COLUMN_IGNORED;
+    return count == table->width ||
+           refuse("%s has %d columns and no header, but the training table has %d, or %d without its target",
+                  table->path, table->width, known->count, known->count - known->targets.count);
+}
+
+static bool name_columns(Roles *roles) {
+    Table *table = roles->table;
+    const SampleRow *header = roles->dialect->header;
+    if (table->known && !(header && table->known->has_header) && !borrow_names(table))
+        return false;
+    for (int i = 0; i < table->width; i++) {
+        TableColumn *column = &table->columns[i];
+        if (!column->name)
+            column->name = header ? cell_name(table->pool, header->cells[i].text) : "";
+        column->unnamed = column->name && !*column->name;
+        if (column->unnamed)
+            column->name = pool_format(table->pool, "%d", i + 1);
+        if (!column->name || !name_index_add(&roles->names, column->name))
+            return false;
+    }
+    return true;
+}
+
+static bool refuse_column(const Roles *roles, const char *name, const char *purpose) {
+    const Table *table = roles->table;
+    const SampleRow *header = roles->dialect->header;
+    Suggestion suggestion = {.given = name};
+    if (!header)
+        return refuse("%s has no column '%.100s' %s: without a header, its columns are numbered from 1 to %d",
+                      table->path, name, purpose, table->width);
+    for (int i = 0; i < table->width; i++)
+        suggestion_offer(&suggestion, table->columns[i].name);
+    refuse("%s:%" PRId64 ": there is no column '%.100s' %s", table->path, header->line, name, purpose);
+    if (table->width == 1 && strchr(table->columns->name, ' ')) {
+        error_append(
+            "; no comma, semicolon, tab or bar separates the cells; for spaces, set data.separator=space");
+        return false;
+    }
+    suggestion_append(&suggestion);
+    if (strchr(name, ',') && !table->known)
+        error_append("; a list is written as [a, b]");
+    else if (cell_is_number(header->cells->text))
+        error_append(table->known ? "; if this row is no header, set data.header=false"
+                                  : "; if this row is no header, give columns by their number, from 1");
+    return false;
+}
+
+static TableColumn *find_column(const Roles *roles, const char *name, const char *purpose) {
+    Table *table = roles->table;
+    int place = name_index_find(&roles->names, name);
+    if (place < 0 && !table->known)
+        place = column_number(name, table->width) - 1;
+    if (place < 0)
+        refuse_column(roles, name, purpose);
+    return place < 0 ? NULL : &table->columns[place];
+}
+
+static bool check_unique(const Roles *roles) {
+    const Table *table = roles->table;
+    for (int i = 0; i < table->width; i++) {
+        int first = name_index_find(&roles->names, table->columns[i].name);
+        if (first != i && table->columns[first].role != COLUMN_IGNORED)
+            return refuse("%s:%" PRId64 ": columns %d and %d are both called '%.100s'; rename one",
+                          table->path, roles->dialect->header ? roles->dialect->header->line : 1, first + 1,
+                          i + 1, table->columns[i].name);
+        if (first != i)
+            table->columns[i].role = COLUMN_IGNORED;
+    }
+    return true;
+}
+
+static bool add_targets(const Roles *roles, const Names *names, const char *purpose) {
+    Table *table = roles->table;
+    for (int i = 0; i < names->count; i++) {
+        TableColumn *column = find_column(roles, names->names[i], purpose);
+        if (!column)
+            return false;
+        if (column->role == COLUMN_TARGET || (column->role == COLUMN_IGNORED && !table->known))
+            return refuse("%s: the target '%.100s' is %s", table->path, column->name,
+                          column->role == COLUMN_TARGET ? "given twice" : "in data.ignore too");
+        column->role = COLUMN_TARGET;
+        column->holds_words = !table->regression;
+        table->class_column = table->regression ? NULL : column;
+        column->slot = i;
+        if (!POOL_APPEND(table->pool, table->targets.names, table->targets.count, column->name))
+            return false;
+    }
+    return true;
+}
+
+static bool mark(const Roles *roles, const Names *names, const char *purpose, ColumnRole role) {
+    for (int i = 0; i < names->count; i++) {
+        TableColumn *column = find_column(roles, names->names[i], purpose);
+        if (!column)
+            return false;
+        column->role = role;
+        column->declared = true;
+    }
+    return true;
+}
+
+// Numbers less words, in the first rows.
+static int numbers_ahead(const Dialect *dialect, int column) {
+    int lead = 0;
+    for (const SampleRow *row = dialect->rows; row < dialect->rows + dialect->row_count; row++)
+        if (row->count == dialect->width && !cell_is_missing(row->cells[column].text))
+            lead += cell_is_number(row->cells[column].text) ? 1 : -1;
+    return lead;
+}
+
+static bool roles_from_config(const Roles *roles) {
+    Table *table = roles->table;
+    const TableSettings *settings = table->settings;
+    for (int i = 0; i < table->width; i++) {
+        int lead = numbers_ahead(roles->dialect, i);
+        table->columns[i].numeric = lead > 0;
+        table->columns[i].role = lead < 0 ? COLUMN_CATEGORY : COLUMN_NUMBER;
+    }
+    if (table->has_header && table->columns->unnamed) // the row numbers that pandas and R save
+        table->columns->role = COLUMN_ID;
+    Names id = {(const char **)&settings->id, settings->id != NULL};
+    if (!mark(roles, &settings->categorical, "for data.categorical", COLUMN_CATEGORY) ||
+        !mark(roles, &settings->ignore, "to ignore", COLUMN_IGNORED) ||
+        !mark(roles, &id, "for data.id", COLUMN_ID) ||
+        !add_targets(roles, &settings->target, "for data.target"))
+        return false;
+    for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
+        if (column_is_input(column->role))
+            column->slot = table->inputs++;
+    return table->inputs || refuse("%s has no column to learn from, beside its target%s", table->path,
+                                   table->width == 1 ? "; data.separator says what separates the cells" : "");
+}
+
+static bool find_id(const Roles *roles) {
+    Table *table = roles->table;
+    const char *name = table->settings->id;
+    int number =
+        name && name_index_find(&roles->names, name) < 0 ? column_number(name, table->known->count) : 0;
+    int place =
+        name ? name_index_find(&roles->names, number ? table->known->columns[number - 1].name : name) : -1;
+    table->id_column = place < 0 ? NULL : &table->columns[place];
+    for (int i = 0; name && place < 0 && i < table->known->count; i++)
+        if (table->known->columns[i].role == COLUMN_ID) // rows without it go by their number
+            return true;
+    return !name || place >= 0 || refuse_column(roles, name, "for data.id");
+}
+
+static bool roles_from_training(const Roles *roles) {
+    Table *table = roles->table;
+    const Columns *known = table->known;
+    for (const Column *wanted = known->columns; wanted < known->columns + known->count; wanted++) {
+        TableColumn *column =
+            column_is_input(wanted->role) ? find_column(roles, wanted->name, "to give the model") : NULL;
+        if (column_is_input(wanted->role) && !column)
+            return false;
+        if (column && column->role != COLUMN_IGNORED)
+            return refuse("%s: the column '%.100s' could be either of two that the model takes", table->path,
+                          column->name);
+        if (column) {
+            column->name = wanted->name;
+            column->role = wanted->role;
+            column->slot = table->inputs++;
+        }
+    }
+    for (int i = 0; i < table->width; i++)
+        table->columns[i].declared = true;
+    return table->with_targets ? add_targets(roles, &known->targets, "to score against") : find_id(roles);
+}
+
+bool table_assign_roles(Table *table, const Dialect *dialect) {
+    Pool pool = {0};
+    Roles roles = {table, dialect, {&pool}};
+    table->width = dialect->width;
+    table->has_header = dialect->header != NULL;
+    table->columns = POOL_NEW(table->pool, TableColumn, table->width);
+    bool ok = table->columns && name_columns(&roles) &&
+              (table->known ? roles_from_training(&roles) : roles_from_config(&roles)) &&
+              check_unique(&roles);
+    for (TableColumn *column = table->columns; ok && column < table->columns + table->width; column++) {
+        column->holds_words |= column->role == COLUMN_CATEGORY;
+        column->slot += column->role == COLUMN_TARGET ? table->inputs : 0;
+    }
+    table->slots = table->inputs + table->targets.count;
+    pool_free(&pool);
+    return ok;
+}

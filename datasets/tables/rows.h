@@ -1,0 +1,51 @@
+// Splits delimited text into rows of cells: quotes, any line end, spaces around cells, empty rows.
+#pragma once
+
+#include "datasets/text_stream.h"
+
+enum { LONGEST_FIELD = 1 << 20, MOST_COLUMNS = 100000 };
+
+typedef struct {
+    char *text; // followed by a NUL
+    int length;
+    bool quoted;
+} Cell;
+
+typedef enum {
+    ROW_READ,
+    ROW_BAD, // with the error set; the next row can still be read
+    ROW_END,
+    ROW_FAILED,
+} RowStatus;
+
+// Set the first two fields of a zeroed one. It always needs rows_free.
+typedef struct {
+    const char *path;
+    TextStream *stream; // NULL where rows_give supplies the text
+
+    char *text; // what has not been split yet lies in [begin, end)
+    int64_t begin, end, capacity;
+    bool ended; // no more text will come
+    char separator;
+    uint8_t kinds[256]; // what each byte means
+
+    int64_t line, lines_read; // where the row in hand starts, and where it ends
+    Cell *cells;              // they last until the next row
+    int count, cell_capacity;
+} Rows;
+
+void rows_set_separator(Rows *rows, char separator);
+
+// Reads on until `bytes` are waiting, or the stream has ended.
+bool rows_fill(Rows *rows, int64_t bytes);
+
+// Replaces the waiting text with a copy of this.
+bool rows_give(Rows *rows, const char *text, int64_t bytes, bool ended);
+
+// The next row that is not empty. Text that rows_give left open ends with its last whole row.
+RowStatus rows_next(Rows *rows);
+
+// The same, but a row of empty cells counts too.
+RowStatus rows_next_any(Rows *rows);
+
+void rows_free(Rows *rows);

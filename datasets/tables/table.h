@@ -1,0 +1,74 @@
+// An open table: what each column is for, and its rows as records of floats. A record has a value for each
+// input column and then for each target: a number, the number of a word, or NaN for what is missing.
+#pragma once
+
+#include "datasets/tables/dialect.h"
+
+typedef struct {
+    Names target, ignore, categorical;
+    const char *id;
+    HeaderChoice header;
+    char separator; // 0 is auto
+    enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } decimal;
+} TableSettings;
+
+typedef struct {
+    const char *name;
+    ColumnRole role;
+    bool holds_words; // a category, or a target that is a class
+    bool declared;    // so the kind of its cells is not open to doubt
+    bool unnamed;
+    bool numeric; // its first rows are mostly numbers
+    int slot;     // in a record
+    int64_t present;
+
+    char decimal; // its decimal mark, once known
+    bool has_whole_numbers;
+
+    const NameIndex
+        *known_words; // where set, words are looked up there, and one that is not has the value -1
+    Dictionary words; // otherwise they are numbered here, as the file spells them
+    bool *word_is_number;
+    int64_t numbers, stray_words; // among words, and among numbers
+    const char *first_word;
+    int64_t first_word_line;
+} TableColumn;
+
+// Set the first six fields of a zeroed one. It always needs table_close.
+typedef struct {
+    Pool *pool;
+    const char *path;
+    const TableSettings *settings;
+    const Columns *known; // the training table's, which another one is matched to; NULL for that one itself
+    bool with_targets, regression;
+
+    TextStream *stream;
+    Rows rows;
+    TableColumn *columns;
+    int width, inputs, slots;
+    bool has_header;
+    Names targets;
+    TableColumn *class_column, *id_column; // may be NULL
+    bool proven_point, proven_comma;       // as decimal marks, by some column
+    char thousands;                        // their mark, if it is certain
+} Table;
+
+bool table_open(Table *table);
+
+// Opens a table whose rows will come one by one, through rows_give. The line is a header or, where
+// `has_header` comes out false, its first row.
+bool table_open_line(Table *table, const char *line);
+
+void table_close(Table *table);
+
+// From roles.c: gives each column its name, role and slot.
+bool table_assign_roles(Table *table, const Dialect *dialect);
+
+// From values.c: learns from the first rows how numbers are written.
+void table_study_numbers(Table *table, const Dialect *dialect);
+
+// Converts the row in hand. ROW_BAD leaves the error set.
+RowStatus table_read_record(Table *table, float *record);
+
+// Refuses columns of words that turned out to be numbers with a slip, or names.
+bool table_judge_words(const Table *table);

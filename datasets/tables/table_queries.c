@@ -1,0 +1,105 @@
+#include "datasets/tables/table_queries.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/base/notice.h"
+#include "datasets/tables/cells.h"
+#include "datasets/tables/features.h"
+
+typedef struct {
+    Pool pool;
+    Table table;
+    bool is_open;
+    Encoder encoder;
+    float *record;
+    bool *noted; // by slot: that it has had a category which training lacked
+} TableReader;
+
+static bool prepare_reader(TableReader *reader, const Columns *known) {
+    Table *table = &reader->table;
+    reader->record = POOL_NEW(&reader->pool, float, table->slots);
+    reader->noted = POOL_NEW(&reader->pool, bool, table->slots);
+    if (!reader->record || !reader->noted ||
+        !encoder_make(&reader->pool, known, NULL, table->path, &reader->encoder))
+        return false;
+    for (TableColumn *column = table->columns; column < table->columns + table->width; column++) {
+        if (column->role != COLUMN_CATEGORY)
+            continue;
+        NameIndex *words = pool_copy(&reader->pool, &(NameIndex){&reader->pool}, sizeof *words);
+        if (!words || !name_index_add_all(words, &reader->encoder.features[column->slot].column->categories))
+            return false;
+        column->known_words = words;
+    }
+    return reader->is_open = true;
+}
+
+static void note_new_categories(const TableReader *reader) {
+    const Table *table = &reader->table;
+    for (const TableColumn *column = table->columns; column < table->columns + table->width; column++)
+        if (column->known_words && reader->record[column->slot] < 0 && !reader->noted[column->slot]) {
+            reader->noted[column->slot] = true;
+            note("%s:%" PRId64
+                 ": training had no '%.100s' in the column '%.100s'; such values count as no category",
+                 table->path, table->rows.line, table->rows.cells[column - table->columns].text,
+                 column->name);
+        }
+}
+
+// `status` is that of splitting the row.
+static bool add_row(TableReader *reader, Queries *queries, RowStatus status) {
+    Table *table = &reader->table;
+    const TableColumn *id = status == ROW_READ && table->rows.count == table->width ? table->id_column : NULL;
+    if (status == ROW_READ)
+        status = table_read_record(table, reader->record);
+    const char *name = id ? cell_name(&queries->pool, table->rows.cells[id - table->columns].text) : NULL;
+    if (status == ROW_READ) {
+        note_new_categories(reader);
+        encoder_run(&reader->encoder, reader->record, queries_next_input(queries));
+    }
+    return (name || !id) && queries_add(queries, name, status == ROW_READ);
+}
+
+static void close_reader(void *state) {
+    TableReader *reader = state;
+    table_close(&reader->table);
+    pool_free(&reader->pool);
+    *reader = (TableReader){0};
+}
+
+static bool read_files(Queries *queries, const char *const *paths, int count) {
+    TableReader *reader = queries->state;
+    for (int i = 0; i < count; i++) {
+        close_reader(reader);
+        reader->table = (Table){&reader->pool, paths[i], queries->options, &queries->known->table};
+        if (!table_open(&reader->table) || !prepare_reader(reader, &queries->known->table))
+            return false;
+        for (RowStatus status; (status = rows_next(&reader->table.rows)) != ROW_END;)
+            if (status == ROW_FAILED || !add_row(reader, queries, status))
+                return false;
+    }
+    return true;
+}
+
+static bool read_line(Queries *queries, char *line) {
+    TableReader *reader = queries->state;
+    Table *table = &reader->table;
+    if (!reader->is_open && !line[strspn(line, " \t")])
+        return true;
+    if (!reader->is_open) {
+        *table = (Table){&reader->pool, "standard input", queries->options, &queries->known->table};
+        if (!table_open_line(table, line) || !prepare_reader(reader, &queries->known->table))
+            return false;
+        if (table->has_header)
+            return true;
+    }
+    table->rows.lines_read = queries->line - 1;
+    if (!rows_give(&table->rows, line, (int64_t)strlen(line), true))
+        return false;
+    RowStatus status = rows_next_any(&table->rows);
+    if (status == ROW_END)
+        refuse("standard input:%" PRId64 ": the line is empty", queries->line);
+    return add_row(reader, queries, status);
+}
+
+const Asker table_asker = {read_files, read_line, sizeof(TableReader), close_reader};

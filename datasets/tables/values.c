@@ -1,0 +1,276 @@
+// From cells to floats. What could be read in two ways is refused, never guessed.
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "datasets/tables/cells.h"
+#include "datasets/tables/table.h"
+
+static bool holds_numbers(const TableColumn *column) {
+    return column->role >= COLUMN_TARGET && !column->holds_words;
+}
+
+static char other_mark(char mark) {
+    return mark == '.' ? ',' : '.';
+}
+
+static const char *mark_name(char mark) {
+    return mark == '.' ? "point" : "comma";
+}
+
+static void prove_mark(Table *table, TableColumn *column, const Numeral *numeral) {
+    column->decimal = numeral->decimal;
+    *(numeral->decimal == '.' ? &table->proven_point : &table->proven_comma) = true;
+}
+
+void table_study_numbers(Table *table, const Dialect *dialect) {
+    char given = "\0.,"[table->settings->decimal];
+    for (int i = 0; given && i < table->width; i++)
+        table->columns[i].decimal = given;
+    table->thousands = (char)(given ? other_mark(given) : 0);
+    for (const SampleRow *row = dialect->rows; !given && row < dialect->rows + dialect->row_count; row++)
+        for (int i = 0; row->count == table->width && i < row->count; i++) {
+            TableColumn *column = &table->columns[i];
+            Numeral numeral;
+            if (!holds_numbers(column) || !numeral_read(row->cells[i].text, &numeral))
+                continue;
+            column->has_whole_numbers |= !numeral.decimal && fabs(numeral.value) >= 10;
+            if (numeral.grouped && !table->thousands)
+                table->thousands = other_mark(numeral.decimal);
+            if (numeral.decimal && !numeral.doubtful && !column->decimal)
+                prove_mark(table, column, &numeral);
+        }
+}
+
+// Puts the place of a cell in front of the current error.
+static RowStatus blame(const Table *table, const TableColumn *column, int64_t line, RowStatus status) {
+    int number = (int)(column - table->columns) + 1;
+    if (column->unnamed || column_number(column->name, table->width) == number)
+        error_prepend("%s:%" PRId64 ": column %d: ", table->path, line, number);
+    else
+        error_prepend("%s:%" PRId64 ": column %d (%.100s): ", table->path, line, number, column->name);
+    return status;
+}
+
+#define refuse_cell(table, column, status, ...) \
+    (refuse(__VA_ARGS__), blame(table, column, (table)->rows.line, status))
+
+// Whether the mark in 1,234 or 1.234 can be taken for a decimal one, in a column that has shown no other.
+static bool is_likely_decimal(const Table *table, const TableColumn *column, char mark) {
+    bool proven = mark == '.' ? table->proven_point : table->proven_comma;
+    if (proven || (mark == '.' ? table->proven_comma : table->proven_point))
+        return proven;
+    return table->rows.separator == ',' ? mark == '.' : !column->has_whole_numbers || table->known;
+}
+
+static RowStatus settle_mark(Table *table, TableColumn *column, const char *text, Numeral *numeral) {
+    if (numeral->doubtful && table->thousands == numeral->decimal) {
+        numeral->value = round(1000 * numeral->value);
+        return ROW_READ;
+    }
+    if (numeral->doubtful && (column->decimal || !is_likely_decimal(table, column, numeral->decimal)))
+        return refuse_cell(
+            table, column, ROW_FAILED,
+            "the %s in '%s' could be a decimal mark or separate thousands; set data.decimal to "
+            "point or comma",
+            mark_name(numeral->decimal), text);
+    if (column->decimal)
+        return refuse_cell(table, column, ROW_BAD, "'%.100s' has a decimal %s, but %s has a decimal %s", text,
+                           mark_name(numeral->decimal),
+                           table->settings->decimal ? "data.decimal says that it" : "the rest of the column",
+                           mark_name(column->decimal));
+    prove_mark(table, column, numeral);
+    return ROW_READ;
+}
+
+static void explain_stray_word(const Table *table, const TableColumn *column, const char *word) {
+    Pool pool = {0};
+    const char *name = cell_name(&pool, word);
+    refuse("'%.100s' is not a number%s", name ? name : word,
+           column->role == COLUMN_TARGET && table->regression ? "" : ", as others here are");
+    if (name && strcmp(name, column->name) == 0)
+        error_append("; it looks like a second header, so remove this line");
+    else if (!table->has_header && table->rows.line == 1)
+        error_append("; if this line is a header, set data.header=true");
+    else if (column->role == COLUMN_TARGET && table->regression)
+        error_append("; to predict classes, set loss: cross_entropy");
+    else if (table->known)
+        error_append("; correct it, or leave it empty");
+    else
+        error_append("; correct it, or list the column in data.categorical%s",
+                     column->role == COLUMN_TARGET ? "" : " or data.ignore");
+    pool_free(&pool);
+}
+
+static RowStatus read_missing(const Table *table, const TableColumn *column, float *value) {
+    *value = NAN;
+    return column->role == COLUMN_TARGET ? refuse_cell(table, column, ROW_BAD, "the target is missing")
+                                         : ROW_READ;
+}
+
+static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
+    Numeral numeral;
+    bool is_number = numeral_read(cell->text, &numeral), is_class = column->role == COLUMN_TARGET;
+    int count = column->words.count;
+    if (cell->length >= LONGEST_NAME / 3)
+        return refuse_cell(table, column, ROW_FAILED, "a text of %d bytes is past the limit of %d for a %s",
+                           cell->length, LONGEST_NAME / 3 - 1,
+                           is_class ? "class" : "category; list the column in data.ignore");
+    if (strlen(cell->text) != (size_t)cell->length)
+        return refuse_cell(table, column, ROW_BAD, "the cell holds a zero byte, which is not text");
+    if (is_class && is_number && column->numeric && !column->declared &&
+        numeral.value != floor(numeral.value))
+        return refuse_cell(
+            table, column, ROW_FAILED,
+            "%.100s is a fraction, not a class; to predict numbers, set loss: mse, or for classes, "
+            "list the column in data.categorical",
+            cell->text);
+    if (count == MOST_CLASSES)
+        return refuse_cell(table, column, ROW_FAILED, "it is past the limit of 100,000 %s",
+                           is_class ? "classes; to predict numbers, set loss: mse"
+                                    : "categories, like a name; list it in data.ignore, or make it data.id");
+    if (!is_number && !column->first_word_line) {
+        column->first_word_line = table->rows.line;
+        column->first_word = cell_name(table->pool, cell->text);
+        if (!column->first_word)
+            return ROW_FAILED;
+    }
+    return POOL_APPEND(table->pool, column->word_is_number, count, is_number) &&
+                   dictionary_add(table->pool, &column->words, cell->text, (size_t)cell->length)
+               ? ROW_READ
+               : ROW_FAILED;
+}
+
+static RowStatus look_up_word(const TableColumn *column, const Cell *cell, float *value) {
+    Pool pool = {0};
+    const char *name = cell_name(&pool, cell->text);
+    *value = name ? (float)name_index_find(column->known_words, name) : 0;
+    pool_free(&pool);
+    return name ? ROW_READ : ROW_FAILED;
+}
+
+static RowStatus read_word(Table *table, TableColumn *column, const Cell *cell, float *value) {
+    int number = dictionary_find(&column->words, cell->text, (size_t)cell->length);
+    if (number < 0) {
+        if (cell_is_missing(cell->text))
+            return read_missing(table, column, value);
+        if (column->known_words)
+            return look_up_word(column, cell, value);
+        number = column->words.count;
+        RowStatus status = add_word(table, column, cell);
+        if (status != ROW_READ)
+            return status;
+    }
+    column->present++;
+    column->numbers += column->word_is_number[number];
+    *value = (float)number;
+    return ROW_READ;
+}
+
+static RowStatus read_other(Table *table, TableColumn *column, const Cell *cell, float *value) {
+    if (cell_is_missing(cell->text))
+        return read_missing(table, column, value);
+    if (column->role == COLUMN_NUMBER && !column->present && !column->numeric && !column->declared) {
+        column->role = COLUMN_CATEGORY; // it had nothing to go by until now
+        column->holds_words = true;
+        return read_word(table, column, cell, value);
+    }
+    if (!column->stray_words++) {
+        column->first_word_line = table->rows.line;
+        column->first_word = cell_name(table->pool, cell->text);
+    }
+    if (!column->first_word)
+        return ROW_FAILED;
+    explain_stray_word(table, column, cell->text);
+    return blame(table, column, table->rows.line, ROW_BAD);
+}
+
+static inline RowStatus read_number(Table *table, TableColumn *column, const Cell *cell, float *value) {
+    Numeral numeral;
+    if (!numeral_read(cell->text, &numeral))
+        return read_other(table, column, cell, value);
+    RowStatus status = (numeral.decimal != 0) & (numeral.decimal != column->decimal)
+                           ? settle_mark(table, column, cell->text, &numeral)
+                           : ROW_READ;
+    *value = (float)numeral.value;
+    column->present++;
+    return status != ROW_READ || isfinite(*value)
+               ? status
+               : refuse_cell(table, column, ROW_BAD, "%.100s is too large for a 32-bit float", cell->text);
+}
+
+static RowStatus refuse_width(const Table *table) {
+    const Rows *rows = &table->rows;
+    refuse("%s:%" PRId64 ": the row has %d cell%s, but the %s has %d; ", table->path, rows->line, rows->count,
+           rows->count == 1 ? "" : "s", table->has_header ? "header" : "table", table->width);
+    if (rows->count < table->width)
+        error_append("column %d (%.100s) is the first that it lacks", rows->count + 1,
+                     table->columns[rows->count].name);
+    else
+        error_append("column %d is one too many. A cell that holds the separator needs quotes",
+                     table->width + 1);
+    return ROW_BAD;
+}
+
+// The class comes last, so that a row which is left out does not bring one of its own.
+RowStatus table_read_record(Table *table, float *record) {
+    const Cell *cells = table->rows.cells;
+    RowStatus status = table->rows.count == table->width ? ROW_READ : refuse_width(table);
+    for (int i = 0; status == ROW_READ && i < table->width; i++) {
+        TableColumn *column = &table->columns[i];
+        if (holds_numbers(column))
+            status = read_number(table, column, &cells[i], &record[column->slot]);
+        else if (column->role == COLUMN_CATEGORY)
+            status = read_word(table, column, &cells[i], &record[column->slot]);
+    }
+    TableColumn *last = table->class_column;
+    return last && status == ROW_READ
+               ? read_word(table, last, &cells[last - table->columns], &record[last->slot])
+               : status;
+}
+
+// Classes may well be digits and letters together, so there only a rare word counts as a slip.
+static bool has_stray_word(const TableColumn *column) {
+    int64_t words = column->present - column->numbers;
+    return words > 0 && (column->role == COLUMN_TARGET
+                             ? column->numbers >= 20 && (words == 1 || 100 * words < column->numbers)
+                             : column->numbers >= words);
+}
+
+static bool is_nearly_unique(const TableColumn *column) {
+    return column->role == COLUMN_CATEGORY && !column->declared && column->words.count >= 10 &&
+           column->words.count > 0.7 * (double)column->present;
+}
+
+// Too many to be slips in single rows, like the letters in ticket numbers.
+static bool is_mixed(const TableColumn *column) {
+    return column->role == COLUMN_NUMBER && !column->declared && column->stray_words >= 10 &&
+           4 * column->stray_words > column->present;
+}
+
+bool table_judge_words(const Table *table) {
+    const TableColumn *end = table->columns + table->width, *first = NULL;
+    Suggestion useless = {.given = ""};
+    for (const TableColumn *column = table->columns; column < end; column++) {
+        bool is_useless = is_nearly_unique(column) || is_mixed(column);
+        if (!is_useless && column->holds_words && !column->declared && has_stray_word(column)) {
+            explain_stray_word(table, column, column->first_word);
+            return blame(table, column, column->first_word_line, ROW_FAILED) == ROW_READ;
+        }
+        first = first || !is_useless ? first : column;
+        if (is_useless || column->role == COLUMN_IGNORED)
+            suggestion_offer(&useless, column->name);
+    }
+    if (!first)
+        return true;
+    if (is_mixed(first))
+        refuse("'%.100s' and %s more words lie among %s numbers", first->first_word,
+               format_count(first->stray_words - 1).text, format_count(first->present).text);
+    else
+        refuse("the text is nearly unique (%s different in %s cells), like a name",
+               format_count(first->words.count).text, format_count(first->present).text);
+    error_append(
+        "; leave such columns out with data.ignore=\"[%s]\", or list this one in data.id or data.categorical",
+        useless.all);
+    return blame(table, first, first->first_word_line, ROW_FAILED) == ROW_READ;
+}

@@ -1,0 +1,119 @@
+#include "datasets/text_stream.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "core/base/encoding.h"
+#include "core/base/notice.h"
+#include "core/base/path.h"
+
+static bool read_unpacked(TextStream *stream, char *into, size_t room, int64_t *bytes) {
+    int status = Z_OK;
+    *bytes = gzread(stream->file, into, (unsigned)min64((int64_t)room, 1 << 30));
+    gzerror(stream->file, &status);
+    if (status == Z_ERRNO || status == Z_MEM_ERROR)
+        return fail("cannot read %s: %s", stream->path, strerror(errno));
+    return status == Z_OK ||
+           refuse("%s is %s; get it again", stream->path, status == Z_BUF_ERROR ? "cut short" : "damaged");
+}
+
+static bool refill(TextStream *stream, bool *ended) {
+    size_t kept = stream->raw_end - stream->raw_begin;
+    int64_t bytes = 0;
+    memmove(stream->raw, stream->raw + stream->raw_begin, kept);
+    if (!read_unpacked(stream, stream->raw + kept, sizeof stream->raw - kept, &bytes))
+        return false;
+    stream->raw_begin = 0;
+    stream->raw_end = kept + (size_t)bytes;
+    *ended = bytes == 0;
+    return true;
+}
+
+static bool check_is_text(const TextStream *stream) {
+    static const struct {
+        const char *start, *what;
+    } others[] = {
+        {"PK\3\4", "an Excel workbook or a zip archive"},
+        {"\xd0\xcf\x11\xe0", "an Excel workbook"},
+        {"PAR1\x15", "a Parquet file"},
+        {"\x93NUMPY", "a NumPy array"},
+        {"BZh91AY", "packed with bzip2"},
+        {"\xfd\x37zXZ", "packed with xz"},
+        {"\x28\xb5\x2f\xfd", "packed with zstd"},
+        {"<!DOCTYPE", "a web page"},
+    };
+    for (int i = 0; i < COUNT_OF(others); i++)
+        if (strncasecmp(stream->raw, others[i].start, strlen(others[i].start)) == 0)
+            return refuse("%s is %s; save it as plain text, such as CSV, which may be gzipped", stream->path,
+                          others[i].what);
+    return stream->encoding || !memchr(stream->raw, 0, stream->raw_end) ||
+           refuse("%s is not text: it holds zero bytes", stream->path);
+}
+
+bool text_stream_open(TextStream *stream, const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return refuse("%s is a folder, where a file is needed", path);
+    stream->path = path;
+    stream->file = gzopen(path, "rbe");
+    if (!stream->file)
+        return refuse("cannot open %s: %s", path, strerror(errno));
+    stream->file_bytes = status.st_size;
+    gzbuffer(stream->file, sizeof stream->raw);
+    if (!refill(stream, &(bool){false}))
+        return false;
+    const char *encoding = encoding_if_wide(stream->raw, stream->raw_end);
+    stream->converter = encoding ? iconv_open("UTF-8", encoding) : NULL;
+    if ((intptr_t)stream->converter == -1)
+        return fail("cannot read %s as %s: %s", path, encoding, strerror(errno));
+    stream->encoding = encoding;
+    stream->raw_begin = stream->raw_end >= 3 && memcmp(stream->raw, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    return check_is_text(stream);
+}
+
+static bool read_wide(TextStream *stream, char *into, size_t room, int64_t *bytes) {
+    char *to = into;
+    for (bool ended = false;;) {
+        char *from = stream->raw + stream->raw_begin;
+        size_t left = stream->raw_end - stream->raw_begin;
+        bool invalid = iconv(stream->converter, &from, &left, &to, &room) == (size_t)-1 && errno == EILSEQ;
+        stream->raw_begin = stream->raw_end - left;
+        *bytes = to - into;
+        if (*bytes || (ended && !left))
+            return true;
+        if (invalid || ended)
+            return refuse("%s starts as %s, but %s", stream->path, stream->encoding,
+                          invalid ? "does not go on that way" : "is cut short in the middle of a character");
+        if (!refill(stream, &ended))
+            return false;
+    }
+}
+
+bool text_stream_read(TextStream *stream, char *into, int64_t room, int64_t *bytes) {
+    if (stream->encoding)
+        return read_wide(stream, into, (size_t)room, bytes);
+    if (stream->raw_begin == stream->raw_end)
+        return read_unpacked(stream, into, (size_t)room, bytes);
+    *bytes = min64(room, (int64_t)(stream->raw_end - stream->raw_begin));
+    memcpy(into, stream->raw + stream->raw_begin, (size_t)*bytes);
+    stream->raw_begin += (size_t)*bytes;
+    return true;
+}
+
+void text_stream_show_progress(const TextStream *stream) {
+    if (stream->file_bytes)
+        notice_transfer(path_name(stream->path), min64(gzoffset(stream->file), stream->file_bytes - 1),
+                        stream->file_bytes);
+}
+
+void text_stream_close(TextStream *stream) {
+    if (stream->encoding)
+        iconv_close(stream->converter);
+    if (stream->file) {
+        gzclose(stream->file);
+        notice_transfer(path_name(stream->path), 0, 0);
+    }
+    stream->file = NULL;
+    stream->encoding = NULL;
+}

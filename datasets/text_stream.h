@@ -1,0 +1,30 @@
+// A text file from start to end, unpacked if it is gzipped, and without its byte-order mark. UTF-16 becomes
+// UTF-8. Other bytes pass as they are, so whoever keeps a word calls text_to_utf8 on it.
+#pragma once
+
+#include <iconv.h>
+#include <zlib.h>
+
+#include "core/base/error.h"
+
+// A zeroed TextStream is closed.
+typedef struct {
+    const char *path;
+    int64_t file_bytes; // 0 for a pipe
+    gzFile file;
+    const char *encoding; // NULL unless it is wide
+    iconv_t converter;
+    char raw[64 << 10];
+    size_t raw_begin, raw_end;
+} TextStream;
+
+// Refuses a spreadsheet, an archive or the like by name. It needs closing either way.
+bool text_stream_open(TextStream *stream, const char *path);
+
+// Gives at least one byte unless the text has ended. `room` is 4 or more.
+bool text_stream_read(TextStream *stream, char *into, int64_t room, int64_t *bytes);
+
+// Moves the progress bar, which closing removes.
+void text_stream_show_progress(const TextStream *stream);
+
+void text_stream_close(TextStream *stream);
