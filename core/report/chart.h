@@ -1,0 +1,43 @@
+// Charts for pages. Each is a <section>, which goes inside <div class="cards">.
+#pragma once
+
+#include <stdio.h>
+
+#include "core/report/axis.h"
+
+enum { CHART_COLOURS = 6 };
+
+// A point may stand for many, whose values lie from `low` to `high`. A `y` that is not finite breaks the
+// line.
+typedef struct {
+    double x, y, low, high;
+} Point;
+
+typedef struct {
+    const char *label; // NULL keeps it out of the legend
+    const Point *points;
+    int count, colour;
+    bool faint;
+} Series;
+
+typedef struct {
+    const char *title, *x_label;
+    Scale x_scale, y_scale;
+    const Series *series;
+    int count;
+    const char *mark_label; // with one, a dashed line stands at `mark`
+    double mark;
+    bool ticks_at_points; // of the first series, where there are few
+    bool wide;
+} LineChart;
+
+void chart_lines(FILE *out, const LineChart *chart);
+
+typedef struct {
+    const char *label;
+    double value; // NaN draws no bar
+    ShortText figure;
+    int colour;
+} Bar;
+
+void chart_bars(FILE *out, const char *title, const Bar *bars, int count);

@@ -1,0 +1,132 @@
+#include "core/report/sweep_report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/file.h"
+#include "core/report/bar.h"
+#include "core/report/csv.h"
+#include "core/report/page.h"
+#include "core/report/sweep_page.h"
+#include "core/report/trial_text.h"
+
+enum { DEVICE_WIDTH = 6, MEASURE_WIDTH = 10 };
+
+// Control characters, line ends among them, would break the row.
+static void print_on_one_line(FILE *out, const char *text) {
+    for (; *text; text++)
+        fputc(*text == '\n' ? ' ' : (unsigned char)*text < ' ' || *text == 0x7f ? '?' : *text, out);
+}
+
+static void print_cell(FILE *out, const char *text, int width) {
+    print_on_one_line(out, text);
+    fprintf(out, "%*s", (int)max64(width - count_characters(text), 0) + 2, "");
+}
+
+static void print_settings(FILE *out, const json_t *planned, const json_t *trial, bool header) {
+    json_t *settings = json_object_get(trial, "settings"), *value = NULL;
+    const char *key = NULL;
+    json_object_foreach(settings, key, value) {
+        Pool pool = {0};
+        int64_t width = count_characters(key);
+        for (size_t i = 0; i < json_array_size(planned); i++)
+            width = max64(width, count_characters(
+                                     setting_text(&pool, json_object_get(json_array_get(planned, i), key))));
+        print_cell(out, header ? key : setting_text(&pool, value), (int)width);
+        pool_free(&pool);
+    }
+    if (!json_object_get(settings, "device"))
+        print_cell(out, header ? "device" : field_text(trial, "device"), DEVICE_WIDTH);
+}
+
+// Accuracy and RMSE share a column, since a first trial that fails does not say which the others will have.
+static void print_measures(FILE *out, const json_t *trial, bool header, bool trains) {
+    Measure score = json_object_get(trial, "val_rmse") ? MEASURE_RMSE : MEASURE_ACCURACY;
+    for (Measure column = 0; column <= (trains ? MEASURE_ACCURACY : MEASURE_MEMORY); column++) {
+        Measure measure = column == MEASURE_ACCURACY ? score : column;
+        bool unknown = measure == score && !json_object_get(trial, measures[score].key);
+        ShortText value = measure_text(trial, measure);
+        fprintf(out, "%s%*s", column ? " " : "", MEASURE_WIDTH,
+                !header   ? value.text
+                : unknown ? "acc/rmse"
+                          : measures[measure].heading);
+    }
+}
+
+void sweep_print_row(FILE *out, const json_t *planned, const json_t *trial, bool with_header, bool trains) {
+    if (with_header) {
+        fputs(takes_colour(out) ? "\x1b[1m" : "", out);
+        print_settings(out, planned, trial, true);
+        print_measures(out, trial, true, trains);
+        fputs(takes_colour(out) ? "\x1b[0m\n" : "\n", out);
+    }
+    print_settings(out, planned, trial, false);
+    print_measures(out, trial, false, trains);
+    if (trial_fault(trial)) {
+        fprintf(out, "  %s%s", trial_fault(trial), *field_text(trial, "message") ? ": " : "");
+        print_on_one_line(out, field_text(trial, "message"));
+    }
+    fputc('\n', out);
+}
+
+static void write_csv_value(FILE *out, const json_t *value) {
+    Pool pool = {0};
+    csv_print_text(out, setting_text(&pool, value));
+    pool_free(&pool);
+}
+
+// Without `trial`, the header.
+static void write_csv_row(FILE *out, const json_t *trials, const json_t *trial) {
+    static const struct {
+        const char *key;
+        bool optional;
+    } columns[] = {{"status"},         {"device"},        {"samples_per_s"},  {"epoch_seconds"},
+                   {"memory_bytes"},   {"seconds", true}, {"val_loss", true}, {"val_accuracy", true},
+                   {"val_rmse", true}, {"val_mae", true}, {"out", true},      {"message"}};
+    json_t *swept = json_object_get(json_array_get(trials, 0), "settings"), *value = NULL;
+    const char *key = NULL;
+    json_object_foreach(swept, key, value) {
+        if (trial)
+            write_csv_value(out, json_object_get(json_object_get(trial, "settings"), key));
+        else
+            csv_print_text(out, key);
+        fputc(',', out);
+    }
+    for (int i = 0; i < COUNT_OF(columns); i++) {
+        key = columns[i].key;
+        if (columns[i].optional && !any_trial_has(trials, key))
+            continue;
+        value = json_object_get(trial, key);
+        if (!trial) // `device` can be a setting too, and names must not repeat
+            fprintf(out, "%s%s", json_object_get(swept, key) ? "used_" : "", key);
+        else if (json_is_real(value))
+            fprintf(out, "%.10g", json_real_value(value));
+        else if (!json_is_null(value))
+            write_csv_value(out, value);
+        fputc(i + 1 < COUNT_OF(columns) ? ',' : '\n', out);
+    }
+}
+
+static bool write_csv(const char *path, const json_t *trials) {
+    char *text = NULL;
+    size_t bytes = 0;
+    FILE *out = open_memstream(&text, &bytes);
+    if (!out)
+        return fail("out of memory");
+    write_csv_row(out, trials, NULL);
+    for (size_t i = 0; i < json_array_size(trials); i++)
+        write_csv_row(out, trials, json_array_get(trials, i));
+    bool written = !ferror(out);
+    bool ok = fclose(out) == 0 && written ? file_replace(path, text) : fail("out of memory");
+    free(text);
+    return ok;
+}
+
+bool sweep_write(const char *folder, const char *name, const json_t *trials, const char *advice) {
+    Pool pool = {0};
+    const char *table = pool_format(&pool, "%s/sweep.csv", folder);
+    const char *page = pool_format(&pool, "%s/sweep.html", folder);
+    bool ok = table && page && write_csv(table, trials) && sweep_page_write(page, name, trials, advice);
+    pool_free(&pool);
+    return ok;
+}
