@@ -5,7 +5,7 @@
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/report/bar.h"
-#include "core/report/confusion.h"
+#include "core/report/confusion_text.h"
 #include "core/train/run_events.h"
 
 enum { SPLIT, TTA };

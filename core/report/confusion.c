@@ -1,93 +1,190 @@
 #include "core/report/confusion.h"
 
-#include <string.h>
+#include <math.h>
 
-#include "core/base/text.h"
-#include "core/report/bar.h"
+#include "core/report/page.h"
 
-typedef struct {
-    FILE *out;
-    const json_t *names, *counts;
-    int classes;
-} Matrix;
+enum { FEW_CLASSES = 4, NARROW_CLASSES = 10, TABLE_CLASSES = 20, MAP_CLASSES = 128 };
+enum { LISTED = 10, NAME_LENGTH = 18, LISTED_NAME_LENGTH = 40 };
 
-static int64_t count_at(const Matrix *matrix, int actual, int predicted) {
-    return json_integer_value(
-        json_array_get(json_array_get(matrix->counts, (size_t)actual), (size_t)predicted));
+static int64_t count_at(const Confusion *matrix, int actual, int predicted) {
+    return matrix->counts[(int64_t)actual * matrix->count + predicted];
 }
 
-static void print_name(const Matrix *matrix, int number, const char *after) {
-    print_plain(matrix->out, json_string_value(json_array_get(matrix->names, (size_t)number)));
-    fputs(after, matrix->out);
+static int64_t samples_of(const Confusion *matrix, int actual) {
+    int64_t sum = 0;
+    for (int predicted = 0; predicted < matrix->count; predicted++)
+        sum += count_at(matrix, actual, predicted);
+    return sum;
 }
 
 static ShortText share_text(int64_t part, int64_t whole) {
-    return whole ? format_percent((double)part / (double)whole) : (ShortText){"-"};
+    ShortText out = {"-"};
+    if (whole > 0)
+        snprintf(out.text, sizeof out.text, "%.1f%%", 100 * (double)part / (double)whole);
+    return out;
 }
 
-static void print_classes(const Matrix *matrix) {
-    fprintf(matrix->out, "\n%9s %9s %9s %9s  class\n", "samples", "recall", "precision", "F1");
-    for (int own = 0; own < matrix->classes; own++) {
-        int64_t actual = 0, predicted = 0, right = count_at(matrix, own, own);
-        for (int other = 0; other < matrix->classes; other++) {
-            actual += count_at(matrix, own, other);
-            predicted += count_at(matrix, other, own);
-        }
-        fprintf(matrix->out, "%9s %9s %9s %9s  ", format_count(actual).text, share_text(right, actual).text,
-                share_text(right, predicted).text, share_text(2 * right, actual + predicted).text);
-        print_name(matrix, own, "\n");
+// From 0 to 1. The root keeps rare mistakes visible.
+static double strength(int64_t count, int64_t samples) {
+    return count > 0 ? sqrt((double)count / (double)samples) : 0;
+}
+
+static void begin_section(FILE *out, const char *title, const Confusion *matrix, bool wide) {
+    fprintf(out, "<section%s><h2>%s<small>validation at step %s</small></h2>\n",
+            wide ? " class=\"wide\"" : "", title, format_count(matrix->step).text);
+}
+
+static void write_table(FILE *out, const Confusion *matrix) {
+    const double deepest = 70; // percent of the hue; text stays readable on it in both themes
+    bool few = matrix->count <= FEW_CLASSES, upright = true;
+    for (int i = 0; i < matrix->count; i++)
+        upright &= count_characters(matrix->classes[i]) <= (few ? 12 : 3);
+    begin_section(out, "Confusion matrix", matrix, matrix->count > NARROW_CLASSES);
+    fprintf(out, "<table class=\"matrix%s\"><thead><tr><th>predicted &rarr;<br>actual &darr;</th>",
+            few ? " few" : "");
+    for (int predicted = 0; predicted < matrix->count; predicted++) {
+        fputs(upright ? "<th>" : "<th><span>", out);
+        page_short_text(out, matrix->classes[predicted], NAME_LENGTH);
+        fputs(upright ? "</th>" : "</span></th>", out);
     }
-}
-
-// Columns go by letter, because names can be of any length and may be numbers themselves.
-static void print_matrix(const Matrix *matrix, int width) {
-    fputs("\nconfusion: a row for each true class, a column for each predicted one\n", matrix->out);
-    for (int predicted = 0; predicted < matrix->classes; predicted++)
-        fprintf(matrix->out, "%*c", width, 'A' + predicted);
-    fputc('\n', matrix->out);
-    for (int actual = 0; actual < matrix->classes; actual++) {
-        for (int predicted = 0; predicted < matrix->classes; predicted++) {
+    fputs("<th>recall</th></tr></thead>\n", out);
+    for (int actual = 0; actual < matrix->count; actual++) {
+        int64_t samples = samples_of(matrix, actual);
+        fputs("<tr><th>", out);
+        page_short_text(out, matrix->classes[actual], NAME_LENGTH);
+        fputs("</th>", out);
+        for (int predicted = 0; predicted < matrix->count; predicted++) {
             int64_t count = count_at(matrix, actual, predicted);
-            fprintf(matrix->out, "%*s", width, count ? format_count(count).text : ".");
+            fprintf(out, "<td class=\"%s\" style=\"--share:%.0f%%\">%s</td>",
+                    actual == predicted ? "hit" : "miss", deepest * strength(count, samples),
+                    count ? format_count(count).text : "&middot;");
         }
-        fprintf(matrix->out, "  %c: ", 'A' + actual);
-        print_name(matrix, actual, "\n");
+        fprintf(out, "<th>%s</th></tr>\n", share_text(count_at(matrix, actual, actual), samples).text);
+    }
+    fputs("</table></section>\n", out);
+}
+
+// One path for each shade takes a few bytes a cell. The unit is a cell.
+static void draw_cells(FILE *out, const Confusion *matrix, bool hits) {
+    enum { SHADES = 10 };
+    int64_t samples[MAP_CLASSES];
+    for (int actual = 0; actual < matrix->count; actual++)
+        samples[actual] = samples_of(matrix, actual);
+    for (int shade = 1; shade <= SHADES; shade++) {
+        fprintf(out, "<path class=\"%s\" opacity=\"%.1f\" d=\"", hits ? "hit" : "miss",
+                (double)shade / SHADES);
+        for (int actual = 0; actual < matrix->count; actual++)
+            for (int predicted = 0; predicted < matrix->count; predicted++)
+                if ((actual == predicted) == hits &&
+                    (int)ceil(SHADES * strength(count_at(matrix, actual, predicted), samples[actual])) ==
+                        shade)
+                    fprintf(out, "M%d %dh1v1h-1z", predicted, actual);
+        fputs("\"/>\n", out);
     }
 }
 
-static void print_commonest(const Matrix *matrix) {
-    enum { SHOWN = 20 };
-    struct Confusion {
-        int64_t count;
-        int actual, predicted;
-    } top[SHOWN + 1] = {0};
-    for (int actual = 0; actual < matrix->classes; actual++)
-        for (int predicted = 0; predicted < matrix->classes; predicted++) {
-            int place = SHOWN;
-            int64_t count = actual == predicted ? 0 : count_at(matrix, actual, predicted);
-            for (; place > 0 && top[place - 1].count < count; place--)
-                top[place] = top[place - 1];
-            top[place] = (struct Confusion){count, actual, predicted};
+static void draw_map(FILE *out, const Confusion *matrix) {
+    enum { CHARACTER_WIDTH = 6, GUIDE_EVERY = 10 };
+    int cell = (int)clamp64(960 / matrix->count, 9, 18), side = cell * matrix->count, longest = 0;
+    for (int i = 0; i < matrix->count; i++)
+        longest = (int)clamp64(count_characters(matrix->classes[i]), longest, NAME_LENGTH);
+    int margin = 8 + CHARACTER_WIDTH * longest, size = margin + side + 1;
+    begin_section(out, "Confusion matrix", matrix, true);
+    fprintf(out,
+            "<p>Rows are actual classes and columns are predictions. Colour shows the share of the row.</p>\n"
+            "<svg class=\"heat\" style=\"max-width:%dpx\" viewBox=\"%d %d %d %d\" role=\"img\" "
+            "aria-label=\"Confusion matrix\">\n<path class=\"rule\" d=\"M0 %dH%dV0",
+            size, -margin, -margin, size, size, side, side);
+    for (int at = 0; at < side; at += GUIDE_EVERY * cell)
+        fprintf(out, "M0 %dH%dM%d 0V%d", at, side, at, side);
+    fprintf(out, "\"/><g transform=\"scale(%d)\">\n", cell);
+    draw_cells(out, matrix, true);
+    draw_cells(out, matrix, false);
+    for (int columns = 0; columns < 2; columns++) {
+        fputs(columns ? "</g><g transform=\"rotate(-90)\">" : "</g><g text-anchor=\"end\">", out);
+        for (int i = 0; i < matrix->count; i++) {
+            fprintf(out, "<text x=\"%d\" y=\"%d\">", columns ? 4 : -4, i * cell + cell / 2 + 3);
+            page_short_text(out, matrix->classes[i], NAME_LENGTH);
+            fputs("</text>\n", out);
         }
-    if (top->count)
-        fputs("\nthe commonest confusions; --json has the whole matrix\n", matrix->out);
-    for (int i = 0; i < SHOWN && top[i].count; i++) {
-        fprintf(matrix->out, "%9s  ", format_count(top[i].count).text);
-        print_name(matrix, top[i].actual, " taken for ");
-        print_name(matrix, top[i].predicted, "\n");
+    }
+    fputs("</g></svg></section>\n", out);
+}
+
+typedef struct {
+    double badness;
+    int actual, predicted;
+} Entry;
+
+// The worst come first, and ties keep their order. Entries that are not bad at all stay out.
+static void rank(Entry list[LISTED], Entry entry) {
+    for (int i = LISTED - 1; i >= 0 && entry.badness > list[i].badness; i--) {
+        if (i + 1 < LISTED)
+            list[i + 1] = list[i];
+        list[i] = entry;
     }
 }
 
-void confusion_print(FILE *out, const json_t *names, const json_t *counts) {
-    enum { LETTERS = 26, WIDEST = 110 };
-    Matrix matrix = {out, names, counts, (int)json_array_size(names)};
-    int64_t largest = 0;
-    for (int i = 0; i < matrix.classes * matrix.classes; i++)
-        largest = max64(largest, count_at(&matrix, i / matrix.classes, i % matrix.classes));
-    int width = (int)max64(4, (int64_t)strlen(format_count(largest).text) + 2);
-    print_classes(&matrix);
-    if (matrix.classes <= LETTERS && matrix.classes * width <= WIDEST)
-        print_matrix(&matrix, width);
-    else
-        print_commonest(&matrix);
+static void write_name_cell(FILE *out, const char *name) {
+    fputs("<td class=\"words\">", out);
+    page_short_text(out, name, LISTED_NAME_LENGTH);
+    fputs("</td>", out);
+}
+
+static void list_confusions(FILE *out, const Confusion *matrix) {
+    Entry list[LISTED] = {0};
+    for (int actual = 0; actual < matrix->count; actual++)
+        for (int predicted = 0; predicted < matrix->count; predicted++)
+            if (actual != predicted)
+                rank(list, (Entry){(double)count_at(matrix, actual, predicted), actual, predicted});
+    begin_section(out, "Commonest confusions", matrix, false);
+    if (list->badness == 0) {
+        fputs("<p>None: every sample was classed correctly.</p></section>\n", out);
+        return;
+    }
+    fputs("<table><tr><th class=\"words\">actual</th><th class=\"words\">predicted</th><th>samples</th>"
+          "<th>of the class</th></tr>\n",
+          out);
+    for (const Entry *entry = list; entry < list + LISTED && entry->badness > 0; entry++) {
+        int64_t count = count_at(matrix, entry->actual, entry->predicted);
+        fputs("<tr>", out);
+        write_name_cell(out, matrix->classes[entry->actual]);
+        write_name_cell(out, matrix->classes[entry->predicted]);
+        fprintf(out, "<td>%s</td><td>%s</td></tr>\n", format_count(count).text,
+                share_text(count, samples_of(matrix, entry->actual)).text);
+    }
+    fputs("</table></section>\n", out);
+}
+
+static void list_hardest(FILE *out, const Confusion *matrix) {
+    Entry list[LISTED] = {0};
+    for (int actual = 0; actual < matrix->count; actual++) {
+        int64_t samples = samples_of(matrix, actual);
+        if (samples > 0)
+            rank(list, (Entry){1 - (double)count_at(matrix, actual, actual) / (double)samples, actual});
+    }
+    if (list->badness == 0)
+        return;
+    begin_section(out, "Hardest classes", matrix, false);
+    fputs("<table><tr><th class=\"words\">class</th><th>samples</th><th>recall</th></tr>\n", out);
+    for (const Entry *entry = list; entry < list + LISTED && entry->badness > 0; entry++) {
+        int64_t samples = samples_of(matrix, entry->actual);
+        fputs("<tr>", out);
+        write_name_cell(out, matrix->classes[entry->actual]);
+        fprintf(out, "<td>%s</td><td>%s</td></tr>\n", format_count(samples).text,
+                share_text(count_at(matrix, entry->actual, entry->actual), samples).text);
+    }
+    fputs("</table></section>\n", out);
+}
+
+void confusion_write(FILE *out, const Confusion *matrix) {
+    if (matrix->count <= TABLE_CLASSES)
+        write_table(out, matrix);
+    else if (matrix->count <= MAP_CLASSES)
+        draw_map(out, matrix);
+    if (matrix->count > 2)
+        list_confusions(out, matrix);
+    if (matrix->count > NARROW_CLASSES)
+        list_hardest(out, matrix);
 }

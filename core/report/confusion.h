@@ -1,8 +1,17 @@
-// A confusion matrix for people to read.
+// A confusion matrix on a page, in the form that suits its size.
 #pragma once
 
-#include "core/report/event.h"
+#include <stdio.h>
 
-// Each class's samples, recall, precision and F1; then counts[actual][predicted] as a matrix or, where that
-// would be too wide, the commonest confusions.
-void confusion_print(FILE *out, const json_t *names, const json_t *counts);
+#include "core/base/common.h"
+
+typedef struct {
+    const char *const *classes;
+    int count;
+    const int64_t *counts; // [actual, predicted]
+    int64_t step;
+} Confusion;
+
+// Writes sections: a table of counts for a few classes, a heat map for about a hundred, and at any size
+// lists of the worst.
+void confusion_write(FILE *out, const Confusion *matrix);

@@ -2,51 +2,97 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "core/base/file.h"
 
-static const char *const classification_columns[] = {
-    "event",      "epoch",           "step",     "seconds",      "lr",
-    "train_loss", "train_accuracy",  "val_loss", "val_accuracy", "samples_per_s",
-    "data_wait",  "gpu_utilization", NULL};
-static const char *const regression_columns[] = {
-    "event",      "epoch",         "step",      "seconds",         "lr",
-    "train_loss", "train_rmse",    "train_mae", "val_loss",        "val_rmse",
-    "val_mae",    "samples_per_s", "data_wait", "gpu_utilization", NULL};
+enum { LONGEST_CELL = 40, LONGEST_ROW = 1024 };
+
+#define FIRST_COLUMNS "event", "epoch", "step", "seconds", "lr", "train_loss"
+#define LAST_COLUMNS \
+    "samples_per_s", "data_wait", "gpu_utilization", "best", "background", "samples", "device"
+
+static const char *const classification_columns[] = {FIRST_COLUMNS, "train_accuracy", "val_loss",
+                                                     "val_accuracy", LAST_COLUMNS};
+static const char *const regression_columns[] = {FIRST_COLUMNS, "train_rmse", "train_mae", "val_loss",
+                                                 "val_rmse",    "val_mae",    LAST_COLUMNS};
+_Static_assert(COUNT_OF(regression_columns) * LONGEST_CELL <= LONGEST_ROW, "a row must fit");
 
 // Without `fields`, the header. No cell holds a user's text, so none needs quoting.
 bool metrics_csv_append(MetricsCsv *log, const json_t *fields) {
-    char row[1024];
+    char row[LONGEST_ROW];
     size_t used = 0;
-    for (const char *const *column = log->columns; *column; column++) {
-        const json_t *value = json_object_get(fields, *column);
+    for (int i = 0; i < log->column_count; i++) {
+        const json_t *value = json_object_get(fields, log->columns[i]);
         if (json_is_number(value))
-            used += (size_t)snprintf(row + used, sizeof row - used, json_is_real(value) ? "%.10g" : "%.0f",
-                                     json_number_value(value));
+            snprintf(row + used, LONGEST_CELL, json_is_real(value) ? "%.10g" : "%.0f",
+                     json_number_value(value));
+        else if (json_is_boolean(value))
+            snprintf(row + used, LONGEST_CELL, "%d", json_is_true(value));
         else
-            used += (size_t)snprintf(row + used, sizeof row - used, "%s",
-                                     fields ? field_text(fields, *column) : *column);
-        row[used++] = column[1] ? ',' : '\n';
+            snprintf(row + used, LONGEST_CELL, "%s",
+                     fields ? field_text(fields, log->columns[i]) : log->columns[i]);
+        used += strlen(row + used);
+        row[used++] = i + 1 < log->column_count ? ',' : '\n';
     }
+    if (!file_write(log->descriptor, log->path, log->bytes, row, (int64_t)used))
+        return false;
     log->bytes += (int64_t)used;
-    return file_write(log->descriptor, log->path, log->bytes - (int64_t)used, row, (int64_t)used);
+    return true;
 }
 
-bool metrics_csv_open(MetricsCsv *log, const char *path, bool classifies, int64_t kept_bytes) {
+// A row that someone's edit has made unreadable is only missing from the curves.
+static bool replay_row(const MetricsCsv *log, char *row, History *history) {
+    Event event = event_new(strsep(&row, ","));
+    for (int i = 1; row && i < log->column_count; i++) {
+        const char *column = log->columns[i];
+        double number = 0;
+        if (!parse_number(strsep(&row, ",\r\n"), &number))
+            continue;
+        if (strcmp(column, "best") == 0 || strcmp(column, "background") == 0)
+            event_value(&event, column, json_boolean(number != 0));
+        else
+            event_real(&event, column, number);
+    }
+    if (is_measurement(event.fields) && field_real(event.fields, "step") >= 0)
+        history_add(history, event.fields);
+    json_decref(event.fields);
+    return !event.broken || fail("out of memory");
+}
+
+static bool replay(MetricsCsv *log, History *history) {
+    FILE *stream = fopen(log->path, "re");
+    if (!stream)
+        return fail("cannot read %s: %s", log->path, strerror(errno));
+    char row[LONGEST_ROW + 1];
+    bool ok = true;
+    if (fgets(row, sizeof row, stream)) {
+        int named = 1; // a file that was begun with fewer columns goes on with those
+        for (const char *c = row; *c; c++)
+            named += *c == ',';
+        if (starts_with(row, "event,"))
+            log->column_count = (int)min64(log->column_count, named);
+        while (ok && fgets(row, sizeof row, stream))
+            ok = replay_row(log, row, history);
+    }
+    fclose(stream);
+    return ok;
+}
+
+bool metrics_csv_open(MetricsCsv *log, const char *path, int64_t kept_bytes, History *history) {
     int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return fail("cannot write %s: %s", path, strerror(errno));
-    *log = (MetricsCsv){path, classifies ? classification_columns : regression_columns, descriptor,
-                        clamp64(lseek(descriptor, 0, SEEK_END), 0, kept_bytes)};
+    *log = (MetricsCsv){path, history->classifies ? classification_columns : regression_columns,
+                        history->classifies ? COUNT_OF(classification_columns) : COUNT_OF(regression_columns),
+                        descriptor, clamp64(lseek(descriptor, 0, SEEK_END), 0, kept_bytes)};
     // A file that was edited since is kept up to its last whole row.
     for (char last = 0; log->bytes > 0 && pread(descriptor, &last, 1, log->bytes - 1) == 1 && last != '\n';)
         log->bytes--;
     if (lseek(descriptor, 0, SEEK_END) != log->bytes && ftruncate(descriptor, log->bytes) != 0)
         return fail("cannot write %s: %s", path, strerror(errno));
-    return log->bytes > 0 || metrics_csv_append(log, NULL);
+    return log->bytes > 0 ? replay(log, history) : metrics_csv_append(log, NULL);
 }
 
 bool metrics_csv_sync(const MetricsCsv *log) {

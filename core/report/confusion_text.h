@@ -1,0 +1,8 @@
+// A confusion matrix for people to read.
+#pragma once
+
+#include "core/report/event.h"
+
+// Each class's samples, recall, precision and F1; then counts[actual][predicted] as a matrix or, where that
+// would be too wide, the commonest confusions.
+void confusion_print(FILE *out, const json_t *names, const json_t *counts);

@@ -1,0 +1,139 @@
+#include "core/report/run_log.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/base/clock.h"
+#include "core/base/notice.h"
+#include "core/report/metrics_csv.h"
+#include "core/report/run_page.h"
+#include "core/report/tensorboard.h"
+
+struct RunLog {
+    Pool pool, confusion_pool;
+    MetricsCsv metrics;
+    TensorBoardLog tensorboard;
+    RunPage page;
+    double page_due;
+    bool has_news;   // for the page, since the log was opened
+    bool page_stale; // since it was last written
+    bool complained;
+};
+
+RunLog *run_log_open(const char *folder, const char *config_text, bool classifies, LogMarks kept) {
+    Pool pool = {0};
+    RunLog *log = POOL_NEW(&pool, RunLog, 1);
+    if (!log)
+        return NULL;
+    log->pool = pool;
+    RunPage *page = &log->page;
+    const char *metrics = pool_format(&log->pool, "%s/metrics.csv", folder);
+    const char *events = pool_format(&log->pool, "%s/events.out.tfevents.trainer", folder);
+    page->path = pool_format(&log->pool, "%s/report.html", folder);
+    page->config_text = pool_format(&log->pool, "%s", config_text);
+    page->history.classifies = classifies;
+    if (!metrics || !events || !page->path || !page->config_text ||
+        !metrics_csv_open(&log->metrics, metrics, (int64_t)kept.metrics_bytes, &page->history) ||
+        !tensorboard_open(&log->tensorboard, events, (int64_t)kept.tensorboard_bytes)) {
+        run_log_close(log);
+        return NULL;
+    }
+    Error earlier = *error_last();
+    if (kept.metrics_bytes > 0)
+        run_page_recall(page, &log->pool);
+    *error_last() = earlier;
+    return log;
+}
+
+// `done` may follow a failure whose message is still to be shown, so the thread's error is put back.
+static void write_page(RunLog *log) {
+    const double least_pause = 1, pause_per_second_spent = 200;
+    Error earlier = *error_last();
+    double began = clock_seconds();
+    if (!run_page_write(&log->page) && !log->complained) {
+        note("%s; the run does not depend on it", error_last()->message);
+        log->complained = true;
+    }
+    double now = clock_seconds();
+    log->page_due = now + fmax(least_pause, pause_per_second_spent * (now - began));
+    log->page_stale = false;
+    *error_last() = earlier;
+}
+
+static void write_page_if_due(RunLog *log) {
+    if (log->page_stale && clock_seconds() >= log->page_due)
+        write_page(log);
+}
+
+static bool keep_event(json_t **kept, const json_t *fields) {
+    json_decref(*kept);
+    *kept = json_deep_copy(fields);
+    return *kept || fail("out of memory");
+}
+
+// A resume may find nothing left to do. So the earlier page, which has more to say, stays until there is
+// news.
+bool run_log_add(RunLog *log, const json_t *fields) {
+    RunPage *page = &log->page;
+    if (event_is(fields, "done")) {
+        if (!keep_event(&page->done, fields))
+            return false;
+        if (log->has_news || !run_page_had_ended(page))
+            write_page(log);
+        return true;
+    }
+    if (event_is(fields, "start")) {
+        if (!keep_event(&page->start, fields))
+            return false;
+        log->has_news = log->page_stale = !page->earlier;
+    } else if (is_measurement(fields)) {
+        if (!metrics_csv_append(&log->metrics, fields) || !tensorboard_append(&log->tensorboard, fields))
+            return false;
+        history_add(&page->history, fields);
+        log->has_news = log->page_stale = true;
+    }
+    write_page_if_due(log);
+    return true;
+}
+
+bool run_log_confusion(RunLog *log, const char *const *classes, int count, const int64_t *counts,
+                       int64_t step) {
+    Pool *pool = &log->confusion_pool;
+    pool_free(pool);
+    log->page.confusion = (Confusion){0};
+    const char **names = POOL_NEW(pool, const char *, count);
+    const int64_t *copy = pool_copy(pool, counts, (size_t)count * (size_t)count * sizeof *counts);
+    if (!names || !copy)
+        return false;
+    for (int i = 0; i < count; i++) {
+        names[i] = pool_copy(pool, classes[i], strlen(classes[i]) + 1);
+        if (!names[i])
+            return false;
+    }
+    log->page.confusion = (Confusion){names, count, copy, step};
+    log->has_news = log->page_stale = true;
+    return true;
+}
+
+bool run_log_sync(RunLog *log, LogMarks *marks) {
+    if (!metrics_csv_sync(&log->metrics) || !tensorboard_sync(&log->tensorboard))
+        return false;
+    *marks = (LogMarks){(double)log->metrics.bytes, (double)log->tensorboard.bytes};
+    write_page_if_due(log);
+    return true;
+}
+
+void run_log_close(RunLog *log) {
+    if (!log)
+        return;
+    log->page.stopped = !log->page.done;
+    if (log->page.stopped && log->has_news)
+        write_page(log);
+    json_decref(log->page.start);
+    json_decref(log->page.done);
+    metrics_csv_close(&log->metrics);
+    tensorboard_close(&log->tensorboard);
+    pool_free(&log->confusion_pool);
+    Pool pool = log->pool; // which holds the log itself
+    pool_free(&pool);
+}

@@ -1,0 +1,29 @@
+// Everything that a run's folder records of events: metrics.csv, TensorBoard's file and report.html.
+// One thread at a time may use a log.
+#pragma once
+
+#include "core/report/event.h"
+
+// Kept in the checkpoint; a resume cuts the logs back to them. Zeros start afresh.
+typedef struct {
+    double metrics_bytes, tensorboard_bytes;
+} LogMarks;
+
+typedef struct RunLog RunLog;
+
+RunLog *run_log_open(const char *folder, const char *config_text, bool classifies, LogMarks kept);
+
+// Takes every event: start, progress, validation, epoch and done. A page that cannot be written is a note,
+// not a failure.
+bool run_log_add(RunLog *log, const json_t *fields);
+
+// Copies the latest full validation's counts, [actual, predicted], of up to 1,000 classes. Give them before
+// that validation's event, so that the page shows both together.
+bool run_log_confusion(RunLog *log, const char *const *classes, int count, const int64_t *counts,
+                       int64_t step);
+
+// Puts the logs on the disk, and says how far they reach.
+bool run_log_sync(RunLog *log, LogMarks *marks);
+
+// Takes NULL too, and leaves the thread's error alone. Without a `done`, the page says that the run failed.
+void run_log_close(RunLog *log);

@@ -1,0 +1,195 @@
+#include "core/report/run_page.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/file.h"
+#include "core/report/page.h"
+
+// Comments by which a resume finds its way in the earlier page. Users' text is escaped, so it holds none.
+static const char confusion_begins[] = "<!-- confusion at step ",
+                  confusion_ends[] = "<!-- confusion ends -->";
+
+static ShortText end_comment(const char *reason, int64_t step) {
+    ShortText out;
+    snprintf(out.text, sizeof out.text, "<!-- %.20s at step %" PRId64 " -->", reason, step);
+    return out;
+}
+
+void run_page_recall(RunPage *page, Pool *pool) {
+    enum { LARGEST_PAGE = 16 << 20 };
+    InputFile file = {0};
+    if (!input_open(&file, page->path))
+        return;
+    char *text = file.bytes <= LARGEST_PAGE ? POOL_NEW(pool, char, file.bytes + 1) : NULL;
+    page->earlier = text && input_read(&file, 0, text, file.bytes) ? text : NULL;
+    input_close(&file);
+}
+
+bool run_page_had_ended(const RunPage *page) {
+    ShortText comment = end_comment(field_text(page->done, "reason"), field_integer(page->done, "step"));
+    return page->earlier && strstr(page->earlier, comment.text);
+}
+
+PRINTF_LIKE(1) static ShortText phrase(const char *format, ...) {
+    ShortText out;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(out.text, sizeof out.text, format, arguments);
+    va_end(arguments);
+    return out;
+}
+
+static ShortText format_whole(double count) {
+    return format_count(llround(count));
+}
+
+static ShortText count_of(const json_t *fields, const char *key) {
+    return format_count(field_integer(fields, key));
+}
+
+static PageHead head_of(const RunPage *page) {
+    const char *name = field_text(page->start, "name"), *reason = field_text(page->done, "reason");
+    if (!page->done)
+        return page->stopped ? (PageHead){name, "failed", "bad"} : (PageHead){name, "running", "busy", true};
+    if (strcmp(reason, "early_stop") == 0)
+        return (PageHead){name, "stopped early", "good"};
+    return (PageHead){name, reason,
+                      strcmp(reason, "completed") == 0  ? "good"
+                      : strcmp(reason, "diverged") == 0 ? "bad"
+                                                        : ""};
+}
+
+static void write_setup(FILE *out, const json_t *start) {
+    int64_t threads = field_integer(start, "threads");
+    fprintf(out, "<p>%s parameters &middot; ", count_of(start, "parameters").text);
+    page_text(out, field_text(start, "device"));
+    if (strcmp(field_text(start, "device"), "cpu") == 0)
+        fprintf(out, ", %s thread%s", format_count(threads).text, threads == 1 ? "" : "s");
+    fputs(", ", out);
+    page_text(out, field_text(start, "precision"));
+    fprintf(out, " &middot; %s &middot; %s training and %s validation samples &middot; batches of %s",
+            format_bytes(field_integer(start, "memory_bytes")).text, count_of(start, "train_samples").text,
+            count_of(start, "val_samples").text, count_of(start, "batch_size").text);
+    if (field_integer(start, "micro_batch") < field_integer(start, "batch_size"))
+        fprintf(out, ", in passes of %s", count_of(start, "micro_batch").text);
+    fputs("</p>\n", out);
+}
+
+static void write_reading(FILE *out, const char *whose, Reading reading, bool classifies) {
+    if (!(reading.step > 0))
+        return;
+    bool percent = classifies && !isnan(reading.score);
+    page_tile(
+        out, phrase("%s %s", whose, classifies ? "accuracy" : "RMSE").text,
+        (percent ? format_percent(reading.score) : format_figure(reading.score)).text,
+        phrase("loss %s at step %s", format_figure(reading.loss).text, format_whole(reading.step).text).text);
+}
+
+static void write_tiles(FILE *out, const RunPage *page) {
+    const History *history = &page->history;
+    double step = fmax(fmax(history->training.step, history->validation.step),
+                       field_real(page->done ? page->done : page->start, "step"));
+    double seconds = fmax(history->seconds, field_real(page->done, "seconds"));
+    double steps_left = field_real(page->start, "steps") - step;
+    bool forecasts = !page->done && !page->stopped && seconds > 0 && step > 0 && steps_left > 0;
+    fputs("<div class=\"tiles\">\n", out);
+    write_reading(out, "Best validation", history->best, history->classifies);
+    if (history->validation.step != history->best.step)
+        write_reading(out, "Latest validation", history->validation, history->classifies);
+    write_reading(out, "Training", history->training, history->classifies);
+    page_tile(out, "Step", format_whole(step).text,
+              phrase("of %s, epoch %s of %s", count_of(page->start, "steps").text,
+                     format_whole(fmax(history->epoch, 1)).text, count_of(page->start, "epochs").text)
+                  .text);
+    page_tile(out, "Time", format_duration(seconds).text,
+              forecasts ? phrase("about %s left", format_duration(seconds / step * steps_left).text).text
+                        : "");
+    if (history->training.step > 0)
+        page_tile(out, "Throughput", format_figure(history->samples_per_s).text, "samples a second");
+    fputs("</div>\n", out);
+}
+
+static void draw_curves(FILE *out, const RunPage *page, LineChart chart, const Curve *curves, int count) {
+    static const Series looks[TRACK_COUNT] = {
+        [TRACK_INTERVAL] = {"training, by interval", .colour = 0, .faint = true},
+        [TRACK_EPOCH] = {"training, by epoch", .colour = 0},
+        [TRACK_BACKGROUND] = {"background sample", .colour = 1, .faint = true},
+        [TRACK_VALIDATION] = {"validation", .colour = 1},
+    };
+    Series series[TRACK_COUNT];
+    for (int track = 0; track < count; track++) {
+        series[track] = count > 1 ? looks[track] : (Series){0};
+        series[track].points = curves[track].points;
+        series[track].count = curves[track].count;
+    }
+    chart.x_label = "step";
+    chart.x_scale = SCALE_WHOLE;
+    chart.series = series;
+    chart.count = count;
+    chart.mark = page->history.best.step;
+    chart.mark_label = count == TRACK_COUNT && chart.mark > 0 ? "best" : NULL;
+    chart_lines(out, &chart);
+}
+
+static void draw_history(FILE *out, const RunPage *page) {
+    const History *history = &page->history;
+    LineChart accuracy = {"Accuracy", .y_scale = SCALE_SHARE}, error = {"RMSE", .y_scale = SCALE_AUTO};
+    draw_curves(out, page, (LineChart){"Loss", .y_scale = SCALE_AUTO}, history->loss, TRACK_COUNT);
+    draw_curves(out, page, history->classifies ? accuracy : error, history->score, TRACK_COUNT);
+    draw_curves(out, page, (LineChart){"Learning rate", .y_scale = SCALE_FROM_ZERO}, &history->rate, 1);
+    draw_curves(out, page, (LineChart){"Samples a second", .y_scale = SCALE_FROM_ZERO}, history->throughput,
+                COUNT_OF(history->throughput));
+}
+
+// Until a resumed run validates, it shows the earlier matrix, unless that is from past the checkpoint.
+static void write_confusion(FILE *out, const RunPage *page) {
+    if (page->confusion.count) {
+        fprintf(out, "%s%" PRId64 " -->\n", confusion_begins, page->confusion.step);
+        confusion_write(out, &page->confusion);
+        fprintf(out, "%s\n", confusion_ends);
+        return;
+    }
+    const char *begin = page->earlier ? strstr(page->earlier, confusion_begins) : NULL;
+    const char *end = begin ? strstr(begin, confusion_ends) : NULL;
+    if (end && strtoll(begin + strlen(confusion_begins), NULL, 10) <= field_integer(page->start, "step"))
+        fprintf(out, "%.*s%s\n", (int)(end - begin), begin, confusion_ends);
+}
+
+static void draw_time(FILE *out, const json_t *time) {
+    static const char *const keys[] = {"compute", "data_wait", "validation", "saving"};
+    Bar bars[] = {{"compute"}, {"waiting for data"}, {"validation"}, {"saving"}};
+    double total = 0;
+    for (int i = 0; i < COUNT_OF(bars); i++) {
+        bars[i].value = fmax(field_real(time, keys[i]), 0);
+        total += bars[i].value;
+    }
+    if (total <= 0)
+        return;
+    for (Bar *bar = bars; bar < bars + COUNT_OF(bars); bar++)
+        bar->figure = phrase("%s (%.0f%%)", format_duration(bar->value).text, 100 * bar->value / total);
+    chart_bars(out, "Where the time went", bars, COUNT_OF(bars));
+}
+
+bool run_page_write(const RunPage *page) {
+    Page file;
+    if (!page_begin(&file, page->path, head_of(page)))
+        return false;
+    FILE *out = file.out;
+    if (page->done)
+        fputs(end_comment(field_text(page->done, "reason"), field_integer(page->done, "step")).text, out);
+    write_setup(out, page->start);
+    write_tiles(out, page);
+    page_advice(out, field_text(page->done, "advice"));
+    fputs("<div class=\"cards\">\n", out);
+    draw_history(out, page);
+    write_confusion(out, page);
+    draw_time(out, json_object_get(page->done, "time"));
+    fputs("<section class=\"wide\"><h2>Config</h2><pre>", out);
+    page_text(out, page->config_text);
+    fputs("</pre></section></div>\n", out);
+    return page_end(&file);
+}
