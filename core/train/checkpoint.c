@@ -12,6 +12,7 @@ typedef struct {
     const char *name;
     size_t offset;
     int count;
+    bool optional; // older checkpoints lack it, and then it is left as it is
 } StateField;
 
 #define STATE(name, field) \
@@ -22,7 +23,8 @@ static const StateField state_fields[] = {
     STATE("seconds", seconds),
     STATE("best", best),
     STATE("best_step", best_step),
-    STATE("log_bytes", log_bytes),
+    STATE("log_bytes", logs.metrics_bytes),
+    {"state.tensorboard.log_bytes", offsetof(Progress, logs.tensorboard_bytes), 1, true},
     STATE("threads", threads),
     STATE("gpu", gpu),
     {"state.loss_scaler", offsetof(Progress, scaler), SCALER_COUNT},
@@ -96,18 +98,24 @@ Inheritance checkpoint_inheritance(const Checkpoint *checkpoint, const Node *ski
     return (Inheritance){stored->file.path != NULL, kept};
 }
 
+static bool is_count(double value) {
+    return value >= 0 && value < 0x1p62;
+}
+
 bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) {
     const Safetensors *stored = &checkpoint->stored;
     for (const StateField *field = state_fields; field < state_fields + COUNT_OF(state_fields); field++) {
         const StoredTensor *tensor = safetensors_find(stored, field->name);
+        if (!tensor && field->optional)
+            continue;
         if (!tensor || strcmp(tensor->dtype, "F64") != 0 || tensor->count != field->count)
             return refuse("cannot resume from %s: it has no %s", stored->file.path, field->name);
         if (!input_read(&stored->file, tensor->offset, (char *)progress + field->offset,
                         tensor->count * tensor->type.bytes))
             return false;
     }
-    return (progress->step >= 0 && progress->step < 0x1p62 && progress->log_bytes >= 0 &&
-            progress->log_bytes < 0x1p62) ||
+    return (is_count(progress->step) && is_count(progress->logs.metrics_bytes) &&
+            is_count(progress->logs.tensorboard_bytes)) ||
            refuse("cannot resume from %s: its state is malformed", stored->file.path);
 }
 

@@ -17,7 +17,7 @@ typedef struct {
     const Settings *settings;
     RunLength length;
     Loader *train_loader, *val_loader;
-    MetricsCsv log;
+    RunLog *log;
     Progress progress;
     int64_t step, saved_step;
     double started, earlier_seconds;
@@ -87,7 +87,7 @@ static Event close_tally(const Loop *loop, const char *name, Tally *tally) {
 }
 
 static bool publish(Loop *loop, Event event) {
-    if (!event.broken && !metrics_csv_append(&loop->log, event.fields)) {
+    if (!event.broken && !run_log_add(loop->log, event.fields)) {
         json_decref(event.fields);
         return false;
     }
@@ -108,12 +108,11 @@ static void tick(Loop *loop, double now, double validated) {
 }
 
 static bool save_last(Loop *loop) {
-    if (!tally(loop) || !metrics_csv_sync(&loop->log))
+    if (!tally(loop) || !run_log_sync(loop->log, &loop->progress.logs))
         return false;
     double start = clock_seconds();
     loop->progress.step = (double)loop->step;
     loop->progress.seconds = run_seconds(loop);
-    loop->progress.log_bytes = (double)loop->log.bytes;
     loop->progress.threads = loop->engine->backend->threads;
     loop->progress.gpu = loop->engine->backend->gpu;
     if (!checkpoint_save(loop->engine, loop->job->folder->last, loop->job->config_text, &loop->progress,
@@ -270,19 +269,18 @@ bool train(const Training *training, Stop *reason) {
                  .unsaved = training->progress.step == 0};
     loop.report = timer_start(loop.settings->report.every, loop.length, now);
     loop.checkpoint = timer_start(loop.settings->checkpoint.every, loop.length, now);
-    bool ok =
-        metrics_csv_open(&loop.log, training->folder->metrics, loop.settings->loss.type == LOSS_CROSS_ENTROPY,
-                         (int64_t)loop.progress.log_bytes) &&
-        restore_scaler(&loop) && start_loaders(&loop) &&
-        event_send(start_event(training, loop.step), training->display) && run_steps(&loop, reason);
+    loop.log = run_log_open(training->folder->path, training->config_text,
+                            loop.settings->loss.type == LOSS_CROSS_ENTROPY, loop.progress.logs);
+    bool ok = loop.log && restore_scaler(&loop) && start_loaders(&loop) &&
+              publish(&loop, start_event(training, loop.step)) && run_steps(&loop, reason);
     if (loop.diverged) {
         *reason = STOP_DIVERGED;
         explain_divergence(&loop);
     }
     if (ok || loop.diverged)
-        ok = event_send(done_event(training, *reason, moment_of(&loop)), training->display) && ok;
+        ok = publish(&loop, done_event(training, *reason, moment_of(&loop))) && ok;
     loader_stop(loop.train_loader);
     loader_stop(loop.val_loader);
-    metrics_csv_close(&loop.log);
+    run_log_close(loop.log);
     return ok;
 }

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "core/report/metrics_csv.h"
+#include "core/report/run_log.h"
 #include "core/train/plan.h"
 #include "core/train/run_folder.h"
 

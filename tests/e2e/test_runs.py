@@ -74,7 +74,7 @@ def test_metrics_csv_has_a_row_for_each_report(trainer: Trainer, net: str, loss:
     for event, row in zip(events, rows, strict=True):
         assert next(iter(row.items())) == ("event", event["event"])
         numbers = {key: float(text) for key, text in row.items() if text and key != "event"}
-        assert numbers == pytest.approx({key: event[key] for key in event.keys() - {"event", "best"}})
+        assert numbers == pytest.approx({key: float(event[key]) for key in event.keys() - {"event"}})
 
 
 @pytest.mark.parametrize("monitor", ["val_loss", "val_accuracy"])
