@@ -36,7 +36,7 @@ static Axis fit_log(Extent extent) {
     double spare = fmax(margin * (high - low), (0.8 - (high - low)) / 2); // room for two ticks
     Axis axis = {SCALE_LOG, low - spare, high + spare};
     double span = axis.high - axis.low;
-    int step = (int)round_step(fmax(1, span / (intervals + 2)));
+    int step = (int)round_step(fmax(1, span / (intervals + 3)));
     for (int power = step * (int)floor(axis.low / step); power <= axis.high; power += step)
         for (int i = 0; i < (span < 2.5 ? COUNT_OF(digits) : 1); i++)
             add_tick(&axis, digits[i] * pow(10, power));
@@ -57,7 +57,7 @@ static Axis fit_linear(Extent extent, Scale scale) {
 }
 
 Axis axis_fit(Extent extent, Scale scale) {
-    bool wide = extent.low >= 0 && extent.high > 50 * extent.least_positive;
+    bool wide = extent.low >= 0 && extent.high > 10 * extent.least_positive;
     if (extent.high > 0 && (scale == SCALE_LOG || (scale == SCALE_AUTO && wide)))
         return fit_log(extent);
     return fit_linear(extent, scale == SCALE_LOG || scale == SCALE_AUTO ? SCALE_LINEAR : scale);
@@ -74,6 +74,8 @@ ShortText axis_label(const Axis *axis, double value) {
     double size = fabs(value),
            top = axis->scale == SCALE_LOG ? size : fmax(fabs(axis->low), fabs(axis->high));
     int unit = top >= 1e4 && top < 1e12 && size > 0 ? (int)(log10(top) / 3) : 0;
+    if (fmod(size, pow(1000, unit) / 100) != 0) // 16384 reads better than 16.384k
+        unit = 0;
     if (axis->scale == SCALE_SHARE)
         snprintf(out.text, sizeof out.text, "%.8g%%", 100 * value);
     else

@@ -9,7 +9,7 @@ typedef enum {
     SCALE_WHOLE, // from zero, with ticks at whole numbers
     SCALE_SHARE, // within 0 to 1, labelled in percent
     SCALE_LOG,
-    SCALE_AUTO, // logarithmic where the values span several powers of ten
+    SCALE_AUTO, // logarithmic where the values span more than a power of ten
 } Scale;
 
 // What an axis must hold. A zeroed Extent is empty.

@@ -30,8 +30,11 @@ void run_page_recall(RunPage *page, Pool *pool) {
 }
 
 bool run_page_had_ended(const RunPage *page) {
-    ShortText comment = end_comment(field_text(page->done, "reason"), field_integer(page->done, "step"));
-    return page->earlier && strstr(page->earlier, comment.text);
+    const char *const reasons[] = {field_text(page->done, "reason"), "completed", "early_stop"};
+    for (int i = 0; page->earlier && i < COUNT_OF(reasons); i++)
+        if (strstr(page->earlier, end_comment(reasons[i], field_integer(page->done, "step")).text))
+            return true;
+    return false;
 }
 
 PRINTF_LIKE(1) static ShortText phrase(const char *format, ...) {
@@ -79,12 +82,12 @@ static void write_setup(FILE *out, const json_t *start) {
     fputs("</p>\n", out);
 }
 
-static void write_reading(FILE *out, const char *whose, Reading reading, bool classifies) {
+static void write_reading(FILE *out, const char *whose, const char *when, Reading reading, bool classifies) {
     if (!(reading.step > 0))
         return;
     bool percent = classifies && !isnan(reading.score);
     page_tile(
-        out, phrase("%s %s", whose, classifies ? "accuracy" : "RMSE").text,
+        out, phrase("%s %s%s", whose, classifies ? "accuracy" : "RMSE", when).text,
         (percent ? format_percent(reading.score) : format_figure(reading.score)).text,
         phrase("loss %s at step %s", format_figure(reading.loss).text, format_whole(reading.step).text).text);
 }
@@ -97,10 +100,10 @@ static void write_tiles(FILE *out, const RunPage *page) {
     double steps_left = field_real(page->start, "steps") - step;
     bool forecasts = !page->done && !page->stopped && seconds > 0 && step > 0 && steps_left > 0;
     fputs("<div class=\"tiles\">\n", out);
-    write_reading(out, "Best validation", history->best, history->classifies);
+    write_reading(out, "Validation", " at best", history->best, history->classifies);
     if (history->validation.step != history->best.step)
-        write_reading(out, "Latest validation", history->validation, history->classifies);
-    write_reading(out, "Training", history->training, history->classifies);
+        write_reading(out, "Validation", "", history->validation, history->classifies);
+    write_reading(out, "Training", "", history->training, history->classifies);
     page_tile(out, "Step", format_whole(step).text,
               phrase("of %s, epoch %s of %s", count_of(page->start, "steps").text,
                      format_whole(fmax(history->epoch, 1)).text, count_of(page->start, "epochs").text)
@@ -130,7 +133,7 @@ static void draw_curves(FILE *out, const RunPage *page, LineChart chart, const C
     chart.x_scale = SCALE_WHOLE;
     chart.series = series;
     chart.count = count;
-    chart.mark = page->history.best.step;
+    chart.mark = fmax(page->history.best.step, field_real(page->done, "best_step"));
     chart.mark_label = count == TRACK_COUNT && chart.mark > 0 ? "best" : NULL;
     chart_lines(out, &chart);
 }

@@ -17,7 +17,7 @@ typedef struct {
 // Reads the page that is there, for what no log holds. One that is missing or unreadable is passed over.
 void run_page_recall(RunPage *page, Pool *pool);
 
-// Whether the earlier page shows the end that `done` reports.
+// Whether the earlier page shows the run at the step of `done`, finished or stopped for the same reason.
 bool run_page_had_ended(const RunPage *page);
 
 bool run_page_write(const RunPage *page);

@@ -14,8 +14,8 @@ typedef struct {
     const json_t *trials;
     json_t *swept; // the first trial's settings, for their keys
     int count;
-    int best[MEASURE_COUNT]; // trials; -1 where none that is ok has the measure
-    const char *x_key;       // the setting that charts run along, or NULL for bars
+    double best[MEASURE_COUNT]; // NaN where no trial that is ok has the measure
+    const char *x_key;          // the setting that charts run along, or NULL for bars
     Series lines[CHART_COLOURS];
     int line_count;
     int *line_of; // [count]
@@ -37,14 +37,10 @@ static double measure_at(const Sweep *sweep, int index, Measure measure) {
     return trial_fault(trial) ? NAN : field_real(trial, measures[measure].key);
 }
 
-static int best_trial(const Sweep *sweep, Measure measure) {
-    int best = -1;
-    double sign = measures[measure].higher_is_better ? 1 : -1, top = -INFINITY;
+static double best_value(const Sweep *sweep, Measure measure) {
+    double best = NAN;
     for (int i = 0; i < sweep->count; i++)
-        if (sign * measure_at(sweep, i, measure) > top) {
-            top = sign * measure_at(sweep, i, measure);
-            best = i;
-        }
+        best = (measures[measure].higher_is_better ? fmax : fmin)(best, measure_at(sweep, i, measure));
     return best;
 }
 
@@ -102,7 +98,7 @@ static bool plan_lines(Sweep *sweep) {
 
 static bool plan(Sweep *sweep) {
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
-        sweep->best[measure] = best_trial(sweep, measure);
+        sweep->best[measure] = best_value(sweep, measure);
     sweep->line_of = POOL_NEW(&sweep->pool, int, sweep->count);
     sweep->points = POOL_NEW(&sweep->pool, Point, sweep->count);
     sweep->bars = POOL_NEW(&sweep->pool, Bar, sweep->count);
@@ -160,7 +156,7 @@ static void draw_bars(Sweep *sweep, Measure measure) {
         Bar *bar = &sweep->bars[i];
         const char *fault = trial_fault(trial_at(sweep, i));
         bar->value = measure_at(sweep, i, measure);
-        bar->colour = i == sweep->best[measure] ? BEST : USUAL;
+        bar->colour = bar->value == sweep->best[measure] ? BEST : USUAL;
         bar->figure = measure_text(trial_at(sweep, i), measure);
         if (fault)
             snprintf(bar->figure.text, sizeof bar->figure.text, "%s", fault);
@@ -185,7 +181,8 @@ static void write_row(Sweep *sweep, int index, const bool shown[MEASURE_COUNT]) 
     write_words(out, "td", field_text(trial, "device"));
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
         if (shown[measure])
-            fprintf(out, "<td%s>%s</td>", index == sweep->best[measure] ? " class=\"top\"" : "",
+            fprintf(out, "<td%s>%s</td>",
+                    measure_at(sweep, index, measure) == sweep->best[measure] ? " class=\"top\"" : "",
                     measure_text(trial, measure).text);
     fprintf(out, "<td class=\"words\"><span class=\"%s\">%s</span> <small>", fault ? "bad" : "",
             fault ? fault : "ok");
@@ -223,7 +220,7 @@ static void write_body(Sweep *sweep, const char *advice) {
     write_table(sweep);
     fputs("</div><div class=\"cards even\">\n", sweep->out);
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
-        if (sweep->best[measure] >= 0)
+        if (!isnan(sweep->best[measure]))
             (sweep->x_key ? draw_lines : draw_bars)(sweep, measure);
     fputs("</div>\n", sweep->out);
 }
