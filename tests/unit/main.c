@@ -4,7 +4,7 @@
 int main(int count, char **arguments) {
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
-    return test_base() + test_ops() + test_gradients() + test_graph() + test_reader() + test_download() +
-               test_decode() !=
-           0;
+    int failures = test_base() + test_ops() + test_gradients() + test_graph() + test_reader();
+    failures += test_report() + test_download() + test_decode();
+    return failures != 0;
 }

@@ -26,3 +26,4 @@ int test_gradients(void);
 int test_graph(void);
 int test_ops(void);
 int test_reader(void);
+int test_report(void);
