@@ -1,4 +1,5 @@
 # make            build/trainer, and its CUDA plug-in where there is a toolkit
+# make mpi        the MPI plug-in too, which a plain make builds only where there is an MPI
 # make demo       train and score a small network on Fashion-MNIST
 # make test       unit and end-to-end tests, also under ASan and UBSan
 # make lint       clang-format, clang-tidy, shellcheck, ruff and mypy
@@ -32,13 +33,14 @@ ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 
 SIMD_SOURCES := $(wildcard kernels/cpu/simd/*.c)
-LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c datasets/*/*.c kernels/cpu/*.c kernels/cuda/host/*.c)
+LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c datasets/*/*.c kernels/cpu/*.c kernels/*/host/*.c)
 COMMAND_SOURCES := $(wildcard cmd/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 LIBRARY_OBJECTS := $(ISAS:%=$(BUILD)/objects/simd-%.o) $(call objects,$(LIBRARY_SOURCES))
 REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType DataType CpuKernel CudaKernel Command interface)
 REGISTERING = $(sort $(SIMD_SOURCES) $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(CUDA_SOURCES) $(CUDA_KERNEL_SOURCES))
-PLUGIN_HEADERS := $(sort $(wildcard core/ops/*.h)) core/base/error.h core/graph/backend.h kernels/cuda/plugin.h
+PLUGIN_HEADERS := $(sort $(wildcard core/ops/*.h)) core/base/error.h core/graph/backend.h \
+    core/ranks/ranks.h core/ranks/transport.h kernels/cuda/plugin.h kernels/mpi/plugin.h
 comma := ,
 
 .PHONY: all clean always demo
@@ -92,6 +94,7 @@ demo: $(BUILD)/trainer packages-demo
 	$(BUILD)/trainer eval $(BUILD)/demo
 
 include kernels/cuda/cuda.mk
+include kernels/mpi/mpi.mk
 include scripts/dist.mk
 include tests/tests.mk
 

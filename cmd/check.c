@@ -3,9 +3,12 @@
 #include "cmd/check_data.h"
 #include "cmd/check_profile.h"
 #include "cmd/job.h"
+
+#include "core/base/notice.h"
 #include "core/report/bar.h"
 #include "core/train/checkpoint.h"
 #include "core/train/plan.h"
+#include "core/train/reader.h"
 
 enum { DATA, PROFILE };
 
@@ -28,7 +31,13 @@ static json_t *algorithms_by_layer(Event *event, const Program *program) {
     return algorithms;
 }
 
-static Event check_event(const Engine *engine) {
+// Beside the tensors: the program with its libraries, and what the loaders hold.
+static int64_t host_overhead(const TrainingPlan *plan) {
+    const Source *source = plan->train.split->source;
+    return (20 << 20) + min64(READER_BYTES, source->count * input_bytes(&source->format));
+}
+
+static Event check_event(const Engine *engine, const TrainingPlan *plan) {
     const Model *model = &engine->model;
     const Pass *pass = engine->passes[0];
     Event event = event_new("check");
@@ -47,12 +56,16 @@ static Event check_event(const Engine *engine) {
     event_text(&event, "device", engine->backend->name);
     event_integer(&event, "parameters", model->values[STORAGE_PARAMETERS]);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
+    if (engine->backend->gpu < 0)
+        event_integer(&event, "process_bytes", host_overhead(plan) + engine_bytes(engine));
     event_integer(&event, "activation_bytes", engine->bytes[STORAGE_ARENA]);
     event_integer(&event, "flops", (int64_t)engine_forward_flops(engine));
     event_integer(&event, "training_flops", (int64_t)(pass_flops / pass->kind.samples));
     event_integer(&event, "train_samples", engine->dataset->train.count);
     event_integer(&event, "val_samples", engine->dataset->val.count);
     event_integer(&event, "batch_size", engine->settings->batch_size);
+    event_integer(&event, "micro_batch", batching_largest_pass(&plan->train.batching));
+    event_integer(&event, "ranks", ranks_count(engine->ranks));
     event_value(&event, "input", shape_to_json(&event, engine->dataset->preprocessing.shape));
     event_value(&event, "layers", layers);
     return event;
@@ -93,20 +106,37 @@ static void show_check(Sink *sink, const json_t *fields) {
             format_bytes(field_integer(fields, "memory_bytes")).text, field_text(fields, "device"),
             format_count(field_integer(fields, "batch_size")).text,
             format_bytes(field_integer(fields, "activation_bytes")).text);
+    if (field_integer(fields, "micro_batch") < field_integer(fields, "batch_size"))
+        fprintf(out, "            in passes of up to %s samples\n",
+                format_count(field_integer(fields, "micro_batch")).text);
+    if (field_integer(fields, "process_bytes"))
+        fprintf(out, "            about %s for the whole process\n",
+                format_bytes(field_integer(fields, "process_bytes")).text);
     fprintf(out, "samples     %s for training, %s for validation\n",
             format_count(field_integer(fields, "train_samples")).text,
             format_count(field_integer(fields, "val_samples")).text);
 }
 
-static bool plan_job(Job *job, Pool *pool, Checkpoint *start, TrainingPlan *plan) {
+static bool plan_job(Job *job, Checkpoint *start, TrainingPlan *plan) {
     const WeightsSettings *weights = &job->settings.weights;
-    if (weights->from && !checkpoint_open(pool, start, weights->from, true))
+    if (!job_open_weights(job, start))
         return false;
     job->data.inherited = checkpoint_inheritance(start, weights->skip);
+    job->engine.counts_confusion = true;
     return (job->data.inspects ? data_open_for_training : data_open_shapes)(&job->data) && job_build(job) &&
            training_plan(&job->engine, plan) && job_open_device(job, NULL, NULL) &&
-           training_compile(&job->engine, plan) &&
+           training_compile(&job->engine, plan, true, 0) &&
            (!weights->from || weights_check(&job->engine.model, &start->stored, weights->skip));
+}
+
+// A config may be meant for a larger machine than this one, but not for more than its own limit.
+static bool check_memory(Engine *engine) {
+    if (engine_check_fits(engine))
+        return true;
+    if (engine->settings->memory_limit && engine_bytes(engine) > engine->settings->memory_limit)
+        return false;
+    note("a run here would be refused: %s", error_last()->message);
+    return true;
 }
 
 static bool check(Invocation *invocation) {
@@ -115,8 +145,12 @@ static bool check(Invocation *invocation) {
     TrainingPlan plan;
     bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0]));
     job.data.inspects = invocation->flags[DATA] != NULL;
-    ok = ok && plan_job(&job, invocation->pool, &start, &plan) &&
-         command_report(invocation, check_event(&job.engine), show_check) &&
+    int listed = ok && job.settings.device->kind == NODE_LIST ? job.settings.device->count : 1;
+    Ranks first_of_listed = {.count = listed, .local_count = listed, .core_sharers = listed};
+    job.engine.ranks = &first_of_listed;
+    ok = ok && plan_job(&job, &start, &plan) &&
+         command_report(invocation, check_event(&job.engine, &plan), show_check) &&
+         check_memory(&job.engine) &&
          (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan)) &&
          (!job.data.inspects || report_data(invocation, &job.data));
     checkpoint_close(&start);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/config/node.h"
+#include "core/ranks/ranks.h"
 #include "core/report/event.h"
 
 enum { MOST_FLAGS = 4 };
@@ -20,6 +21,8 @@ typedef struct {
     const char **overrides;
     int override_count;
     bool json, help;
+    Ranks ranks; // of one, unless the command has joined or started others
+    bool hides_errors;
     int exit_status; // for a command that succeeds
 } Invocation;
 

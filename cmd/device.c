@@ -10,25 +10,55 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/host/cuda.h"
 
-bool device_read(const Node *node, int *device) {
-    if (node->kind == NODE_LIST && node->count > 1)
-        return node_refuse(node, "this version trains on one device, but %d are listed", node->count);
-    const Node *word = node->kind == NODE_LIST && node->count == 1 ? node->items[0] : node;
+static bool read_word(const Node *word, int *device) {
     const char *number =
         word->kind == NODE_SCALAR && strncasecmp(word->text, "cuda:", 5) == 0 ? word->text + 5 : "";
-    *device = node_is_word(word, "auto")  ? DEVICE_AUTO
-              : node_is_word(word, "cpu") ? DEVICE_CPU
-                                          : (int)strtol(number, NULL, 10);
-    return node_is_word(word, "auto") || node_is_word(word, "cpu") || node_is_word(word, "cuda") ||
+    *device = node_is_word(word, "auto")   ? DEVICE_AUTO
+              : node_is_word(word, "cpu")  ? DEVICE_CPU
+              : node_is_word(word, "cuda") ? DEVICE_ANY_GPU
+                                           : (int)strtol(number, NULL, 10);
+    return (*device < 0 && !*number) ||
            (*number && strlen(number) < 5 && !number[strspn(number, "0123456789")]) ||
-           node_refuse(node, "expected auto, cpu, cuda or cuda:N, but found %s", node_describe(word).text);
+           node_refuse(word, "expected auto, cpu, cuda or cuda:N, but found %s", node_describe(word).text);
 }
 
-Backend *device_open_cpu(const Settings *settings, const Progress *earlier) {
+bool device_read(const Node *node, int *device) {
+    if (node->kind == NODE_LIST && node->count > 1)
+        return node_refuse(node, "this uses one device, but %d are listed", node->count);
+    return read_word(node->kind == NODE_LIST && node->count == 1 ? node->items[0] : node, device);
+}
+
+bool device_check_settings(const Settings *settings) {
+    enum { MOST_LISTED = 256 };
+    const Node *list = settings->device;
+    if (!node_is_off(settings->report.validate) && !device_read(settings->report.validate, &(int){0})) {
+        error_append(" (or off)");
+        return false;
+    }
+    if (list->kind != NODE_LIST || list->count < 2)
+        return device_read(list, &(int){0});
+    if (list->count > MOST_LISTED)
+        return node_refuse(list, "is past the limit of %d devices", MOST_LISTED);
+    for (int i = 0, devices[MOST_LISTED]; i < list->count; i++) {
+        if (!read_word(list->items[i], &devices[i]))
+            return false;
+        if ((devices[i] == DEVICE_CPU) != (devices[0] == DEVICE_CPU))
+            return node_refuse(
+                list->items[i],
+                "the CPU and GPUs cannot train together, because all would wait for the slowest");
+        for (int earlier = 0; devices[i] >= 0 && earlier < i; earlier++)
+            if (devices[earlier] == devices[i])
+                return node_refuse(list->items[i], "cuda:%d is listed twice", devices[i]);
+    }
+    return true;
+}
+
+Backend *device_open_cpu(const Settings *settings, const Ranks *ranks, const Progress *earlier) {
     Isa isa = ISA_PORTABLE;
-    int threads = settings->threads ? settings->threads : machine_threads();
-    if (!settings->threads && earlier && earlier->gpu == DEVICE_CPU && earlier->threads >= 1 &&
-        earlier->threads < threads)
+    int threads =
+        settings->threads ? settings->threads : machine_threads_shared(ranks ? ranks->core_sharers : 1);
+    if (!settings->threads && earlier && earlier->gpu == DEVICE_CPU && earlier->ranks == ranks_count(ranks) &&
+        earlier->threads >= 1 && earlier->threads < threads)
         threads = (int)earlier->threads;
     return isa_choose(&isa) ? cpu_open(isa, threads) : NULL;
 }
@@ -40,18 +70,18 @@ static Backend *faster_of(const Engine *engine, const LoaderJob *job, Backend *g
     const Settings *settings = engine->settings;
     double flops =
         engine_forward_flops(engine) * batching_samples(&job->batching, 0) * (job->schedule ? 3 : 1);
-    double gpu_seconds = 0, cpu_seconds = 0;
+    double gpu_rate = 0, cpu_rate = 0, samples = batching_samples(&job->batching, 0);
     if (flops > cpu_flops_in_a_millisecond * (settings->threads ? settings->threads : machine_threads())) {
         note("using %s: at %.3g GFLOP a step, the CPU could not keep up", gpu->name, flops / 1e9);
         return gpu;
     }
     Backend *cpu =
-        trial_step_seconds(engine, gpu, job, &gpu_seconds) ? device_open_cpu(settings, NULL) : NULL;
-    bool timed = cpu && trial_step_seconds(engine, cpu, job, &cpu_seconds);
-    Backend *chosen = !timed ? NULL : cpu_seconds * clearly < gpu_seconds ? cpu : gpu;
+        trial_on_device(engine, gpu, job, &gpu_rate) ? device_open_cpu(settings, NULL, NULL) : NULL;
+    bool timed = cpu && trial_on_device(engine, cpu, job, &cpu_rate);
+    Backend *chosen = !timed ? NULL : cpu_rate > clearly * gpu_rate ? cpu : gpu;
     if (chosen)
         note("using %s: a step takes %.3g ms on %s and %.3g ms on the CPU; set device to choose yourself",
-             chosen->name, 1e3 * gpu_seconds, gpu->name, 1e3 * cpu_seconds);
+             chosen->name, 1e3 * samples / gpu_rate, gpu->name, 1e3 * samples / cpu_rate);
     if (cpu && cpu != chosen)
         cpu->close(cpu);
     if (gpu != chosen)
@@ -59,27 +89,62 @@ static Backend *faster_of(const Engine *engine, const LoaderJob *job, Backend *g
     return chosen;
 }
 
+// A launcher may show each process only its own GPU.
+static int gpu_of_rank(const Ranks *ranks) {
+    return ranks && cuda_device_count() > 1 ? ranks->local_rank : 0;
+}
+
+// Ranks do not time their devices, and do not fall back, because all must come to the same kind.
 static Backend *choose_automatically(const Engine *engine, const LoaderJob *job, const Progress *earlier) {
     const Settings *settings = engine->settings;
+    bool alone = ranks_count(engine->ranks) == 1;
     int gpus = earlier && earlier->gpu == DEVICE_CPU ? 0 : cuda_device_count();
-    Backend *gpu =
-        gpus ? cuda_open(earlier && earlier->gpu >= 0 && earlier->gpu < gpus ? (int)earlier->gpu : 0,
-                         settings->precision)
-             : NULL;
+    int number = alone && earlier && earlier->gpu >= 0 && earlier->gpu < gpus ? (int)earlier->gpu
+                 : gpus                                                       ? gpu_of_rank(engine->ranks)
+                                                                              : 0;
+    Backend *gpu = gpus ? cuda_open(number, settings->precision) : NULL;
+    if (gpus && !gpu && !alone) {
+        error_append("; start one rank for each GPU, or set device=cpu");
+        return NULL;
+    }
     if (gpus && !gpu)
         note("using the CPU, although there is a GPU: %s", error_last()->message);
     if (!gpu)
-        return device_open_cpu(settings, earlier);
-    return job && !earlier ? faster_of(engine, job, gpu) : gpu;
+        return device_open_cpu(settings, engine->ranks, earlier);
+    return job && !earlier && alone ? faster_of(engine, job, gpu) : gpu;
+}
+
+static bool device_of_rank(const Node *node, const Ranks *ranks, int *device) {
+    if (ranks_count(ranks) == 1 || node->kind != NODE_LIST)
+        return device_read(node, device);
+    return node->count == ranks->local_count
+               ? read_word(node->items[ranks->local_rank], device)
+               : node_refuse(node, "lists %d, but the launcher started %d rank%s on this machine",
+                             node->count, ranks->local_count, ranks->local_count == 1 ? "" : "s");
+}
+
+Backend *device_open_for_background(const Engine *trained) {
+    const Backend *busy = trained->backend;
+    int device = DEVICE_AUTO,
+        taken = (busy->gpu < 0 ? busy->threads : 2) * (int)max64(1, trained->ranks->core_sharers);
+    Isa isa = ISA_PORTABLE;
+    if (!device_read(trained->settings->report.validate, &device))
+        return NULL;
+    if (device >= 0 || device == DEVICE_ANY_GPU)
+        return cuda_open(device >= 0 ? device : (int)max64(busy->gpu, 0), trained->settings->precision);
+    int threads = busy->gpu >= 0 && trained->settings->threads ? trained->settings->threads
+                                                               : (int)max64(1, machine_threads() - taken);
+    return isa_choose(&isa) ? cpu_open(isa, threads) : NULL;
 }
 
 Backend *device_choose(const Engine *engine, const LoaderJob *job, const Progress *earlier) {
     const Settings *settings = engine->settings;
     int device = DEVICE_AUTO;
-    if (!device_read(settings->device, &device))
+    if (!device_of_rank(settings->device, engine->ranks, &device))
         return NULL;
+    device = device == DEVICE_ANY_GPU ? gpu_of_rank(engine->ranks) : device;
     Backend *backend = device == DEVICE_AUTO  ? choose_automatically(engine, job, earlier)
-                       : device == DEVICE_CPU ? device_open_cpu(settings, earlier)
+                       : device == DEVICE_CPU ? device_open_cpu(settings, engine->ranks, earlier)
                                               : cuda_open(device, settings->precision);
     if (!backend && device >= 0)
         node_blame(settings->device);
@@ -87,8 +152,10 @@ Backend *device_choose(const Engine *engine, const LoaderJob *job, const Progres
         note("%s has no %s, so it uses fp32", backend->gpu < 0 ? "the CPU" : backend->name,
              precision_names[settings->precision]);
     if (backend && earlier &&
-        ((backend->gpu < 0) != (earlier->gpu < 0) || backend->threads != earlier->threads))
-        note("the run had another device or number of threads, so its last digits will differ from an "
+        ((backend->gpu < 0) != (earlier->gpu < 0) || backend->threads != earlier->threads ||
+         ranks_count(engine->ranks) != earlier->ranks))
+        note("the run had another device or number of threads or ranks, so its last digits will differ from "
+             "an "
              "unbroken run's");
     return backend;
 }

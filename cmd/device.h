@@ -3,13 +3,22 @@
 
 #include "core/train/checkpoint.h"
 
-enum { DEVICE_CPU = -1, DEVICE_AUTO = -2 }; // any other value is a GPU's number
+// Any other value is a GPU's number.
+enum { DEVICE_CPU = -1, DEVICE_AUTO = -2, DEVICE_ANY_GPU = -3 };
 
+// One device. A list must have just one.
 bool device_read(const Node *node, int *device);
 
-// `earlier` is where a run that is being resumed stood, or NULL.
-Backend *device_open_cpu(const Settings *settings, const Progress *earlier);
+// Refuses a `device` or `report.validate` that is not understood.
+bool device_check_settings(const Settings *settings);
 
-// Opens the device that the settings ask for. For `auto` beside a GPU, that is the one that `earlier` had,
-// or else the faster for `job`; without a job to time, it is the GPU. The engine must be built.
+// `earlier` is where a run that is being resumed stood. It and `ranks` may be NULL.
+Backend *device_open_cpu(const Settings *settings, const Ranks *ranks, const Progress *earlier);
+
+// Opens the device that the settings ask for; one of several ranks takes that of its place on its machine.
+// For `auto` beside a GPU, that is the one that `earlier` had, or else the faster for `job`; without a job to
+// time, it is the GPU. The engine must be built.
 Backend *device_choose(const Engine *engine, const LoaderJob *job, const Progress *earlier);
+
+// The device of `report.validate`. A CPU takes the cores that training leaves, and one at least.
+Backend *device_open_for_background(const Engine *trained);

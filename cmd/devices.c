@@ -70,8 +70,8 @@ static bool visit_device(Survey *survey, int device) {
     Precision first = survey->settings->precision,
               last = checks && survey->every_precision && device >= 0 ? PRECISION_FP16 : first;
     for (Precision precision = first; ok && precision <= last; precision++) {
-        Backend *backend =
-            device == DEVICE_CPU ? device_open_cpu(survey->settings, NULL) : cuda_open(device, precision);
+        Backend *backend = device == DEVICE_CPU ? device_open_cpu(survey->settings, NULL, NULL)
+                                                : cuda_open(device, precision);
         if (!backend)
             return false;
         ok = (precision != first || report_device(survey->invocation, backend)) &&
@@ -104,7 +104,8 @@ static bool list_devices(Invocation *invocation) {
         !device_read(job.settings.device, &device))
         return false;
     Survey survey = {invocation, &job.settings, !node_get(job.config, "precision")->document->is_argument};
-    return (device == DEVICE_AUTO ? visit_all(&survey) : visit_device(&survey, device)) &&
+    return (device == DEVICE_AUTO ? visit_all(&survey)
+                                  : visit_device(&survey, device == DEVICE_ANY_GPU ? 0 : device)) &&
            (!survey.failures || fail("%d check%s failed", survey.failures, survey.failures == 1 ? "" : "s"));
 }
 

@@ -6,6 +6,7 @@
 #include "core/base/path.h"
 #include "core/report/bar.h"
 #include "core/report/confusion_text.h"
+#include "core/train/fit.h"
 #include "core/train/run_events.h"
 
 enum { SPLIT, TTA };
@@ -66,16 +67,16 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
 
 static bool load_model(Evaluation *evaluation) {
     Job *job = &evaluation->job;
-    int classes = job->data.dataset.preprocessing.classes.count;
-    job->engine.counts_confusion = classes > 0 && classes <= MOST_CONFUSED_CLASSES;
+    const Settings *settings = &job->settings;
+    job->engine.counts_confusion = true;
     if (!job_build(job))
         return false;
-    if (!job->settings.micro_batch)
-        job->settings.micro_batch = trained_pass_size(&job->engine.model);
-    evaluation->loading = evaluation_job(&job->settings, evaluation->split);
+    int samples = settings->micro_batch ? settings->micro_batch : model_modest_pass(&job->engine.model);
+    evaluation->loading = evaluation_job(evaluation->split, (int)min64(samples, settings->batch_size), NULL);
     return job_open_device(job, &evaluation->loading, NULL) &&
-           engine_plan(&job->engine, &evaluation->loading) && engine_allocate(&job->engine) &&
-           weights_load(&job->engine, &evaluation->checkpoint.stored, NULL);
+           (settings->micro_batch ? plan_passes(&job->engine, &evaluation->loading, NULL)
+                                  : fit_passes(&job->engine, &evaluation->loading, NULL, 0)) &&
+           engine_allocate(&job->engine) && weights_load(&job->engine, &evaluation->checkpoint.stored, NULL);
 }
 
 static bool measure(Evaluation *evaluation, Pool *pool) {
@@ -98,7 +99,7 @@ static bool measure(Evaluation *evaluation, Pool *pool) {
     if (!ok || !engine->counts_confusion)
         return ok;
     evaluation->confusion = POOL_NEW(pool, int64_t, classes * classes);
-    return evaluation->confusion && engine_read_confusion(engine, evaluation->confusion);
+    return evaluation->confusion && engine_take_confusion(engine, evaluation->confusion);
 }
 
 static void add_confusion(Event *event, const Classes *classes, const int64_t *counts) {

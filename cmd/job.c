@@ -64,7 +64,7 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     const Settings *settings = &job->settings;
     if (!job_read_settings(job, invocation, config))
         return false;
-    if (!device_read(settings->device, &(int){0}))
+    if (!device_check_settings(settings))
         return false;
     if (!settings->data)
         return node_refuse(config,
@@ -75,6 +75,11 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     job->data = (Data){invocation->pool, &job->data_settings, (uint64_t)settings->seed,
                        settings->loss.type != LOSS_CROSS_ENTROPY};
     return blocks_read(settings->blocks) && data_settings_read(settings->data, &job->data_settings);
+}
+
+bool job_open_weights(const Job *job, Checkpoint *start) {
+    const char *from = job->settings.weights.from;
+    return !from || checkpoint_open(job->data.pool, start, from, true);
 }
 
 bool job_build(Job *job) {

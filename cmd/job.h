@@ -12,6 +12,7 @@ typedef struct {
     DataSettings data_settings;
     Data data;
     Engine engine;
+    Span stop_after;
 } Job;
 
 // `name` is a file or the name of a shipped config.
@@ -25,6 +26,9 @@ bool job_read_settings(Job *job, const Invocation *invocation, Node *config);
 
 // The same, for a config that must have data and a model. The data is then ready to be opened.
 bool job_read(Job *job, const Invocation *invocation, Node *config);
+
+// Opens the `weights` that the config starts from, if any.
+bool job_open_weights(const Job *job, Checkpoint *start);
 
 // Builds the model for the opened data.
 bool job_build(Job *job);

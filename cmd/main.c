@@ -2,10 +2,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "cmd/command.h"
-#include "core/base/clock.h"
-#include "core/base/notice.h"
-#include "core/base/text.h"
+#include "cmd/messages.h"
+#include "cmd/team.h"
 #include "core/report/bar.h"
 
 #define REGISTER(name) extern const Command name;
@@ -23,37 +21,6 @@ bool command_report(const Invocation *invocation, Event event,
     Sink sink = invocation->json ? json_sink(stdout) : (Sink){show, NULL, stdout};
     bar_clear();
     return event_send(event, &sink);
-}
-
-static void print_message(const char *label, const char *colour, const char *text) {
-    bar_clear();
-    if (takes_colour(stderr))
-        fprintf(stderr, "\x1b[1;%sm%s:\x1b[0m ", colour, label);
-    else
-        fprintf(stderr, "%s: ", label);
-    print_plain(stderr, text);
-    fputc('\n', stderr);
-}
-
-static void print_note(const char *text) {
-    print_message("note", "36", text);
-}
-
-static void draw_progress(const char *label, int64_t done, int64_t total, bool in_bytes) {
-    static double started, drawn;
-    double now = clock_seconds();
-    if (done >= total || started == 0) {
-        started = drawn = done < total ? now : 0;
-        bar_clear();
-    } else if (now - drawn >= 0.1 && done > 0) {
-        char detail[160];
-        double rate = (double)done / (now - started);
-        snprintf(detail, sizeof detail, "%s/s  %s left",
-                 (in_bytes ? format_bytes : format_count)((int64_t)rate).text,
-                 format_duration((double)(total - done) / rate).text);
-        bar_draw(label, (double)done / (double)total, detail);
-        drawn = now;
-    }
 }
 
 static bool is_any(const char *argument, const char *first, const char *second) {
@@ -97,14 +64,13 @@ int main(int count, char **arguments) {
         return ERROR_INPUT;
     }
     signal(SIGXFSZ, SIG_IGN); // a write past the size limit then fails like one on a full disk
-    notice_listen((Listener){print_note, draw_progress});
+    messages_listen(false);
     Pool pool = {0};
-    Invocation invocation = {&pool};
+    Invocation invocation = {&pool, .ranks.count = 1};
     bool ok = dispatch(count - 1, arguments + 1, &invocation);
     if (ok && !invocation.exit_status && (fflush(stdout) != 0 || ferror(stdout)))
         ok = fail("cannot write the results to standard output");
-    if (!ok)
-        print_message("error", "31", error_last()->message);
+    int status = team_finish(&invocation, ok);
     pool_free(&pool);
-    return ok ? invocation.exit_status : (int)error_last()->kind;
+    return status;
 }

@@ -102,7 +102,7 @@ static bool ask(Prediction *prediction, const Invocation *invocation) {
     Queries *queries = &prediction->queries;
     int batch = settings->micro_batch
                     ? settings->micro_batch
-                    : (int)min64(USUAL_BATCH, trained_pass_size(&prediction->job.engine.model));
+                    : (int)min64(USUAL_BATCH, model_modest_pass(&prediction->job.engine.model));
     *queries = (Queries){known, prediction->job.data_settings.train.options,
                          pool_alloc(invocation->pool, 1, asker->state_size),
                          .capacity = prediction->streams ? 1 : batch, .answer = answer};

@@ -15,7 +15,8 @@ static void explain_overrides(const Invocation *invocation) {
     static const char *const for_training[] = {
         "name",           "weights",        "optimizer",    "schedule", "epochs",
         "steps",          "monitor",        "checkpoint",   "report",   "data.shuffle",
-        "data.drop_last", "data.normalize", "data.augment", NULL};
+        "data.drop_last", "data.normalize", "data.augment", "freeze",   "validate_every",
+        "early_stop",     "rank_timeout",   "ema",          NULL};
     static const char *const for_splitting[] = {"seed", "data.val", "data.limit", NULL};
     for (int i = 0; i < invocation->override_count; i++)
         if (sets_any(invocation->overrides[i], for_training))
@@ -27,7 +28,8 @@ static void explain_overrides(const Invocation *invocation) {
 }
 
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views) {
-    static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch"};
+    static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch",
+                                               "memory_limit"};
     const Preprocessing *known = &checkpoint->preprocessing;
     if (!checkpoint_open(invocation->pool, checkpoint, invocation->operands[0], false))
         return false;
@@ -49,13 +51,4 @@ bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation
            node_refuse(node_get(checkpoint->config, "loss"),
                        "this model predicts %s, which that loss cannot score",
                        known->targets.count ? "numbers" : "classes");
-}
-
-int trained_pass_size(const Model *model) {
-    const int64_t most_bytes = 64 << 20; // for any one activation
-    int64_t largest = 1;
-    for (int id = 0; id < model->graph.tensor_count; id++)
-        if (model->graph.tensors[id]->storage == STORAGE_ARENA)
-            largest = max64(largest, tensor_bytes(model->graph.tensors[id]));
-    return (int)max64(1, most_bytes / largest);
 }

@@ -6,7 +6,3 @@
 // Opens the checkpoint that the first operand names, and reads its config, less what belonged to the machine
 // that it was trained on. Both need closing either way.
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views);
-
-// The most samples for one pass. A batch that was trained in small passes need not fit in one, and no result
-// depends on the size of a pass.
-int trained_pass_size(const Model *model);

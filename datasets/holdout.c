@@ -33,19 +33,15 @@ static bool divide(const void *context, void *result) {
     return ok;
 }
 
-bool hold_out(Pool *pool, const DataSettings *settings, uint64_t seed, Split *train, Split *val) {
-    bool holds = settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST;
-    int64_t kept = settings->limit ? min64(settings->limit, train->count) : train->count;
-    if (holds && kept < 2)
-        return node_refuse(settings->val_node, "one sample cannot be split; set it to 0");
-    int64_t held = holds ? clamp64((int64_t)(settings->val.fraction * (double)kept + 0.5), 1, kept - 1) : 0;
+// `held` may be 0, and then `val` is left alone.
+static bool take_apart(Pool *pool, Division division, Split *train, Split *val) {
+    const int64_t kept = division.choices.kept, held = division.choices.held;
     if (!held && kept == train->count)
         return true;
     size_t map_bytes = train->class_map ? (size_t)train->source->classes.count * sizeof *train->class_map : 0;
-    Division division = {
-        train,
-        divide_up(train->source->count, 64),
-        {seed, hash_of(train->class_map, map_bytes), kept, held, settings->val.kind == VAL_LAST}};
+    division.whole = train;
+    division.words = divide_up(train->source->count, 64);
+    division.choices.class_map = hash_of(train->class_map, map_bytes);
     uint64_t *members = POOL_NEW(pool, uint64_t, 2 * division.words);
     if (!members || !cache_recall(train, "split 1", hash_of(&division.choices, sizeof division.choices),
                                   divide, &division, members, 2 * division.words * (int64_t)sizeof *members))
@@ -54,4 +50,19 @@ bool hold_out(Pool *pool, const DataSettings *settings, uint64_t seed, Split *tr
     if (held)
         *val = (Split){train->source, held, members + division.words, train->class_map};
     return true;
+}
+
+bool hold_out(Pool *pool, const DataSettings *settings, uint64_t seed, Split *train, Split *val) {
+    bool holds = settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST;
+    int64_t kept = settings->limit ? min64(settings->limit, train->count) : train->count;
+    if (holds && kept < 2)
+        return node_refuse(settings->val_node, "one sample cannot be split; set it to 0");
+    int64_t held = holds ? clamp64((int64_t)(settings->val.fraction * (double)kept + 0.5), 1, kept - 1) : 0;
+    return take_apart(pool, (Division){.choices = {seed, 0, kept, held, settings->val.kind == VAL_LAST}},
+                      train, val);
+}
+
+bool split_sample(Pool *pool, const Split *split, int64_t count, uint64_t seed, Split *sample) {
+    *sample = *split;
+    return take_apart(pool, (Division){.choices = {seed, 0, min64(count, split->count)}}, sample, NULL);
 }

@@ -5,3 +5,6 @@
 
 // `val` is left alone unless it comes out of `train`.
 bool hold_out(Pool *pool, const DataSettings *settings, uint64_t seed, Split *train, Split *val);
+
+// A seeded, stratified subset of up to `count` members.
+bool split_sample(Pool *pool, const Split *split, int64_t count, uint64_t seed, Split *sample);

@@ -17,12 +17,13 @@ $(call objects,$(UNIT_SOURCES)): | packages-test
 test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 
 test: test-programs
+	@$(MAKE) mpi
 	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' test-programs
 	@$(MAKE) test-cuda
 	$(BUILD)/unit-tests
 	$(SANITIZED)/unit-tests
-	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTHON) -m pytest -q tests/e2e
-	TRAINER=$(abspath $(BUILD))/trainer $(PYTHON) -m pytest -q tests/e2e
+	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTHON) -m pytest -q -n auto --maxprocesses 8 tests/e2e
+	TRAINER=$(abspath $(BUILD))/trainer $(PYTHON) -m pytest -q -n auto --maxprocesses 8 tests/e2e
 
 ifdef HAVE_CUDA
 include tests/cuda/cuda.mk
@@ -64,7 +65,9 @@ lint-scripts: $(BUILD)/venv-lint/ready
 
 $(BUILD)/tidy/kernels/cpu/simd/%: TIDY_FLAGS = -DISA_BUILD_$(lastword $(ISAS)) $(ISA_FLAGS_$(lastword $(ISAS)))
 
-$(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(FORMATTED)) | $(REGISTRIES) packages-build packages-lint
+$(BUILD)/tidy/kernels/mpi/%: TIDY_FLAGS = $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(MPICC) -show)))
+
+$(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(FORMATTED)) | $(REGISTRIES) packages-build packages-lint packages-mpi
 	@echo "clang-tidy $<"
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }

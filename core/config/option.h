@@ -39,6 +39,7 @@ OptionReader read_bool;        // bool
 OptionReader read_text;        // const char *
 OptionReader read_path;        // const char *, absolute
 OptionReader read_choice;      // an enum, in the order of `choices`
+OptionReader read_size;        // int64_t bytes, from 512MB or 4GB in powers of 1024; 0 for auto
 OptionReader read_span;        // Span
 OptionReader read_step_span;   // Span, not in time
 OptionReader read_node;        // Node *, left for another module to read

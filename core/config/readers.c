@@ -1,9 +1,12 @@
 // The readers of single values that option tables name.
 #include "core/config/option.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "core/base/path.h"
 #include "core/base/text.h"
@@ -141,6 +144,26 @@ bool read_choice(const Option *option, Node *node, void *value) {
         suggestion_offer(&suggestion, option->choices[i]);
     node_refuse(node, "%s is not known", node_describe(node).text);
     return suggestion_append(&suggestion);
+}
+
+bool read_size(const Option *option, Node *node, void *value) {
+    static const char units[] = "bkmgt";
+    char number[32] = "";
+    const char *text = node->kind == NODE_SCALAR ? node->text : "",
+               *unit = text + strspn(text, "0123456789.");
+    double amount = 0;
+    *(int64_t *)value = 0;
+    if (node_is_word(node, option->fallback))
+        return respell(node, option->fallback, false);
+    snprintf(number, sizeof number, "%.*s", (int)(unit - text), text);
+    unit += strspn(unit, " ");
+    const char *prefix = *unit ? strchr(units, tolower((unsigned char)*unit)) : NULL;
+    if (!prefix || !parse_number(number, &amount) ||
+        (unit[1] && (prefix == units || (strcasecmp(unit + 1, "B") != 0 && strcasecmp(unit + 1, "iB") != 0))))
+        return node_refuse(node, "expected a size such as 512MB or 4GB, or %s, but found %s",
+                           option->fallback, node_describe(node).text);
+    *(int64_t *)value = (int64_t)fmin(ldexp(amount, 10 * (int)(prefix - units)), 0x1p62);
+    return *(int64_t *)value > 0 || node_refuse(node, "'%s' must be above zero", text);
 }
 
 bool read_span(const Option *option, Node *node, void *value) {

@@ -40,10 +40,13 @@ static inline DType activation_dtype(Precision precision) {
     return precision == PRECISION_BF16 ? DTYPE_BF16 : precision == PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
 }
 
+struct Ranks;
+
 typedef struct Backend Backend;
 struct Backend {
     char name[16];         // as in the config: cpu, cuda:0
     char description[160]; // for people
+    char identity[32];     // tells a GPU from the others of its machine, however each process numbers them
     int threads;
     bool feeds_hard;      // set before `prepare`: loading needs a core, which a CPU should leave to it
     int gpu;              // its number, or -1 for the CPU
@@ -51,6 +54,10 @@ struct Backend {
     int64_t memory_bytes; // what it has for tensors
 
     void (*close)(Backend *backend);
+
+    // Makes reduce ops sum over these ranks, which all call it together and outlive the backend. It comes
+    // before any `prepare`, and may lower `memory_bytes`.
+    bool (*join)(Backend *backend, struct Ranks *ranks);
 
     // Zeroed device memory, or NULL with the error set.
     void *(*allocate)(Backend *backend, int64_t bytes);

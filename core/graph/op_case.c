@@ -12,8 +12,8 @@ static const StepValues step_values = {.random_key = 0x5eed,
                                        .sample_weight = 0.125F,
                                        .learning_rate = 0.3F,
                                        .momentum = 0.85F,
-                                       .first_correction = 0.4F,
-                                       .second_correction = 0.2F,
+                                       .first_correction = {0.4F, 0.3F},
+                                       .second_correction = {0.2F, 0.1F},
                                        .average_rate = 0.3F};
 
 double reference_get(const Tensor *tensor, const void *values, int64_t index) {

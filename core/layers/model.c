@@ -88,8 +88,9 @@ static Tensor *build_layer(const Place *inner, const Item *item, const char *nam
     bool ok = ++builder->layers <= MODEL_MAX_LAYERS || refuse("the model is past the limit of 10,000 layers");
     Tensor *y = ok ? item->type->build(&layer, item->options, x) : NULL;
     if (y && !item->type->has_layers) {
-        LayerSummary summary = {name, item->word, y->shape,
-                                model->values[STORAGE_PARAMETERS] - values_before};
+        LayerSummary summary = {
+            name, item->word, y->shape,     model->values[STORAGE_PARAMETERS] - values_before,
+            0,    first_op,   values_before};
         for (const Op *op = model->graph.ops + first_op; op && op < model->graph.ops + model->graph.op_count;
              op++)
             summary.flops += op->type->flops ? op->type->flops(op) : 0;

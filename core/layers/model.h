@@ -39,6 +39,8 @@ typedef struct {
     Shape output;
     int64_t parameters;
     double flops; // of one sample, going forward
+    int first_op;
+    int64_t values_before; // in STORAGE_PARAMETERS
 } LayerSummary;
 
 typedef struct {
@@ -63,6 +65,20 @@ bool blocks_read(Node *blocks);
 
 // Adds the layers to `model->graph`, starting from `input`, which is in it already.
 bool model_build(Model *model, const ModelSource *source, Tensor *input);
+
+// The most values that one sample has in any one activation.
+static inline int64_t model_largest_activation(const Model *model) {
+    int64_t largest = 1;
+    for (int id = 0; id < model->graph.tensor_count; id++)
+        if (model->graph.tensors[id]->storage == STORAGE_ARENA)
+            largest = max64(largest, tensor_count(model->graph.tensors[id]));
+    return largest;
+}
+
+// The most samples worth evaluating in one pass, whose size changes no result.
+static inline int model_modest_pass(const Model *model) {
+    return (int)max64(1, (16 << 20) / model_largest_activation(model));
+}
 
 // values[0 .. count) = the initial values of a parameter from index `first` on.
 void parameter_initial_values(const Parameter *parameter, uint64_t seed, int64_t first, int64_t count,

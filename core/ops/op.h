@@ -33,8 +33,8 @@ typedef struct {
     int32_t first_sample; // this pass's place in the whole batch
     float sample_weight;  // 1 / samples in the whole batch
     float learning_rate, momentum;
-    float first_correction, second_correction; // Adam's 1 - beta^step
-    float average_rate;                        // how far the averaged weights move
+    float first_correction[2], second_correction[2]; // Adam's 1 - beta^updates; [1] for what thawed late
+    float average_rate;                              // how far the averaged weights move
 } StepValues;
 
 // The addresses of an op's tensors, for one call.

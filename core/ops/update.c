@@ -8,7 +8,8 @@ static double direction(const UpdateAttributes *update, const Operands *data, in
         second[i] += update->square_rate * (gradient * gradient - second[i]);
     if (first && second && update->kind != OPTIMIZER_RMSPROP) {
         first[i] += (1.0 - step->momentum) * (gradient - first[i]);
-        return first[i] / step->first_correction / (sqrt(second[i] / step->second_correction) + update->eps);
+        return first[i] / step->first_correction[update->thawed_late] /
+               (sqrt(second[i] / step->second_correction[update->thawed_late]) + update->eps);
     }
     if (second)
         gradient /= sqrt(second[i]) + update->eps;

@@ -18,6 +18,7 @@ typedef struct {
     float square_rate; // how fast the mean square moves: 1 - Adam's second beta, or 1 - RMSprop's alpha
     float eps;
     bool nesterov;
+    bool thawed_late; // so it has had fewer updates
 } UpdateAttributes;
 
 enum {
@@ -77,7 +78,7 @@ EVERYWHERE UpdateConstants update_constants(const UpdateAttributes *update, cons
                                  factor ? *factor : 1,
                                  decoupled ? 0 : update->weight_decay,
                                  decoupled ? 1 - rate * update->weight_decay : 1,
-                                 adam ? rate / step->first_correction : rate,
-                                 adam ? 1 / sqrtf(step->second_correction) : 1};
+                                 adam ? rate / step->first_correction[update->thawed_late] : rate,
+                                 adam ? 1 / sqrtf(step->second_correction[update->thawed_late]) : 1};
     return constants;
 }

@@ -163,8 +163,8 @@ static void write_confusion(FILE *out, const RunPage *page) {
 }
 
 static void draw_time(FILE *out, const json_t *time) {
-    static const char *const keys[] = {"compute", "data_wait", "validation", "saving"};
-    Bar bars[] = {{"compute"}, {"waiting for data"}, {"validation"}, {"saving"}};
+    static const char *const keys[] = {"compute", "data_wait", "validation", "saving", "communication"};
+    Bar bars[] = {{"compute"}, {"waiting for data"}, {"validation"}, {"saving"}, {"waiting for other ranks"}};
     double total = 0;
     for (int i = 0; i < COUNT_OF(bars); i++) {
         bars[i].value = fmax(field_real(time, keys[i]), 0);
@@ -174,7 +174,7 @@ static void draw_time(FILE *out, const json_t *time) {
         return;
     for (Bar *bar = bars; bar < bars + COUNT_OF(bars); bar++)
         bar->figure = phrase("%s (%.0f%%)", format_duration(bar->value).text, 100 * bar->value / total);
-    chart_bars(out, "Where the time went", bars, COUNT_OF(bars));
+    chart_bars(out, "Where the time went", bars, COUNT_OF(bars) - (bars[COUNT_OF(bars) - 1].value == 0));
 }
 
 bool run_page_write(const RunPage *page) {

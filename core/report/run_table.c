@@ -23,7 +23,8 @@ static ShortText metric_text(const json_t *fields, const char *prefix, const cha
 }
 
 static const char *second_metric(const json_t *fields) {
-    return json_object_get(fields, "train_accuracy") ? "accuracy" : "rmse";
+    return json_object_get(fields, "train_accuracy") || json_object_get(fields, "val_accuracy") ? "accuracy"
+                                                                                                : "rmse";
 }
 
 static void show_start(RunTable *table, const json_t *fields) {
@@ -38,6 +39,8 @@ static void show_start(RunTable *table, const json_t *fields) {
         fprintf(out, "%d thread%s", (int)threads, threads == 1 ? "" : "s");
     else
         fputs(field_text(fields, "precision"), out);
+    if (field_integer(fields, "ranks") > 1)
+        fprintf(out, " in each of %d ranks", (int)field_integer(fields, "ranks"));
     fprintf(out, ", in %s\n", format_bytes(field_integer(fields, "memory_bytes")).text);
     fprintf(out, "%s training and %s validation samples, %s steps of %s\n",
             format_count(field_integer(fields, "train_samples")).text,
@@ -72,28 +75,51 @@ static void show_row(RunTable *table, const json_t *fields) {
                   "");
     }
     table->has_header = true;
-    char rate[16];
-    snprintf(rate, sizeof rate, "%.2e", field_real(fields, "lr"));
+    char rate[16] = "", mark[64] = "";
+    bool trained = !event_is(fields, "validation");
+    if (trained)
+        snprintf(rate, sizeof rate, "%.2e", field_real(fields, "lr"));
+    if (json_is_true(json_object_get(fields, "background")))
+        snprintf(mark, sizeof mark, " %.20s samples on %.16s",
+                 format_count(field_integer(fields, "samples")).text, field_text(fields, "device"));
     bool best = json_is_true(json_object_get(fields, "best"));
-    print_row(
-        table, best ? "\x1b[32m" : "",
-        (const char *[]){event_is(fields, "epoch") ? format_count(field_integer(fields, "epoch")).text : "",
-                         format_count(field_integer(fields, "step")).text,
-                         format_duration(field_real(fields, "seconds")).text, rate,
-                         metric_text(fields, "train", "loss").text, metric_text(fields, "train", second).text,
-                         metric_text(fields, "val", "loss").text, metric_text(fields, "val", second).text,
-                         format_count(llround(field_real(fields, "samples_per_s"))).text, busy},
-        best ? " *" : "");
+    print_row(table, best ? "\x1b[32m" : "",
+              (const char *[]){
+                  event_is(fields, "epoch") ? format_count(field_integer(fields, "epoch")).text : "",
+                  format_count(field_integer(fields, "step")).text,
+                  format_duration(field_real(fields, "seconds")).text, rate,
+                  metric_text(fields, "train", "loss").text, metric_text(fields, "train", second).text,
+                  metric_text(fields, "val", "loss").text, metric_text(fields, "val", second).text,
+                  trained ? format_count(llround(field_real(fields, "samples_per_s"))).text : "", busy},
+              best ? " *" : mark);
+}
+
+static void show_time(FILE *out, const json_t *fields) {
+    static const char *const parts[][2] = {{"compute", "compute"},
+                                           {"data_wait", "waiting for data"},
+                                           {"validation", "validation"},
+                                           {"saving", "saving"},
+                                           {"communication", "waiting for other ranks"}};
+    const json_t *time = json_object_get(fields, "time");
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (i < COUNT_OF(parts) - 1 || field_real(time, parts[i][0]) > 0)
+            fprintf(out, "%s%s %.0f%%", i ? ", " : "time: ", parts[i][1],
+                    100 * field_real(time, parts[i][0]) / field_real(fields, "seconds"));
+    fputc('\n', out);
+    if (*field_text(fields, "advice"))
+        fprintf(out, "advice: %s\n", field_text(fields, "advice"));
 }
 
 static void show_done(const RunTable *table, const json_t *fields) {
     FILE *out = table->sink.stream;
     const char *reason = field_text(fields, "reason");
-    fprintf(out, "\n%s at step %s after %s; the run is in ", reason,
+    fprintf(out, "\n%s at step %s after %s; the run is in ",
+            strcmp(reason, "early_stop") == 0 ? "stopped early" : reason,
             format_count(field_integer(fields, "step")).text,
             format_duration(field_real(fields, "seconds")).text);
     print_plain(out, field_text(fields, "out"));
     fputs(table->has_header && table->validates ? " (* marks a new best)\n" : "\n", out);
+    show_time(out, fields);
     if (strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0)
         fputs("to go on, run the same command with --resume\n", out);
 }

@@ -1,4 +1,5 @@
-// How an epoch is cut into batches and a batch into passes, and how a pass lies in memory.
+// How an epoch is cut into batches, a batch among the ranks and a rank's share into passes, and how a pass
+// lies in memory.
 #pragma once
 
 #include "core/graph/program.h"
@@ -8,28 +9,53 @@ typedef struct {
     int64_t samples; // in an epoch, less any that are left out
     int batch_size, micro_batch;
     bool avoids_lone; // batch norm needs two samples in a pass
+    int rank, ranks;  // 0 ranks is one
 } Batching;
 
 static inline int64_t batching_steps(const Batching *batching) {
     return divide_up(batching->samples, batching->batch_size);
 }
 
-// `step` may lie in any epoch.
+// Over all ranks. `step` may lie in any epoch.
 static inline int batching_samples(const Batching *batching, int64_t step) {
     return (int)min64(batching->batch_size,
                       batching->samples - step % batching_steps(batching) * batching->batch_size);
 }
 
-static inline int batching_passes(const Batching *batching, int samples) {
-    int64_t passes = divide_up(samples, batching->micro_batch);
-    return (int)(batching->avoids_lone ? clamp64(samples / 2, 1, passes) : passes);
+// The ranks that get a share of a batch.
+static inline int batching_sharers(const Batching *batching, int samples) {
+    return (int)clamp64(batching->avoids_lone ? samples / 2 : samples, 1, max64(batching->ranks, 1));
 }
 
-// The most samples in any pass. A short last batch can have larger passes than a full one.
+// A rank's places in a batch of this many samples. It may get none.
+static inline Range batching_share(const Batching *batching, int samples, int rank) {
+    int sharers = batching_sharers(batching, samples);
+    return sharers == 1 && rank == 0 ? (Range){0, samples}
+           : rank < sharers          ? even_share(samples, sharers, rank)
+                                     : (Range){samples, samples};
+}
+
+// For a rank's share. An empty one still has a pass, in which the rank joins the update.
+static inline int batching_passes(const Batching *batching, int samples) {
+    int64_t passes = divide_up(samples, batching->micro_batch);
+    return (int)clamp64(batching->avoids_lone ? samples / 2 : passes, 1, max64(passes, 1));
+}
+
+// The most samples in any pass of any rank. A smaller share can have larger passes.
 static inline int batching_largest_pass(const Batching *batching) {
-    int full = batching_samples(batching, 0), last = batching_samples(batching, batching_steps(batching) - 1);
-    return (int)max64(divide_up(full, batching_passes(batching, full)),
-                      divide_up(last, batching_passes(batching, last)));
+    int64_t largest = 0;
+    for (int i = 0; i < 4; i++) {
+        int batch = batching_samples(batching, i / 2 ? batching_steps(batching) - 1 : 0);
+        Range share = batching_share(batching, batch, i % 2 ? batching_sharers(batching, batch) - 1 : 0);
+        largest = max64(largest, divide_up(share.end - share.begin,
+                                           batching_passes(batching, (int)(share.end - share.begin))));
+    }
+    return (int)largest;
+}
+
+// The samples of a full batch that fall to rank 0, which never has fewer than another.
+static inline int batching_largest_share(const Batching *batching) {
+    return (int)batching_share(batching, batching_samples(batching, 0), 0).end;
 }
 
 // Byte offsets in STORAGE_BATCH, which starts with StepValues. Shorter passes keep the same offsets.

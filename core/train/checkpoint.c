@@ -12,7 +12,7 @@ typedef struct {
     const char *name;
     size_t offset;
     int count;
-    bool optional; // older checkpoints lack it, and then it is left as it is
+
 } StateField;
 
 #define STATE(name, field) \
@@ -21,12 +21,21 @@ typedef struct {
 static const StateField state_fields[] = {
     STATE("step", step),
     STATE("seconds", seconds),
+    STATE("data_wait.seconds", spent.data_wait),
+    STATE("validation.seconds", spent.validation),
+    STATE("saving.seconds", spent.saving),
+    STATE("communication.seconds", spent.communication),
+    STATE("validated_step", validated_step),
+    STATE("early_stop.best", watched),
+    STATE("early_stop.misses", misses),
     STATE("best", best),
     STATE("best_step", best_step),
     STATE("log_bytes", logs.metrics_bytes),
-    {"state.tensorboard.log_bytes", offsetof(Progress, logs.tensorboard_bytes), 1, true},
+    STATE("tensorboard.log_bytes", logs.tensorboard_bytes),
     STATE("threads", threads),
     STATE("gpu", gpu),
+    STATE("micro_batch", micro_batch),
+    STATE("ranks", ranks),
     {"state.loss_scaler", offsetof(Progress, scaler), SCALER_COUNT},
     {"state.epoch.sums", offsetof(Progress, epoch.metrics), METRIC_COUNT},
     STATE("epoch.seconds", epoch.seconds),
@@ -106,16 +115,15 @@ bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) 
     const Safetensors *stored = &checkpoint->stored;
     for (const StateField *field = state_fields; field < state_fields + COUNT_OF(state_fields); field++) {
         const StoredTensor *tensor = safetensors_find(stored, field->name);
-        if (!tensor && field->optional)
-            continue;
+
         if (!tensor || strcmp(tensor->dtype, "F64") != 0 || tensor->count != field->count)
             return refuse("cannot resume from %s: it has no %s", stored->file.path, field->name);
         if (!input_read(&stored->file, tensor->offset, (char *)progress + field->offset,
                         tensor->count * tensor->type.bytes))
             return false;
     }
-    return (is_count(progress->step) && is_count(progress->logs.metrics_bytes) &&
-            is_count(progress->logs.tensorboard_bytes)) ||
+    return (is_count(progress->step) && progress->micro_batch >= 0 && progress->micro_batch <= INT32_MAX &&
+            is_count(progress->logs.metrics_bytes) && is_count(progress->logs.tensorboard_bytes)) ||
            refuse("cannot resume from %s: its state is malformed", stored->file.path);
 }
 

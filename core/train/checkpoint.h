@@ -1,27 +1,10 @@
 // A checkpoint is a safetensors file whose metadata makes it usable on its own. See docs/checkpoints.md.
 #pragma once
 
-#include "core/report/run_log.h"
+#include "core/train/progress.h"
 #include "core/train/weights.h"
 
 enum { CHECKPOINT_VERSION = 1 };
-
-// Training over some stretch of steps.
-typedef struct {
-    Metrics metrics;
-    double seconds, data_wait;
-} Tally;
-
-// Where a run stands. The step fixes the data position, the schedule and every random draw.
-// All fields are doubles, so that one table can save them.
-typedef struct {
-    double step, seconds;
-    double best, best_step; // of the monitored metric; `best_step` is 0 before the first validation
-    LogMarks logs;
-    double threads, gpu;         // what `auto` should choose again; -1 is the CPU
-    double scaler[SCALER_COUNT]; // zeros unless the loss is scaled
-    Tally epoch, interval;       // since the last report of each kind
-} Progress;
 
 // A zeroed Checkpoint is closed.
 typedef struct {

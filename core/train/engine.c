@@ -5,6 +5,23 @@ static int64_t confusion_bytes(const Engine *engine) {
     return engine->counts_confusion ? classes * classes * (int64_t)sizeof(int64_t) : 0;
 }
 
+static bool find_first_thawed(Engine *engine, const Node *name) {
+    const Model *model = &engine->model;
+    Suggestion suggestion = {.given = name->text};
+    for (const LayerSummary *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+        if (name_is_under(layer->name, name->text)) {
+            engine->first_thawed = layer;
+            return layer->values_before < model->values[STORAGE_PARAMETERS] ||
+                   node_refuse(name, "there are no weights from '%.100s' on, so nothing would be trained",
+                               name->text);
+        }
+        if (layer->parameters)
+            suggestion_offer(&suggestion, layer->name);
+    }
+    node_refuse(name, "no layer is under '%.200s'", name->text);
+    return suggestion_append(&suggestion);
+}
+
 bool engine_build(Engine *engine) {
     const Settings *settings = engine->settings;
     const Preprocessing *preprocessing = &engine->dataset->preprocessing;
@@ -13,8 +30,11 @@ bool engine_build(Engine *engine) {
     engine->input = graph_tensor(&model->graph, (Tensor){preprocessing->shape});
     ModelSource source = {settings->model, settings->blocks, settings->vars, output_count(preprocessing),
                           settings->loss.type == LOSS_CROSS_ENTROPY};
-    if (!engine->input || !model_build(model, &source, engine->input))
+    if (!engine->input || !model_build(model, &source, engine->input) ||
+        (settings->freeze.until && !find_first_thawed(engine, settings->freeze.until)))
         return false;
+    engine->counts_confusion &=
+        preprocessing->classes.count > 0 && preprocessing->classes.count <= MOST_CONFUSED_CLASSES;
     engine->bytes[STORAGE_PARAMETERS] = model->values[STORAGE_PARAMETERS] * (int64_t)sizeof(float);
     engine->bytes[STORAGE_STATISTICS] = model->values[STORAGE_STATISTICS] * (int64_t)sizeof(float);
     engine->bytes[STORAGE_CONSTANTS] =
@@ -23,31 +43,49 @@ bool engine_build(Engine *engine) {
     return true;
 }
 
-static PassKind kind_of_pass(const LoaderJob *job, int samples, int passes, int index) {
-    Range share = even_share(samples, passes, index);
+// This rank's part of a step.
+typedef struct {
+    int samples, passes;
+    bool frozen;
+} Share;
+
+static Share share_of(const LoaderJob *job, int64_t step) {
+    Range own = batching_share(&job->batching, batching_samples(&job->batching, step), job->batching.rank);
+    int samples = (int)(own.end - own.begin);
+    return (Share){samples, batching_passes(&job->batching, samples),
+                   job->schedule && step < job->schedule->frozen_steps};
+}
+
+static PassKind kind_of_pass(const LoaderJob *job, Share share, int index) {
+    Range part = even_share(share.samples, share.passes, index);
     bool training = job->schedule != NULL;
-    return (PassKind){job->split, (int)(share.end - share.begin), training, training && index > 0,
-                      training && index == passes - 1};
+    return (PassKind){job->split,
+                      (int)(part.end - part.begin),
+                      training,
+                      training && index > 0,
+                      training && index == share.passes - 1,
+                      share.frozen};
 }
 
 static Pass *find_pass(const Engine *engine, PassKind kind) {
     for (int i = 0; i < engine->pass_count; i++) {
         const PassKind *own = &engine->passes[i]->kind;
         if (own->split == kind.split && own->samples == kind.samples && own->training == kind.training &&
-            own->accumulates == kind.accumulates && own->updates == kind.updates)
+            own->accumulates == kind.accumulates && own->updates == kind.updates &&
+            own->frozen == kind.frozen)
             return engine->passes[i];
     }
     return NULL;
 }
 
-static bool plan_batch(Engine *engine, const LoaderJob *job, int64_t step) {
-    int samples = batching_samples(&job->batching, step), passes = batching_passes(&job->batching, samples);
-    for (int index = 0; index < passes; index++) {
-        PassKind kind = kind_of_pass(job, samples, passes, index);
+static bool plan_share(Engine *engine, const LoaderJob *job, Share share) {
+    Pool *pool = &engine->plan_pool;
+    for (int index = 0; index < share.passes && (share.samples || job->schedule); index++) {
+        PassKind kind = kind_of_pass(job, share, index);
         if (find_pass(engine, kind))
             continue;
-        Pass *pass = pool_copy(&engine->pool, &(Pass){kind, {&engine->pool}}, sizeof *pass);
-        if (!pass || !POOL_APPEND(&engine->pool, engine->passes, engine->pass_count, pass) ||
+        Pass *pass = pool_copy(pool, &(Pass){kind, {pool}}, sizeof *pass);
+        if (!pass || !POOL_APPEND(pool, engine->passes, engine->pass_count, pass) ||
             !pass_build(engine, pass, loader_layout(job)) ||
             !program_compile(&pass->program, &pass->graph, engine->backend))
             return false;
@@ -75,8 +113,27 @@ bool engine_plan(Engine *engine, const LoaderJob *job) {
         engine->backend->feeds_hard = feeds_hard(engine, job);
     if (job->schedule)
         optimizer_reserve(engine->settings, engine->bytes);
-    engine->bytes[STORAGE_BATCH] += loader_bytes(engine->backend, loader_layout(job));
-    return plan_batch(engine, job, 0) && plan_batch(engine, job, batching_steps(&job->batching) - 1);
+    engine->bytes[STORAGE_BATCH] += loader_bytes(engine->backend, job);
+    // A full and a short batch, in the first epoch and in the first after the thaw.
+    const int64_t per_epoch = batching_steps(&job->batching),
+                  thaw = job->schedule ? job->schedule->frozen_steps : 0;
+    for (int64_t start = thaw < job->steps.end ? thaw : 0;; start = 0) {
+        Share full = share_of(job, 0), last = share_of(job, per_epoch - 1);
+        full.frozen = last.frozen = start < thaw;
+        if (!plan_share(engine, job, full) || !plan_share(engine, job, last))
+            return false;
+        if (start == 0)
+            return true;
+    }
+}
+
+void engine_forget_plans(Engine *engine) {
+    for (int i = 0; i < engine->pass_count; i++)
+        program_free(&engine->passes[i]->program);
+    pool_free(&engine->plan_pool);
+    engine->passes = NULL;
+    engine->pass_count = 0;
+    engine->bytes[STORAGE_ARENA] = engine->bytes[STORAGE_BATCH] = 0;
 }
 
 int64_t engine_bytes(const Engine *engine) {
@@ -110,22 +167,43 @@ static bool write_constants(Engine *engine) {
                                   engine->bytes[STORAGE_CONSTANTS]);
 }
 
-static bool refuse_size(const Engine *engine) {
-    const Backend *backend = engine->backend;
-    int64_t needed = engine_bytes(engine),
-            batch_part = engine->bytes[STORAGE_ARENA] + engine->bytes[STORAGE_BATCH];
-    return refuse("out of memory: this needs %s (%s bytes), but %s has %s (%s bytes) free. %s",
-                  format_bytes(needed).text, format_count(needed).text, backend->name,
-                  format_bytes(backend->memory_bytes).text, format_count(backend->memory_bytes).text,
-                  needed - batch_part < backend->memory_bytes
-                      ? "A lower micro_batch or batch_size needs less"
-                      : "The weights and the optimizer alone need more than that");
+static bool is_limited(const Engine *engine) {
+    return engine->settings->memory_limit &&
+           engine->settings->memory_limit - engine->reserved_bytes < engine->backend->memory_bytes;
+}
+
+int64_t engine_budget(const Engine *engine) {
+    return is_limited(engine) ? max64(0, engine->settings->memory_limit - engine->reserved_bytes)
+                              : engine->backend->memory_bytes;
+}
+
+bool engine_check_fits(Engine *engine) {
+    const int64_t needed = engine_bytes(engine), budget = engine_budget(engine);
+    const int64_t fixed = needed - engine->bytes[STORAGE_ARENA] - engine->bytes[STORAGE_BATCH];
+    const int samples = engine->pass_count ? engine->passes[0]->kind.samples : 0;
+    engine->out_of_memory = needed > budget;
+    if (!engine->out_of_memory)
+        return true;
+    refuse("out of memory: this needs %s (%s bytes), but ", format_bytes(needed).text,
+           format_count(needed).text);
+    error_append(is_limited(engine) ? "memory_limit leaves %s %s (%s bytes). "
+                                    : "%s has %s (%s bytes) free. ",
+                 engine->backend->name, format_bytes(budget).text, format_count(budget).text);
+    if (fixed >= budget)
+        error_append("The weights and the optimizer alone need %s", format_bytes(fixed).text);
+    else if (samples > 2)
+        error_append("That is for passes of %d samples; a lower micro_batch, or micro_batch=auto, needs less",
+                     samples);
+    else
+        error_append("That is for passes of only %d, so it takes a smaller model or smaller samples",
+                     samples);
+    return false;
 }
 
 bool engine_allocate(Engine *engine) {
     Backend *backend = engine->backend;
-    if (engine_bytes(engine) > backend->memory_bytes)
-        return refuse_size(engine);
+    if (!engine_check_fits(engine))
+        return false;
     for (Storage storage = 0; storage < STORAGE_COUNT; storage++) {
         if (storage == STORAGE_BATCH || engine->memory.base[storage] ||
             (storage == STORAGE_ARENA && !engine->pass_count))
@@ -139,11 +217,10 @@ bool engine_allocate(Engine *engine) {
 }
 
 void engine_free(Engine *engine) {
-    for (int i = 0; i < engine->pass_count; i++)
-        program_free(&engine->passes[i]->program);
     for (Storage storage = 0; storage < STORAGE_COUNT; storage++)
         if (storage != STORAGE_BATCH && engine->memory.base[storage])
             engine->backend->release(engine->backend, engine->memory.base[storage], engine->bytes[storage]);
+    engine_forget_plans(engine);
     pool_free(&engine->pool);
     *engine = (Engine){0};
 }
@@ -156,19 +233,21 @@ Storage engine_validated(const Engine *engine, Storage storage) {
 
 bool engine_step(Engine *engine, Loader *loader, int64_t step) {
     const LoaderJob *job = loader_job(loader);
-    int samples = batching_samples(&job->batching, step), passes = batching_passes(&job->batching, samples);
+    Share share = share_of(job, step);
     Memory memory = engine->memory;
     if (!job->schedule) {
         memory.base[STORAGE_PARAMETERS] = memory.base[engine_validated(engine, STORAGE_PARAMETERS)];
         memory.base[STORAGE_STATISTICS] = memory.base[engine_validated(engine, STORAGE_STATISTICS)];
     }
-    for (int index = 0; index < passes; index++) {
-        Pass *pass = find_pass(engine, kind_of_pass(job, samples, passes, index));
+    for (int index = 0; index < share.passes; index++) {
+        Pass *pass =
+            find_pass(engine, kind_of_pass(job, share, index)); // none for an empty share to evaluate
+
         memory.base[STORAGE_BATCH] = loader_next(loader);
         if (!memory.base[STORAGE_BATCH])
             return false;
         engine->mid_step = true;
-        if (!program_run(&pass->program, &memory))
+        if (pass && !program_run(&pass->program, &memory))
             return false;
     }
     engine->mid_step = false;
@@ -179,14 +258,44 @@ static char *metrics_at(const Engine *engine, int64_t offset) {
     return (char *)engine->memory.base[STORAGE_METRICS] + offset;
 }
 
-bool engine_take_metrics(Engine *engine, Metrics *metrics) {
-    return engine->backend->read(engine->backend, metrics, metrics_at(engine, 0), sizeof *metrics) &&
-           engine->backend->write(engine->backend, metrics_at(engine, 0), &(Metrics){0}, sizeof *metrics);
+bool engine_share(Engine *engine, Storage storage) {
+    enum { PIECE_BYTES = 4 << 20 };
+    Backend *backend = engine->backend;
+    const int64_t total = ranks_count(engine->ranks) > 1 ? engine->bytes[storage] : 0;
+    Pool pool = {0};
+    char *piece = POOL_NEW(&pool, char, min64(total, PIECE_BYTES));
+    bool ok = piece != NULL, leads = ranks_leads(engine->ranks);
+    for (int64_t done = 0; ok && done < total; done += PIECE_BYTES) {
+        char *device = (char *)engine->memory.base[storage] + done;
+        int64_t bytes = min64(PIECE_BYTES, total - done);
+        ok = (!leads || backend->read(backend, piece, device, bytes)) &&
+             ranks_broadcast(engine->ranks, piece, bytes) &&
+             (leads || backend->write(backend, device, piece, bytes));
+    }
+    pool_free(&pool);
+    return ok;
 }
 
-bool engine_read_confusion(Engine *engine, int64_t *counts) {
-    return engine->backend->read(engine->backend, counts, metrics_at(engine, CONFUSION_OFFSET),
-                                 confusion_bytes(engine));
+bool engine_take_metrics(Engine *engine, Metrics *metrics) {
+    return engine->backend->read(engine->backend, metrics, metrics_at(engine, 0), sizeof *metrics) &&
+           engine->backend->write(engine->backend, metrics_at(engine, 0), &(Metrics){0}, sizeof *metrics) &&
+           ranks_sum(engine->ranks, metrics->sums, METRIC_COUNT);
+}
+
+bool engine_take_confusion(Engine *engine, int64_t *counts) {
+    Backend *backend = engine->backend;
+    const int64_t bytes = confusion_bytes(engine), cells = bytes / (int64_t)sizeof *counts;
+    Pool pool = {0};
+    double *sums = POOL_NEW(&pool, double, cells); // zeros at first, which are also what clears the device's
+    bool ok = sums && backend->read(backend, counts, metrics_at(engine, CONFUSION_OFFSET), bytes) &&
+              backend->write(backend, metrics_at(engine, CONFUSION_OFFSET), sums, bytes);
+    for (int64_t i = 0; ok && i < cells; i++)
+        sums[i] = (double)counts[i];
+    ok = ok && ranks_sum(engine->ranks, sums, cells);
+    for (int64_t i = 0; ok && i < cells; i++)
+        counts[i] = (int64_t)sums[i];
+    pool_free(&pool);
+    return ok;
 }
 
 bool engine_read_scaler(Engine *engine, float scaler[SCALER_COUNT]) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/layers/model.h"
+#include "core/ranks/ranks.h"
 #include "core/train/loader.h"
 #include "core/train/metrics.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     bool training;
     bool accumulates; // the first pass of a step overwrites the gradients, which saves clearing them
     bool updates;     // the last one ends with the optimizer, so that a step can be a single launch
+    bool frozen;      // the first layers are fixed
 } PassKind;
 
 typedef struct {
@@ -24,7 +26,7 @@ typedef struct {
     Tensor *outputs; // of the model
 } Pass;
 
-// Zero it and set the first five fields, then build, plan and allocate. It always needs engine_free.
+// Zero it and set the first fields, then build, plan and allocate. It always needs engine_free.
 typedef struct {
     const Settings *settings;
     const Dataset *dataset;
@@ -33,8 +35,13 @@ typedef struct {
     bool predicts;       // passes end at the outputs, with no loss
     Backend *backend;    // not needed until the plan
 
-    Pool pool;
+    Ranks *ranks;           // may be NULL, except for a run
+    int64_t reserved_bytes; // of the memory limit, by another engine
+
+    Pool pool, plan_pool;
     Model model;
+    const LayerSummary *first_thawed; // NULL without `freeze`
+    bool out_of_memory;               // the reason for a refusal
     Tensor *input;
     Pass **passes;
     int pass_count;
@@ -51,7 +58,13 @@ double engine_forward_flops(const Engine *engine);
 // Compiles every pass that a loader with this job can ask for.
 bool engine_plan(Engine *engine, const LoaderJob *job);
 
+void engine_forget_plans(Engine *engine);
+
 int64_t engine_bytes(const Engine *engine);
+
+// The lesser of memory_limit and what the device has.
+int64_t engine_budget(const Engine *engine);
+bool engine_check_fits(Engine *engine);
 
 // Refuses what does not fit the device. Weights start as zeros. Before the plan it leaves out the arena,
 // which a second call adds.
@@ -64,11 +77,14 @@ Storage engine_validated(const Engine *engine, Storage storage);
 // Queues the passes of the loader's next batch, which is that of `step`.
 bool engine_step(Engine *engine, Loader *loader, int64_t step);
 
-// Waits for the device, and moves its sums to `metrics`.
+// Gives every rank what rank 0 has in this storage.
+bool engine_share(Engine *engine, Storage storage);
+
+// Waits for the device, and moves its sums, and those of the other ranks, to `metrics`.
 bool engine_take_metrics(Engine *engine, Metrics *metrics);
 
-// counts[classes, classes], over everything evaluated so far.
-bool engine_read_confusion(Engine *engine, int64_t *counts);
+// The same for counts[classes, classes] of what was evaluated.
+bool engine_take_confusion(Engine *engine, int64_t *counts);
 
 static inline bool engine_scales_loss(const Engine *engine) {
     return engine->backend->precision == PRECISION_FP16;

@@ -14,6 +14,7 @@ struct Loader {
     Backend *backend;
     LoaderJob job;
     PassLayout layout;
+    int slot_passes;
     Feed feed;
     pthread_t thread;
 
@@ -36,42 +37,54 @@ struct Loader {
     double waited;
 };
 
-static int passes_in_slot(PassLayout layout) {
-    return (int)max64(1, SLOT_BYTES / layout.bytes);
+static int passes_in_slot(const LoaderJob *job) {
+    enum { SHARES_OF_LIMIT = 64 };
+    int64_t bytes = job->memory_limit ? min64(SLOT_BYTES, job->memory_limit / SHARES_OF_LIMIT) : SLOT_BYTES;
+    return (int)max64(1, bytes / loader_layout(job).bytes);
 }
 
 // A device that the feed is copied to also keeps the pass in hand at a fixed address.
-int64_t loader_bytes(const Backend *backend, PassLayout layout) {
-    return layout.bytes * (2 * passes_in_slot(layout) + (backend->feed_upload != NULL));
+int64_t loader_bytes(const Backend *backend, const LoaderJob *job) {
+    return loader_layout(job).bytes * (2 * passes_in_slot(job) + (backend->feed_upload != NULL));
 }
 
+static bool load_samples(Loader *loader, int64_t count, int64_t epoch, char *memory) {
+    if (!reader_take(&loader->reader, count, memory + loader->layout.inputs, memory + loader->layout.targets,
+                     loader->records))
+        return false;
+    for (int64_t i = 0; loader->records && i < count; i++)
+        memory[loader->layout.flips + i] =
+            (char)((random_key(loader->job.seed, RANDOM_FIRST_FLIP, (uint64_t)loader->records[i]) +
+                    (uint64_t)epoch) &
+                   1);
+    return true;
+}
+
+// Every rank follows the same order, and passes over the others' shares.
 static bool load_pass(Loader *loader, char *memory) {
     const LoaderJob *job = &loader->job;
-    int64_t per_epoch = batching_steps(&job->batching), epoch = loader->step / per_epoch,
+    const Batching *batching = &job->batching;
+    int64_t per_epoch = batching_steps(batching), epoch = loader->step / per_epoch,
             place = loader->step % per_epoch;
-    if (loader->pass == 0 && (place == 0 || loader->step == job->steps.begin) &&
+    bool is_first = loader->pass == 0;
+    if (is_first && (place == 0 || loader->step == job->steps.begin) &&
         !reader_seek(&loader->reader, random_key(job->seed, RANDOM_SHUFFLE, (uint64_t)epoch),
-                     place * job->batching.batch_size))
+                     place * batching->batch_size))
         return false;
-    int samples = batching_samples(&job->batching, loader->step),
-        passes = batching_passes(&job->batching, samples);
-    Range share = even_share(samples, passes, loader->pass);
-    StepValues values = {random_key(job->seed, RANDOM_STEP, (uint64_t)loader->step), (int32_t)share.begin,
-                         1 / (float)samples};
+    int samples = batching_samples(batching, loader->step);
+    Range own = batching_share(batching, samples, batching->rank);
+    int passes = batching_passes(batching, (int)(own.end - own.begin));
+    Range part = even_share(own.end - own.begin, passes, loader->pass);
+    StepValues values = {random_key(job->seed, RANDOM_STEP, (uint64_t)loader->step),
+                         (int32_t)(own.begin + part.begin), 1 / (float)samples};
     if (job->schedule)
         schedule_step(job->schedule, loader->step, &values);
     memcpy(memory, &values, sizeof values);
     loader->pass = (loader->pass + 1) % passes;
     loader->step += loader->pass == 0;
-    if (!reader_take(&loader->reader, share.end - share.begin, memory + loader->layout.inputs,
-                     memory + loader->layout.targets, loader->records))
-        return false;
-    for (int64_t i = 0; loader->records && i < share.end - share.begin; i++)
-        memory[loader->layout.flips + i] =
-            (char)((random_key(job->seed, RANDOM_FIRST_FLIP, (uint64_t)loader->records[i]) +
-                    (uint64_t)epoch) &
-                   1);
-    return true;
+    return reader_skip(&loader->reader, is_first ? own.begin : 0) &&
+           load_samples(loader, part.end - part.begin, epoch, memory) &&
+           reader_skip(&loader->reader, loader->pass == 0 ? samples - own.end : 0);
 }
 
 static bool has_more(const Loader *loader) {
@@ -87,7 +100,7 @@ static void *load_slots(void *argument) {
             pthread_cond_wait(&loader->changed, &loader->lock);
         pthread_mutex_unlock(&loader->lock);
         int count = 0;
-        while (ok && count < passes_in_slot(loader->layout) && has_more(loader)) {
+        while (ok && count < loader->slot_passes && has_more(loader)) {
             ok = load_pass(loader, (char *)loader->feed.host[slot] + count * loader->layout.bytes);
             count += ok;
         }
@@ -115,7 +128,8 @@ Loader *loader_start(Backend *backend, const LoaderJob *job) {
     *loader = (Loader){.backend = backend,
                        .job = *job,
                        .layout = layout,
-                       .feed = {.bytes = layout.bytes * passes_in_slot(layout), .pass_bytes = layout.bytes},
+                       .slot_passes = passes_in_slot(job),
+                       .feed = {.bytes = layout.bytes * passes_in_slot(job), .pass_bytes = layout.bytes},
                        .records = job->alternates_flips
                                       ? POOL_NEW(&pool, int64_t, batching_largest_pass(&job->batching))
                                       : NULL,

@@ -13,6 +13,7 @@ typedef struct {
     uint64_t seed;
     const Schedule *schedule; // NULL when evaluating
     bool alternates_flips;
+    int64_t memory_limit; // which its buffers should be small beside; 0 for none
 } LoaderJob;
 
 typedef struct Loader Loader;
@@ -22,7 +23,7 @@ static inline PassLayout loader_layout(const LoaderJob *job) {
 }
 
 // What a loader takes of the device's memory.
-int64_t loader_bytes(const Backend *backend, PassLayout layout);
+int64_t loader_bytes(const Backend *backend, const LoaderJob *job);
 
 // What the job points to must outlive the loader.
 Loader *loader_start(Backend *backend, const LoaderJob *job);

@@ -1,32 +1,7 @@
-#include "core/train/loop.h"
+#include <signal.h>
 
-#include "core/base/clock.h"
+#include "core/train/loop_state.h"
 #include "core/train/run_events.h"
-
-static const double tick_seconds = 0.1;
-
-// Something that falls due every so many steps or seconds.
-typedef struct {
-    int64_t steps;
-    double seconds, due;
-} Timer;
-
-typedef struct {
-    const Training *job;
-    Engine *engine;
-    const Settings *settings;
-    RunLength length;
-    Loader *train_loader, *val_loader;
-    RunLog *log;
-    Progress progress;
-    int64_t step, saved_step;
-    double started, earlier_seconds;
-    double stretch_start;          // of the training that has not been tallied yet
-    double saved_at, save_seconds; // when `last` was saved, and how long that takes
-    double next_tick, utilization;
-    Timer report, checkpoint;
-    bool diverged, unsaved;
-} Loop;
 
 static Timer timer_start(Span span, RunLength length, double now) {
     return span.unit == SPAN_SECONDS ? (Timer){0, span.amount, now + span.amount}
@@ -43,213 +18,117 @@ static bool timer_is_due(Timer *timer, int64_t step, double now) {
     return true;
 }
 
-static double run_seconds(const Loop *loop) {
-    return loop->earlier_seconds + clock_seconds() - loop->started;
-}
-
-static bool diverge(Loop *loop, const char *what) {
-    loop->diverged = true;
-    return fail("the %s is no longer finite", what);
-}
-
-// Moves the device's sums into the tallies. Time until `stretch_start` is next set is not training time.
-static bool tally(Loop *loop) {
-    Backend *backend = loop->engine->backend;
-    Metrics metrics;
-    float scaler[SCALER_COUNT] = {0};
-    if (!engine_take_metrics(loop->engine, &metrics) ||
-        (engine_scales_loss(loop->engine) && !engine_read_scaler(loop->engine, scaler)))
+// Rank 0's clock counts for all, and any rank's signal.
+bool loop_confer(Loop *loop, double now, bool reports, bool saves) {
+    Ranks *ranks = loop->engine->ranks;
+    Span limit = loop->job->stop_after;
+    loop->orders =
+        (Orders){*loop->job->signal, limit.unit == SPAN_SECONDS && now - loop->started >= limit.amount,
+                 reports, saves};
+    if (ranks->count == 1)
+        return true;
+    if (!ranks_gather(ranks, &loop->orders, sizeof loop->orders, loop->all_orders))
         return false;
-    if (backend->utilization && metrics.sums[METRIC_SAMPLES] > 0)
-        loop->utilization = backend->utilization(backend);
-    for (int i = 0; engine_scales_loss(loop->engine) && i < SCALER_COUNT; i++)
-        loop->progress.scaler[i] = scaler[i];
-    double now = clock_seconds(), waited = loader_take_wait(loop->train_loader);
-    Tally *tallies[] = {&loop->progress.epoch, &loop->progress.interval};
-    for (int i = 0; i < COUNT_OF(tallies); i++) {
-        metrics_add(&tallies[i]->metrics, &metrics);
-        tallies[i]->seconds += now - loop->stretch_start;
-        tallies[i]->data_wait += waited;
-    }
-    loop->stretch_start = now;
-    return isfinite(metrics.sums[METRIC_LOSS]) || diverge(loop, "training loss");
-}
-
-static Moment moment_of(const Loop *loop) {
-    return (Moment){loop->step, run_seconds(loop), loop->utilization, loop->progress.scaler[SCALER_SCALE]};
-}
-
-// An event about a tally, which then starts again from nothing.
-static Event close_tally(const Loop *loop, const char *name, Tally *tally) {
-    Event event = tally_event(loop->job, name, tally, moment_of(loop));
-    *tally = (Tally){0};
-    return event;
-}
-
-static bool publish(Loop *loop, Event event) {
-    if (!event.broken && !run_log_add(loop->log, event.fields)) {
-        json_decref(event.fields);
-        return false;
-    }
-    return event_send(event, loop->job->display);
-}
-
-static bool report_progress(Loop *loop) {
-    return tally(loop) && publish(loop, close_tally(loop, "progress", &loop->progress.interval));
-}
-
-static void tick(Loop *loop, double now, double validated) {
-    Sink *display = loop->job->display;
-    if (now < loop->next_tick || !display->tick)
-        return;
-    loop->next_tick = now + tick_seconds;
-    display->tick(display, &(Tick){loop->step, loop->length.steps, loop->length.steps_per_epoch,
-                                   loop->settings->batch_size, validated});
-}
-
-static bool save_last(Loop *loop) {
-    if (!tally(loop) || !run_log_sync(loop->log, &loop->progress.logs))
-        return false;
-    double start = clock_seconds();
-    loop->progress.step = (double)loop->step;
-    loop->progress.seconds = run_seconds(loop);
-    loop->progress.threads = loop->engine->backend->threads;
-    loop->progress.gpu = loop->engine->backend->gpu;
-    if (!checkpoint_save(loop->engine, loop->job->folder->last, loop->job->config_text, &loop->progress,
-                         &loop->diverged))
-        return false;
-    loop->saved_step = loop->step;
-    loop->unsaved = false;
-    loop->saved_at = loop->stretch_start = clock_seconds();
-    loop->save_seconds = loop->saved_at - start;
+    loop->orders = loop->all_orders[0];
+    for (int rank = 1; rank < ranks->count && !loop->orders.signal; rank++)
+        loop->orders.signal = loop->all_orders[rank].signal;
     return true;
 }
 
-// Data that cannot be read need not cost the steps so far. After a fault of the device, the save fails as
-// it reads, and so leaves the last checkpoint alone.
-static bool save_after_failure(Loop *loop, bool validating) {
-    Error cause = *error_last();
-    bool saved = !loop->engine->mid_step && loop->step > loop->saved_step &&
-                 (!validating || engine_take_metrics(loop->engine, &(Metrics){0})) && save_last(loop);
-    *error_last() = cause;
-    if (saved)
-        error_append(". The run so far is saved, and --resume goes on from step %s",
-                     format_count(loop->step).text);
-    return false;
+// What is due follows from the step and the progress alone, so a resume finishes what a signal cut short.
+static bool validation_is_due(const Loop *loop, int64_t every) {
+    return loop->val_loader && (loop->step % every == 0 || loop->step >= loop->length.steps) &&
+           loop->progress.validated_step < (double)loop->step;
 }
 
-// A stop request cuts it short, and then `metrics` counts fewer samples than the split has.
-static bool validate(Loop *loop, Metrics *metrics) {
-    int64_t steps = batching_steps(&loop->job->plan->val.batching);
-    for (int64_t step = 0; step < steps && !*loop->job->stop_request; step++) {
-        if (!engine_step(loop->engine, loop->val_loader, step))
-            return save_after_failure(loop, true);
-        tick(loop, clock_seconds(), (double)(step + 1) / (double)steps);
-    }
-    return engine_take_metrics(loop->engine, metrics) &&
-           (isfinite(metrics->sums[METRIC_LOSS]) || diverge(loop, "validation loss"));
+static bool epoch_is_due(const Loop *loop, bool just_stepped) {
+    return (loop->step % loop->length.steps_per_epoch == 0 || loop->step >= loop->length.steps) &&
+           (just_stepped || loop->progress.epoch.metrics.sums[METRIC_SAMPLES] > 0);
 }
 
-// `best` is saved before `last` records it, so a kill between the two only repeats the work.
-static bool keep_if_best(Loop *loop, const Metrics *metrics) {
-    Progress *progress = &loop->progress;
-    double value = metrics_value(metrics, loop->settings->monitor);
-    bool better =
-        loop->settings->monitor == MONITOR_ACCURACY ? value > progress->best : value < progress->best;
-    if (progress->best_step > 0 && !better)
-        return true;
-    progress->best = value;
-    progress->best_step = (double)loop->step;
-    return checkpoint_save(loop->engine, loop->job->folder->best, loop->job->config_text, NULL,
-                           &loop->diverged);
-}
-
-static bool finish_epoch(Loop *loop) {
+static bool do_what_is_due(Loop *loop, int64_t validate_every, bool just_stepped) {
     enum { CHEAP_SAVE = 20 }; // times a save fits into the work that it protects
-    int64_t val_samples = loop->engine->dataset->val.count;
-    Metrics metrics = {0};
-    // With `last` saved before the first `best`, no kill can leave a `best` that a resume would overwrite.
-    if (!tally(loop) ||
-        (val_samples && ((loop->saved_step == 0 && !save_last(loop)) || !validate(loop, &metrics))))
+    bool saves = loop->orders.saves, validates = validation_is_due(loop, validate_every),
+         ends_epoch = epoch_is_due(loop, just_stepped);
+    if (loop->orders.reports ? !loop_report_progress(loop) : !loop_report_background(loop, false))
         return false;
-    bool cut_short = metrics.sums[METRIC_SAMPLES] < (double)val_samples; // a resume finishes this epoch first
-    bool ok = cut_short || !val_samples || keep_if_best(loop, &metrics);
-    if (ok && !cut_short) {
-        Event event = close_tally(loop, "epoch", &loop->progress.epoch);
-        if (val_samples) {
-            event_add_metrics(&event, "val_", &metrics, loop->settings->loss.type);
-            event_value(&event, "best", json_boolean(loop->progress.best_step == (double)loop->step));
-        }
-        loop->unsaved = true;
-        ok = publish(loop, event);
+    if (validates || ends_epoch) {
+        if (!loop_take_stock(loop, validates, ends_epoch))
+            return false;
+        double now = clock_seconds();
+        if (!loop_confer(loop, now, false, now - loop->saved_at >= CHEAP_SAVE * loop->save_seconds))
+            return false;
+        saves |= loop->orders.saves;
     }
-    loop->stretch_start = clock_seconds();
-    return ok && (loop->stretch_start - loop->saved_at < CHEAP_SAVE * loop->save_seconds || save_last(loop));
+    return !saves || !loop->unsaved || loop_save(loop);
 }
 
-static bool at_epoch_end(const Loop *loop) {
-    return loop->step % loop->length.steps_per_epoch == 0 || loop->step >= loop->length.steps;
-}
-
-static bool epoch_is_unreported(const Loop *loop) {
-    return at_epoch_end(loop) && loop->progress.epoch.metrics.sums[METRIC_SAMPLES] > 0;
-}
-
-static Stop reason_to_stop(const Loop *loop, double now) {
+static Stop reason_to_stop(const Loop *loop, int64_t validate_every) {
     Span limit = loop->job->stop_after;
-    if (loop->step >= loop->length.steps && !epoch_is_unreported(loop))
+    if (loop->step >= loop->length.steps && !epoch_is_due(loop, false) &&
+        !validation_is_due(loop, validate_every))
         return STOP_COMPLETED;
-    if (*loop->job->stop_request)
-        return (Stop)*loop->job->stop_request;
-    bool reached = limit.unit == SPAN_SECONDS
-                       ? now - loop->started >= limit.amount
-                       : limit.unit != SPAN_NONE && loop->step >= span_steps(limit, loop->length);
-    return reached ? STOP_PAUSED : STOP_NONE;
+    if (progress_stops_early(&loop->progress, loop->settings))
+        return STOP_EARLY;
+    if (loop->orders.signal)
+        return loop->orders.signal == SIGUSR1 ? STOP_PAUSED : STOP_INTERRUPTED;
+    return loop->orders.out_of_time ||
+                   (limit.unit > SPAN_SECONDS && loop->step >= span_steps(limit, loop->length))
+               ? STOP_PAUSED
+               : STOP_NONE;
 }
 
 static bool run_steps(Loop *loop, Stop *reason) {
-    if (epoch_is_unreported(loop) && !finish_epoch(loop))
+    const int64_t validate_every = span_steps(loop->settings->validate_every, loop->length);
+    if (!loop_confer(loop, clock_seconds(), false, false) || !do_what_is_due(loop, validate_every, false))
         return false;
-    for (double now = clock_seconds(); (*reason = reason_to_stop(loop, now)) == STOP_NONE;) {
+    while ((*reason = reason_to_stop(loop, validate_every)) == STOP_NONE) {
         if (!engine_step(loop->engine, loop->train_loader, loop->step))
-            return save_after_failure(loop, false);
+            return loop_save_after_failure(loop, false);
         loop->step++;
         loop->unsaved = true;
-        now = clock_seconds();
-        tick(loop, now, 0);
-        if ((timer_is_due(&loop->report, loop->step, now) && !report_progress(loop)) ||
-            (at_epoch_end(loop) && !finish_epoch(loop)) ||
-            (timer_is_due(&loop->checkpoint, loop->step, now) && loop->unsaved && !save_last(loop)))
+        double now = clock_seconds();
+        loop_tick(loop, now, 0);
+        if (!loop_confer(loop, now, timer_is_due(&loop->report, loop->step, now),
+                         timer_is_due(&loop->checkpoint, loop->step, now)) ||
+            !do_what_is_due(loop, validate_every, true))
             return false;
     }
-    return !loop->unsaved || save_last(loop);
+    // A signal may be a scheduler's last warning, so then the save comes first.
+    if (loop->orders.signal && loop->unsaved && !loop_save(loop))
+        return false;
+    ranks_watch(loop->engine->ranks, loop->settings->rank_timeout.amount, false);
+    return loop_report_background(loop, *reason != STOP_INTERRUPTED) &&
+           loop_confer(loop, 0, false, loop->unsaved) && (!loop->orders.saves || loop_save(loop));
 }
 
-static bool start_loaders(Loop *loop) {
-    const TrainingPlan *plan = loop->job->plan;
-    LoaderJob remaining = plan->train;
+static bool open_loop(Loop *loop, Pool *pool) {
+    const Training *job = loop->job;
+    Engine *engine = loop->engine;
+    const double *scaler = loop->progress.scaler;
+    int64_t classes = engine->dataset->preprocessing.classes.count;
+    LoaderJob remaining = job->plan->train;
     remaining.steps.begin = loop->step;
-    loop->train_loader = loader_start(loop->engine->backend, &remaining);
-    if (loop->train_loader && plan->val.split)
-        loop->val_loader = loader_start(loop->engine->backend, &plan->val);
-    return loop->train_loader && (loop->val_loader || !plan->val.split);
-}
-
-static bool restore_scaler(const Loop *loop) {
-    const double *saved = loop->progress.scaler;
-    return saved[SCALER_SCALE] <= 0 ||
-           engine_write_scaler(loop->engine,
-                               (float[]){(float)saved[SCALER_SCALE], (float)saved[SCALER_GOOD_STEPS]});
+    return (!ranks_leads(engine->ranks) || (loop->log = run_log_open(job->folder->path, job->config_text,
+                                                                     classes > 0, loop->progress.logs))) &&
+           (loop->all_orders = POOL_NEW(pool, Orders, engine->ranks->count)) &&
+           (!engine->counts_confusion || (loop->confusion = POOL_NEW(pool, int64_t, classes * classes))) &&
+           (scaler[SCALER_SCALE] <= 0 ||
+            engine_write_scaler(engine,
+                                (float[]){(float)scaler[SCALER_SCALE], (float)scaler[SCALER_GOOD_STEPS]})) &&
+           (loop->train_loader = loader_start(engine->backend, &remaining)) &&
+           (!job->plan->val.split || (loop->val_loader = loader_start(engine->backend, &job->plan->val)));
 }
 
 static void explain_divergence(const Loop *loop) {
     error_prepend("training diverged by step %s: ", format_count(loop->step).text);
-    error_append(". Try a lower optimizer.lr, a schedule with warmup, or optimizer.clip_norm");
-    if (loop->saved_step > 0)
+    error_append(". Try a lower optimizer.lr ('trainer lr-find' suggests one), a schedule with warmup, or "
+                 "optimizer.clip_norm");
+    if (loop->saved_step > 0 && loop->log)
         error_append(". %s is from step %s", loop->job->folder->last, format_count(loop->saved_step).text);
 }
 
-bool train(const Training *training, Stop *reason) {
+bool train(const Training *training, int *interrupted_by) {
     const double assumed_bytes_per_second = 2e8, assumed_sync_seconds = 0.01; // until a save has been timed
     Engine *engine = training->engine;
     double now = clock_seconds();
@@ -263,24 +142,26 @@ bool train(const Training *training, Stop *reason) {
                  .started = now,
                  .earlier_seconds = training->progress.seconds,
                  .stretch_start = now,
+                 .stretch_waited = engine->ranks->waited,
                  .saved_at = now,
                  .save_seconds = assumed_sync_seconds +
                                  3 * (double)engine->bytes[STORAGE_PARAMETERS] / assumed_bytes_per_second,
                  .unsaved = training->progress.step == 0};
+    Pool pool = {0};
+    Stop reason = STOP_NONE;
     loop.report = timer_start(loop.settings->report.every, loop.length, now);
     loop.checkpoint = timer_start(loop.settings->checkpoint.every, loop.length, now);
-    loop.log = run_log_open(training->folder->path, training->config_text,
-                            loop.settings->loss.type == LOSS_CROSS_ENTROPY, loop.progress.logs);
-    bool ok = loop.log && restore_scaler(&loop) && start_loaders(&loop) &&
-              publish(&loop, start_event(training, loop.step)) && run_steps(&loop, reason);
-    if (loop.diverged) {
-        *reason = STOP_DIVERGED;
+    bool ok = ranks_agree(engine->ranks, open_loop(&loop, &pool));
+    ranks_watch(engine->ranks, loop.settings->rank_timeout.amount, ok);
+    ok = ok && loop_publish(&loop, start_event(training, loop.step)) && run_steps(&loop, &reason);
+    if (loop.diverged)
         explain_divergence(&loop);
-    }
     if (ok || loop.diverged)
-        ok = publish(&loop, done_event(training, *reason, moment_of(&loop))) && ok;
+        ok = loop_publish_done(&loop, loop.diverged ? STOP_DIVERGED : reason) && ok;
+    *interrupted_by = reason == STOP_INTERRUPTED ? loop.orders.signal : 0;
     loader_stop(loop.train_loader);
     loader_stop(loop.val_loader);
     run_log_close(loop.log);
+    pool_free(&pool);
     return ok;
 }

@@ -1,14 +1,13 @@
 // The training loop: steps, reports, validation, checkpoints, and the reasons to stop.
 #pragma once
 
-#include <stdatomic.h>
-
-#include "core/report/run_log.h"
+#include "core/train/background.h"
 #include "core/train/plan.h"
 #include "core/train/run_folder.h"
 
-typedef enum { STOP_NONE, STOP_COMPLETED, STOP_PAUSED, STOP_INTERRUPTED, STOP_DIVERGED } Stop;
+typedef enum { STOP_NONE, STOP_COMPLETED, STOP_EARLY, STOP_PAUSED, STOP_INTERRUPTED, STOP_DIVERGED } Stop;
 
+// Only the leading rank uses the folder, the display and the background.
 typedef struct {
     Engine *engine; // allocated, with its weights
     const TrainingPlan *plan;
@@ -16,9 +15,11 @@ typedef struct {
     const char *config_text;
     Progress progress; // zero, or from the checkpoint
     Span stop_after;
-    const atomic_int *stop_request; // a Stop, which a signal handler may set
+    const atomic_int *signal; // the first that asked for a stop; SIGUSR1 only pauses
     Sink *display;
+    Background *background; // may be NULL
 } Training;
 
-// Runs from `start` to `done`. Divergence is a failure that still reports `done`.
-bool train(const Training *training, Stop *reason);
+// Runs from `start` to `done`. Divergence is a failure that still reports `done`. `*interrupted_by` is the
+// signal that ended the run on any rank, or 0.
+bool train(const Training *training, int *interrupted_by);

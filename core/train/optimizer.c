@@ -12,12 +12,6 @@ typedef struct {
     Range values;
 } Run;
 
-static Tensor *flat_tensor(Graph *graph, Storage storage, Range values) {
-    int count = (int)(values.end - values.begin);
-    return graph_tensor(
-        graph, (Tensor){DIMS(count), .storage = storage, .offset = values.begin * (int64_t)sizeof(float)});
-}
-
 static bool add_update(const Run *run) {
     static const Storage storages[] = {STORAGE_PARAMETERS, STORAGE_GRADIENTS, STORAGE_FIRST_MOMENT,
                                        STORAGE_SECOND_MOMENT};
@@ -72,7 +66,7 @@ void optimizer_reserve(const Settings *settings, int64_t bytes[STORAGE_COUNT]) {
     bytes[STORAGE_SECOND_MOMENT] = optimizer->type != OPTIMIZER_SGD ? bytes[STORAGE_PARAMETERS] : 0;
 }
 
-bool optimizer_add(Graph *graph, const Engine *engine, Tensor *scaler) {
+bool optimizer_add(Graph *graph, const Engine *engine, PassKind kind, Tensor *scaler) {
     const OptimizerSettings *optimizer = &engine->settings->optimizer;
     const Model *model = &engine->model;
     double square_decay = optimizer_is_adam(optimizer->type) ? optimizer->betas[1] : optimizer->alpha;
@@ -88,16 +82,18 @@ bool optimizer_add(Graph *graph, const Engine *engine, Tensor *scaler) {
     for (const Parameter *parameter = model->parameters;
          parameter < model->parameters + model->parameter_count; parameter++) {
         const Tensor *tensor = parameter->tensor;
-        if (!tensor->trainable)
+        if (!pass_trains(engine, kind, tensor))
             continue;
         int64_t begin = tensor->offset / (int64_t)sizeof(float), end = begin + tensor_count(tensor);
         float decay =
             optimizer->decay == DECAY_ALL || tensor->shape.rank > 1 ? (float)optimizer->weight_decay : 0;
         if (begin != run.values.end || end - run.values.begin > INT_MAX ||
-            decay != run.attributes.weight_decay || (float)parameter->lr_scale != run.attributes.lr_scale) {
+            decay != run.attributes.weight_decay || (float)parameter->lr_scale != run.attributes.lr_scale ||
+            starts_frozen(engine, tensor) != run.attributes.thawed_late) {
             if (!add_update(&run))
                 return false;
             run.attributes.weight_decay = decay;
+            run.attributes.thawed_late = starts_frozen(engine, tensor);
             run.attributes.lr_scale = (float)parameter->lr_scale;
             run.values.begin = begin;
         }

@@ -1,5 +1,6 @@
 #include "core/train/pass.h"
 
+#include "core/ops/batch_norm.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/softmax.h"
 
@@ -37,6 +38,8 @@ static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout, in
     return scaling ? graph_apply(&pass->graph, op, sizeof input) : NULL;
 }
 
+static const Tensor loss_scaler = {DIMS(SCALER_COUNT), .storage = STORAGE_METRICS, .offset = SCALER_OFFSET};
+
 static const Op *add_loss(const Engine *engine, Pass *pass, PassLayout layout, Tensor *outputs) {
     int width = tensor_width(outputs);
     bool classifies = engine->settings->loss.type == LOSS_CROSS_ENTROPY;
@@ -49,12 +52,11 @@ static const Op *add_loss(const Engine *engine, Pass *pass, PassLayout layout, T
     if (!classifies)
         inputs[LOSS_SCALING] = (Tensor){DIMS(2, width), .storage = STORAGE_CONSTANTS,
                                         .offset = scaling_offset(engine, SCALING_TARGETS)};
-    if (engine->counts_confusion)
+    if (engine->counts_confusion && !pass->kind.training)
         inputs[LOSS_CONFUSION] =
             (Tensor){DIMS(width, width), DTYPE_I64, .storage = STORAGE_METRICS, .offset = CONFUSION_OFFSET};
     if (pass->kind.training && engine_scales_loss(engine))
-        inputs[LOSS_SCALER] =
-            (Tensor){DIMS(SCALER_COUNT), .storage = STORAGE_METRICS, .offset = SCALER_OFFSET};
+        inputs[LOSS_SCALER] = loss_scaler;
     Op op = {classifies ? &cross_entropy_op : &regression_op,
              &engine->settings->loss,
              {outputs},
@@ -68,14 +70,29 @@ static const Op *add_loss(const Engine *engine, Pass *pass, PassLayout layout, T
     return graph_add(&pass->graph, op);
 }
 
+// Frozen layers get no gradients, and their batch norms use the running statistics and leave them alone.
+static void freeze(const Engine *engine, Pass *pass, int first_op) {
+    Graph *graph = &pass->graph;
+    for (int id = 0; id < graph->tensor_count; id++)
+        graph->tensors[id]->trainable = pass_trains(engine, pass->kind, graph->tensors[id]);
+    for (Op *op = graph->ops + first_op; op < graph->ops + first_op + engine->first_thawed->first_op; op++)
+        if (op->type == &batch_norm_op) {
+            op->training = false;
+            op->out[NORM_SAVED] = NULL;
+        }
+}
+
 static Tensor *add_model(const Engine *engine, Pass *pass, PassLayout layout, int view) {
     const Model *model = &engine->model;
     Tensor **counterparts = POOL_NEW(pass->graph.pool, Tensor *, model->graph.tensor_count);
     if (!counterparts)
         return NULL;
     counterparts[engine->input->id] = add_input(engine, pass, layout, view);
+    int first_op = pass->graph.op_count;
     bool ok = counterparts[engine->input->id] &&
               graph_instantiate(&pass->graph, &model->graph, pass->kind.training, counterparts);
+    if (ok && pass->kind.frozen)
+        freeze(engine, pass, first_op);
     return ok ? counterparts[model->output->id] : NULL;
 }
 
@@ -103,17 +120,24 @@ static Tensor *add_views(const Engine *engine, Pass *pass, PassLayout layout) {
     return apply(graph, (Op){&pointwise_op, .in = {sum}, .activation = finish});
 }
 
-bool pass_build(const Engine *engine, Pass *pass, PassLayout layout) {
+static bool add_update(const Engine *engine, Pass *pass) {
     Graph *graph = &pass->graph;
-    Tensor *outputs =
+    Tensor *scaler = engine_scales_loss(engine) ? graph_tensor(graph, loss_scaler) : NULL;
+    return (scaler || !engine_scales_loss(engine)) &&
+           (ranks_count(engine->ranks) == 1 || buckets_add(graph, engine, pass->kind)) &&
+           optimizer_add(graph, engine, pass->kind, scaler);
+}
+
+bool pass_build(const Engine *engine, Pass *pass, PassLayout layout) {
+    if (pass->kind.samples == 0)
+        return add_update(engine, pass);
+    pass->outputs =
         engine->averages_views ? add_views(engine, pass, layout) : add_model(engine, pass, layout, 0);
-    pass->outputs = outputs;
-    if (!outputs || engine->predicts)
-        return outputs != NULL;
-    const Op *loss = add_loss(engine, pass, layout, outputs);
+    if (!pass->outputs || engine->predicts)
+        return pass->outputs != NULL;
+    const Op *loss = add_loss(engine, pass, layout, pass->outputs);
     if (!loss || !pass->kind.training)
         return loss != NULL;
-    Tensor *scaler = loss->in[LOSS_SCALER];
-    return graph_differentiate(graph, outputs, loss->out[0], pass->kind.accumulates) &&
-           (!pass->kind.updates || optimizer_add(graph, engine, scaler));
+    return graph_differentiate(&pass->graph, pass->outputs, loss->out[0], pass->kind.accumulates) &&
+           (!pass->kind.updates || add_update(engine, pass));
 }

@@ -19,4 +19,22 @@ bool pass_build(const Engine *engine, Pass *pass, PassLayout layout);
 void optimizer_reserve(const Settings *settings, int64_t bytes[STORAGE_COUNT]);
 
 // Appends the update. `scaler` may be NULL.
-bool optimizer_add(Graph *graph, const Engine *engine, Tensor *scaler);
+bool optimizer_add(Graph *graph, const Engine *engine, PassKind kind, Tensor *scaler);
+
+// Puts the sums over the ranks among the backward ops.
+bool buckets_add(Graph *graph, const Engine *engine, PassKind kind);
+
+static inline bool starts_frozen(const Engine *engine, const Tensor *parameter) {
+    return engine->first_thawed &&
+           parameter->offset < engine->first_thawed->values_before * (int64_t)sizeof(float);
+}
+
+static inline bool pass_trains(const Engine *engine, PassKind kind, const Tensor *tensor) {
+    return tensor->trainable && !(kind.frozen && starts_frozen(engine, tensor));
+}
+
+// Some of a storage's floats.
+static inline Tensor *flat_tensor(Graph *graph, Storage storage, Range values) {
+    return graph_tensor(graph, (Tensor){DIMS((int)(values.end - values.begin)), .storage = storage,
+                                        .offset = values.begin * (int64_t)sizeof(float)});
+}

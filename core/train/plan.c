@@ -1,10 +1,14 @@
 #include "core/train/plan.h"
 
 #include "core/base/notice.h"
+#include "core/train/fit.h"
 
-LoaderJob evaluation_job(const Settings *settings, const Split *split) {
-    int size = (int)min64(settings->batch_size, settings->micro_batch ? settings->micro_batch : INT32_MAX);
-    return (LoaderJob){split, {split->count, size, size, false}, {0, INT64_MAX}};
+LoaderJob evaluation_job(const Split *split, int samples, const Ranks *ranks) {
+    int batch_size = (int)min64((int64_t)samples * ranks_count(ranks), INT32_MAX);
+    return (LoaderJob){
+        split,
+        {split->count, batch_size, samples, false, ranks ? ranks->rank : 0, ranks_count(ranks)},
+        {0, INT64_MAX}};
 }
 
 static bool training_batching(const Engine *engine, Batching *batching) {
@@ -20,12 +24,31 @@ static bool training_batching(const Engine *engine, Batching *batching) {
     bool drops_lone = model->has_batch_norm && left_over == 1 && samples > 1 && !engine->dataset->drop_last;
     if (drops_lone)
         note("each epoch leaves out its last sample, which would be alone under batch norm");
-    *batching = (Batching){
-        samples - (drops_lone || engine->dataset->drop_last ? left_over : 0), settings->batch_size,
-        settings->micro_batch ? settings->micro_batch : settings->batch_size, model->has_batch_norm};
-    if (model->has_batch_norm && batching_passes(batching, batching_samples(batching, 0)) > 1)
-        note("batch norm sees one pass of up to %d samples, not the batch of %d",
-             batching_largest_pass(batching), settings->batch_size);
+    *batching = (Batching){samples - (drops_lone || engine->dataset->drop_last ? left_over : 0),
+                           settings->batch_size,
+                           settings->batch_size,
+                           model->has_batch_norm,
+                           engine->ranks ? engine->ranks->rank : 0,
+                           ranks_count(engine->ranks)};
+    int share = (int)batching_share(batching, settings->batch_size, 0).end,
+        sharers = batching_sharers(batching, settings->batch_size);
+    batching->micro_batch = (int)min64(share, settings->micro_batch ? settings->micro_batch : share);
+    if (sharers < batching->ranks)
+        note("a batch of %d has samples for only %d of the %d ranks", settings->batch_size, sharers,
+             batching->ranks);
+    return true;
+}
+
+static bool check_validation(const Settings *settings, const Dataset *dataset) {
+    if (dataset->val.count)
+        return true;
+    if (settings->early_stop.patience)
+        return refuse("early_stop needs validation data, but data.val is 0");
+    if (settings->ema > 0)
+        note("ema goes into best.safetensors, and without validation data there is none");
+    if (settings->monitor != MONITOR_LOSS || settings->validate_every.unit != SPAN_EPOCHS ||
+        settings->validate_every.amount != 1)
+        note("there is no validation data, so monitor and validate_every change nothing");
     return true;
 }
 
@@ -33,16 +56,18 @@ bool training_plan(const Engine *engine, TrainingPlan *plan) {
     const Settings *settings = engine->settings;
     const Dataset *dataset = engine->dataset;
     Batching batching;
-    if (!training_batching(engine, &batching))
+    if (!training_batching(engine, &batching) || !check_validation(settings, dataset))
         return false;
     RunLength length = {batching_steps(&batching), settings->steps};
     if (!length.steps && __builtin_mul_overflow(settings->epochs, length.steps_per_epoch, &length.steps))
         return refuse("%s epochs are more steps than can be counted", format_count(settings->epochs).text);
     if (span_steps(settings->schedule.warmup, length) > length.steps)
         note("the run ends after %s steps, before its warmup does", format_count(length.steps).text);
-    if (settings->ema > 0 && !dataset->val.count)
-        note("ema goes into best.safetensors, and without validation data there is none");
-    plan->schedule = (Schedule){&settings->optimizer, &settings->schedule, length, settings->ema};
+    int64_t frozen_steps = !settings->freeze.until   ? 0
+                           : settings->freeze.epochs ? settings->freeze.epochs * length.steps_per_epoch
+                                                     : INT64_MAX;
+    plan->schedule =
+        (Schedule){&settings->optimizer, &settings->schedule, length, settings->ema, frozen_steps};
     plan->train = (LoaderJob){&dataset->train,
                               batching,
                               {0, length.steps},
@@ -50,10 +75,25 @@ bool training_plan(const Engine *engine, TrainingPlan *plan) {
                               (uint64_t)settings->seed,
                               &plan->schedule,
                               dataset->augmentation.flip == FLIP_ALTERNATE};
-    plan->val = dataset->val.count ? evaluation_job(settings, &dataset->val) : (LoaderJob){0};
+    plan->val = dataset->val.count ? evaluation_job(&dataset->val, batching.micro_batch, engine->ranks)
+                                   : (LoaderJob){0};
     return true;
 }
 
-bool training_compile(Engine *engine, const TrainingPlan *plan) {
-    return engine_plan(engine, &plan->train) && (!plan->val.split || engine_plan(engine, &plan->val));
+bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int earlier) {
+    const Batching *batching = &plan->train.batching;
+    LoaderJob *val = plan->val.split ? &plan->val : NULL;
+    bool chooses = may_split && !engine->settings->micro_batch;
+    if (!(chooses ? fit_passes(engine, &plan->train, val, earlier) : plan_passes(engine, &plan->train, val)))
+        return false;
+    if (engine_bytes(engine) > engine_budget(engine))
+        return true; // for whoever allocates to refuse
+    int passes = batching_passes(batching, batching_largest_share(batching));
+    if (chooses && passes > 1)
+        note("to fit in %s, each step takes %d passes of up to %d samples",
+             format_bytes(engine_budget(engine)).text, passes, batching_largest_pass(batching));
+    if (engine->model.has_batch_norm && batching_largest_pass(batching) < batching_samples(batching, 0))
+        note("batch norm sees one pass of up to %d samples, not the batch of %d",
+             batching_largest_pass(batching), batching->batch_size);
+    return true;
 }

@@ -1,4 +1,4 @@
-// How a run divides its data, settled before any device is involved.
+// How a run divides its data. All but the size of its passes is settled before any device is involved.
 #pragma once
 
 #include "core/train/engine.h"
@@ -12,8 +12,9 @@ typedef struct {
 // Cuts the built engine's dataset into batches. Notes say what is left out.
 bool training_plan(const Engine *engine, TrainingPlan *plan);
 
-// Compiles the plan's passes for the engine's device.
-bool training_compile(Engine *engine, const TrainingPlan *plan);
+// Compiles the plan's passes for the engine's device. With `may_split`, a micro_batch of auto becomes the
+// most that fit, or `earlier` if that is not 0 and fits.
+bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int earlier);
 
-// Goes over the split again and again, in order.
-LoaderJob evaluation_job(const Settings *settings, const Split *split);
+// Goes over the split again and again, in order, with each rank taking up to `samples` at a time.
+LoaderJob evaluation_job(const Split *split, int samples, const Ranks *ranks);

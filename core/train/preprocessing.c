@@ -116,9 +116,8 @@ static bool is_consistent(const Preprocessing *p) {
                                 p->table.targets.count == max64(p->targets.count, 1)));
 }
 
-bool preprocessing_read(Pool *pool, const char *text, Preprocessing *preprocessing) {
+static bool read_parts(Pool *pool, const char *text, Preprocessing *p) {
     json_t *root = json_loads(text, 0, NULL);
-    Preprocessing *p = preprocessing;
     p->from_bytes = json_is_true(json_object_get(root, "bytes"));
     p->from_planar = json_is_true(json_object_get(root, "planar"));
     bool ok = read_shape(json_object_get(root, "shape"), &p->shape) &&
@@ -127,5 +126,21 @@ bool preprocessing_read(Pool *pool, const char *text, Preprocessing *preprocessi
               read_normalisation(pool, json_object_get(root, "targets"), &p->targets) &&
               columns_from_json(pool, json_object_get(root, "table"), &p->table);
     json_decref(root);
-    return ok && (is_consistent(p) || malformed());
+    return ok;
+}
+
+bool preprocessing_read(Pool *pool, const char *text, Preprocessing *preprocessing) {
+    return read_parts(pool, text, preprocessing) && (is_consistent(preprocessing) || malformed());
+}
+
+// A letter for whether there are weights, and then their preprocessing, if they have any.
+char *inheritance_write(Pool *pool, const Inheritance *inheritance) {
+    const char *text =
+        inheritance->preprocessing.shape.rank ? preprocessing_write(pool, &inheritance->preprocessing) : "";
+    return text ? pool_format(pool, "%c%s", inheritance->has_weights ? 'y' : 'n', text) : NULL;
+}
+
+bool inheritance_read(Pool *pool, const char *text, Inheritance *inheritance) {
+    *inheritance = (Inheritance){text[0] == 'y'};
+    return !text[1] || read_parts(pool, text + 1, &inheritance->preprocessing);
 }

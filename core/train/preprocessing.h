@@ -12,3 +12,7 @@ bool preprocessing_read(Pool *pool, const char *text, Preprocessing *preprocessi
 
 json_t *columns_to_json(const Columns *table);
 bool columns_from_json(Pool *pool, const json_t *from, Columns *to);
+
+// For the ranks that do not open the weights. An inheritance may have any part missing.
+char *inheritance_write(Pool *pool, const Inheritance *inheritance);
+bool inheritance_read(Pool *pool, const char *text, Inheritance *inheritance);

@@ -87,20 +87,24 @@ static bool next_window(Reader *reader, bool load) {
 bool reader_seek(Reader *reader, uint64_t key, int64_t position) {
     reader->key = key;
     reader->next_block = reader->window_count = reader->window_used = 0;
-    for (; !reader->order && position > 0; position--)
+    return reader_skip(reader, position);
+}
+
+// Only the window that it ends in is read.
+bool reader_skip(Reader *reader, int64_t count) {
+    for (; !reader->order && count > 0; count--)
         next_member(reader);
-    while (position > 0) {
+    while (count > reader->window_count - reader->window_used) {
         int64_t start = reader->next_block;
+        count -= reader->window_count - reader->window_used;
         next_window(reader, false);
-        if (position < reader->window_count) {
+        if (count < reader->window_count) {
             reader->next_block = start;
-            bool loaded = next_window(reader, true);
-            reader->window_used = position;
-            return loaded;
+            if (!next_window(reader, true))
+                return false;
         }
-        position -= reader->window_count;
-        reader->window_used = reader->window_count;
     }
+    reader->window_used += count;
     return true;
 }
 

@@ -20,10 +20,15 @@ typedef struct {
     int64_t next_block, window_count, window_used;
 } Reader;
 
+// The most that a reader holds.
+enum { READER_BYTES = 8 << 20 };
+
 bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle);
 
 // Starts the order that `key` gives, `position` samples in.
 bool reader_seek(Reader *reader, uint64_t key, int64_t position);
+
+bool reader_skip(Reader *reader, int64_t count);
 
 // The next samples, with classes as the model numbers them. The epoch must have that many left.
 // `records` receives their numbers in the source, unless it is NULL.

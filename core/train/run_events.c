@@ -10,7 +10,7 @@ Event start_event(const Training *training, int64_t step) {
     event_text(&event, "device", engine->backend->name);
     event_integer(&event, "threads", engine->backend->threads);
     event_text(&event, "precision", precision_names[engine->backend->precision]);
-    event_integer(&event, "ranks", 1);
+    event_integer(&event, "ranks", ranks_count(engine->ranks));
     event_integer(&event, "parameters", engine->model.values[STORAGE_PARAMETERS]);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
     event_integer(&event, "train_samples", engine->dataset->train.count);
@@ -20,7 +20,7 @@ Event start_event(const Training *training, int64_t step) {
     event_integer(&event, "step", step);
     event_integer(&event, "steps", length.steps);
     event_integer(&event, "epochs", divide_up(length.steps, length.steps_per_epoch));
-    event_text(&event, "out", training->folder->path);
+    event_text(&event, "out", ranks_leads(engine->ranks) ? training->folder->path : "");
     return event;
 }
 
@@ -52,12 +52,40 @@ Event tally_event(const Training *training, const char *name, const Tally *tally
     return event;
 }
 
-Event done_event(const Training *training, Stop reason, Moment moment) {
-    static const char *const reasons[] = {NULL, "completed", "paused", "interrupted", "diverged"};
-    Event event = event_new("done");
+void event_add_validation(Event *event, const Metrics *metrics, const Settings *settings) {
+    event_add_metrics(event, "val_", metrics, settings->loss.type);
+    if (event->fields && event_is(event->fields, "validation"))
+        event_integer(event, "samples", (int64_t)metrics->sums[METRIC_SAMPLES]);
+}
+
+Event validation_event(const Training *training, const char *device, Moment moment, bool in_background) {
+    Event event = event_new("validation");
+    event_integer(&event, "epoch", divide_up(moment.step, training->plan->schedule.length.steps_per_epoch));
     event_integer(&event, "step", moment.step);
     event_real(&event, "seconds", moment.seconds);
+    event_text(&event, "device", device);
+    event_value(&event, "background", json_boolean(in_background));
+    return event;
+}
+
+Event done_event(const Training *training, Stop reason, const Progress *progress, const char *advice) {
+    static const char *const reasons[] = {NULL,     "completed",   "early_stop",
+                                          "paused", "interrupted", "diverged"};
+    const TimeSpent *spent = &progress->spent;
+    double compute = fmax(0, progress->seconds - spent->data_wait - spent->validation - spent->saving -
+                                 spent->communication);
+    Event event = event_new("done");
+    event_integer(&event, "step", (int64_t)progress->step);
+    event_real(&event, "seconds", progress->seconds);
     event_text(&event, "reason", reasons[reason]);
-    event_text(&event, "out", training->folder->path);
+    event_text(&event, "out", ranks_leads(training->engine->ranks) ? training->folder->path : "");
+    if (progress->best_step > 0)
+        event_integer(&event, "best_step", (int64_t)progress->best_step);
+    event_value(&event, "time",
+                json_pack("{s:f, s:f, s:f, s:f, s:f}", "compute", compute, "data_wait", spent->data_wait,
+                          "validation", spent->validation, "saving", spent->saving, "communication",
+                          spent->communication));
+    if (advice)
+        event_text(&event, "advice", advice);
     return event;
 }

@@ -15,19 +15,22 @@
 static const char runs[] = "runs";
 static const char config_title[] = "# Every setting of this run.";
 
-// A copy without the keys that a resume may change. With `anywhere`, the data may have moved too:
-// its fingerprint says whether it is the same.
-static Node *fixed_part(const Node *config, bool anywhere) {
-    static const char *const free_keys[] = {"name",   "device", "threads",    "micro_batch",
-                                            "epochs", "steps",  "checkpoint", "report"};
-    static const char *const data_paths[] = {"path", "labels", "test"};
+static const char *const free_on_resume[] = {"name",         "device",       "threads", "micro_batch",
+                                             "memory_limit", "rank_timeout", "epochs",  "steps",
+                                             "checkpoint",   "report",       NULL};
+static const char *const free_across_ranks[] = {"name", "device", "threads", "memory_limit", "weights", NULL};
+
+// A copy without the keys that may differ. With `anywhere`, the data may have moved too: its fingerprint says
+// whether it is the same.
+static Node *fixed_part(const Node *config, const char *const *free_keys, bool anywhere) {
+    static const char *const data_paths[] = {"path", "labels", "masks", "test"};
     const Node *data = node_get(config, "data"), *val = node_get(data, "val");
     Node *copy = node_shallow_copy(config), *data_copy = data ? node_shallow_copy(data) : NULL;
     if (!copy || (data && !node_set(copy, "data", data_copy)) ||
         (val && !node_set(data_copy, "val", node_shallow_copy(val))))
         return NULL;
-    for (int i = 0; i < COUNT_OF(free_keys); i++)
-        node_remove(copy, free_keys[i]);
+    for (; *free_keys; free_keys++)
+        node_remove(copy, *free_keys);
     for (int i = 0; anywhere && i < COUNT_OF(data_paths); i++) {
         node_remove(data_copy, data_paths[i]);
         node_remove(node_get(data_copy, "val"), data_paths[i]);
@@ -35,21 +38,37 @@ static Node *fixed_part(const Node *config, bool anywhere) {
     return copy;
 }
 
-static bool check_same_config(const Node *config, const Node *earlier, const char *folder, bool anywhere) {
-    const Node *now = fixed_part(config, anywhere), *before = fixed_part(earlier, anywhere), *other = NULL;
-    const Node *changed = now && before ? node_difference(now, before, &other) : NULL;
+// `owner` says whose the other config is.
+static bool check_same(const Node *config, const Node *theirs, const char *owner,
+                       const char *const *free_keys, bool anywhere) {
+    const Node *own = fixed_part(config, free_keys, anywhere),
+               *fixed = fixed_part(theirs, free_keys, anywhere), *other = NULL;
+    const Node *changed = own && fixed ? node_difference(own, fixed, &other) : NULL;
     if (!changed)
-        return now && before;
-    bool removed = changed->document == earlier->document;
-    return refuse(
-        "cannot resume %s: %s is %s, but the run has %s. Only device, threads, micro_batch, report, "
-        "checkpoint, "
-        "epochs and steps may change; to go on with other settings, start a new run with weights=%s",
-        folder, node_path(changed).text, removed ? "not set" : node_describe(changed).text,
-        removed ? node_describe(changed).text
-        : other ? node_describe(other).text
-                : "none",
-        folder);
+        return own && fixed;
+    bool removed = changed->document == theirs->document;
+    return refuse("%s is %s, but %s has %s", node_path(changed).text,
+                  removed ? "not set" : node_describe(changed).text, owner,
+                  removed ? node_describe(changed).text
+                  : other ? node_describe(other).text
+                          : "none");
+}
+
+bool run_configs_match_across_ranks(const Node *config, const Node *first) {
+    if (check_same(config, first, "rank 0", free_across_ranks, true))
+        return true;
+    error_append("; all ranks need the same config. For separate runs, set TRAINER_MPI=off");
+    return false;
+}
+
+static bool check_same_config(const Node *config, const Node *earlier, const char *folder, bool anywhere) {
+    if (check_same(config, earlier, "the run", free_on_resume, anywhere))
+        return true;
+    error_prepend("cannot resume %s: ", folder);
+    error_append(". Only device, threads, micro_batch, memory_limit, rank_timeout, report, checkpoint, "
+                 "epochs and steps may change; to go on with other settings, start a new run with weights=%s",
+                 folder);
+    return false;
 }
 
 static bool name_files(RunFolder *folder, Pool *pool, const char *path) {

@@ -19,3 +19,6 @@ bool run_folder_find(RunFolder *folder, const Node *config, const char *out, boo
 bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_text);
 
 void run_folder_close(RunFolder *folder);
+
+// Refuses a config that would train otherwise than rank 0's.
+bool run_configs_match_across_ranks(const Node *config, const Node *first);

@@ -15,18 +15,20 @@ static double along_cycle(const Schedule *schedule, int64_t step, double start, 
                  1;
     if (at <= top)
         return along_cosine(start, peak, top > 0 ? at / top : 1);
-    return along_cosine(peak, end, (at - top) / (steps - 1 - top));
+    return along_cosine(peak, end, at < steps - 1 ? (at - top) / (steps - 1 - top) : 1);
 }
 
 double schedule_rate(const Schedule *schedule, int64_t step) {
     const ScheduleSettings *settings = schedule->settings;
     double rate = schedule->optimizer->lr;
+    if (schedule->ramp.start > 0)
+        return schedule->ramp.start * pow(schedule->ramp.growth, (double)step);
     if (settings->type == SCHEDULE_ONE_CYCLE)
         return along_cycle(schedule, step, rate / 25, rate, rate / 25 / 1e4);
     int64_t warmup = span_steps(settings->warmup, schedule->length);
     if (step < warmup)
         return rate * (double)(step + 1) / (double)warmup;
-    double progress = (double)(step - warmup) / (double)max64(1, schedule->length.steps - warmup);
+    double progress = fmin(1, (double)(step - warmup) / (double)max64(1, schedule->length.steps - warmup));
     switch (settings->type) {
     case SCHEDULE_STEP: {
         int64_t drops = step / span_steps(settings->every, schedule->length);
@@ -45,13 +47,16 @@ void schedule_step(const Schedule *schedule, int64_t step, StepValues *values) {
     const OptimizerSettings *optimizer = schedule->optimizer;
     const struct CycledMomentum *cycled = &schedule->settings->momentum;
     bool adam = optimizer_is_adam(optimizer->type);
-    double momentum = cycled->on
-                          ? along_cycle(schedule, step, cycled->ends[0], cycled->ends[1], cycled->ends[0])
-                      : adam ? optimizer->betas[0]
-                             : optimizer->momentum;
+    double momentum = cycled->on ? along_cycle(schedule, schedule->ramp.start > 0 ? 0 : step, cycled->ends[0],
+                                               cycled->ends[1], cycled->ends[0])
+                      : adam     ? optimizer->betas[0]
+                                 : optimizer->momentum;
     values->learning_rate = (float)schedule_rate(schedule, step);
     values->average_rate = step == 0 ? 1 : (float)(1 - schedule->ema); // the average starts as a copy
     values->momentum = (float)momentum;
-    values->first_correction = adam ? (float)(1 - pow(momentum, (double)(step + 1))) : 1;
-    values->second_correction = adam ? (float)(1 - pow(optimizer->betas[1], (double)(step + 1))) : 1;
+    for (int late = 0; late < 2; late++) {
+        double updates = (double)max64(1, step + 1 - (late ? schedule->frozen_steps : 0));
+        values->first_correction[late] = adam ? (float)(1 - pow(momentum, updates)) : 1;
+        values->second_correction[late] = adam ? (float)(1 - pow(optimizer->betas[1], updates)) : 1;
+    }
 }

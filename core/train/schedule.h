@@ -8,6 +8,10 @@ typedef struct {
     const ScheduleSettings *settings;
     RunLength length;
     double ema;
+    int64_t frozen_steps; // before the first layers thaw
+    struct Ramp {
+        double start, growth; // where not zero, the rate only grows, by this factor a step
+    } ramp;
 } Schedule;
 
 // `step` counts from 0.

@@ -80,7 +80,7 @@ static const Option weights_options[] = {
     {0},
 };
 
-static bool read_weights(const Option *option, Node *node, void *value) {
+static bool read_section_or_off(const Option *option, Node *node, void *value) {
     return node_is_off(node) || read_section(option, node, value);
 }
 
@@ -89,14 +89,46 @@ static bool read_real_or_off(const Option *option, Node *node, void *value) {
 }
 
 static const Option checkpoint_options[] = {
-    {OPTION(Interval, every, read_span), "10m", "between saves of last.safetensors", .above_min = true},
+    {OPTION(CheckpointSettings, every, read_span), "10m", "between saves of last.safetensors",
+     .above_min = true},
     {0},
 };
 
 static const Option report_options[] = {
-    {OPTION(Interval, every, read_span), "10s", "between progress reports", .above_min = true},
+    {OPTION(ReportSettings, every, read_span), "10s", "between progress reports", .above_min = true},
+    {OPTION(ReportSettings, validate, read_node), "auto",
+     "the device that validates a snapshot each interval, or off; auto is cpu while a GPU trains"},
+    {OPTION(ReportSettings, samples, read_int), "1000", "the validation samples used for that", .min = 1},
     {0},
 };
+
+static const char *const monitors[] = {"val_loss", "val_accuracy", "val_rmse", "val_mae", NULL};
+
+static const Option early_stop_options[] = {
+    {OPTION(EarlyStop, patience, read_int), NULL, "stop after this many validations in a row without a gain",
+     .required = true, .min = 1},
+    {OPTION(EarlyStop, min_delta, read_real), "0", "a smaller gain does not count"},
+    {OPTION(EarlyStop, monitor, read_choice), NULL, "what must gain; monitor by default",
+     .choices = monitors},
+    {0},
+};
+
+static bool read_name(const Option *option, Node *node, void *value) {
+    return read_text(option, node, &(const char *){0}) && read_node(option, node, value);
+}
+
+static const Option freeze_options[] = {
+    {OPTION(FreezeSettings, until, read_name), NULL, "the first layer that is trained", .required = true},
+    {OPTION(FreezeSettings, epochs, read_int), NULL, "after which all are; never by default", .min = 1},
+    {0},
+};
+
+static bool read_timeout(const Option *option, Node *node, void *value) {
+    const Span *span = value;
+    return read_span(option, node, value) &&
+           ((span->unit == SPAN_SECONDS && span->amount >= 1) ||
+            node_refuse(node, "expected a time of 1s or more, but found %s", node_describe(node).text));
+}
 
 const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", NULL};
 
@@ -106,7 +138,7 @@ const Option settings_options[] = {
     {SETTING(name, read_text), NULL, "names the run folder; the file's stem by default"},
     {"include", read_node, offsetof(Settings, data), NULL, "a config, or a list of them, to start from"},
     {SETTING(seed, read_int64), "0", "for weights, splits, order, augmentation and dropout"},
-    {SETTING(device, read_node), "auto", "auto, cpu, cuda or cuda:N"},
+    {SETTING(device, read_node), "auto", "auto, cpu, cuda, cuda:N, or a list to train on together"},
     {SETTING(threads, read_int_or_word), "auto", "CPU threads", .min = 1, .max = 1024},
     {SETTING(precision, read_choice), "fp32", "on a GPU; the CPU always uses fp32",
      .choices = precision_names},
@@ -114,7 +146,8 @@ const Option settings_options[] = {
     {SETTING(vars, read_node), NULL, "{width: 64} gives the model $width"},
     {SETTING(blocks, read_node), NULL, "named lists of layers: {NAME: {defaults, layers}}"},
     {SETTING(model, read_node), NULL, "a list of layers"},
-    {SETTING(weights, read_weights), "none", "start from saved weights", .fields = weights_options},
+    {SETTING(weights, read_section_or_off), "none", "start from saved weights", .fields = weights_options},
+    {SETTING(freeze, read_section_or_off), "none", "keep the first layers fixed", .fields = freeze_options},
     {SETTING(loss, read_section), "{}", "what training minimises", .fields = loss_options},
     {SETTING(optimizer, read_section), "{}", "how the weights move", .fields = optimizer_options},
     {SETTING(schedule, read_section), "{}", "the learning rate over the run", .fields = schedule_options},
@@ -122,10 +155,15 @@ const Option settings_options[] = {
      "a decay: validate, and keep in best, a moving average of the weights", FRACTION},
     {SETTING(batch_size, read_int), "32", "samples for each optimizer step", .min = 1},
     {SETTING(micro_batch, read_int_or_word), "auto", "samples for each pass; gradients accumulate", .min = 1},
+    {SETTING(memory_limit, read_size), "auto",
+     "for one device's tensors, as in 4GB; auto is what it has free"},
     {SETTING(epochs, read_int64), NULL, "the length of the run; 1 by default", .min = 1, .max = 1e9},
     {SETTING(steps, read_int64), NULL, "the length of the run, in place of epochs", .min = 1},
-    {SETTING(monitor, read_choice), "val_loss", "picks best.safetensors",
-     CHOICES("val_loss", "val_accuracy", "val_rmse", "val_mae")},
+    {SETTING(validate_every, read_step_span), "1 epoch", "between full validations", .above_min = true},
+    {SETTING(monitor, read_choice), "val_loss", "picks best.safetensors", .choices = monitors},
+    {SETTING(early_stop, read_section_or_off), "off", "stop when validation no longer gains",
+     .fields = early_stop_options},
+    {SETTING(rank_timeout, read_timeout), "5m", "how long a rank may keep the others waiting"},
     {SETTING(checkpoint, read_section), "{}", "saving", .fields = checkpoint_options},
     {SETTING(report, read_section), "{}", "reporting", .fields = report_options},
     {0},
@@ -150,17 +188,20 @@ static bool check_momentum(const Node *root, const Settings *settings) {
            node_refuse(optimizer_key(root, "nesterov"), "needs a momentum above 0, such as momentum: 0.9");
 }
 
-static bool check_together(const Node *root, const Settings *settings) {
+static bool check_monitor(const Node *node, Monitor monitor, const Settings *settings) {
     bool classifies = settings->loss.type == LOSS_CROSS_ENTROPY;
+    return monitor == MONITOR_LOSS || (monitor == MONITOR_ACCURACY) == classifies ||
+           node_refuse(node, "this task has only val_loss%s",
+                       classifies ? " and val_accuracy" : ", val_rmse and val_mae");
+}
+
+static bool check_together(const Node *root, const Settings *settings) {
     if (node_get(root, "include"))
         return node_refuse(node_get(root, "include"), "can only be used inside a config file");
     if (settings->epochs && settings->steps)
         return node_refuse(node_get(root, "steps"), "a run has epochs or steps, not both");
     if (settings->name && strchr(settings->name, '/'))
         return node_refuse(node_get(root, "name"), "cannot hold a '/'; choose the folder with --out");
-    if (settings->monitor != MONITOR_LOSS && (settings->monitor == MONITOR_ACCURACY) != classifies)
-        return node_refuse(node_get(root, "monitor"), "this task has only val_loss%s",
-                           classifies ? " and val_accuracy" : ", val_rmse and val_mae");
     if (settings->schedule.min_lr > settings->optimizer.lr)
         return node_refuse(node_get(node_get(root, "schedule"), "min_lr"),
                            "is above optimizer.lr, which is %s", format_exact(settings->optimizer.lr).text);
@@ -176,5 +217,10 @@ bool settings_read(Node *root, Settings *settings) {
     if (!is_given(root, "epochs") && !is_given(root, "steps") &&
         !node_set(root, "epochs", node_scalar(root, "1")))
         return false;
-    return options_read(settings_options, root, settings) && check_together(root, settings);
+    if (!options_read(settings_options, root, settings))
+        return false;
+    const Node *watched = node_get(node_get(root, "early_stop"), "monitor");
+    settings->early_stop.monitor = watched ? settings->early_stop.monitor : settings->monitor;
+    return check_monitor(node_get(root, "monitor"), settings->monitor, settings) &&
+           check_monitor(watched, settings->early_stop.monitor, settings) && check_together(root, settings);
 }

@@ -31,9 +31,30 @@ typedef struct {
 
 typedef enum { MONITOR_LOSS, MONITOR_ACCURACY, MONITOR_RMSE, MONITOR_MAE } Monitor;
 
+static inline bool monitor_rises(Monitor monitor) {
+    return monitor == MONITOR_ACCURACY;
+}
+
+typedef struct {
+    int patience; // 0 for none
+    double min_delta;
+    Monitor monitor;
+} EarlyStop;
+
+typedef struct {
+    const Node *until; // NULL for none
+    int epochs;        // 0 is for good
+} FreezeSettings;
+
 typedef struct {
     Span every;
-} Interval;
+    Node *validate; // auto, off or a device
+    int samples;
+} ReportSettings;
+
+typedef struct {
+    Span every;
+} CheckpointSettings;
 
 typedef struct {
     const char *name;
@@ -42,14 +63,19 @@ typedef struct {
     int threads; // 0 is auto
     Precision precision;
     int batch_size, micro_batch; // a micro_batch of 0 is auto
+    int64_t memory_limit;        // 0 is auto
     int64_t epochs, steps;       // one of them is 0
     LossAttributes loss;
     OptimizerSettings optimizer;
     ScheduleSettings schedule;
     double ema; // 0 for none
+    Span validate_every, rank_timeout;
     Monitor monitor;
-    Interval checkpoint, report;
+    EarlyStop early_stop;
+    CheckpointSettings checkpoint;
+    ReportSettings report;
     WeightsSettings weights;
+    FreezeSettings freeze;
 } Settings;
 
 extern const Option settings_options[];

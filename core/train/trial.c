@@ -1,38 +1,58 @@
 #include "core/train/trial.h"
 
-#include "core/base/clock.h"
+#include "core/train/fit.h"
 
-enum { WARM_STEPS = 3, MOST_STEPS = 1024 }; // the first steps load kernels and record graphs
-static const double enough_seconds = 0.03;
+enum { WARM_STEPS = 3 }; // the first steps touch memory, load kernels and record graphs
 
+// Rank 0's clock counts for all.
 static bool time_steps(Engine *engine, Loader *loader, Range steps, double *seconds) {
-    Metrics unused;
     double start = clock_seconds();
     for (int64_t step = steps.begin; step < steps.end; step++)
         if (!engine_step(engine, loader, step))
             return false;
-    bool ok = engine_take_metrics(engine, &unused);
+    bool ok = engine_take_metrics(engine, &(Metrics){0});
     *seconds = clock_seconds() - start;
+    return ok && ranks_broadcast(engine->ranks, seconds, sizeof *seconds);
+}
+
+static LoaderJob endless_full_batches(const LoaderJob *job) {
+    LoaderJob endless = *job;
+    endless.steps = (Range){0, INT64_MAX};
+    if (endless.batching.samples > endless.batching.batch_size)
+        endless.batching.samples -= endless.batching.samples % endless.batching.batch_size;
+    return endless;
+}
+
+// Each round aims at the whole time, so the loader's head start is used up before the one that counts.
+bool trial_rate(Engine *engine, const LoaderJob *job, double seconds, double *samples_per_second) {
+    LoaderJob endless = endless_full_batches(job);
+    Schedule schedule = job->schedule ? *job->schedule : (Schedule){0};
+    schedule.frozen_steps = schedule.frozen_steps < job->steps.end ? 0 : INT64_MAX; // as in the end
+    endless.schedule = job->schedule ? &schedule : NULL;
+    Loader *loader = loader_start(engine->backend, &endless);
+    Range steps = {0, 1};
+    double taken = 0;
+    bool ok = loader && time_steps(engine, loader, steps, &taken);
+    if (ok && (engine->backend->gpu >= 0 || taken < seconds / WARM_STEPS))
+        ok = time_steps(engine, loader, steps = (Range){1, WARM_STEPS}, &taken);
+    for (bool first = true; ok && (first || taken < 0.7 * seconds); first = false) {
+        int64_t count = steps.end - steps.begin;
+        steps = (Range){steps.end,
+                        steps.end + (first ? 2 : (int64_t)ceil((double)count * fmin(seconds / taken, 20)))};
+        ok = time_steps(engine, loader, steps, &taken);
+    }
+    *samples_per_second = (double)(steps.end - steps.begin) * batching_samples(&endless.batching, 0) / taken;
+    loader_stop(loader);
     return ok;
 }
 
-bool trial_step_seconds(const Engine *like, Backend *backend, const LoaderJob *job, double *seconds) {
+bool trial_on_device(const Engine *like, Backend *backend, const LoaderJob *job, double *samples_per_second) {
+    const double enough_seconds = 0.04;
     Engine engine = {like->settings, like->dataset, .backend = backend};
-    LoaderJob endless = *job;
-    endless.steps = (Range){0, INT64_MAX};
-    if (endless.batching.samples > endless.batching.batch_size) // one size of batch is enough to compile
-        endless.batching.samples -= endless.batching.samples % endless.batching.batch_size;
-    bool ready = engine_build(&engine) && engine_plan(&engine, &endless) && engine_allocate(&engine);
-    Loader *loader = ready ? loader_start(backend, &endless) : NULL;
-    Range steps = {0, WARM_STEPS};
-    bool ok = loader && time_steps(&engine, loader, steps, seconds);
-    for (int64_t count = 2; ok && count <= MOST_STEPS && (count == 2 || *seconds < enough_seconds);
-         count *= 2) {
-        steps = (Range){steps.end, steps.end + count};
-        ok = time_steps(&engine, loader, steps, seconds);
-    }
-    *seconds /= (double)(steps.end - steps.begin);
-    loader_stop(loader);
+    LoaderJob full = endless_full_batches(job); // one size of batch is enough to compile
+    full.steps = job->steps;
+    bool ok = engine_build(&engine) && fit_passes(&engine, &full, NULL, 0) && engine_allocate(&engine) &&
+              trial_rate(&engine, &full, enough_seconds, samples_per_second);
     engine_free(&engine);
     return ok;
 }

@@ -1,7 +1,11 @@
-// A short timing of a job on one device, for `device: auto`.
+// Short timings of a job, for `device: auto` and `sweep`.
 #pragma once
 
 #include "core/train/engine.h"
 
-// Uses a throwaway copy of the model that `like` was built with.
-bool trial_step_seconds(const Engine *like, Backend *backend, const LoaderJob *job, double *seconds);
+// Runs full batches for about `seconds` after a warm-up. The engine is planned for the job and allocated, and
+// its weights are spoiled.
+bool trial_rate(Engine *engine, const LoaderJob *job, double seconds, double *samples_per_second);
+
+// The same in a moment, on a throwaway copy of the model that `like` was built with.
+bool trial_on_device(const Engine *like, Backend *backend, const LoaderJob *job, double *samples_per_second);

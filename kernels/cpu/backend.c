@@ -12,6 +12,7 @@
 #endif
 
 #include "core/base/machine.h"
+#include "core/ranks/ranks.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/onednn.h"
 
@@ -21,6 +22,7 @@ extern const CpuKernel *const cpu_kernels_portable[], *const cpu_kernels_avx2[],
 typedef struct {
     Backend backend;
     const CpuKernel *const *kernels;
+    struct Ranks *ranks;
 } CpuBackend;
 
 const char *isa_name(Isa isa) {
@@ -103,8 +105,11 @@ static bool prepare(Backend *backend, Call *call) {
     CpuCall *own = call->kernel = malloc(sizeof *own);
     if (!own)
         return fail("out of memory");
-    *own = (CpuCall){
-        .op = call->op, .threads = computing_threads(backend), .run = (*kernel)->run, .algorithm = "vector"};
+    *own = (CpuCall){.op = call->op,
+                     .threads = computing_threads(backend),
+                     .ranks = ((CpuBackend *)backend)->ranks,
+                     .run = (*kernel)->run,
+                     .algorithm = "vector"};
     omp_set_num_threads(computing_threads(backend)); // oneDNN plans for the current number
     if ((*kernel)->prepare && !(*kernel)->prepare(own))
         return false;
@@ -151,8 +156,20 @@ static void *feed_select(Backend *backend, Feed *feed, int slot, int pass) {
     return (char *)feed->host[slot] + pass * feed->pass_bytes;
 }
 
+static bool join(Backend *backend, Ranks *ranks) {
+    ((CpuBackend *)backend)->ranks = ranks;
+    backend->memory_bytes /= ranks->local_count;
+    return true;
+}
+
 static void close_backend(Backend *backend) {
     free(backend);
+}
+
+// The rest is for the program itself, its libraries' plans and the loaders' windows.
+static int64_t memory_for_tensors(void) {
+    const int64_t free_bytes = machine_free_memory();
+    return free_bytes - min64(free_bytes / 4, (64 << 20) + free_bytes / 32);
 }
 
 Backend *cpu_open(Isa isa, int threads) {
@@ -164,8 +181,9 @@ Backend *cpu_open(Isa isa, int threads) {
     *cpu = (CpuBackend){{.name = "cpu",
                          .threads = threads,
                          .gpu = -1,
-                         .memory_bytes = machine_memory(),
+                         .memory_bytes = memory_for_tensors(),
                          .close = close_backend,
+                         .join = join,
                          .allocate = allocate,
                          .release = release,
                          .write = copy,

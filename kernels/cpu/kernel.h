@@ -7,8 +7,9 @@
 typedef struct CpuCall CpuCall;
 struct CpuCall {
     const Op *op;
-    int threads; // the backend's; a kernel lowers it for small work
-    Pool pool;   // lasts as long as the call
+    int threads;         // the backend's; a kernel lowers it for small work
+    Pool pool;           // lasts as long as the call
+    struct Ranks *ranks; // may be NULL
 
     // Set by the kernel.
     bool (*run)(const CpuCall *call, const Operands *data);

@@ -1,0 +1,10 @@
+// Notes, errors and progress bars on standard error.
+#pragma once
+
+#include "core/base/common.h"
+
+// From now on, notices are shown or, with `quiet`, dropped.
+void messages_listen(bool quiet);
+
+// This thread's latest error.
+void messages_print_error(void);

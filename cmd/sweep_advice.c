@@ -1,0 +1,79 @@
+#include "cmd/sweep_advice.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/text.h"
+
+// As arguments that can be typed again.
+static const char *settings_text(Pool *pool, const json_t *trial) {
+    const char *text = "", *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(json_object_get(trial, "settings"), key, value) {
+        char *dumped = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
+        const char *shown = json_is_string(value) ? json_string_value(value) : dumped ? dumped : "";
+        const char *quote = strpbrk(shown, " []{}\"$") ? "'" : "";
+        text = text ? pool_format(pool, "%s%s%s=%s%s%s", text, *text ? " " : "", key, quote, shown, quote)
+                    : NULL;
+        free(dumped);
+    }
+    return text;
+}
+
+// The trial with the most of `key`, times `sign`, among those that worked on a device with this prefix.
+static const json_t *find_best(const json_t *trials, const char *key, double sign, const char *device) {
+    const json_t *best = NULL;
+    for (size_t i = 0; i < json_array_size(trials); i++) {
+        const json_t *trial = json_array_get(trials, i);
+        if (strcmp(field_text(trial, "status"), "ok") == 0 &&
+            starts_with(field_text(trial, "device"), device) && !isnan(field_real(trial, key)) &&
+            (!best || sign * field_real(trial, key) > sign * field_real(best, key)))
+            best = trial;
+    }
+    return best;
+}
+
+// Speed within the noise of a short timing is not worth more memory, or a larger batch, which learns less
+// from an epoch.
+static const json_t *find_leanest(const json_t *trials, const json_t *fastest) {
+    const double nearly = 0.9;
+    const json_t *leanest = fastest;
+    for (size_t i = 0; i < json_array_size(trials); i++) {
+        const json_t *trial = json_array_get(trials, i);
+        if (field_real(trial, "samples_per_s") >= nearly * field_real(fastest, "samples_per_s") &&
+            field_real(json_object_get(trial, "settings"), "batch_size") <
+                field_real(json_object_get(leanest, "settings"), "batch_size"))
+            leanest = trial;
+    }
+    return leanest;
+}
+
+static const char *compare_devices(Pool *pool, const json_t *trials) {
+    const json_t *cpu = find_best(trials, "samples_per_s", 1, "cpu"),
+                 *gpu = find_best(trials, "samples_per_s", 1, "cuda");
+    if (!cpu || !gpu)
+        return "";
+    double ratio = field_real(gpu, "samples_per_s") / field_real(cpu, "samples_per_s");
+    return pool_format(pool, "; the GPU is %sworth it: at its best it has %.2g times the CPU's best speed",
+                       ratio > 1.1 ? "" : "not ", ratio);
+}
+
+const char *sweep_advice(Pool *pool, const json_t *trials, const char *monitor, const json_t **best) {
+    const json_t *fastest = find_best(trials, "samples_per_s", 1, "");
+    const json_t *scored =
+        find_best(trials, monitor, strstr(monitor, "accuracy") || strstr(monitor, "miou") ? 1 : -1, "");
+    *best = scored ? scored : fastest ? find_leanest(trials, fastest) : NULL;
+    if (!*best)
+        return "no trial worked";
+    const char *settings = settings_text(pool, *best), *devices = compare_devices(pool, trials);
+    if (!settings || !devices)
+        return NULL;
+    if (scored)
+        return pool_format(pool, "use %s: it had the best %s, %.4g%s", settings, monitor,
+                           field_real(scored, monitor), devices);
+    return pool_format(pool, "use %s: %s, at %s samples/s%s", settings,
+                       *best == fastest ? "it is the fastest"
+                                        : "it is the smallest batch within 10% of the fastest",
+                       format_count(llround(field_real(*best, "samples_per_s"))).text, devices);
+}

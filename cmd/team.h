@@ -1,0 +1,20 @@
+// Becoming one of several ranks, making sure that all have the same job, and ending together.
+#pragma once
+
+#include "cmd/job.h"
+
+// Joins the other processes, if a launcher started any.
+bool team_join(Invocation *invocation);
+
+// Starts a rank for each device that the read job lists, unless a launcher has. Then it refuses ranks whose
+// configs differ.
+bool team_start(Invocation *invocation, const Job *job);
+
+bool team_check_data(Ranks *ranks, const Data *data);
+
+// Refuses devices that cannot work together, and otherwise joins them.
+bool team_join_devices(Ranks *ranks, Backend *backend);
+
+// Prints the error, once for all ranks, and returns the exit status. A rank that failed alone ends the
+// others.
+int team_finish(Invocation *invocation, bool ok);

@@ -1,0 +1,158 @@
+#include "core/ranks/forked.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SLOT_BYTES = 1 << 20 };
+
+// One rank's part of the shared memory.
+typedef struct {
+    alignas(CACHE_LINE) _Atomic int64_t arrivals; // at barriers
+    alignas(CACHE_LINE) _Atomic int64_t beats, exchanges, waiting;
+    atomic_int process;
+    atomic_bool closed;
+    alignas(CACHE_LINE) char slot[SLOT_BYTES];
+} Seat;
+
+typedef struct {
+    Transport transport;
+    Seat *seats;
+} Forked;
+
+static void barrier(Forked *forked) {
+    int64_t arrivals = ++forked->seats[forked->transport.rank].arrivals;
+    double start = clock_seconds();
+    for (int rank = 0; rank < forked->transport.count; rank++)
+        while (forked->seats[rank].arrivals < arrivals)
+            transport_pause(&forked->transport, start);
+}
+
+// The first `senders` ranks each give `bytes`, which arrive side by side.
+static bool exchange(Forked *forked, int senders, const char *own, int64_t bytes, char *all) {
+    for (int64_t done = 0; done < bytes; done += SLOT_BYTES) {
+        size_t some = (size_t)min64(SLOT_BYTES, bytes - done);
+        if (forked->transport.rank < senders)
+            memcpy(forked->seats[forked->transport.rank].slot, own + done, some);
+        barrier(forked);
+        for (int rank = 0; rank < senders; rank++)
+            memcpy(all + rank * bytes + done, forked->seats[rank].slot, some);
+        barrier(forked);
+    }
+    return true;
+}
+
+static bool gather(Transport *transport, const void *own, int64_t bytes, void *all) {
+    return exchange((Forked *)transport, transport->count, own, bytes, all);
+}
+
+static bool broadcast(Transport *transport, void *data, int64_t bytes) {
+    return exchange((Forked *)transport, 1, data, bytes, data);
+}
+
+static void add_part(void *restrict sums, const void *restrict terms, Range part, bool doubles) {
+    for (int64_t i = part.begin; doubles && i < part.end; i++)
+        ((double *)sums)[i] += ((const double *)terms)[i];
+    for (int64_t i = part.begin; !doubles && i < part.end; i++)
+        ((float *)sums)[i] += ((const float *)terms)[i];
+}
+
+// Each rank adds up its own part of a piece, in rank 0's slot.
+static bool sum(Transport *transport, void *values, int64_t count, bool doubles) {
+    Forked *forked = (Forked *)transport;
+    const int64_t size = doubles ? sizeof(double) : sizeof(float);
+    for (int64_t done = 0; done < count; done += SLOT_BYTES / size) {
+        int64_t some = min64(SLOT_BYTES / size, count - done);
+        memcpy(forked->seats[transport->rank].slot, (char *)values + done * size, (size_t)(some * size));
+        barrier(forked);
+        for (int rank = 1; rank < transport->count; rank++)
+            add_part(forked->seats->slot, forked->seats[rank].slot,
+                     even_share(some, transport->count, transport->rank), doubles);
+        barrier(forked);
+        memcpy((char *)values + done * size, forked->seats->slot, (size_t)(some * size));
+        barrier(forked);
+    }
+    return true;
+}
+
+// The child is left to be waited for, so that its number cannot pass to another process.
+static int how_it_ended(const Seat *seat) {
+    siginfo_t ending = {0};
+    if (seat->closed || waitid(P_PID, (id_t)seat->process, &ending, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+        !ending.si_pid || seat->closed)
+        return 0;
+    return ending.si_code == CLD_EXITED ? 1 + ending.si_status : -ending.si_status;
+}
+
+static void share_status(Transport *transport, const RankStatus *own, RankStatus *all) {
+    Seat *seats = ((Forked *)transport)->seats;
+    seats[transport->rank].beats = own->beats;
+    seats[transport->rank].exchanges = own->exchanges;
+    seats[transport->rank].waiting = own->waiting;
+    for (int rank = 0; rank < transport->count; rank++)
+        all[rank] = (RankStatus){seats[rank].beats, seats[rank].exchanges, (int32_t)seats[rank].waiting,
+                                 transport->rank == 0 && rank > 0 ? how_it_ended(&seats[rank]) : 0};
+}
+
+// The children die with rank 0, and rank 0 follows a child as soon as it notices, which it is given time for.
+static void abort_ranks(Transport *transport, int exit_status) {
+    const Seat *first = ((Forked *)transport)->seats;
+    int64_t beats = first->beats;
+    fflush(stdout);
+    for (int tries = 0; transport->rank > 0 && first->beats == beats; tries++) {
+        if (tries == 100)
+            kill(first->process, SIGKILL);
+        usleep(10000);
+    }
+    _exit(exit_status);
+}
+
+static void close_forked(Transport *transport) {
+    Seat *seats = ((Forked *)transport)->seats;
+    seats[transport->rank].closed = true;
+    for (int rank = 1; transport->rank == 0 && rank < transport->count; rank++)
+        TEMP_FAILURE_RETRY(waitpid(seats[rank].process, NULL, 0));
+    munmap(seats, (size_t)transport->count * sizeof *seats);
+    free(transport);
+}
+
+Transport *fork_ranks(int count) {
+    Forked *forked = malloc(sizeof *forked);
+    Seat *seats = forked ? mmap(NULL, (size_t)count * sizeof *seats, PROT_READ | PROT_WRITE,
+                                MAP_SHARED | MAP_ANONYMOUS, -1, 0)
+                         : MAP_FAILED;
+    if (seats == MAP_FAILED) {
+        free(forked);
+        fail("out of memory");
+        return NULL;
+    }
+    *forked =
+        (Forked){{0, count, false, gather, broadcast, sum, share_status, abort_ranks, close_forked}, seats};
+    seats->process = getpid();
+    fflush(NULL);
+    for (int rank = 1; rank < count; rank++) {
+        pid_t child = fork();
+        if (child < 0) {
+            fail("cannot start rank %d: %s", rank, strerror(errno));
+            munmap(seats, (size_t)count * sizeof *seats);
+            free(forked);
+            return NULL;
+        }
+        if (child == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            if (getppid() != seats->process)
+                _exit(ERROR_SYSTEM);
+            forked->transport.rank = rank;
+            break;
+        }
+        seats[rank].process = child;
+    }
+    return &forked->transport;
+}

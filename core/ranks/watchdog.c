@@ -1,0 +1,136 @@
+#include "core/ranks/watchdog.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "core/base/text.h"
+
+static const double beat_seconds = 0.25, second_opinion_seconds = 2;
+
+struct Watchdog {
+    Ranks *ranks;
+    void (*on_loss)(void);
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    double limit;
+    bool training, stopping;
+
+    // Time is counted in this thread's own beats, so a job that is suspended whole loses nothing by it.
+    RankStatus own, *all, *before;
+    int64_t *silent; // by rank: since its last beat
+    int64_t stuck;   // since this rank's last exchange began
+};
+
+static bool name_rank(const Ranks *ranks, int rank) {
+    error_prepend("rank %d on %s ", rank, ranks->places[rank].host);
+    error_append("; the last checkpoint is whole, and --resume goes on from it");
+    return false;
+}
+
+// Of the ranks that keep the others waiting, the one furthest behind.
+static int find_laggard(const Watchdog *dog) {
+    int laggard = 0;
+    for (int rank = 1; rank < dog->ranks->count; rank++)
+        if (2 * dog->all[rank].exchanges + dog->all[rank].waiting <
+            2 * dog->all[laggard].exchanges + dog->all[laggard].waiting)
+            laggard = rank;
+    return laggard;
+}
+
+// Rank 1 waits longer, so that it speaks only where rank 0 cannot.
+static bool all_is_well(Watchdog *dog) {
+    const Ranks *ranks = dog->ranks;
+    const double beats = (dog->limit + ranks->rank * second_opinion_seconds) / beat_seconds;
+    int quietest = 0;
+    for (int rank = 0; rank < ranks->count; rank++) {
+        int ended = dog->all[rank].ended;
+        if (ended)
+            return (ended > 0 ? fail("ended with status %d", ended - 1)
+                              : fail("was killed (%s)", strsignal(-ended))) ||
+                   name_rank(ranks, rank);
+        dog->silent[rank] = dog->all[rank].beats == dog->before[rank].beats ? dog->silent[rank] + 1 : 0;
+        quietest = dog->silent[rank] > dog->silent[quietest] ? rank : quietest;
+    }
+    dog->stuck = dog->training && dog->all[ranks->rank].exchanges == dog->before[ranks->rank].exchanges
+                     ? dog->stuck + 1
+                     : 0;
+    memcpy(dog->before, dog->all, (size_t)ranks->count * sizeof *dog->all);
+    if ((double)dog->silent[quietest] > beats)
+        return fail("has not been heard from for %s (rank_timeout)", format_duration(dog->limit).text) ||
+               name_rank(ranks, quietest);
+    if ((double)dog->stuck <= beats + 2 ||
+        (double)dog->silent[quietest] > beats / 2) // silence is the better clue
+        return true;
+    if (dog->all[find_laggard(dog)].waiting)
+        return fail("the ranks have waited %s for one another (rank_timeout), so the network between them "
+                    "has failed; the last checkpoint is whole",
+                    format_duration(dog->limit).text);
+    return fail("has kept the others waiting for %s; if its work takes that long, raise rank_timeout",
+                format_duration(dog->limit).text) ||
+           name_rank(ranks, find_laggard(dog));
+}
+
+static void *watch(void *argument) {
+    Watchdog *dog = argument;
+    Ranks *ranks = dog->ranks;
+    pthread_mutex_lock(&dog->lock);
+    while (!dog->stopping) {
+        dog->own = (RankStatus){dog->own.beats + 1, ranks->exchanges, ranks->waiting};
+        ranks->transport->share_status(ranks->transport, &dog->own, dog->all);
+        dog->all[ranks->rank] = dog->own;
+        if (ranks->rank < 2 && !all_is_well(dog)) {
+            dog->on_loss();
+            ranks_abort(ranks, ERROR_SYSTEM);
+        }
+        double next = clock_seconds() + beat_seconds;
+        struct timespec until = {(time_t)next, (long)(1e9 * (next - floor(next)))};
+        while (!dog->stopping && pthread_cond_timedwait(&dog->changed, &dog->lock, &until) == 0)
+            continue;
+    }
+    pthread_mutex_unlock(&dog->lock);
+    return NULL;
+}
+
+Watchdog *watchdog_start(Ranks *ranks, void (*on_loss)(void)) {
+    const double until_config_is_read = 300;
+    Pool *pool = &ranks->pool;
+    Watchdog *dog = POOL_NEW(pool, Watchdog, 1);
+    if (!dog)
+        return NULL;
+    *dog = (Watchdog){ranks,
+                      on_loss,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .limit = until_config_is_read,
+                      .all = POOL_NEW(pool, RankStatus, ranks->count),
+                      POOL_NEW(pool, RankStatus, ranks->count),
+                      POOL_NEW(pool, int64_t, ranks->count)};
+    if (!dog->all || !dog->before || !dog->silent)
+        return NULL;
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&dog->changed, &attributes);
+    int status = pthread_create(&dog->thread, NULL, watch, dog);
+    if (status != 0)
+        fail("cannot start the thread that watches the ranks: %s", strerror(status));
+    return status == 0 ? dog : NULL;
+}
+
+void watchdog_set(Watchdog *watchdog, double seconds, bool training) {
+    pthread_mutex_lock(&watchdog->lock);
+    watchdog->limit = seconds;
+    watchdog->training = training;
+    pthread_mutex_unlock(&watchdog->lock);
+}
+
+void watchdog_stop(Watchdog *watchdog) {
+    if (!watchdog)
+        return;
+    pthread_mutex_lock(&watchdog->lock);
+    watchdog->stopping = true;
+    pthread_cond_signal(&watchdog->changed);
+    pthread_mutex_unlock(&watchdog->lock);
+    pthread_join(watchdog->thread, NULL);
+}

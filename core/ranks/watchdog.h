@@ -1,0 +1,10 @@
+// A thread on every rank that tells ranks 0 and 1 how its own is doing. Those two end a job that is stuck.
+#pragma once
+
+#include "core/ranks/ranks.h"
+
+typedef struct Watchdog Watchdog;
+
+Watchdog *watchdog_start(Ranks *ranks, void (*on_loss)(void));
+void watchdog_set(Watchdog *watchdog, double seconds, bool training);
+void watchdog_stop(Watchdog *watchdog); // takes NULL too

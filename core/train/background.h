@@ -1,0 +1,25 @@
+// Validates snapshots of the weights on a thread and a device of its own, while training goes on.
+#pragma once
+
+#include "core/train/engine.h"
+
+typedef struct {
+    Engine *trained; // allocated; only ever read, and only by background_offer
+    const Split *split;
+    Backend *(*open_device)(const Engine *trained); // called on the new thread
+} BackgroundJob;
+
+typedef struct Background Background;
+
+// Returns once the device is ready and all its memory is allocated.
+Background *background_start(const BackgroundJob *job);
+void background_stop(Background *background); // takes NULL too
+
+const char *background_device(const Background *background);
+
+// Takes a snapshot and starts on it, unless the last one is still in hand.
+bool background_offer(Background *background, int64_t step);
+
+// Hands over a result, if there is one, and otherwise leaves `*step` at 0. With `wait`, one that is under way
+// is finished first. A failure there is only a note, and the end of such results.
+void background_take(Background *background, bool wait, int64_t *step, Metrics *metrics);

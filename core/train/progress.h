@@ -1,0 +1,34 @@
+// Where a run stands. The step fixes the data position, the schedule and every random draw.
+#pragma once
+
+#include "core/report/run_log.h"
+#include "core/train/metrics.h"
+
+// Training over some stretch of steps.
+typedef struct {
+    Metrics metrics;
+    double seconds, data_wait;
+} Tally;
+
+// Seconds that went to something other than computing steps.
+typedef struct {
+    double data_wait, validation, saving, communication;
+} TimeSpent;
+
+// All fields are doubles, so that one table can save them.
+typedef struct {
+    double step, seconds;
+    TimeSpent spent;
+    double validated_step;  // of the latest full validation
+    double best, best_step; // of the monitored metric; `best_step` is 0 before the first validation
+    double watched, misses; // early stopping's best value, and the validations since
+    LogMarks logs;
+    double threads, gpu, micro_batch, ranks; // what `auto` should choose again; a `gpu` of -1 is the CPU
+    double scaler[SCALER_COUNT];             // zeros unless the loss is scaled
+    Tally epoch, interval;                   // since the last report of each kind
+} Progress;
+
+// Enters a full validation at this step, which becomes `best_step` if it is the best so far.
+void progress_record(Progress *progress, const Settings *settings, int64_t step, const Metrics *metrics);
+
+bool progress_stops_early(const Progress *progress, const Settings *settings);

@@ -1,0 +1,149 @@
+// The transport over MPI. Every call into it returns at once and is made under one lock, so that the
+// watchdog's thread can speak while another thread waits, and a library need only allow one thread at a time.
+#include "kernels/mpi/plugin.h"
+
+#include <mpi.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "generated/interface.h"
+
+enum { WATCHERS = 2, STATUS_TAG = 1, LARGEST_PIECE = 1 << 28 };
+
+// A process can start MPI only once.
+static struct {
+    Transport transport;
+    Error *(*errors)(void);
+    pthread_mutex_t lock;
+    atomic_int wanted; // by the watchdog, which a thread that only polls would otherwise never let in
+    RankStatus sent[WATCHERS];
+    MPI_Request sending[WATCHERS];
+} mpi = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool fail_with(ErrorKind kind, const char *what, const char *detail) {
+    Error *error = mpi.errors();
+    error->kind = kind;
+    snprintf(error->message, sizeof error->message, "%s%s", what, detail);
+    return false;
+}
+
+// The caller holds the lock, and has started the request with this result.
+static bool finish(int status, MPI_Request *request) {
+    char text[MPI_MAX_ERROR_STRING] = "";
+    double start = clock_seconds();
+    for (int done = 0; status == MPI_SUCCESS &&
+                       (status = MPI_Test(request, &done, MPI_STATUS_IGNORE)) == MPI_SUCCESS && !done;) {
+        pthread_mutex_unlock(&mpi.lock);
+        do
+            transport_pause(&mpi.transport, start);
+        while (mpi.wanted);
+        pthread_mutex_lock(&mpi.lock);
+    }
+    if (status != MPI_SUCCESS)
+        MPI_Error_string(status, text, &(int){0});
+    pthread_mutex_unlock(&mpi.lock);
+    return status == MPI_SUCCESS || fail_with(ERROR_SYSTEM, "MPI could not reach another rank: ", text);
+}
+
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows MPI_Wait, but not MPI_Test
+
+static bool gather(Transport *transport, const void *own, int64_t bytes, void *all) {
+    (void)transport;
+    MPI_Request request;
+    pthread_mutex_lock(&mpi.lock);
+    return finish(
+        MPI_Iallgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD, &request),
+        &request);
+}
+
+static bool broadcast(Transport *transport, void *data, int64_t bytes) {
+    (void)transport;
+    bool ok = true;
+    for (int64_t done = 0; ok && done < bytes; done += LARGEST_PIECE) {
+        MPI_Request request;
+        pthread_mutex_lock(&mpi.lock);
+        ok = finish(MPI_Ibcast((char *)data + done, (int)min64(LARGEST_PIECE, bytes - done), MPI_BYTE, 0,
+                               MPI_COMM_WORLD, &request),
+                    &request);
+    }
+    return ok;
+}
+
+// Libraries allocate a second array as large as the one that they sum, so pieces keep that small.
+static bool sum(Transport *transport, void *values, int64_t count, bool doubles) {
+    enum { PIECE_VALUES = 1 << 20 };
+    (void)transport;
+    bool ok = true;
+    for (int64_t done = 0; ok && done < count; done += PIECE_VALUES) {
+        MPI_Request request;
+        void *piece = doubles ? (void *)((double *)values + done) : (float *)values + done;
+        pthread_mutex_lock(&mpi.lock);
+        ok = finish(MPI_Iallreduce(MPI_IN_PLACE, piece, (int)min64(PIECE_VALUES, count - done),
+                                   doubles ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request),
+                    &request);
+    }
+    return ok;
+}
+
+static void share_status(Transport *transport, const RankStatus *own, RankStatus *all) {
+    mpi.wanted++;
+    pthread_mutex_lock(&mpi.lock);
+    for (int watcher = 0, gone = 0; watcher < WATCHERS; watcher++)
+        if (watcher != transport->rank &&
+            MPI_Test(&mpi.sending[watcher], &gone, MPI_STATUS_IGNORE) == MPI_SUCCESS && gone) {
+            mpi.sent[watcher] = *own;
+            MPI_Isend(&mpi.sent[watcher], sizeof *own, MPI_BYTE, watcher, STATUS_TAG, MPI_COMM_WORLD,
+                      &mpi.sending[watcher]);
+        }
+    // A probe that finds nothing may still be what brings a message in.
+    MPI_Status message;
+    for (int found = 0, misses = 0; misses < 2 && MPI_Iprobe(MPI_ANY_SOURCE, STATUS_TAG, MPI_COMM_WORLD,
+                                                             &found, &message) == MPI_SUCCESS;
+         misses = found ? 0 : misses + 1)
+        if (found)
+            MPI_Recv(&all[message.MPI_SOURCE], sizeof *all, MPI_BYTE, message.MPI_SOURCE, STATUS_TAG,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    pthread_mutex_unlock(&mpi.lock);
+    mpi.wanted--;
+}
+
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+
+static void abort_ranks(Transport *transport, int exit_status) {
+    (void)transport;
+    mpi.wanted++;
+    pthread_mutex_lock(&mpi.lock);
+    fflush(stdout);
+    MPI_Abort(MPI_COMM_WORLD, exit_status);
+    _exit(exit_status);
+}
+
+static void close_mpi(Transport *transport) {
+    (void)transport;
+    for (int watcher = 0; watcher < WATCHERS; watcher++)
+        if (mpi.sending[watcher] != MPI_REQUEST_NULL)
+            MPI_Request_free(&mpi.sending[watcher]);
+    MPI_Finalize();
+}
+
+__attribute__((visibility("default"))) Transport *trainer_mpi_plugin(const char *interface,
+                                                                     Error *(*errors)(void)) {
+    int threading = MPI_THREAD_SINGLE;
+    mpi.errors = errors;
+    if (strcmp(interface, PLUGIN_INTERFACE) != 0)
+        return fail_with(ERROR_INPUT,
+                         "trainer-mpi.so was built for another version of trainer; run make again", ""),
+               NULL;
+    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading) != MPI_SUCCESS ||
+        threading < MPI_THREAD_SERIALIZED)
+        return fail_with(ERROR_SYSTEM, "MPI does not start, or was built without support for threads", ""),
+               NULL;
+    mpi.transport = (Transport){0, 1, false, gather, broadcast, sum, share_status, abort_ranks, close_mpi};
+    mpi.sending[0] = mpi.sending[1] = MPI_REQUEST_NULL;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(MPI_COMM_WORLD, &mpi.transport.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &mpi.transport.count);
+    return &mpi.transport;
+}
