@@ -1,7 +1,5 @@
 #include "cmd/check_data.h"
 
-#include <string.h>
-
 #include "core/report/bar.h"
 #include "core/train/preprocessing.h"
 #include "datasets/scan.h"
@@ -95,21 +93,26 @@ static void show_counts(FILE *out, const json_t *splits, const json_t *classes) 
     }
 }
 
+static void show_count(FILE *out, const json_t *column, const char *key) {
+    fprintf(out, " %10s", json_object_get(column, key) ? format_count(field_integer(column, key)).text : "");
+}
+
+static void show_real(FILE *out, const json_t *column, const char *key) {
+    if (json_object_get(column, key))
+        fprintf(out, " %11.5g", field_real(column, key));
+    else
+        fprintf(out, " %11s", "");
+}
+
 static void show_columns(FILE *out, const json_t *columns) {
     fprintf(out, "\n%-9s %10s %10s %11s %11s  column\n", "type", "missing", "categories", "mean", "scale");
     for (size_t i = 0; i < json_array_size(columns); i++) {
         const json_t *column = json_array_get(columns, i);
         fprintf(out, "%-9s", field_text(column, "type"));
-        for (const char *const *key = (const char *const[]){"missing", "categories", "mean", "scale", NULL};
-             *key; key++) {
-            const json_t *value = json_object_get(column, *key);
-            bool is_count = strlen(*key) > strlen("scale");
-            if (value && !is_count)
-                fprintf(out, " %11.5g", json_number_value(value));
-            else
-                fprintf(out, " %*s", is_count ? 10 : 11,
-                        value ? format_count(json_integer_value(value)).text : "");
-        }
+        show_count(out, column, "missing");
+        show_count(out, column, "categories");
+        show_real(out, column, "mean");
+        show_real(out, column, "scale");
         fputs("  ", out);
         print_plain(out, field_text(column, "name"));
         fputc('\n', out);

@@ -106,7 +106,7 @@ static bool ask(Prediction *prediction, const Invocation *invocation) {
     *queries = (Queries){known, prediction->job.data_settings.train.options,
                          pool_alloc(invocation->pool, 1, asker->state_size),
                          .capacity = prediction->streams ? 1 : batch, .answer = answer};
-    queries->inputs = POOL_NEW(invocation->pool, float, queries->capacity *shape_count(known->shape));
+    queries->inputs = POOL_NEW(invocation->pool, float, shape_count(known->shape) * queries->capacity);
     queries->items = POOL_NEW(invocation->pool, Query, queries->capacity);
     prediction->format =
         (PredictionFormat){stdout, known, invocation->json, invocation->flags[PROBABILITIES]};

@@ -5,25 +5,31 @@
 
 #include "core/report/csv.h"
 
+static void print_names(FILE *out, const Names *names) {
+    for (int i = 0; i < names->count; i++) {
+        fputc(',', out);
+        csv_print_text(out, names->names[i]);
+    }
+}
+
 void prediction_print_header(const PredictionFormat *format) {
     const Preprocessing *known = format->known;
+    FILE *out = format->out;
     if (format->json)
         return;
-    fputs(known->classes.count ? "input,label" : "input", format->out);
-    if (known->classes.count ? !format->all_probabilities : known->targets.count == 1)
-        fputs(known->classes.count ? ",probability" : ",value", format->out);
-    for (int i = 0; i < (format->all_probabilities  ? known->classes.count
-                         : known->targets.count > 1 ? known->targets.count
-                                                    : 0);
-         i++) {
-        fputc(',', format->out);
-        if (known->classes.count || known->table.count)
-            csv_print_text(format->out,
-                           (known->classes.count ? known->classes : known->table.targets).names[i]);
-        else
-            fprintf(format->out, "value%d", i + 1);
-    }
-    fputc('\n', format->out);
+    fputs(known->classes.count ? "input,label" : "input", out);
+    if (format->all_probabilities)
+        print_names(out, &known->classes);
+    else if (known->classes.count)
+        fputs(",probability", out);
+    else if (known->targets.count == 1)
+        fputs(",value", out);
+    else if (known->table.count)
+        print_names(out, &known->table.targets);
+    else
+        for (int i = 0; i < known->targets.count; i++)
+            fprintf(out, ",value%d", i + 1);
+    fputc('\n', out);
 }
 
 static int likeliest(const float *probabilities, int count) {

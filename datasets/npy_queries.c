@@ -47,7 +47,7 @@ static bool read_array(Queries *queries, const char *path) {
     NpyShape shape;
     Pool pool = {0};
     int64_t size = shape_count(queries->known->shape), count = 0, at_once = divide_up(VALUES_AT_ONCE, size);
-    float *values = POOL_NEW(&pool, float, at_once *size);
+    float *values = POOL_NEW(&pool, float, (at_once * size));
     bool ok = values && npy_open(path, &field, &shape) &&
               (!field.is_text || refuse("%s holds text, but inputs must be numbers", path)) &&
               count_samples(path, &shape, queries->known, &count);

@@ -29,6 +29,11 @@ static size_t count_digits(const char *text) {
     return strspn(text, "0123456789");
 }
 
+// Whether a mark between `whole` digits from `start` and `fraction` more could separate thousands.
+static inline bool could_group(const char *start, int64_t whole, int64_t fraction) {
+    return (fraction == 3) & (whole >= 1) & (whole <= 3) & (*start != '0');
+}
+
 // Copies the digits of 1,234,567 or the like, and returns what follows. A single point or comma with
 // nothing after its group is left for a decimal mark.
 static const char *take_groups(const char *text, char **plain, Numeral *numeral) {
@@ -63,10 +68,13 @@ static bool read_unusual(const char *text, Numeral *numeral) {
     size_t minus = mark_at(text, minuses);
     *end++ = minus ? '-' : '+';
     *numeral = (Numeral){0};
-    text = take_groups(text + (minus ? minus : *text == '+'), &end, numeral);
+    const char *start = text + (minus ? minus : *text == '+');
+    text = take_groups(start, &end, numeral);
     if (*text == '.' || *text == ',') {
         if (numeral->decimal && numeral->decimal != *text)
             return false;
+        numeral->doubtful =
+            could_group(start, text - start, (int64_t)count_digits(text + 1)) && !strpbrk(text, "eE");
         numeral->decimal = *text++;
         *end++ = '.';
     }
@@ -100,6 +108,6 @@ bool numeral_read(const char *text, Numeral *numeral) {
         return (whole + fraction > 0 || *text & 0x80) && read_unusual(text, numeral);
     double size = exponent <= 0 ? (double)digits / powers[-exponent] : (double)digits * powers[exponent];
     *numeral = (Numeral){size * signs[negative], (char)(has_mark ? *point : 0), false,
-                         (fraction == 3) & (whole >= 1) & (whole <= 3) & (*start != '0') & (last == end)};
+                         could_group(start, whole, fraction) && last == end};
     return true;
 }

@@ -7,6 +7,7 @@
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
+#include "core/base/text.h"
 
 static bool read_unpacked(TextStream *stream, char *into, size_t room, int64_t *bytes) {
     int status = Z_OK;
@@ -47,8 +48,7 @@ static bool check_is_text(const TextStream *stream) {
         if (strncasecmp(stream->raw, others[i].start, strlen(others[i].start)) == 0)
             return refuse("%s is %s; save it as plain text, such as CSV, which may be gzipped", stream->path,
                           others[i].what);
-    return stream->encoding || !memchr(stream->raw, 0, stream->raw_end) ||
-           refuse("%s is not text: it holds zero bytes", stream->path);
+    return true;
 }
 
 bool text_stream_open(TextStream *stream, const char *path) {
@@ -90,7 +90,7 @@ static bool read_wide(TextStream *stream, char *into, size_t room, int64_t *byte
     }
 }
 
-bool text_stream_read(TextStream *stream, char *into, int64_t room, int64_t *bytes) {
+static bool read_decoded(TextStream *stream, char *into, int64_t room, int64_t *bytes) {
     if (stream->encoding)
         return read_wide(stream, into, (size_t)room, bytes);
     if (stream->raw_begin == stream->raw_end)
@@ -99,6 +99,16 @@ bool text_stream_read(TextStream *stream, char *into, int64_t room, int64_t *byt
     memcpy(into, stream->raw + stream->raw_begin, (size_t)*bytes);
     stream->raw_begin += (size_t)*bytes;
     return true;
+}
+
+// A zero byte would cut a number or a word short, unseen.
+bool text_stream_read(TextStream *stream, char *into, int64_t room, int64_t *bytes) {
+    if (!read_decoded(stream, into, room, bytes))
+        return false;
+    const char *zero = memchr(into, 0, (size_t)*bytes);
+    stream->bytes_read += zero ? zero - into : *bytes;
+    return !zero || refuse("%s is not text, or is damaged: it has a zero byte after %s others", stream->path,
+                           format_count(stream->bytes_read).text);
 }
 
 void text_stream_show_progress(const TextStream *stream) {

@@ -11,6 +11,7 @@
 typedef struct {
     const char *path;
     int64_t file_bytes; // 0 for a pipe
+    int64_t bytes_read; // of text
     gzFile file;
     const char *encoding; // NULL unless it is wide
     iconv_t converter;
@@ -21,7 +22,7 @@ typedef struct {
 // Refuses a spreadsheet, an archive or the like by name. It needs closing either way.
 bool text_stream_open(TextStream *stream, const char *path);
 
-// Gives at least one byte unless the text has ended. `room` is 4 or more.
+// Gives at least one byte unless the text has ended, and never a zero. `room` is 4 or more.
 bool text_stream_read(TextStream *stream, char *into, int64_t room, int64_t *bytes);
 
 // Moves the progress bar, which closing removes.

@@ -16,7 +16,8 @@ typedef struct {
     Error error; // what stopped the splitting, if `failed`
     bool failed;
     int first;       // the header, or else the first row of data
-    int names_found; // in that row
+    bool named;      // the hints hold names, so there is a header
+    int names_found; // in the first row
     int agreeing;    // rows from there on that have its width
     double numbers;  // the share of their cells that are numbers
 } Reading;
@@ -121,8 +122,7 @@ static bool names_in_hints(Pool *pool, const DialectHints *hints, int width, Nam
     return true;
 }
 
-static bool read_with(Pool *pool, const Rows *rows, const DialectHints *hints, Reading *reading,
-                      bool *named) {
+static bool read_with(Pool *pool, const Rows *rows, const DialectHints *hints, Reading *reading) {
     NameIndex names;
     if (!split_sample(pool, rows, reading))
         return false;
@@ -132,7 +132,7 @@ static bool read_with(Pool *pool, const Rows *rows, const DialectHints *hints, R
         reading->first++;
     if (!names_in_hints(pool, hints, width, &names) || !find_named_header(reading, &names, width))
         return false;
-    *named = names.list.count > 0;
+    reading->named = names.list.count > 0;
     reading->dialect.width = reading->names_found ? reading->rows[reading->first].count : width;
     for (int i = reading->first; i < reading->count; i++) {
         reading->agreeing += reading->rows[i].count == reading->dialect.width;
@@ -141,12 +141,23 @@ static bool read_with(Pool *pool, const Rows *rows, const DialectHints *hints, R
     return true;
 }
 
+// A row that broke a limit counts too, so that its error is the one to be reported.
+static bool splits_rows(const Reading *reading) {
+    return reading->dialect.width > 1 || (reading->failed && reading->dialect.copy.count > 0);
+}
+
+// Beside another separator, a comma is more likely a decimal mark or part of a text. So it wins a tie only
+// where nothing splits the rows.
 static bool is_better(const Reading *a, const Reading *b) {
     if (a->names_found != b->names_found)
         return a->names_found > b->names_found;
-    if ((a->dialect.width > 1) != (b->dialect.width > 1))
-        return a->dialect.width > 1;
-    return a->agreeing != b->agreeing ? a->agreeing > b->agreeing : a->numbers > b->numbers;
+    if (splits_rows(a) != splits_rows(b))
+        return splits_rows(a);
+    if (a->agreeing != b->agreeing)
+        return a->agreeing > b->agreeing;
+    if (a->numbers != b->numbers)
+        return a->numbers > b->numbers;
+    return a->dialect.separator == ',' && !splits_rows(a);
 }
 
 // What the first row has above columns of numbers, and whether any of its other cells come again.
@@ -175,28 +186,29 @@ static FirstRow compare_first_row(const SampleRow *rows, int count) {
     return first;
 }
 
-static bool guess_header(const char *path, const SampleRow *rows, int count, bool *has_header) {
+// Words above numbers are a header. Without numbers to go by, so are words that never come again.
+static bool guess_header(const char *path, const SampleRow *rows, int count, bool unlikely,
+                         bool *has_header) {
     FirstRow first = compare_first_row(rows, count);
-    *has_header = first.numbers == 0 && (first.words > 0 || (!first.recurs && count > 1));
-    return first.counting < 3 || first.counting < first.numbers || count == 1 ||
-           refuse("%s:%" PRId64
-                  ": this row counts 0, 1, 2, ..., so it could be a header or data; set data.header "
-                  "to true or false",
+    *has_header = first.numbers == 0 && (first.words > 0 || (!unlikely && !first.recurs && count > 1));
+    if (count == 1 || first.counting < 3 || first.counting < first.numbers)
+        return true;
+    return refuse("%s:%" PRId64 ": this row counts 0, 1, 2, ..., so it could be a header or data; "
+                  "set data.header to true or false",
                   path, rows->line);
 }
 
-static bool settle(const char *path, const DialectHints *hints, const Reading *reading, bool named,
-                   Dialect *dialect) {
-    if (reading->failed && (reading->count == 0 || (named && !reading->names_found))) {
+static bool settle(const char *path, const DialectHints *hints, const Reading *reading, Dialect *dialect) {
+    if (reading->failed && (dialect->width <= 1 || (reading->named && !reading->names_found))) {
         *error_last() = reading->error;
         return false;
     }
     if (reading->count == 0)
         return refuse("%s is empty", path);
     const SampleRow *first = &reading->rows[reading->first];
-    bool has_header = named || hints->header == HEADER_PRESENT;
+    bool has_header = reading->named || hints->header == HEADER_PRESENT;
     if (!has_header && hints->header == HEADER_AUTO &&
-        !guess_header(path, first, reading->count - reading->first, &has_header))
+        !guess_header(path, first, reading->count - reading->first, hints->header_unlikely, &has_header))
         return false;
     dialect->header = has_header ? first : NULL;
     dialect->width = has_header ? first->count : dialect->width;
@@ -206,27 +218,22 @@ static bool settle(const char *path, const DialectHints *hints, const Reading *r
     return true;
 }
 
-// A comma comes last, because beside another separator it is more likely a decimal mark or part of a text.
 bool dialect_find(Pool *pool, const Rows *rows, const DialectHints *hints, Dialect *dialect) {
     const char given[] = {hints->separator, 0}, *candidates = hints->separator ? given : "\t;|,";
     Reading best = {0};
-    bool ok = true, named = false;
+    bool ok = true;
     for (const char *separator = candidates; ok && *separator; separator++) {
         Reading reading = {{*separator}};
-        bool has_names = false, is_last = !separator[1];
-        ok = read_with(pool, rows, hints, &reading, &has_names);
-        bool both_single = is_last && best.dialect.width <= 1 && !is_better(&best, &reading);
-        if (ok && (separator == candidates || is_better(&reading, &best) ||
-                   (both_single && reading.dialect.width <= 1))) {
+        ok = read_with(pool, rows, hints, &reading);
+        if (ok && (separator == candidates || is_better(&reading, &best))) {
             dialect_free(&best.dialect);
             best = reading;
-            named = has_names;
         } else {
             dialect_free(&reading.dialect);
         }
     }
     *dialect = best.dialect;
-    return ok && settle(rows->path, hints, &best, named, dialect);
+    return ok && settle(rows->path, hints, &best, dialect);
 }
 
 void dialect_free(Dialect *dialect) {

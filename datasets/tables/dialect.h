@@ -9,7 +9,8 @@ typedef enum { HEADER_AUTO, HEADER_PRESENT, HEADER_ABSENT } HeaderChoice;
 typedef struct {
     char separator; // 0 to find it
     HeaderChoice header;
-    Names names; // that a header would hold; those that can number a column do not count
+    Names names;          // that a header would hold; those that can number a column do not count
+    bool header_unlikely; // the training table had none
 } DialectHints;
 
 typedef struct {

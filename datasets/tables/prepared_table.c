@@ -32,8 +32,9 @@ static bool write_records(Table *table, bool skips, Preparation *out) {
             held = 0;
         }
     }
-    return status == ROW_END ? table_judge_words(table)
-                             : out->problems.count && error_last()->kind == ERROR_INPUT && !skips;
+    if (status == ROW_END)
+        return table_judge_words(table);
+    return out->problems.count && !skips && error_last()->kind == ERROR_INPUT; // the first one gets reported
 }
 
 static bool describe_column(Pool *pool, const TableColumn *from, Column *to) {
@@ -110,6 +111,7 @@ static uint64_t hash_options(const Table *table) {
         Column *column = &table->known->columns[i];
         hash_names(&hash, &(Names){&column->name, 1});
         hash_add(&hash, &column->role, sizeof column->role);
+        hash_add(&hash, &column->fill, sizeof column->fill);
     }
     return hash_value(&hash);
 }
@@ -139,8 +141,11 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
 }
 
 bool table_prepare(Pool *pool, const Table *table, Problems *problems, PreparedTable *prepared) {
-    CacheKey key = {"table 1", table->path, hash_options(table)};
-    return cache_state_of_file(&key) &&
-           cache_open(&key, prepare, &(Job){*table, problems->skips}, problems, &prepared->cached) &&
-           read_details(pool, prepared);
+    CacheKey key = {"table 2", table->path, hash_options(table)};
+    bool ok = cache_state_of_file(&key) &&
+              cache_open(&key, prepare, &(Job){*table, problems->skips}, problems, &prepared->cached) &&
+              read_details(pool, prepared);
+    json_object_del(prepared->cached.description, "details"); // about a kilobyte for each column
+    prepared->cached.details = NULL;
+    return ok;
 }

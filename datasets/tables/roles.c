@@ -11,22 +11,32 @@ typedef struct {
     NameIndex names; // of the columns
 } Roles;
 
-// A table without names of its own has the training table's columns, perhaps less the targets.
-static bool borrow_names(Table *table) {
+static bool is_blank(const Dialect *dialect, int column) {
+    for (const SampleRow *row = dialect->rows; row < dialect->rows + dialect->row_count; row++)
+        if (column < row->count && row->cells[column].length)
+            return false;
+    return true;
+}
+
+// A table without names of its own has the training table's columns, perhaps less the targets. Either may
+// have more at its end that are of no use, as a trailing separator makes.
+static bool borrow_names(Table *table, const Dialect *dialect) {
     const Columns *known = table->known;
-    int width = known->count;
-    while (width > table->width &&
-           known->columns[width - 1].role == COLUMN_IGNORED) // from a trailing separator
-        width--;
-    bool lacks_targets = table->width < width;
-    int count = 0;
-    for (int i = 0; i < known->count && count < table->width; i++)
-        if (!lacks_targets || known->columns[i].role != COLUMN_TARGET)
-            table->columns[count++].name = known->columns[i].name;
-    for (const Column *column = known->columns + count + (lacks_targets ? known->targets.count : 0);
-         column < known->columns + known->count; column++)
-        count += column->role != COLUMN_IGNORED;
-    return count == table->width ||
+    int needed = known->count, count = 0;
+    while (needed > 0 && known->columns[needed - 1].role == COLUMN_IGNORED)
+        needed--;
+    bool lacks_targets = table->width < needed, fits = true;
+    for (const Column *column = known->columns; column < known->columns + known->count; column++) {
+        if (lacks_targets && column->role == COLUMN_TARGET)
+            continue;
+        if (count < table->width)
+            table->columns[count++].name = column->name;
+        else
+            fits &= column->role == COLUMN_IGNORED;
+    }
+    while (fits && count < table->width)
+        fits = is_blank(dialect, count++);
+    return fits ||
            refuse("%s has %d columns and no header, but the training table has %d, or %d without its target",
                   table->path, table->width, known->count, known->count - known->targets.count);
 }
@@ -34,7 +44,7 @@ static bool borrow_names(Table *table) {
 static bool name_columns(Roles *roles) {
     Table *table = roles->table;
     const SampleRow *header = roles->dialect->header;
-    if (table->known && !(header && table->known->has_header) && !borrow_names(table))
+    if (table->known && !(header && table->known->has_header) && !borrow_names(table, roles->dialect))
         return false;
     for (int i = 0; i < table->width; i++) {
         TableColumn *column = &table->columns[i];
@@ -59,6 +69,10 @@ static bool refuse_column(const Roles *roles, const char *name, const char *purp
     for (int i = 0; i < table->width; i++)
         suggestion_offer(&suggestion, table->columns[i].name);
     refuse("%s:%" PRId64 ": there is no column '%.100s' %s", table->path, header->line, name, purpose);
+    if (table->width == 1 && table->settings->separator) {
+        error_append("; data.separator does not split this row, so try data.separator=auto");
+        return false;
+    }
     if (table->width == 1 && strchr(table->columns->name, ' ')) {
         error_append(
             "; no comma, semicolon, tab or bar separates the cells; for spaces, set data.separator=space");
@@ -159,36 +173,42 @@ static bool roles_from_config(const Roles *roles) {
                                    table->width == 1 ? "; data.separator says what separates the cells" : "");
 }
 
+// Where the training table had an id and this one lacks it, rows go by their number.
 static bool find_id(const Roles *roles) {
     Table *table = roles->table;
+    const Columns *known = table->known;
     const char *name = table->settings->id;
-    int number =
-        name && name_index_find(&roles->names, name) < 0 ? column_number(name, table->known->count) : 0;
-    int place =
-        name ? name_index_find(&roles->names, number ? table->known->columns[number - 1].name : name) : -1;
-    table->id_column = place < 0 ? NULL : &table->columns[place];
-    for (int i = 0; name && place < 0 && i < table->known->count; i++)
-        if (table->known->columns[i].role == COLUMN_ID) // rows without it go by their number
+    if (!name)
+        return true;
+    int place = name_index_find(&roles->names, name), number = column_number(name, known->count);
+    if (place < 0 && number)
+        place = name_index_find(&roles->names, known->columns[number - 1].name);
+    if (place >= 0) {
+        table->id_column = &table->columns[place];
+        return true;
+    }
+    for (int i = 0; i < known->count; i++)
+        if (known->columns[i].role == COLUMN_ID)
             return true;
-    return !name || place >= 0 || refuse_column(roles, name, "for data.id");
+    return refuse_column(roles, name, "for data.id");
 }
 
 static bool roles_from_training(const Roles *roles) {
     Table *table = roles->table;
     const Columns *known = table->known;
     for (const Column *wanted = known->columns; wanted < known->columns + known->count; wanted++) {
-        TableColumn *column =
-            column_is_input(wanted->role) ? find_column(roles, wanted->name, "to give the model") : NULL;
-        if (column_is_input(wanted->role) && !column)
+        if (!column_is_input(wanted->role))
+            continue;
+        TableColumn *column = find_column(roles, wanted->name, "to give the model");
+        if (!column)
             return false;
-        if (column && column->role != COLUMN_IGNORED)
+        if (column->role != COLUMN_IGNORED)
             return refuse("%s: the column '%.100s' could be either of two that the model takes", table->path,
                           column->name);
-        if (column) {
-            column->name = wanted->name;
-            column->role = wanted->role;
-            column->slot = table->inputs++;
-        }
+        column->name = wanted->name;
+        column->role = wanted->role;
+        column->training_mean = wanted->fill;
+        column->slot = table->inputs++;
     }
     for (int i = 0; i < table->width; i++)
         table->columns[i].declared = true;

@@ -1,5 +1,6 @@
 #include "datasets/tables/table.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static bool add_names(Pool *pool, Names *to, const Names *from) {
@@ -18,10 +19,12 @@ static bool gather_hints(Pool *pool, const Table *table, DialectHints *hints) {
                add_names(pool, &hints->names, &settings->ignore) &&
                add_names(pool, &hints->names, &settings->categorical) &&
                (!settings->id || POOL_APPEND(pool, hints->names.names, hints->names.count, settings->id));
-    if (known->has_header && hints->header == HEADER_AUTO)
+    hints->header_unlikely = !known->has_header;
+    if (!known->has_header)
+        return true;
+    if (hints->header == HEADER_AUTO)
         hints->header = HEADER_PRESENT;
-    for (const Column *column = known->columns; known->has_header && column < known->columns + known->count;
-         column++)
+    for (const Column *column = known->columns; column < known->columns + known->count; column++)
         if (column_is_input(column->role) &&
             !POOL_APPEND(pool, hints->names.names, hints->names.count, column->name))
             return false;
@@ -46,30 +49,36 @@ static bool begin(Table *table) {
     return ok;
 }
 
-static int count_lines(const Rows *rows, int enough) {
-    int lines = 0;
-    for (int64_t i = 1; i < rows->end && lines < enough; i++)
-        lines += (rows->text[i] == '\n' || rows->text[i] == '\r') && rows->text[i - 1] != '\n' &&
-                 rows->text[i - 1] != '\r';
-    return lines;
+// An estimate, since the separator is not known yet. A quote after a letter or digit opens nothing.
+static int count_rows(const Rows *rows, int enough) {
+    int count = 0;
+    bool quoted = false;
+    for (const char *at = rows->text; at < rows->text + rows->end && count < enough; at++) {
+        char before = (char)(at > rows->text ? at[-1] : '\n');
+        if (*at == '"')
+            quoted = !quoted && !isalnum((unsigned char)before);
+        count += !quoted && (*at == '\n' || *at == '\r') && before != '\n' && before != '\r';
+    }
+    return count;
 }
 
 bool table_open(Table *table) {
-    enum { SMALLEST_SAMPLE = 128 << 10, LARGEST_SAMPLE = 32 << 20, ENOUGH_LINES = 12 };
+    enum { SMALLEST_SAMPLE = 128 << 10, LARGEST_SAMPLE = 32 << 20, ENOUGH_ROWS = 12 };
     table->stream = POOL_NEW(table->pool, TextStream, 1);
     table->rows = (Rows){table->path, table->stream};
     if (!table->stream || !text_stream_open(table->stream, table->path))
         return false;
-    for (int64_t bytes = SMALLEST_SAMPLE; !table->rows.ended && bytes <= LARGEST_SAMPLE &&
-                                          count_lines(&table->rows, ENOUGH_LINES) < ENOUGH_LINES;
-         bytes *= 4)
+    for (int64_t bytes = SMALLEST_SAMPLE; bytes <= LARGEST_SAMPLE; bytes *= 4) {
         if (!rows_fill(&table->rows, bytes))
             return false;
+        if (table->rows.ended || count_rows(&table->rows, ENOUGH_ROWS) == ENOUGH_ROWS)
+            break;
+    }
     return begin(table);
 }
 
-bool table_open_line(Table *table, const char *line) {
-    table->rows = (Rows){table->path};
+bool table_open_line(Table *table, const char *line, int64_t number) {
+    table->rows = (Rows){table->path, .lines_read = number - 1};
     return rows_give(&table->rows, line, (int64_t)strlen(line), true) && begin(table);
 }
 

@@ -18,16 +18,16 @@ typedef struct {
     bool holds_words; // a category, or a target that is a class
     bool declared;    // so the kind of its cells is not open to doubt
     bool unnamed;
-    bool numeric; // its first rows are mostly numbers
-    int slot;     // in a record
-    int64_t present;
+    bool numeric;    // its first rows are mostly numbers
+    int slot;        // in a record
+    int64_t present; // cells that are not missing
 
-    char decimal; // its decimal mark, once known
-    bool has_whole_numbers;
+    char decimal;           // its decimal mark, once known
+    bool has_whole_numbers; // of 10 or more, in its first rows
+    float training_mean;    // where it is one of a known table's numbers
 
-    const NameIndex
-        *known_words; // where set, words are looked up there, and one that is not has the value -1
-    Dictionary words; // otherwise they are numbered here, as the file spells them
+    const NameIndex *known_words; // where set, words are looked up there, and an unknown one is -1
+    Dictionary words;             // otherwise they are numbered here, as the file spells them
     bool *word_is_number;
     int64_t numbers, stray_words; // among words, and among numbers
     const char *first_word;
@@ -57,7 +57,7 @@ bool table_open(Table *table);
 
 // Opens a table whose rows will come one by one, through rows_give. The line is a header or, where
 // `has_header` comes out false, its first row.
-bool table_open_line(Table *table, const char *line);
+bool table_open_line(Table *table, const char *line, int64_t number);
 
 void table_close(Table *table);
 

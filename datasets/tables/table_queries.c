@@ -81,16 +81,27 @@ static bool read_files(Queries *queries, const char *const *paths, int count) {
     return true;
 }
 
+// The first line settles the columns. A bad header spoils every row, but a bad first row only itself.
+static bool open_with_line(TableReader *reader, Queries *queries, const char *line) {
+    const TableSettings *settings = queries->options;
+    const Columns *known = &queries->known->table;
+    reader->table = (Table){&reader->pool, "standard input", settings, known};
+    if (table_open_line(&reader->table, line, queries->line) && prepare_reader(reader, known))
+        return true;
+    close_reader(reader);
+    bool is_header = settings->header == HEADER_AUTO ? known->has_header : settings->header == HEADER_PRESENT;
+    return !is_header && queries_add(queries, NULL, false);
+}
+
 static bool read_line(Queries *queries, char *line) {
     TableReader *reader = queries->state;
     Table *table = &reader->table;
-    if (!reader->is_open && !line[strspn(line, " \t")])
-        return true;
     if (!reader->is_open) {
-        *table = (Table){&reader->pool, "standard input", queries->options, &queries->known->table};
-        if (!table_open_line(table, line) || !prepare_reader(reader, &queries->known->table))
+        if (!line[strspn(line, " \t")] && queries->known->table.has_header)
+            return true;
+        if (!open_with_line(reader, queries, line))
             return false;
-        if (table->has_header)
+        if (!reader->is_open || table->has_header)
             return true;
     }
     table->rows.lines_read = queries->line - 1;

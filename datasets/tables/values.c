@@ -19,7 +19,8 @@ static const char *mark_name(char mark) {
 }
 
 static void prove_mark(Table *table, TableColumn *column, const Numeral *numeral) {
-    column->decimal = numeral->decimal;
+    if (table->stream) // a row that comes by itself must not make errors of those after it
+        column->decimal = numeral->decimal;
     *(numeral->decimal == '.' ? &table->proven_point : &table->proven_comma) = true;
 }
 
@@ -55,25 +56,33 @@ static RowStatus blame(const Table *table, const TableColumn *column, int64_t li
 #define refuse_cell(table, column, status, ...) \
     (refuse(__VA_ARGS__), blame(table, column, (table)->rows.line, status))
 
-// Whether the mark in 1,234 or 1.234 can be taken for a decimal one, in a column that has shown no other.
-static bool is_likely_decimal(const Table *table, const TableColumn *column, char mark) {
-    bool proven = mark == '.' ? table->proven_point : table->proven_comma;
-    if (proven || (mark == '.' ? table->proven_comma : table->proven_point))
-        return proven;
-    return table->rows.separator == ',' ? mark == '.' : !column->has_whole_numbers || table->known;
+// Whether the column's other numbers suggest that 1,234 is over a thousand.
+static bool seems_larger(const Table *table, const TableColumn *column, double value) {
+    const double halfway = sqrt(1000);
+    return table->known && column->role == COLUMN_NUMBER
+               ? fabs((double)column->training_mean) > halfway * fabs(value)
+               : column->has_whole_numbers;
 }
 
+// Whether the mark in 1,234 or 1.234 can be taken for a decimal one, in a column that has shown no other.
+static bool is_likely_decimal(const Table *table, const TableColumn *column, const Numeral *numeral) {
+    bool is_point = numeral->decimal == '.';
+    if (table->proven_point || table->proven_comma)
+        return is_point ? table->proven_point : table->proven_comma;
+    return table->rows.separator == ',' ? is_point : !seems_larger(table, column, numeral->value);
+}
+
+// For a number whose mark is not the column's.
 static RowStatus settle_mark(Table *table, TableColumn *column, const char *text, Numeral *numeral) {
     if (numeral->doubtful && table->thousands == numeral->decimal) {
         numeral->value = round(1000 * numeral->value);
         return ROW_READ;
     }
-    if (numeral->doubtful && (column->decimal || !is_likely_decimal(table, column, numeral->decimal)))
-        return refuse_cell(
-            table, column, ROW_FAILED,
-            "the %s in '%s' could be a decimal mark or separate thousands; set data.decimal to "
-            "point or comma",
-            mark_name(numeral->decimal), text);
+    if (numeral->doubtful && (column->decimal || !is_likely_decimal(table, column, numeral)))
+        return refuse_cell(table, column, ROW_FAILED,
+                           "the %s in '%s' could be a decimal mark or separate thousands; "
+                           "set data.decimal to point or comma",
+                           mark_name(numeral->decimal), text);
     if (column->decimal)
         return refuse_cell(table, column, ROW_BAD, "'%.100s' has a decimal %s, but %s has a decimal %s", text,
                            mark_name(numeral->decimal),
@@ -83,14 +92,15 @@ static RowStatus settle_mark(Table *table, TableColumn *column, const char *text
     return ROW_READ;
 }
 
-static void explain_stray_word(const Table *table, const TableColumn *column, const char *word) {
+static void explain_stray_word(const Table *table, const TableColumn *column, const char *word,
+                               int64_t line) {
     Pool pool = {0};
     const char *name = cell_name(&pool, word);
     refuse("'%.100s' is not a number%s", name ? name : word,
            column->role == COLUMN_TARGET && table->regression ? "" : ", as others here are");
     if (name && strcmp(name, column->name) == 0)
         error_append("; it looks like a second header, so remove this line");
-    else if (!table->has_header && table->rows.line == 1)
+    else if (!table->has_header && line == 1)
         error_append("; if this line is a header, set data.header=true");
     else if (column->role == COLUMN_TARGET && table->regression)
         error_append("; to predict classes, set loss: cross_entropy");
@@ -116,8 +126,6 @@ static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
         return refuse_cell(table, column, ROW_FAILED, "a text of %d bytes is past the limit of %d for a %s",
                            cell->length, LONGEST_NAME / 3 - 1,
                            is_class ? "class" : "category; list the column in data.ignore");
-    if (strlen(cell->text) != (size_t)cell->length)
-        return refuse_cell(table, column, ROW_BAD, "the cell holds a zero byte, which is not text");
     if (is_class && is_number && column->numeric && !column->declared &&
         numeral.value != floor(numeral.value))
         return refuse_cell(
@@ -173,7 +181,7 @@ static RowStatus read_other(Table *table, TableColumn *column, const Cell *cell,
     if (column->role == COLUMN_NUMBER && !column->present && !column->numeric && !column->declared) {
         column->role = COLUMN_CATEGORY; // it had nothing to go by until now
         column->holds_words = true;
-        return read_word(table, column, cell, value);
+        return ROW_READ;
     }
     if (!column->stray_words++) {
         column->first_word_line = table->rows.line;
@@ -181,7 +189,7 @@ static RowStatus read_other(Table *table, TableColumn *column, const Cell *cell,
     }
     if (!column->first_word)
         return ROW_FAILED;
-    explain_stray_word(table, column, cell->text);
+    explain_stray_word(table, column, cell->text, table->rows.line);
     return blame(table, column, table->rows.line, ROW_BAD);
 }
 
@@ -212,21 +220,35 @@ static RowStatus refuse_width(const Table *table) {
     return ROW_BAD;
 }
 
-// The class comes last, so that a row which is left out does not bring one of its own.
+// Takes back what the first `count` cells of a row that is left out added to the counts of numbers.
+static void uncount_numbers(Table *table, int count) {
+    for (int i = 0; i < count; i++)
+        if (holds_numbers(&table->columns[i]) && cell_is_number(table->rows.cells[i].text))
+            table->columns[i].present--;
+}
+
+// Words come after all that can be wrong with a row, so that one which is left out brings none of its own.
 RowStatus table_read_record(Table *table, float *record) {
+    if (table->rows.count != table->width)
+        return refuse_width(table);
     const Cell *cells = table->rows.cells;
-    RowStatus status = table->rows.count == table->width ? ROW_READ : refuse_width(table);
-    for (int i = 0; status == ROW_READ && i < table->width; i++) {
-        TableColumn *column = &table->columns[i];
-        if (holds_numbers(column))
-            status = read_number(table, column, &cells[i], &record[column->slot]);
-        else if (column->role == COLUMN_CATEGORY)
-            status = read_word(table, column, &cells[i], &record[column->slot]);
+    TableColumn *columns = table->columns, *classes = table->class_column;
+    RowStatus status = ROW_READ;
+    bool has_categories = false;
+    int read = 0;
+    for (; status == ROW_READ && read < table->width; read++) {
+        if (holds_numbers(&columns[read]))
+            status = read_number(table, &columns[read], &cells[read], &record[columns[read].slot]);
+        has_categories |= columns[read].role == COLUMN_CATEGORY;
     }
-    TableColumn *last = table->class_column;
-    return last && status == ROW_READ
-               ? read_word(table, last, &cells[last - table->columns], &record[last->slot])
-               : status;
+    if (classes && status == ROW_READ)
+        status = read_word(table, classes, &cells[classes - columns], &record[classes->slot]);
+    if (status == ROW_BAD)
+        uncount_numbers(table, read);
+    for (int i = 0; has_categories && status == ROW_READ && i < table->width; i++)
+        if (columns[i].role == COLUMN_CATEGORY)
+            status = read_word(table, &columns[i], &cells[i], &record[columns[i].slot]);
+    return status;
 }
 
 // Classes may well be digits and letters together, so there only a rare word counts as a slip.
@@ -238,8 +260,8 @@ static bool has_stray_word(const TableColumn *column) {
 }
 
 static bool is_nearly_unique(const TableColumn *column) {
-    return column->role == COLUMN_CATEGORY && !column->declared && column->words.count >= 10 &&
-           column->words.count > 0.7 * (double)column->present;
+    return column->role == COLUMN_CATEGORY && !column->declared && column->first_word &&
+           column->words.count >= 10 && column->words.count > 0.7 * (double)column->present;
 }
 
 // Too many to be slips in single rows, like the letters in ticket numbers.
@@ -254,10 +276,12 @@ bool table_judge_words(const Table *table) {
     for (const TableColumn *column = table->columns; column < end; column++) {
         bool is_useless = is_nearly_unique(column) || is_mixed(column);
         if (!is_useless && column->holds_words && !column->declared && has_stray_word(column)) {
-            explain_stray_word(table, column, column->first_word);
-            return blame(table, column, column->first_word_line, ROW_FAILED) == ROW_READ;
+            explain_stray_word(table, column, column->first_word, column->first_word_line);
+            blame(table, column, column->first_word_line, ROW_FAILED);
+            return false;
         }
-        first = first || !is_useless ? first : column;
+        if (is_useless && !first)
+            first = column;
         if (is_useless || column->role == COLUMN_IGNORED)
             suggestion_offer(&useless, column->name);
     }
@@ -267,10 +291,11 @@ bool table_judge_words(const Table *table) {
         refuse("'%.100s' and %s more words lie among %s numbers", first->first_word,
                format_count(first->stray_words - 1).text, format_count(first->present).text);
     else
-        refuse("the text is nearly unique (%s different in %s cells), like a name",
-               format_count(first->words.count).text, format_count(first->present).text);
+        refuse("'%.100s' is not a number, and as text the column is nearly unique (%s different in %s cells)",
+               first->first_word, format_count(first->words.count).text, format_count(first->present).text);
     error_append(
         "; leave such columns out with data.ignore=\"[%s]\", or list this one in data.id or data.categorical",
         useless.all);
-    return blame(table, first, first->first_word_line, ROW_FAILED) == ROW_READ;
+    blame(table, first, first->first_word_line, ROW_FAILED);
+    return false;
 }

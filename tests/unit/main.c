@@ -5,6 +5,6 @@ int main(int count, char **arguments) {
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
     int failures = test_base() + test_ops() + test_gradients() + test_graph() + test_reader();
-    failures += test_report() + test_download() + test_decode();
+    failures += test_report() + test_download() + test_decode() + test_tables();
     return failures != 0;
 }

@@ -27,3 +27,4 @@ int test_graph(void);
 int test_ops(void);
 int test_reader(void);
 int test_report(void);
+int test_tables(void);
