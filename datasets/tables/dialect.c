@@ -181,7 +181,7 @@ static FirstRow compare_first_row(const SampleRow *rows, int count) {
         first.words += lead > 0 && cell_is_word(text);
         first.numbers += (lead > 0 || count == 1) && cell_is_number(text);
         first.counting += *text && (c ? column_number(text, c) == c : strcmp(text, "0") == 0);
-        first.recurs |= recurs && lead <= 0;
+        first.recurs |= recurs && lead <= 0 && *text;
     }
     return first;
 }
@@ -191,11 +191,14 @@ static bool guess_header(const char *path, const SampleRow *rows, int count, boo
                          bool *has_header) {
     FirstRow first = compare_first_row(rows, count);
     *has_header = first.numbers == 0 && (first.words > 0 || (!unlikely && !first.recurs && count > 1));
-    if (count == 1 || first.counting < 3 || first.counting < first.numbers)
-        return true;
-    return refuse("%s:%" PRId64 ": this row counts 0, 1, 2, ..., so it could be a header or data; "
-                  "set data.header to true or false",
-                  path, rows->line);
+    const char *doubt = NULL;
+    if (count > 1 && first.counting >= 3 && first.counting >= first.numbers)
+        doubt = "counts 0, 1, 2, ...";
+    if (*has_header && first.recurs)
+        doubt = "has a word above numbers, but another that comes again";
+    return !doubt || refuse("%s:%" PRId64 ": this row %s, so it could be a header or data; "
+                            "set data.header to true or false",
+                            path, rows->line, doubt);
 }
 
 static bool settle(const char *path, const DialectHints *hints, const Reading *reading, Dialect *dialect) {

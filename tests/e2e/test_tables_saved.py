@@ -75,6 +75,13 @@ def test_a_missing_header_is_recognised(trainer: Trainer) -> None:
         assert_same_weights(weights_from(trainer, content, f"out{number}", target=4), expected)
 
 
+def test_a_first_row_in_doubt_is_refused(trainer: Trainer) -> None:
+    for text in ["0,1,2\n5,6,1\n7,8,0\n", "tall,p,a\n1,q,b\n2,p,a\n"]:
+        trainer.refuses("run", table_config(text, target=3), says=["t.csv:1:", "data.header"])
+    words = "shade,kind,\nred,a,\nblue,b,\n"
+    assert trainer.check(table_config(words, target=2))["train_samples"] == 2
+
+
 def test_rows_may_straddle_every_buffer(trainer: Trainer) -> None:
     table = sample_table(3000)
     notes = [f'said "{i}",\r\nand left 🙂' + "x" * (i % 300) for i in range(3000)]
@@ -168,6 +175,6 @@ def test_what_is_past_a_limit_is_refused_in_little_memory(trainer: Trainer) -> N
 def test_what_just_meets_a_limit_is_read(trainer: Trainer) -> None:
     noted = with_column(TABLE, "note", ["z" * MB, quote("z" * MB)] + [""] * 38)
     assert trainer.check(table_config(noted, ignore="note"))["train_samples"] == 40
-    if not SANITIZED:  # there it takes ten seconds
+    if not SANITIZED:  # it makes millions of small allocations
         wide = as_text([["1"] * 99_999 + ["a"], ["2"] * 99_999 + ["b"]])
         assert trainer.check(table_config(wide, target=100_000))["parameters"] == 99_999 * 8 + 8 + 18
