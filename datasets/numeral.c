@@ -103,8 +103,8 @@ bool numeral_read(const char *text, Numeral *numeral) {
         last = take_digits(end + 1 + !is_digit(end[1]), &power);
         exponent += last - end > 5 ? INT32_MAX : end[1] == '-' ? -(int64_t)power : (int64_t)power;
     }
-    if (*last || whole + fraction == 0 || whole + fraction > MOST_DIGITS ||
-        labs(exponent) >= COUNT_OF(powers))
+    if (*last || whole + fraction == 0 || whole + fraction > MOST_DIGITS || exponent <= -COUNT_OF(powers) ||
+        exponent >= COUNT_OF(powers))
         return (whole + fraction > 0 || *text & 0x80) && read_unusual(text, numeral);
     double size = exponent <= 0 ? (double)digits / powers[-exponent] : (double)digits * powers[exponent];
     *numeral = (Numeral){size * signs[negative], (char)(has_mark ? *point : 0), false,

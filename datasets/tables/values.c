@@ -197,9 +197,8 @@ static inline RowStatus read_number(Table *table, TableColumn *column, const Cel
     Numeral numeral;
     if (!numeral_read(cell->text, &numeral))
         return read_other(table, column, cell, value);
-    RowStatus status = (numeral.decimal != 0) & (numeral.decimal != column->decimal)
-                           ? settle_mark(table, column, cell->text, &numeral)
-                           : ROW_READ;
+    bool other = (numeral.decimal != 0) & (numeral.decimal != column->decimal); // one branch, rarely taken
+    RowStatus status = other ? settle_mark(table, column, cell->text, &numeral) : ROW_READ;
     *value = (float)numeral.value;
     column->present++;
     return status != ROW_READ || isfinite(*value)
