@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,28 @@ class Residual(nn.Module):
         return run_steps(self.body, x) + run_steps(self.shortcut, x)
 
 
+def product(parts: list[Tensor]) -> Tensor:
+    """A vector multiplies an image or a sequence by channel."""
+    rank = max(part.ndim for part in parts)
+    spread = {2: (...,), 3: (slice(None), None), 4: (..., None, None)}[rank]
+    return reduce(torch.mul, [part[spread] if part.ndim == 2 else part for part in parts])
+
+
+JOINS: dict[str, Callable[[list[Tensor]], Tensor]] = {
+    "concat": lambda parts: torch.cat(parts, 1 if parts[0].ndim == 4 else -1),
+    "multiply": product,
+}
+
+
+class Branches(nn.Module):
+    def __init__(self, word: str, branches: list[list[nn.Module]]) -> None:
+        super().__init__()
+        self.join, self.branches = JOINS[word], branches
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.join([run_steps(steps, x) for steps in self.branches])
+
+
 class Function(nn.Module):
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
@@ -120,6 +143,22 @@ def conv(x: Tensor, options: Config) -> list[nn.Module]:
     return [*before, layer]
 
 
+def conv_transpose(x: Tensor, options: Config) -> list[nn.Module]:
+    o = {"kernel": 3, "stride": 1, "padding": 0, "output_padding": 0, "dilation": 1, "groups": 1} | options
+    kernel, stride, padding, extra = (
+        pair(o[key]) for key in ("kernel", "stride", "padding", "output_padding")
+    )
+    groups = channels(x) if o["groups"] == "depthwise" else o["groups"]
+    bias, dilation = bool(o.get("bias", True)), pair(o["dilation"])
+    return [
+        nn.ConvTranspose2d(channels(x), o["filters"], kernel, stride, padding, extra, groups, bias, dilation)
+    ]
+
+
+def upsample(_: Tensor, options: Config) -> list[nn.Module]:
+    return [nn.Upsample(scale_factor=pair(options.get("scale", 2)), mode=options.get("mode", "nearest"))]
+
+
 def pool(kind: Callable[..., nn.Module], fill: float, options: Config) -> list[nn.Module]:
     kernel, (high, wide) = pair(options["kernel"]), pair(options.get("padding", 0))
     stride = pair(options.get("stride", kernel))
@@ -151,6 +190,8 @@ def dropout(x: Tensor, options: Config) -> list[nn.Module]:
 LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "dense": ("units", lambda x, o: [nn.Linear(channels(x), o["units"], o.get("bias", True))]),
     "conv": ("filters", conv),
+    "conv_transpose": ("filters", conv_transpose),
+    "upsample": ("scale", upsample),
     "batch_norm": ("momentum", batch_norm),
     "max_pool": ("kernel", lambda _, o: pool(nn.MaxPool2d, -math.inf, o)),
     "avg_pool": ("kernel", lambda _, o: pool(nn.AvgPool2d, 0, o)),
@@ -172,7 +213,14 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
 }
 
 
-def initialise(layer: nn.Linear | nn.Conv2d, init: str | float) -> None:
+# The first option of every layer, also of those that hold others.
+FIRST_OPTIONS = {word: first for word, (first, _) in LAYERS.items()}
+FIRST_OPTIONS |= {"residual": "body"} | dict.fromkeys(JOINS, "branches")
+
+Weighted = nn.Linear | nn.Conv2d | nn.ConvTranspose2d
+
+
+def initialise(layer: Weighted, init: str | float) -> None:
     if isinstance(init, str):
         getattr(nn.init, f"{init}_")(layer.weight)
     else:
@@ -204,7 +252,7 @@ class Builder:
         steps: list[nn.Module] = []
         x = self.add(items, place, x, steps)
         for maker, user in pairwise(steps):  # nothing else reads these outputs, not even the gradient
-            fresh = isinstance(maker, nn.Linear | nn.Conv2d | nn.BatchNorm1d | nn.BatchNorm2d | Residual)
+            fresh = isinstance(maker, Weighted | nn.BatchNorm1d | nn.BatchNorm2d | Residual)
             if fresh and isinstance(user, nn.ReLU | nn.ELU):
                 user.inplace = True
         return steps, x
@@ -217,7 +265,7 @@ class Builder:
         ((word, options),) = item.items() if isinstance(item, dict) else [(item, None)]
         word = word if word in self.blocks else word.lower()
         if not isinstance(options, dict):
-            options = {} if options is None else {"body" if word == "residual" else LAYERS[word][0]: options}
+            options = {} if options is None else {FIRST_OPTIONS[word]: options}
         inner = Place(
             place.prefix, place.lr_scale * options.get("lr_scale", 1), options.get("init", place.init)
         )
@@ -231,9 +279,13 @@ class Builder:
                 body, y = self.branch(options["body"], inner, x)
                 steps.append(Residual(body, self.branch(options.get("shortcut", []), inner, x)[0]))
                 x = y
+            elif word in JOINS:
+                built = [self.branch(items, inner, x) for items in options["branches"]]
+                steps.append(Branches(word, [branch for branch, _ in built]))
+                x = JOINS[word]([y for _, y in built])
             else:
                 for layer in LAYERS[word][1](x, options):
-                    if isinstance(layer, nn.Linear | nn.Conv2d) and inner.init != "default":
+                    if isinstance(layer, Weighted) and inner.init != "default":
                         initialise(layer, inner.init)
                     elif word == "batch_norm" and options.get("init") in ("zeros", 0):
                         for parameter in layer.parameters():

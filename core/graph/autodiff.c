@@ -35,7 +35,7 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
                contribute(backward, forward->in[OP_ADDEND], output_gradient, forward->layer);
     Op op = forward->type->gradient(forward, output_gradient);
     op.training = true;
-    op.accumulate = backward->accumulate;
+    op.accumulate = backward->accumulate && !forward->type->joins;
     op.layer = forward->layer;
     for (int i = 0; i < OP_OUTPUTS; i++) {
         const Tensor *input = forward->in[i];

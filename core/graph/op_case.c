@@ -81,7 +81,7 @@ static bool build_forward(Graph *graph, const OpType *type, const OpSample *samp
     *out = (OpCase){.data.step = &step_values};
     for (int i = 0; i < OP_INPUTS; i++) {
         Tensor description = {.shape = sample->in[i].shape, .dtype = sample->in[i].dtype};
-        bool is_activation = !type->only_f32 && (i == 0 || i == OP_ADDEND);
+        bool is_activation = !type->only_f32 && (i == 0 || i == OP_ADDEND || type->joins);
         if (description.dtype == DTYPE_F32 && is_activation && type != &input_op)
             description.dtype = activations;
         if (description.dtype == DTYPE_F32 && !is_activation)
@@ -125,7 +125,7 @@ static bool build_backward(Graph *graph, CaseVariant variant, OpCase *test) {
         y[i] = as_stored(dy, y[i]);
     *test = (OpCase){forward.op.type->gradient(&forward.op, dy), {.step = &step_values}};
     test->op.training = true;
-    test->op.accumulate = variant == CASE_BACKWARD_FUSED;
+    test->op.accumulate = variant == CASE_BACKWARD_FUSED && !forward.op.type->joins;
     for (int i = 0; i < OP_INPUTS; i++)
         if (test->op.in[i])
             test->data.in[i] = test->op.in[i] == dy ? dy_values : values_in(&forward, test->op.in[i]);

@@ -1,11 +1,10 @@
-#include "core/ops/conv.h"
-
 #include "core/layers/layer.h"
+#include "core/ops/conv_transpose.h"
 
 enum { SAME = -1, DEPTHWISE = 0, LARGEST = 1 << 14 };
 
 typedef struct {
-    int filters, kernel[2], stride[2], padding[2], dilation[2], groups;
+    int filters, kernel[2], stride[2], padding[2], output_padding[2], dilation[2], groups;
     bool bias;
 } Conv;
 
@@ -54,24 +53,67 @@ static Window window_for(const Conv *conv, Shape image) {
     return window;
 }
 
+// 0 after an error.
+static int groups_for(const Conv *conv, int channels) {
+    int groups = conv->groups == DEPTHWISE ? channels : conv->groups;
+    if (channels % groups == 0 && conv->filters % groups == 0)
+        return groups;
+    refuse("%d groups must divide both the %d input channels and the %d filters", groups, channels,
+           conv->filters);
+    return 0;
+}
+
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const Conv *conv = settings;
-    int channels = tensor_width(x), groups = conv->groups == DEPTHWISE ? channels : conv->groups;
+    int channels = tensor_width(x);
     bool on_vector = x->shape.rank == 2 && conv->kernel[0] == 1 && conv->kernel[1] == 1 &&
                      conv->padding[0] <= 0 && conv->padding[1] <= 0;
     Tensor *image = on_vector ? layer_reshape(layer, x, (Shape)DIMS(1, 1, 1, channels)) : x;
-    if (!image || !layer_expect_image(image))
+    int groups = image && layer_expect_image(image) ? groups_for(conv, channels) : 0;
+    if (!groups)
         return NULL;
-    if (channels % groups || conv->filters % groups) {
-        refuse("%d groups must divide both the %d input channels and the %d filters", groups, channels,
-               conv->filters);
-        return NULL;
-    }
     Window window = window_for(conv, image->shape);
     Shape weight = DIMS(conv->filters, conv->kernel[0], conv->kernel[1], channels / groups);
-    Tensor *y =
-        layer_apply_linear(layer, (Op){&conv_op, &window, {image}}, sizeof window, weight, conv->bias);
+    Tensor *y = layer_apply_linear(layer, (Op){&conv_op, &window, {image}}, sizeof window, weight,
+                                   conv->bias ? conv->filters : 0);
     return on_vector ? layer_reshape(layer, y, (Shape)DIMS(1, conv->filters)) : y;
 }
 
 const LayerType conv_layer = {"conv", "a two-dimensional convolution", options, sizeof(Conv), build};
+
+static const Option transpose_options[] = {
+    {OPTION(Conv, filters, read_int), NULL, "the number of output channels", .required = true, .min = 1},
+    {OPTION(Conv, kernel, read_int_pair), "3", "N or [H, W]", .min = 1, .max = LARGEST},
+    {OPTION(Conv, stride, read_int_pair), "1", "N or [H, W]", .min = 1, .max = LARGEST},
+    {OPTION(Conv, padding, read_int_pair), "0", "N or [H, W], cut from both ends", .max = LARGEST},
+    {OPTION(Conv, output_padding, read_int_pair), "0", "N or [H, W], added at one end; below the stride",
+     .max = LARGEST},
+    {OPTION(Conv, dilation, read_int_pair), "1", "N or [H, W]", .min = 1, .max = LARGEST},
+    {OPTION(Conv, groups, read_groups), "1", "a number, or depthwise", .min = 1},
+    {OPTION(Conv, bias, read_bool), "true", "add a learned offset"},
+    {0},
+};
+
+static bool check_transpose(const Layer *layer, const Conv *conv) {
+    if (layer->init.scheme == INIT_WHITEN)
+        return refuse("init: whiten is for a first conv, not a conv_transpose");
+    return (conv->output_padding[0] < conv->stride[0] && conv->output_padding[1] < conv->stride[1]) ||
+           refuse("the output_padding must be below the stride");
+}
+
+static Tensor *build_transpose(Layer *layer, const void *settings, Tensor *x) {
+    const Conv *conv = settings;
+    int groups =
+        layer_expect_image(x) && check_transpose(layer, conv) ? groups_for(conv, tensor_width(x)) : 0;
+    if (!groups)
+        return NULL;
+    ConvTransposeAttributes attributes = {
+        window_for(conv, x->shape), {conv->output_padding[0], conv->output_padding[1]}, groups};
+    Shape weight = DIMS(tensor_width(x), conv->kernel[0], conv->kernel[1], conv->filters / groups);
+    return layer_apply_linear(layer, (Op){&conv_transpose_op, &attributes, {x}}, sizeof attributes, weight,
+                              conv->bias ? conv->filters : 0);
+}
+
+const LayerType conv_transpose_layer = {"conv_transpose",
+                                        "a transposed convolution, whose stride enlarges the image",
+                                        transpose_options, sizeof(Conv), build_transpose};

@@ -21,7 +21,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
         return NULL;
     }
     return layer_apply_linear(layer, (Op){&dense_op, .in = {x}}, 0,
-                              (Shape)DIMS(dense->units, tensor_width(x)), dense->bias);
+                              (Shape)DIMS(dense->units, tensor_width(x)), dense->bias ? dense->units : 0);
 }
 
 const LayerType dense_layer = {"dense", "a fully connected layer on the last axis", options, sizeof(Dense),

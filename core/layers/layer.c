@@ -52,17 +52,17 @@ static bool check_whitening(const Layer *layer, const Tensor *x, Shape weight) {
                   LARGEST_PATCH, (int)patch, weight.dims[0]);
 }
 
-Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, bool bias) {
+Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, int biases) {
     if (!op.in[LINEAR_X] || !shape_check_size(weight) ||
         (layer->init.scheme == INIT_WHITEN && !check_whitening(layer, op.in[LINEAR_X], weight)))
         return NULL;
     int64_t fan_in = shape_count(weight) / weight.dims[0];
     Init bias_init = {layer->init.scheme == INIT_DEFAULT ? INIT_DEFAULT : INIT_ZEROS};
     op.in[LINEAR_WEIGHT] = layer_parameter(layer, "weight", STORAGE_PARAMETERS, weight, layer->init, fan_in);
-    if (op.in[LINEAR_WEIGHT] && bias)
-        op.in[LINEAR_BIAS] = layer_parameter(layer, "bias", STORAGE_PARAMETERS, (Shape)DIMS(weight.dims[0]),
-                                             bias_init, fan_in);
-    return op.in[bias ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, attribute_bytes) : NULL;
+    if (op.in[LINEAR_WEIGHT] && biases)
+        op.in[LINEAR_BIAS] =
+            layer_parameter(layer, "bias", STORAGE_PARAMETERS, (Shape)DIMS(biases), bias_init, fan_in);
+    return op.in[biases ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, attribute_bytes) : NULL;
 }
 
 bool layer_expect_image(const Tensor *x) {

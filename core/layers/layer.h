@@ -42,12 +42,15 @@ OptionReader read_layers;
 // Builds a list of layers inside this one. NULL `layers` is the identity.
 Tensor *layer_branch(Layer *layer, Node *layers, Tensor *x);
 
+// Builds each of a list of such lists, and returns their `count` results, of which there is at least one.
+Tensor **layer_branches(Layer *layer, Node *branches, Tensor *x, int *count);
+
 // These take NULL for a tensor whose creation failed, and then fail too, so that calls can be chained.
 Tensor *layer_apply(Layer *layer, Op op, size_t attribute_bytes);
 Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape);
 
-// Adds `op` with a weight of this shape and, with `bias`, a bias for its first axis.
-Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, bool bias);
+// Adds `op` with a weight of this shape and a bias of `biases` values, which may be 0.
+Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, int biases);
 
 // Named LAYER.SUFFIX, in STORAGE_PARAMETERS or STORAGE_STATISTICS.
 Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,

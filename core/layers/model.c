@@ -38,6 +38,30 @@ Tensor *layer_branch(Layer *layer, Node *layers, Tensor *x) {
     return y;
 }
 
+Tensor **layer_branches(Layer *layer, Node *branches, Tensor *x, int *count) {
+    Builder *builder = layer->place->builder;
+    Bound list = scope_resolve(layer->place->scope, branches);
+    builder->blamed = !list.node;
+    if (!list.node)
+        return NULL;
+    if (list.node->kind != NODE_LIST || list.node->count == 0) {
+        refuse("expected a list of branches, such as [[], [conv: 8, relu]], but found %s",
+               list.node->kind == NODE_LIST ? "none" : node_describe(list.node).text);
+        return NULL;
+    }
+    Place place = *layer->place;
+    place.scope = list.scope;
+    *count = list.node->count;
+    Tensor **results = POOL_NEW(builder->model->graph.pool, Tensor *, *count);
+    for (int i = 0; results && i < *count; i++) {
+        results[i] = build_list(&place, list.node->items[i], x);
+        builder->blamed = !results[i];
+        if (!results[i])
+            return NULL;
+    }
+    return results;
+}
+
 // The full name for repetition `turn`, whose number counts up from the one that the name ends in.
 static const char *given_name(const Place *place, const Item *item, int turn) {
     Pool *pool = place->builder->model->graph.pool;

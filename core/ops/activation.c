@@ -74,3 +74,40 @@ double activation_slope(Activation activation, double gate) {
     }
     return 1;
 }
+
+static const char *with_number(Onnx *onnx, const char *type, const char *x, double number) {
+    return ONNX_NODE(onnx, type, {x, onnx_filled(onnx, (Shape){0}, (float)number)});
+}
+
+const char *activation_to_onnx(Activation activation, Onnx *onnx, const char *x) {
+    switch (activation.kind) {
+    case ACTIVATION_NONE:
+        break;
+    case ACTIVATION_RELU:
+        return ONNX_NODE(onnx, "Relu", {x});
+    case ACTIVATION_LEAKY_RELU:
+        return ONNX_NODE(onnx, "LeakyRelu", {x}, {ONNX_FLOAT("alpha", activation.parameter)});
+    case ACTIVATION_ELU:
+        return ONNX_NODE(onnx, "Elu", {x}, {ONNX_FLOAT("alpha", activation.parameter)});
+    case ACTIVATION_SIGMOID:
+        return ONNX_NODE(onnx, "Sigmoid", {x});
+    case ACTIVATION_TANH:
+        return ONNX_NODE(onnx, "Tanh", {x});
+    case ACTIVATION_HARDSIGMOID:
+        return ONNX_NODE(onnx, "HardSigmoid", {x}, {ONNX_FLOAT("alpha", 1.0F / 6), ONNX_FLOAT("beta", 0.5F)});
+    case ACTIVATION_SCALE:
+        return with_number(onnx, "Mul", x, activation.parameter);
+    case ACTIVATION_GELU: { // in the order that runtimes recognise and fuse
+        const char *error_function = ONNX_NODE(onnx, "Erf", {with_number(onnx, "Div", x, M_SQRT2)});
+        const char *doubled = ONNX_NODE(onnx, "Mul", {x, with_number(onnx, "Add", error_function, 1)});
+        return with_number(onnx, "Mul", doubled, 0.5);
+    }
+    case ACTIVATION_SILU:
+        return ONNX_NODE(onnx, "Mul", {x, ONNX_NODE(onnx, "Sigmoid", {x})});
+    case ACTIVATION_HARDSWISH:
+        return ONNX_NODE(onnx, "HardSwish", {x});
+    case ACTIVATION_LOG:
+        return ONNX_NODE(onnx, "Log", {with_number(onnx, "Add", x, FLT_MIN)});
+    }
+    return x;
+}

@@ -1,7 +1,7 @@
 // Functions of one value, which any op's epilogue can apply.
 #pragma once
 
-#include "core/base/common.h"
+#include "core/ops/onnx.h"
 
 typedef enum {
     ACTIVATION_NONE,
@@ -31,3 +31,5 @@ static inline bool activation_gate_is_input(ActivationKind kind) {
 
 double activation_value(Activation activation, double x);
 double activation_slope(Activation activation, double gate);
+
+const char *activation_to_onnx(Activation activation, Onnx *onnx, const char *x);

@@ -61,6 +61,18 @@ static void backward(const Op *op, const Operands *data) {
     }
 }
 
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    const BatchNormAttributes *norm = op->attributes;
+    const Tensor *x = op->in[NORM_X];
+    OnnxValue y = x->shape.rank == 4 ? onnx_usual(x, NULL) : onnx_rows(x, NULL);
+    OnnxNode node = {"BatchNormalization", {onnx_in_form(onnx, x, y)}, {ONNX_FLOAT("epsilon", norm->eps)}};
+    for (int slot = NORM_WEIGHT; slot <= NORM_RUNNING_VARIANCE; slot++)
+        node.inputs[slot] =
+            op->in[slot] ? onnx_input(onnx, op->in[slot]) : onnx_filled(onnx, op->in[NORM_BIAS]->shape, 1);
+    y.name = onnx_node(onnx, &node);
+    return y;
+}
+
 static const BatchNormAttributes usual = {0.1F, 1e-5F};
 
 #define STATE(channels)                       \
@@ -83,6 +95,7 @@ const OpType batch_norm_op = {
     .infer = infer,
     .gradient = gradient,
     .reference = forward,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .in_place = true,

@@ -11,10 +11,22 @@ static Op gradient(const Op *forward, Tensor *output_gradient) {
     return linear_gradient(&conv_backward_op, forward, output_gradient);
 }
 
-// Called for each run of `depth` products: y[y_at] sums x[x_at + i] * weight[weight_at + i].
-typedef void Visitor(const Operands *data, int64_t y_at, int64_t x_at, int64_t weight_at, int depth);
+// One run of products: `*y` is the sum of x[i] * weight[i].
+static void add_run(ConvDirection direction, double *x, double *weight, double *y, int depth) {
+    double sum = *y;
+    if (direction == CONV_FORWARD)
+        for (int i = 0; i < depth; i++)
+            sum += x[i] * weight[i];
+    else if (direction == CONV_DATA_GRADIENT)
+        for (int i = 0; i < depth; i++)
+            x[i] += sum * weight[i];
+    else
+        for (int i = 0; i < depth; i++)
+            weight[i] += sum * x[i];
+    *y = sum;
+}
 
-static void visit_products(Convolution conv, const Operands *data, Visitor *visit) {
+void conv_reference(Convolution conv, ConvDirection direction, double *x, double *weight, double *y) {
     int filters = tensor_width(conv.y), channels = tensor_width(conv.x), depth = tensor_width(conv.weight);
     int taps = conv.window->kernel[0] * conv.window->kernel[1];
     for (int64_t y_row = 0; y_row < tensor_rows(conv.y); y_row++)
@@ -22,44 +34,44 @@ static void visit_products(Convolution conv, const Operands *data, Visitor *visi
             int64_t x_row = window_source_row(conv.window, conv.x, conv.y, y_row, tap);
             for (int64_t filter = 0; x_row >= 0 && filter < filters; filter++) {
                 int64_t group = filter / (filters / conv.groups);
-                visit(data, y_row * filters + filter, x_row * channels + group * depth,
-                      (filter * taps + tap) * depth, depth);
+                add_run(direction, x + x_row * channels + group * depth,
+                        weight + (filter * taps + tap) * depth, y + y_row * filters + filter, depth);
             }
         }
-}
-
-static void visit_forward(const Operands *data, int64_t y_at, int64_t x_at, int64_t weight_at, int depth) {
-    const double *x = data->in[LINEAR_X], *weight = data->in[LINEAR_WEIGHT];
-    double sum = 0;
-    for (int i = 0; i < depth; i++)
-        sum += x[x_at + i] * weight[weight_at + i];
-    ((double *)data->out[0])[y_at] += sum;
 }
 
 static void forward(const Op *op, const Operands *data) {
     const double *bias = data->in[LINEAR_BIAS];
     for (int64_t i = 0; bias && i < tensor_count(op->out[0]); i++)
         ((double *)data->out[0])[i] = bias[i % tensor_width(op->out[0])];
-    visit_products(convolution_of(op, false), data, visit_forward);
-}
-
-static void visit_backward(const Operands *data, int64_t y_at, int64_t x_at, int64_t weight_at, int depth) {
-    const double *x = data->in[LINEAR_BACKWARD_X], *weight = data->in[LINEAR_BACKWARD_WEIGHT];
-    double *dx = data->out[LINEAR_X], *dweight = data->out[LINEAR_WEIGHT];
-    double slope = ((const double *)data->in[LINEAR_BACKWARD_DY])[y_at];
-    for (int i = 0; dx && i < depth; i++)
-        dx[x_at + i] += slope * weight[weight_at + i];
-    for (int i = 0; dweight && i < depth; i++)
-        dweight[weight_at + i] += slope * x[x_at + i];
+    conv_reference(convolution_of(op, false), CONV_FORWARD, data->in[LINEAR_X], data->in[LINEAR_WEIGHT],
+                   data->out[0]);
 }
 
 static void backward(const Op *op, const Operands *data) {
     Convolution conv = convolution_of(op, true);
-    const double *dy = data->in[LINEAR_BACKWARD_DY];
-    double *dbias = data->out[LINEAR_BIAS];
+    double *dy = data->in[LINEAR_BACKWARD_DY], *dbias = data->out[LINEAR_BIAS];
     for (int64_t i = 0; dbias && i < tensor_count(conv.y); i++)
         dbias[i % tensor_width(conv.y)] += dy[i];
-    visit_products(conv, data, visit_backward);
+    if (data->out[LINEAR_X])
+        conv_reference(conv, CONV_DATA_GRADIENT, data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy);
+    if (data->out[LINEAR_WEIGHT])
+        conv_reference(conv, CONV_WEIGHT_GRADIENT, data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT], dy);
+}
+
+OnnxNode conv_onnx_node(const Op *op, Onnx *onnx, const char *type, int groups) {
+    const Window *window = op->attributes;
+    return (OnnxNode){type,
+                      {onnx_input(onnx, op->in[LINEAR_X]), onnx_input(onnx, op->in[LINEAR_WEIGHT]),
+                       onnx_input(onnx, op->in[LINEAR_BIAS])},
+                      {WINDOW_ONNX_ATTRIBUTES(window),
+                       ONNX_INTS("dilations", window->dilation[0], window->dilation[1]),
+                       ONNX_INT("group", groups)}};
+}
+
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    OnnxNode node = conv_onnx_node(op, onnx, "Conv", convolution_of(op, false).groups);
+    return onnx_usual(op->out[0], onnx_node(onnx, &node));
 }
 
 #define CONV(n, h, w, channels, filters, kernel, stride, padding)                   \
@@ -69,6 +81,21 @@ static void backward(const Op *op, const Operands *data) {
                 DIMS(filters)                                                       \
             }                                                                       \
         }                                                                           \
+    }
+
+// Padded so that stride 1 keeps the size.
+#define GROUPED(n, h, w, channels, filters, k, stride, dilation, groups)               \
+    {                                                                                  \
+        &(Window){{k, k},                                                              \
+                  {stride, stride},                                                    \
+                  {dilation, dilation},                                                \
+                  {(k) / 2 * (dilation), (k) / 2 * (dilation)},                        \
+                  {(k) / 2 * (dilation), (k) / 2 * (dilation)}},                       \
+        {                                                                              \
+            {DIMS(n, h, w, channels)}, {DIMS(filters, k, k, (channels) / (groups))}, { \
+                DIMS(filters)                                                          \
+            }                                                                          \
+        }                                                                              \
     }
 
 static const OpSample samples[] = {
@@ -98,12 +125,25 @@ static const OpSample samples[] = {
     CONV(4, 8, 8, 64, 96, 1, 2, 0),
     CONV(2, 7, 7, 70, 20, 1, 1, 0),
     CONV(2, 11, 10, 20, 20, 2, 3, 1),
+    CONV(6, 30, 30, 16, 72, 1, 1, 0),
+    CONV(3, 10, 10, 520, 300, 1, 1, 0),
+    CONV(9, 1, 1, 120, 33, 1, 1, 0),
     // Uneven padding, a dilated oblong kernel, groups, depthwise.
     {&(Window){{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, {{DIMS(2, 8, 8, 16)}, {DIMS(16, 3, 3, 16)}}},
     {&(Window){{1, 3}, {2, 1}, {2, 2}, {0, 1}, {0, 1}},
      {{DIMS(2, 11, 9, 67)}, {DIMS(5, 1, 3, 67)}, {DIMS(5)}}},
     {&(Window)SQUARE_WINDOW(3, 1, 0), {{DIMS(2, 6, 6, 24)}, {DIMS(12, 3, 3, 8)}, {DIMS(12)}}},
     {&(Window)SQUARE_WINDOW(3, 2, 1), {{DIMS(2, 9, 9, 24)}, {DIMS(24, 3, 3, 1)}, {DIMS(24)}}},
+    GROUPED(3, 40, 50, 16, 16, 3, 1, 1, 16),
+    GROUPED(4, 14, 14, 72, 72, 5, 2, 1, 72),
+    GROUPED(2, 7, 7, 37, 37, 7, 1, 1, 37),
+    GROUPED(2, 13, 12, 20, 20, 3, 2, 2, 20),
+    GROUPED(2, 6, 7, 9, 27, 3, 1, 3, 9),
+    GROUPED(2, 10, 9, 40, 40, 3, 2, 1, 10),
+    GROUPED(2, 5, 5, 45, 10, 1, 1, 1, 5),
+    GROUPED(2, 8, 7, 48, 140, 3, 2, 1, 2),
+    GROUPED(3, 16, 15, 24, 32, 3, 1, 2, 1),
+    GROUPED(2, 6, 6, 20, 24, 3, 1, 7, 1),
 };
 
 const OpType conv_op = {
@@ -112,6 +152,7 @@ const OpType conv_op = {
     .gradient = gradient,
     .reference = forward,
     .flops = linear_flops,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
 };

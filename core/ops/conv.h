@@ -26,3 +26,10 @@ static inline Convolution convolution_of(const Op *op, bool backward) {
     conv.groups = tensor_width(conv.x) / tensor_width(conv.weight);
     return conv;
 }
+
+// For reference kernels: adds the products to the one of `x`, `weight` and `y` that the direction computes.
+void conv_reference(Convolution conv, ConvDirection direction, double *x, double *weight, double *y);
+
+// A node with a forward op's inputs, and the first CONV_ONNX_ATTRIBUTES of its attributes.
+enum { CONV_ONNX_ATTRIBUTES = 5 };
+OnnxNode conv_onnx_node(const Op *op, Onnx *onnx, const char *type, int groups);

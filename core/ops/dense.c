@@ -58,6 +58,13 @@ static void backward(const Op *op, const Operands *data) {
         }
 }
 
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    const char *x = onnx_in_form(onnx, op->in[LINEAR_X], onnx_rows(op->in[LINEAR_X], NULL));
+    const char *weight = onnx_input(onnx, op->in[LINEAR_WEIGHT]),
+               *bias = onnx_input(onnx, op->in[LINEAR_BIAS]);
+    return onnx_rows(op->out[0], ONNX_NODE(onnx, "Gemm", {x, weight, bias}, {ONNX_INT("transB", 1)}));
+}
+
 #define DENSE(rows, features, units)                                             \
     {                                                                            \
         .in = { {DIMS(rows, features)}, {DIMS(units, features)}, {DIMS(units)} } \
@@ -75,6 +82,7 @@ const OpType dense_op = {
     .gradient = gradient,
     .reference = forward,
     .flops = linear_flops,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
 };

@@ -4,7 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/ops/activation.h"
-#include "core/ops/tensor.h"
+#include "core/ops/onnx.h"
 
 // The last two inputs belong to the epilogue, which an op applies to out[0] as it stores it:
 //
@@ -72,12 +72,16 @@ struct OpType {
 
     double (*flops)(const Op *op); // of products only; may be NULL
 
+    // Writes the op as ONNX nodes for evaluation, and returns out[0]. Only ops that layers make need it.
+    OnnxValue (*onnx)(const Op *op, Onnx *onnx);
+
     const OpSample *samples;
     int sample_count;
 
     bool has_epilogue;
     bool in_place;      // out[0] may share memory with in[0]
     bool is_view;       // out[0] always does, and there is nothing to run
+    bool joins;         // in[1] is an activation too, not a parameter
     bool only_f32;      // it works on parameters, which never have a lower precision
     bool training_only; // the identity when evaluating
 };

@@ -13,6 +13,14 @@ static void reference(const Op *op, const Operands *data) {
     memcpy(data->out[0], data->in[0], (size_t)tensor_count(op->in[0]) * sizeof(double));
 }
 
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    OnnxValue value = onnx_held(onnx, op->in[0]);
+    if (op->in[OP_ADDEND])
+        value.name = ONNX_NODE(onnx, "Add", {value.name, onnx_in_form(onnx, op->in[OP_ADDEND], value)});
+    value.name = activation_to_onnx(op->activation, onnx, value.name);
+    return value;
+}
+
 #define WIDE_RANGE                             \
     {                                          \
         { DIMS(7, 333), .low = -9, .high = 9 } \
@@ -43,6 +51,7 @@ const OpType pointwise_op = {
     .infer = infer_same_shape,
     .gradient = gradient,
     .reference = reference,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .in_place = true,

@@ -57,6 +57,34 @@ static void backward(const Op *op, const Operands *data) {
         }
 }
 
+// One window over everything needs no particular shape, so the values stay as they lie.
+static OnnxValue global_to_onnx(const Op *op, Onnx *onnx, OnnxValue x, bool average) {
+    if (x.channels_first)
+        return onnx_usual(op->out[0],
+                          ONNX_NODE(onnx, average ? "GlobalAveragePool" : "GlobalMaxPool", {x.name}));
+    int channels = tensor_width(op->in[0]);
+    OnnxValue sequence = {.shape = DIMS(0, (int)tensor_rows(op->in[0]), channels)};
+    return (OnnxValue){ONNX_NODE(onnx, average ? "ReduceMean" : "ReduceMax",
+                                 {onnx_in_form(onnx, op->in[0], sequence)},
+                                 {ONNX_INTS("axes", 1), ONNX_INT("keepdims", 0)}),
+                       DIMS(0, channels)};
+}
+
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    const PoolingAttributes *pooling = op->attributes;
+    const Window *window = &pooling->window;
+    bool global = true;
+    for (int axis = 0; axis < 2; axis++)
+        global &= window->kernel[axis] == op->in[0]->shape.dims[1 + axis] && !window->padding[axis];
+    if (global)
+        return global_to_onnx(op, onnx, onnx_held(onnx, op->in[0]), pooling->average);
+    OnnxNode node = {pooling->average ? "AveragePool" : "MaxPool",
+                     {onnx_input(onnx, op->in[0])},
+                     {WINDOW_ONNX_ATTRIBUTES(window),
+                      pooling->average ? ONNX_INT("count_include_pad", 1) : (OnnxAttribute){0}}};
+    return onnx_usual(op->out[0], onnx_node(onnx, &node));
+}
+
 #define POOLING(average, kernel, stride, padding)       \
     &(PoolingAttributes) {                              \
         SQUARE_WINDOW(kernel, stride, padding), average \
@@ -79,6 +107,7 @@ const OpType pooling_op = {
     .infer = infer,
     .gradient = gradient,
     .reference = forward,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
 };
 

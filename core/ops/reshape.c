@@ -12,7 +12,18 @@ static bool infer_reshape(const Op *op, Tensor out[OP_OUTPUTS]) {
     return true;
 }
 
-const OpType reshape_op = {.name = "reshape", .infer = infer_reshape, .gradient = inverse, .is_view = true};
+// Values that lie channels first can stay so for as long as the channels are the same.
+static OnnxValue reshape_to_onnx(const Op *op, Onnx *onnx) {
+    OnnxValue value = onnx_held(onnx, op->in[0]);
+    if (!value.channels_first || tensor_width(op->in[0]) == tensor_width(op->out[0]))
+        return value;
+    OnnxValue flat = {.shape = DIMS(0, (int)tensor_count(op->in[0]))};
+    flat.name = onnx_in_form(onnx, op->in[0], flat);
+    return flat;
+}
+
+const OpType reshape_op = {
+    .name = "reshape", .infer = infer_reshape, .gradient = inverse, .onnx = reshape_to_onnx, .is_view = true};
 
 static bool infer_transpose(const Op *op, Tensor out[OP_OUTPUTS]) {
     const int *dims = op->in[0]->shape.dims;
@@ -31,6 +42,15 @@ static void transpose(const Op *op, const Operands *data) {
                 y[(n * dims[2] + column) * dims[1] + row] = x[(n * dims[1] + row) * dims[2] + column];
 }
 
+// Values that lie channels first are the result already.
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    OnnxValue value = onnx_held(onnx, op->in[0]);
+    if (value.channels_first)
+        return (OnnxValue){value.name, value.shape};
+    return onnx_usual(op->out[0], ONNX_NODE(onnx, "Transpose", {onnx_input(onnx, op->in[0])},
+                                            {ONNX_INTS("perm", 0, 2, 1)}));
+}
+
 static const OpSample samples[] = {
     {.in = {{DIMS(2, 3, 5)}}},
     {.in = {{DIMS(3, 16, 64)}}},
@@ -42,5 +62,6 @@ const OpType transpose_op = {
     .infer = infer_transpose,
     .gradient = inverse,
     .reference = transpose,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
 };

@@ -39,6 +39,11 @@ static void backward(const Op *op, const Operands *data) {
     }
 }
 
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    return onnx_usual(op->out[0], ONNX_NODE(onnx, "Softmax", {onnx_input(onnx, op->in[0])},
+                                            {ONNX_INT("axis", onnx_channel_axis(op->in[0]))}));
+}
+
 static const OpSample samples[] = {
     {.in = {{DIMS(4, 3)}}},
     {.in = {{DIMS(90, 5, 101), .low = -5, .high = 5}}},
@@ -50,6 +55,7 @@ const OpType softmax_op = {
     .infer = infer_same_shape,
     .gradient = gradient,
     .reference = forward,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
     .in_place = true,
 };

@@ -17,6 +17,11 @@ bool shape_check_size(Shape shape) {
            refuse("a tensor of %s is past the limit of 2^31 elements", format_shape(shape).text);
 }
 
+Shape shape_in_pytorch(Shape shape) {
+    const int *dims = shape.dims;
+    return shape.rank == 4 ? (Shape)DIMS(dims[0], dims[3], dims[1], dims[2]) : shape;
+}
+
 Shape shape_of_sample(Shape batch) {
     const int *dims = batch.dims;
     return batch.rank == 4 ? (Shape)DIMS(dims[3], dims[1], dims[2])

@@ -94,6 +94,9 @@ bool shape_equal(Shape a, Shape b);
 // Refuses a shape of 2^31 elements or more.
 bool shape_check_size(Shape shape);
 
+// Images and convolution weights have their channels second in PyTorch, in checkpoints and in ONNX.
+Shape shape_in_pytorch(Shape shape);
+
 // One sample as users know it: without the batch axis and, for an image, in PyTorch's order of C, H, W.
 Shape shape_of_sample(Shape batch);
 

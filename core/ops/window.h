@@ -17,6 +17,12 @@ typedef struct {
         }                                                                 \
     }
 
+#define WINDOW_ONNX_ATTRIBUTES(window)                                                            \
+    ONNX_INTS("kernel_shape", (window)->kernel[0], (window)->kernel[1]),                          \
+        ONNX_INTS("strides", (window)->stride[0], (window)->stride[1]),                           \
+        ONNX_INTS("pads", (window)->padding[0], (window)->padding[1], (window)->padding_after[0], \
+                  (window)->padding_after[1])
+
 // The input position, along one axis, that `tap` of the window at `output` sees. It may lie in the padding.
 EVERYWHERE int window_source(const Window *window, int axis, int output, int tap) {
     return output * window->stride[axis] - window->padding[axis] + tap * window->dilation[axis];

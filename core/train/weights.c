@@ -46,11 +46,6 @@ static const char *stored_name(Pool *pool, const Parameter *parameter, Array arr
     return pool_format(pool, "%s%s", prefixes[array], parameter->name);
 }
 
-static Shape stored_shape(const Tensor *tensor) {
-    const int *dims = tensor->shape.dims;
-    return tensor->shape.rank == 4 ? (Shape)DIMS(dims[0], dims[3], dims[1], dims[2]) : tensor->shape;
-}
-
 static int64_t filter_size(const Tensor *tensor) {
     return tensor->shape.rank == 4 ? tensor_count(tensor) / tensor->shape.dims[0] : 1;
 }
@@ -154,7 +149,7 @@ static bool check_stored(const Safetensors *stored, const char *name, const Tens
         return refuse("%s has no tensor '%s' (the nearest is '%.200s')", stored->file.path, name,
                       suggestion.nearest ? suggestion.nearest : "");
     }
-    Shape wanted = stored_shape(tensor);
+    Shape wanted = shape_in_pytorch(tensor->shape);
     char shape[STORED_MAX_RANK * 21 + 1] = "";
     for (int axis = 0; axis < found->rank; axis++)
         snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%" PRId64, axis ? "x" : "",
@@ -244,7 +239,7 @@ bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_
         for (int i = 0; ok && i < engine->model.parameter_count; i++) {
             const Parameter *parameter = &engine->model.parameters[i];
             const char *name = stored_name(&pool, parameter, array);
-            Shape shape = stored_shape(parameter->tensor);
+            Shape shape = shape_in_pytorch(parameter->tensor->shape);
             ok = name && (!has_array(engine, parameter, array) ||
                           safetensors_declare(writer, name, sizeof(float), shape.rank, shape.dims));
         }

@@ -14,12 +14,15 @@ extern "C" {
 #include "core/graph/backend.h"
 #include "core/ops/average.h"
 #include "core/ops/batch_norm.h"
-#include "core/ops/conv.h"
+#include "core/ops/concat.h"
+#include "core/ops/conv_transpose.h"
 #include "core/ops/dropout.h"
 #include "core/ops/input.h"
 #include "core/ops/loss.h"
+#include "core/ops/multiply.h"
 #include "core/ops/pooling.h"
 #include "core/ops/softmax.h"
+#include "core/ops/upsample.h"
 
 typedef struct {
     const Op *op;

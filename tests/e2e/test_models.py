@@ -34,6 +34,14 @@ def initial_weights(trainer: Trainer, config: str, *overrides: str) -> Tensors:
         ("conv: {filters: 4, dilation: 2}", [4, 8, 6], 4 * 27 + 4),
         ("conv: {filters: 6, groups: 3}", [6, 10, 8], 6 * 9 + 6),
         ("conv: {filters: 3, groups: depthwise}", [3, 10, 8], 3 * 9 + 3),
+        ("conv_transpose: {filters: 4, kernel: 2, stride: 2}", [4, 24, 20], 4 * 12 + 4),
+        (
+            "conv_transpose: {filters: 6, stride: 2, padding: 1, output_padding: [1, 0], groups: 3}",
+            [6, 24, 19],
+            60,
+        ),
+        ("upsample", [3, 24, 20], 0),
+        ("upsample: {scale: [1, 3], mode: bilinear}", [3, 12, 30], 0),
         ("max_pool: 3", [3, 4, 3], 0),
         ("avg_pool: {kernel: 3, stride: 2, padding: 1}", [3, 6, 5], 0),
         ("global_avg_pool", [3], 0),
@@ -168,6 +176,15 @@ def test_lr_scale_multiplies_a_layers_step(trainer: Trainer) -> None:
     assert np.array_equal(read_weights("scaled")["conv1.weight"], start["conv1.weight"])
 
 
+def test_branches_may_come_from_a_blocks_option(trainer: Trainer) -> None:
+    config = model_config(
+        f"join: {{parts: [[], [conv: {{filters: $width, kernel: 1}}], []]}}, {HEAD}",
+        blocks="join: {layers: [concat: $parts]}",
+        vars="{width: 2}",
+    )
+    assert trainer.check(config)["layers"][1]["shape"] == [8 * 12 * 10]
+
+
 def test_a_last_softmax_is_not_applied_twice(trainer: Trainer) -> None:
     trainer.run(model_config(HEAD), "--out", "logits")
     trainer.run(model_config(f"{HEAD}, softmax"), "--out", "softmax")
@@ -189,6 +206,18 @@ def test_a_last_softmax_is_not_applied_twice(trainer: Trainer) -> None:
         (f"conv: {{filters: 4, stride: 0}}, {HEAD}", ["stride", "0"]),
         (f"conv: {{filters: 4, kernel: [1, 2, 3]}}, {HEAD}", ["kernel"]),
         (f"residual: {{body: [conv: 3]}}, {HEAD}", ["3x10x8", "3x12x10", "shortcut"]),
+        (f"concat: [[], [conv: 3]], {HEAD}", ["concat1", "3x12x10", "branch 2", "3x10x8"]),
+        (f"concat: [[flatten], []], {HEAD}", ["concat1", "360", "3x12x10"]),
+        (f"concat: [], {HEAD}", ["concat1", "branches"]),
+        (f"concat: [[], [conv: 0]], {HEAD}", ["filters", "0"]),
+        (f"multiply: relu, {HEAD}", ["multiply1", "branches", "relu"]),
+        (f"multiply: [[], [flatten, dense: 4]], {HEAD}", ["multiply1", "3x12x10", "4", "channel"]),
+        (f"multiply: [[], [max_pool: 2]], {HEAD}", ["3x12x10", "3x6x5"]),
+        (f"conv_transpose: {{filters: 4, padding: 6}}, {HEAD}", ["conv_transpose1", "padding", "12"]),
+        (f"conv_transpose: {{filters: 4, output_padding: 1}}, {HEAD}", ["output_padding", "stride"]),
+        (f"upsample: 1.5, {HEAD}", ["scale", "1.5"]),
+        (f"upsample: 16384, {HEAD}", ["upsample1", "2^31"]),
+        (f"flatten, upsample, {HEAD}", ["upsample1", "360"]),
         (f"dropout: 1.5, {HEAD}", ["rate", "1.5"]),
         (f"conv: {{filters: 3, name: a}}, conv: {{filters: 3, name: a}}, {HEAD}", ["'a'", "taken"]),
         (f"conv: {{filters: 3, name: a, repeat: 2}}, {HEAD}", ["repeat", "number"]),

@@ -42,6 +42,7 @@ def test_initial_weights(lab, init):
           - batch_norm: {momentum: 0}
           - conv: {filters: 200, kernel: [1, 2], groups: 4}
           - batch_norm: {momentum: 0, init: zeros}
+          - conv_transpose: {filters: 600, kernel: [2, 1], groups: 2}
           - flatten
           - dense: 3000
           - dense: $classes

@@ -23,7 +23,7 @@ def around(layers, shape, width=6, init="kaiming_normal"):
 def test_the_peer_has_every_layer():
     text = subprocess.run([TRAINER, "run", "--help"], capture_output=True, text=True, check=True).stdout
     listing = text.partition("\nLayers")[2].partition("\n\n")[0]
-    assert set(re.findall(r"^  (\w+)", listing, re.MULTILINE)) == {*peer.LAYERS, "residual"}
+    assert set(re.findall(r"^  (\w+)", listing, re.MULTILINE)) == set(peer.FIRST_OPTIONS)
 
 
 @pytest.mark.parametrize(
@@ -171,6 +171,94 @@ def test_dense(lab, shape, options):
 )
 def test_residual(lab, layers):
     lab.compare_model(around(layers, IMAGE), IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [
+        (40, "filters: 40, groups: depthwise, padding: 1"),
+        (24, "filters: 24, groups: depthwise, kernel: 5, stride: 2, padding: 2"),
+        (19, "filters: 19, groups: depthwise, kernel: 7, padding: 3, bias: false"),
+        (20, "filters: 20, groups: depthwise, stride: 2, dilation: 2, padding: same"),
+        (32, "filters: 32, groups: 8, padding: 1"),
+        (48, "filters: 40, groups: 2, stride: 2"),
+        (16, "filters: 24, dilation: 2, padding: 2"),
+        (16, "filters: 16, dilation: [3, 1], padding: 1"),
+        (128, "filters: 72, kernel: 1"),
+        (72, "filters: 128, kernel: 1, stride: 2"),
+    ],
+)
+def test_conv_of_many_channels(lab, channels, options):
+    shape = (5, 16, 15)
+    model = around(f"tanh, conv: {{{options}}}, tanh", shape, channels)
+    lab.compare_model(model, shape, tolerance=WIDER_TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [
+        (6, "filters: 5"),
+        (6, "filters: 5, kernel: 2, stride: 2"),
+        (6, "filters: 4, kernel: 4, stride: 2, padding: 1, bias: false"),
+        (6, "filters: 4, kernel: 2, stride: 3"),
+        (6, "filters: 4, kernel: [1, 3], stride: [2, 1], padding: [3, 0], output_padding: [1, 0]"),
+        (6, "filters: 9, groups: 3, stride: 2, dilation: 2, padding: 1"),
+        (6, "filters: 12, groups: depthwise, kernel: 4, stride: 2, padding: 1"),
+        (16, "filters: 20, padding: 1"),
+        (32, "filters: 32, stride: 2, padding: 1, output_padding: 1"),
+    ],
+)
+def test_conv_transpose(lab, channels, options):
+    model = around(f"tanh, conv_transpose: {{{options}}}, tanh", IMAGE, channels)
+    lab.compare_model(model, IMAGE, tolerance=WIDER_TOLERANCE)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize("scale", ["1", "2", "3", "[4, 1]"])
+def test_upsample(lab, mode, scale):
+    lab.compare_model(around(f"tanh, upsample: {{scale: {scale}, mode: {mode}}}, tanh", IMAGE), IMAGE)
+
+
+GATE = "[global_avg_pool, dense: 6, sigmoid]"
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers"),
+    [
+        (IMAGE, "concat: [[tanh]]"),
+        (IMAGE, "concat: [[], []], relu"),
+        (IMAGE, "relu, concat: [[], [max_pool: [1, 2], upsample: [1, 2], conv: {filters: 19, kernel: 1}]]"),
+        (
+            IMAGE,
+            "concat: [[conv: 2], [conv: 3, relu], [conv: 1], [avg_pool: {kernel: 3, stride: 1}], [conv: 4]]",
+        ),
+        (
+            IMAGE,
+            "concat: {repeat: 2, name: grow0, branches: [[], [batch_norm, conv: {filters: 4, kernel: 1}]]}",
+        ),
+        (SEQUENCE, "concat: [[dense: 3], [], [tanh]]"),
+        (VECTOR, "concat: [[dense: 3, gelu], []], tanh"),
+        (IMAGE, "multiply: [[], []]"),
+        (IMAGE, "multiply: [[tanh], [conv: {filters: 6, padding: 1}, sigmoid]], relu"),
+        (IMAGE, f"relu, multiply: [[], {GATE}]"),
+        (IMAGE, f"multiply: [{GATE}, []]"),
+        (IMAGE, f"multiply: [{GATE}, {GATE}, [tanh], {GATE}, []]"),
+        (SEQUENCE, f"multiply: [{GATE}, [silu]]"),
+        (VECTOR, "multiply: [[dense: 6, silu], [dense: 6]]"),
+    ],
+    ids=str,
+)
+def test_branches(lab, shape, layers):
+    lab.compare_model(around(layers, shape), shape)
+
+
+@pytest.mark.parametrize("word", ["concat", "multiply"])
+@pytest.mark.parametrize(
+    "branches", ["[[], [conv: {filters: 3, kernel: 1}]]", "[[conv: {filters: 3, kernel: 1}], []]"]
+)
+def test_a_branch_that_needs_no_gradient(lab, word, branches):
+    config = f"{{model: [{word}: {branches}, flatten, dense: $classes], micro_batch: 4}}"
+    lab.compare_model(config, IMAGE)
 
 
 def test_dropout_of_nothing(lab):

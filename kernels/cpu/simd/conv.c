@@ -1,5 +1,6 @@
 #include "kernels/cpu/simd/conv.h"
 
+#include "core/ops/conv_transpose.h"
 #include "kernels/cpu/simd/column_sums.h"
 
 typedef struct {
@@ -46,8 +47,8 @@ static bool run_library(const void *context, const ConvOperands *data) {
         return false;
     const Tensor *result = forward ? plan->conv.y : plan->conv.x;
     if (!to_weight)
-        epilogue_finish_all(data->epilogue, forward ? data->bias : NULL, tensor_width(result),
-                            tensor_rows(result), plan->threads);
+        epilogue_finish_all(data->epilogue, data->bias, tensor_width(result), tensor_rows(result),
+                            plan->threads);
     if (weight != data->weight)
         sum_parts(data->weight, weight, tensor_count(plan->conv.weight), 0, 1, true, plan->threads);
     if (to_weight && data->bias)
@@ -70,9 +71,8 @@ static bool library_plan(CpuCall *call, Convolution conv, ConvDirection directio
 }
 
 // The directions of one call run one after the other, so each may use the whole workspace.
-static bool choose_method(CpuCall *call, ConvDirection direction, ConvMethod *method) {
+static bool choose_method(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method) {
     ConvPlanner *const planners[] = {winograd_plan, winograd_weights_plan, patches_plan, library_plan};
-    Convolution conv = convolution_of(call->op, direction != CONV_FORWARD);
     int64_t earlier_bytes = call->workspace_bytes;
     call->workspace_bytes = 0;
     for (int i = 0; !method->run; i++)
@@ -82,9 +82,21 @@ static bool choose_method(CpuCall *call, ConvDirection direction, ConvMethod *me
     return true;
 }
 
+// A transposed convolution swaps x with y, and so the forward direction with the data gradient.
+static bool is_transposed(const Op *op) {
+    return op->type == &conv_transpose_op || op->type == &conv_transpose_backward_op;
+}
+
+static ConvOperands operands_for(const Op *op, float *input, float *weight, float *output, float *workspace) {
+    return (ConvOperands){is_transposed(op) ? output : input, weight, is_transposed(op) ? input : output,
+                          .accumulate = op->accumulate, .workspace = workspace};
+}
+
 static bool prepare_forward(CpuCall *call) {
+    bool transposed = is_transposed(call->op);
+    Convolution conv = (transposed ? convolution_transposed_by : convolution_of)(call->op, false);
     ConvMethod *method = POOL_NEW(&call->pool, ConvMethod, 1);
-    if (!method || !choose_method(call, CONV_FORWARD, method))
+    if (!method || !choose_method(call, conv, transposed ? CONV_DATA_GRADIENT : CONV_FORWARD, method))
         return false;
     call->plan = method;
     call->algorithm = method->name;
@@ -93,22 +105,34 @@ static bool prepare_forward(CpuCall *call) {
 
 static bool forward(const CpuCall *call, const Operands *data) {
     const ConvMethod *method = call->plan;
-    return method->run(method->plan, &(ConvOperands){data->in[LINEAR_X], data->in[LINEAR_WEIGHT],
-                                                     data->out[0], data->in[LINEAR_BIAS],
-                                                     epilogue_of(call->op, data), false, data->workspace});
+    ConvOperands y =
+        operands_for(call->op, data->in[LINEAR_X], data->in[LINEAR_WEIGHT], data->out[0], data->workspace);
+    y.bias = data->in[LINEAR_BIAS];
+    y.epilogue = epilogue_of(call->op, data);
+    return method->run(method->plan, &y);
 }
 
 const CpuKernel conv_kernel = {&conv_op, forward, prepare_forward};
+const CpuKernel conv_transpose_kernel = {&conv_transpose_op, forward, prepare_forward};
 
+// A layer's weight and bias are trained or fixed together, so the bias gradient rides with the weight's. A
+// transposed convolution's belongs to the other side, and is summed apart.
 typedef struct {
     ConvMethod x, weight;
+    ColumnSums transposed_bias;
 } BackwardPlan;
 
-// A layer's weight and bias are trained or fixed together, so the bias gradient rides with the weight's.
 static bool prepare_backward(CpuCall *call) {
+    bool transposed = is_transposed(call->op);
+    Convolution conv = (transposed ? convolution_transposed_by : convolution_of)(call->op, true);
     BackwardPlan *plan = POOL_NEW(&call->pool, BackwardPlan, 1);
-    if (!plan || (call->op->out[LINEAR_X] && !choose_method(call, CONV_DATA_GRADIENT, &plan->x)) ||
-        (call->op->out[LINEAR_WEIGHT] && !choose_method(call, CONV_WEIGHT_GRADIENT, &plan->weight)))
+    if (!plan)
+        return false;
+    if (transposed && call->op->out[LINEAR_BIAS])
+        plan->transposed_bias = column_sums_plan(call, tensor_rows(conv.x), tensor_width(conv.x));
+    if ((call->op->out[LINEAR_X] &&
+         !choose_method(call, conv, transposed ? CONV_FORWARD : CONV_DATA_GRADIENT, &plan->x)) ||
+        (call->op->out[LINEAR_WEIGHT] && !choose_method(call, conv, CONV_WEIGHT_GRADIENT, &plan->weight)))
         return false;
     call->plan = plan;
     call->algorithm = plan->x.run ? plan->x.name : plan->weight.name;
@@ -120,14 +144,21 @@ static bool prepare_backward(CpuCall *call) {
 // The data gradient goes last, so that the next op finds it in the cache.
 static bool backward(const CpuCall *call, const Operands *data) {
     const BackwardPlan *plan = call->plan;
-    float *dy = data->in[LINEAR_BACKWARD_DY];
-    ConvOperands weight = {
-        data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT],           dy,
-        data->out[LINEAR_BIAS],      .accumulate = call->op->accumulate, .workspace = data->workspace};
-    ConvOperands x = {data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy,
-                      .epilogue = epilogue_of(call->op, data), .workspace = data->workspace};
+    const Op *op = call->op;
+    float *dy = data->in[LINEAR_BACKWARD_DY], *dbias = data->out[LINEAR_BIAS];
+    ConvOperands weight =
+        operands_for(op, data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT], dy, data->workspace);
+    ConvOperands x =
+        operands_for(op, data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy, data->workspace);
+    x.epilogue = epilogue_of(op, data);
+    if (dbias && is_transposed(op))
+        store_gradient(dbias, column_sums(&plan->transposed_bias, data->workspace, dy, NULL, NULL, NULL).sums,
+                       plan->transposed_bias.width, op->accumulate);
+    else
+        weight.bias = dbias;
     return (!plan->weight.run || plan->weight.run(plan->weight.plan, &weight)) &&
            (!plan->x.run || plan->x.run(plan->x.plan, &x));
 }
 
 const CpuKernel conv_backward_kernel = {&conv_backward_op, backward, prepare_backward};
+const CpuKernel conv_transpose_backward_kernel = {&conv_transpose_backward_op, backward, prepare_backward};

@@ -7,7 +7,7 @@
 // In the backward directions `y` is its gradient, and so is whichever tensor is being computed.
 typedef struct {
     float *x, *weight, *y;
-    float *bias;       // read going forward, written with the weight gradient; may be NULL
+    float *bias;       // added to y or x, or written with the weight gradient; may be NULL
     Epilogue epilogue; // for y going forward, for x in the data gradient
     bool accumulate;   // into the weight and bias gradients
     float *workspace;

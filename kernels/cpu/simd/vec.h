@@ -57,6 +57,7 @@ SPECIALISED IntVec lane_numbers(void) {
 //   if_greater, if_equal          (a, b, then, otherwise), lane by lane
 //   larger, smaller               the second argument wins where either is a NaN
 //   square_root, sum_lanes, max_lanes
+//   pick_lanes                    (values, indices): values[indices[lane]] in each lane
 //   transpose_square              of LANES vectors, in place
 #if defined(ISA_BUILD_avx512)
 #include "kernels/cpu/simd/vec_avx512.h"

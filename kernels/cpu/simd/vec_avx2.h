@@ -29,6 +29,10 @@ SPECIALISED Vec if_equal(IntVec a, IntVec b, Vec then, Vec otherwise) {
     return _mm256_blendv_ps(otherwise, then, (Vec)(a == b));
 }
 
+SPECIALISED Vec pick_lanes(Vec values, IntVec indices) {
+    return _mm256_permutevar8x32_ps(values, (__m256i)indices);
+}
+
 SPECIALISED Vec larger(Vec a, Vec b) {
     return _mm256_max_ps(a, b);
 }

@@ -23,6 +23,10 @@ SPECIALISED Vec if_equal(IntVec a, IntVec b, Vec then, Vec otherwise) {
     return _mm512_mask_blend_ps(_mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b), otherwise, then);
 }
 
+SPECIALISED Vec pick_lanes(Vec values, IntVec indices) {
+    return _mm512_permutexvar_ps((__m512i)indices, values);
+}
+
 SPECIALISED Vec larger(Vec a, Vec b) {
     return _mm512_max_ps(a, b);
 }

@@ -34,6 +34,10 @@ SPECIALISED Vec if_equal(IntVec a, IntVec b, Vec then, Vec otherwise) {
     return blend(a == b, then, otherwise);
 }
 
+SPECIALISED Vec pick_lanes(Vec values, IntVec indices) {
+    return (Vec){values[indices[0]], values[indices[1]], values[indices[2]], values[indices[3]]};
+}
+
 SPECIALISED Vec larger(Vec a, Vec b) {
     return blend(a > b, a, b);
 }

@@ -107,8 +107,8 @@ static void multiply(const Job *job, Range tiles, int64_t panel, int thread, Loo
                      .c_row = results.row,
                      .upcoming = weights.values + (point + 1) * weights.point,
                      .lookahead = lookahead});
-    scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters,
-                           plan->reversed ? NULL : job->data->bias, job->data->epilogue);
+    scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, job->data->bias,
+                           job->data->epilogue);
 }
 
 static Range block_range(const Plan *plan, int64_t block) {

@@ -1,0 +1,140 @@
+#include "core/export/onnx_file.h"
+
+#include <stdlib.h>
+
+#include "core/export/onnx_fields.h"
+#include "core/export/onnx_graph.h"
+
+enum { PIECE_VALUES = 1 << 16 };
+
+// The file is `start`, `graph`, and then for each parameter its two messages and its values.
+typedef struct {
+    Message start, graph;
+    struct Initializer {
+        Message opening, header;
+    } * initializers;
+    int64_t bytes;
+} Outline;
+
+static void add_property(Message *model, const char *key, const char *value) {
+    Message property = {model->pool};
+    message_text(&property, METADATA_KEY, key);
+    message_text(&property, METADATA_VALUE, value);
+    message_nest(model, MODEL_METADATA, &property);
+}
+
+static bool add_classes(Message *model, const Classes *classes) {
+    json_t *names = json_array();
+    bool ok = true;
+    for (int i = 0; ok && i < classes->count; i++)
+        ok = json_array_append_new(names, json_string(classes->names[i])) == 0;
+    char *text = ok ? json_dumps(names, JSON_COMPACT) : NULL;
+    ok = text != NULL;
+    if (ok)
+        add_property(model, "classes", text);
+    free(text);
+    json_decref(names);
+    return ok || fail("out of memory");
+}
+
+static bool add_metadata(Message *model, const Checkpoint *checkpoint) {
+    const Preprocessing *preprocessing = &checkpoint->preprocessing;
+    add_property(model, "preprocessing", safetensors_metadata(&checkpoint->stored, "preprocessing"));
+    add_property(model, "input",
+                 preprocessing->inputs.count
+                     ? "(x - inputs.mean) / inputs.std by channel, from preprocessing; x is 0..1 for bytes"
+                     : "x as it is, but 0..1 for bytes");
+    add_property(
+        model, "output",
+        preprocessing->targets.count
+            ? "standardised: the prediction is output * targets.std + targets.mean, from preprocessing"
+            : "logits along axis 1, in the order of classes");
+    return !preprocessing->classes.count || add_classes(model, &preprocessing->classes);
+}
+
+// Returns the bytes that the parameter takes in the graph, or 0 after an error.
+static int64_t outline_initializer(Pool *pool, const Parameter *parameter, struct Initializer *out) {
+    int64_t data = tensor_bytes(parameter->tensor);
+    *out = (struct Initializer){{pool},
+                                onnx_tensor_header(pool, parameter->name, ONNX_TYPE_FLOAT,
+                                                   shape_in_pytorch(parameter->tensor->shape))};
+    message_announce(&out->header, TENSOR_RAW_DATA, data);
+    message_announce(&out->opening, GRAPH_INITIALIZER, out->header.size + data);
+    return out->opening.broken || out->header.broken ? 0 : out->opening.size + out->header.size + data;
+}
+
+static bool make_outline(Pool *pool, const Engine *engine, const Checkpoint *checkpoint, Outline *outline) {
+    const Model *model = &engine->model;
+    *outline = (Outline){{pool}, {pool}, POOL_NEW(pool, struct Initializer, model->parameter_count)};
+    Message opset = {pool};
+    message_integer(&opset, OPSET_VERSION, ONNX_OPSET);
+    message_integer(&outline->start, MODEL_IR_VERSION, ONNX_IR_VERSION);
+    message_text(&outline->start, MODEL_PRODUCER, "trainer");
+    message_text(&outline->start, MODEL_PRODUCER_VERSION, TRAINER_VERSION);
+    message_nest(&outline->start, MODEL_OPSET, &opset);
+    message_text(&outline->graph, GRAPH_NAME, "model");
+    if (!outline->initializers || !add_metadata(&outline->start, checkpoint) ||
+        !onnx_graph_write(model, engine->input, &outline->graph))
+        return false;
+    int64_t graph_bytes = outline->graph.size;
+    for (int i = 0; i < model->parameter_count; i++) {
+        int64_t bytes = outline_initializer(pool, &model->parameters[i], &outline->initializers[i]);
+        if (!bytes)
+            return false;
+        graph_bytes += bytes;
+    }
+    message_announce(&outline->start, MODEL_GRAPH, graph_bytes);
+    outline->bytes = outline->start.size + graph_bytes;
+    if (outline->bytes > INT32_MAX)
+        return refuse(
+            "the model would take %s, but an ONNX file holds less than 2 GB; other programs can load the "
+            "checkpoint itself, as safetensors",
+            format_bytes(outline->bytes).text);
+    return !outline->start.broken;
+}
+
+static bool append_message(AtomicFile *file, const Message *message) {
+    return atomic_append(file, message->bytes, message->size);
+}
+
+static bool append_values(AtomicFile *file, const Safetensors *stored, const StoredTensor *tensor) {
+    Pool pool = {0};
+    int64_t size = min64(tensor->count, PIECE_VALUES);
+    double *raw = POOL_NEW(&pool, double, size); // room for any stored type
+    float *values = POOL_NEW(&pool, float, size);
+    bool ok = raw && values;
+    for (int64_t first = 0; ok && first < tensor->count; first += size) {
+        int64_t count = min64(size, tensor->count - first);
+        ok = input_read(&stored->file, tensor->offset + first * tensor->type.bytes, raw,
+                        count * tensor->type.bytes);
+        if (ok)
+            numbers_to_floats(tensor->type, raw, values, count);
+        ok = ok && atomic_append(file, values, count * (int64_t)sizeof *values);
+    }
+    pool_free(&pool);
+    return ok;
+}
+
+static bool write_file(const Outline *outline, const Model *model, const Safetensors *stored,
+                       const char *path) {
+    AtomicFile file;
+    if (!atomic_open(&file, path))
+        return false;
+    bool ok = append_message(&file, &outline->start) && append_message(&file, &outline->graph);
+    for (int i = 0; ok && i < model->parameter_count; i++)
+        ok = append_message(&file, &outline->initializers[i].opening) &&
+             append_message(&file, &outline->initializers[i].header) &&
+             append_values(&file, stored, safetensors_find(stored, model->parameters[i].name));
+    return atomic_finish(&file, ok);
+}
+
+bool onnx_export(const Engine *engine, const Checkpoint *checkpoint, const char *path, int64_t *bytes) {
+    Pool pool = {0};
+    Outline outline;
+    bool ok = make_outline(&pool, engine, checkpoint, &outline) &&
+              weights_check(&engine->model, &checkpoint->stored, NULL) &&
+              write_file(&outline, &engine->model, &checkpoint->stored, path);
+    *bytes = outline.bytes;
+    pool_free(&pool);
+    return ok;
+}

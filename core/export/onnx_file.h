@@ -1,0 +1,8 @@
+// Writes a checkpoint as an ONNX file. Checkpoints and ONNX both have PyTorch's layouts, so the weights go
+// from one file to the other a piece at a time.
+#pragma once
+
+#include "core/train/checkpoint.h"
+
+// `engine` is built from the checkpoint's config, and needs no device. `*bytes` gets the file's size.
+bool onnx_export(const Engine *engine, const Checkpoint *checkpoint, const char *path, int64_t *bytes);

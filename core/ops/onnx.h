@@ -1,0 +1,63 @@
+// What an op needs to write itself as ONNX nodes; core/export implements it. A failed allocation is
+// remembered and reported at the end, so nothing here needs a check.
+#pragma once
+
+#include "core/ops/tensor.h"
+
+enum { ONNX_OPSET = 17 };
+
+typedef struct Onnx Onnx;
+
+// A tensor's values as the file has them. Reshapes and transposes are put off until a node needs another
+// form, and most never happen: flattening an NCHW image moves nothing.
+typedef struct {
+    const char *name;
+    Shape shape;         // in the file; the batch axis is 0, or -1 where it has absorbed other axes
+    bool channels_first; // the values lie in the order [N, C, places] rather than our [N, places, C]
+} OnnxValue;
+
+typedef struct {
+    const char *name;
+    enum { ONNX_KIND_FLOAT = 1, ONNX_KIND_INT = 2, ONNX_KIND_TEXT = 3, ONNX_KIND_INTS = 7 } kind;
+    Shape ints;
+    float real;
+    const char *text;
+} OnnxAttribute;
+
+#define ONNX_FLOAT(key, value) ((OnnxAttribute){key, ONNX_KIND_FLOAT, .real = (value)})
+#define ONNX_INT(key, value) ((OnnxAttribute){key, ONNX_KIND_INT, DIMS(value)})
+#define ONNX_TEXT(key, value) ((OnnxAttribute){key, ONNX_KIND_TEXT, .text = (value)})
+#define ONNX_INTS(key, ...) ((OnnxAttribute){key, ONNX_KIND_INTS, DIMS(__VA_ARGS__)})
+
+typedef struct {
+    const char *type;
+    const char *inputs[5]; // up to the first NULL; "" leaves one out
+    OnnxAttribute attributes[6];
+} OnnxNode;
+
+// These add to the file, and return the name of the result.
+const char *onnx_node(Onnx *onnx, const OnnxNode *node);
+const char *onnx_floats(Onnx *onnx, Shape shape, const float *values); // rank 0 is one number
+const char *onnx_filled(Onnx *onnx, Shape shape, float value);
+
+#define ONNX_NODE(onnx, ...) onnx_node(onnx, &(OnnxNode){__VA_ARGS__})
+
+// An activation in whichever form it has.
+OnnxValue onnx_held(Onnx *onnx, const Tensor *tensor);
+
+// An activation in the form of `wanted`, whose name is ignored.
+const char *onnx_in_form(Onnx *onnx, const Tensor *tensor, OnnxValue wanted);
+
+// The usual form has images in NCHW, and all else as we do.
+OnnxValue onnx_usual(const Tensor *tensor, const char *name);
+
+// The form [rows, width], for nodes that want the last axis to be the second.
+OnnxValue onnx_rows(const Tensor *tensor, const char *name);
+
+// An activation in its usual form, a parameter in PyTorch's layout, or NULL for NULL.
+const char *onnx_input(Onnx *onnx, const Tensor *tensor);
+
+// Where the channels are in the usual form.
+static inline int onnx_channel_axis(const Tensor *tensor) {
+    return tensor->shape.rank == 3 ? 2 : 1;
+}

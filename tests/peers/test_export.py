@@ -1,0 +1,143 @@
+"""Exported models must pass ONNX's checker, and give PyTorch's outputs in onnxruntime and in OpenVINO."""
+
+import json
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import peer
+import pytest
+import torch
+from pairing import CLASSES, random_inputs, random_labels, rewritten, seeded_network, tensors_of
+from safetensors import safe_open
+
+sys.modules["openvino_telemetry"] = None  # importing it now fails, so OpenVINO reports to no one
+import openvino
+
+IMAGE, SEQUENCE, VECTOR = (4, 11, 10), (5, 6), (6,)
+HEAD = "flatten, dense: $classes"
+GATE = "[global_avg_pool, conv: {filters: 3, kernel: 1}, relu, conv: {filters: 4, kernel: 1}, hardsigmoid]"
+ACTIVATIONS = "relu, leaky_relu: 0.3, elu: 0.4, gelu, silu, hardswish, hardsigmoid, sigmoid, tanh, softmax"
+MODELS = [
+    *((IMAGE, f"scale: 3, {activation}") for activation in ACTIVATIONS.split(", ")),
+    (
+        IMAGE,
+        "conv: 5, batch_norm, dropout, conv: {filters: 3, bias: false}, batch_norm: {scale: false, eps: 0.2}",
+    ),
+    (IMAGE, "conv: {filters: 6, kernel: [2, 5], stride: [3, 2], padding: same, groups: 2}"),
+    (IMAGE, "conv: {filters: 8, groups: depthwise, dilation: [2, 1], padding: [1, 3]}"),
+    (IMAGE, "conv_transpose: {filters: 5, kernel: 2, stride: 2}"),
+    (IMAGE, "conv_transpose: {filters: 6, groups: 2, stride: [3, 2], padding: [2, 1], output_padding: 1}"),
+    (IMAGE, "conv_transpose: {filters: 4, groups: depthwise, kernel: [2, 3], dilation: 2, bias: false}"),
+    (IMAGE, "upsample, upsample: [3, 7]"),
+    (IMAGE, "upsample: {mode: bilinear}, upsample: {scale: [3, 1], mode: bilinear}"),
+    (
+        IMAGE,
+        "max_pool: {kernel: 3, stride: 2, padding: 1}, avg_pool: {kernel: [3, 2], stride: 1, padding: 1}",
+    ),
+    (IMAGE, "max_pool: {kernel: 3, padding: 2}, avg_pool: {kernel: 3, stride: 2, padding: 2}"),
+    (IMAGE, "max_pool: [11, 10], upsample"),
+    (IMAGE, "global_max_pool, batch_norm"),
+    (
+        IMAGE,
+        "residual: {body: [conv: 3], shortcut: [conv: {filters: 3, dilation: 1}, tanh]}, residual: [relu]",
+    ),
+    (IMAGE, "residual: {body: [global_avg_pool], shortcut: [flatten, dense: 4]}"),
+    (IMAGE, "concat: [[], [conv: {filters: 2, padding: 1}], [tanh]]"),
+    (IMAGE, "concat: [[flatten, relu], [global_avg_pool]]"),
+    (IMAGE, f"multiply: [[], {GATE}, [tanh]]"),
+    (IMAGE, "multiply: [[global_max_pool, dense: 4], []]"),
+    (SEQUENCE, "dense: 7, batch_norm, gelu, dense: {units: 6, bias: false}, softmax"),
+    (SEQUENCE, "residual: [dense: 6], concat: [[], [dense: 2]], multiply: [[], [global_max_pool]]"),
+    (SEQUENCE, "dense: 4, global_avg_pool"),
+    (SEQUENCE, "global_max_pool"),
+    (VECTOR, "conv: {filters: 4, kernel: 1, groups: 2}, batch_norm, softmax, multiply: [[], [dense: 4]]"),
+]
+
+
+def export(lab, config, shape, targets=None):
+    """The file of a model that has hardly trained, and the same model in PyTorch."""
+    config = peer.parse_config(config) | {"steps": 1, "optimizer": {"type": "sgd", "lr": 0.01}}
+    network = seeded_network(config, shape, CLASSES)
+    targets = random_labels(6) if targets is None else targets
+    _, weights = lab.train(config, random_inputs(6, shape), targets, tensors_of(network))
+    network.load_state_dict(weights, strict=False)
+    lab.call("export", lab.out, "model.onnx")
+    onnx.checker.check_model(lab.folder / "model.onnx", full_check=True)
+    return lab.folder / "model.onnx", network.double().eval()
+
+
+def assert_same_outputs(path, network, shape):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
+    compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    for batch in (1, 5):
+        inputs = random_inputs(batch, shape, seed=batch)
+        expected = network(torch.tensor(inputs).double()).detach().numpy()
+        for found in (session.run(["output"], {"input": inputs})[0], compiled({"input": inputs})["output"]):
+            assert found.shape == expected.shape
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
+def node_types(path):
+    return [node.op_type for node in onnx.load(path).graph.node]
+
+
+def metadata(path):
+    return {entry.key: entry.value for entry in onnx.load(path).metadata_props}
+
+
+def test_every_layer_is_exported_here():
+    """test_layers.py sees to it that the peer knows every layer."""
+    words = set()
+
+    def collect(node):
+        words.update(node if isinstance(node, dict) else [node] if isinstance(node, str) else [])
+        return node
+
+    for _, layers in MODELS:
+        rewritten(peer.parse_config(f"model: [{layers}]")["model"], collect)
+    assert not set(peer.FIRST_OPTIONS) - words
+
+
+@pytest.mark.parametrize(("shape", "layers"), MODELS, ids=str)
+def test_runtimes_agree_with_pytorch(lab, shape, layers):
+    path, network = export(lab, f"model: [{layers}, {HEAD}]", shape)
+    assert_same_outputs(path, network, shape)
+    assert "Transpose" not in node_types(path)
+
+
+def test_a_gated_block_needs_no_reshaping_and_a_last_softmax_is_left_out(lab):
+    path, network = export(lab, f"model: [multiply: [[], {GATE}], dropout, {HEAD}, softmax]", IMAGE)
+    assert_same_outputs(path, network, IMAGE)
+    assert node_types(path) == [
+        "GlobalAveragePool",
+        "Conv",
+        "Relu",
+        "Conv",
+        "HardSigmoid",
+        "Mul",
+        "Reshape",
+        "Gemm",
+    ]
+
+
+def test_metadata_has_the_classes_and_the_preprocessing(lab):
+    path, _ = export(lab, f"{{model: [{HEAD}], data: {{normalize: auto}}}}", IMAGE)
+    assert json.loads(metadata(path)["classes"]) == ["0", "1", "2"]
+    with safe_open(lab.out / "last.safetensors", "np") as checkpoint:
+        assert metadata(path)["preprocessing"] == checkpoint.metadata()["preprocessing"]
+
+
+def test_metadata_turns_a_regression_back_into_its_units(lab):
+    targets = 50 + 9 * random_inputs(6, (CLASSES,), seed=3)
+    path, _ = export(lab, "{model: [dense: $classes], loss: mse, data: {normalize: auto}}", VECTOR, targets)
+    assert "output * targets.std + targets.mean" in metadata(path)["output"]
+    fitted = json.loads(metadata(path)["preprocessing"])
+    inputs = (random_inputs(6, VECTOR) - fitted["inputs"]["mean"]) / fitted["inputs"]["std"]
+    (outputs,) = onnxruntime.InferenceSession(path).run(None, {"input": inputs.astype(np.float32)})
+    errors = outputs * fitted["targets"]["std"] + fitted["targets"]["mean"] - targets
+    (scores,) = lab.call("eval", lab.out, "--split", "train")
+    assert np.abs(errors).mean() == pytest.approx(scores["mae"], rel=1e-5)
