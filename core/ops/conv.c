@@ -105,7 +105,7 @@ static const OpSample samples[] = {
     CONV(2, 5, 6, 17, 19, 3, 1, 2),
     CONV(21, 16, 20, 16, 24, 3, 1, 1),
     CONV(9, 24, 24, 130, 16, 3, 1, 1),
-    CONV(5, 4, 4, 200, 270, 3, 1, 1),
+    CONV(9, 4, 4, 200, 270, 3, 1, 1),
     CONV(7, 2, 2, 150, 290, 3, 1, 1),
     CONV(3, 3, 3, 24, 16, 3, 1, 1),
     CONV(4, 1, 1, 40, 33, 3, 1, 1),
@@ -113,7 +113,7 @@ static const OpSample samples[] = {
     // 5x5.
     CONV(3, 15, 15, 32, 48, 5, 1, 2),
     CONV(2, 7, 9, 19, 70, 5, 1, 0),
-    CONV(2, 3, 3, 130, 140, 5, 1, 2),
+    CONV(9, 4, 4, 130, 140, 5, 1, 2),
     // First layers.
     CONV(9, 32, 32, 3, 64, 3, 1, 1),
     CONV(4, 28, 28, 1, 37, 5, 1, 2),
@@ -128,6 +128,7 @@ static const OpSample samples[] = {
     CONV(6, 30, 30, 16, 72, 1, 1, 0),
     CONV(3, 10, 10, 520, 300, 1, 1, 0),
     CONV(9, 1, 1, 120, 33, 1, 1, 0),
+    CONV(1, 35, 34, 2, 3, 33, 1, 0), // too many taps for any kernel but the library's
     // Uneven padding, a dilated oblong kernel, groups, depthwise.
     {&(Window){{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}, {{DIMS(2, 8, 8, 16)}, {DIMS(16, 3, 3, 16)}}},
     {&(Window){{1, 3}, {2, 1}, {2, 2}, {0, 1}, {0, 1}},

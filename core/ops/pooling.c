@@ -98,6 +98,7 @@ static const OpSample samples[] = {
     {POOLING(false, 2, 3, 1), {{DIMS(2, 9, 8, 3)}}},
     {POOLING(false, 17, 17, 0), {{DIMS(2, 17, 17, 20)}}},
     {POOLING(true, 4, 4, 0), {{DIMS(5, 4, 4, 100)}}},
+    {&(PoolingAttributes){{{1, 49}, {1, 49}, {1, 1}}, true}, {{DIMS(3, 1, 49, 37)}}},
     {POOLING(true, 3, 2, 1), {{DIMS(3, 9, 10, 21)}}},
     {&(PoolingAttributes){{{3, 1}, {1, 2}, {1, 1}, {1, 0}, {1, 0}}, false}, {{DIMS(2, 6, 7, 5)}}},
 };

@@ -13,7 +13,7 @@ from pairing import CLASSES, random_inputs, random_labels, rewritten, seeded_net
 from safetensors import safe_open
 
 sys.modules["openvino_telemetry"] = None  # importing it now fails, so OpenVINO reports to no one
-import openvino
+import openvino  # noqa: E402
 
 IMAGE, SEQUENCE, VECTOR = (4, 11, 10), (5, 6), (6,)
 HEAD = "flatten, dense: $classes"

@@ -81,23 +81,8 @@ EACH_SIZE(DEFINE_BLOCK, 1)
 static BlockKernel *const block_kernels[STRIP][4][2] = {EACH_SIZE(NAME_BLOCK, 0) EACH_SIZE(NAME_BLOCK, 1)};
 
 void lookahead_pace(Lookahead *lookahead, int64_t multiplications) {
-    int64_t bytes = 0, steps = max64(1, multiplications / ((int64_t)STRIP * BLOCK_COLUMNS));
-    for (int i = 0; i < lookahead->count; i++)
-        bytes += lookahead->spans[i].end - lookahead->spans[i].next;
-    lookahead->pace = min64(bytes / steps + 2, CACHE_LINE);
-}
-
-static void take_lookahead(Lookahead *lookahead, int64_t steps, Block *block) {
-    if (!lookahead || !lookahead->count)
-        return;
-    const char **next = &lookahead->spans[lookahead->count - 1].next;
-    int64_t left = lookahead->spans[lookahead->count - 1].end - *next;
-    block->wanted = *next;
-    block->wanted_step = lookahead->pace;
-    if (left <= steps * lookahead->pace)
-        lookahead->count--;
-    else
-        *next += steps * lookahead->pace;
+    int64_t steps = max64(1, multiplications / ((int64_t)STRIP * BLOCK_COLUMNS));
+    lookahead->pace = min64(lookahead_bytes(lookahead) / steps + 2, CACHE_LINE);
 }
 
 // Strips are of even height, because a thin one at the end could not keep the multipliers busy.
@@ -116,7 +101,7 @@ static void multiply_panel(const Gemm *product, Range columns) {
                            .upcoming_step = fetches ? PREFETCH_STEP : 0,
                            .wanted = (const char *)product->a,
                            .last = first_lanes(width - (vectors - 1) * LANES)};
-            take_lookahead(product->lookahead, product->depth, &block);
+            block.wanted_step = lookahead_take(product->lookahead, product->depth, &block.wanted);
             block_kernels[height + (strip < taller) - 1][vectors - 1][width % LANES != 0](product, &block);
             if (fetches)
                 upcoming += product->depth * PREFETCH_STEP;

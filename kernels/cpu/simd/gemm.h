@@ -25,6 +25,26 @@ static inline void lookahead_add(Lookahead *lookahead, const float *values, Rang
     }
 }
 
+// Takes enough for `steps` steps, and returns how far to move with each; 0 when nothing is left.
+static inline int64_t lookahead_take(Lookahead *lookahead, int64_t steps, const char **start) {
+    if (!lookahead || !lookahead->count)
+        return 0;
+    const char **next = &lookahead->spans[lookahead->count - 1].next;
+    *start = *next;
+    if (lookahead->spans[lookahead->count - 1].end - *next <= steps * lookahead->pace)
+        lookahead->count--;
+    else
+        *next += steps * lookahead->pace;
+    return lookahead->pace;
+}
+
+static inline int64_t lookahead_bytes(const Lookahead *lookahead) {
+    int64_t bytes = 0;
+    for (int i = 0; i < lookahead->count; i++)
+        bytes += lookahead->spans[i].end - lookahead->spans[i].next;
+    return bytes;
+}
+
 // Spreads the fetching over products that make this many multiplications in all.
 void lookahead_pace(Lookahead *lookahead, int64_t multiplications);
 

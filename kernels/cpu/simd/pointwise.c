@@ -15,6 +15,8 @@ static void copy_chunk(const void *context, int64_t index, int thread) {
     Range range = chunk_range(chunks_for(work->call->op), index);
     for (int64_t i = range.begin; i < range.end; i += LANES) {
         Lanes lanes = first_lanes(range.end - i);
+        prefetch_stream(x + i);
+        prefetch_stream(epilogue.out + i);
         epilogue_store(epilogue, i, load_some(x + i, lanes), lanes);
     }
 }

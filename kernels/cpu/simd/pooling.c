@@ -42,6 +42,58 @@ static void forward_line(const void *context, int64_t line, int thread) {
         pool_line(work, line, false);
 }
 
+// Global average pooling reads its one line in order, rather than a vector of channels at a time.
+static void average_line(const void *context, int64_t line, int thread) {
+    (void)thread;
+    enum { AT_ONCE = 8 };
+    const Work *work = context;
+    const int64_t places = work->call->op->in[0]->shape.dims[2],
+                  channels = tensor_width(work->call->op->in[0]);
+    const float *x = (const float *)work->data->in[0] + line * places * channels;
+    float *y = (float *)work->data->out[POOLING_Y] + line * channels;
+    for (int64_t first = 0; first < places; first += AT_ONCE)
+        for (int64_t c = 0, end = min64(first + AT_ONCE, places); c < channels; c += LANES) {
+            Lanes lanes = first_lanes(channels - c);
+            Vec sum = splat(0);
+            for (int64_t place = first; place < end; place++) {
+                prefetch_to_l2(x + (place + 2 * AT_ONCE) * channels + c);
+                sum += load_some(x + place * channels + c, lanes);
+            }
+            sum += first ? load_some(y + c, lanes) : splat(0);
+            store_some(y + c, end == places ? sum / (float)places : sum, lanes);
+        }
+}
+
+// The windows over one pixel of the input.
+typedef struct {
+    const float *dy, *winners;     // at the first of them
+    int64_t line, channels;        // from one window to the next, down and across
+    int tap, tap_down, tap_across; // which of the first's taps the pixel is, and how that falls
+    float share;
+} Cover;
+
+SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilogue, int64_t at) {
+    for (int64_t c = 0; c < cover.channels; c += LANES) {
+        Lanes lanes = first_lanes(cover.channels - c);
+        Vec sum = splat(0);
+        for (int row = 0; row < rows; row++)
+            for (int column = 0; column < columns; column++) {
+                int64_t source = row * cover.line + column * cover.channels + c;
+                int tap = cover.tap - row * cover.tap_down - column * cover.tap_across;
+                Vec with = sum + load_some(cover.dy + source, lanes);
+                sum = cover.winners ? if_equal((IntVec)load_some(cover.winners + source, lanes),
+                                               (IntVec){0} + tap, with, sum)
+                                    : with;
+            }
+        prefetch_stream(epilogue.out + at + c);
+        if (epilogue.addend)
+            prefetch_stream(epilogue.addend + at + c);
+        if (epilogue.gate)
+            prefetch_stream(epilogue.gate + at + c);
+        epilogue_store(epilogue, at + c, sum * cover.share, lanes);
+    }
+}
+
 // Each input pixel gathers from its windows, so overlapping windows need no zeroing and no locks.
 static void backward_line(const void *context, int64_t line, int thread) {
     (void)thread;
@@ -51,30 +103,40 @@ static void backward_line(const void *context, int64_t line, int thread) {
     const Epilogue epilogue = epilogue_of(op, work->data);
     const int *from = op->out[0]->shape.dims, *to = op->in[POOLING_BACKWARD_DY]->shape.dims,
               h = (int)(line % from[1]);
-    const int64_t channels = from[3], out_width = to[2], first_line = line / from[1] * to[1];
     const float *dy = work->data->in[POOLING_BACKWARD_DY],
                 *winners = work->data->in[POOLING_BACKWARD_WINNERS];
-    const float share = winners ? 1 : 1 / ((float)window.kernel[0] * (float)window.kernel[1]);
-    Range rows = windows_over(&window, 0, h, to[1]);
+    const Range rows = windows_over(&window, 0, h, to[1]);
+    const int down = (int)(rows.end - rows.begin);
+    Cover cover = {.line = (int64_t)to[2] * to[3],
+                   .channels = to[3],
+                   .tap_down = window.stride[0] * window.kernel[1],
+                   .tap_across = window.stride[1],
+                   .share = winners ? 1 : 1 / ((float)window.kernel[0] * (float)window.kernel[1])};
+    const int64_t first_line = line / from[1] * to[1] + rows.begin;
     for (int w = 0; w < from[2]; w++) {
         Range columns = windows_over(&window, 1, w, to[2]);
-        for (int64_t c = 0, at = (line * from[2] + w) * channels; c < channels; c += LANES, at += LANES) {
-            Lanes lanes = first_lanes(channels - c);
-            Vec sum = splat(0);
-            for (int out_h = (int)rows.begin; out_h < rows.end; out_h++)
-                for (int out_w = (int)columns.begin; out_w < columns.end; out_w++) {
-                    int64_t source = ((first_line + out_h) * out_width + out_w) * channels + c;
-                    int tap = (h - window_source(&window, 0, out_h, 0)) * window.kernel[1] + w -
-                              window_source(&window, 1, out_w, 0);
-                    Vec with = sum + load_some(dy + source, lanes);
-                    sum = winners ? if_equal((IntVec)load_some(winners + source, lanes), (IntVec){0} + tap,
-                                             with, sum)
-                                  : with;
-                }
-            prefetch_stream(epilogue.out + at);
-            epilogue_store(epilogue, at, sum * share, lanes);
-        }
+        int across = (int)(columns.end - columns.begin);
+        int64_t start = down > 0 && across > 0 ? first_line * cover.line + columns.begin * cover.channels : 0;
+        int64_t at = (line * from[2] + w) * cover.channels;
+        cover.dy = dy + start;
+        cover.winners = winners ? winners + start : NULL;
+        cover.tap = (h - window_source(&window, 0, (int)rows.begin, 0)) * window.kernel[1] + w -
+                    window_source(&window, 1, (int)columns.begin, 0);
+        if (down == 1 && across == 1)
+            gather_pixel(cover, 1, 1, epilogue, at);
+        else
+            gather_pixel(cover, down, across, epilogue, at);
     }
+}
+
+static Task *task_for(const Op *op) {
+    const PoolingAttributes *pooling = op->attributes;
+    const Window *window = &pooling->window;
+    if (op->type == &pooling_backward_op)
+        return backward_line;
+    bool whole_lines = window->kernel[0] == 1 && window->stride[0] == 1 &&
+                       window->kernel[1] == op->in[0]->shape.dims[2] && window->padding[1] == 0;
+    return pooling->average && whole_lines ? average_line : forward_line;
 }
 
 // One task for each line of pixels in the result.
@@ -82,8 +144,7 @@ static bool run(const CpuCall *call, const Operands *data) {
     const Op *op = call->op;
     const int *dims = op->out[0]->shape.dims;
     int threads = threads_for_values(call->threads, max64(tensor_count(op->in[0]), tensor_count(op->out[0])));
-    parallel_for(threads, (int64_t)dims[0] * dims[1], op->type == &pooling_op ? forward_line : backward_line,
-                 &(Work){call, data});
+    parallel_for(threads, (int64_t)dims[0] * dims[1], task_for(op), &(Work){call, data});
     return true;
 }
 

@@ -70,14 +70,20 @@ SPECIALISED void gather(SchemeKind kind, Map map, int side, const float *from, i
     }
 }
 
+// The first pixel, along an axis, of the tile with this index.
+SPECIALISED int tile_start(const Tiling *tiling, int axis, int index, int step) {
+    int spacing = tiling->spacing[axis], within = spacing > 1 ? index % spacing : 0;
+    return (index - within) * step + within + tiling->origin[axis];
+}
+
 // Where each of a tile's pixels starts in the batch, or -1 outside the image.
 SPECIALISED void locate_pixels(const Tiling *tiling, int64_t tile, int side, int step, int64_t *starts) {
     int line = (int)tile / tiling->across, sample = line / tiling->down;
-    int top = line % tiling->down * step + tiling->origin[0];
-    int left = (int)tile % tiling->across * step + tiling->origin[1];
+    int top = tile_start(tiling, 0, line % tiling->down, step);
+    int left = tile_start(tiling, 1, (int)tile % tiling->across, step);
     for (int row = 0; row < side; row++)
         for (int column = 0; column < side; column++) {
-            int h = top + row, w = left + column;
+            int h = top + row * tiling->spacing[0], w = left + column * tiling->spacing[1];
             bool inside = h >= 0 && h < tiling->height && w >= 0 && w < tiling->width;
             starts[row * side + column] =
                 inside ? (((int64_t)sample * tiling->height + h) * tiling->width + w) * tiling->channels : -1;
@@ -198,7 +204,9 @@ static const Scheme schemes[SCHEME_COUNT] = {
 static Range span_of(const Tiling *tiling, Range tiles, int side, int step) {
     int64_t lines[] = {tiles.begin / tiling->across, (tiles.end - 1) / tiling->across}, ends[2];
     for (int i = 0; i < 2; i++) {
-        int64_t h = clamp64(lines[i] % tiling->down * step + tiling->origin[0] + i * side, 0, tiling->height);
+        int64_t h = clamp64(tile_start(tiling, 0, (int)(lines[i] % tiling->down), step) +
+                                i * side * tiling->spacing[0],
+                            0, tiling->height);
         ends[i] = (lines[i] / tiling->down * tiling->height + h) * tiling->width * tiling->channels;
     }
     return tiles.begin < tiles.end ? (Range){ends[0], ends[1]} : (Range){0};
@@ -224,8 +232,8 @@ static SchemeKind scheme_for(Convolution conv, ConvDirection direction) {
     enum { FEWEST_CHANNELS = 16, FEWEST_STRIDED = 32 }; // below these the transforms cost more than they save
     const Window *window = conv.window;
     int64_t channels = min64(tensor_width(conv.x), tensor_width(conv.y));
-    bool padded_by_one = both_are(window->padding, 1);
-    if (conv.groups > 1 || !both_are(window->dilation, 1) || channels < FEWEST_CHANNELS)
+    bool dilated = !both_are(window->dilation, 1), padded_by_one = !dilated && both_are(window->padding, 1);
+    if (conv.groups > 1 || (dilated && !both_are(window->stride, 1)) || channels < FEWEST_CHANNELS)
         return SCHEME_COUNT;
     if (both_are(window->stride, 2) && both_are(window->kernel, 3) && channels >= FEWEST_STRIDED)
         return direction != CONV_DATA_GRADIENT ? SCHEME_STRIDED
@@ -240,6 +248,20 @@ static SchemeKind scheme_for(Convolution conv, ConvDirection direction) {
     return both_are(window->kernel, 5) ? SCHEME_5 : SCHEME_COUNT;
 }
 
+static int tiles_along(int size, int outputs, int spacing) {
+    int span = outputs * spacing;
+    return size / span * spacing + (int)min64(size % span, spacing);
+}
+
+// Not where tiles are mostly empty, or too few to repay transforming weights that outgrow the cache. That
+// costs as much as 20 more tiles, where a direct convolution's packing costs 16 more pixels.
+static bool pays(Convolution conv, SchemeSizes sizes, int64_t tiles) {
+    bool many_weights = (int64_t)tensor_width(conv.x) * tensor_width(conv.y) >= (int64_t)128 * 128;
+    int64_t products = (tiles + (many_weights ? 20 : 0)) * sizes.points * sizes.points;
+    int64_t direct = (tensor_rows(conv.y) + (many_weights ? 16 : 0)) * sizes.taps * sizes.taps;
+    return 4 * products <= 3 * direct;
+}
+
 bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledConv *tiled) {
     *tiled = (TiledConv){0};
     SchemeKind kind = scheme_for(conv, direction);
@@ -249,9 +271,11 @@ bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledC
     const int *from = (reversed ? conv.y : conv.x)->shape.dims,
               *to = (reversed ? conv.x : conv.y)->shape.dims;
     SchemeSizes sizes = scheme_sizes(kind);
-    int down = (int)divide_up(to[1], sizes.outputs), across = (int)divide_up(to[2], sizes.outputs);
+    const int *spacing = conv.window->dilation;
+    int down = tiles_along(to[1], sizes.outputs, spacing[0]),
+        across = tiles_along(to[2], sizes.outputs, spacing[1]);
     int64_t tiles = (int64_t)to[0] * down * across, products = tiles * sizes.points * sizes.points;
-    if (products * 4 > tensor_rows(conv.y) * sizes.taps * sizes.taps * 3) // mostly empty tiles
+    if (!pays(conv, sizes, tiles))
         return true;
     Scheme *scheme = pool_copy(&call->pool, &schemes[kind], sizeof *scheme);
     const float *zeros = POOL_NEW(&call->pool, float, max64(from[3], to[3]));
@@ -259,14 +283,15 @@ bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledC
         return false;
     scheme->sizes = sizes;
     scheme->points = sizes.points * sizes.points;
-    *tiled = (TiledConv){scheme,
-                         {from[1], from[2], from[3], down, across, .zeros = zeros},
-                         {to[1], to[2], to[3], down, across, .zeros = zeros},
-                         tiles,
-                         threads_for_flops(call->threads, 4.0 * (double)products * from[3] * to[3])};
+    *tiled = (TiledConv){
+        scheme,
+        {from[1], from[2], from[3], down, across, .spacing = {spacing[0], spacing[1]}, .zeros = zeros},
+        {to[1], to[2], to[3], down, across, .spacing = {spacing[0], spacing[1]}, .zeros = zeros},
+        tiles,
+        threads_for_flops(call->threads, 4.0 * (double)products * from[3] * to[3])};
     bool padding_is_built_in = kind == SCHEME_PAIR || kind == SCHEME_STRIDED_BACK;
     for (int axis = 0; axis < 2 && !padding_is_built_in; axis++)
-        tiled->inputs.origin[axis] =
-            reversed ? conv.window->padding[axis] - (sizes.taps - 1) : -conv.window->padding[axis];
+        tiled->inputs.origin[axis] = reversed ? conv.window->padding[axis] - (sizes.taps - 1) * spacing[axis]
+                                              : -conv.window->padding[axis];
     return true;
 }

@@ -36,6 +36,7 @@ typedef struct {
     int height, width, channels;
     int down, across;   // tiles in one image
     int origin[2];      // of the first tile; negative where it starts in the padding
+    int spacing[2];     // between a tile's pixels; under a dilation, so many tiles interleave
     const float *zeros; // [channels], read in place of a pixel outside the image
 } Tiling;
 
