@@ -67,8 +67,8 @@ static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
     OnnxValue y = x->shape.rank == 4 ? onnx_usual(x, NULL) : onnx_rows(x, NULL);
     OnnxNode node = {"BatchNormalization", {onnx_in_form(onnx, x, y)}, {ONNX_FLOAT("epsilon", norm->eps)}};
     for (int slot = NORM_WEIGHT; slot <= NORM_RUNNING_VARIANCE; slot++)
-        node.inputs[slot] =
-            op->in[slot] ? onnx_input(onnx, op->in[slot]) : onnx_filled(onnx, op->in[NORM_BIAS]->shape, 1);
+        node.inputs[slot] = op->in[slot] ? onnx_input(onnx, op->in[slot])
+                                         : onnx_filled(onnx, (Shape)DIMS(tensor_width(x)), 1);
     y.name = onnx_node(onnx, &node);
     return y;
 }

@@ -29,6 +29,25 @@ def test_fp32_matches_the_cpu(gpu, convnet, overrides):
         assert_same_weights(read_weights("gpu", which), read_weights("cpu", which), 2e-5)
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])
+def test_branches_and_enlarging_layers_match_the_cpu(gpu, precision, tolerance):
+    gate = ["global_avg_pool", {"dense": 8}, "sigmoid"]
+    transposed = [{"avg_pool": 2}, {"conv_transpose": {"filters": 8, "kernel": 2, "stride": 2}}]
+    enlarged = [{"conv": {"filters": 8, "groups": "depthwise", "stride": 2, "padding": 1}}]
+    enlarged += [{"upsample": {"mode": "bilinear"}}]
+    model = [{"conv": 8}, "gelu", {"multiply": [gate, []]}, {"concat": [[], transposed, enlarged]}, "tanh"]
+    config = write_config(
+        data=npy_data(*clusters(40, (3, 8, 8))),
+        model=[*model, "flatten", {"dense": "$classes"}],
+        optimizer={"type": "sgd", "lr": 0.02},
+        batch_size=12,
+        micro_batch=6,
+        epochs=2,
+    )
+    on_gpu = gpu.run(config, "device=cuda", f"precision={precision}")
+    np.testing.assert_allclose(losses(on_gpu), losses(gpu.run(config, "device=cpu")), rtol=tolerance)
+
+
 @pytest.mark.parametrize("loss", ["mse", "mae"])
 def test_regression_matches_the_cpu(gpu, loss):
     inputs, _ = clusters()

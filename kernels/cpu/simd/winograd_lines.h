@@ -24,11 +24,14 @@ typedef struct {
 enum { MOST_POINTS = 9, MOST_TAPS = 5 };
 
 SPECIALISED SchemeSizes scheme_sizes(SchemeKind kind) {
-    return kind == SCHEME_3         ? (SchemeSizes){3, 6, 6, 4, 4}
-           : kind == SCHEME_5       ? (SchemeSizes){5, 8, 8, 4, 4}
-           : kind == SCHEME_PAIR    ? (SchemeSizes){3, 2, 3, 2, 2}
-           : kind == SCHEME_STRIDED ? (SchemeSizes){3, 9, 9, 4, 8}
-                                    : (SchemeSizes){3, 5, 9, 8, 4};
+    static const SchemeSizes sizes[SCHEME_COUNT] = {
+        [SCHEME_3] = {3, 6, 6, 4, 4},
+        [SCHEME_5] = {5, 8, 8, 4, 4},
+        [SCHEME_PAIR] = {3, 2, 3, 2, 2},
+        [SCHEME_STRIDED] = {3, 9, 9, 4, 8},
+        [SCHEME_STRIDED_BACK] = {3, 5, 9, 8, 4},
+    };
+    return sizes[kind];
 }
 
 typedef struct {

@@ -72,7 +72,7 @@ SPECIALISED void gather(SchemeKind kind, Map map, int side, const float *from, i
 
 // The first pixel, along an axis, of the tile with this index.
 SPECIALISED int tile_start(const Tiling *tiling, int axis, int index, int step) {
-    int spacing = tiling->spacing[axis], within = spacing > 1 ? index % spacing : 0;
+    int within = index % tiling->spacing[axis];
     return (index - within) * step + within + tiling->origin[axis];
 }
 
