@@ -45,11 +45,17 @@ typedef struct {
 
 typedef struct {
     Graph graph;
+    // The first four are set before the build.
+    Tensor *lengths;    // I32 [1], where sequences are padded; their time axis then differs from pass to pass
+    int vocabulary;     // where the input is I32 tokens [1, time], with -1 for padding
+    int streams;        // where LSTMs carry their state, the samples in a whole batch
+    bool predicts_next; // a language model, so no step may see a later one
+
     Tensor *output;
     Parameter *parameters; // statistics too
     LayerSummary *layers;
     int parameter_count, layer_count;
-    int64_t values[STORAGE_COUNT]; // floats in STORAGE_PARAMETERS and STORAGE_STATISTICS
+    int64_t values[STORAGE_COUNT]; // floats in STORAGE_PARAMETERS, STORAGE_STATISTICS and STORAGE_CARRIED
     bool has_batch_norm;
     bool needs_two_samples; // some batch norm sees only one value a channel from each sample
 } Model;

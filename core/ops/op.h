@@ -31,7 +31,9 @@ typedef struct {
 typedef struct {
     uint64_t random_key;
     int32_t first_sample; // this pass's place in the whole batch
-    float sample_weight;  // 1 / samples in the whole batch
+    float sample_weight;  // 1 / targets in the whole batch
+    int32_t time;         // the steps of this pass's sequences, where that varies
+    int32_t continues;    // its samples go on from the carried state, rather than from zeros
     float learning_rate, momentum;
     float first_correction[2], second_correction[2]; // Adam's 1 - beta^updates; [1] for what thawed late
     float average_rate;                              // how far the averaged weights move
