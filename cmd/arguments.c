@@ -33,7 +33,10 @@ static bool parse_flag(const Command *command, int count, char **arguments, int 
             continue;
         if (invocation->flags[i])
             return refuse("%s is given twice", name);
-        bool follows = flag->value && *place + 1 < count && !starts_with(arguments[*place + 1], "--");
+        bool is_text =
+            flag->value && strcmp(flag->value, "TEXT") == 0; // which may be empty, or look like a flag
+        bool follows =
+            flag->value && *place + 1 < count && (is_text || !starts_with(arguments[*place + 1], "--"));
         invocation->flags[i] = equals ? equals + 1 : follows ? arguments[++*place] : "";
         bool is_number = flag->value && parse_number(invocation->flags[i], &(double){0});
         if (is_number && *place + 1 < count &&
@@ -45,7 +48,8 @@ static bool parse_flag(const Command *command, int count, char **arguments, int 
         if (!invocation->flags[i])
             return false;
         if (flag->value)
-            return *invocation->flags[i] || refuse("%s needs a value: %s %s", name, name, flag->value);
+            return *invocation->flags[i] || ((equals || follows) && is_text) ||
+                   refuse("%s needs a value: %s %s", name, name, flag->value);
         return !equals || refuse("%s takes no value", name);
     }
     return refuse_flag(command, name);

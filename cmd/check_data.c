@@ -11,10 +11,18 @@ typedef struct {
 
 static bool count_piece(void *context, const Piece *piece) {
     const Census *census = context;
+    const int64_t labels = max64(census->split->source->format.labels, 1);
     const int32_t *classes = piece->targets;
-    for (int64_t record = piece->records.begin; record < piece->records.end; record++, classes++)
-        census->counts[census->split->class_map[*classes]] += split_has(census->split, record);
+    for (int64_t record = piece->records.begin; record < piece->records.end; record++, classes += labels)
+        for (int64_t i = 0; split_has(census->split, record) && i < labels; i++)
+            if (classes[i] >= 0)
+                census->counts[census->split->class_map[classes[i]]]++;
     return true;
+}
+
+// A vocabulary is too long to list.
+static Classes listed_classes(const Preprocessing *preprocessing) {
+    return preprocessing->predicts_tokens ? (Classes){0} : preprocessing->classes;
 }
 
 static bool add_split(Event *event, json_t *splits, Pool *pool, const char *name, const Split *split,
@@ -54,7 +62,7 @@ static void add_descriptions(Event *event, const Data *data) {
     const Preprocessing *preprocessing = &data->dataset.preprocessing;
     json_t *classes = json_array(), *columns = json_array(), *problems = json_array();
     int64_t feature = 0, problem_count = 0;
-    for (int i = 0; i < preprocessing->classes.count; i++)
+    for (int i = 0; i < listed_classes(preprocessing).count; i++)
         event_append(event, classes, json_string(preprocessing->classes.names[i]));
     for (int i = 0; i < preprocessing->table.count; i++) {
         Column *column = &preprocessing->table.columns[i];
@@ -67,6 +75,10 @@ static void add_descriptions(Event *event, const Data *data) {
             event_append(event, problems, json_string(found->messages[i]));
     event_value(event, "classes", classes);
     event_value(event, "columns", columns);
+    if (preprocessing->vocabulary.count) {
+        event_integer(event, "vocabulary", preprocessing->vocabulary.count);
+        event_real(event, "unknown_share", preprocessing->unknown_share);
+    }
     event_integer(event, "problem_count", problem_count);
     event_value(event, "problems", problems);
 }
@@ -125,6 +137,10 @@ static void show_data(Sink *sink, const json_t *fields) {
     const json_t *problems = json_object_get(fields, "problems");
     int64_t count = field_integer(fields, "problem_count");
     show_counts(out, json_object_get(fields, "splits"), json_object_get(fields, "classes"));
+    if (field_integer(fields, "vocabulary"))
+        fprintf(out, "\na vocabulary of %s, to which %s of the training tokens are unknown\n",
+                format_count(field_integer(fields, "vocabulary")).text,
+                format_percent(field_real(fields, "unknown_share")).text);
     if (json_array_size(json_object_get(fields, "columns")))
         show_columns(out, json_object_get(fields, "columns"));
     fprintf(out, count ? "\nsamples that cannot be used: %s\n" : "\nevery sample can be used\n",
@@ -140,12 +156,13 @@ static void show_data(Sink *sink, const json_t *fields) {
 bool report_data(const Invocation *invocation, const Data *data) {
     const Dataset *dataset = &data->dataset;
     const Split *all[SPLIT_COUNT] = {&dataset->train, &dataset->val, &dataset->test};
+    const Classes classes = listed_classes(&dataset->preprocessing);
     Event event = event_new("data");
     json_t *splits = json_array();
     bool ok = true;
     for (SplitName name = 0; ok && name < SPLIT_COUNT; name++)
-        ok = !all[name]->count || add_split(&event, splits, invocation->pool, split_names[name], all[name],
-                                            &dataset->preprocessing.classes);
+        ok = !all[name]->count ||
+             add_split(&event, splits, invocation->pool, split_names[name], all[name], &classes);
     event_value(&event, "splits", splits);
     add_descriptions(&event, data);
     if (!ok)

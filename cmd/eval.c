@@ -73,6 +73,7 @@ static bool load_model(Evaluation *evaluation) {
         return false;
     int samples = settings->micro_batch ? settings->micro_batch : model_modest_pass(&job->engine.model);
     evaluation->loading = evaluation_job(evaluation->split, (int)min64(samples, settings->batch_size), NULL);
+    evaluation_follow_streams(&evaluation->loading, settings->batch_size);
     return job_open_device(job, &evaluation->loading, NULL) &&
            (settings->micro_batch ? plan_passes(&job->engine, &evaluation->loading, NULL)
                                   : fit_passes(&job->engine, &evaluation->loading, NULL, 0)) &&
@@ -94,12 +95,11 @@ static bool measure(Evaluation *evaluation, Pool *pool) {
             drawn = clock_seconds();
         }
     }
-    ok = ok && engine_take_metrics(engine, &evaluation->metrics);
+    evaluation->confusion = engine->counts_confusion ? POOL_NEW(pool, int64_t, classes * classes) : NULL;
+    ok = ok && (evaluation->confusion || !engine->counts_confusion) &&
+         engine_take_scores(engine, &evaluation->metrics, evaluation->confusion);
     loader_stop(loader);
-    if (!ok || !engine->counts_confusion)
-        return ok;
-    evaluation->confusion = POOL_NEW(pool, int64_t, classes * classes);
-    return evaluation->confusion && engine_take_confusion(engine, evaluation->confusion);
+    return ok;
 }
 
 static void add_confusion(Event *event, const Classes *classes, const int64_t *counts) {
@@ -116,7 +116,7 @@ static void add_confusion(Event *event, const Classes *classes, const int64_t *c
 }
 
 static Event result_event(const Evaluation *evaluation, const char *given_data) {
-    LossKind loss = evaluation->job.settings.loss.type;
+    Task task = evaluation->job.settings.task;
     Event event = event_new("eval");
     event_text(&event, "checkpoint", evaluation->checkpoint.stored.file.path);
     event_text(&event, "device", evaluation->job.engine.backend->name);
@@ -124,8 +124,11 @@ static Event result_event(const Evaluation *evaluation, const char *given_data) 
     event_text(&event, "split", split_names[evaluation->split_name]);
     event_text(&event, "data", given_data ? given_data : evaluation->split->source->name);
     event_integer(&event, "samples", (int64_t)evaluation->metrics.sums[METRIC_SAMPLES]);
-    event_add_metrics(&event, "", &evaluation->metrics, loss);
-    if (loss == LOSS_CROSS_ENTROPY)
+    event_add_metrics(&event, "", &evaluation->metrics, task);
+    if (task == TASK_PIXELS || task == TASK_TOKENS)
+        event_integer(&event, task == TASK_PIXELS ? "pixels" : "tokens",
+                      (int64_t)evaluation->metrics.sums[METRIC_TARGETS]);
+    if (task != TASK_NUMBERS)
         event_real(&event, "error_rate", 1 - metrics_value(&evaluation->metrics, MONITOR_ACCURACY));
     if (evaluation->confusion)
         add_confusion(&event, &evaluation->job.data.dataset.preprocessing.classes, evaluation->confusion);
@@ -141,12 +144,16 @@ static void show_result(Sink *sink, const json_t *fields) {
     if (json_is_true(json_object_get(fields, "tta")))
         fputs(", averaged over views", out);
     fprintf(out, "\nloss %.5g, ", field_real(fields, "loss"));
+    if (json_object_get(fields, "perplexity"))
+        fprintf(out, "perplexity %.5g, ", field_real(fields, "perplexity"));
+    if (json_object_get(fields, "miou"))
+        fprintf(out, "mIoU %s, ", format_percent(field_real(fields, "miou")).text);
     if (json_object_get(fields, "accuracy"))
         fprintf(out, "accuracy %s, error rate %s\n", format_percent(field_real(fields, "accuracy")).text,
                 format_percent(field_real(fields, "error_rate")).text);
     else
         fprintf(out, "rmse %.5g, mae %.5g\n", field_real(fields, "rmse"), field_real(fields, "mae"));
-    if (json_object_get(fields, "confusion"))
+    if (json_object_get(fields, "confusion") && !json_object_get(fields, "tokens"))
         confusion_print(out, json_object_get(fields, "classes"), json_object_get(fields, "confusion"));
 }
 

@@ -11,7 +11,7 @@ enum { HELP_COLUMN = 26 };
 void print_overview(FILE *stream) {
     fputs("trainer trains a neural network from a YAML file.\n\n", stream);
     for (const Command *const *command = commands; *command; command++)
-        fprintf(stream, "  trainer %-8s%-22s%s\n", (*command)->name, (*command)->operands,
+        fprintf(stream, "  trainer %-9s%-22s%s\n", (*command)->name, (*command)->operands,
                 (*command)->summary);
     fputs("\nEvery command takes --help, --json, and overrides such as batch_size=256 or optimizer.lr=1e-3.\n"
           "'trainer --version' prints the version. To start, try: trainer run quickstart\n",
@@ -49,8 +49,12 @@ static void print_keys(void) {
     puts("\nKeys of data:");
     print_options(data_options, 1);
     puts("\nTypes of data:");
-    for (const DataType *const *type = data_types; *type; type++)
+    for (const DataType *const *type = data_types; *type; type++) {
         print_type((*type)->word, (*type)->help, (*type)->options);
+        print_options((*type)->has_rows ? series_options : NULL, 2);
+        if ((*type)->variant)
+            print_type((*type)->variant->word, (*type)->variant->help, (*type)->variant->options);
+    }
     puts("\nLayers; 'word: VALUE' sets the first option:");
     for (const LayerType *const *type = layer_types; *type; type++)
         print_type((*type)->word, (*type)->help, (*type)->options);

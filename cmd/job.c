@@ -74,7 +74,8 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
                            "'model' is missing: a list of layers, as in model: [flatten, dense: $classes]");
     job->data = (Data){invocation->pool, &job->data_settings, (uint64_t)settings->seed,
                        settings->loss.type != LOSS_CROSS_ENTROPY};
-    return blocks_read(settings->blocks) && data_settings_read(settings->data, &job->data_settings);
+    return blocks_read(settings->blocks) && data_settings_read(settings->data, &job->data_settings) &&
+           settings_set_task(config, &job->settings, job->data_settings.type->task);
 }
 
 bool job_open_weights(const Job *job, Checkpoint *start) {

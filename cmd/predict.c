@@ -2,11 +2,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cmd/device.h"
 #include "cmd/predict_output.h"
 #include "cmd/trained.h"
-#include "core/base/lines.h"
-#include "core/train/fold.h"
+
 #include "core/train/predictor.h"
 #include "datasets/npy_queries.h"
 #include "datasets/photos/photo_queries.h"
@@ -20,7 +18,7 @@ typedef struct {
     Predictor predictor;
     PredictionFormat format;
     bool streams; // from standard input
-    int64_t problems;
+    int64_t answered, problems;
     Error first_problem;
 } Prediction;
 
@@ -31,8 +29,9 @@ static bool answer(Queries *queries) {
     int width = output_count(queries->known);
     if (!predictor->engine && !predictor_open(predictor, &prediction->job.engine, queries->count))
         return false;
-    if (!prediction->streams && queries->total == queries->count)
+    if (!prediction->streams && !prediction->answered)
         prediction_print_header(&prediction->format);
+    prediction->answered += queries->count;
     bool ok = predictor_run(predictor, queries->inputs, queries->count);
     for (int64_t i = 0; ok && i < queries->count; i++) {
         Query query = queries->items[i];
@@ -47,17 +46,6 @@ static bool answer(Queries *queries) {
     return ok && (fflush(stdout) == 0 || fail("cannot write the results to standard output"));
 }
 
-// Starting a GPU takes longer than a small model needs for thousands of samples.
-static bool open_device(Prediction *prediction) {
-    const double small_flops = 1e7;
-    Job *job = &prediction->job;
-    Node *device = job->settings.device;
-    if (node_is_word(device, "auto") &&
-        (prediction->streams || engine_forward_flops(&job->engine) < small_flops))
-        job->settings.device = node_scalar(device, "cpu");
-    return job->settings.device && job_open_device(job, NULL, NULL);
-}
-
 static bool load_model(Prediction *prediction, const Invocation *invocation) {
     Job *job = &prediction->job;
     job->engine.predicts = true;
@@ -65,8 +53,7 @@ static bool load_model(Prediction *prediction, const Invocation *invocation) {
         return false;
     if (invocation->flags[PROBABILITIES] && job->data.regression)
         return refuse("--probabilities: this model predicts numbers, not classes");
-    return job_build(job) && open_device(prediction) && engine_allocate(&job->engine) &&
-           weights_load(&job->engine, &prediction->checkpoint.stored, NULL) && fold_norms(&job->engine);
+    return trained_load_for_answers(job, &prediction->checkpoint, prediction->streams);
 }
 
 // Any model that was trained on bytes with one or three channels can take photos as well as arrays.
@@ -82,16 +69,14 @@ static const Asker *choose_asker(const Prediction *prediction, const char *first
                : &photo_asker;
 }
 
-static bool read_lines(Queries *queries, const Asker *asker) {
-    Lines lines = {STDIN_FILENO, "standard input"};
-    bool ok = true;
-    for (LineStatus status = LINE_READ; ok && (status = lines_next(&lines)) != LINE_END;) {
-        queries->line++;
-        ok = status == LINE_READ ? asker->read_line(queries, lines.line)
-                                 : status == LINE_BAD && queries_add(queries, NULL, false);
+// A window does not reach from one file into the next.
+static bool read_files(Queries *queries, const Asker *asker, const char *const *paths, int count) {
+    for (int i = 0; queries->window && i < count; i++) {
+        queries->held = 0;
+        if (!asker->read_files(queries, paths + i, 1))
+            return false;
     }
-    lines_free(&lines);
-    return ok;
+    return queries->window || asker->read_files(queries, paths, count);
 }
 
 static bool ask(Prediction *prediction, const Invocation *invocation) {
@@ -110,12 +95,18 @@ static bool ask(Prediction *prediction, const Invocation *invocation) {
     queries->items = POOL_NEW(invocation->pool, Query, queries->capacity);
     prediction->format =
         (PredictionFormat){stdout, known, invocation->json, invocation->flags[PROBABILITIES]};
-    if (!queries->state || !queries->inputs || !queries->items)
+    Preprocessing of_row = *known;
+    queries->window = prediction->job.data_settings.series.window;
+    queries->history = POOL_NEW(invocation->pool, float, queries->window ? shape_count(known->shape) : 0);
+    of_row.shape = queries->window ? (Shape)DIMS(1, known->shape.dims[2]) : known->shape;
+    queries->known = pool_copy(invocation->pool, &of_row, sizeof of_row);
+    if (!queries->state || !queries->inputs || !queries->items || !queries->history || !queries->known)
         return false;
     bool ok =
         prediction->streams
-            ? predictor_open(&prediction->predictor, &prediction->job.engine, 1) && read_lines(queries, asker)
-            : asker->read_files(queries, invocation->operands + 1, invocation->operand_count - 1);
+            ? predictor_open(&prediction->predictor, &prediction->job.engine, 1) &&
+                  queries_read_lines(queries, &(Lines){STDIN_FILENO, "standard input"}, asker->read_line)
+            : read_files(queries, asker, invocation->operands + 1, invocation->operand_count - 1);
     Error cause = *error_last();
     bool flushed =
         (ok || cause.kind == ERROR_INPUT) && queries_flush(queries); // what came before an error is answered
@@ -130,11 +121,13 @@ static bool ask(Prediction *prediction, const Invocation *invocation) {
 static bool check_outcome(const Prediction *prediction, const char *first_input) {
     if (prediction->streams)
         return true;
-    if (!prediction->queries.total)
-        return refuse("%s holds no samples", first_input);
+    if (!prediction->answered)
+        return refuse(prediction->queries.total ? "%s has too few rows to fill one window"
+                                                : "%s holds no samples",
+                      first_input);
     return !prediction->problems ||
            refuse("%s of %s inputs could not be answered; the first: %s",
-                  format_count(prediction->problems).text, format_count(prediction->queries.total).text,
+                  format_count(prediction->problems).text, format_count(prediction->answered).text,
                   prediction->first_problem.message);
 }
 

@@ -6,3 +6,6 @@
 // Opens the checkpoint that the first operand names, and reads its config, less what belonged to the machine
 // that it was trained on. Both need closing either way.
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views);
+
+// Builds the model for a Predictor, with its weights loaded and its norms folded.
+bool trained_load_for_answers(Job *job, const Checkpoint *checkpoint, bool one_by_one);

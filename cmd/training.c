@@ -6,6 +6,7 @@
 #include "cmd/team.h"
 #include "core/base/notice.h"
 #include "core/config/yaml.h"
+#include "core/train/carried.h"
 #include "core/train/preprocessing.h"
 #include "datasets/holdout.h"
 #include "datasets/published.h"
@@ -125,7 +126,7 @@ static bool load_weights(Run *run) {
     const WeightsSettings *weights = &run->job.settings.weights;
     if (run->resumes)
         return weights_load(engine, &run->start.stored, NULL) &&
-               weights_load_state(engine, &run->start.stored);
+               weights_load_state(engine, &run->start.stored) && carried_load(engine, &run->start.stored);
     if ((!weights->from || weights->skip) && !weights_initialise(engine))
         return false;
     return !weights->from || weights_load(engine, &run->start.stored, weights->skip);
@@ -134,7 +135,7 @@ static bool load_weights(Run *run) {
 static bool share_weights(Run *run) {
     static const Storage always[] = {STORAGE_PARAMETERS, STORAGE_STATISTICS},
                          state[] = {STORAGE_FIRST_MOMENT, STORAGE_SECOND_MOMENT, STORAGE_AVERAGE_PARAMETERS,
-                                    STORAGE_AVERAGE_STATISTICS};
+                                    STORAGE_AVERAGE_STATISTICS, STORAGE_CARRIED};
     for (int i = 0; i < COUNT_OF(always) + (run->resumes ? COUNT_OF(state) : 0); i++)
         if (!engine_share(&run->job.engine, i < COUNT_OF(always) ? always[i] : state[i - COUNT_OF(always)]))
             return false;

@@ -64,7 +64,7 @@ static bool refuse_unknown(const Source *source, const char *name, const Classes
 
 bool classes_map(Pool *pool, Split *split, const Classes *model) {
     const Classes *own = &split->source->classes;
-    if (!model->count)
+    if (!model->count || !own->count) // numbers, or tokens, which have their vocabulary
         return true;
     int32_t *map = POOL_NEW(pool, int32_t, own->count);
     Pool scratch = {0};

@@ -22,13 +22,25 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Prepr
                         bool shapes_only, Split *whole) {
     const DataSettings *settings = data->settings;
     bool is_training = name == SPLIT_TRAIN;
-    data->problems[name] =
-        (Problems){data->pool, data->inspects || (is_training && settings->on_error == ON_ERROR_SKIP),
-                   is_training ? ". To leave such samples out, set data.on_error=skip" : NULL};
-    SourceRequest request = {
-        place, data->regression,     shapes_only, is_training, is_training && settings->augment.crop.on,
-        known, &data->problems[name]};
+    data->problems[name] = (Problems){
+        data->pool,
+        (data->inspects && !settings->series.window) || (is_training && settings->on_error == ON_ERROR_SKIP),
+        is_training && !settings->series.window ? ". To leave such samples out, set data.on_error=skip"
+                                                : NULL};
+    SourceRequest request = {place,
+                             data->regression,
+                             shapes_only,
+                             is_training,
+                             is_training && settings->augment.crop.on,
+                             data->regression && settings->series.window && settings->series.horizon > 0,
+                             known,
+                             &data->problems[name]};
     data->sources[name] = settings->type->open(data->pool, settings->type, &request);
+    if (data->sources[name] && settings->series.window && data->sources[name]->format.shape.rank != 2)
+        return node_refuse(node_get(settings->node, "window"),
+                           "needs rows of numbers, but %s has samples of %s", data->sources[name]->name,
+                           format_sample(data->sources[name]->format.shape).text);
+    data->dataset.has_streams = data->sources[name] && data->sources[name]->is_streamed;
     return data->sources[name] && split_whole(data->pool, data->sources[name], whole);
 }
 
@@ -54,8 +66,9 @@ static bool describe_source(Data *data, const Source *source) {
     Preprocessing *preprocessing = &data->dataset.preprocessing;
     *preprocessing = (Preprocessing){source->format.shape, .targets.count = source->format.targets,
                                      .from_bytes = source->format.dtype == DTYPE_U8, source->format.planar};
-    return data->regression || classes_of_model(data->pool, source, &data->inherited.preprocessing.classes,
-                                                &preprocessing->classes);
+    return data->regression || data->settings->type->task == TASK_TOKENS ||
+           classes_of_model(data->pool, source, &data->inherited.preprocessing.classes,
+                            &preprocessing->classes);
 }
 
 // The training files, and the validation split that comes out of them.
@@ -160,6 +173,24 @@ static bool standardise_targets(Data *data) {
     return true;
 }
 
+// Until the splits are made and fitted, a series is its rows.
+static void see_rows(const Data *data, Preprocessing *preprocessing) {
+    if (data->settings->series.window && preprocessing->shape.rank == 3)
+        preprocessing->shape = (Shape)DIMS(1, preprocessing->shape.dims[2]);
+}
+
+static bool make_windows(Data *data) {
+    const SeriesSettings *series = &data->settings->series;
+    Dataset *dataset = &data->dataset;
+    if (!series->window)
+        return true;
+    dataset->preprocessing.shape = (Shape)DIMS(1, series->window, dataset->preprocessing.shape.dims[1]);
+    for (Split **split = (Split *[]){&dataset->train, &dataset->val, &dataset->test, NULL}; *split; split++)
+        if ((*split)->count && !series_of_split(data->pool, series, *split))
+            return false;
+    return true;
+}
+
 // Last, because statistics are those of the plain images.
 static bool add_crops(Data *data) {
     Split *train = &data->dataset.train;
@@ -172,16 +203,18 @@ static bool add_crops(Data *data) {
 bool data_open_for_training(Data *data) {
     Hash fingerprint;
     hash_start(&fingerprint);
+    see_rows(data, &data->inherited.preprocessing);
     if (!open_all(data, &fingerprint))
         return false;
     data->dataset.fingerprint = hash_value(&fingerprint);
     return (data->settings->normalize.kind != NORMALIZE_AUTO || normalise_inputs(data)) &&
-           (!data->regression || standardise_targets(data)) && add_crops(data);
+           (!data->regression || standardise_targets(data)) && add_crops(data) && make_windows(data);
 }
 
 bool data_open_shapes(Data *data) {
     Preprocessing *preprocessing = &data->dataset.preprocessing;
-    return open_all(data, NULL) &&
+    see_rows(data, &data->inherited.preprocessing);
+    return open_all(data, NULL) && make_windows(data) &&
            (data->settings->normalize.kind != NORMALIZE_AUTO ||
             normalisation_allocate(data->pool, preprocessing->shape.dims[preprocessing->shape.rank - 1],
                                    &preprocessing->inputs));
@@ -211,7 +244,8 @@ const Split *data_open_split(Data *data, SplitName name, const Preprocessing *kn
     hash_start(&fingerprint);
     data->dataset.preprocessing = *known;
     data_set_augmentation(data);
-    return open_split(data, name, &fingerprint) ? splits[name] : NULL;
+    see_rows(data, &data->dataset.preprocessing);
+    return open_split(data, name, &fingerprint) && make_windows(data) ? splits[name] : NULL;
 }
 
 void data_close(Data *data) {

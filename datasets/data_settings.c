@@ -213,12 +213,32 @@ bool data_settings_read(Node *node, DataSettings *settings) {
         return node_refuse(node, "'type' is missing: %s", data_options->help);
     if (!read_type(NULL, word, &settings->type))
         return false;
+    if (settings->type->variant && node_get(node, settings->type->variant_key))
+        settings->type = settings->type->variant;
     const DataType *type = settings->type;
+    bool is_series = type->has_rows && node_get(node, series_options->name) &&
+                     node_get(node, series_options->name)->kind != NODE_NULL;
+    if (type->has_rows && !is_series && (node_get(node, "horizon") || node_get(node, "stride")))
+        return node_refuse(node_get(node, node_get(node, "horizon") ? "horizon" : "stride"),
+                           "needs data.window, which makes a series of the rows");
     settings->train.options = pool_alloc(node->document->pool, 1, type->options_size);
     if (!settings->train.options ||
-        !options_read_groups(
-            (OptionGroup[]){{data_options, settings}, {type->options, settings->train.options}}, 2, node))
+        !options_read_groups((OptionGroup[]){{data_options, settings},
+                                             {type->options, settings->train.options},
+                                             {is_series        ? series_options
+                                              : type->has_rows ? (Option[]){series_options[0], {0}}
+                                                               : NULL,
+                                              &settings->series}},
+                             3, node))
         return false;
+    settings->type = type; // reading the key has set it back from its variant
+    if (is_series && settings->on_error == ON_ERROR_SKIP)
+        return node_refuse(node_get(node, "on_error"),
+                           "a series cannot leave rows out, because its windows would join what was apart");
+    if (type->takes_tokens && settings->normalize.kind == NORMALIZE_GIVEN)
+        return node_refuse(node_get(node, "normalize"), "tokens are not numbers to normalise");
+    if (type->takes_tokens)
+        settings->normalize.kind = NORMALIZE_NONE;
     if (!settings->train.path && !type->published)
         return node_refuse(node, "'path' is missing: where the samples are, as in data.path=PATH");
     bool own_test = settings->test_node && !node_is_off(settings->test_node);

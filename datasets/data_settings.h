@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datasets/crop.h"
+#include "datasets/series.h"
 
 typedef struct {
     enum { VAL_NONE, VAL_FRACTION, VAL_LAST, VAL_PLACE, VAL_TEST } kind;
@@ -25,6 +26,7 @@ typedef struct {
     DataPlace train, test;
     bool has_test;
     ValSettings val;
+    SeriesSettings series;
     int limit; // 0 is all
     bool shuffle, drop_last;
     NormalizeSettings normalize;

@@ -2,7 +2,7 @@
 // Declaring a `const DataType` in this folder is all it takes to add one.
 #pragma once
 
-#include "core/config/option.h"
+#include "core/train/settings.h"
 #include "datasets/picture.h"
 #include "datasets/problems.h"
 #include "datasets/queries.h"
@@ -20,6 +20,7 @@ typedef struct {
     bool shapes_only;           // inputs will not be read, so nothing need be downloaded or decoded
     bool is_training;           // these are the files that the training split comes from
     bool keeps_whole;           // read_whole will be called
+    bool feeds_targets;         // in a series, the past of a number to predict is an input too
     const Preprocessing *known; // the model's, once there is one
     Problems *problems;
 } SourceRequest;
@@ -33,6 +34,13 @@ struct DataType {
     const struct Published *published; // NULL for users' own files
     const Option *place_options;       // the keys that `val` and `test` may set for their own files
     const Asker *asker;
+    Task task; // under cross_entropy
+    bool takes_tokens;
+    bool has_rows; // which `window` can make a series of
+
+    // What the type becomes when its section has this key. May be NULL.
+    const char *variant_key;
+    const DataType *variant;
 
     // For a source whose shape depends on its training split: fills in the shape, the table and the inputs'
     // statistics. Until then only its targets can be read. May be NULL.

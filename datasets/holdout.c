@@ -1,5 +1,6 @@
 #include "datasets/holdout.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "datasets/cache.h"
@@ -52,8 +53,31 @@ static bool take_apart(Pool *pool, Division division, Split *train, Split *val) 
     return true;
 }
 
+// A corpus or a series keeps its head, and holds out its tail. Shares and limits count windows, not rows.
+static bool hold_out_tail(Pool *pool, const DataSettings *settings, bool holds, Split *train, Split *val) {
+    const SeriesSettings *series = &settings->series;
+    int64_t windows = series_windows(series, train->count);
+    if (settings->limit && settings->limit < windows) {
+        windows = settings->limit;
+        if (!split_off_last(pool, train, train->count - series_rows(series, windows), &(Split){0}))
+            return false;
+    }
+    if (!holds || !windows)
+        return true;
+    int64_t held = series_rows(series, max64(1, llround(settings->val.fraction * (double)windows)));
+    if (!series_windows(series, train->count - held))
+        return node_refuse(settings->val_node,
+                           "%s is too short to hold out %s of its %s windows and still train on one; set "
+                           "this to 0, or make the windows shorter",
+                           train->source->name, format_count(series_windows(series, held)).text,
+                           format_count(windows).text);
+    return split_off_last(pool, train, held, val);
+}
+
 bool hold_out(Pool *pool, const DataSettings *settings, uint64_t seed, Split *train, Split *val) {
     bool holds = settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST;
+    if (settings->series.window || settings->type->task == TASK_TOKENS)
+        return hold_out_tail(pool, settings, holds, train, val);
     int64_t kept = settings->limit ? min64(settings->limit, train->count) : train->count;
     if (holds && kept < 2)
         return node_refuse(settings->val_node, "one sample cannot be split; set it to 0");

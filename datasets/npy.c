@@ -87,4 +87,5 @@ const DataType npy_data = {"npy",
                            sizeof(NpySettings),
                            open_arrays,
                            .place_options = options,
-                           .asker = &array_asker};
+                           .asker = &array_asker,
+                           .has_rows = true};

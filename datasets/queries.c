@@ -2,14 +2,45 @@
 
 #include <string.h>
 
+// Moves a whole window to the batch. Where there is none yet, a line still gets an answer, which says so.
+static bool slide_window(Queries *queries, bool *read) {
+    const int64_t row = shape_count(queries->known->shape), size = queries->window * row;
+    queries->held = *read ? queries->held + 1 : 0;
+    if (*read && queries->held < queries->window) {
+        *read = refuse("a window needs %d more row%s", queries->window - queries->held,
+                       queries->window - queries->held > 1 ? "s" : "");
+        return queries->line > 0;
+    }
+    memcpy(queries->inputs + queries->count * size, queries->history, (size_t)size * sizeof(float));
+    memmove(queries->history, queries->history + row, (size_t)(size - row) * sizeof(float));
+    queries->held -= *read;
+    return true;
+}
+
 bool queries_add(Queries *queries, const char *name, bool read) {
+    const int64_t size = max64(queries->window, 1) * shape_count(queries->known->shape);
     if (!read && error_last()->kind != ERROR_INPUT)
         return false;
+    queries->total++;
+    if (queries->window && !slide_window(queries, &read))
+        return true;
     const char *problem = read ? NULL : pool_format(&queries->pool, "%s", error_last()->message);
     if (!read)
-        memset(queries_next_input(queries), 0, (size_t)shape_count(queries->known->shape) * sizeof(float));
-    queries->items[queries->count++] = (Query){++queries->total, name, problem};
+        memset(queries->inputs + queries->count * size, 0, (size_t)size * sizeof(float));
+    Query *query = &queries->items[queries->count++];
+    *query = (Query){queries->total, name, problem, query->width, query->height};
     return (read || problem) && (queries->count < queries->capacity || queries_flush(queries));
+}
+
+bool queries_read_lines(Queries *queries, Lines *lines, bool (*read_line)(Queries *queries, char *line)) {
+    bool ok = true;
+    for (LineStatus status = LINE_READ; ok && (status = lines_next(lines)) != LINE_END;) {
+        queries->line++;
+        ok = status == LINE_READ ? read_line(queries, lines->line)
+                                 : status == LINE_BAD && queries_add(queries, NULL, false);
+    }
+    lines_free(lines);
+    return ok;
 }
 
 bool queries_flush(Queries *queries) {

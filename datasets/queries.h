@@ -1,12 +1,14 @@
 // Samples without targets, gathered into batches for `predict`.
 #pragma once
 
+#include "core/base/lines.h"
 #include "core/train/dataset.h"
 
 typedef struct {
     int64_t number;      // from 1
     const char *name;    // NULL for one that goes by its number
     const char *problem; // why it could not be read; otherwise NULL
+    int width, height;   // of a photo, where its mask is wanted
 } Query;
 
 typedef struct Queries Queries;
@@ -22,6 +24,10 @@ struct Queries {
     int64_t total;
     Pool pool; // for what the items point to; freed with each batch
     bool (*answer)(Queries *queries);
+
+    // For a series, `known` describes one row. Each row that fills the window is answered.
+    int window, held;
+    float *history; // [window, features]
 };
 
 // How a type of data is read for prediction.
@@ -33,7 +39,8 @@ typedef struct {
 } Asker;
 
 static inline float *queries_next_input(const Queries *queries) {
-    return queries->inputs + queries->count * shape_count(queries->known->shape);
+    return (queries->window ? queries->history : queries->inputs) +
+           (queries->window ? queries->held : queries->count) * shape_count(queries->known->shape);
 }
 
 // Adds the sample at queries_next_input or, unless it was `read`, the current error in its place.
@@ -42,3 +49,6 @@ bool queries_add(Queries *queries, const char *name, bool read);
 
 // Answers what is waiting.
 bool queries_flush(Queries *queries);
+
+// Gives each line to `read_line`, counting them. It frees `lines`.
+bool queries_read_lines(Queries *queries, Lines *lines, bool (*read_line)(Queries *queries, char *line));

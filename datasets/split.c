@@ -28,7 +28,7 @@ static void move_record(Split *from, Split *to, int64_t record) {
     to->count++;
 }
 
-// One class; regression has a single stratum.
+// One class. Samples without just one make a single stratum.
 typedef struct {
     int64_t left, wanted;
     double claim; // to one more sample than its whole share
@@ -48,7 +48,7 @@ static bool visit(void *context, const Piece *piece) {
     for (int64_t record = piece->records.begin; record < piece->records.end; record++) {
         if (!split_has(draw->from, record))
             continue;
-        const int32_t *classes = piece->targets, *map = draw->from->class_map;
+        const int32_t *classes = piece->targets, *map = classes ? draw->from->class_map : NULL;
         Stratum *stratum = &draw->strata[map ? map[classes[record - piece->records.begin]] : 0];
         if (!draw->choosing) {
             stratum->left++;
@@ -99,7 +99,7 @@ static bool draw_members(Split *from, Split *to, int64_t count, uint64_t key, bo
         strata = (int)max64(strata, from->class_map[i] + 1);
     Pool pool = {0};
     Draw draw = {from, to, POOL_NEW(&pool, Stratum, strata), key};
-    int parts = from->class_map ? SCAN_TARGETS : 0;
+    int parts = from->class_map && !from->source->format.labels ? SCAN_TARGETS : 0;
     bool ok = draw.strata && scan_source(from->source, parts, visit, &draw);
     if (ok) {
         share_out(draw.strata, strata, from->count, count, spares);

@@ -9,7 +9,7 @@ typedef struct {
 } Key;
 
 // A zeroed Dictionary is empty.
-typedef struct {
+typedef struct Dictionary {
     Key *keys;
     int count;
     int32_t *slots; // a key's number + 1, or 0

@@ -11,6 +11,7 @@ typedef enum {
     RANDOM_SHUFFLE,
     RANDOM_STEP, // dropout and augmentation
     RANDOM_FIRST_FLIP,
+    RANDOM_SAMPLING,
 } RandomPurpose;
 
 // 64 random bits, which also serve as the key of a further stream. This is SplitMix64.

@@ -222,29 +222,48 @@ static bool check_overridden_vars(const Node *vars, const json_t *used) {
     return true;
 }
 
-// A softmax whose values reach the output unchanged becomes a view of its input.
+// A last softmax is dropped. One that only views follow becomes a view itself.
 static void fold_softmax(Model *model) {
     for (int i = 0; i < model->graph.op_count; i++) {
         Op *op = &model->graph.ops[i];
-        if (op->type == &softmax_op && op->out[0] == tensor_owner(model->output) &&
-            tensor_rows(op->out[0]) == 1) {
+        if (op->type != &softmax_op || op->out[0] != tensor_owner(model->output))
+            continue;
+        if (i == model->graph.op_count - 1 && op->out[0]->shape.rank > 2) {
+            model->output = op->in[0];
+            model->graph.op_count--;
+        } else if (tensor_rows(op->out[0]) == 1) {
             op->type = &reshape_op;
             op->attributes = &op->out[0]->shape;
         }
     }
 }
 
-static bool finish_output(Model *model, const ModelSource *source) {
+static bool check_places(const Model *model, const ModelSource *source, const Node *end, Shape input) {
+    Shape wanted = input.rank == 4 ? (Shape)DIMS(1, input.dims[1], input.dims[2], source->classes)
+                                   : (Shape)DIMS(1, input.dims[1], source->classes);
+    return shape_equal(model->output->shape, wanted) ||
+           node_refuse(
+               end, "the model ends in %s values for each sample, but the data needs %s; %s",
+               format_sample(model->output->shape).text, format_sample(wanted).text,
+               input.rank == 4
+                   ? "bring it back to the image's size, and end it with conv: {filters: $classes, kernel: 1}"
+                   : "keep every step, and end it with dense: $classes");
+}
+
+static bool finish_output(Model *model, const ModelSource *source, Shape input) {
     if (source->folds_softmax)
         fold_softmax(model);
     const Node *end = source->model->count ? source->model->items[source->model->count - 1] : source->model;
     Shape shape = model->output->shape;
+    if (model->output->dtype == DTYPE_I32)
+        return node_refuse(end, "the data is tokens, so the model must start with an embedding");
+    if (source->keeps_places)
+        return check_places(model, source, end, input);
     if (shape.rank != 2)
-        return node_refuse(
-            end,
-            "the model ends in %s values for each sample; end it with flatten or global_avg_pool, "
-            "then dense: $classes",
-            format_sample(shape).text);
+        return node_refuse(end,
+                           "the model ends in %s values for each sample; end it with %s or global_avg_pool, "
+                           "then dense: $classes",
+                           format_sample(shape).text, shape.rank == 3 ? "last" : "flatten");
     return shape.dims[1] == source->classes ||
            node_refuse(end, "the model ends in %d values, but the data needs %d; end it with dense: $classes",
                        shape.dims[1], source->classes);
@@ -261,7 +280,8 @@ bool model_build(Model *model, const ModelSource *source, Tensor *input) {
     bool ok = (builder.names && builder.counts && globals.used && globals.classes) || fail("out of memory");
     if (ok && check_vars(source->vars))
         model->output = build_list(&(Place){&builder, &(Scope){&globals}, "", 1}, source->model, input);
-    ok = model->output && check_overridden_vars(source->vars, globals.used) && finish_output(model, source);
+    ok = model->output && check_overridden_vars(source->vars, globals.used) &&
+         finish_output(model, source, input->shape);
     json_decref(builder.names);
     json_decref(builder.counts);
     json_decref(globals.used);

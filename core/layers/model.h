@@ -64,6 +64,7 @@ typedef struct {
     Node *model, *blocks, *vars; // the last two may be NULL; blocks_read has seen `blocks`
     int classes;                 // $classes
     bool folds_softmax;          // the loss applies a softmax, so a last one is dropped
+    bool keeps_places;           // it gives classes for each pixel or step of its input
 } ModelSource;
 
 // Spells out each block as {defaults, layers}, or refuses it. `blocks` may be NULL.

@@ -20,9 +20,12 @@ static void cross_entropy(const Op *op, const Operands *data) {
     double *metrics = data->in[LOSS_METRICS], *gradient = data->out[0];
     int64_t *confusion = data->in[LOSS_CONFUSION];
     int classes = tensor_width(op->in[LOSS_OUTPUTS]);
+    metrics[METRIC_SAMPLES] += op->in[LOSS_OUTPUTS]->shape.dims[0];
     for (int64_t row = 0; row < tensor_rows(op->in[LOSS_OUTPUTS]); row++) {
         const double *logits = (const double *)data->in[LOSS_OUTPUTS] + row * classes;
         int label = ((const int32_t *)data->in[LOSS_TARGETS])[row], predicted = 0;
+        if (label < 0)
+            continue;
         double normaliser = log_sum_exp(logits, classes);
         for (int k = 0; k < classes; k++) {
             double wanted = (k == label) * (1 - smoothing) + smoothing / classes;
@@ -32,7 +35,7 @@ static void cross_entropy(const Op *op, const Operands *data) {
             if (logits[k] > logits[predicted])
                 predicted = k;
         }
-        metrics[METRIC_SAMPLES] += 1;
+        metrics[METRIC_TARGETS] += 1;
         metrics[METRIC_CORRECT] += predicted == label;
         if (confusion)
             confusion[label * classes + predicted]++;
@@ -55,6 +58,7 @@ static void regression(const Op *op, const Operands *data) {
             gradient[i] = (squared ? 2 * miss : (miss > 0) - (miss < 0)) * gradient_scale(data) / width;
     }
     metrics[METRIC_SAMPLES] += (double)tensor_rows(op->in[LOSS_OUTPUTS]);
+    metrics[METRIC_TARGETS] += (double)tensor_rows(op->in[LOSS_OUTPUTS]);
 }
 
 #define METRICS \
@@ -70,6 +74,12 @@ static const OpSample cross_entropy_samples[] = {
     {&(LossAttributes){.label_smoothing = 0.1}, {CLASSIFY(70, 1003, 9)}},
     {&(LossAttributes){0}, {CLASSIFY(900, 7, 3), {DIMS(7, 7), DTYPE_I64, 0, 9}}, .evaluating = true},
     {&(LossAttributes){0}, {CLASSIFY(900, 70, 3), {DIMS(70, 70), DTYPE_I64, 0, 9}}, .evaluating = true},
+    {&(LossAttributes){.label_smoothing = 0.1},
+     {{DIMS(3, 9, 11, 3)}, {DIMS(3, 9, 11), DTYPE_I32, -2, 3}, METRICS}},
+    {&(LossAttributes){0}, {{DIMS(4, 6, 50)}, {DIMS(4, 6), DTYPE_I32, -20, 50}, METRICS}},
+    {&(LossAttributes){0},
+     {{DIMS(2, 90, 90, 4)}, {DIMS(2, 90, 90), DTYPE_I32, -2, 4}, METRICS, {DIMS(4, 4), DTYPE_I64, 0, 9}},
+     .evaluating = true},
 };
 
 #define REGRESS(rows, width)                             \

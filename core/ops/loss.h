@@ -10,9 +10,11 @@ typedef struct {
     double label_smoothing;
 } LossAttributes;
 
-// Sums over samples, as F64. Regression errors are means over the targets, in the targets' own units.
+// Sums, as F64, over the targets: a sample's one, or its pixels' or tokens'. Regression errors are means over
+// a sample's values, in their own units.
 enum {
     METRIC_SAMPLES,
+    METRIC_TARGETS,
     METRIC_LOSS,
     METRIC_CORRECT,
     METRIC_SQUARED_ERROR,
@@ -21,8 +23,8 @@ enum {
 };
 
 enum {
-    LOSS_OUTPUTS, // [N, classes] logits, or [N, targets] standardised predictions
-    LOSS_TARGETS, // [N] I32 classes, or [N, targets]
+    LOSS_OUTPUTS, // [N, ..., classes] logits, or [N, targets] standardised predictions
+    LOSS_TARGETS, // [N, ...] I32 classes, of which a negative one counts for nothing; or [N, targets]
     LOSS_METRICS,
     LOSS_CONFUSION,                // cross-entropy, optional: I64 counts [true class, predicted class]
     LOSS_SCALING = LOSS_CONFUSION, // regression: the targets' mean and standard deviation, [2, targets]

@@ -55,8 +55,11 @@ static bool open_engine(Background *background) {
     if (!engine->backend)
         return false;
     engine->reserved_bytes = engine->backend->gpu == trained->backend->gpu ? engine_bytes(trained) : 0;
-    background->loading = evaluation_job(background->job.split,
-                                         (int)min64(USUAL_PASS, model_modest_pass(&engine->model)), NULL);
+    background->loading =
+        evaluation_job(background->job.split,
+                       (int)min64(engine->model.streams ? engine->model.streams : USUAL_PASS,
+                                  model_modest_pass(&engine->model)),
+                       NULL);
     if (!fit_passes(engine, &background->loading, NULL, 0) || !engine_allocate(engine))
         return false;
     for (int i = 0; i < COUNT_OF(copied); i++)
@@ -79,7 +82,7 @@ static bool validate_snapshot(Background *background) {
          step++)
         if (!engine_step(engine, background->loader, step))
             return false;
-    return engine_take_metrics(engine, &background->metrics);
+    return engine_take_scores(engine, &background->metrics, NULL);
 }
 
 // The threads that this one starts inherit its low priority, so training comes first on any core they share.

@@ -10,6 +10,8 @@ typedef struct {
     int batch_size, micro_batch;
     bool avoids_lone; // batch norm needs two samples in a pass
     int rank, ranks;  // 0 ranks is one
+    bool has_streams; // each place in a batch follows one stream, which must stay with its rank
+
 } Batching;
 
 static inline int64_t batching_steps(const Batching *batching) {
@@ -29,10 +31,12 @@ static inline int batching_sharers(const Batching *batching, int samples) {
 
 // A rank's places in a batch of this many samples. It may get none.
 static inline Range batching_share(const Batching *batching, int samples, int rank) {
-    int sharers = batching_sharers(batching, samples);
-    return sharers == 1 && rank == 0 ? (Range){0, samples}
-           : rank < sharers          ? even_share(samples, sharers, rank)
-                                     : (Range){samples, samples};
+    int whole = batching->has_streams ? batching_samples(batching, 0) : samples,
+        sharers = batching_sharers(batching, whole);
+    if (rank >= sharers || sharers == 1)
+        return (Range){rank ? samples : 0, samples};
+    Range share = even_share(whole, sharers, rank);
+    return (Range){min64(share.begin, samples), min64(share.end, samples)};
 }
 
 // For a rank's share. An empty one still has a pass, in which the rank joins the update.
@@ -43,7 +47,7 @@ static inline int batching_passes(const Batching *batching, int samples) {
 
 // The most samples in any pass of any rank. A smaller share can have larger passes.
 static inline int batching_largest_pass(const Batching *batching) {
-    int64_t largest = 0;
+    int64_t largest = batching->has_streams ? min64(batching->micro_batch, batching_samples(batching, 0)) : 0;
     for (int i = 0; i < 4; i++) {
         int batch = batching_samples(batching, i / 2 ? batching_steps(batching) - 1 : 0);
         Range share = batching_share(batching, batch, i % 2 ? batching_sharers(batching, batch) - 1 : 0);
@@ -60,13 +64,14 @@ static inline int batching_largest_share(const Batching *batching) {
 
 // Byte offsets in STORAGE_BATCH, which starts with StepValues. Shorter passes keep the same offsets.
 typedef struct {
-    int64_t inputs, targets, flips, bytes;
+    int64_t inputs, targets, lengths, flips, bytes;
 } PassLayout;
 
 static inline PassLayout pass_layout(const SampleFormat *format, const Batching *batching) {
     int64_t samples = batching_largest_pass(batching),
             inputs = round_up(sizeof(StepValues), TENSOR_ALIGNMENT);
     int64_t targets = inputs + round_up(samples * input_bytes(format), TENSOR_ALIGNMENT);
-    int64_t flips = targets + samples * target_bytes(format);
-    return (PassLayout){inputs, targets, flips, round_up(flips + samples, TENSOR_ALIGNMENT)};
+    int64_t lengths = targets + samples * target_bytes(format),
+            flips = lengths + (format->longest ? samples * (int64_t)sizeof(int32_t) : 0);
+    return (PassLayout){inputs, targets, lengths, flips, round_up(flips + samples, TENSOR_ALIGNMENT)};
 }

@@ -6,6 +6,7 @@
 
 #include "core/base/path.h"
 #include "core/config/yaml.h"
+#include "core/train/carried.h"
 #include "core/train/preprocessing.h"
 
 typedef struct {
@@ -100,7 +101,8 @@ Inheritance checkpoint_inheritance(const Checkpoint *checkpoint, const Node *ski
         if (!starts_with(tensor->name, "state.") && (!last || tensor->offset > last->offset))
             last = tensor;
     Preprocessing kept = checkpoint->preprocessing;
-    if (last && weights_skip(skip, last->name)) {
+    if (kept.predicts_tokens || (last && weights_skip(skip, last->name))) {
+        kept.predicts_tokens = false; // its classes are the vocabulary, which is kept as such
         kept.classes = (Classes){0};
         kept.targets = (Normalisation){0};
     }
@@ -149,9 +151,11 @@ bool checkpoint_save(Engine *engine, const char *path, const char *config, const
     bool ok = safetensors_create(&writer, metadata_of(engine->dataset, config));
     for (const StateField *field = state_fields; ok && field < end; field++)
         ok = safetensors_declare(&writer, field->name, sizeof(double), field->count > 1, &field->count);
-    ok = ok && weights_declare(engine, &writer, progress != NULL) && safetensors_begin(&writer, path);
+    ok = ok && (!progress || carried_declare(engine, &writer)) &&
+         weights_declare(engine, &writer, progress != NULL) && safetensors_begin(&writer, path);
     for (const StateField *field = state_fields; ok && field < end; field++)
         ok = safetensors_append(&writer, (const char *)progress + field->offset,
                                 field->count * (int64_t)sizeof(double));
-    return safetensors_finish(&writer, ok && weights_write(engine, &writer, progress != NULL, diverged));
+    return safetensors_finish(&writer, ok && (!progress || carried_write(engine, &writer)) &&
+                                           weights_write(engine, &writer, progress != NULL, diverged));
 }

@@ -6,9 +6,11 @@
 
 typedef struct {
     Shape shape; // of a batch of one: [1, features], [1, time, features] or [1, H, W, C]
-    DType dtype; // U8, which stands for 0..1, or F32
+    DType dtype; // U8, which stands for 0..1, F32, or I32 tokens [1, time]
     bool planar; // an image's values lie in C, H, W order
-    int targets; // F32 values to predict; 0 for one I32 class
+    int targets; // F32 values to predict; 0 for I32 classes
+    int labels;  // where each pixel or step has a class, their number; a negative class is none
+    int longest; // where tokens are padded with -1, the most in any sample
 } SampleFormat;
 
 static inline int64_t input_bytes(const SampleFormat *format) {
@@ -16,7 +18,7 @@ static inline int64_t input_bytes(const SampleFormat *format) {
 }
 
 static inline int64_t target_bytes(const SampleFormat *format) {
-    return 4 * max64(format->targets, 1);
+    return 4 * max64(format->targets + format->labels, 1);
 }
 
 enum { MOST_CLASSES = 100000, LONGEST_NAME = 3072 }; // of a class or a category, in bytes
@@ -47,6 +49,8 @@ struct Source {
     // For a source that was checked as it went into the cache; otherwise zeros.
     uint64_t digest, state; // of its samples, and of the files that they came from
     int64_t prepared_bytes;
+
+    bool is_streamed; // each record goes on from the one before, and LSTMs carry their state along
 };
 
 // Some of a source's records.
@@ -61,6 +65,14 @@ static inline bool split_has(const Split *split, int64_t record) {
     return split->members[record / 64] >> record % 64 & 1;
 }
 
+// Its first member; for a split of contiguous records, that and the count say all.
+static inline int64_t split_first(const Split *split) {
+    int64_t word = 0;
+    while (!split->members[word])
+        word++;
+    return 64 * word + __builtin_ctzll(split->members[word]);
+}
+
 typedef struct {
     int count; // 0 leaves values as they are
     float *mean, *std;
@@ -72,11 +84,12 @@ typedef enum {
     COLUMN_TARGET,
     COLUMN_NUMBER,
     COLUMN_CATEGORY,
+    COLUMN_TEXT,
     COLUMN_ROLE_COUNT
 } ColumnRole;
 
 static inline bool column_is_input(ColumnRole role) {
-    return role == COLUMN_NUMBER || role == COLUMN_CATEGORY;
+    return role >= COLUMN_NUMBER;
 }
 
 typedef struct {
@@ -103,6 +116,13 @@ static inline int64_t columns_features(const Columns *table) {
     return features;
 }
 
+typedef enum { TOKENS_WORD, TOKENS_CHAR } TokenKind;
+
+extern const char *const token_kinds[]; // as in the config
+
+#define UNKNOWN_TOKEN "<unk>" // the first of any vocabulary
+#define END_OF_LINE "<eos>"
+
 // What was learned from the training data. A checkpoint keeps it, so other data is treated the same.
 typedef struct {
     Shape shape;
@@ -110,6 +130,11 @@ typedef struct {
     Normalisation inputs, targets;
     Columns table;
     bool from_bytes, from_planar; // how the training data held its samples
+
+    Names vocabulary;
+    TokenKind tokens;
+    bool predicts_tokens; // so the classes are the vocabulary
+    double unknown_share; // of the training split's tokens; not kept
 } Preprocessing;
 
 typedef struct {
@@ -123,6 +148,7 @@ typedef struct {
     Augmentation augmentation;
     bool crops; // the training source has variants
     bool shuffle, drop_last;
+    bool has_streams;     // its sources are streamed
     uint64_t fingerprint; // of the training and validation data
 } Dataset;
 

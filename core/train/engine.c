@@ -1,4 +1,5 @@
 #include "core/train/pass.h"
+#include "core/train/targets.h"
 
 static int64_t confusion_bytes(const Engine *engine) {
     int64_t classes = engine->dataset->preprocessing.classes.count;
@@ -22,23 +23,56 @@ static bool find_first_thawed(Engine *engine, const Node *name) {
     return suggestion_append(&suggestion);
 }
 
+// Regression targets are scaled, and the mirrored view of a mask goes through an input op, which scales by
+// one.
+static int scaled_outputs(const Engine *engine) {
+    const Preprocessing *preprocessing = &engine->dataset->preprocessing;
+    return engine->settings->task == TASK_PIXELS ? preprocessing->classes.count
+                                                 : preprocessing->targets.count;
+}
+
+// Training and evaluation each have this much.
+static int64_t carried_bytes(const Engine *engine) {
+    return round_up(engine->model.values[STORAGE_CARRIED] * (int64_t)sizeof(float), TENSOR_ALIGNMENT);
+}
+
+static bool add_inputs(Engine *engine) {
+    const Preprocessing *preprocessing = &engine->dataset->preprocessing;
+    Model *model = &engine->model;
+    model->vocabulary = preprocessing->vocabulary.count;
+    model->predicts_next = preprocessing->predicts_tokens;
+    model->streams = engine->dataset->has_streams ? engine->settings->batch_size : 0;
+    engine->input = graph_tensor(&model->graph,
+                                 (Tensor){preprocessing->shape, model->vocabulary ? DTYPE_I32 : DTYPE_F32});
+    return engine->input && (!model->vocabulary || model->predicts_next ||
+                             (model->lengths = graph_tensor(&model->graph, (Tensor){DIMS(1), DTYPE_I32})));
+}
+
 bool engine_build(Engine *engine) {
     const Settings *settings = engine->settings;
     const Preprocessing *preprocessing = &engine->dataset->preprocessing;
     Model *model = &engine->model;
     model->graph.pool = &engine->pool;
-    engine->input = graph_tensor(&model->graph, (Tensor){preprocessing->shape});
-    ModelSource source = {settings->model, settings->blocks, settings->vars, output_count(preprocessing),
-                          settings->loss.type == LOSS_CROSS_ENTROPY};
-    if (!engine->input || !model_build(model, &source, engine->input) ||
+    ModelSource source = {settings->model,
+                          settings->blocks,
+                          settings->vars,
+                          output_count(preprocessing),
+                          settings->loss.type == LOSS_CROSS_ENTROPY,
+                          settings->task == TASK_PIXELS || settings->task == TASK_TOKENS};
+    if (!add_inputs(engine) || !model_build(model, &source, engine->input) ||
         (settings->freeze.until && !find_first_thawed(engine, settings->freeze.until)))
         return false;
-    engine->counts_confusion &=
+    if (model->streams && !model->values[STORAGE_CARRIED])
+        return node_refuse(node_get(settings->data, "stateful"),
+                           "carries the state of LSTMs, but the model has none");
+    engine->counts_confusion =
+        (engine->counts_confusion || (settings->task == TASK_PIXELS && !engine->predicts)) &&
         preprocessing->classes.count > 0 && preprocessing->classes.count <= MOST_CONFUSED_CLASSES;
+    engine->bytes[STORAGE_CARRIED] = 2 * carried_bytes(engine);
     engine->bytes[STORAGE_PARAMETERS] = model->values[STORAGE_PARAMETERS] * (int64_t)sizeof(float);
     engine->bytes[STORAGE_STATISTICS] = model->values[STORAGE_STATISTICS] * (int64_t)sizeof(float);
     engine->bytes[STORAGE_CONSTANTS] =
-        scaling_offset(engine, SCALING_TARGETS) + 2 * (int64_t)sizeof(float) * preprocessing->targets.count;
+        scaling_offset(engine, SCALING_TARGETS) + 2 * (int64_t)sizeof(float) * scaled_outputs(engine);
     engine->bytes[STORAGE_METRICS] = CONFUSION_OFFSET + confusion_bytes(engine);
     return true;
 }
@@ -67,29 +101,42 @@ static PassKind kind_of_pass(const LoaderJob *job, Share share, int index) {
                       share.frozen};
 }
 
-static Pass *find_pass(const Engine *engine, PassKind kind) {
+Pass *engine_find_pass(const Engine *engine, PassKind kind) {
     for (int i = 0; i < engine->pass_count; i++) {
         const PassKind *own = &engine->passes[i]->kind;
         if (own->split == kind.split && own->samples == kind.samples && own->training == kind.training &&
             own->accumulates == kind.accumulates && own->updates == kind.updates &&
-            own->frozen == kind.frozen)
+            own->frozen == kind.frozen && own->time == kind.time)
             return engine->passes[i];
     }
     return NULL;
 }
 
-static bool plan_share(Engine *engine, const LoaderJob *job, Share share) {
+static bool plan_pass(Engine *engine, const LoaderJob *job, PassKind kind) {
     Pool *pool = &engine->plan_pool;
+    Pass *pass = pool_copy(pool, &(Pass){kind, {pool}}, sizeof *pass);
+    if (!pass || !POOL_APPEND(pool, engine->passes, engine->pass_count, pass) ||
+        !pass_build(engine, pass, loader_layout(job)) ||
+        !program_compile(&pass->program, &pass->graph, engine->backend))
+        return false;
+    engine->bytes[STORAGE_ARENA] = max64(engine->bytes[STORAGE_ARENA], pass->program.arena_bytes);
+    return true;
+}
+
+// Padded sequences have a program for each time that a pass can get, the longest first.
+static bool plan_share(Engine *engine, const LoaderJob *job, Share share) {
+    const int longest = share.samples ? job->split->source->format.longest : 0;
     for (int index = 0; index < share.passes && (share.samples || job->schedule); index++) {
         PassKind kind = kind_of_pass(job, share, index);
-        if (find_pass(engine, kind))
+        kind.time = longest;
+        if (engine_find_pass(engine, kind))
             continue;
-        Pass *pass = pool_copy(pool, &(Pass){kind, {pool}}, sizeof *pass);
-        if (!pass || !POOL_APPEND(pool, engine->passes, engine->pass_count, pass) ||
-            !pass_build(engine, pass, loader_layout(job)) ||
-            !program_compile(&pass->program, &pass->graph, engine->backend))
+        if (!plan_pass(engine, job, kind))
             return false;
-        engine->bytes[STORAGE_ARENA] = max64(engine->bytes[STORAGE_ARENA], pass->program.arena_bytes);
+        for (int length = longest - 1; length > 0; length--)
+            if (time_for_length(length, longest) == length && (kind.time = length) &&
+                !plan_pass(engine, job, kind))
+                return false;
     }
     return true;
 }
@@ -111,6 +158,8 @@ static bool feeds_hard(const Engine *engine, const LoaderJob *job) {
 bool engine_plan(Engine *engine, const LoaderJob *job) {
     if (!engine->pass_count)
         engine->backend->feeds_hard = feeds_hard(engine, job);
+    for (Op *op = engine->model.graph.ops; op < engine->model.graph.ops + engine->model.graph.op_count; op++)
+        op->output_dtype = activation_dtype(engine->backend->precision);
     if (job->schedule)
         optimizer_reserve(engine->settings, engine->bytes);
     engine->bytes[STORAGE_BATCH] += loader_bytes(engine->backend, job);
@@ -159,9 +208,9 @@ static bool write_constants(Engine *engine) {
         }
     }
     float *scaling = (void *)(host + scaling_offset(engine, SCALING_TARGETS));
-    for (int i = 0; i < targets->count; i++) {
-        scaling[i] = targets->mean[i];
-        scaling[targets->count + i] = targets->std[i];
+    for (int i = 0, count = scaled_outputs(engine); i < count; i++) {
+        scaling[i] = targets->count ? targets->mean[i] : 0;
+        scaling[count + i] = targets->count ? targets->std[i] : 1;
     }
     return engine->backend->write(engine->backend, engine->memory.base[STORAGE_CONSTANTS], host,
                                   engine->bytes[STORAGE_CONSTANTS]);
@@ -238,14 +287,15 @@ bool engine_step(Engine *engine, Loader *loader, int64_t step) {
     if (!job->schedule) {
         memory.base[STORAGE_PARAMETERS] = memory.base[engine_validated(engine, STORAGE_PARAMETERS)];
         memory.base[STORAGE_STATISTICS] = memory.base[engine_validated(engine, STORAGE_STATISTICS)];
+        memory.base[STORAGE_CARRIED] = (char *)memory.base[STORAGE_CARRIED] + carried_bytes(engine);
     }
     for (int index = 0; index < share.passes; index++) {
-        Pass *pass =
-            find_pass(engine, kind_of_pass(job, share, index)); // none for an empty share to evaluate
-
         memory.base[STORAGE_BATCH] = loader_next(loader);
         if (!memory.base[STORAGE_BATCH])
             return false;
+        PassKind kind = kind_of_pass(job, share, index);
+        kind.time = job->split->source->format.longest ? loader_time(loader) : 0;
+        Pass *pass = engine_find_pass(engine, kind); // none for an empty share to evaluate
         engine->mid_step = true;
         if (pass && !program_run(&pass->program, &memory))
             return false;
@@ -277,12 +327,14 @@ bool engine_share(Engine *engine, Storage storage) {
 }
 
 bool engine_take_metrics(Engine *engine, Metrics *metrics) {
-    return engine->backend->read(engine->backend, metrics, metrics_at(engine, 0), sizeof *metrics) &&
-           engine->backend->write(engine->backend, metrics_at(engine, 0), &(Metrics){0}, sizeof *metrics) &&
+    return engine->backend->read(engine->backend, metrics->sums, metrics_at(engine, 0),
+                                 sizeof metrics->sums) &&
+           engine->backend->write(engine->backend, metrics_at(engine, 0), (double[METRIC_COUNT]){0},
+                                  sizeof metrics->sums) &&
            ranks_sum(engine->ranks, metrics->sums, METRIC_COUNT);
 }
 
-bool engine_take_confusion(Engine *engine, int64_t *counts) {
+static bool take_confusion(Engine *engine, int64_t *counts) {
     Backend *backend = engine->backend;
     const int64_t bytes = confusion_bytes(engine), cells = bytes / (int64_t)sizeof *counts;
     Pool pool = {0};
@@ -294,6 +346,17 @@ bool engine_take_confusion(Engine *engine, int64_t *counts) {
     ok = ok && ranks_sum(engine->ranks, sums, cells);
     for (int64_t i = 0; ok && i < cells; i++)
         counts[i] = (int64_t)sums[i];
+    pool_free(&pool);
+    return ok;
+}
+
+bool engine_take_scores(Engine *engine, Metrics *metrics, int64_t *confusion) {
+    Pool pool = {0};
+    int64_t *counts = confusion ? confusion : pool_alloc(&pool, (size_t)confusion_bytes(engine), 1);
+    bool ok = counts && engine_take_metrics(engine, metrics) &&
+              (!engine->counts_confusion || take_confusion(engine, counts));
+    if (ok && engine->settings->task == TASK_PIXELS)
+        metrics->miou = mean_iou(counts, engine->dataset->preprocessing.classes.count);
     pool_free(&pool);
     return ok;
 }

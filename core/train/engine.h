@@ -17,6 +17,7 @@ typedef struct {
     bool accumulates; // the first pass of a step overwrites the gradients, which saves clearing them
     bool updates;     // the last one ends with the optimizer, so that a step can be a single launch
     bool frozen;      // the first layers are fixed
+    int time;         // of its sequences, where they are padded
 } PassKind;
 
 typedef struct {
@@ -58,6 +59,7 @@ double engine_forward_flops(const Engine *engine);
 // Compiles every pass that a loader with this job can ask for.
 bool engine_plan(Engine *engine, const LoaderJob *job);
 
+Pass *engine_find_pass(const Engine *engine, PassKind kind);
 void engine_forget_plans(Engine *engine);
 
 int64_t engine_bytes(const Engine *engine);
@@ -83,8 +85,9 @@ bool engine_share(Engine *engine, Storage storage);
 // Waits for the device, and moves its sums, and those of the other ranks, to `metrics`.
 bool engine_take_metrics(Engine *engine, Metrics *metrics);
 
-// The same for counts[classes, classes] of what was evaluated.
-bool engine_take_confusion(Engine *engine, int64_t *counts);
+// The same after an evaluation, with counts[classes, classes] if the engine counts them. `confusion` may be
+// NULL.
+bool engine_take_scores(Engine *engine, Metrics *metrics, int64_t *confusion);
 
 static inline bool engine_scales_loss(const Engine *engine) {
     return engine->backend->precision == PRECISION_FP16;

@@ -15,7 +15,7 @@ static bool plan_with(Engine *engine, LoaderJob *first, LoaderJob *second, int m
     for (LoaderJob **job = (LoaderJob *[]){first, second, NULL}; *job; job++) {
         Batching *batching = &(*job)->batching;
         batching->micro_batch = micro_batch;
-        if (!(*job)->schedule)
+        if (!(*job)->schedule && !batching->has_streams)
             batching->batch_size = (int)min64(micro_batch * max64(batching->ranks, 1), INT32_MAX);
     }
     return plan_passes(engine, first, second);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "core/base/clock.h"
-#include "core/train/reader.h"
+#include "core/train/pass_reader.h"
 
 enum { SLOT_BYTES = 2 << 20 };
 
@@ -19,10 +19,7 @@ struct Loader {
     pthread_t thread;
 
     // The loader thread's own.
-    Reader reader;
-    int64_t *records; // of the pass; only for alternating flips
-    int64_t step;
-    int pass;
+    PassReader reader;
 
     // Shared, under the lock.
     pthread_mutex_t lock;
@@ -48,47 +45,8 @@ int64_t loader_bytes(const Backend *backend, const LoaderJob *job) {
     return loader_layout(job).bytes * (2 * passes_in_slot(job) + (backend->feed_upload != NULL));
 }
 
-static bool load_samples(Loader *loader, int64_t count, int64_t epoch, char *memory) {
-    if (!reader_take(&loader->reader, count, memory + loader->layout.inputs, memory + loader->layout.targets,
-                     loader->records))
-        return false;
-    for (int64_t i = 0; loader->records && i < count; i++)
-        memory[loader->layout.flips + i] =
-            (char)((random_key(loader->job.seed, RANDOM_FIRST_FLIP, (uint64_t)loader->records[i]) +
-                    (uint64_t)epoch) &
-                   1);
-    return true;
-}
-
-// Every rank follows the same order, and passes over the others' shares.
-static bool load_pass(Loader *loader, char *memory) {
-    const LoaderJob *job = &loader->job;
-    const Batching *batching = &job->batching;
-    int64_t per_epoch = batching_steps(batching), epoch = loader->step / per_epoch,
-            place = loader->step % per_epoch;
-    bool is_first = loader->pass == 0;
-    if (is_first && (place == 0 || loader->step == job->steps.begin) &&
-        !reader_seek(&loader->reader, random_key(job->seed, RANDOM_SHUFFLE, (uint64_t)epoch),
-                     place * batching->batch_size))
-        return false;
-    int samples = batching_samples(batching, loader->step);
-    Range own = batching_share(batching, samples, batching->rank);
-    int passes = batching_passes(batching, (int)(own.end - own.begin));
-    Range part = even_share(own.end - own.begin, passes, loader->pass);
-    StepValues values = {random_key(job->seed, RANDOM_STEP, (uint64_t)loader->step),
-                         (int32_t)(own.begin + part.begin), 1 / (float)samples};
-    if (job->schedule)
-        schedule_step(job->schedule, loader->step, &values);
-    memcpy(memory, &values, sizeof values);
-    loader->pass = (loader->pass + 1) % passes;
-    loader->step += loader->pass == 0;
-    return reader_skip(&loader->reader, is_first ? own.begin : 0) &&
-           load_samples(loader, part.end - part.begin, epoch, memory) &&
-           reader_skip(&loader->reader, loader->pass == 0 ? samples - own.end : 0);
-}
-
 static bool has_more(const Loader *loader) {
-    return loader->step < loader->job.steps.end && !loader->stopping;
+    return loader->reader.step < loader->job.steps.end && !loader->stopping;
 }
 
 static void *load_slots(void *argument) {
@@ -101,7 +59,8 @@ static void *load_slots(void *argument) {
         pthread_mutex_unlock(&loader->lock);
         int count = 0;
         while (ok && count < loader->slot_passes && has_more(loader)) {
-            ok = load_pass(loader, (char *)loader->feed.host[slot] + count * loader->layout.bytes);
+            ok = pass_reader_next(&loader->reader,
+                                  (char *)loader->feed.host[slot] + count * loader->layout.bytes);
             count += ok;
         }
         pthread_mutex_lock(&loader->lock);
@@ -130,14 +89,9 @@ Loader *loader_start(Backend *backend, const LoaderJob *job) {
                        .layout = layout,
                        .slot_passes = passes_in_slot(job),
                        .feed = {.bytes = layout.bytes * passes_in_slot(job), .pass_bytes = layout.bytes},
-                       .records = job->alternates_flips
-                                      ? POOL_NEW(&pool, int64_t, batching_largest_pass(&job->batching))
-                                      : NULL,
-                       .step = job->steps.begin,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
-    if ((loader->records || !job->alternates_flips) &&
-        reader_open(&pool, &loader->reader, job->split, job->shuffle) &&
+    if (pass_reader_open(&pool, &loader->reader, &loader->job) &&
         backend->feed_open(backend, &loader->feed)) {
         loader->pool = pool;
         int status = pthread_create(&loader->thread, NULL, load_slots, loader);
@@ -197,6 +151,12 @@ void *loader_next(Loader *loader) {
     if (loader->used == loader->available && !swap_slots(loader))
         return NULL;
     return loader->backend->feed_select(loader->backend, &loader->feed, loader->slot, loader->used++);
+}
+
+int loader_time(const Loader *loader) {
+    const char *pass =
+        (const char *)loader->feed.host[loader->slot] + (loader->used - 1) * loader->layout.bytes;
+    return ((const StepValues *)(const void *)pass)->time;
 }
 
 double loader_take_wait(Loader *loader) {

@@ -11,9 +11,9 @@ typedef struct {
     Range steps; // they run on from one epoch into the next
     bool shuffle;
     uint64_t seed;
-    const Schedule *schedule; // NULL when evaluating
-    bool alternates_flips;
-    int64_t memory_limit; // which its buffers should be small beside; 0 for none
+    const Schedule *schedule;         // NULL when evaluating
+    const Augmentation *augmentation; // NULL when evaluating
+    int64_t memory_limit;             // which its buffers should be small beside; 0 for none
 } LoaderJob;
 
 typedef struct Loader Loader;
@@ -33,6 +33,9 @@ const LoaderJob *loader_job(const Loader *loader);
 // The device address of the next pass, which lasts until the next call. Passes come in the order that
 // the job's Batching gives.
 void *loader_next(Loader *loader);
+
+// StepValues.time of that pass.
+int loader_time(const Loader *loader);
 
 // Seconds spent waiting for the thread since the last call.
 double loader_take_wait(Loader *loader);

@@ -1,5 +1,6 @@
 // The work between steps: tallies, reports, validations and saves.
 #include "core/train/advice.h"
+#include "core/train/carried.h"
 #include "core/train/loop_state.h"
 #include "core/train/run_events.h"
 
@@ -111,7 +112,8 @@ void loop_tick(Loop *loop, double now, double validated) {
 bool loop_save(Loop *loop) {
     const Engine *engine = loop->engine;
     Progress *progress = &loop->progress;
-    if (!tally(loop) || (loop->log && !run_log_sync(loop->log, &progress->logs)))
+    if (!tally(loop) || !carried_gather(loop->engine, &loop->job->plan->train.batching) ||
+        (loop->log && !run_log_sync(loop->log, &progress->logs)))
         return false;
     double start = loop->stretch_start;
     progress->step = (double)loop->step;
@@ -160,8 +162,7 @@ static bool validate(Loop *loop, Metrics *metrics, bool *whole) {
             return false;
     }
     *whole = step == steps;
-    return engine_take_metrics(engine, metrics) &&
-           (!loop->confusion || engine_take_confusion(engine, loop->confusion)) &&
+    return engine_take_scores(engine, metrics, loop->confusion) &&
            (isfinite(metrics->sums[METRIC_LOSS]) || diverge(loop, "validation loss"));
 }
 

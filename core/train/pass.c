@@ -11,6 +11,10 @@ static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout, in
     const SampleFormat *format = &pass->kind.split->source->format;
     Tensor description = {format->shape, format->dtype, .storage = STORAGE_BATCH, .offset = layout.inputs};
     description.shape.dims[0] = pass->kind.samples;
+    if (format->dtype == DTYPE_I32) {
+        description.shape.dims[1] = pass->kind.time ? pass->kind.time : description.shape.dims[1];
+        return graph_tensor(&pass->graph, description);
+    }
     int channels = tensor_width(&description);
     InputAttributes input = {format->planar && channels > 1, engine->dataset->augmentation,
                              test_shifts[view / 2], view % 2};
@@ -43,9 +47,10 @@ static const Tensor loss_scaler = {DIMS(SCALER_COUNT), .storage = STORAGE_METRIC
 static const Op *add_loss(const Engine *engine, Pass *pass, PassLayout layout, Tensor *outputs) {
     int width = tensor_width(outputs);
     bool classifies = engine->settings->loss.type == LOSS_CROSS_ENTROPY;
+    Shape targets = outputs->shape;
+    targets.rank -= classifies;
     Tensor inputs[OP_OWN_INPUTS] = {
-        [LOSS_TARGETS] = {classifies ? (Shape)DIMS(pass->kind.samples) : outputs->shape,
-                          classifies ? DTYPE_I32 : DTYPE_F32, .storage = STORAGE_BATCH,
+        [LOSS_TARGETS] = {targets, classifies ? DTYPE_I32 : DTYPE_F32, .storage = STORAGE_BATCH,
                           .offset = layout.targets},
         [LOSS_METRICS] = {DIMS(METRIC_COUNT), DTYPE_F64, .storage = STORAGE_METRICS},
     };
@@ -88,6 +93,10 @@ static Tensor *add_model(const Engine *engine, Pass *pass, PassLayout layout, in
     if (!counterparts)
         return NULL;
     counterparts[engine->input->id] = add_input(engine, pass, layout, view);
+    if (model->lengths && !(counterparts[model->lengths->id] = graph_tensor(
+                                &pass->graph, (Tensor){DIMS(pass->kind.samples), DTYPE_I32,
+                                                       .storage = STORAGE_BATCH, .offset = layout.lengths})))
+        return NULL;
     int first_op = pass->graph.op_count;
     bool ok = counterparts[engine->input->id] &&
               graph_instantiate(&pass->graph, &model->graph, pass->kind.training, counterparts);
@@ -101,18 +110,33 @@ static Tensor *apply(Graph *graph, Op op) {
     return op.in[0] ? graph_apply(graph, op, 0) : NULL;
 }
 
+// A mask of the mirrored image is mirrored back.
+static Tensor *mirror(const Engine *engine, Graph *graph, Tensor *mask) {
+    static const InputAttributes flip = {.test_flip = true};
+    if (mask && mask->dtype != DTYPE_F32) {
+        refuse("--tta on masks needs precision: fp32 or tf32");
+        return NULL;
+    }
+    Tensor *ones =
+        mask ? graph_tensor(graph, (Tensor){DIMS(2, tensor_width(mask)), .storage = STORAGE_CONSTANTS,
+                                            .offset = scaling_offset(engine, SCALING_TARGETS)})
+             : NULL;
+    return ones ? apply(graph, (Op){&input_op, &flip, {mask, ones}}) : NULL;
+}
+
 // The logarithms of the summed probabilities are logits for their mean, so the loss needs no change.
 static Tensor *add_views(const Engine *engine, Pass *pass, PassLayout layout) {
     Graph *graph = &pass->graph;
-    bool classifies = engine->settings->loss.type == LOSS_CROSS_ENTROPY;
-    int views = engine->dataset->augmentation.shift ||
-                        (engine->dataset->crops &&
-                         min64(engine->input->shape.dims[1], engine->input->shape.dims[2]) > 1)
+    const int *dims = engine->input->shape.dims;
+    bool classifies = engine->settings->task != TASK_NUMBERS, masks = engine->settings->task == TASK_PIXELS;
+    int views = !masks && (engine->dataset->augmentation.shift ||
+                           (engine->dataset->crops && min64(dims[1], dims[2]) > 1))
                     ? 6
                     : 2;
     Tensor *sum = NULL;
     for (int view = 0; view < views && (sum || view == 0); view++) {
         Tensor *outputs = add_model(engine, pass, layout, view);
+        outputs = masks && view ? mirror(engine, graph, outputs) : outputs;
         outputs = classifies ? apply(graph, (Op){&softmax_op, .in = {outputs}}) : outputs;
         sum = sum ? apply(graph, (Op){&pointwise_op, .in = {outputs, [OP_ADDEND] = sum}}) : outputs;
     }

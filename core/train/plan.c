@@ -11,6 +11,11 @@ LoaderJob evaluation_job(const Split *split, int samples, const Ranks *ranks) {
         {0, INT64_MAX}};
 }
 
+void evaluation_follow_streams(LoaderJob *job, int streams) {
+    job->batching.has_streams = job->split->source->is_streamed;
+    job->batching.batch_size = job->batching.has_streams ? streams : job->batching.batch_size;
+}
+
 static bool training_batching(const Engine *engine, Batching *batching) {
     const Settings *settings = engine->settings;
     const Model *model = &engine->model;
@@ -29,7 +34,8 @@ static bool training_batching(const Engine *engine, Batching *batching) {
                            settings->batch_size,
                            model->has_batch_norm,
                            engine->ranks ? engine->ranks->rank : 0,
-                           ranks_count(engine->ranks)};
+                           ranks_count(engine->ranks),
+                           engine->dataset->has_streams};
     int share = (int)batching_share(batching, settings->batch_size, 0).end,
         sharers = batching_sharers(batching, settings->batch_size);
     batching->micro_batch = (int)min64(share, settings->micro_batch ? settings->micro_batch : share);
@@ -68,15 +74,13 @@ bool training_plan(const Engine *engine, TrainingPlan *plan) {
                                                      : INT64_MAX;
     plan->schedule =
         (Schedule){&settings->optimizer, &settings->schedule, length, settings->ema, frozen_steps};
-    plan->train = (LoaderJob){&dataset->train,
-                              batching,
-                              {0, length.steps},
-                              dataset->shuffle,
-                              (uint64_t)settings->seed,
-                              &plan->schedule,
-                              dataset->augmentation.flip == FLIP_ALTERNATE};
+    plan->train =
+        (LoaderJob){&dataset->train,          batching,        {0, length.steps},     dataset->shuffle,
+                    (uint64_t)settings->seed, &plan->schedule, &dataset->augmentation};
     plan->val = dataset->val.count ? evaluation_job(&dataset->val, batching.micro_batch, engine->ranks)
                                    : (LoaderJob){0};
+    if (plan->val.split)
+        evaluation_follow_streams(&plan->val, settings->batch_size);
     return true;
 }
 

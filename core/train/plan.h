@@ -18,3 +18,7 @@ bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int ea
 
 // Goes over the split again and again, in order, with each rank taking up to `samples` at a time.
 LoaderJob evaluation_job(const Split *split, int samples, const Ranks *ranks);
+
+// For a whole split that is streamed, keeps the number of streams that training has. Without this, each
+// window starts from a blank state.
+void evaluation_follow_streams(LoaderJob *job, int streams);

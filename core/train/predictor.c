@@ -3,17 +3,22 @@
 #include <string.h>
 
 #include "core/base/number.h"
+#include "core/train/targets.h"
 
 bool predictor_open(Predictor *predictor, Engine *engine, int samples) {
     Backend *backend = engine->backend;
-    *predictor = (Predictor){.source.format = {engine->dataset->preprocessing.shape},
-                             .split = {&predictor->source, samples}};
-    LoaderJob job = {&predictor->split, {samples, samples, samples}};
-    int64_t outputs = samples * tensor_count(engine->model.output);
+    const Preprocessing *known = &engine->dataset->preprocessing;
+    const bool tokens = known->vocabulary.count > 0;
+    *predictor = (Predictor){.source.format = {known->shape, tokens ? DTYPE_I32 : DTYPE_F32,
+                                               .longest = tokens ? known->shape.dims[1] : 0},
+                             .split = {&predictor->source, samples},
+                             .answer_values = known->predicts_tokens ? known->vocabulary.count
+                                                                     : tensor_count(engine->model.output)};
+    LoaderJob job = {&predictor->split, {samples, samples, samples}, .memory_limit = 1};
     predictor->layout = loader_layout(&job);
     predictor->feed = (Feed){.bytes = predictor->layout.bytes, predictor->layout.bytes};
-    predictor->raw = POOL_NEW(&engine->pool, float, outputs);
-    predictor->answers = POOL_NEW(&engine->pool, float, outputs);
+    predictor->raw = POOL_NEW(&engine->pool, float, samples * predictor->answer_values);
+    predictor->answers = POOL_NEW(&engine->pool, float, samples * predictor->answer_values);
     if (!predictor->raw || !predictor->answers || !engine_plan(engine, &job) || !engine_allocate(engine) ||
         !backend->feed_open(backend, &predictor->feed))
         return false;
@@ -47,24 +52,41 @@ static void finish_answers(const Predictor *predictor, const Tensor *outputs, in
     }
 }
 
+static bool read_outputs(const Predictor *predictor, const Tensor *outputs, const char *device, int samples) {
+    Backend *backend = predictor->engine->backend;
+    const int64_t bytes = predictor->answer_values * dtype_bytes(outputs->dtype);
+    const int32_t *lengths =
+        (const void *)((const char *)predictor->feed.host[0] + predictor->layout.lengths);
+    if (!predictor->engine->dataset->preprocessing.predicts_tokens)
+        return backend->read(backend, predictor->raw, device, samples * bytes);
+    for (int64_t i = 0; i < samples; i++)
+        if (!backend->read(backend, (char *)predictor->raw + i * bytes,
+                           device + (i * outputs->shape.dims[1] + lengths[i] - 1) * bytes, bytes))
+            return false;
+    return true;
+}
+
 // Reading the outputs waits for the device, so one of the feed's two buffers is enough.
-bool predictor_run(Predictor *predictor, const float *inputs, int samples) {
+bool predictor_run(Predictor *predictor, const void *inputs, int samples) {
     Engine *engine = predictor->engine;
     Backend *backend = engine->backend;
-    Pass *pass = engine->passes[0];
+    const SampleFormat *format = &predictor->source.format;
     Feed *feed = &predictor->feed;
-    Memory memory = engine->memory;
-    int64_t count = samples * tensor_count(engine->model.output);
-    memcpy((char *)feed->host[0] + predictor->layout.inputs, inputs,
-           (size_t)(samples * input_bytes(&predictor->source.format)));
+    char *host = feed->host[0];
+    const int64_t size = input_bytes(format), whole = predictor->split.count;
+    memcpy(host + predictor->layout.inputs, inputs, (size_t)(samples * size));
+    if (format->longest) // what is missing from the pass is all padding
+        memset(host + predictor->layout.inputs + samples * size, -1, (size_t)((whole - samples) * size));
+    int time = format->longest ? pack_sequences(format, predictor->layout, (int)whole, host) : 0;
+    Pass *pass = engine_find_pass(engine, (PassKind){&predictor->split, (int)whole, .time = time});
     if (backend->feed_upload && !backend->feed_upload(backend, feed, 0, feed->bytes))
         return false;
+    Memory memory = engine->memory;
     memory.base[STORAGE_BATCH] = backend->feed_select(backend, feed, 0, 0);
     if (!memory.base[STORAGE_BATCH] || !program_run(&pass->program, &memory) ||
-        !backend->read(backend, predictor->raw, memory_address(&memory, pass->outputs),
-                       count * dtype_bytes(pass->outputs->dtype)))
+        !read_outputs(predictor, pass->outputs, memory_address(&memory, pass->outputs), samples))
         return false;
-    finish_answers(predictor, pass->outputs, count);
+    finish_answers(predictor, pass->outputs, samples * predictor->answer_values);
     return true;
 }
 

@@ -5,7 +5,8 @@
 
 #include "core/base/json.h"
 
-const char *const column_roles[COLUMN_ROLE_COUNT] = {"ignored", "id", "target", "number", "category"};
+const char *const column_roles[COLUMN_ROLE_COUNT] = {"ignored", "id", "target", "number", "category", "text"};
+const char *const token_kinds[] = {"word", "char", NULL};
 
 static json_t *normalisation_to_json(const Normalisation *normalisation) {
     json_t *mean = json_array(), *std = json_array();
@@ -20,7 +21,7 @@ static json_t *column_to_json(const Column *column) {
     const char *role = column_roles[column->role];
     if (column->role == COLUMN_NUMBER)
         return json_pack("{s:s, s:s, s:f}", "name", column->name, "type", role, "fill", column->fill);
-    if (column->role == COLUMN_CATEGORY)
+    if (column->role >= COLUMN_CATEGORY)
         return json_pack("{s:s, s:s, s:o}", "name", column->name, "type", role, "categories",
                          json_from_names(column->categories.names, column->categories.count));
     return json_pack("{s:s, s:s}", "name", column->name, "type", role);
@@ -39,12 +40,17 @@ char *preprocessing_write(Pool *pool, const Preprocessing *preprocessing) {
     json_t *shape = json_array();
     for (int axis = 1; axis < p->shape.rank; axis++)
         shape = json_with_item(shape, json_integer(p->shape.dims[axis]));
-    return json_to_text(pool, json_pack("{s:o, s:b, s:b, s:o, s:o, s:o, s:o}", "shape", shape, "bytes",
-                                        p->from_bytes, "planar", p->from_planar, "classes",
-                                        json_from_names(p->classes.names, p->classes.count), "inputs",
-                                        normalisation_to_json(&p->inputs), "targets",
-                                        normalisation_to_json(&p->targets), "table",
-                                        p->table.count ? columns_to_json(&p->table) : json_null()));
+    json_t *text = p->vocabulary.count ? json_pack("{s:s, s:b, s:o}", "tokens", token_kinds[p->tokens],
+                                                   "predicts_next", p->predicts_tokens, "vocabulary",
+                                                   json_from_names(p->vocabulary.names, p->vocabulary.count))
+                                       : json_null();
+    return json_to_text(
+        pool,
+        json_pack("{s:o, s:b, s:b, s:o, s:o, s:o, s:o, s:o}", "shape", shape, "bytes", p->from_bytes,
+                  "planar", p->from_planar, "classes",
+                  json_from_names(p->classes.names, p->predicts_tokens ? 0 : p->classes.count), "inputs",
+                  normalisation_to_json(&p->inputs), "targets", normalisation_to_json(&p->targets), "table",
+                  p->table.count ? columns_to_json(&p->table) : json_null(), "text", text));
 }
 
 static bool malformed(void) {
@@ -112,8 +118,18 @@ static bool is_consistent(const Preprocessing *p) {
     int channels = p->shape.dims[p->shape.rank - 1];
     return (!p->inputs.count || p->inputs.count == channels) &&
            (p->classes.count > 0) != (p->targets.count > 0) &&
-           (!p->table.count || (columns_features(&p->table) == channels &&
+           (!p->vocabulary.count || (p->vocabulary.count > 1 && p->shape.rank == 2 && !p->inputs.count)) &&
+           (!p->table.count || (columns_features(&p->table) == (p->vocabulary.count ? 0 : channels) &&
                                 p->table.targets.count == max64(p->targets.count, 1)));
+}
+
+static bool read_text_part(Pool *pool, const json_t *from, Preprocessing *p) {
+    const char *kind = json_string_value(json_object_get(from, "tokens"));
+    p->tokens = kind && strcmp(kind, token_kinds[TOKENS_CHAR]) == 0 ? TOKENS_CHAR : TOKENS_WORD;
+    p->predicts_tokens = json_is_true(json_object_get(from, "predicts_next"));
+    bool ok = read_names(pool, json_object_get(from, "vocabulary"), &p->vocabulary);
+    p->classes = p->predicts_tokens ? p->vocabulary : p->classes;
+    return ok;
 }
 
 static bool read_parts(Pool *pool, const char *text, Preprocessing *p) {
@@ -124,7 +140,8 @@ static bool read_parts(Pool *pool, const char *text, Preprocessing *p) {
               read_names(pool, json_object_get(root, "classes"), &p->classes) &&
               read_normalisation(pool, json_object_get(root, "inputs"), &p->inputs) &&
               read_normalisation(pool, json_object_get(root, "targets"), &p->targets) &&
-              columns_from_json(pool, json_object_get(root, "table"), &p->table);
+              columns_from_json(pool, json_object_get(root, "table"), &p->table) &&
+              read_text_part(pool, json_object_get(root, "text"), p);
     json_decref(root);
     return ok;
 }

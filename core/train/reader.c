@@ -16,7 +16,7 @@ enum {
     WHOLE_WINDOW = 8 << 20,
 };
 
-bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle) {
+bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, int streams) {
     const Source *source = split->source;
     int64_t record_bytes = input_bytes(&source->format) + target_bytes(&source->format);
     int64_t file_bytes = source->count * record_bytes,
@@ -25,7 +25,9 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle) {
         shuffle ? clamp64(file_bytes / BLOCKS_IN_FILE, usual, LARGEST_BLOCK) : LARGEST_BLOCK;
     *reader = (Reader){split, shuffle,
                        file_bytes <= WHOLE_WINDOW ? source->count : max64(1, block_bytes / record_bytes)};
-    if (source->read_variant)
+    reader->streams = min64(streams, split->count);
+    reader->first_member = streams ? split_first(split) : 0;
+    if (source->read_variant || streams)
         reader->block_records = 1;
     reader->blocks = divide_up(source->count, reader->block_records);
     if (reader->block_records == 1)
@@ -49,6 +51,12 @@ static Range next_block(Reader *reader) {
 
 static int64_t next_member(Reader *reader) {
     int64_t record = 0;
+    if (reader->streams) {
+        int64_t place = reader->next_block++;
+        return reader->first_member +
+               even_share(reader->split->count, reader->streams, place % reader->streams).begin +
+               place / reader->streams;
+    }
     do
         record = next_block(reader).begin;
     while (!split_has(reader->split, record));
@@ -112,13 +120,14 @@ bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets, int
     const Source *source = reader->split->source;
     const int64_t input_size = input_bytes(&source->format), target_size = target_bytes(&source->format);
     for (int64_t i = 0; i < count; i++) {
-        char *input = inputs + i * input_size, *target = targets + i * target_size;
+        char *input = inputs ? inputs + i * input_size : NULL, *target = targets + i * target_size;
         if (reader->order) {
             while (reader->window_used == reader->window_count)
                 if (!next_window(reader, true))
                     return false;
             int64_t place = reader->order[reader->window_used++];
-            memcpy(input, reader->inputs + place * input_size, (size_t)input_size);
+            if (input)
+                memcpy(input, reader->inputs + place * input_size, (size_t)input_size);
             memcpy(target, reader->targets + place * target_size, (size_t)target_size);
             if (records)
                 records[i] =
@@ -135,7 +144,7 @@ bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets, int
         }
     }
     int32_t *classes = (void *)targets;
-    for (int64_t i = 0; reader->split->class_map && i < count; i++)
-        classes[i] = reader->split->class_map[classes[i]];
+    for (int64_t i = 0; reader->split->class_map && i < count * max64(source->format.labels, 1); i++)
+        classes[i] = classes[i] < 0 ? -1 : reader->split->class_map[classes[i]];
     return true;
 }

@@ -16,6 +16,8 @@ typedef struct {
     int64_t *block_starts;  // the first record of each block in the window
     bool holds_everything;  // the one window is loaded, and need only be shuffled again
 
+    int64_t streams, first_member;
+
     uint64_t key;
     int64_t next_block, window_count, window_used;
 } Reader;
@@ -23,7 +25,8 @@ typedef struct {
 // The most that a reader holds.
 enum { READER_BYTES = 8 << 20 };
 
-bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle);
+// With `streams`, the split's contiguous records are cut into that many stretches, which take turns.
+bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, int streams);
 
 // Starts the order that `key` gives, `position` samples in.
 bool reader_seek(Reader *reader, uint64_t key, int64_t position);
@@ -31,5 +34,5 @@ bool reader_seek(Reader *reader, uint64_t key, int64_t position);
 bool reader_skip(Reader *reader, int64_t count);
 
 // The next samples, with classes as the model numbers them. The epoch must have that many left.
-// `records` receives their numbers in the source, unless it is NULL.
+// `records` receives their numbers in the source. It and `inputs` may be NULL.
 bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets, int64_t *records);

@@ -1,5 +1,7 @@
 #include "core/train/run_events.h"
 
+#include <string.h>
+
 Event start_event(const Training *training, int64_t step) {
     const Engine *engine = training->engine;
     const Batching *batching = &training->plan->train.batching;
@@ -15,6 +17,10 @@ Event start_event(const Training *training, int64_t step) {
     event_integer(&event, "memory_bytes", engine_bytes(engine));
     event_integer(&event, "train_samples", engine->dataset->train.count);
     event_integer(&event, "val_samples", engine->dataset->val.count);
+    if (engine->dataset->preprocessing.vocabulary.count) {
+        event_integer(&event, "vocabulary", engine->dataset->preprocessing.vocabulary.count);
+        event_real(&event, "unknown_share", engine->dataset->preprocessing.unknown_share);
+    }
     event_integer(&event, "batch_size", batching->batch_size);
     event_integer(&event, "micro_batch", min64(batching->batch_size, micro_batch));
     event_integer(&event, "step", step);
@@ -24,12 +30,11 @@ Event start_event(const Training *training, int64_t step) {
     return event;
 }
 
-void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, LossKind loss) {
-    static const char *const names[] = {"loss", "accuracy", "rmse", "mae"};
-    for (Monitor which = MONITOR_LOSS; which <= MONITOR_MAE; which++) {
+void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, Task task) {
+    for (Monitor which = 0; which < MONITOR_COUNT; which++) {
         char key[32];
-        snprintf(key, sizeof key, "%s%s", prefix, names[which]);
-        if (which == MONITOR_LOSS || (which == MONITOR_ACCURACY) == (loss == LOSS_CROSS_ENTROPY))
+        snprintf(key, sizeof key, "%s%s", prefix, monitor_names[which] + strlen("val_"));
+        if (task_has(task, which) && (which != MONITOR_MIOU || strcmp(prefix, "train_") != 0))
             event_real(event, key, metrics_value(metrics, which));
     }
 }
@@ -42,7 +47,7 @@ Event tally_event(const Training *training, const char *name, const Tally *tally
     event_integer(&event, "step", moment.step);
     event_real(&event, "seconds", moment.seconds);
     event_real(&event, "lr", schedule_rate(schedule, moment.step - 1));
-    event_add_metrics(&event, "train_", &tally->metrics, engine->settings->loss.type);
+    event_add_metrics(&event, "train_", &tally->metrics, engine->settings->task);
     event_real(&event, "samples_per_s", tally->metrics.sums[METRIC_SAMPLES] / tally->seconds);
     event_real(&event, "data_wait", tally->data_wait / tally->seconds);
     if (engine->backend->utilization)
@@ -53,7 +58,7 @@ Event tally_event(const Training *training, const char *name, const Tally *tally
 }
 
 void event_add_validation(Event *event, const Metrics *metrics, const Settings *settings) {
-    event_add_metrics(event, "val_", metrics, settings->loss.type);
+    event_add_metrics(event, "val_", metrics, settings->task);
     if (event->fields && event_is(event->fields, "validation"))
         event_integer(event, "samples", (int64_t)metrics->sums[METRIC_SAMPLES]);
 }

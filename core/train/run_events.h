@@ -18,4 +18,4 @@ Event done_event(const Training *training, Stop reason, const Progress *progress
 void event_add_validation(Event *event, const Metrics *metrics, const Settings *settings);
 
 // Adds the metrics that the task has, as PREFIXloss and so on.
-void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, LossKind loss);
+void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, Task task);

@@ -102,14 +102,15 @@ static const Option report_options[] = {
     {0},
 };
 
-static const char *const monitors[] = {"val_loss", "val_accuracy", "val_rmse", "val_mae", NULL};
+const char *const monitor_names[MONITOR_COUNT + 1] = {"val_loss", "val_accuracy",   "val_rmse",
+                                                      "val_mae",  "val_perplexity", "val_miou"};
 
 static const Option early_stop_options[] = {
     {OPTION(EarlyStop, patience, read_int), NULL, "stop after this many validations in a row without a gain",
      .required = true, .min = 1},
     {OPTION(EarlyStop, min_delta, read_real), "0", "a smaller gain does not count"},
     {OPTION(EarlyStop, monitor, read_choice), NULL, "what must gain; monitor by default",
-     .choices = monitors},
+     .choices = monitor_names},
     {0},
 };
 
@@ -160,7 +161,7 @@ const Option settings_options[] = {
     {SETTING(epochs, read_int64), NULL, "the length of the run; 1 by default", .min = 1, .max = 1e9},
     {SETTING(steps, read_int64), NULL, "the length of the run, in place of epochs", .min = 1},
     {SETTING(validate_every, read_step_span), "1 epoch", "between full validations", .above_min = true},
-    {SETTING(monitor, read_choice), "val_loss", "picks best.safetensors", .choices = monitors},
+    {SETTING(monitor, read_choice), "val_loss", "picks best.safetensors", .choices = monitor_names},
     {SETTING(early_stop, read_section_or_off), "off", "stop when validation no longer gains",
      .fields = early_stop_options},
     {SETTING(rank_timeout, read_timeout), "5m", "how long a rank may keep the others waiting"},
@@ -188,11 +189,23 @@ static bool check_momentum(const Node *root, const Settings *settings) {
            node_refuse(optimizer_key(root, "nesterov"), "needs a momentum above 0, such as momentum: 0.9");
 }
 
-static bool check_monitor(const Node *node, Monitor monitor, const Settings *settings) {
-    bool classifies = settings->loss.type == LOSS_CROSS_ENTROPY;
-    return monitor == MONITOR_LOSS || (monitor == MONITOR_ACCURACY) == classifies ||
-           node_refuse(node, "this task has only val_loss%s",
-                       classifies ? " and val_accuracy" : ", val_rmse and val_mae");
+static bool check_monitor(const Node *node, Monitor monitor, Task task) {
+    Suggestion own = {.given = ""};
+    for (Monitor other = 0; other < MONITOR_COUNT; other++)
+        if (task_has(task, other))
+            suggestion_offer(&own, monitor_names[other]);
+    return task_has(task, monitor) || node_refuse(node, "this task has only %s", own.all);
+}
+
+bool settings_set_task(const Node *root, Settings *settings, Task usual) {
+    bool regresses = settings->loss.type != LOSS_CROSS_ENTROPY;
+    settings->task = regresses ? TASK_NUMBERS : usual;
+    if (regresses && usual != TASK_CLASSES)
+        return node_refuse(node_get(root, "loss"),
+                           "predicts numbers, but this data has classes; use cross_entropy");
+    return check_monitor(node_get(root, "monitor"), settings->monitor, settings->task) &&
+           check_monitor(node_get(node_get(root, "early_stop"), "monitor"), settings->early_stop.monitor,
+                         settings->task);
 }
 
 static bool check_together(const Node *root, const Settings *settings) {
@@ -221,6 +234,5 @@ bool settings_read(Node *root, Settings *settings) {
         return false;
     const Node *watched = node_get(node_get(root, "early_stop"), "monitor");
     settings->early_stop.monitor = watched ? settings->early_stop.monitor : settings->monitor;
-    return check_monitor(node_get(root, "monitor"), settings->monitor, settings) &&
-           check_monitor(watched, settings->early_stop.monitor, settings) && check_together(root, settings);
+    return check_together(root, settings);
 }

@@ -29,10 +29,29 @@ typedef struct {
     const Node *skip; // a list of names, or NULL
 } WeightsSettings;
 
-typedef enum { MONITOR_LOSS, MONITOR_ACCURACY, MONITOR_RMSE, MONITOR_MAE } Monitor;
+// What the model gives: a class, numbers, a class for each pixel, or the next token at each step.
+typedef enum { TASK_CLASSES, TASK_NUMBERS, TASK_PIXELS, TASK_TOKENS } Task;
+
+typedef enum {
+    MONITOR_LOSS,
+    MONITOR_ACCURACY,
+    MONITOR_RMSE,
+    MONITOR_MAE,
+    MONITOR_PERPLEXITY,
+    MONITOR_MIOU,
+    MONITOR_COUNT
+} Monitor;
+
+extern const char *const monitor_names[MONITOR_COUNT + 1]; // val_loss, ...
 
 static inline bool monitor_rises(Monitor monitor) {
-    return monitor == MONITOR_ACCURACY;
+    return monitor == MONITOR_ACCURACY || monitor == MONITOR_MIOU;
+}
+
+static inline bool task_has(Task task, Monitor monitor) {
+    static const Task owners[] = {[MONITOR_RMSE] = TASK_NUMBERS, TASK_NUMBERS, TASK_TOKENS, TASK_PIXELS};
+    return monitor == MONITOR_LOSS ||
+           (monitor == MONITOR_ACCURACY ? task != TASK_NUMBERS : task == owners[monitor]);
 }
 
 typedef struct {
@@ -66,6 +85,7 @@ typedef struct {
     int64_t memory_limit;        // 0 is auto
     int64_t epochs, steps;       // one of them is 0
     LossAttributes loss;
+    Task task; // set by settings_set_task
     OptimizerSettings optimizer;
     ScheduleSettings schedule;
     double ema; // 0 for none
@@ -83,3 +103,6 @@ extern const char *const precision_names[];
 
 // Completes `root` into the resolved config. `data` and `model` may be absent.
 bool settings_read(Node *root, Settings *settings);
+
+// Settles the task from the loss and from `usual`, the data's own, and refuses what that has no use for.
+bool settings_set_task(const Node *root, Settings *settings, Task usual);

@@ -104,7 +104,7 @@ bool whitening_weights(const Dataset *dataset, Shape shape, uint64_t seed, float
     char *raw = POOL_NEW(&pool, char, input_bytes(format)),
          *target = POOL_NEW(&pool, char, target_bytes(format));
     bool ok = w.image && w.patch && w.moments && w.directions && raw && target &&
-              reader_open(&pool, &reader, &dataset->train, true) &&
+              reader_open(&pool, &reader, &dataset->train, true, 0) &&
               reader_seek(&reader, random_key(seed, RANDOM_WEIGHTS, 0), 0);
     for (int64_t left = min64(clamp64(MOST_PRODUCTS / products, 1, MOST_SAMPLES), dataset->train.count);
          ok && left > 0; left--) {

@@ -43,7 +43,8 @@ static bool describe_column(Pool *pool, const TableColumn *from, Column *to) {
     *to = (Column){from->name, is_blank ? COLUMN_IGNORED : from->role};
     to->categories = (Names){POOL_NEW(pool, const char *, from->words.count), from->words.count};
     for (int i = 0; to->categories.names && i < from->words.count; i++) {
-        to->categories.names[i] = cell_name(pool, from->words.keys[i].bytes);
+        to->categories.names[i] = from->role == COLUMN_TEXT ? from->words.keys[i].bytes
+                                                            : cell_name(pool, from->words.keys[i].bytes);
         if (!to->categories.names[i])
             return false;
     }
@@ -69,8 +70,9 @@ static json_t *describe(const Table *table, Preparation *out) {
             hash_add(&out->content, text, strlen(text) + 1);
         }
     }
-    return json_pack("{s:i, s:o, s:o, s:o, s:o}", "slots", table->slots, "slot_of", slots, "present", present,
-                     "table", slots && columns.columns ? columns_to_json(&columns) : NULL, "classes",
+    return json_pack("{s:i, s:i, s:o, s:o, s:o, s:o}", "slots", table->slots, "longest_text",
+                     table->longest_text, "slot_of", slots, "present", present, "table",
+                     slots && columns.columns ? columns_to_json(&columns) : NULL, "classes",
                      json_from_names(classes.names, classes.count));
 }
 
@@ -97,13 +99,20 @@ static uint64_t hash_options(const Table *table) {
     const TableSettings *settings = table->settings;
     Hash hash;
     hash_start(&hash);
-    int choices[] = {settings->header, settings->separator, settings->decimal, table->regression,
-                     table->known ? 1 + table->known->has_header : 0};
+    int choices[] = {settings->header,
+                     settings->separator,
+                     settings->decimal,
+                     table->regression,
+                     table->known ? 1 + table->known->has_header : 0,
+                     table->feeds_targets,
+                     settings->texts.tokens,
+                     settings->texts.context};
     hash_add(&hash, choices, sizeof choices);
     const Names lists[] = {settings->target,
                            settings->ignore,
                            settings->categorical,
                            {(const char **)&settings->id, settings->id != NULL},
+                           {(const char **)&settings->text, settings->text != NULL},
                            table->known ? table->known->targets : (Names){0}};
     for (int i = 0; i < COUNT_OF(lists); i++)
         hash_names(&hash, &lists[i]);
@@ -120,6 +129,7 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
     const json_t *details = prepared->cached.details;
     Columns *columns = &prepared->columns;
     prepared->slots = (int)max64(1, json_integer_value(json_object_get(details, "slots")));
+    prepared->longest_text = (int)json_integer_value(json_object_get(details, "longest_text"));
     prepared->rows = prepared->cached.file.bytes / prepared->slots / (int64_t)sizeof(float);
     if (!columns_from_json(pool, json_object_get(details, "table"), columns))
         return false;

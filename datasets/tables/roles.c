@@ -117,13 +117,18 @@ static bool add_targets(const Roles *roles, const Names *names, const char *purp
         TableColumn *column = find_column(roles, names->names[i], purpose);
         if (!column)
             return false;
-        if (column->role == COLUMN_TARGET || (column->role == COLUMN_IGNORED && !table->known))
+        if (column->role == COLUMN_TEXT)
+            return refuse("%s: the target '%.100s' is data.text too", table->path, column->name);
+        if (column->role == COLUMN_TARGET || column->fed_target ||
+            (column->role == COLUMN_IGNORED && !table->known))
             return refuse("%s: the target '%.100s' is %s", table->path, column->name,
-                          column->role == COLUMN_TARGET ? "given twice" : "in data.ignore too");
-        column->role = COLUMN_TARGET;
+                          column->role == COLUMN_IGNORED ? "in data.ignore too" : "given twice");
+        column->role = table->feeds_targets ? COLUMN_NUMBER : COLUMN_TARGET;
+        column->declared |= table->feeds_targets;
+        column->fed_target = table->feeds_targets ? 1 + i : 0;
         column->holds_words = !table->regression;
         table->class_column = table->regression ? NULL : column;
-        column->slot = i;
+        column->slot = table->feeds_targets ? column->slot : i;
         if (!POOL_APPEND(table->pool, table->targets.names, table->targets.count, column->name))
             return false;
     }
@@ -160,12 +165,16 @@ static bool roles_from_config(const Roles *roles) {
     }
     if (table->has_header && table->columns->unnamed) // the row numbers that pandas and R save
         table->columns->role = COLUMN_ID;
-    Names id = {(const char **)&settings->id, settings->id != NULL};
+    Names id = {(const char **)&settings->id, settings->id != NULL},
+          text = {(const char **)&settings->text, settings->text != NULL};
     if (!mark(roles, &settings->categorical, "for data.categorical", COLUMN_CATEGORY) ||
         !mark(roles, &settings->ignore, "to ignore", COLUMN_IGNORED) ||
-        !mark(roles, &id, "for data.id", COLUMN_ID) ||
+        !mark(roles, &id, "for data.id", COLUMN_ID) || !mark(roles, &text, "for data.text", COLUMN_TEXT) ||
         !add_targets(roles, &settings->target, "for data.target"))
         return false;
+    for (TableColumn *column = table->columns; text.count && column < table->columns + table->width; column++)
+        if (column->role == COLUMN_NUMBER || column->role == COLUMN_CATEGORY)
+            column->role = COLUMN_IGNORED;
     for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
         if (column_is_input(column->role))
             column->slot = table->inputs++;
@@ -224,7 +233,9 @@ bool table_assign_roles(Table *table, const Dialect *dialect) {
     bool ok = table->columns && name_columns(&roles) &&
               (table->known ? roles_from_training(&roles) : roles_from_config(&roles)) &&
               check_unique(&roles);
+    table->inputs = table->settings->text ? table->settings->texts.context : table->inputs;
     for (TableColumn *column = table->columns; ok && column < table->columns + table->width; column++) {
+        table->text_column = column->role == COLUMN_TEXT ? column : table->text_column;
         column->holds_words |= column->role == COLUMN_CATEGORY;
         column->slot += column->role == COLUMN_TARGET ? table->inputs : 0;
     }

@@ -18,6 +18,8 @@ static bool gather_hints(Pool *pool, const Table *table, DialectHints *hints) {
         return add_names(pool, &hints->names, &settings->target) &&
                add_names(pool, &hints->names, &settings->ignore) &&
                add_names(pool, &hints->names, &settings->categorical) &&
+               (!settings->text ||
+                POOL_APPEND(pool, hints->names.names, hints->names.count, settings->text)) &&
                (!settings->id || POOL_APPEND(pool, hints->names.names, hints->names.count, settings->id));
     hints->header_unlikely = !known->has_header;
     if (!known->has_header)

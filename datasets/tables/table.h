@@ -1,8 +1,10 @@
 // An open table: what each column is for, and its rows as records of floats. A record has a value for each
-// input column and then for each target: a number, the number of a word, or NaN for what is missing.
+// input column and then for each target: a number, the number of a word, or NaN for what is missing. A
+// text takes as many values as its context.
 #pragma once
 
 #include "datasets/tables/dialect.h"
+#include "datasets/text/tokens.h"
 
 typedef struct {
     Names target, ignore, categorical;
@@ -10,6 +12,8 @@ typedef struct {
     HeaderChoice header;
     char separator; // 0 is auto
     enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } decimal;
+    const char *text; // the column; NULL for a table of numbers and categories
+    TextSettings texts;
 } TableSettings;
 
 typedef struct {
@@ -20,6 +24,7 @@ typedef struct {
     bool unnamed;
     bool numeric;    // its first rows are mostly numbers
     int slot;        // in a record
+    int fed_target;  // for an input that is also a target, 1 + its place among those
     int64_t present; // cells that are not missing
 
     char decimal;           // its decimal mark, once known
@@ -34,13 +39,14 @@ typedef struct {
     int64_t first_word_line;
 } TableColumn;
 
-// Set the first six fields of a zeroed one. It always needs table_close.
+// Set the first seven fields of a zeroed one. It always needs table_close.
 typedef struct {
     Pool *pool;
     const char *path;
     const TableSettings *settings;
     const Columns *known; // the training table's, which another one is matched to; NULL for that one itself
     bool with_targets, regression;
+    bool feeds_targets; // they are inputs too
 
     TextStream *stream;
     Rows rows;
@@ -48,9 +54,10 @@ typedef struct {
     int width, inputs, slots;
     bool has_header;
     Names targets;
-    TableColumn *class_column, *id_column; // may be NULL
-    bool proven_point, proven_comma;       // as decimal marks, by some column
-    char thousands;                        // their mark, if it is certain
+    int longest_text;
+    TableColumn *class_column, *id_column, *text_column; // may be NULL
+    bool proven_point, proven_comma;                     // as decimal marks, by some column
+    char thousands;                                      // their mark, if it is certain
 } Table;
 
 bool table_open(Table *table);

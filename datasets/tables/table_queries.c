@@ -6,8 +6,10 @@
 #include "core/base/notice.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/features.h"
+#include "datasets/text/text_queries.h"
 
 typedef struct {
+    TextEncoder text;
     Pool pool;
     Table table;
     bool is_open;
@@ -53,6 +55,9 @@ static bool add_row(TableReader *reader, Queries *queries, RowStatus status) {
     if (status == ROW_READ)
         status = table_read_record(table, reader->record);
     const char *name = id ? cell_name(&queries->pool, table->rows.cells[id - table->columns].text) : NULL;
+    if (status == ROW_READ && table->text_column)
+        return (name || !id) &&
+               text_add_query(queries, name, table->rows.cells[table->text_column - table->columns].text);
     if (status == ROW_READ) {
         note_new_categories(reader);
         encoder_run(&reader->encoder, reader->record, queries_next_input(queries));
@@ -63,6 +68,7 @@ static bool add_row(TableReader *reader, Queries *queries, RowStatus status) {
 static void close_reader(void *state) {
     TableReader *reader = state;
     table_close(&reader->table);
+    pool_free(&reader->text.pool);
     pool_free(&reader->pool);
     *reader = (TableReader){0};
 }
@@ -114,3 +120,9 @@ static bool read_line(Queries *queries, char *line) {
 }
 
 const Asker table_asker = {read_files, read_line, sizeof(TableReader), close_reader};
+
+static bool read_text_line(Queries *queries, char *line) {
+    return text_add_query(queries, NULL, line);
+}
+
+const Asker table_text_asker = {read_files, read_text_line, sizeof(TableReader), close_reader};

@@ -4,3 +4,6 @@
 #include "datasets/data_type.h"
 
 extern const Asker table_asker;
+
+// For a column of texts. A line is then just a text, with no header before it.
+extern const Asker table_text_asker;

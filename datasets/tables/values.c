@@ -3,11 +3,12 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/table.h"
 
 static bool holds_numbers(const TableColumn *column) {
-    return column->role >= COLUMN_TARGET && !column->holds_words;
+    return column->role == COLUMN_NUMBER || (column->role == COLUMN_TARGET && !column->holds_words);
 }
 
 static char other_mark(char mark) {
@@ -114,8 +115,9 @@ static void explain_stray_word(const Table *table, const TableColumn *column, co
 
 static RowStatus read_missing(const Table *table, const TableColumn *column, float *value) {
     *value = NAN;
-    return column->role == COLUMN_TARGET ? refuse_cell(table, column, ROW_BAD, "the target is missing")
-                                         : ROW_READ;
+    return column->role == COLUMN_TARGET || column->fed_target
+               ? refuse_cell(table, column, ROW_BAD, "the target is missing")
+               : ROW_READ;
 }
 
 static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
@@ -206,6 +208,27 @@ static inline RowStatus read_number(Table *table, TableColumn *column, const Cel
                : refuse_cell(table, column, ROW_BAD, "%.100s is too large for a 32-bit float", cell->text);
 }
 
+// A long text keeps its start, and an empty one is a single unknown token.
+static RowStatus read_text_cell(Table *table, TableColumn *column, float *record) {
+    const TextSettings *texts = &table->settings->texts;
+    Pool pool = {0};
+    const char *at = name_to_utf8(&pool, table->rows.cells[column - table->columns].text),
+               *end = at ? at + strlen(at) : NULL;
+    Key token = {UNKNOWN_TOKEN, strlen(UNKNOWN_TOKEN)};
+    int count = 0, number = at ? 0 : -1;
+    while (number >= 0 && count < texts->context &&
+           (token_next(texts->tokens, &at, end, &token) || count == 0)) {
+        number = token_number(table->pool, &column->words, token);
+        record[count++] = (float)number;
+    }
+    column->present += at != NULL && *table->rows.cells[column - table->columns].text;
+    table->longest_text = (int)max64(table->longest_text, count);
+    while (count < texts->context)
+        record[count++] = NAN;
+    pool_free(&pool);
+    return number >= 0 ? ROW_READ : ROW_FAILED;
+}
+
 static RowStatus refuse_width(const Table *table) {
     const Rows *rows = &table->rows;
     refuse("%s:%" PRId64 ": the row has %d cell%s, but the %s has %d; ", table->path, rows->line, rows->count,
@@ -238,6 +261,8 @@ RowStatus table_read_record(Table *table, float *record) {
     for (; status == ROW_READ && read < table->width; read++) {
         if (holds_numbers(&columns[read]))
             status = read_number(table, &columns[read], &cells[read], &record[columns[read].slot]);
+        if (columns[read].fed_target)
+            record[table->inputs + columns[read].fed_target - 1] = record[columns[read].slot];
         has_categories |= columns[read].role == COLUMN_CATEGORY;
     }
     if (classes && status == ROW_READ)
@@ -247,7 +272,9 @@ RowStatus table_read_record(Table *table, float *record) {
     for (int i = 0; has_categories && status == ROW_READ && i < table->width; i++)
         if (columns[i].role == COLUMN_CATEGORY)
             status = read_word(table, &columns[i], &cells[i], &record[columns[i].slot]);
-    return status;
+    return table->text_column && table->with_targets && status == ROW_READ
+               ? read_text_cell(table, table->text_column, record)
+               : status;
 }
 
 // Classes may well be digits and letters together, so there only a rare word counts as a slip.

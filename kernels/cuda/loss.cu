@@ -10,6 +10,7 @@ struct Loss {
     double *metrics;
     const StepValues *step;
     const float *scaler;
+    int samples;
 };
 
 static Loss loss_of(const CudaCall *call, const Operands *data) {
@@ -19,10 +20,11 @@ static Loss loss_of(const CudaCall *call, const Operands *data) {
             data->out[0],
             static_cast<double *>(data->in[LOSS_METRICS]),
             data->step,
-            floats(data->in[LOSS_SCALER])};
+            floats(data->in[LOSS_SCALER]),
+            call->op->in[LOSS_OUTPUTS]->shape.dims[0]};
 }
 
-// The totals are the loss and the number right.
+// The totals are the loss, the number right, and the number of labels.
 template <class L> struct CrossEntropy {
     Loss loss;
     float smoothing;
@@ -31,18 +33,21 @@ template <class L> struct CrossEntropy {
     DEVICE void add(unsigned piece, Totals<float> &sums) const {
         RowShare share = share_of(loss.rows, piece);
         unsigned label = share.end ? static_cast<const unsigned *>(loss.targets)[share.row] : 0;
+        bool counts = int(label) >= 0;
         Largest largest = row_largest<L>(loss.outputs, share);
         float sum = row_exp_sum<L>(loss.outputs, share, largest.value),
               scale = loss_gradient_scale(loss.step, loss.scaler);
         for (unsigned k = share.first; k < share.end; k += share.team) {
             float below = largest.value - load_one<L>(loss.outputs, share.start + k);
             float wanted = (k == label ? 1 - smoothing : 0) + smoothing / float(loss.rows.width);
-            sums.first += wanted * below;
+            sums.first += counts ? wanted * below : 0;
             if (loss.gradient)
-                store_one<L>(loss.gradient, share.start + k, (expf(-below) / sum - wanted) * scale);
+                store_one<L>(loss.gradient, share.start + k,
+                             counts ? (expf(-below) / sum - wanted) * scale : 0);
         }
-        if (share.first > 0 || !share.end)
+        if (share.first > 0 || !share.end || !counts)
             return;
+        sums.third += 1;
         sums.first += logf(sum);
         sums.second += unsigned(largest.place) == label ? 1 : 0;
         if (confusion) // whole numbers add up the same in any order
@@ -50,7 +55,8 @@ template <class L> struct CrossEntropy {
     }
 
     DEVICE void finish(Totals<double> totals) const {
-        loss.metrics[METRIC_SAMPLES] += loss.rows.count;
+        loss.metrics[METRIC_SAMPLES] += loss.samples;
+        loss.metrics[METRIC_TARGETS] += totals.third;
         loss.metrics[METRIC_LOSS] += totals.first;
         loss.metrics[METRIC_CORRECT] += totals.second;
     }
@@ -90,7 +96,8 @@ template <class L> struct Regression {
     }
 
     DEVICE void finish(Totals<double> totals) const {
-        loss.metrics[METRIC_SAMPLES] += loss.rows.count;
+        loss.metrics[METRIC_SAMPLES] += loss.samples;
+        loss.metrics[METRIC_TARGETS] += loss.samples;
         loss.metrics[METRIC_SQUARED_ERROR] += totals.first / loss.rows.width;
         loss.metrics[METRIC_ABSOLUTE_ERROR] += totals.second / loss.rows.width;
         loss.metrics[METRIC_LOSS] += (squared ? totals.first : totals.second) / loss.rows.width;

@@ -1,12 +1,20 @@
-// Two sums over a whole tensor, in an order that its shape alone fixes. A Job gives:
+// Up to three sums over a whole tensor, in an order that its shape alone fixes. A Job gives:
 //
-//     void add(unsigned piece, Totals<float> &sums) const;    // every thread of a block, for each of its
-//     pieces void finish(Totals<double> totals) const;               // one thread, at the end
+//     void add(unsigned piece, Totals<float> &sums) const;  in every thread of a block, for each piece
+//     void finish(Totals<double> totals) const;             in one thread, at the end
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
 
-template <class T> struct Totals { T first, second; };
+template <class T> struct Totals {
+    T first, second, third;
+
+    __device__ void add(const Totals &other) {
+        first += other.first;
+        second += other.second;
+        third += other.third;
+    }
+};
 
 constexpr unsigned MOST_TOTAL_BLOCKS = 1024;
 
@@ -18,17 +26,15 @@ inline bool prepare_totals(CudaCall *call) {
 // The result is right in thread 0.
 DEVICE Totals<double> block_total(Totals<double> own) {
     __shared__ Totals<double> warps[BLOCK / WARP];
-    for (unsigned distance = WARP / 2; distance > 0; distance /= 2) {
-        own.first += __shfl_xor_sync(WHOLE_WARP, own.first, distance);
-        own.second += __shfl_xor_sync(WHOLE_WARP, own.second, distance);
-    }
+    for (unsigned distance = WARP / 2; distance > 0; distance /= 2)
+        own.add({__shfl_xor_sync(WHOLE_WARP, own.first, distance),
+                 __shfl_xor_sync(WHOLE_WARP, own.second, distance),
+                 __shfl_xor_sync(WHOLE_WARP, own.third, distance)});
     if (threadIdx.x % WARP == 0)
         warps[threadIdx.x / WARP] = own;
     __syncthreads();
-    for (unsigned warp = 1; threadIdx.x == 0 && warp < BLOCK / WARP; warp++) {
-        own.first += warps[warp].first;
-        own.second += warps[warp].second;
-    }
+    for (unsigned warp = 1; threadIdx.x == 0 && warp < BLOCK / WARP; warp++)
+        own.add(warps[warp]);
     return own;
 }
 
@@ -36,7 +42,7 @@ template <class Job> KERNEL sum_pieces(Job job, unsigned pieces, Totals<double> 
     Totals<float> sums = {};
     for (unsigned piece = blockIdx.x; piece < pieces; piece += gridDim.x)
         job.add(piece, sums);
-    Totals<double> totals = block_total({sums.first, sums.second});
+    Totals<double> totals = block_total({sums.first, sums.second, sums.third});
     if (threadIdx.x == 0 && gridDim.x == 1)
         job.finish(totals);
     else if (threadIdx.x == 0)
@@ -45,10 +51,8 @@ template <class Job> KERNEL sum_pieces(Job job, unsigned pieces, Totals<double> 
 
 template <class Job> KERNEL finish_pieces(Job job, unsigned blocks, const Totals<double> *partials) {
     Totals<double> totals = {};
-    for (unsigned block = threadIdx.x; block < blocks; block += BLOCK) {
-        totals.first += partials[block].first;
-        totals.second += partials[block].second;
-    }
+    for (unsigned block = threadIdx.x; block < blocks; block += BLOCK)
+        totals.add(partials[block]);
     totals = block_total(totals);
     if (threadIdx.x == 0)
         job.finish(totals);

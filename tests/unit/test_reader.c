@@ -49,7 +49,7 @@ static const int64_t *read_epoch(Fixture *fixture, bool shuffle, uint64_t key, i
     Reader reader;
     int64_t *numbers = POOL_NEW(&fixture->pool, int64_t, fixture->train.count);
     char *input = POOL_NEW(&fixture->pool, char, input_bytes(&fixture->source.format));
-    assert_ok(numbers && input && reader_open(&fixture->pool, &reader, &fixture->train, shuffle) &&
+    assert_ok(numbers && input && reader_open(&fixture->pool, &reader, &fixture->train, shuffle, 0) &&
               reader_seek(&reader, key, position));
     for (int64_t i = position; i < fixture->train.count; i++) {
         int32_t label = 0;

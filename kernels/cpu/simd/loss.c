@@ -15,19 +15,28 @@ typedef struct {
     float right_share, even_share; // of the wanted probability: the label's own, and every class's
     float scale;
     double *metrics;
+    int32_t *own_confusion; // for few classes, which threads would otherwise all count in one cache line
 } CrossEntropy;
 
 static inline void count_sample(const CrossEntropy *job, int64_t label, int64_t predicted, float loss) {
+    job->metrics[METRIC_TARGETS] += 1;
     job->metrics[METRIC_LOSS] += loss;
     job->metrics[METRIC_CORRECT] += predicted == label;
-    if (job->confusion)
+    if (job->own_confusion)
+        job->own_confusion[label * job->classes + predicted]++;
+    else if (job->confusion)
         __atomic_fetch_add(&job->confusion[label * job->classes + predicted], 1, __ATOMIC_RELAXED);
 }
 
 static void classify_row(const CrossEntropy *job, int64_t row) {
     const int64_t classes = job->classes, label = job->labels[row];
-    const float *logits = job->logits + row * classes, largest = row_max(logits, classes);
     float *gradient = job->gradient ? job->gradient + row * classes : NULL;
+    if (label < 0) {
+        if (gradient)
+            memset(gradient, 0, (size_t)classes * sizeof *gradient);
+        return;
+    }
+    const float *logits = job->logits + row * classes, largest = row_max(logits, classes);
     int64_t predicted = 0;
     while (predicted < classes - 1 && logits[predicted] != largest)
         predicted++;
@@ -63,11 +72,12 @@ static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count
         sum += values[k];
     }
     for (int lane = 0; lane < count; lane++)
-        count_sample(job, labels[lane], (int64_t)predicted[lane], logf(sum[lane]) + shortfall[lane]);
+        if (labels[lane] >= 0)
+            count_sample(job, labels[lane], (int64_t)predicted[lane], logf(sum[lane]) + shortfall[lane]);
     for (int k = 0; job->gradient && k < classes; k++) {
         Vec gradient = (values[k] / sum - if_equal(labels, (IntVec){0} + k, right, other)) * job->scale;
         for (int lane = 0; lane < count; lane++)
-            job->gradient[(first + lane) * classes + k] = gradient[lane];
+            job->gradient[(first + lane) * classes + k] = labels[lane] < 0 ? 0 : gradient[lane];
     }
 }
 
@@ -83,12 +93,19 @@ static void classify(const Op *op, const Operands *data, Range rows, double *met
                         smoothing / (float)classes,
                         loss_gradient_scale(data->step, data->in[LOSS_SCALER]),
                         metrics};
-    if (classes <= FEW_CLASSES)
-        for (int64_t row = rows.begin; row < rows.end; row += LANES)
-            classify_lanes(&job, row, min64(LANES, rows.end - row));
-    else
+    if (classes > FEW_CLASSES) {
         for (int64_t row = rows.begin; row < rows.end; row++)
             classify_row(&job, row);
+        return;
+    }
+    int32_t counts[FEW_CLASSES * FEW_CLASSES];
+    job.own_confusion =
+        job.confusion ? memset(counts, 0, (size_t)classes * (size_t)classes * sizeof *counts) : NULL;
+    for (int64_t row = rows.begin; row < rows.end; row += LANES)
+        classify_lanes(&job, row, min64(LANES, rows.end - row));
+    for (int i = 0; job.confusion && i < classes * classes; i++)
+        if (counts[i])
+            __atomic_fetch_add(&job.confusion[i], counts[i], __ATOMIC_RELAXED);
 }
 
 static void regress(const Op *op, const Operands *data, Range rows, double *metrics) {
@@ -108,6 +125,7 @@ static void regress(const Op *op, const Operands *data, Range rows, double *metr
             if (gradient)
                 gradient[i] = (squared ? 2 * miss : (float)((miss > 0) - (miss < 0))) * scale;
         }
+    metrics[METRIC_TARGETS] = (double)(rows.end - rows.begin);
     metrics[METRIC_SQUARED_ERROR] = squares / width;
     metrics[METRIC_ABSOLUTE_ERROR] = sizes / width;
     metrics[METRIC_LOSS] = (squared ? squares : sizes) / width;
@@ -122,7 +140,7 @@ static void measure_chunk(const void *context, int64_t index, int thread) {
     const Work *work = context;
     const Op *op = work->call->op;
     Range rows = chunk_range(chunks_for(op), index);
-    double metrics[METRIC_COUNT] = {[METRIC_SAMPLES] = (double)(rows.end - rows.begin)};
+    double metrics[METRIC_COUNT] = {[METRIC_SAMPLES] = index ? 0 : op->in[LOSS_OUTPUTS]->shape.dims[0]};
     (op->type == &cross_entropy_op ? classify : regress)(op, work->data, rows, metrics);
     memcpy((double *)work->data->workspace + index * METRIC_COUNT, metrics, sizeof metrics);
 }

@@ -1,0 +1,159 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "cmd/trained.h"
+#include "core/base/notice.h"
+#include "core/train/predictor.h"
+#include "datasets/text/vocabulary.h"
+
+enum { PROMPT, TOKENS, TEMPERATURE };
+
+typedef struct {
+    Job job;
+    Checkpoint checkpoint;
+    Predictor predictor;
+    double tokens, temperature;
+    int32_t *window; // the latest tokens, padded to the context
+    int length;
+    FILE *out;
+    bool at_line_start;
+} Generation;
+
+static bool read_flag(const char *name, const char *text, double most, bool whole, double *value) {
+    return !text ||
+           (parse_number(text, value) && *value >= 0 && *value <= most &&
+            (!whole || *value == floor(*value))) ||
+           refuse("%s: expected a %snumber from 0 to %s, but found '%.100s'", name, whole ? "whole " : "",
+                  format_count((int64_t)most).text, text);
+}
+
+static bool load_model(Generation *generation, const Invocation *invocation) {
+    Job *job = &generation->job;
+    job->engine.predicts = true;
+    return trained_open(job, &generation->checkpoint, invocation, false) &&
+           (job->settings.task == TASK_TOKENS || refuse("%s is not a language model, which is trained on "
+                                                        "data of type text; 'trainer predict' uses others",
+                                                        invocation->operands[0])) &&
+           trained_load_for_answers(job, &generation->checkpoint, true) &&
+           predictor_open(&generation->predictor, &job->engine, 1);
+}
+
+// Without a prompt, the text starts as if after the end of a line.
+static bool read_prompt(Generation *generation, Pool *pool, const char *prompt) {
+    const Preprocessing *known = &generation->checkpoint.preprocessing;
+    const int context = known->shape.dims[1];
+    Dictionary index;
+    generation->window = POOL_NEW(pool, int32_t, context);
+    if (!generation->window || !vocabulary_index(pool, &known->vocabulary, &index))
+        return false;
+    generation->length = vocabulary_encode(&index, known->tokens, prompt, context, true, generation->window);
+    int unknown = 0;
+    for (int i = 0; i < generation->length; i++)
+        unknown += generation->window[i] == 0;
+    if (unknown)
+        note("the model does not know %d of the prompt's %d tokens", unknown, generation->length);
+    if (generation->length == 0)
+        generation->length =
+            vocabulary_encode(&index, known->tokens, "\n", context, true, generation->window);
+    for (int i = generation->length; i > 0 && i < context; i++)
+        generation->window[i] = -1;
+    generation->at_line_start = !*prompt || strchr("\n ", prompt[strlen(prompt) - 1]);
+    return generation->length > 0;
+}
+
+// <unk> stands for no word in particular, so it is never drawn.
+static int draw_token(float *probabilities, int count, double temperature, double chance) {
+    int best = 1;
+    double sum = 0;
+    for (int i = 2; i < count; i++)
+        best = probabilities[i] > probabilities[best] ? i : best;
+    const double largest = probabilities[best];
+    if (temperature == 0 || !(largest > 0))
+        return best;
+    for (int i = 1; i < count; i++)
+        sum += probabilities[i] = (float)pow(probabilities[i] / largest, 1 / temperature);
+    chance *= sum;
+    for (int i = 1; i < count; i++) {
+        chance -= probabilities[i];
+        if (chance < 0)
+            return i;
+    }
+    return best;
+}
+
+static void write_token(Generation *generation, const char *token) {
+    bool words = generation->checkpoint.preprocessing.tokens == TOKENS_WORD,
+         ends_line = words && strcmp(token, END_OF_LINE) == 0;
+    if (words && !ends_line && !generation->at_line_start)
+        fputc(' ', generation->out);
+    fputs(ends_line                                                ? "\n"
+          : (unsigned char)*token < ' ' && !strchr("\n\t", *token) ? "?"
+                                                                   : token,
+          generation->out);
+    generation->at_line_start = ends_line;
+}
+
+static bool write_text(Generation *generation, const char *prompt) {
+    const Preprocessing *known = &generation->checkpoint.preprocessing;
+    const uint64_t key = random_key((uint64_t)generation->job.settings.seed, RANDOM_SAMPLING, 0);
+    fputs(prompt, generation->out);
+    for (int64_t i = 0; i < (int64_t)generation->tokens && fflush(generation->out) == 0; i++) {
+        if (!predictor_run(&generation->predictor, generation->window, 1))
+            return false;
+        int token = draw_token(generation->predictor.answers, known->vocabulary.count,
+                               generation->temperature, random_unit(key, (uint64_t)i));
+        if (generation->length == known->shape.dims[1])
+            memmove(generation->window, generation->window + 1,
+                    (size_t)--generation->length * sizeof *generation->window);
+        generation->window[generation->length++] = token;
+        write_token(generation, known->vocabulary.names[token]);
+    }
+    return true;
+}
+
+static bool write_event(Generation *generation, const Invocation *invocation, const char *prompt) {
+    char *text = NULL;
+    generation->out = open_memstream(&text, &(size_t){0});
+    bool ok = generation->out ? write_text(generation, prompt) : fail("out of memory");
+    ok = generation->out && (fclose(generation->out) == 0 || fail("out of memory")) && ok;
+    if (ok) {
+        Event event = event_new("generate");
+        event_text(&event, "prompt", prompt);
+        event_text(&event, "text", text);
+        event_integer(&event, "tokens", (int64_t)generation->tokens);
+        ok = command_report(invocation, event, NULL);
+    }
+    free(text);
+    return ok;
+}
+
+static bool generate(Invocation *invocation) {
+    const char *prompt = invocation->flags[PROMPT] ? invocation->flags[PROMPT] : "";
+    Generation generation = {.tokens = 200, .temperature = 1, .out = stdout};
+    bool ok =
+        read_flag("--tokens", invocation->flags[TOKENS], 1e9, true, &generation.tokens) &&
+        read_flag("--temperature", invocation->flags[TEMPERATURE], 1000, false, &generation.temperature) &&
+        load_model(&generation, invocation) && read_prompt(&generation, invocation->pool, prompt) &&
+        (invocation->json ? write_event(&generation, invocation, prompt)
+                          : write_text(&generation, prompt) && putchar('\n'));
+    predictor_close(&generation.predictor);
+    checkpoint_close(&generation.checkpoint);
+    job_close(&generation.job);
+    return ok;
+}
+
+const Command generate_command = {
+    .name = "generate",
+    .operands = "CHECKPOINT",
+    .summary = "write text with a language model",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .flags = {[PROMPT] = {"--prompt", "TEXT", "what to go on from"},
+              [TOKENS] = {"--tokens", "N", "how many to add; 200 by default"},
+              [TEMPERATURE] = {"--temperature", "T",
+                               "1 by default; lower is more cautious, and 0 always takes the likeliest"}},
+    .details =
+        "Prints the prompt and what the model makes of it, seeing up to data.context tokens at a time.\n"
+        "The same seed gives the same text, and seed=N another.",
+    .run = generate,
+};

@@ -1,0 +1,171 @@
+// The `text` type: a corpus, cut into windows whose targets are the tokens that follow.
+#include <string.h>
+
+#include "core/base/encoding.h"
+#include "core/base/json.h"
+#include "datasets/cache.h"
+#include "datasets/text/text_queries.h"
+#include "datasets/text/vocabulary.h"
+#include "datasets/text_stream.h"
+
+typedef struct {
+    TextSettings text;
+    bool stateful;
+} CorpusSettings;
+
+static const Option options[] = {
+    TEXT_OPTIONS(CorpusSettings, text),
+    {OPTION(CorpusSettings, stateful, read_bool), "false",
+     "carry each LSTM's state along contiguous streams"},
+    {0},
+};
+
+enum { CHUNK_BYTES = 256 << 10 };
+
+typedef struct {
+    Pool pool;
+    const char *path;
+    TokenKind kind;
+    Dictionary words;
+    int32_t *numbers; // of one chunk
+} Tokeniser;
+
+// Where a chunk can end without cutting a word, a CRLF or, in a text with no spaces, a character.
+static int64_t whole_part(const char *text, int64_t bytes) {
+    for (int64_t end = bytes; end > 0; end--)
+        if (text[end - 1] == '\n' || text[end - 1] == ' ' ||
+            (text[end - 1] == '\r' && end < bytes && text[end] != '\n'))
+            return end;
+    int64_t end = bytes - 1;
+    while (end > bytes - 4 && (text[end] & 0xc0) == 0x80)
+        end--;
+    return end;
+}
+
+static bool tokenise(Tokeniser *tokeniser, const char *text, size_t bytes, Preparation *out) {
+    Pool pool = {0};
+    const char *at = text_to_utf8(&pool, NULL, text, &bytes), *end = at ? at + bytes : NULL;
+    int64_t count = 0;
+    bool ok = at != NULL;
+    for (Key token; ok && token_next(tokeniser->kind, &at, end, &token); count++)
+        ok = (tokeniser->numbers[count] = token_number(&tokeniser->pool, &tokeniser->words, token)) >= 0;
+    pool_free(&pool);
+    return ok && preparation_append(out, tokeniser->numbers, count * (int64_t)sizeof *tokeniser->numbers);
+}
+
+static bool tokenise_stream(Tokeniser *tokeniser, TextStream *stream, Preparation *out) {
+    enum { LONGEST_CHARACTER = 4 };
+    char *text = POOL_NEW(&tokeniser->pool, char, CHUNK_BYTES + LONGEST_CHARACTER);
+    tokeniser->numbers = POOL_NEW(&tokeniser->pool, int32_t, CHUNK_BYTES + LONGEST_CHARACTER);
+    bool ok = text && tokeniser->numbers;
+    for (int64_t held = 0, got = 1; ok && got;) {
+        ok = text_stream_read(stream, text + held, CHUNK_BYTES + LONGEST_CHARACTER - held, &got);
+        held += got;
+        if (!ok || (got && held < CHUNK_BYTES))
+            continue;
+        int64_t whole = got ? whole_part(text, held) : held;
+        ok = tokenise(tokeniser, text, (size_t)whole, out);
+        memmove(text, text + whole, (size_t)(held -= whole));
+        text_stream_show_progress(stream);
+    }
+    return ok;
+}
+
+static bool prepare(Preparation *out, const void *context) {
+    Tokeniser tokeniser = *(const Tokeniser *)context;
+    TextStream *stream = POOL_NEW(&tokeniser.pool, TextStream, 1);
+    bool ok = stream && text_stream_open(stream, tokeniser.path) && tokenise_stream(&tokeniser, stream, out);
+    out->details = json_array();
+    for (const Key *word = tokeniser.words.keys; ok && word < tokeniser.words.keys + tokeniser.words.count;
+         word++) {
+        hash_add(&out->content, word->bytes, word->length + 1);
+        out->details = json_with_item(out->details, json_string(word->bytes));
+    }
+    if (stream)
+        text_stream_close(stream);
+    pool_free(&tokeniser.pool);
+    return ok && (out->details || fail("out of memory"));
+}
+
+typedef struct {
+    Source source;
+    Prepared prepared;
+    FileWords file;
+    TextSettings settings;
+} Corpus;
+
+// The last window may be short, and is then padded.
+static bool read_tokens(const Corpus *corpus, int64_t first, int64_t count, int32_t *tokens) {
+    const InputFile *file = &corpus->prepared.file;
+    const int64_t size = sizeof *tokens, present = clamp64(file->bytes / size - first, 0, count);
+    if (!input_read(file, first * size, tokens, present * size))
+        return false;
+    for (int64_t i = 0; i < count; i++)
+        tokens[i] = i < present ? file_token(&corpus->file, tokens[i]) : -1;
+    return true;
+}
+
+static bool read_windows(const Source *source, Range records, void *inputs, void *targets) {
+    const int64_t first = records.begin * source->format.labels,
+                  count = (records.end - records.begin) * source->format.labels;
+    return (!inputs || read_tokens((const Corpus *)source, first, count, inputs)) &&
+           (!targets || read_tokens((const Corpus *)source, first + 1, count, targets));
+}
+
+static void close_corpus(Source *source) {
+    prepared_close(&((Corpus *)source)->prepared);
+}
+
+static Source *open_corpus(Pool *pool, const DataType *type, const SourceRequest *request) {
+    (void)type;
+    const CorpusSettings *settings = request->place.options;
+    const int context = settings->text.context;
+    CacheKey key = {"text 1", request->place.path, settings->text.tokens};
+    Corpus *corpus = POOL_NEW(pool, Corpus, 1);
+    if (!corpus)
+        return NULL;
+    Prepared *prepared = &corpus->prepared;
+    bool ok =
+        cache_state_of_file(&key) &&
+        cache_open(&key, prepare, &(Tokeniser){.path = key.path, settings->text.tokens}, NULL, prepared) &&
+        (corpus->file.words.names = json_to_names(pool, prepared->details, &corpus->file.words.count));
+    int64_t tokens = prepared->file.bytes / (int64_t)sizeof(int32_t);
+    json_object_del(prepared->description, "details");
+    corpus->settings = settings->text;
+    corpus->source = (Source){key.path,
+                              key.path,
+                              divide_up(tokens - 1, context),
+                              {DIMS(1, context), DTYPE_I32, .labels = context},
+                              .read = read_windows,
+                              .close = close_corpus,
+                              .digest = prepared->digest,
+                              .state = prepared->state,
+                              .prepared_bytes = prepared->file.bytes,
+                              .is_streamed = settings->stateful};
+    if (ok &&
+        (tokens >= 2 ||
+         refuse("%s has no two %ss in a row to learn from", key.path, token_kinds[settings->text.tokens])) &&
+        (!request->known || vocabulary_adopt(pool, &corpus->file, &request->known->vocabulary)))
+        return &corpus->source;
+    close_corpus(&corpus->source);
+    return NULL;
+}
+
+static bool fit_corpus(Pool *pool, Source *source, const Split *train, const Preprocessing *inherited,
+                       Preprocessing *fitted) {
+    Corpus *corpus = (Corpus *)source;
+    bool ok = vocabulary_fit(pool, &corpus->file, train, &corpus->settings, inherited, fitted);
+    fitted->classes = fitted->vocabulary;
+    fitted->predicts_tokens = true;
+    return ok;
+}
+
+const DataType text_data = {"text",
+                            "a corpus for a language model",
+                            options,
+                            sizeof(CorpusSettings),
+                            open_corpus,
+                            .asker = &text_asker,
+                            .fit = fit_corpus,
+                            .task = TASK_TOKENS,
+                            .takes_tokens = true};

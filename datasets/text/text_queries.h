@@ -1,0 +1,15 @@
+// Texts to predict: a line each.
+#pragma once
+
+#include "datasets/data_type.h"
+
+extern const Asker text_asker;
+
+// For other askers, whose state must start with this.
+typedef struct {
+    Pool pool;
+    struct Dictionary *index;
+} TextEncoder;
+
+// Adds a text as the next sample.
+bool text_add_query(Queries *queries, const char *name, const char *text);

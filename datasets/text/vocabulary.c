@@ -1,0 +1,121 @@
+#include "datasets/text/vocabulary.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/encoding.h"
+#include "core/base/notice.h"
+#include "datasets/cache.h"
+#include "datasets/scan.h"
+
+typedef struct {
+    const Split *split;
+    int64_t *counts; // by the file's own numbers
+} Census;
+
+static bool count_piece(void *context, const Piece *piece) {
+    const Census *census = context;
+    const int64_t length = shape_count(census->split->source->format.shape);
+    const int32_t *tokens = piece->inputs;
+    for (int64_t record = piece->records.begin; record < piece->records.end; record++, tokens += length)
+        for (int64_t i = 0; split_has(census->split, record) && i < length && tokens[i] >= 0; i++)
+            census->counts[tokens[i]]++;
+    return true;
+}
+
+static bool count_words(const void *context, void *result) {
+    const Split *split = context;
+    return scan_source(split->source, SCAN_INPUTS, count_piece, &(Census){split, result});
+}
+
+// Equals keep the order of the file.
+static int by_frequency(const void *a, const void *b, void *counts) {
+    int first = *(const int *)a, second = *(const int *)b;
+    int64_t lead = ((const int64_t *)counts)[second] - ((const int64_t *)counts)[first];
+    return lead ? (lead > 0 ? 1 : -1) : first - second;
+}
+
+static bool choose_words(Pool *pool, const Names *words, int64_t *counts, int most, Names *vocabulary) {
+    int *order = POOL_NEW(pool, int, words->count);
+    *vocabulary = (Names){POOL_NEW(pool, const char *, min64(most, words->count + 1))};
+    if (!order || !vocabulary->names)
+        return false;
+    for (int i = 0; i < words->count; i++)
+        order[i] = i;
+    qsort_r(order, (size_t)words->count, sizeof *order, by_frequency, counts);
+    vocabulary->names[vocabulary->count++] = UNKNOWN_TOKEN;
+    for (int i = 0; i < words->count && counts[order[i]] && vocabulary->count < most; i++)
+        if (strcmp(words->names[order[i]], UNKNOWN_TOKEN) != 0)
+            vocabulary->names[vocabulary->count++] = words->names[order[i]];
+    return true;
+}
+
+bool vocabulary_index(Pool *pool, const Names *vocabulary, Dictionary *index) {
+    *index = (Dictionary){0};
+    for (int i = 0; i < vocabulary->count; i++)
+        if (!dictionary_add(pool, index, vocabulary->names[i], strlen(vocabulary->names[i])))
+            return false;
+    return true;
+}
+
+bool vocabulary_adopt(Pool *pool, FileWords *file, const Names *vocabulary) {
+    Pool scratch = {0};
+    Dictionary index;
+    int32_t *map = POOL_NEW(pool, int32_t, file->words.count);
+    bool ok = map && vocabulary_index(&scratch, vocabulary, &index);
+    for (int i = 0; ok && i < file->words.count; i++)
+        map[i] =
+            (int32_t)max64(0, dictionary_find(&index, file->words.names[i], strlen(file->words.names[i])));
+    pool_free(&scratch);
+    file->map = map;
+    return ok;
+}
+
+static double unknown_share(const FileWords *file, const int64_t *counts) {
+    int64_t unknown = 0, all = 0;
+    for (int i = 0; i < file->words.count; i++) {
+        unknown += file->map[i] ? 0 : counts[i];
+        all += counts[i];
+    }
+    return (double)unknown / (double)max64(all, 1);
+}
+
+bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextSettings *settings,
+                    const Preprocessing *inherited, Preprocessing *fitted) {
+    const char *path = train->source->name;
+    const int64_t bytes = file->words.count * (int64_t)sizeof(int64_t);
+    if (inherited->vocabulary.count && inherited->tokens != settings->tokens)
+        return refuse("the weights were trained on tokens: %s, but data.tokens is %s",
+                      token_kinds[inherited->tokens], token_kinds[settings->tokens]);
+    int64_t *counts = POOL_NEW(pool, int64_t, file->words.count);
+    fitted->tokens = settings->tokens;
+    fitted->vocabulary = inherited->vocabulary;
+    if (!counts ||
+        !cache_recall(train, "words 1", (uint64_t)settings->context, count_words, train, counts, bytes) ||
+        (!fitted->vocabulary.count &&
+         !choose_words(pool, &file->words, counts, settings->vocabulary, &fitted->vocabulary)) ||
+        !vocabulary_adopt(pool, file, &fitted->vocabulary))
+        return false;
+    fitted->unknown_share = unknown_share(file, counts);
+    if (inherited->vocabulary.count)
+        note("keeping the vocabulary of the weights, %s tokens; %s of the %ss in %s are unknown to it",
+             format_count(fitted->vocabulary.count).text, format_percent(fitted->unknown_share).text,
+             settings->tokens == TOKENS_WORD ? "word" : "character", path);
+    return fitted->vocabulary.count > 1 || refuse("%s has no words to learn from", path);
+}
+
+int vocabulary_encode(const Dictionary *index, TokenKind kind, const char *text, int most, bool keeps_end,
+                      int32_t *tokens) {
+    Pool pool = {0};
+    const char *at = name_to_utf8(&pool, text), *end = at ? at + strlen(at) : NULL;
+    int64_t passed = keeps_end ? -most : 0;
+    int count = 0;
+    Key token;
+    for (const char *counting = at; at && keeps_end && token_next(kind, &counting, end, &token);)
+        passed++;
+    while (at && count < most && token_next(kind, &at, end, &token))
+        if (passed-- <= 0)
+            tokens[count++] = (int32_t)max64(0, dictionary_find(index, token.bytes, token.length));
+    pool_free(&pool);
+    return end ? count : -1;
+}
