@@ -5,16 +5,18 @@
 #include <unistd.h>
 
 #include "cmd/command.h"
+#include "core/base/encoding.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
+#include "core/base/text.h"
 #include "core/report/bar.h"
 #include "datasets/cache.h"
 
 // A folder's photos are compared when it is next used, so here it only has to exist.
-static const char *status_of(const Prepared *prepared) {
-    CacheKey key = {.path = field_text(prepared->description, "original")};
+static const char *status_of(const Prepared *prepared, const char *path) {
+    CacheKey key = {.path = prepared->original};
     if (!prepared->description)
-        return "unfinished";
+        return ends_with(path, ".partial") ? "unfinished" : "damaged";
     if (!path_exists(key.path))
         return "original gone";
     return path_is_folder(key.path) || (cache_state_of_file(&key) && key.state == prepared->state)
@@ -42,20 +44,23 @@ typedef struct {
     int64_t bytes;
 } Listing;
 
-static bool visit(Listing *listing, const char *path) {
+static bool lies_in(const char *path, const char *top) {
+    return starts_with(path, top) && (ends_with(top, "/") || !path[strlen(top)] || path[strlen(top)] == '/');
+}
+
+static bool visit(Pool *pool, Listing *listing, const char *path) {
     Prepared prepared;
     struct stat status;
-    prepared_open(path, &prepared);
-    const char *original = field_text(prepared.description, "original"),
+    const char *original = prepared_open(path, &prepared) ? prepared.original : "",
                *kind = field_text(prepared.description, "kind");
-    bool wanted = stat(path, &status) == 0 && (!listing->only || strcmp(original, listing->only) == 0);
+    bool wanted = stat(path, &status) == 0 && (!listing->only || lies_in(original, listing->only));
     bool ok = !wanted || !listing->clears || remove_entry(listing->folder, path, &wanted);
     if (ok && wanted) {
         listing->bytes += status.st_size;
         event_append(&listing->event, listing->entries,
-                     json_pack("{s:s, s:s%, s:I, s:s}", "original", original, "kind", kind,
-                               strcspn(kind, " "), "bytes", (json_int_t)status.st_size, "status",
-                               listing->clears ? "removed" : status_of(&prepared)));
+                     json_pack("{s:s, s:s%, s:I, s:s}", "original", name_to_utf8(pool, original), "kind",
+                               kind, strcspn(kind, " "), "bytes", (json_int_t)status.st_size, "status",
+                               listing->clears ? "removed" : status_of(&prepared, path)));
     }
     prepared_close(&prepared);
     return ok;
@@ -88,7 +93,7 @@ static bool visit_all(Pool *pool, Listing *listing) {
     bool ok = count >= 0 || errno == ENOENT || fail("cannot read %s: %s", listing->folder, strerror(errno));
     for (int i = 0; i < count; i++) {
         const char *path = ok ? pool_format(pool, "%s/%s", listing->folder, found[i]->d_name) : NULL;
-        ok = path && visit(listing, path);
+        ok = path && visit(pool, listing, path);
         free(found[i]);
     }
     free(found);
@@ -103,7 +108,7 @@ static bool manage_cache(Invocation *invocation) {
         return refuse("'%.100s' changes nothing here; the variable TRAINER_DATA says where the cache is",
                       invocation->overrides[0]);
     Listing listing = {data_folder(invocation->pool, "prepared"),
-                       original ? path_resolve(invocation->pool, NULL, original) : NULL,
+                       original ? cache_original(invocation->pool, original) : NULL,
                        action && strcmp(action, "clear") == 0, event_new("cache"), json_array()};
     bool ok = listing.folder && (listing.only || !original) && visit_all(invocation->pool, &listing);
     event_text(&listing.event, "folder", ok ? listing.folder : "");
@@ -120,9 +125,9 @@ const Command cache_command = {
     .operands = "[list|clear] [PATH]",
     .summary = "show or remove the prepared copies of data",
     .most_operands = 2,
-    .details =
-        "Tables, photos and packed files are prepared once, into $TRAINER_DATA/prepared.\n"
-        "'clear' removes those copies, or only the ones made from PATH. It never touches your own files or\n"
-        "downloads, and a run that is using a copy goes on unharmed.",
+    .details = "Tables, photos and packed files are prepared once, into $TRAINER_DATA/prepared.\n"
+               "'clear' removes those copies, or only the ones made from what is in PATH. It never touches "
+               "your own\n"
+               "files or downloads, and a run that is using a copy goes on unharmed.",
     .run = manage_cache,
 };

@@ -10,10 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
+#include "core/base/text.h"
 
 enum { HASH_DIGITS = 16, ENTRY_NAME = 3 * HASH_DIGITS + 2 }; // PATH-OPTIONS-STATE
 
@@ -56,57 +56,16 @@ bool cache_state_of_file(CacheKey *key) {
     input_close(&file);
     key->state = ok ? cache_state(&status) : 0;
     key->is_file = true;
+    key->bytes = ok ? status.st_size : 0;
     return ok;
 }
 
-// Starting to write early keeps the final sync, and the pages that wait for it, small.
-bool preparation_append(Preparation *preparation, const void *data, int64_t bytes) {
-    const int64_t stretch = 16 << 20;
-    AtomicFile *file = &preparation->file;
-    int64_t begin = file->bytes / stretch * stretch, end = (file->bytes + bytes) / stretch * stretch;
-    hash_add(&preparation->content, data, (size_t)bytes);
-    if (!atomic_append(file, data, bytes)) {
-        error_append("; 'trainer cache clear' frees space there, and TRAINER_DATA names another folder");
-        return false;
-    }
-    if (end > begin)
-        sync_file_range(file->descriptor, begin, end - begin, SYNC_FILE_RANGE_WRITE);
-    return true;
-}
-
-static bool read_description(Prepared *prepared) {
-    InputFile *file = &prepared->file;
-    int64_t length = 0, end = file->bytes - (int64_t)sizeof length;
-    if (end < 0 || !input_read(file, end, &length, sizeof length) || length <= 0 ||
-        length > min64(end, INT32_MAX))
-        return refuse("%s is damaged", file->path);
-    Pool pool = {0};
-    char *text = POOL_NEW(&pool, char, length);
-    file->bytes = end - length;
-    if (text && input_read(file, file->bytes, text, length))
-        prepared->description = json_loadb(text, (size_t)length, 0, NULL);
-    pool_free(&pool);
-    prepared->details = json_object_get(prepared->description, "details");
-    prepared->digest = (uint64_t)json_integer_value(json_object_get(prepared->description, "digest"));
-    prepared->state = (uint64_t)json_integer_value(json_object_get(prepared->description, "state"));
-    return json_integer_value(json_object_get(prepared->description, "bytes")) == file->bytes &&
-                   prepared->digest
-               ? true
-               : refuse("%s is damaged", file->path);
-}
-
-bool prepared_open(const char *path, Prepared *prepared) {
-    *prepared = (Prepared){0};
-    if (input_open(&prepared->file, path) && read_description(prepared))
-        return true;
-    prepared_close(prepared);
-    return false;
-}
-
-void prepared_close(Prepared *prepared) {
-    input_close(&prepared->file);
-    json_decref(prepared->description);
-    *prepared = (Prepared){0};
+const char *cache_original(Pool *pool, const char *path) {
+    char real[PATH_MAX];
+    char *whole = realpath(path, real) ? pool_format(pool, "%s", real) : path_resolve(pool, NULL, path);
+    for (size_t end = whole ? strlen(whole) : 0; end > 1 && whole[end - 1] == '/'; end--)
+        whole[end - 1] = '\0';
+    return whole;
 }
 
 typedef struct {
@@ -115,8 +74,30 @@ typedef struct {
     Preparer *prepare;
     const void *context;
     Problems *problems;
-    const char *folder, *name, *path;
+    const char *original, *name;
+    const char *folder, *path; // NULL where there is no home for the cache
 } Entry;
+
+static bool name_entry(Entry *entry) {
+    const CacheKey *key = entry->key;
+    uint64_t how[] = {hash_of(key->kind, strlen(key->kind)), key->options};
+    entry->original = cache_original(&entry->pool, key->path);
+    if (!entry->original)
+        return false;
+    entry->name =
+        pool_format(&entry->pool, "%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64,
+                    hash_of(entry->original, strlen(entry->original)), hash_of(how, sizeof how), key->state);
+    entry->folder = entry->name ? data_folder(&entry->pool, "prepared") : NULL;
+    entry->path = entry->folder ? pool_format(&entry->pool, "%s/%s", entry->folder, entry->name) : NULL;
+    return entry->name != NULL;
+}
+
+bool cache_has(const CacheKey *key) {
+    Entry entry = {.key = key};
+    bool found = name_entry(&entry) && entry.path && path_exists(entry.path);
+    pool_free(&entry.pool);
+    return found;
+}
 
 static bool check_unchanged(const CacheKey *key) {
     CacheKey now = *key;
@@ -126,29 +107,28 @@ static bool check_unchanged(const CacheKey *key) {
              refuse("%s changed while it was being read; try again when it is whole", key->path)));
 }
 
-// Where problems are errors, the preparer may have stopped early, so its work is not kept.
+// The work of a preparer that a problem stopped early is not kept.
 static bool write_entry(Entry *entry, Preparation *out) {
     const CacheKey *key = entry->key;
     hash_start(&out->content);
+    hash_start(&out->stored);
     out->problems = (Problems){&entry->pool, .skips = true};
-    bool ok =
-        entry->prepare(out, entry->context) && check_unchanged(key) &&
-        (!out->problems.count || entry->problems->skips || problems_add_all(entry->problems, &out->problems));
+    bool ok = entry->prepare(out, entry->context) && check_unchanged(key) &&
+              (!out->problems.count || out->went_through || entry->problems->skips ||
+               problems_add_all(entry->problems, &out->problems));
     json_t *description = json_pack(
-        "{s:s, s:s, s:b, s:I, s:I, s:I, s:I, s:o, s:o?}", "kind", key->kind, "original",
-        name_to_utf8(&entry->pool, key->path), "is_file", key->is_file, "state", (json_int_t)key->state,
-        "digest", (json_int_t)(hash_value(&out->content) | 1), "bytes", (json_int_t)out->file.bytes,
-        "problem_count", (json_int_t)out->problems.count, "problems",
-        json_from_names(out->problems.messages, out->problems.message_count), "details", out->details);
+        "{s:s, s:I, s:I, s:I, s:o, s:o?}", "kind", key->kind, "state", (json_int_t)key->state, "digest",
+        (json_int_t)(hash_value(&out->content) | 1), "problem_count", (json_int_t)out->problems.count,
+        "problems", json_from_names(out->problems.messages, out->problems.message_count), "details",
+        out->details);
     if (!ok)
         json_decref(description);
     const char *text = ok ? json_to_text(&entry->pool, description) : NULL;
-    int64_t length = text ? (int64_t)strlen(text) : 0;
-    return text && atomic_append(&out->file, text, length) &&
-           atomic_append(&out->file, &length, sizeof length);
+    return text && preparation_seal(out, entry->original, text);
 }
 
-// Removes what was made from the original's earlier states, and opens the one that was made the same way.
+// Removes what was made from the original's earlier states. Given `earlier`, it opens and spares a folder's
+// entry that was made the same way.
 static void retire_earlier(Entry *entry, Prepared *earlier) {
     DIR *listing = opendir(entry->folder);
     for (const struct dirent *found = listing ? readdir(listing) : NULL; found; found = readdir(listing)) {
@@ -157,10 +137,10 @@ static void retire_earlier(Entry *entry, Prepared *earlier) {
             strcmp(name + ENTRY_NAME - HASH_DIGITS, entry->name + ENTRY_NAME - HASH_DIGITS) == 0)
             continue;
         const char *path = pool_format(&entry->pool, "%s/%s", entry->folder, name);
-        if (path && !entry->key->is_file && !earlier->description &&
-            strncmp(name, entry->name, ENTRY_NAME - HASH_DIGITS) == 0)
-            prepared_open(path, earlier);
-        unlinkat(dirfd(listing), name, 0);
+        bool serves = path && earlier && !earlier->description && !entry->key->is_file && !name[ENTRY_NAME] &&
+                      strncmp(name, entry->name, ENTRY_NAME - HASH_DIGITS) == 0;
+        if (!serves || !prepared_open(path, earlier))
+            unlinkat(dirfd(listing), name, 0);
     }
     if (listing)
         closedir(listing);
@@ -183,24 +163,37 @@ bool cache_lock(const char *folder, const char *name, bool wait, int *descriptor
     return refuse("another trainer is preparing data in %s", folder);
 }
 
-// Without a folder to write in, a small original is prepared in memory each time.
+// Without a folder to write in, a small entry is made in memory each time.
 static bool make_in_memory(Entry *entry, Prepared *prepared) {
-    enum { LARGEST = 16 << 20 };
-    struct stat status;
+    enum { LARGEST = 32 << 20 };
     error_append("; set TRAINER_DATA to a folder that can be written");
-    if (stat(entry->key->path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > LARGEST)
+    if (entry->key->bytes > LARGEST)
         return false;
     Preparation out = {.file = {"memory", .descriptor = memfd_create("prepared", MFD_CLOEXEC)}};
     if (out.file.descriptor < 0)
         return false;
     bool ok = write_entry(entry, &out);
     prepared->file = (InputFile){entry->key->path, out.file.descriptor, out.file.bytes};
-    return ok && read_description(prepared);
+    return ok && prepared_read(prepared);
+}
+
+// The earlier entry stays until the new one is whole, so that a failure or a kill does not lose its work.
+static bool make_locked(Entry *entry, Prepared *prepared) {
+    Prepared earlier = {0};
+    retire_earlier(entry, &earlier);
+    Preparation out = {.earlier = earlier.description ? &earlier : NULL};
+    bool ok = atomic_open(&out.file, entry->path)
+                  ? atomic_finish(&out.file, write_entry(entry, &out)) && prepared_open(entry->path, prepared)
+                  : make_in_memory(entry, prepared);
+    if (ok && out.earlier)
+        retire_earlier(entry, NULL);
+    prepared_close(&earlier);
+    return ok;
 }
 
 static bool make_entry(Entry *entry, Prepared *prepared) {
     int lock = -1;
-    if (!entry->folder || !folder_create(entry->folder))
+    if (!entry->path || !folder_create(entry->folder))
         return make_in_memory(entry, prepared);
     if (!cache_lock(entry->folder, entry->name, false, &lock)) {
         if (error_last()->kind == ERROR_SYSTEM)
@@ -209,15 +202,8 @@ static bool make_entry(Entry *entry, Prepared *prepared) {
         if (!cache_lock(entry->folder, entry->name, true, &lock))
             return false;
     }
-    bool ok = prepared_open(entry->path, prepared); // made by another process while we waited
-    if (!ok) {
-        Prepared earlier = {0};
-        retire_earlier(entry, &earlier);
-        Preparation out = {.earlier = earlier.description ? &earlier : NULL};
-        ok = atomic_open(&out.file, entry->path) && atomic_finish(&out.file, write_entry(entry, &out)) &&
-             prepared_open(entry->path, prepared);
-        prepared_close(&earlier);
-    }
+    // Another process may have made it while we waited.
+    bool ok = prepared_open(entry->path, prepared) || make_locked(entry, prepared);
     close(lock);
     return ok;
 }
@@ -225,21 +211,20 @@ static bool make_entry(Entry *entry, Prepared *prepared) {
 static bool replay_problems(Pool *pool, const json_t *description, Problems *problems) {
     Problems found = {.count = json_integer_value(json_object_get(description, "problem_count"))};
     found.messages = json_to_names(pool, json_object_get(description, "problems"), &found.message_count);
-    return found.messages && (!found.count || problems_add_all(problems, &found));
+    if (found.messages && (!found.count || problems_add_all(problems, &found)))
+        return true;
+    if (found.messages && found.count > 1)
+        error_append(". %s samples cannot be used; 'trainer check --data' names them",
+                     format_count(found.count).text);
+    return false;
 }
 
 bool cache_open(const CacheKey *key, Preparer *prepare, const void *context, Problems *problems,
                 Prepared *prepared) {
     Entry entry = {.key = key, prepare, context, problems};
-    uint64_t how[] = {hash_of(key->kind, strlen(key->kind)), key->options};
     *prepared = (Prepared){0};
-    entry.name = pool_format(&entry.pool, "%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64,
-                             hash_of(key->path, strlen(key->path)), hash_of(how, sizeof how), key->state);
-    entry.folder = data_folder(&entry.pool, "prepared");
-    entry.path =
-        entry.name ? pool_format(&entry.pool, "%s/%s", entry.folder ? entry.folder : "", entry.name) : NULL;
-    bool ok = entry.path &&
-              ((entry.folder && prepared_open(entry.path, prepared)) || make_entry(&entry, prepared)) &&
+    bool ok = name_entry(&entry) &&
+              ((entry.path && prepared_open(entry.path, prepared)) || make_entry(&entry, prepared)) &&
               replay_problems(&entry.pool, prepared->description, problems);
     if (prepared->file.path)
         prepared->file.path = key->path;
@@ -281,7 +266,7 @@ bool cache_recall(const Split *split, const char *kind, uint64_t options, Comput
     uint64_t parts[] = {
         source->digest, options, (uint64_t)bytes,
         hash_of(split->members, (size_t)divide_up(source->count, 64) * sizeof *split->members)};
-    CacheKey key = {kind, source->name, hash_of(parts, sizeof parts), source->state};
+    CacheKey key = {kind, source->name, hash_of(parts, sizeof parts), source->state, .bytes = bytes};
     Prepared prepared = {0};
     bool ok = cache_open(&key, write_memo, &(Memo){compute, context, result, bytes}, NULL, &prepared) &&
               input_read(&prepared.file, 0, result, bytes);

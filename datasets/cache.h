@@ -1,16 +1,13 @@
 // $TRAINER_DATA: downloads, and prepared copies of what cannot be read in place.
 //
 // An entry is named by hashes of its original's path, of how it was prepared, and of what an edit would
-// change, so one that is found is never stale. It ends with a description in JSON, and that one's length.
+// change, so one that is found is never stale.
 #pragma once
 
-#include <jansson.h>
 #include <sys/stat.h>
 
-#include "core/base/file.h"
-#include "core/base/hash.h"
 #include "core/train/dataset.h"
-#include "datasets/problems.h"
+#include "datasets/prepared.h"
 
 // TRAINER_DATA, else $XDG_CACHE_HOME/trainer, else ~/.cache/trainer; with `name` added.
 const char *data_folder(Pool *pool, const char *name);
@@ -19,30 +16,18 @@ typedef struct {
     const char *kind; // names the preparation and its version
     const char *path; // of the original
     uint64_t options, state;
-    bool is_file; // so its state is checked again after the work
+    bool is_file;  // so its state is checked again after the work
+    int64_t bytes; // roughly those of the entry, which say whether memory can hold it
 } CacheKey;
+
+// The one spelling of a path under which it is cached, however it was reached.
+const char *cache_original(Pool *pool, const char *path);
 
 // Size, times and inode. It waits out a change so recent that another could follow under the same time.
 uint64_t cache_state(const struct stat *status);
+
+// Fills in what the file at `key->path` says.
 bool cache_state_of_file(CacheKey *key);
-
-// A zeroed Prepared is closed.
-typedef struct {
-    InputFile file; // it goes by the original's path, and ends before the description
-    json_t *description;
-    const json_t *details;
-    uint64_t digest, state; // of the content, and of the original
-} Prepared;
-
-typedef struct {
-    Hash content;
-    AtomicFile file;
-    const Prepared *earlier; // from before the original changed; may be NULL
-    Problems problems;       // always collects them
-    json_t *details;         // the preparer's own; may be NULL
-} Preparation;
-
-bool preparation_append(Preparation *preparation, const void *data, int64_t bytes);
 
 typedef bool Preparer(Preparation *preparation, const void *context);
 
@@ -50,10 +35,9 @@ typedef bool Preparer(Preparation *preparation, const void *context);
 // `problems`, which may be NULL where there can be none. It needs closing either way.
 bool cache_open(const CacheKey *key, Preparer *prepare, const void *context, Problems *problems,
                 Prepared *prepared);
-void prepared_close(Prepared *prepared);
 
-// Opens an entry by its own path, whatever its state.
-bool prepared_open(const char *path, Prepared *prepared);
+// Whether there is an entry of that name. It may yet prove damaged.
+bool cache_has(const CacheKey *key);
 
 // Replaces the open `file` with its prepared copy.
 bool cache_replace(InputFile *file, const char *kind, Preparer *prepare, const void *context);

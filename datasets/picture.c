@@ -87,10 +87,20 @@ bool picture_resize(const Picture *from, Box box, const Picture *to) {
     return ok;
 }
 
+// torchvision's Resize and CenterCrop: the long side shrinks to a whole number of pixels, and the crop starts
+// on one of them, which keeps a picture that needs no resizing sharp.
+static void centre_on_long_side(int length, int64_t resized, int wanted, double *start, double *kept) {
+    double scale = length / (double)resized;
+    *start = nearbyint((double)(resized - wanted) / 2) * scale;
+    *kept = wanted * scale;
+}
+
 Box box_in_centre(const Picture *picture, const Picture *like) {
-    double scale = fmin((double)picture->width / like->width, (double)picture->height / like->height);
-    double width = like->width * scale, height = like->height * scale;
-    // Starting on a whole pixel of the result keeps a picture that needs no resizing sharp.
-    return (Box){floor(fmax(picture->width - width, 0) / scale / 2) * scale,
-                 floor(fmax(picture->height - height, 0) / scale / 2) * scale, width, height};
+    Box box = {0, 0, picture->width, picture->height};
+    int64_t wide = (int64_t)picture->width * like->height, tall = (int64_t)picture->height * like->width;
+    if (wide > tall)
+        centre_on_long_side(picture->width, wide / picture->height, like->width, &box.left, &box.width);
+    else
+        centre_on_long_side(picture->height, tall / picture->width, like->height, &box.top, &box.height);
+    return box;
 }

@@ -4,6 +4,7 @@
 #include <fts.h>
 #include <string.h>
 
+#include "core/base/notice.h"
 #include "core/base/path.h"
 #include "datasets/cache.h"
 #include "datasets/photos/decode.h"
@@ -17,12 +18,24 @@ static bool is_hidden(const char *name) {
     return name[0] == '.' || strcmp(name, "__MACOSX") == 0 || strcmp(name, "@eaDir") == 0;
 }
 
+// What might have been a class should not go missing without a word.
+static void note_empty_class(FTSENT *entry, const PhotoFiles *found) {
+    if (entry->fts_info == FTS_D)
+        entry->fts_number = found->count;
+    if (entry->fts_info == FTS_DP && entry->fts_number == found->count)
+        note("passing over %s: no name there ends like .jpg or .png", entry->fts_path);
+    if (entry->fts_info == FTS_SLNONE && !photo_has_name(entry->fts_name))
+        note("passing over %s, a link that leads nowhere", entry->fts_path);
+}
+
 // A link that leads nowhere is kept, so that decoding names it.
 static bool visit(Pool *pool, FTS *walk, FTSENT *entry, PhotoFiles *found) {
     if (entry->fts_level > 0 && is_hidden(entry->fts_name))
         return fts_set(walk, entry, FTS_SKIP) == 0;
     if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
         return refuse("cannot read the folder %s: %s", entry->fts_path, strerror(entry->fts_errno));
+    if (entry->fts_level == 1)
+        note_empty_class(entry, found);
     bool is_file = entry->fts_info == FTS_F;
     if ((!is_file && entry->fts_info != FTS_SLNONE && entry->fts_info != FTS_NS) ||
         !photo_has_name(entry->fts_name))
@@ -46,4 +59,9 @@ bool photos_find(Pool *pool, const char *folder, PhotoFiles *found) {
         fts_close(walk);
     return ok && (found->count > before ||
                   refuse("there are no photos in %s: no name there ends like .jpg or .png", folder));
+}
+
+const char *photo_inner_path(const char *folder, const PhotoFile *file) {
+    const char *inner = file->path + strlen(folder);
+    return inner + strspn(inner, "/");
 }

@@ -15,3 +15,6 @@ typedef struct {
 
 // Adds to `found`, which may be empty.
 bool photos_find(Pool *pool, const char *folder, PhotoFiles *found);
+
+// The path of a file that was found in `folder`, from there on.
+const char *photo_inner_path(const char *folder, const PhotoFile *file);

@@ -109,7 +109,8 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
     if (!own ||
         (request->regression &&
          !refuse("photos have classes, but this loss predicts numbers; set loss: cross_entropy")) ||
-        !photos_find(pool, folder, &files) || !(labels = photos_label(pool, folder, settings->label, &files)))
+        !photos_find(pool, folder, &files) ||
+        !(labels = photos_label(pool, folder, settings->label, &files, request->problems)))
         return NULL;
     own->source = (Source){folder, folder,
                            .format = {DIMS(1, settings->size, settings->size, settings->channels), DTYPE_U8},

@@ -63,12 +63,20 @@ static const char *class_in_name(Pool *pool, const pcre2_code *code, pcre2_match
     return name;
 }
 
-static bool label_by_name(Pool *pool, const char *pattern, const PhotoFiles *files, const char **names) {
+static bool label_by_name(Pool *pool, const char *pattern, PhotoFiles *files, Problems *problems,
+                          const char **names) {
     pcre2_code *code = compile(pattern);
     pcre2_match_data *match = code ? pcre2_match_data_create_from_pattern(code, NULL) : NULL;
     bool ok = match || (code && fail("out of memory"));
-    for (int i = 0; ok && i < files->count; i++)
-        ok = (names[i] = class_in_name(pool, code, match, files->files[i].path)) != NULL;
+    int kept = 0;
+    for (int i = 0; ok && i < files->count; i++) {
+        names[kept] = class_in_name(pool, code, match, files->files[i].path);
+        if (names[kept])
+            files->files[kept++] = files->files[i];
+        else // a pattern that fits no name at all is wrong itself
+            ok = (kept || i + 1 < files->count) && problems_add(problems);
+    }
+    files->count = kept;
     pcre2_match_data_free(match);
     pcre2_code_free(code);
     return ok;
@@ -78,8 +86,7 @@ static bool label_by_folder(Pool *pool, const char *folder, PhotoFiles *files, c
     const char *loose = NULL, *previous = "", *name = NULL;
     int kept = 0;
     for (int i = 0; i < files->count; i++) {
-        const char *inner = files->files[i].path + strlen(folder);
-        inner += strspn(inner, "/");
+        const char *inner = photo_inner_path(folder, &files->files[i]);
         size_t length = strcspn(inner, "/");
         if (!inner[length]) {
             loose = loose ? loose : files->files[i].path;
@@ -103,9 +110,10 @@ static bool label_by_folder(Pool *pool, const char *folder, PhotoFiles *files, c
     return true;
 }
 
-const char **photos_label(Pool *pool, const char *folder, const char *pattern, PhotoFiles *files) {
+const char **photos_label(Pool *pool, const char *folder, const char *pattern, PhotoFiles *files,
+                          Problems *problems) {
     const char **names = POOL_NEW(pool, const char *, files->count);
-    return names && (pattern ? label_by_name(pool, pattern, files, names)
+    return names && (pattern ? label_by_name(pool, pattern, files, problems, names)
                              : label_by_folder(pool, folder, files, names))
                ? names
                : NULL;

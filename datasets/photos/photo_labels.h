@@ -3,10 +3,12 @@
 
 #include "core/config/option.h"
 #include "datasets/photos/folder.h"
+#include "datasets/problems.h"
 
 // const char *: a regular expression with a group, or NULL for none.
 OptionReader read_label_pattern;
 
-// Gives the name of each file's class, and takes photos that lie in no class folder out of `files`.
-// `pattern` may be NULL.
-const char **photos_label(Pool *pool, const char *folder, const char *pattern, PhotoFiles *files);
+// Gives the name of each file's class, and takes photos that have none out of `files`.
+// `pattern` may be NULL; a name that it does not fit is a problem.
+const char **photos_label(Pool *pool, const char *folder, const char *pattern, PhotoFiles *files,
+                          Problems *problems);

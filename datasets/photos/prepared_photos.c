@@ -19,7 +19,6 @@ bool photo_read_centre(const char *path, const Picture *crop) {
 }
 
 typedef struct {
-    const char *folder;
     const PhotoFiles *files;
     PhotoOptions options;
     bool skips;
@@ -105,58 +104,92 @@ static bool index_earlier(Pool *pool, const Prepared *cached, Earlier *earlier) 
     return earlier->photos != NULL;
 }
 
-static bool store(Preparation *out, const PhotoOptions *options, const Decoded *decoded,
-                  StoredPhoto *stored) {
+typedef struct {
+    Preparation *out;
+    const Job *job;
+    Hash centres; // all that matters where the whole photos are not wanted
+} Writer;
+
+static bool store(Writer *writer, const Decoded *decoded, StoredPhoto *stored) {
+    const PhotoOptions *options = &writer->job->options;
+    Preparation *out = writer->out;
     *stored = decoded->stored;
     stored->offset = decoded->values ? out->file.bytes : -1;
-    if (decoded->values)
-        return preparation_append(out, decoded->values, stored_bytes(options, stored));
-    *error_last() = decoded->error;
-    return problems_add(&out->problems);
+    if (!decoded->values) {
+        *error_last() = decoded->error;
+        return problems_add(&out->problems);
+    }
+    hash_add(&writer->centres, decoded->values, (size_t)stored_bytes(options, &(StoredPhoto){0}));
+    return preparation_append(out, decoded->values, stored_bytes(options, stored));
 }
 
-// An unreadable photo does not stop the others from being kept, unless it is an error. The index holds the
-// files' states, so it stays out of the digest.
+// Even where an unreadable photo is an error the others are decoded and kept, so that the next run only has
+// to read what was mended. The index holds the files' states, so it stays out of the digest.
 static bool prepare(Preparation *out, const void *context) {
+    enum { WORTH_A_WARNING = 1000 }; // photos still to decode
     const Job *job = context;
+    Writer writer = {out, job};
+    hash_start(&writer.centres);
     const int count = job->files->count, threads = machine_threads(), round = (int)min64(16L * threads, 256);
     Pool pool = {0};
     Earlier earlier = {0};
     StoredPhoto *index = POOL_NEW(&pool, StoredPhoto, count);
     Decoded *decoded = POOL_NEW(&pool, Decoded, round);
     bool ok = index && decoded && (!out->earlier || index_earlier(&pool, out->earlier, &earlier));
-    for (int first = 0; ok && first < count && (job->skips || !out->problems.count); first += round) {
+    for (int first = 0; ok && first < count; first += round) {
+        bool had_problems = out->problems.count > 0;
         int some = (int)min64(round, count - first);
 #pragma omp parallel for schedule(dynamic) num_threads(threads)
         for (int i = 0; i < some; i++)
             fetch_photo(job, &earlier, &job->files->files[first + i], &decoded[i]);
         for (int i = 0; i < some; i++) {
-            ok = ok && store(out, &job->options, &decoded[i], &index[first + i]);
+            ok = ok && store(&writer, &decoded[i], &index[first + i]);
             pool_free(&decoded[i].pool);
         }
+        if (ok && !job->skips && !had_problems && out->problems.count && count - first > WORTH_A_WARNING)
+            note("this will be an error once the other photos are decoded: %s", out->problems.messages[0]);
         notice_count("decoding photos", first, count);
     }
     notice_count("decoding photos", count, count);
-    out->details = json_pack("{s:i}", "photos", count);
+    out->details =
+        json_pack("{s:i, s:I}", "photos", count, "centres", (json_int_t)hash_value(&writer.centres));
+    out->went_through = true;
     ok = ok && (out->details || fail("out of memory")) &&
-         atomic_append(&out->file, index, count * (int64_t)sizeof *index);
+         preparation_append_aside(out, index, count * (int64_t)sizeof *index);
     pool_free(&pool);
     return ok;
 }
 
-bool photos_prepare(Pool *pool, const char *folder, const PhotoFiles *files, PhotoOptions options,
-                    Problems *problems, PreparedPhotos *prepared) {
+static uint64_t folder_state(const char *folder, const PhotoFiles *files) {
     Hash state;
     hash_start(&state);
     for (const PhotoFile *file = files->files; file < files->files + files->count; file++) {
-        hash_add(&state, file->path, strlen(file->path) + 1);
+        const char *inner = photo_inner_path(folder, file);
+        hash_add(&state, inner, strlen(inner) + 1);
         hash_add(&state, &file->state, sizeof file->state);
     }
-    int how[] = {options.crop.width, options.crop.height, options.crop.channels, options.keeps_whole};
-    CacheKey key = {"photos 1", folder, hash_of(how, sizeof how), hash_value(&state)};
-    if (!cache_open(&key, prepare, &(Job){folder, files, options, problems->skips}, problems,
-                    &prepared->cached))
+    return hash_value(&state);
+}
+
+static uint64_t hash_options(const Picture *crop, bool keeps_whole) {
+    int how[] = {crop->width, crop->height, crop->channels, keeps_whole};
+    return hash_of(how, sizeof how);
+}
+
+bool photos_prepare(Pool *pool, const char *folder, const PhotoFiles *files, PhotoOptions options,
+                    Problems *problems, PreparedPhotos *prepared) {
+    enum { USUAL_WHOLE = 2 }; // in crops
+    Job job = {files, options, problems->skips};
+    CacheKey key = {"photos 2", folder, hash_options(&options.crop, true), folder_state(folder, files)};
+    job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
+    key.options = hash_options(&options.crop, job.options.keeps_whole);
+    key.bytes =
+        files->count * stored_bytes(&options, &(StoredPhoto){0}) * (1 + USUAL_WHOLE * options.keeps_whole);
+    if (!cache_open(&key, prepare, &job, problems, &prepared->cached))
         return false;
+    if (!options.keeps_whole)
+        prepared->cached.digest =
+            (uint64_t)json_integer_value(json_object_get(prepared->cached.details, "centres"));
     prepared->photos = read_index(pool, &prepared->cached, &(int64_t){0});
     return prepared->photos != NULL;
 }
