@@ -71,7 +71,9 @@ static bool decode(const char *path, const PhotoOptions *options, Decoded *decod
 }
 
 static void fetch_photo(const Job *job, const Earlier *earlier, const PhotoFile *file, Decoded *decoded) {
-    int found = dictionary_find(&earlier->states, (const char *)&file->state, sizeof file->state);
+    int found = earlier->photos
+                    ? dictionary_find(&earlier->states, (const char *)&file->state, sizeof file->state)
+                    : -1;
     *decoded = (Decoded){.stored = found >= 0 ? earlier->photos[found] : (StoredPhoto){.state = file->state}};
     int64_t bytes = stored_bytes(&job->options, &decoded->stored);
     decoded->values = found >= 0 ? POOL_NEW(&decoded->pool, char, bytes) : NULL;
