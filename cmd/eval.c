@@ -174,10 +174,10 @@ const Command eval_command = {
     .summary = "score a trained model",
     .fewest_operands = 1,
     .most_operands = 2,
-    .flags = {[SPLIT] = {"--split", "NAME",
-                         "train, val or test; test by default, or val where there is none"},
-              [TTA] = {"--tta", NULL,
-                       "average over each image, its mirror and, if training shifted, shifts of both"}},
+    .flags =
+        {[SPLIT] = {"--split", "NAME", "train, val or test; test by default, or val where there is none"},
+         [TTA] = {"--tta", NULL,
+                  "average over each image, its mirror and, if training shifted or cropped, such views"}},
     .details = "Scores CHECKPOINT, a file or a run folder (its best checkpoint, or else its last).\n"
                "DATA is other data of the kind it was trained on; for arrays, add data.labels=FILE.",
     .run = evaluate,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cmd/device.h"
+#include "core/base/machine.h"
 #include "core/base/path.h"
 #include "core/config/config.h"
 
@@ -73,7 +74,8 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
         return node_refuse(config,
                            "'model' is missing: a list of layers, as in model: [flatten, dense: $classes]");
     job->data = (Data){invocation->pool, &job->data_settings, (uint64_t)settings->seed,
-                       settings->loss.type != LOSS_CROSS_ENTROPY};
+                       settings->loss.type != LOSS_CROSS_ENTROPY,
+                       settings->threads ? settings->threads : machine_threads()};
     return blocks_read(settings->blocks) && data_settings_read(settings->data, &job->data_settings) &&
            settings_set_task(config, &job->settings, job->data_settings.type->task);
 }

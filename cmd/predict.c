@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cmd/predict_masks.h"
 #include "cmd/predict_output.h"
 #include "cmd/trained.h"
 
@@ -9,7 +10,7 @@
 #include "datasets/npy_queries.h"
 #include "datasets/photos/photo_queries.h"
 
-enum { TTA, PROBABILITIES };
+enum { TTA, PROBABILITIES, OUT };
 
 typedef struct {
     Queries queries;
@@ -17,6 +18,7 @@ typedef struct {
     Checkpoint checkpoint;
     Predictor predictor;
     PredictionFormat format;
+    MaskWriter masks;
     bool streams; // from standard input
     int64_t answered, problems;
     Error first_problem;
@@ -26,7 +28,7 @@ typedef struct {
 static bool answer(Queries *queries) {
     Prediction *prediction = (Prediction *)queries;
     Predictor *predictor = &prediction->predictor;
-    int width = output_count(queries->known);
+
     if (!predictor->engine && !predictor_open(predictor, &prediction->job.engine, queries->count))
         return false;
     if (!prediction->streams && !prediction->answered)
@@ -35,13 +37,21 @@ static bool answer(Queries *queries) {
     bool ok = predictor_run(predictor, queries->inputs, queries->count);
     for (int64_t i = 0; ok && i < queries->count; i++) {
         Query query = queries->items[i];
-        const float *values = predictor->answers + i * width;
-        if (!query.problem && first_not_finite(values, width) >= 0)
+        const float *values = predictor->answers + i * predictor->answer_values;
+        const char *mask = NULL;
+        if (!query.problem && first_not_finite(values, predictor->answer_values) >= 0)
             query.problem = "its values are so large that the model's answer is not finite";
+        if (!query.problem && queries->wants_masks &&
+            !(mask = mask_writer_add(&prediction->masks, &queries->pool, &query, values))) {
+            if (error_last()->kind != ERROR_INPUT)
+                return false;
+            query.problem = error_last()->message;
+        }
         if (query.problem && !prediction->problems++)
             snprintf(prediction->first_problem.message, sizeof prediction->first_problem.message, "%s",
                      query.problem);
-        ok = prediction_print(&prediction->format, &query, values);
+        ok = mask ? prediction_print_mask(&prediction->format, &query, mask)
+                  : prediction_print(&prediction->format, &query, values);
     }
     return ok && (fflush(stdout) == 0 || fail("cannot write the results to standard output"));
 }
@@ -51,8 +61,15 @@ static bool load_model(Prediction *prediction, const Invocation *invocation) {
     job->engine.predicts = true;
     if (!trained_open(job, &prediction->checkpoint, invocation, invocation->flags[TTA]))
         return false;
-    if (invocation->flags[PROBABILITIES] && job->data.regression)
-        return refuse("--probabilities: this model predicts numbers, not classes");
+    bool masks = job->settings.task == TASK_PIXELS;
+    if (invocation->flags[PROBABILITIES] && (job->data.regression || masks))
+        return refuse("--probabilities: this model predicts %s, not classes", masks ? "masks" : "numbers");
+    if (masks != (invocation->flags[OUT] != NULL))
+        return refuse(masks ? "this model predicts masks, which need a folder: add --out DIR"
+                            : "--out is for masks; this model's answers go to standard output");
+    prediction->masks =
+        (MaskWriter){invocation->flags[OUT], &prediction->checkpoint.preprocessing, invocation->operands + 1,
+                     prediction->streams ? 0 : invocation->operand_count - 1};
     return trained_load_for_answers(job, &prediction->checkpoint, prediction->streams);
 }
 
@@ -62,7 +79,7 @@ static const Asker *choose_asker(const Prediction *prediction, const char *first
     const Asker *own = prediction->job.data_settings.type->asker;
     int channels = known->shape.dims[known->shape.rank - 1];
     if (known->shape.rank != 4 || !known->from_bytes || (channels != 1 && channels != 3) ||
-        (own && prediction->streams))
+        (own && prediction->streams) || prediction->masks.folder)
         return own;
     return strlen(first_input) > 4 && strcasecmp(first_input + strlen(first_input) - 4, ".npy") == 0
                ? &array_asker
@@ -88,13 +105,17 @@ static bool ask(Prediction *prediction, const Invocation *invocation) {
     int batch = settings->micro_batch
                     ? settings->micro_batch
                     : (int)min64(USUAL_BATCH, model_modest_pass(&prediction->job.engine.model));
-    *queries = (Queries){known, prediction->job.data_settings.train.options,
+    *queries = (Queries){known,
+                         prediction->job.data_settings.train.options,
                          pool_alloc(invocation->pool, 1, asker->state_size),
-                         .capacity = prediction->streams ? 1 : batch, .answer = answer};
+                         .capacity = prediction->streams ? 1 : batch,
+                         .answer = answer,
+                         .threads = prediction->job.data.threads,
+                         .wants_masks = prediction->masks.folder != NULL};
     queries->inputs = POOL_NEW(invocation->pool, float, shape_count(known->shape) * queries->capacity);
     queries->items = POOL_NEW(invocation->pool, Query, queries->capacity);
-    prediction->format =
-        (PredictionFormat){stdout, known, invocation->json, invocation->flags[PROBABILITIES]};
+    prediction->format = (PredictionFormat){stdout, known, invocation->json, invocation->flags[PROBABILITIES],
+                                            queries->wants_masks};
     Preprocessing of_row = *known;
     queries->window = prediction->job.data_settings.series.window;
     queries->history = POOL_NEW(invocation->pool, float, queries->window ? shape_count(known->shape) : 0);
@@ -140,6 +161,7 @@ static bool predict(Invocation *invocation) {
             "'-' reads standard input, and cannot be mixed with files; for a file called '-', write ./-");
     bool ok = load_model(&prediction, invocation) && ask(&prediction, invocation) &&
               check_outcome(&prediction, invocation->operands[1]);
+    pool_free(&prediction.masks.pool);
     predictor_close(&prediction.predictor);
     checkpoint_close(&prediction.checkpoint);
     job_close(&prediction.job);
@@ -154,10 +176,11 @@ const Command predict_command = {
     .most_operands = INT_MAX,
     .flags = {[TTA] = {"--tta", NULL,
                        "average over each image, its mirror and, if training shifted or cropped, such views"},
-              [PROBABILITIES] = {"--probabilities", NULL, "print the probability of every class"}},
+              [PROBABILITIES] = {"--probabilities", NULL, "print the probability of every class"},
+              [OUT] = {"--out", "DIR", "where a segmentation model writes its masks"}},
     .details =
         "Prints a CSV row for each sample of each INPUT: a table, a photo, a folder of photos or an array.\n"
         "INPUT '-' answers each line of standard input at once: a table's row (after its header), the path\n"
-        "of a photo, or an array's numbers with commas between them.",
+        "of a photo, a text, or an array's numbers with commas between them.",
     .run = predict,
 };

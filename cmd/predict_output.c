@@ -17,8 +17,10 @@ void prediction_print_header(const PredictionFormat *format) {
     FILE *out = format->out;
     if (format->json)
         return;
-    fputs(known->classes.count ? "input,label" : "input", out);
-    if (format->all_probabilities)
+    fputs(known->classes.count && !format->masks ? "input,label" : "input", out);
+    if (format->masks)
+        fputs(",mask", out);
+    else if (format->all_probabilities)
         print_names(out, &known->classes);
     else if (known->classes.count)
         fputs(",probability", out);
@@ -73,6 +75,14 @@ static void print_csv(const PredictionFormat *format, const char *name, const Qu
     fputc('\n', out);
 }
 
+static bool print_event(const PredictionFormat *format, Event event) {
+    Sink sink = json_sink(format->out);
+    if (!event.broken)
+        sink.show(&sink, event.fields); // the caller flushes, once for a batch
+    json_decref(event.fields);
+    return !event.broken || fail("out of memory");
+}
+
 static bool print_json(const PredictionFormat *format, const char *name, const Query *query,
                        const float *answer) {
     const Classes *classes = &format->known->classes;
@@ -93,11 +103,7 @@ static bool print_json(const PredictionFormat *format, const char *name, const Q
         }
         event_value(&event, classes->count ? "probabilities" : "value", values);
     }
-    Sink sink = json_sink(format->out);
-    if (!event.broken)
-        sink.show(&sink, event.fields); // the caller flushes, once for a batch
-    json_decref(event.fields);
-    return !event.broken || fail("out of memory");
+    return print_event(format, event);
 }
 
 bool prediction_print(const PredictionFormat *format, const Query *query, const float *answer) {
@@ -106,5 +112,19 @@ bool prediction_print(const PredictionFormat *format, const Query *query, const 
     if (format->json)
         return print_json(format, query->name ? query->name : number, query, answer);
     print_csv(format, query->name ? query->name : number, query, answer);
+    return true;
+}
+
+bool prediction_print_mask(const PredictionFormat *format, const Query *query, const char *mask) {
+    if (format->json) {
+        Event event = event_new("prediction");
+        event_text(&event, "input", query->name);
+        event_text(&event, "mask", mask);
+        return print_event(format, event);
+    }
+    csv_print_text(format->out, query->name);
+    fputc(',', format->out);
+    csv_print_text(format->out, mask);
+    fputc('\n', format->out);
     return true;
 }

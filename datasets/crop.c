@@ -31,6 +31,12 @@ static bool read_plain(const Source *source, Range records, void *inputs, void *
     return plain->read(plain, records, inputs, targets);
 }
 
+static void crop_mask(const int32_t *from, int height, int width, Box box, int32_t *to) {
+    for (int y = 0; y < height; y++)
+        for (int x = 0, from_y = nearest_place(box.top, box.height, y, height); x < width; x++)
+            *to++ = from[from_y * width + nearest_place(box.left, box.width, x, width)];
+}
+
 static bool read_variant(const Source *source, int64_t record, uint64_t key, void *input, void *target) {
     const Cropped *cropped = (const Cropped *)source;
     const SampleFormat *format = &source->format;
@@ -39,10 +45,16 @@ static bool read_variant(const Source *source, int64_t record, uint64_t key, voi
     Pool pool = {0};
     bool has_whole = cropped->type->read_whole != NULL;
     from.values = has_whole ? NULL : pool_alloc(&pool, (size_t)input_bytes(format), 1);
-    bool ok = (has_whole ? cropped->type->read_whole(cropped->plain, record, &pool, &from) : !!from.values) &&
-              read_plain(source, (Range){record, record + 1}, has_whole ? NULL : from.values, target);
-    for (int plane = 0; ok && plane < planes; plane++) {
-        ok = picture_resize(&from, random_box(&from, cropped->settings.min_area, key), &to);
+    void *plain_target = format->labels ? pool_alloc(&pool, (size_t)target_bytes(format), 1) : target;
+    bool ok =
+        plain_target &&
+        (has_whole ? cropped->type->read_whole(cropped->plain, record, &pool, &from) : from.values != NULL) &&
+        read_plain(source, (Range){record, record + 1}, has_whole ? NULL : from.values, plain_target);
+    const Box box = random_box(&from, cropped->settings.min_area, key);
+    if (ok && format->labels)
+        crop_mask(plain_target, dims[1], dims[2], box, target);
+    for (int plane = 0; ok && input && plane < planes; plane++) {
+        ok = picture_resize(&from, box, &to);
         from.values = (char *)from.values + (planes > 1 ? input_bytes(format) / planes : 0);
         to.values = (char *)to.values + input_bytes(format) / planes;
     }

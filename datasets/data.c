@@ -34,7 +34,8 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Prepr
                              is_training && settings->augment.crop.on,
                              data->regression && settings->series.window && settings->series.horizon > 0,
                              known,
-                             &data->problems[name]};
+                             &data->problems[name],
+                             data->threads};
     data->sources[name] = settings->type->open(data->pool, settings->type, &request);
     if (data->sources[name] && settings->series.window && data->sources[name]->format.shape.rank != 2)
         return node_refuse(node_get(settings->node, "window"),

@@ -7,12 +7,13 @@ typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitName;
 
 extern const char *const split_names[SPLIT_COUNT + 1]; // ends with NULL
 
-// Zero it and set the first six fields. It always needs data_close.
+// Zero it and set the first seven fields. It always needs data_close.
 typedef struct {
     Pool *pool;
     const DataSettings *settings;
     uint64_t seed;
     bool regression;
+    int threads;
     Inheritance inherited; // from the weights that training starts with
     bool inspects;         // reads test data too, and goes past problems in every split without a word
 

@@ -23,6 +23,7 @@ typedef struct {
     bool feeds_targets;         // in a series, the past of a number to predict is an input too
     const Preprocessing *known; // the model's, once there is one
     Problems *problems;
+    int threads; // for decoding
 } SourceRequest;
 
 typedef struct DataType DataType;

@@ -28,7 +28,7 @@ bool problems_add_all(Problems *problems, const Problems *found) {
 void problems_note(const Problems *problems, const char *path, int64_t usable) {
     enum { NOTED = 10 };
     for (int i = 0; i < min64(problems->message_count, NOTED); i++)
-        note("leaving out %s", problems->messages[i]);
+        note("left out: %s", problems->messages[i]);
     if (problems->count)
         note("%s: %s of %s samples are left out%s", path, format_count(problems->count).text,
              format_count(usable + problems->count).text,

@@ -25,6 +25,9 @@ struct Queries {
     Pool pool; // for what the items point to; freed with each batch
     bool (*answer)(Queries *queries);
 
+    int threads;
+    bool wants_masks;
+
     // For a series, `known` describes one row. Each row that fills the window is answered.
     int window, held;
     float *history; // [window, features]

@@ -13,15 +13,10 @@ typedef struct {
     const char *label;
 } ImagesSettings;
 
-static bool read_channels(const Option *option, Node *node, void *value) {
-    return (read_int(option, node, value) && (*(int *)value == 1 || *(int *)value == 3)) ||
-           node_refuse(node, "expected 1 for grey or 3 for colour, but found %s", node_describe(node).text);
-}
-
 static const Option options[] = {
     {OPTION(ImagesSettings, size, read_int), "224",
      "the side of the square that photos are resized and cropped to", .min = 1, .max = 8192},
-    {OPTION(ImagesSettings, channels, read_channels), "3", "3 for colour, or 1 for grey"},
+    {OPTION(ImagesSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey"},
     {OPTION(ImagesSettings, label, read_label_pattern), NULL,
      "a regular expression whose group, in a file's stem, is the class"},
     {0},
@@ -116,7 +111,8 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
                            .format = {DIMS(1, settings->size, settings->size, settings->channels), DTYPE_U8},
                            .read = read_records, .close = close_images};
     PhotoOptions how = {{NULL, settings->size, settings->size, settings->channels, DTYPE_U8},
-                        request->keeps_whole};
+                        request->keeps_whole,
+                        request->threads};
     if ((request->shapes_only ||
          photos_prepare(pool, folder, &files, how, request->problems, &own->prepared)) &&
         make_records(pool, own, labels, files.count) && check_has_samples(&own->source, request->problems) &&

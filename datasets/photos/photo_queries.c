@@ -1,16 +1,21 @@
 #include "datasets/photos/photo_queries.h"
 
-#include "core/base/machine.h"
 #include "core/base/path.h"
 #include "datasets/photos/prepared_photos.h"
 
 // Through bytes, so that a photo gives the same values as it did in training.
-static bool read_photo(const char *path, Shape shape, float *input) {
+static bool read_photo(const Queries *queries, const char *path, int place) {
+    const Shape shape = queries->known->shape;
+    const int64_t count = shape_count(shape);
     Pool pool = {0};
-    int64_t count = shape_count(shape);
+    Picture original = {0};
     uint8_t *bytes = POOL_NEW(&pool, uint8_t, count);
-    bool ok = bytes && photo_read_centre(
-                           path, &(Picture){bytes, shape.dims[2], shape.dims[1], shape.dims[3], DTYPE_U8});
+    float *input = queries->inputs + place * count;
+    bool ok =
+        bytes && photo_read_resized(path, queries->wants_masks,
+                                    &(Picture){bytes, shape.dims[2], shape.dims[1], shape.dims[3], DTYPE_U8},
+                                    &original);
+    queries->items[place] = (Query){.width = original.width, original.height};
     for (int64_t i = 0; ok && i < count; i++)
         input[i] = (float)bytes[i] / 255;
     pool_free(&pool);
@@ -19,12 +24,10 @@ static bool read_photo(const char *path, Shape shape, float *input) {
 
 // `errors` has room for a batch; a kind of 0 is none.
 static bool add_batch(Queries *queries, const PhotoFile *files, int count, Error *errors) {
-    const Shape shape = queries->known->shape;
-#pragma omp parallel for schedule(dynamic) num_threads(machine_threads()) if (count > 1)
+
+#pragma omp parallel for schedule(dynamic) num_threads(queries->threads) if (count > 1)
     for (int i = 0; i < count; i++)
-        errors[i] = read_photo(files[i].path, shape, queries->inputs + i * shape_count(shape))
-                        ? (Error){0}
-                        : *error_last();
+        errors[i] = read_photo(queries, files[i].path, i) ? (Error){0} : *error_last();
     for (int i = 0; i < count; i++) {
         *error_last() = errors[i];
         if (!queries_add(queries, files[i].path, !errors[i].kind))
@@ -49,9 +52,7 @@ static bool read_files(Queries *queries, const char *const *paths, int count) {
 }
 
 static bool read_line(Queries *queries, char *line) {
-    return queries_add(queries, line,
-                       *line ? read_photo(line, queries->known->shape, queries_next_input(queries))
-                             : refuse("the line is empty"));
+    return queries_add(queries, line, *line ? read_photo(queries, line, 0) : refuse("the line is empty"));
 }
 
 const Asker photo_asker = {read_files, read_line};

@@ -5,15 +5,23 @@
 #include <string.h>
 
 #include "core/base/dictionary.h"
-#include "core/base/machine.h"
+#include "core/base/json.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "datasets/photos/decode.h"
+#include "datasets/photos/mask.h"
 
-bool photo_read_centre(const char *path, const Picture *crop) {
+bool read_photo_channels(const Option *option, Node *node, void *value) {
+    return (read_int(option, node, value) && (*(int *)value == 1 || *(int *)value == 3)) ||
+           node_refuse(node, "expected 1 for grey or 3 for colour, but found %s", node_describe(node).text);
+}
+
+bool photo_read_resized(const char *path, bool stretches, const Picture *to, Picture *original) {
     Picture photo = {0};
-    bool ok = photo_decode(path, crop->channels, &photo) &&
-              picture_resize(&photo, box_in_centre(&photo, crop), crop);
+    bool ok = photo_decode(path, to->channels, &photo) &&
+              picture_resize(
+                  &photo, stretches ? (Box){0, 0, photo.width, photo.height} : box_in_centre(&photo, to), to);
+    *original = (Picture){NULL, photo.width, photo.height};
     photo_free(&photo);
     return ok;
 }
@@ -41,7 +49,8 @@ typedef struct {
 
 static int64_t stored_bytes(const PhotoOptions *options, const StoredPhoto *stored) {
     const Picture *crop = &options->crop;
-    return ((int64_t)crop->width * crop->height + (int64_t)stored->width * stored->height) * crop->channels;
+    return ((int64_t)crop->width * crop->height + (int64_t)stored->width * stored->height) * crop->channels +
+           (options->has_masks ? 2L * crop->width * crop->height : 0);
 }
 
 // Random crops need a little more detail than the model sees, and nothing of a panorama's far ends.
@@ -70,6 +79,23 @@ static bool decode(const char *path, const PhotoOptions *options, Decoded *decod
     return ok;
 }
 
+// A mask may have been saved at another scale, but not in another shape.
+static bool decode_with_mask(const PhotoFile *file, const PhotoOptions *options, Decoded *decoded) {
+    Picture photo, to = options->crop;
+    decoded->values = POOL_NEW(&decoded->pool, char, stored_bytes(options, &decoded->stored));
+    if (!decoded->values)
+        return false;
+    Mask mask = {.values = (void *)decoded->values, to.width};
+    to.values = mask.values + (int64_t)to.width * to.height;
+    if (!photo_read_resized(file->path, true, &to, &photo) || !mask_read(file->mask, &mask))
+        return false;
+    double wider = (double)photo.width * mask.height / photo.height / mask.width;
+    return fabs(wider - 1) <=
+               0.01 + 1 / fmin(fmin(mask.width, mask.height), fmin(photo.width, photo.height)) ||
+           refuse("%s is %dx%d as it is shown, but its mask %s is %dx%d", file->path, photo.width,
+                  photo.height, file->mask, mask.width, mask.height);
+}
+
 static void fetch_photo(const Job *job, const Earlier *earlier, const PhotoFile *file, Decoded *decoded) {
     int found = earlier->photos
                     ? dictionary_find(&earlier->states, (const char *)&file->state, sizeof file->state)
@@ -79,7 +105,8 @@ static void fetch_photo(const Job *job, const Earlier *earlier, const PhotoFile 
     decoded->values = found >= 0 ? POOL_NEW(&decoded->pool, char, bytes) : NULL;
     if (found >= 0
             ? decoded->values && input_read(earlier->file, decoded->stored.offset, decoded->values, bytes)
-            : decode(file->path, &job->options, decoded))
+        : file->mask ? decode_with_mask(file, &job->options, decoded)
+                     : decode(file->path, &job->options, decoded))
         return;
     decoded->values = NULL;
     decoded->error = *error_last();
@@ -109,7 +136,9 @@ static bool index_earlier(Pool *pool, const Prepared *cached, Earlier *earlier) 
 typedef struct {
     Preparation *out;
     const Job *job;
-    Hash centres; // all that matters where the whole photos are not wanted
+    Hash centres;                         // all that matters where the whole photos are not wanted
+    uint64_t mask_values[(1 << 16) / 64]; // a bit for each that has been seen
+
 } Writer;
 
 static bool store(Writer *writer, const Decoded *decoded, StoredPhoto *stored) {
@@ -121,8 +150,19 @@ static bool store(Writer *writer, const Decoded *decoded, StoredPhoto *stored) {
         *error_last() = decoded->error;
         return problems_add(&out->problems);
     }
+    const uint16_t *mask = (const void *)decoded->values;
+    for (int i = 0; options->has_masks && i < options->crop.width * options->crop.height; i++)
+        writer->mask_values[mask[i] / 64] |= (uint64_t)1 << mask[i] % 64;
     hash_add(&writer->centres, decoded->values, (size_t)stored_bytes(options, &(StoredPhoto){0}));
     return preparation_append(out, decoded->values, stored_bytes(options, stored));
+}
+
+static json_t *list_mask_values(const Writer *writer) {
+    json_t *values = json_array();
+    for (int value = 0; value <= UINT16_MAX; value++)
+        if (writer->mask_values[value / 64] >> value % 64 & 1)
+            values = json_with_item(values, json_integer(value));
+    return values;
 }
 
 // Even where an unreadable photo is an error the others are decoded and kept, so that the next run only has
@@ -132,7 +172,8 @@ static bool prepare(Preparation *out, const void *context) {
     const Job *job = context;
     Writer writer = {out, job};
     hash_start(&writer.centres);
-    const int count = job->files->count, threads = machine_threads(), round = (int)min64(16L * threads, 256);
+    const int count = job->files->count, threads = job->options.threads,
+              round = (int)min64(16L * threads, 256);
     Pool pool = {0};
     Earlier earlier = {0};
     StoredPhoto *index = POOL_NEW(&pool, StoredPhoto, count);
@@ -154,7 +195,8 @@ static bool prepare(Preparation *out, const void *context) {
     }
     notice_count("decoding photos", count, count);
     out->details =
-        json_pack("{s:i, s:I}", "photos", count, "centres", (json_int_t)hash_value(&writer.centres));
+        json_pack("{s:i, s:I, s:o}", "photos", count, "centres", (json_int_t)hash_value(&writer.centres),
+                  "mask_values", list_mask_values(&writer));
     out->went_through = true;
     ok = ok && (out->details || fail("out of memory")) &&
          preparation_append_aside(out, index, count * (int64_t)sizeof *index);
@@ -182,7 +224,8 @@ bool photos_prepare(Pool *pool, const char *folder, const PhotoFiles *files, Pho
                     Problems *problems, PreparedPhotos *prepared) {
     enum { USUAL_WHOLE = 2 }; // in crops
     Job job = {files, options, problems->skips};
-    CacheKey key = {"photos 2", folder, hash_options(&options.crop, true), folder_state(folder, files)};
+    CacheKey key = {options.has_masks ? "masks 1" : "photos 2", folder, hash_options(&options.crop, true),
+                    folder_state(folder, files)};
     job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
     key.options = hash_options(&options.crop, job.options.keeps_whole);
     key.bytes =

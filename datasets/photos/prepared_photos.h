@@ -1,6 +1,7 @@
 // Photos that have been decoded and resized once, into the cache.
 #pragma once
 
+#include "core/config/option.h"
 #include "datasets/cache.h"
 #include "datasets/photos/folder.h"
 #include "datasets/picture.h"
@@ -14,6 +15,8 @@ typedef struct {
 typedef struct {
     Picture crop; // the size of each, without values
     bool keeps_whole;
+    int threads;
+    bool has_masks; // each photo is then stretched, not cropped, and follows its mask's 16-bit values
 } PhotoOptions;
 
 typedef struct {
@@ -25,5 +28,8 @@ typedef struct {
 bool photos_prepare(Pool *pool, const char *folder, const PhotoFiles *files, PhotoOptions options,
                     Problems *problems, PreparedPhotos *prepared);
 
-// Fills `crop` from the middle of the photo, resized so that it just fits.
-bool photo_read_centre(const char *path, const Picture *crop);
+// Fills `to` with all of the photo or, unless it `stretches`, with as much of its middle as fits. `*original`
+// gets the photo's own size.
+bool photo_read_resized(const char *path, bool stretches, const Picture *to, Picture *original);
+
+OptionReader read_photo_channels; // int: 1 or 3

@@ -1,0 +1,175 @@
+#include "datasets/photos/mask.h"
+
+#include <errno.h>
+#include <png.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/base/file.h"
+
+enum { MOST_PIXELS = 128000000 };
+
+static void stop_reading(png_structp png, png_const_charp message) {
+    refuse("it is damaged or cut short (%s)", message);
+    png_longjmp(png, 1);
+}
+
+static void ignore_warning(png_structp png, png_const_charp message) {
+    (void)png;
+    (void)message;
+}
+
+typedef struct {
+    Pool pool;
+    png_structp png;
+    png_infop info;
+    int channels, bytes; // of a pixel, and of a value
+} Decoder;
+
+static int value_at(const Decoder *decoder, const uint8_t *pixel, int64_t channel) {
+    pixel += channel * decoder->bytes;
+    return decoder->bytes == 2 ? pixel[0] << 8 | pixel[1] : pixel[0];
+}
+
+static bool check_grey(const Decoder *decoder, const uint8_t *row, int64_t width) {
+    for (const uint8_t *pixel = row; decoder->channels >= 3 && width-- > 0;
+         pixel += (int64_t)decoder->channels * decoder->bytes)
+        if (value_at(decoder, pixel, 0) != value_at(decoder, pixel, 1) ||
+            value_at(decoder, pixel, 0) != value_at(decoder, pixel, 2))
+            return refuse(
+                "it has colours, but a mask holds class numbers; save it in grey or with a palette");
+    return true;
+}
+
+// Only an interlaced file needs to be in memory whole.
+static bool read_rows(Decoder *decoder, Mask *mask) {
+    png_set_packing(decoder->png);
+    const int passes = png_set_interlace_handling(decoder->png);
+    png_read_update_info(decoder->png, decoder->info);
+    decoder->channels = png_get_channels(decoder->png, decoder->info);
+    decoder->bytes = png_get_bit_depth(decoder->png, decoder->info) / 8;
+    const int64_t row_bytes = (int64_t)png_get_rowbytes(decoder->png, decoder->info),
+                  stride = passes > 1 ? row_bytes : 0;
+    uint8_t *rows = POOL_NEW(&decoder->pool, uint8_t, row_bytes + stride * mask->height);
+    for (int pass = 1; rows && pass < passes; pass++)
+        for (int y = 0; y < mask->height; y++)
+            png_read_row(decoder->png, rows + y * stride, NULL);
+    for (int y = 0, to_y = 0; rows && y < mask->height; y++) {
+        uint8_t *row = rows + y * stride;
+        png_read_row(decoder->png, row, NULL);
+        if (!check_grey(decoder, row, mask->width))
+            return false;
+        for (; to_y < mask->size && nearest_place(0, mask->height, to_y, mask->size) == y; to_y++)
+            for (int x = 0; x < mask->size; x++)
+                mask->values[to_y * mask->size + x] = (uint16_t)value_at(
+                    decoder, row, (int64_t)nearest_place(0, mask->width, x, mask->size) * decoder->channels);
+    }
+    if (rows)
+        png_read_end(decoder->png, NULL);
+    return rows != NULL;
+}
+
+static bool decode(Decoder *decoder, FILE *file, Mask *mask) {
+    uint8_t signature[8] = {0};
+    if (fread(signature, 1, sizeof signature, file) != sizeof signature ||
+        png_sig_cmp(signature, 0, sizeof signature) != 0)
+        return refuse("it is not a PNG, which is the format that keeps a mask's values exact");
+    if (setjmp(png_jmpbuf(decoder->png)))
+        return false;
+    png_init_io(decoder->png, file);
+    png_set_sig_bytes(decoder->png, sizeof signature);
+    png_read_info(decoder->png, decoder->info);
+    mask->width = (int)png_get_image_width(decoder->png, decoder->info);
+    mask->height = (int)png_get_image_height(decoder->png, decoder->info);
+    return ((int64_t)mask->width * mask->height <= MOST_PIXELS ||
+            refuse("it is past the limit of 128 megapixels")) &&
+           read_rows(decoder, mask);
+}
+
+bool mask_read(const char *path, Mask *mask) {
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return refuse("cannot open the mask %s: %s", path, strerror(errno));
+    Decoder decoder = {.png =
+                           png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, stop_reading, ignore_warning)};
+    decoder.info = decoder.png ? png_create_info_struct(decoder.png) : NULL;
+    bool ok = decoder.info ? decode(&decoder, file, mask) : fail("out of memory");
+    if (!ok)
+        error_prepend("cannot read the mask %s: ", path);
+    png_destroy_read_struct(&decoder.png, &decoder.info, NULL);
+    pool_free(&decoder.pool);
+    fclose(file);
+    return ok;
+}
+
+static void stop_writing(png_structp png, png_const_charp message) {
+    fail("cannot write a mask: %s", message);
+    png_longjmp(png, 1);
+}
+
+static void append(png_structp png, png_bytep data, size_t bytes) {
+    if (!atomic_append(png_get_io_ptr(png), data, (int64_t)bytes))
+        png_longjmp(png, 1);
+}
+
+static void flush_nothing(png_structp png) {
+    (void)png;
+}
+
+typedef struct {
+    png_structp png;
+    png_infop info;
+    int width, height;
+    bool wide;
+    MaskRow *make_row;
+    const void *context;
+    uint16_t *row;
+} Encoder;
+
+static void write_rows(const Encoder *encoder) {
+    uint8_t *bytes = (uint8_t *)encoder->row;
+    for (int y = 0; y < encoder->height; y++) {
+        encoder->make_row(encoder->context, y, encoder->row);
+        for (int64_t x = 0; x < encoder->width; x++) {
+            uint16_t value = encoder->row[x];
+            if (encoder->wide)
+                bytes[2 * x] = (uint8_t)(value >> 8);
+            bytes[encoder->wide ? 2 * x + 1 : x] = (uint8_t)value;
+        }
+        png_write_row(encoder->png, bytes);
+    }
+}
+
+static bool encode(const Encoder *encoder, AtomicFile *file) {
+    if (setjmp(png_jmpbuf(encoder->png)))
+        return false;
+    png_set_write_fn(encoder->png, file, append, flush_nothing);
+    png_set_user_limits(encoder->png, MOST_PIXELS, MOST_PIXELS);
+    png_set_filter(encoder->png, 0, PNG_FILTER_UP);
+    png_set_IHDR(encoder->png, encoder->info, (uint32_t)encoder->width, (uint32_t)encoder->height,
+                 encoder->wide ? 16 : 8, PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_NONE,
+                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    png_write_info(encoder->png, encoder->info);
+    write_rows(encoder);
+    png_write_end(encoder->png, NULL);
+    return true;
+}
+
+bool mask_write(const char *path, int width, int height, bool wide, MaskRow *make_row, const void *context) {
+    Pool pool = {0};
+    AtomicFile file;
+    Encoder encoder = {png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, stop_writing, ignore_warning),
+                       NULL,
+                       width,
+                       height,
+                       wide,
+                       make_row,
+                       context,
+                       POOL_NEW(&pool, uint16_t, width)};
+    encoder.info = encoder.png ? png_create_info_struct(encoder.png) : NULL;
+    bool ok = ((encoder.info && encoder.row) || fail("out of memory")) && atomic_open(&file, path) &&
+              atomic_finish(&file, encode(&encoder, &file));
+    png_destroy_write_struct(&encoder.png, &encoder.info);
+    pool_free(&pool);
+    return ok;
+}

@@ -1,0 +1,204 @@
+// The `segmentation` type: photos, each with a mask that gives every pixel a class.
+#include <string.h>
+#include <strings.h>
+
+#include "core/base/dictionary.h"
+#include "core/base/path.h"
+#include "core/train/engine.h"
+#include "datasets/photos/photo_queries.h"
+#include "datasets/photos/prepared_photos.h"
+
+enum { NO_VALUE = -1, MASK_VALUES = 1 << 16 };
+
+typedef struct {
+    const char *masks;
+    int size, channels, ignore;
+} SegmentationSettings;
+
+static bool read_ignored(const Option *option, Node *node, void *value) {
+    *(int *)value = NO_VALUE;
+    return node_is_off(node) || read_int(option, node, value);
+}
+
+#define MASKS                                                 \
+    {                                                         \
+        OPTION(SegmentationSettings, masks, read_path), NULL, \
+            "the folder of PNG masks, with the photos' stems" \
+    }
+
+static const Option options[] = {
+    MASKS,
+    {OPTION(SegmentationSettings, size, read_int), "128", "the side of the square that photos are resized to",
+     .min = 1, .max = 8192},
+    {OPTION(SegmentationSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey"},
+    {OPTION(SegmentationSettings, ignore, read_ignored), "none", "a mask value that counts for nothing",
+     .max = MASK_VALUES - 1},
+    {0},
+};
+
+static const Option place_options[] = {MASKS, {0}};
+
+// Masks by their path without its ending, and by their stem alone; -1 where several share one.
+typedef struct {
+    Pool *pool;
+    Dictionary keys;
+    int *files;
+} MaskIndex;
+
+static Key without_ending(const char *path) {
+    return (Key){path, (size_t)(strrchr(path, '.') - path)};
+}
+
+static bool index_mask(MaskIndex *index, const char *path, int file) {
+    Key key = without_ending(path);
+    int found = dictionary_find(&index->keys, key.bytes, key.length), count = index->keys.count;
+    if (found < 0)
+        return POOL_APPEND(index->pool, index->files, count, file) &&
+               dictionary_add(index->pool, &index->keys, key.bytes, key.length);
+    index->files[found] = -1;
+    return true;
+}
+
+// The path's key starts with a slash, which no stem does.
+static const char *path_key(const char *folder, const PhotoFile *file) {
+    return photo_inner_path(folder, file) - 1;
+}
+
+static bool pair_photo(const MaskIndex *index, const PhotoFiles *masks, const char *folder,
+                       const char *mask_folder, PhotoFile *photo) {
+    Key path = without_ending(path_key(folder, photo)), stem = without_ending(path_name(photo->path));
+    int found = dictionary_find(&index->keys, path.bytes, path.length);
+    found = found >= 0 ? found : dictionary_find(&index->keys, stem.bytes, stem.length);
+    if (found < 0 || index->files[found] < 0)
+        return refuse("%s has %s called %.*s.png in %s", photo->path, found < 0 ? "no mask" : "several masks",
+                      (int)stem.length, stem.bytes, mask_folder);
+    const PhotoFile *mask = &masks->files[index->files[found]];
+    photo->mask = mask->path;
+    photo->state = hash_of((uint64_t[]){photo->state, mask->state}, 2 * sizeof photo->state);
+    return true;
+}
+
+// A photo without a mask is a problem, and leaves the list. So do the masks, where they lie among the photos.
+static bool pair_up(Pool *pool, const char *folder, const char *mask_folder, PhotoFiles *photos,
+                    Problems *problems) {
+    PhotoFiles masks = {0};
+    MaskIndex index = {pool};
+    Dictionary mask_states = {0};
+    bool ok = photos_find(pool, mask_folder, &masks), has_png = false;
+    for (int i = 0; i < masks.count; i++)
+        has_png |= strcasecmp(strrchr(masks.files[i].path, '.'), ".png") == 0;
+    for (int i = 0; ok && i < masks.count; i++)
+        if (!has_png || strcasecmp(strrchr(masks.files[i].path, '.'), ".png") == 0)
+            ok = index_mask(&index, path_key(mask_folder, &masks.files[i]), i) &&
+                 index_mask(&index, path_name(masks.files[i].path), i) &&
+                 dictionary_add(pool, &mask_states, (const char *)&masks.files[i].state,
+                                sizeof masks.files->state);
+    int kept = 0;
+    for (int i = 0; ok && i < photos->count; i++) {
+        PhotoFile photo = photos->files[i];
+        if (photo.state && dictionary_find(&mask_states, (const char *)&photo.state, sizeof photo.state) >= 0)
+            continue;
+        if (pair_photo(&index, &masks, folder, mask_folder, &photo))
+            photos->files[kept++] = photo;
+        else
+            ok = problems_add(problems);
+    }
+    photos->count = kept;
+    return ok;
+}
+
+typedef struct {
+    Source source;
+    PreparedPhotos prepared; // its photos are moved up, to be one for each record
+    int32_t *classes;        // by mask value; -1 for the one that is ignored
+} MaskSource;
+
+// Each mask is read into the second half of its place, and widened from the front.
+static bool read_records(const Source *source, Range records, void *inputs, void *targets) {
+    const MaskSource *own = (const MaskSource *)source;
+    const InputFile *file = &own->prepared.cached.file;
+    const int64_t bytes = input_bytes(&source->format), pixels = source->format.labels;
+    for (int64_t i = 0; i < records.end - records.begin; i++) {
+        const int64_t offset = own->prepared.photos[records.begin + i].offset;
+        char *mask = targets ? (char *)targets + i * target_bytes(&source->format) : NULL;
+        if ((inputs && !input_read(file, offset + 2 * pixels, (char *)inputs + i * bytes, bytes)) ||
+            (mask && !input_read(file, offset, mask + 2 * pixels, 2 * pixels)))
+            return false;
+        for (int64_t pixel = 0; mask && pixel < pixels; pixel++) {
+            uint16_t value = 0;
+            memcpy(&value, mask + 2 * (pixels + pixel), sizeof value);
+            memcpy(mask + 4 * pixel, &own->classes[value], sizeof *own->classes);
+        }
+    }
+    return true;
+}
+
+static void close_masks(Source *source) {
+    prepared_close(&((MaskSource *)source)->prepared.cached);
+}
+
+static bool number_classes(Pool *pool, MaskSource *own, const SegmentationSettings *settings) {
+    const json_t *values = json_object_get(own->prepared.cached.details, "mask_values");
+    Classes *classes = &own->source.classes;
+    own->classes = POOL_NEW(pool, int32_t, MASK_VALUES);
+    for (size_t i = 0; own->classes && i < json_array_size(values); i++) {
+        int value = (uint16_t)json_integer_value(json_array_get(values, i));
+        const char *name = pool_format(pool, "%d", value);
+        own->classes[value] = value == settings->ignore ? -1 : classes->count;
+        if (!name || (value != settings->ignore && !POOL_APPEND(pool, classes->names, classes->count, name)))
+            return false;
+    }
+    return own->classes &&
+           (classes->count ||
+            refuse("every pixel of the masks in %s has the value of data.ignore", settings->masks)) &&
+           (classes->count <= MOST_CONFUSED_CLASSES ||
+            refuse("the masks in %s have %s different values, which is past the limit of 1,000 classes; were "
+                   "they resized with smoothing?",
+                   settings->masks, format_count(classes->count).text));
+}
+
+static Source *open_segmentation(Pool *pool, const DataType *type, const SourceRequest *request) {
+    (void)type;
+    const SegmentationSettings *settings = request->place.options;
+    const char *folder = request->place.path;
+    const int size = settings->size;
+    MaskSource *own = POOL_NEW(pool, MaskSource, 1);
+    PhotoFiles files = {0};
+    if (!own ||
+        (!settings->masks && !refuse("data.masks is missing: the folder with a PNG mask for each photo")) ||
+        !photos_find(pool, folder, &files) ||
+        !pair_up(pool, folder, settings->masks, &files, request->problems))
+        return NULL;
+    Source *source = &own->source;
+    PreparedPhotos *prepared = &own->prepared;
+    bool ok = photos_prepare(pool, folder, &files,
+                             (PhotoOptions){{NULL, size, size, settings->channels, DTYPE_U8},
+                                            .threads = request->threads,
+                                            .has_masks = true},
+                             request->problems, prepared);
+    *source = (Source){folder,
+                       settings->masks,
+                       0,
+                       {DIMS(1, size, size, settings->channels), DTYPE_U8, .labels = size * size},
+                       .read = read_records,
+                       .close = close_masks,
+                       .digest = prepared->cached.digest | 1,
+                       .state = prepared->cached.state,
+                       .prepared_bytes = prepared->cached.file.bytes};
+    for (int i = 0; ok && i < files.count; i++)
+        if (prepared->photos[i].offset >= 0)
+            prepared->photos[source->count++] = prepared->photos[i];
+    if (ok && check_has_samples(source, request->problems) && number_classes(pool, own, settings))
+        return source;
+    close_masks(source);
+    return NULL;
+}
+
+const DataType segmentation_data = {"segmentation",
+                                    "photos, each with a mask that gives every pixel a class",
+                                    options,
+                                    sizeof(SegmentationSettings),
+                                    open_segmentation,
+                                    .place_options = place_options,
+                                    .asker = &photo_asker,
+                                    .task = TASK_PIXELS};
