@@ -1,6 +1,6 @@
 # Tells the sentiment of a sentence, learning from nothing. Any table with a column of texts will do:
 #     trainer run sst2_lstm data.path=train.csv data.text=COLUMN data.target=COLUMN
-data: {type: csv, text: sentence, target: label}
+data: {type: csv, text: sentence, target: sentiment}
 model:
   - embedding: {size: 128, dropout: 0.2, init: 0.1}
   - dropout: 0.5

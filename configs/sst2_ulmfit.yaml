@@ -3,7 +3,7 @@
 #     trainer run sst2_ulmfit weights.from=lm data.path=train.csv data.val=dev.csv
 # The new layers learn alone for an epoch, and then the rest follows more slowly.
 include: ptb_awd_lstm
-data: {type: csv, text: sentence, target: label}
+data: {type: csv, text: sentence, target: sentiment}
 weights: {skip: [decoder, head]}
 freeze: {until: head, epochs: 1}
 model:
