@@ -1,7 +1,7 @@
 // The numbers that onnx.proto gives the fields and types we write.
 #pragma once
 
-enum { ONNX_IR_VERSION = 8, ONNX_TYPE_FLOAT = 1, ONNX_TYPE_INT64 = 7 };
+enum { ONNX_IR_VERSION = 8, ONNX_TYPE_FLOAT = 1, ONNX_TYPE_INT32 = 6, ONNX_TYPE_INT64 = 7 };
 
 enum {
     MODEL_IR_VERSION = 1,

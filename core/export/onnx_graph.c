@@ -14,6 +14,8 @@ struct Onnx {
     NamedNode *nodes;
     int node_count, name_count;
     const char *layer;
+    int time;                      // the longest, where the input is tokens
+    const char *present, *lengths; // made when first needed
 };
 
 // The count at its end keeps a name apart from all others, and from those of parameters.
@@ -58,6 +60,33 @@ const char *onnx_filled(Onnx *onnx, Shape shape, float value) {
     return values ? onnx_floats(onnx, shape, values) : "";
 }
 
+const char *onnx_integers(Onnx *onnx, Shape shape, const int64_t *values) {
+    return add_constant(onnx, ONNX_TYPE_INT64, shape, values, sizeof *values);
+}
+
+const char *onnx_integer(Onnx *onnx, int64_t value) {
+    return onnx_integers(onnx, (Shape){0}, &value);
+}
+
+const char *onnx_cast(Onnx *onnx, const char *name, DType dtype) {
+    int type = dtype == DTYPE_I64 ? ONNX_TYPE_INT64 : dtype == DTYPE_I32 ? ONNX_TYPE_INT32 : ONNX_TYPE_FLOAT;
+    return ONNX_NODE(onnx, "Cast", {name}, {ONNX_INT("to", type)});
+}
+
+const char *onnx_present(Onnx *onnx) {
+    if (!onnx->present)
+        onnx->present = ONNX_NODE(onnx, "GreaterOrEqual", {"input", onnx_integer(onnx, 0)});
+    return onnx->present;
+}
+
+const char *onnx_lengths(Onnx *onnx) {
+    if (!onnx->lengths) {
+        const char *ones = onnx_cast(onnx, onnx_present(onnx), DTYPE_I64);
+        onnx->lengths = ONNX_NODE(onnx, "ReduceSum", {ones, ONNX_LIST(onnx, 1)}, {ONNX_INT("keepdims", 0)});
+    }
+    return onnx->lengths;
+}
+
 OnnxValue onnx_held(Onnx *onnx, const Tensor *tensor) {
     return onnx->values[tensor->id];
 }
@@ -72,6 +101,10 @@ OnnxValue onnx_rows(const Tensor *tensor, const char *name) {
     return (OnnxValue){name, DIMS(tensor_rows(tensor) > 1 ? -1 : 0, tensor_width(tensor))};
 }
 
+static bool has_varying_time(const Onnx *onnx, Shape shape) {
+    return shape.rank == 3 && shape.dims[0] == 0 && shape.dims[1] == onnx->time;
+}
+
 // In a Reshape, 0 keeps an axis and -1 works it out.
 static OnnxValue reshaped(Onnx *onnx, OnnxValue value, Shape shape) {
     if (shape_equal(value.shape, shape))
@@ -79,7 +112,13 @@ static OnnxValue reshaped(Onnx *onnx, OnnxValue value, Shape shape) {
     int64_t dims[MAX_RANK] = {value.shape.dims[0] || shape.dims[0] ? -1 : 0};
     for (int axis = 1; axis < shape.rank; axis++)
         dims[axis] = shape.dims[axis];
-    const char *sizes = add_constant(onnx, ONNX_TYPE_INT64, (Shape)DIMS(shape.rank), dims, sizeof *dims);
+    const char *sizes = NULL;
+    if (has_varying_time(onnx, shape)) {
+        const char *batch_and_time = ONNX_NODE(onnx, "Shape", {"input"});
+        sizes = ONNX_NODE(onnx, "Concat", {batch_and_time, ONNX_LIST(onnx, dims[2])}, {ONNX_INT("axis", 0)});
+    } else {
+        sizes = onnx_integers(onnx, (Shape)DIMS(shape.rank), dims);
+    }
     return (OnnxValue){ONNX_NODE(onnx, "Reshape", {value.name, sizes}), shape};
 }
 
@@ -128,17 +167,17 @@ static void write_node(Message *graph, const NamedNode *named, const char *outpu
     message_nest(graph, GRAPH_NODE, &fields);
 }
 
-static void write_port(Message *graph, int field, OnnxValue port) {
+static void write_port(Message *graph, int field, OnnxValue port, int element, bool varying_time) {
     Message shape = {graph->pool}, tensor_type = shape, type = shape, value = shape;
     for (int axis = 0; axis < port.shape.rank; axis++) {
         Message dimension = {graph->pool};
-        if (axis == 0)
-            message_text(&dimension, DIMENSION_NAME, "batch");
+        if (axis == 0 || (axis == 1 && varying_time))
+            message_text(&dimension, DIMENSION_NAME, axis ? "time" : "batch");
         else
             message_integer(&dimension, DIMENSION_SIZE, port.shape.dims[axis]);
         message_nest(&shape, SHAPE_DIMENSION, &dimension);
     }
-    message_integer(&tensor_type, TENSOR_TYPE_ELEMENT, ONNX_TYPE_FLOAT);
+    message_integer(&tensor_type, TENSOR_TYPE_ELEMENT, element);
     message_nest(&tensor_type, TENSOR_TYPE_SHAPE, &shape);
     message_nest(&type, TYPE_TENSOR, &tensor_type);
     message_text(&value, VALUE_NAME, port.name);
@@ -151,6 +190,8 @@ static bool add_ops(Onnx *onnx, const Model *model) {
     for (int i = 0; i < model->graph.op_count; i++) {
         const Op *op = &model->graph.ops[i];
         onnx->layer = op->layer;
+        if (i + 1 < model->graph.op_count && op[1].type->onnx_covers_previous)
+            continue;
         if (!op->type->training_only && !op->type->onnx)
             return refuse("%s: ONNX export has no form for %s", op->layer, op->type->name);
         onnx->values[op->out[0]->id] =
@@ -167,6 +208,8 @@ bool onnx_graph_write(const Model *model, const Tensor *input, Message *graph) {
     Onnx onnx = {graph->pool, graph, POOL_NEW(graph->pool, OnnxValue, model->graph.tensor_count)};
     if (!onnx.values)
         return false;
+    const bool tokens = input->dtype == DTYPE_I32;
+    onnx.time = tokens ? input->shape.dims[1] : 0;
     onnx.values[input->id] = onnx_usual(input, "input");
     for (int i = 0; i < model->parameter_count; i++)
         onnx.values[model->parameters[i].tensor->id].name = model->parameters[i].name;
@@ -174,7 +217,9 @@ bool onnx_graph_write(const Model *model, const Tensor *input, Message *graph) {
         return false;
     for (int i = 0; i < onnx.node_count; i++)
         write_node(graph, &onnx.nodes[i], i == onnx.node_count - 1 ? "output" : onnx.nodes[i].name);
-    write_port(graph, GRAPH_INPUT, onnx.values[input->id]);
-    write_port(graph, GRAPH_OUTPUT, onnx_usual(model->output, "output"));
+    write_port(graph, GRAPH_INPUT, onnx.values[input->id], tokens ? ONNX_TYPE_INT64 : ONNX_TYPE_FLOAT,
+               tokens);
+    const OnnxValue output = onnx_usual(model->output, "output");
+    write_port(graph, GRAPH_OUTPUT, output, ONNX_TYPE_FLOAT, has_varying_time(&onnx, output.shape));
     return !graph->broken;
 }

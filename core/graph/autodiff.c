@@ -22,6 +22,8 @@ static void mark_needed(const Graph *graph, bool *needed) {
 // Adds one contribution to a tensor's gradient.
 static bool contribute(Backward *backward, const Tensor *tensor, Tensor *part, const char *layer) {
     Tensor **gradient = &backward->gradients[tensor->id];
+    if (tensor->trainable) // the op itself has added its part
+        *gradient = part;
     if (!backward->needed[tensor->id] || tensor->trainable)
         return true;
     Op sum = {.type = &pointwise_op, .in = {part, [OP_ADDEND] = *gradient}, .layer = layer};
@@ -45,6 +47,7 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
         if (input->trainable) {
             gradient.storage = STORAGE_GRADIENTS;
             gradient.offset = input->offset;
+            op.accumulate |= backward->gradients[input->id] != NULL; // a weight that a later op shares
         }
         op.out[i] = graph_tensor(backward->graph, gradient);
         if (!op.out[i])

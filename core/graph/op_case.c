@@ -10,6 +10,7 @@
 static const StepValues step_values = {.random_key = 0x5eed,
                                        .first_sample = 3,
                                        .sample_weight = 0.125F,
+                                       .continues = true,
                                        .learning_rate = 0.3F,
                                        .momentum = 0.85F,
                                        .first_correction = {0.4F, 0.3F},
@@ -112,6 +113,10 @@ static void *values_in(const OpCase *test, const Tensor *tensor) {
     return NULL;
 }
 
+static bool has_gradient(const Tensor *input) {
+    return input && input->dtype != DTYPE_I32;
+}
+
 // Replaces a forward case with its backward case.
 static bool build_backward(Graph *graph, CaseVariant variant, OpCase *test) {
     const OpCase forward = *test;
@@ -130,8 +135,8 @@ static bool build_backward(Graph *graph, CaseVariant variant, OpCase *test) {
         if (test->op.in[i])
             test->data.in[i] = test->op.in[i] == dy ? dy_values : values_in(&forward, test->op.in[i]);
     for (int i = 0; i < OP_OUTPUTS; i++) {
-        bool wanted =
-            forward.op.in[i] && variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
+        bool wanted = has_gradient(forward.op.in[i]) &&
+                      variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
         if (wanted && !random_like(graph, forward.op.in[i], &test->op.out[i], &test->data.out[i]))
             return false;
     }
@@ -155,10 +160,12 @@ bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant var
                    OpCase *out) {
     if (!build_forward(graph, type, &type->samples[sample], activations, out))
         return false;
-    bool backward = variant >= CASE_BACKWARD, has_parameters = out->op.in[1] || out->op.in[2];
+    bool backward = variant >= CASE_BACKWARD,
+         has_both_gradients =
+             has_gradient(out->op.in[0]) && (has_gradient(out->op.in[1]) || has_gradient(out->op.in[2]));
     if ((variant == CASE_FORWARD_FUSED && !type->has_epilogue) ||
         (backward && (!type->gradient || !out->op.training || op_is_sum(&out->op))) ||
-        (variant >= CASE_BACKWARD_PARAMETERS && !has_parameters)) {
+        (variant >= CASE_BACKWARD_PARAMETERS && !has_both_gradients)) {
         out->op.type = NULL;
         return true;
     }

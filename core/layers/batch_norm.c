@@ -14,6 +14,14 @@ static const Option options[] = {
     {0},
 };
 
+static bool check_sequence(const Layer *layer, const Tensor *x) {
+    if (x->shape.rank != 3)
+        return true;
+    return layer_may_look_ahead(layer, "batch_norm's statistics take in every step; use layer_norm") &&
+           (!layer->model->lengths ||
+            refuse("its statistics would count the padding of the shorter sequences; use layer_norm"));
+}
+
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     static const struct {
         const char *suffix;
@@ -26,6 +34,8 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
         [NORM_RUNNING_VARIANCE] = {"running_var", STORAGE_STATISTICS, INIT_ONES},
     };
     const BatchNorm *norm = settings;
+    if (!check_sequence(layer, x))
+        return NULL;
     bool zeroed = layer->own_init && layer->init.scheme != INIT_DEFAULT;
     if (zeroed && (layer->init.scheme != INIT_ZEROS || !norm->scale)) {
         refuse("the only init that a batch norm takes is zeros, for its scale");

@@ -65,10 +65,25 @@ Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape we
     return op.in[biases ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, attribute_bytes) : NULL;
 }
 
+bool layer_refuse_whitening(const Layer *layer) {
+    return layer->init.scheme != INIT_WHITEN || refuse("init: whiten is for a first convolution");
+}
+
+bool layer_may_look_ahead(const Layer *layer, const char *reason) {
+    return !layer->model->predicts_next ||
+           refuse("a language model must not see ahead to what it predicts, but %s", reason);
+}
+
 bool layer_expect_image(const Tensor *x) {
     if (x->shape.rank == 3)
         return refuse(
             "needs an image, but gets a sequence of %s; if the data is grey images, set data.layout",
             format_sample(x->shape).text);
     return x->shape.rank == 4 || refuse("needs an image, but gets a vector of %d", tensor_width(x));
+}
+
+bool layer_expect_sequence(const Tensor *x) {
+    return x->shape.rank == 3 ||
+           refuse("needs a sequence, but gets %s of %s", x->shape.rank == 4 ? "an image" : "a vector",
+                  format_sample(x->shape).text);
 }

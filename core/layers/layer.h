@@ -28,6 +28,7 @@ struct LayerType {
 
     int variant;     // for a `build` that serves several words
     bool has_layers; // it holds other layers, and is not listed itself
+    bool takes_tokens;
 };
 
 // Every layer type, from a list that the Makefile generates. It ends with NULL.
@@ -56,5 +57,14 @@ Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape we
 Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
                         int64_t fan_in);
 
+// For a layer with weights that `init: whiten` cannot fill.
+bool layer_refuse_whitening(const Layer *layer);
+
+// Refuses, for the reason given, if the model predicts the next token.
+bool layer_may_look_ahead(const Layer *layer, const char *reason);
+
 // Refuses an input that is not an image.
 bool layer_expect_image(const Tensor *x);
+
+// Refuses an input that is not [N, time, features].
+bool layer_expect_sequence(const Tensor *x);

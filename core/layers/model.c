@@ -110,6 +110,8 @@ static Tensor *build_layer(const Place *inner, const Item *item, const char *nam
     int64_t values_before = model->values[STORAGE_PARAMETERS];
     Layer layer = {item->type, model, name, inner->init, item->has_init, inner->lr_scale, inner};
     bool ok = ++builder->layers <= MODEL_MAX_LAYERS || refuse("the model is past the limit of 10,000 layers");
+    ok = ok && (x->dtype != DTYPE_I32 || item->type->takes_tokens ||
+                refuse("needs numbers, but gets tokens; start a model for text with embedding"));
     Tensor *y = ok ? item->type->build(&layer, item->options, x) : NULL;
     if (y && !item->type->has_layers) {
         LayerSummary summary = {

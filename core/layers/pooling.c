@@ -1,6 +1,7 @@
 #include "core/ops/pooling.h"
 
 #include "core/layers/layer.h"
+#include "core/ops/sequence_pooling.h"
 
 enum { MAX, AVERAGE, LARGEST = 1 << 14 };
 
@@ -31,6 +32,18 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return layer_expect_image(x) ? apply(layer, *window, x) : NULL;
 }
 
+static Tensor *pool_sequence(Layer *layer, SequencePooling kind, Tensor *x) {
+    const char *reason =
+        kind == SEQUENCE_LAST ? "the last step has seen every token" : "pooling takes in every step";
+    Op op = {&sequence_pooling_op, &kind, {x, layer->model->lengths}};
+    return layer_may_look_ahead(layer, reason) ? layer_apply(layer, op, sizeof kind) : NULL;
+}
+
+static Tensor *build_last(Layer *layer, const void *settings, Tensor *x) {
+    (void)settings;
+    return layer_expect_sequence(x) ? pool_sequence(layer, SEQUENCE_LAST, x) : NULL;
+}
+
 static Tensor *build_global(Layer *layer, const void *settings, Tensor *x) {
     (void)settings;
     int channels = tensor_width(x), places = (int)tensor_rows(x);
@@ -38,6 +51,8 @@ static Tensor *build_global(Layer *layer, const void *settings, Tensor *x) {
         refuse("needs an image or a sequence, but gets a vector of %d", channels);
         return NULL;
     }
+    if (x->shape.rank == 3)
+        return pool_sequence(layer, layer->type->variant == MAX ? SEQUENCE_MAX : SEQUENCE_AVERAGE, x);
     Tensor *line = layer_reshape(layer, x, (Shape)DIMS(1, 1, places, channels));
     return layer_reshape(layer, apply(layer, (Window){.kernel = {1, places}}, line),
                          (Shape)DIMS(1, channels));
@@ -51,3 +66,4 @@ const LayerType global_max_pool_layer = {
     "global_max_pool", "each channel's largest value", NULL, 0, build_global, MAX};
 const LayerType global_avg_pool_layer = {
     "global_avg_pool", "each channel's mean", NULL, 0, build_global, AVERAGE};
+const LayerType last_layer = {"last", "a sequence's last step", NULL, 0, build_last};

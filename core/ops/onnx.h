@@ -39,8 +39,19 @@ typedef struct {
 const char *onnx_node(Onnx *onnx, const OnnxNode *node);
 const char *onnx_floats(Onnx *onnx, Shape shape, const float *values); // rank 0 is one number
 const char *onnx_filled(Onnx *onnx, Shape shape, float value);
+const char *onnx_integers(Onnx *onnx, Shape shape, const int64_t *values);
+const char *onnx_integer(Onnx *onnx, int64_t value);
+const char *onnx_cast(Onnx *onnx, const char *name, DType dtype); // to F32, I32 or I64
+
+// An int64 vector, as nodes want their axes and sizes.
+#define ONNX_LIST(onnx, ...) \
+    onnx_integers(onnx, (Shape)DIMS(COUNT_OF(((int64_t[]){__VA_ARGS__}))), (int64_t[]){__VA_ARGS__})
 
 #define ONNX_NODE(onnx, ...) onnx_node(onnx, &(OnnxNode){__VA_ARGS__})
+
+// For a model of tokens, whose time axis may be shorter than its tensors' shapes say.
+const char *onnx_present(Onnx *onnx); // bool [N, time]: the steps that are not padding
+const char *onnx_lengths(Onnx *onnx); // int64 [N]
 
 // An activation in whichever form it has.
 OnnxValue onnx_held(Onnx *onnx, const Tensor *tensor);

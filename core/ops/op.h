@@ -81,11 +81,12 @@ struct OpType {
     int sample_count;
 
     bool has_epilogue;
-    bool in_place;      // out[0] may share memory with in[0]
-    bool is_view;       // out[0] always does, and there is nothing to run
-    bool joins;         // in[1] is an activation too, not a parameter
-    bool only_f32;      // it works on parameters, which never have a lower precision
-    bool training_only; // the identity when evaluating
+    bool in_place;             // out[0] may share memory with in[0]
+    bool is_view;              // out[0] always does, and there is nothing to run
+    bool joins;                // in[1] is an activation too, not a parameter
+    bool only_f32;             // it works on parameters, which never have a lower precision
+    bool training_only;        // the identity when evaluating
+    bool onnx_covers_previous; // its ONNX form also stands for the op before it, whose only reader it is
 };
 
 #define OP_SAMPLES(array) .samples = (array), .sample_count = COUNT_OF(array)

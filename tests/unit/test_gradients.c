@@ -13,6 +13,17 @@ static const double nudge = 1e-7, tolerance = 1e-6;
 // The scalar whose gradient is checked, after running the forward case.
 typedef double Objective(const OpCase *forward, const double *weights);
 
+// The objective, on a copy of the inputs: an op may rewrite one, as an LSTM does its state.
+static double evaluate(Pool *pool, const OpCase *forward, Objective *objective, const double *weights) {
+    OpCase copy = *forward;
+    for (int i = 0; i < OP_INPUTS; i++)
+        if (copy.op.in[i])
+            assert_ok(copy.data.in[i] = pool_copy(pool, copy.data.in[i],
+                                                  (size_t)tensor_count(copy.op.in[i]) * sizeof(double)));
+    assert_ok(op_case_run_reference(pool, &copy));
+    return objective(&copy, weights);
+}
+
 // Compares the slope along a random direction of input `slot`, which tests all its values at once.
 static void check_direction(Pool *pool, const OpCase *forward, int slot, const double *gradient,
                             Objective *objective, const double *weights) {
@@ -23,8 +34,7 @@ static void check_direction(Pool *pool, const OpCase *forward, int slot, const d
     for (int side = 0; side < 2; side++) {
         for (int64_t i = 0; i < count; i++)
             x[i] = start[i] + (side ? -nudge : nudge) * (2 * random_unit(1, (uint64_t)i) - 1);
-        assert_ok(op_case_run_reference(pool, forward));
-        sides[side] = objective(forward, weights);
+        sides[side] = evaluate(pool, forward, objective, weights);
     }
     memcpy(x, start, (size_t)count * sizeof *x);
     for (int64_t i = 0; i < count; i++) {

@@ -5,10 +5,6 @@
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/exp.h"
 
-SPECIALISED Vec sigmoid(Vec x) {
-    return 1 / (1 + vec_exp(-x));
-}
-
 SPECIALISED Vec hardsigmoid(Vec x) {
     return smaller(splat(1), larger(splat(0), x * (1.0F / 6) + 0.5F));
 }
@@ -34,11 +30,9 @@ Vec vec_activation(Activation activation, Vec x) {
     case ACTIVATION_ELU:
         return if_greater(x, splat(0), x, activation.parameter * vec_expm1(x));
     case ACTIVATION_SIGMOID:
-        return sigmoid(x);
-    case ACTIVATION_TANH: {
-        Vec grown = vec_expm1(2 * x);
-        return grown / (grown + 2);
-    }
+        return vec_sigmoid(x);
+    case ACTIVATION_TANH:
+        return vec_tanh(x);
     case ACTIVATION_HARDSIGMOID:
         return hardsigmoid(x);
     case ACTIVATION_SCALE:
@@ -46,7 +40,7 @@ Vec vec_activation(Activation activation, Vec x) {
     case ACTIVATION_GELU:
         return x * normal_cdf(x, vec_exp(-0.5F * x * x));
     case ACTIVATION_SILU:
-        return x * sigmoid(x);
+        return x * vec_sigmoid(x);
     case ACTIVATION_HARDSWISH:
         return x * hardsigmoid(x);
     case ACTIVATION_LOG:
@@ -81,7 +75,7 @@ Vec vec_activation_slope(Activation activation, Vec gate) {
         return normal_cdf(gate, bell) + gate * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
     }
     case ACTIVATION_SILU: {
-        Vec share = sigmoid(gate);
+        Vec share = vec_sigmoid(gate);
         return share * (1 + gate * (1 - share));
     }
     case ACTIVATION_HARDSWISH:

@@ -27,3 +27,12 @@ SPECIALISED Vec vec_expm1(Vec x) {
     Exponential e = exponential(x);
     return (e.power - 1) + e.power * e.rest;
 }
+
+SPECIALISED Vec vec_sigmoid(Vec x) {
+    return 1 / (1 + vec_exp(-x));
+}
+
+SPECIALISED Vec vec_tanh(Vec x) {
+    Vec grown = vec_expm1(2 * x);
+    return grown / (grown + 2);
+}

@@ -1,0 +1,89 @@
+#include "core/ops/lstm.h"
+
+#include <limits.h>
+
+#include "core/layers/layer.h"
+#include "core/ops/concat.h"
+#include "core/ops/dense.h"
+#include "core/ops/sequence_pooling.h"
+
+typedef struct {
+    int units;
+    bool bidirectional;
+    double weight_dropout;
+    enum { OUTPUT_SEQUENCE, OUTPUT_LAST } output;
+} Lstm;
+
+static const Option options[] = {
+    {OPTION(Lstm, units, read_int), NULL, "the size of its state, in each direction", .required = true,
+     .min = 1, .max = INT_MAX / CELL_VALUES},
+    {OPTION(Lstm, bidirectional, read_bool), "false", "read backwards too, and join the two results"},
+    {OPTION(Lstm, weight_dropout, read_real), "0", "the share of recurrent weights to zero in each step",
+     .max = 1, .below_max = true},
+    {OPTION(Lstm, output, read_choice), "sequence", "every step, or each direction's final state",
+     .choices = (const char *const[]){"sequence", "last", NULL}},
+    {0},
+};
+
+enum { WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, PARAMETERS };
+
+// By default PyTorch scales all four by the units, whatever the width of the input.
+static bool add_parameters(Layer *layer, int units, int features, bool reverse, Tensor *out[PARAMETERS]) {
+    static const char *const suffixes[2][PARAMETERS] = {
+        {"weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0"},
+        {"weight_ih_l0_reverse", "weight_hh_l0_reverse", "bias_ih_l0_reverse", "bias_hh_l0_reverse"}};
+    const bool usual = layer->init.scheme == INIT_DEFAULT;
+    for (int i = 0; i < PARAMETERS; i++) {
+        int width = i == WEIGHT_IH ? features : units;
+        Shape shape = i < BIAS_IH ? (Shape)DIMS(GATES * units, width) : (Shape)DIMS(GATES * units);
+        out[i] =
+            layer_parameter(layer, suffixes[reverse][i], STORAGE_PARAMETERS, shape,
+                            usual || i < BIAS_IH ? layer->init : (Init){INIT_ZEROS}, usual ? units : width);
+        if (!out[i])
+            return false;
+    }
+    return true;
+}
+
+static Tensor *add_carried(Model *model, int units) {
+    Tensor state = {DIMS(model->streams, 2, units), .storage = STORAGE_CARRIED,
+                    .offset = model->values[STORAGE_CARRIED] * (int64_t)sizeof(float)};
+    model->values[STORAGE_CARRIED] += tensor_count(&state);
+    return graph_tensor(&model->graph, state);
+}
+
+static Tensor *build_direction(Layer *layer, const Lstm *lstm, bool reverse, Tensor *x) {
+    Model *model = layer->model;
+    Tensor *parameters[PARAMETERS], *carried = model->streams ? add_carried(model, lstm->units) : NULL;
+    if ((model->streams && !carried) ||
+        !add_parameters(layer, lstm->units, tensor_width(x), reverse, parameters))
+        return NULL;
+    int stream = model->layer_count + 1;
+    LstmAttributes attributes = {reverse, {(float)lstm->weight_dropout, reverse ? -stream : stream}};
+    Tensor *gates =
+        layer_apply(layer, (Op){&dense_op, .in = {x, parameters[WEIGHT_IH], parameters[BIAS_IH]}}, 0);
+    Op op = {
+        &lstm_op, &attributes, {gates, parameters[WEIGHT_HH], parameters[BIAS_HH], model->lengths, carried}};
+    Tensor *y = layer_apply(layer, op, sizeof attributes);
+    if (lstm->output == OUTPUT_SEQUENCE)
+        return y;
+    SequencePooling end = reverse ? SEQUENCE_FIRST : SEQUENCE_LAST;
+    return layer_apply(layer, (Op){&sequence_pooling_op, &end, {y, model->lengths}}, sizeof end);
+}
+
+static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
+    const Lstm *lstm = settings;
+    if (!layer_expect_sequence(x) || !layer_refuse_whitening(layer) ||
+        (lstm->bidirectional &&
+         !layer_may_look_ahead(layer, "a bidirectional LSTM reads the later tokens too")) ||
+        (lstm->output == OUTPUT_LAST && !layer_may_look_ahead(layer, "the final state has seen every token")))
+        return NULL;
+    Tensor *onward = build_direction(layer, lstm, false, x);
+    if (!onward || !lstm->bidirectional)
+        return onward;
+    Tensor *back = build_direction(layer, lstm, true, x);
+    return back ? layer_apply(layer, (Op){&concat_op, .in = {onward, back}}, 0) : NULL;
+}
+
+const LayerType lstm_layer = {"lstm", "a long short-term memory over a sequence", options, sizeof(Lstm),
+                              build};

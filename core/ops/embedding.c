@@ -1,0 +1,68 @@
+#include "core/ops/embedding.h"
+
+static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
+    const int *dims = op->in[EMBEDDING_TOKENS]->shape.dims;
+    out[0] = (Tensor){DIMS(dims[0], dims[1], tensor_width(op->in[EMBEDDING_WEIGHT])), op->output_dtype};
+    return true;
+}
+
+static Op gradient(const Op *forward, Tensor *output_gradient) {
+    return (Op){.type = &embedding_backward_op,
+                .attributes = forward->attributes,
+                .in = {output_gradient, forward->in[EMBEDDING_TOKENS]}};
+}
+
+static void forward(const Op *op, const Operands *data) {
+    const WeightMask mask = weight_mask(*(const WeightDropout *)op->attributes, op->training, data->step);
+    const int32_t *tokens = data->in[EMBEDDING_TOKENS];
+    const double *weight = data->in[EMBEDDING_WEIGHT];
+    double *y = data->out[0];
+    int64_t size = tensor_width(op->out[0]);
+    for (int64_t row = 0; row < tensor_rows(op->out[0]); row++)
+        for (int64_t i = 0; tokens[row] >= 0 && i < size; i++)
+            y[row * size + i] = weight[tokens[row] * size + i] * mask_factor(mask, tokens[row]);
+}
+
+static void backward(const Op *op, const Operands *data) {
+    const WeightMask mask = weight_mask(*(const WeightDropout *)op->attributes, true, data->step);
+    const int32_t *tokens = data->in[EMBEDDING_BACKWARD_TOKENS];
+    const double *dy = data->in[EMBEDDING_BACKWARD_DY];
+    double *dweight = data->out[EMBEDDING_WEIGHT];
+    int64_t size = tensor_width(op->in[EMBEDDING_BACKWARD_DY]);
+    for (int64_t row = 0; row < tensor_rows(op->in[EMBEDDING_BACKWARD_DY]); row++)
+        for (int64_t i = 0; tokens[row] >= 0 && i < size; i++)
+            dweight[tokens[row] * size + i] += dy[row * size + i] * mask_factor(mask, tokens[row]);
+}
+
+// Padding picks the last word, which does no harm: no later node lets a padded step reach another.
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    return onnx_usual(op->out[0], ONNX_NODE(onnx, "Gather",
+                                            {onnx_input(onnx, op->in[EMBEDDING_WEIGHT]),
+                                             onnx_input(onnx, op->in[EMBEDDING_TOKENS])}));
+}
+
+// Values are cut towards zero, so those from -2 give -1.
+#define EMBEDDING(rate, samples, time, words, size)    \
+    &(WeightDropout){rate, 1}, {                       \
+        {DIMS(samples, time), DTYPE_I32, -2, words}, { \
+            DIMS(words, size)                          \
+        }                                              \
+    }
+
+static const OpSample samples[] = {
+    {EMBEDDING(0, 3, 7, 5, 3)},
+    {EMBEDDING(0.3F, 9, 40, 65, 400)},
+    {EMBEDDING(0.5F, 4, 11, 3000, 50)},
+    {EMBEDDING(0.5F, 2, 5, 9, 16), .evaluating = true},
+};
+
+const OpType embedding_op = {
+    .name = "embedding",
+    .infer = infer,
+    .gradient = gradient,
+    .reference = forward,
+    .onnx = to_onnx,
+    OP_SAMPLES(samples),
+};
+
+const OpType embedding_backward_op = {.name = "embedding_backward", .reference = backward};

@@ -1,0 +1,197 @@
+#include "kernels/cpu/simd/recurrence.h"
+
+// A panel of the weights makes all four gates of this many units, so it needs no other panel to finish them.
+enum { PANEL_UNITS = PANEL / GATES };
+
+typedef struct {
+    Recurrence recurrence;
+    int64_t stride, sums_stride; // between places
+    // In the workspace:
+    int64_t packed; // [panels, units, GATES, PANEL_UNITS]
+    int64_t sums;   // [places, panels, GATES, PANEL_UNITS]
+    int64_t h[2];   // [places, units], before even steps and before odd ones
+    int64_t c;
+} Plan;
+
+typedef struct {
+    const Plan *plan;
+    const Operands *data;
+    float *workspace;
+    const Member *members;
+    WeightMask mask;
+    bool reverse;
+} Forward;
+
+static bool prepare(CpuCall *call) {
+    const int64_t units = tensor_width(call->op->in[LSTM_WEIGHT]), panels = divide_up(units, PANEL_UNITS);
+    Plan plan = {recurrence_plan(call, panels), state_stride(units), state_stride(panels * PANEL)};
+    const int64_t samples = plan.recurrence.samples;
+    plan.packed = workspace_reserve(call, panels * units * PANEL);
+    plan.sums = workspace_reserve(call, samples * plan.sums_stride);
+    plan.h[0] = workspace_reserve(call, samples * plan.stride);
+    plan.h[1] = workspace_reserve(call, samples * plan.stride);
+    plan.c = workspace_reserve(call, samples * plan.stride);
+    call->plan = pool_copy(&call->pool, &plan, sizeof plan);
+    return call->plan != NULL;
+}
+
+static void pack_panel(const Forward *all, int64_t panel) {
+    const int64_t units = all->plan->recurrence.units,
+                  count = min64(PANEL_UNITS, units - panel * PANEL_UNITS);
+    float *packed = all->workspace + all->plan->packed + panel * units * PANEL;
+    if (count < PANEL_UNITS)
+        memset(packed, 0, (size_t)(units * PANEL) * sizeof *packed);
+    for (int64_t gate = 0; gate < GATES; gate++, packed += PANEL_UNITS) {
+        const int64_t first = (gate * units + panel * PANEL_UNITS) * units;
+        transpose((const float *)all->data->in[LSTM_WEIGHT] + first, units, count, units, packed, PANEL);
+        for (int64_t i = 0; all->mask.threshold && i < units; i++)
+            for (int64_t unit = 0; unit < PANEL_UNITS; unit += LANES) {
+                float *line = packed + i * PANEL + unit;
+                store(line, load(line) * mask_factors(all->mask, first + unit * units + i, units));
+            }
+    }
+}
+
+// A sample's h and then its c, or NULL.
+static float *carried_state(const Forward *all, Member member) {
+    float *carried = all->data->in[LSTM_CARRIED];
+    const int64_t stream = all->data->step->first_sample + member.sample;
+    return carried ? carried + stream * 2 * all->plan->recurrence.units : NULL;
+}
+
+static void start_sample(const Forward *all, int64_t place) {
+    const Plan *plan = all->plan;
+    const Member member = all->members[place];
+    const int64_t units = plan->recurrence.units;
+    const float *carried = all->data->step->continues ? carried_state(all, member) : NULL;
+    for (int part = 0; part < 2; part++) {
+        float *state = all->workspace + (part ? plan->c : plan->h[0]) + place * plan->stride;
+        memset(state, 0, (size_t)plan->stride * sizeof *state);
+        if (carried)
+            memcpy(state, carried + part * units, (size_t)units * sizeof *state);
+    }
+    for (int i = 0; i < OP_OUTPUTS; i++)
+        recurrence_clear_padding(&plan->recurrence, member, all->data->out[i],
+                                 i == LSTM_CELLS ? CELL_VALUES * units : units);
+}
+
+static void set_up(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Forward *all = context;
+    if (index < all->plan->recurrence.panels)
+        pack_panel(all, index);
+    else
+        start_sample(all, index - all->plan->recurrence.panels);
+}
+
+static void hand_on(const Forward *all, int64_t place) {
+    const Plan *plan = all->plan;
+    const int64_t units = plan->recurrence.units;
+    const float *state = all->workspace + place * plan->stride;
+    float *carried = carried_state(all, all->members[place]);
+    memcpy(carried, state + plan->h[all->members[place].length % 2], (size_t)units * sizeof *state);
+    memcpy(carried + units, state + plan->c, (size_t)units * sizeof *state);
+}
+
+// One sample at one step.
+typedef struct {
+    int64_t units;
+    const float *sums, *x, *bias, *h;
+    float *next_h, *c, *y;
+    float *cells, *earlier_h; // NULL unless training
+} Cells;
+
+SPECIALISED void update_cells(Cells at, int64_t unit, Lanes lanes) {
+    const float *sums = at.sums + unit / PANEL_UNITS * PANEL + unit % PANEL_UNITS;
+    Vec cell[CELL_VALUES];
+    UNROLLED
+    for (int64_t gate = 0; gate < GATES; gate++) {
+        Vec sum = load(sums + gate * PANEL_UNITS) + load_some(at.x + gate * at.units + unit, lanes) +
+                  load_some(at.bias + gate * at.units + unit, lanes);
+        cell[gate] = gate == GATE_CANDIDATE ? vec_tanh(sum) : vec_sigmoid(sum);
+    }
+    cell[CELL_EARLIER_C] = load(at.c + unit);
+    Vec c = cell[GATE_FORGET] * cell[CELL_EARLIER_C] + cell[GATE_INPUT] * cell[GATE_CANDIDATE];
+    Vec h = cell[GATE_OUTPUT] * vec_tanh(c);
+    store(at.c + unit, c);
+    store(at.next_h + unit, h);
+    store_some(at.y + unit, h, lanes);
+    if (!at.cells)
+        return;
+    store_some(at.earlier_h + unit, load(at.h + unit), lanes);
+    UNROLLED
+    for (int64_t i = 0; i < CELL_VALUES; i++)
+        store_some(at.cells + i * at.units + unit, cell[i], lanes);
+}
+
+static Cells cells_at(const Forward *all, int64_t place, int64_t step) {
+    const Plan *plan = all->plan;
+    const Operands *data = all->data;
+    const Member member = all->members[place];
+    const int64_t units = plan->recurrence.units,
+                  start = lstm_row(all->reverse, member.sample, plan->recurrence.time, member.length, step) *
+                          units;
+    float *state = all->workspace + place * plan->stride;
+    Cells at = {.units = units,
+                .sums = all->workspace + plan->sums + place * plan->sums_stride,
+                .x = (const float *)data->in[LSTM_X] + start * GATES,
+                .bias = data->in[LSTM_BIAS],
+                .h = state + plan->h[step % 2],
+                .next_h = state + plan->h[1 - step % 2],
+                .c = state + plan->c,
+                .y = (float *)data->out[LSTM_Y] + start};
+    if (data->out[LSTM_CELLS]) {
+        at.cells = (float *)data->out[LSTM_CELLS] + start * CELL_VALUES;
+        at.earlier_h = (float *)data->out[LSTM_EARLIER_H] + start;
+    }
+    return at;
+}
+
+static void take_step(const void *context, const Stretch *stretch) {
+    const Forward *all = context;
+    const Plan *plan = all->plan;
+    const Range places = stretch->places, panels = stretch->panels;
+    const int64_t units = plan->recurrence.units, turns = panels.end - panels.begin;
+    const float *packed = all->workspace + plan->packed;
+    Gemm product = {.rows = places.end - places.begin,
+                    .columns = PANEL,
+                    .depth = units,
+                    .a = all->workspace + plan->h[stretch->step % 2] + places.begin * plan->stride,
+                    .a_row = plan->stride,
+                    .a_depth = 1,
+                    .b_depth = PANEL,
+                    .c_row = plan->sums_stride};
+    for (int64_t turn = 0; turn < turns; turn++) {
+        const int64_t panel = stretch_panel(stretch, turn);
+        product.b = packed + panel * units * PANEL;
+        product.c = all->workspace + plan->sums + places.begin * plan->sums_stride + panel * PANEL;
+        product.upcoming =
+            turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * units * PANEL : NULL;
+        gemm(&product);
+    }
+    const int64_t end = min64(units, panels.end * PANEL_UNITS);
+    for (int64_t place = places.begin; place < places.end; place++) {
+        const Cells at = cells_at(all, place, stretch->step);
+        for (int64_t unit = panels.begin * PANEL_UNITS; unit < end; unit += LANES)
+            update_cells(at, unit, first_lanes(end - unit));
+    }
+}
+
+static bool run(const CpuCall *call, const Operands *data) {
+    const Plan *plan = call->plan;
+    const Recurrence *recurrence = &plan->recurrence;
+    const LstmAttributes *lstm = call->op->attributes;
+    const Forward all = {plan,
+                         data,
+                         data->workspace,
+                         recurrence_deal(recurrence, data),
+                         weight_mask(lstm->dropout, call->op->training, data->step),
+                         lstm->reverse};
+    parallel_for(recurrence->threads, recurrence->panels + recurrence->samples, set_up, &all);
+    recurrence_walk(recurrence, all.members, false, take_step, &all);
+    for (int64_t place = 0; data->in[LSTM_CARRIED] && place < recurrence->samples; place++)
+        hand_on(&all, place);
+    return true;
+}
+
+const CpuKernel lstm_kernel = {&lstm_op, run, prepare};

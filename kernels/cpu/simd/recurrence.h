@@ -1,0 +1,62 @@
+// What the LSTM's forward and backward kernels share: how the samples are dealt to threads, and the walk
+// through time.
+//
+// Samples never meet, so each thread takes a group of them through every step with no barrier. Only when
+// there are too few to go round do threads share out each step's units as well, and wait for each other.
+#pragma once
+
+#include "core/ops/lstm.h"
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/simd/exp.h"
+#include "kernels/cpu/simd/gemm.h"
+
+typedef struct {
+    int64_t samples, time, units;
+    int64_t panels; // of the packed weights
+    int64_t groups, slices;
+    int threads;
+    int64_t members; // in the workspace
+} Recurrence;
+
+Recurrence recurrence_plan(CpuCall *call, int64_t panels);
+
+typedef struct {
+    int32_t sample, length;
+} Member;
+
+// Some samples, and some units of theirs, at one step. A sample's state lies at its place among the members.
+typedef struct {
+    Range places; // a group is sorted longest first, so those that have not ended lie together
+    Range panels;
+    int64_t step;
+} Stretch;
+
+typedef void StretchTask(const void *context, const Stretch *stretch);
+
+// Deals out the samples, and returns them by place.
+const Member *recurrence_deal(const Recurrence *plan, const Operands *data);
+
+// Runs `task` on all that is not padding, from the first step or `backwards`. A step starts when the one
+// before it has ended for the same samples.
+void recurrence_walk(const Recurrence *plan, const Member *members, bool backwards, StretchTask *task,
+                     const void *context);
+
+// Zeroes a sample's padded steps in an [N, time, width] array, which may be NULL.
+void recurrence_clear_padding(const Recurrence *plan, Member member, float *values, int64_t width);
+
+// Between rows of state. The extra line keeps them out of each other's cache sets.
+static inline int64_t state_stride(int64_t width) {
+    return round_up(width, CACHE_LINE / sizeof(float)) + (int64_t)(CACHE_LINE / sizeof(float));
+}
+
+// Odd steps go through the panels backwards, and so begin with those that are still in the cache.
+static inline int64_t stretch_panel(const Stretch *stretch, int64_t turn) {
+    return stretch->step % 2 ? stretch->panels.end - 1 - turn : stretch->panels.begin + turn;
+}
+
+// mask_factor of LANES weights, from `first` on and `stride` apart.
+SPECIALISED Vec mask_factors(WeightMask mask, int64_t first, int64_t stride) {
+    BitsVec bits = (BitsVec)lane_numbers() * (uint32_t)stride + (uint32_t)first;
+    RANDOM_SCRAMBLE(bits, mask.key);
+    return (Vec)(((IntVec)(bits >> 8) >= (int32_t)mask.threshold) & (IntVec)splat(mask.scale));
+}
