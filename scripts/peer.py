@@ -186,6 +186,44 @@ def dropout(x: Tensor, options: Config) -> list[nn.Module]:
     return [nn.Dropout(rate)]
 
 
+def layer_norm(x: Tensor, options: Config) -> list[nn.Module]:
+    norm = nn.LayerNorm(channels(x), options.get("eps", 1e-5))
+    if x.ndim == 4:
+        return [Function(lambda y: y.movedim(1, -1)), norm, Function(lambda y: y.movedim(-1, 1))]
+    return [norm]
+
+
+class PositionEmbedding(nn.Module):
+    def __init__(self, time: int, features: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(time, features))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.weight[: x.shape[1]]
+
+
+class Attention(nn.Module):
+    """Self-attention with the parameters of MultiheadAttention, and without its transposed copies."""
+
+    def __init__(self, width: int, options: Config) -> None:
+        super().__init__()
+        self.heads, self.causal = options["heads"], options.get("causal", False)
+        self.dropout = options.get("dropout", 0.0)
+        usual = nn.MultiheadAttention(width, self.heads)
+        self.in_proj_weight, self.in_proj_bias = usual.in_proj_weight, usual.in_proj_bias
+        self.out_proj = usual.out_proj
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = nn.functional.linear(x, self.in_proj_weight, self.in_proj_bias).chunk(3, -1)
+        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        mixed = nn.functional.scaled_dot_product_attention(
+            query, key, value, dropout_p=self.dropout if self.training else 0.0, is_causal=self.causal
+        )
+        return nn.functional.linear(
+            mixed.transpose(1, 2).flatten(2), self.out_proj.weight, self.out_proj.bias
+        )
+
+
 # Each layer's first option, and its modules given an example input and its options.
 LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "dense": ("units", lambda x, o: [nn.Linear(channels(x), o["units"], o.get("bias", True))]),
@@ -193,6 +231,9 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "conv_transpose": ("filters", conv_transpose),
     "upsample": ("scale", upsample),
     "batch_norm": ("momentum", batch_norm),
+    "layer_norm": ("eps", layer_norm),
+    "position_embedding": ("", lambda x, _: [PositionEmbedding(*x.shape[1:])]),
+    "attention": ("heads", lambda x, o: [Attention(channels(x), o)]),
     "max_pool": ("kernel", lambda _, o: pool(nn.MaxPool2d, -math.inf, o)),
     "avg_pool": ("kernel", lambda _, o: pool(nn.AvgPool2d, 0, o)),
     "global_max_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveMaxPool2d(1), nn.AdaptiveMaxPool1d(1))),
@@ -220,13 +261,14 @@ FIRST_OPTIONS |= {"residual": "body"} | dict.fromkeys(JOINS, "branches")
 Weighted = nn.Linear | nn.Conv2d | nn.ConvTranspose2d
 
 
-def initialise(layer: Weighted, init: str | float) -> None:
-    if isinstance(init, str):
-        getattr(nn.init, f"{init}_")(layer.weight)
-    else:
-        nn.init.normal_(layer.weight, std=init)
-    if layer.bias is not None:
-        nn.init.zeros_(layer.bias)
+def initialise(layer: nn.Module, init: str | float) -> None:
+    for parameter in layer.parameters():
+        if parameter.ndim == 1:
+            nn.init.zeros_(parameter)
+        elif isinstance(init, str):
+            getattr(nn.init, f"{init}_")(parameter)
+        else:
+            nn.init.normal_(parameter, std=init)
 
 
 @dataclass(frozen=True)
@@ -285,9 +327,12 @@ class Builder:
                 x = JOINS[word]([y for _, y in built])
             else:
                 for layer in LAYERS[word][1](x, options):
-                    if isinstance(layer, Weighted) and inner.init != "default":
+                    if (
+                        isinstance(layer, Weighted | Attention | PositionEmbedding)
+                        and inner.init != "default"
+                    ):
                         initialise(layer, inner.init)
-                    elif word == "batch_norm" and options.get("init") in ("zeros", 0):
+                    elif word in ("batch_norm", "layer_norm") and options.get("init") in ("zeros", 0):
                         for parameter in layer.parameters():
                             nn.init.zeros_(parameter)
                     self.layers.append((name, inner.lr_scale, layer))

@@ -72,3 +72,9 @@ bool layer_expect_image(const Tensor *x) {
             format_sample(x->shape).text);
     return x->shape.rank == 4 || refuse("needs an image, but gets a vector of %d", tensor_width(x));
 }
+
+bool layer_expect_sequence(const Tensor *x) {
+    return x->shape.rank == 3 ||
+           refuse("needs a sequence, but gets %s of %s", x->shape.rank == 4 ? "an image" : "a vector",
+                  format_sample(x->shape).text);
+}

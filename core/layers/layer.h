@@ -58,3 +58,6 @@ Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape
 
 // Refuses an input that is not an image.
 bool layer_expect_image(const Tensor *x);
+
+// Refuses an input that is not [N, time, features].
+bool layer_expect_sequence(const Tensor *x);

@@ -129,6 +129,25 @@ def test_batch_norm(lab, shape, options):
     lab.compare_model(around(f"silu, batch_norm: {{{options}}}, tanh", shape, 19), shape)
 
 
+@FORMS
+@pytest.mark.parametrize("layers", ["layer_norm, tanh", "residual: [layer_norm: 0.3, gelu], relu"])
+def test_layer_norm(lab, shape, layers):
+    lab.compare_model(around(layers, shape, 19), shape)
+
+
+@pytest.mark.parametrize("first", ["", "dense: 6,"], ids=["input", "dense"])
+def test_position_embedding(lab, first):
+    model = f"{{model: [{first} position_embedding, tanh, flatten, dense: $classes], micro_batch: 4}}"
+    lab.compare_model(model, SEQUENCE)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("time", "width", "heads"), [(1, 6, 2), (5, 6, 6), (37, 21, 3), (70, 40, 1)])
+def test_attention(lab, time, width, heads, causal):
+    layers = f"residual: [layer_norm, attention: {{heads: {heads}, causal: {causal}}}], tanh"
+    lab.compare_model(around(layers, (time, 7), width), (time, 7), tolerance=WIDER_TOLERANCE)
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
     "before", ["", "batch_norm, scale: 2,", "avg_pool: 2,"], ids=["conv", "scale", "pool"]

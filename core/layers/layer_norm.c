@@ -1,0 +1,31 @@
+#include "core/ops/layer_norm.h"
+
+#include "core/layers/layer.h"
+
+typedef struct {
+    double eps;
+} LayerNorm;
+
+static const Option options[] = {
+    {OPTION(LayerNorm, eps, read_real), "1e-5", "added to the variance", .above_min = true},
+    {0},
+};
+
+static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
+    const LayerNorm *norm = settings;
+    bool zeroed = layer->own_init && layer->init.scheme != INIT_DEFAULT;
+    if (zeroed && layer->init.scheme != INIT_ZEROS) {
+        refuse("the only init that a layer norm takes is zeros, for its scale");
+        return NULL;
+    }
+    const Shape shape = DIMS(tensor_width(x));
+    Op op = {&layer_norm_op, &(LayerNormAttributes){(float)norm->eps}, {x}};
+    op.in[NORM_WEIGHT] = layer_parameter(layer, "weight", STORAGE_PARAMETERS, shape,
+                                         (Init){zeroed ? INIT_ZEROS : INIT_ONES}, 1);
+    if (op.in[NORM_WEIGHT])
+        op.in[NORM_BIAS] = layer_parameter(layer, "bias", STORAGE_PARAMETERS, shape, (Init){INIT_ZEROS}, 1);
+    return op.in[NORM_BIAS] ? layer_apply(layer, op, sizeof(LayerNormAttributes)) : NULL;
+}
+
+const LayerType layer_norm_layer = {"layer_norm", "normalises the features of each vector, step or pixel",
+                                    options, sizeof(LayerNorm), build};
