@@ -365,7 +365,7 @@ class Network(nn.Module):
         for name, lr_scale, layer in builder.layers:
             if layer.state_dict():
                 self.mount(name, layer.requires_grad_(lr_scale > 0))
-                self.lr_scales[name] = lr_scale
+                self.lr_scales |= {part: lr_scale for part, _ in layer.named_modules(prefix=name)}
         self.train()
 
     def mount(self, name: str, layer: nn.Module) -> None:

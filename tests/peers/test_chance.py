@@ -30,25 +30,33 @@ def assert_same_distribution(name, ours, theirs):
     assert gap <= math.sqrt(math.log(2 / 1e-5) / len(ours)), name
 
 
+CONVNET = """
+  - conv: {filters: 2000, kernel: [3, 2]}
+  - batch_norm: {momentum: 0}
+  - conv: {filters: 200, kernel: [1, 2], groups: 4}
+  - batch_norm: {momentum: 0, init: zeros}
+  - conv_transpose: {filters: 600, kernel: [2, 1], groups: 2}
+  - flatten
+  - dense: 3000
+  - dense: $classes
+"""
+TRANSFORMER = (
+    "[position_embedding, layer_norm, attention: 4, layer_norm: {init: zeros}, flatten, dense: $classes]"
+)
+
+
 @pytest.mark.parametrize(
     "init", [None, 0.05, "kaiming_normal", "kaiming_uniform", "xavier_normal", "xavier_uniform", "zeros"]
 )
-def test_initial_weights(lab, init):
-    config = peer.parse_config("""
-    blocks:
-      all:
-        layers:
-          - conv: {filters: 2000, kernel: [3, 2]}
-          - batch_norm: {momentum: 0}
-          - conv: {filters: 200, kernel: [1, 2], groups: 4}
-          - batch_norm: {momentum: 0, init: zeros}
-          - conv_transpose: {filters: 600, kernel: [2, 1], groups: 2}
-          - flatten
-          - dense: 3000
-          - dense: $classes
-    optimizer: {type: sgd, lr: 0}
-    """)
-    config["model"], shape = [{"all": {"init": init} if init else {}}], (8, 3, 3)
+@pytest.mark.parametrize(
+    ("layers", "shape"), [(CONVNET, (8, 3, 3)), (TRANSFORMER, (30, 96))], ids=["convnet", "transformer"]
+)
+def test_initial_weights(lab, layers, shape, init):
+    config = {
+        "blocks": {"all": peer.parse_config(f"layers: {layers}")},
+        "model": [{"all": {"init": init} if init else {}}],
+        "optimizer": {"type": "sgd", "lr": 0},
+    }
     _, ours = lab.train(config, random_inputs(20, shape), random_labels(20, 20))
     torch.manual_seed(0)
     theirs = tensors_of(peer.Network(config, shape, 20))
@@ -70,7 +78,7 @@ def test_initial_weights_differ_by_layer_and_by_seed(lab):
     assert (draws.corrcoef() - torch.eye(4)).abs().max() <= SIGMAS / 99
 
 
-def seen_in_training(lab, sample, layers=(), steps=1, augment=None):
+def seen_in_training(lab, sample, layers=(), steps=1, augment=None, start=None):
     """What `layers` make of SAMPLES copies of a sample, summed over the steps.
 
     Each copy is a class of its own, ahead of a dense layer of zeros, so a step adds the copy to its own row
@@ -86,7 +94,7 @@ def seen_in_training(lab, sample, layers=(), steps=1, augment=None):
         "batch_size": count,
         "steps": steps,
     }
-    rows = lab.train(config, inputs.numpy(), np.arange(count))[1]["dense1.weight"].double()
+    rows = lab.train(config, inputs.numpy(), np.arange(count), start)[1]["dense1.weight"].double()
     seen = ((rows[:-1] - rows[-1]) * count / rate).reshape(SAMPLES, *sample.shape)
     assert (seen - seen.round()).abs().max() < 0.01
     return seen.round()
@@ -115,6 +123,25 @@ def test_locked_dropout_drops_whole_channels(lab, shape, shared):
     seen = seen_in_training(lab, torch.ones(shape), [{"dropout": {"rate": 0.5, "locked": True}}])
     assert torch.equal(seen.amin(shared), seen.amax(shared))
     assert_share(seen.amax(shared) == 0, 0.5)
+
+
+def test_attention_drops_its_weights_one_by_one(lab):
+    """Every step attends evenly, and each head's value is its step's place, so the result is the weights."""
+    time, heads, width = 8, 2, 16
+    start = {
+        "attention1.in_proj_weight": torch.cat([torch.zeros(2 * width, width), torch.eye(width)]),
+        "attention1.out_proj.weight": time * torch.eye(width),
+        "attention1.in_proj_bias": torch.zeros(3 * width),
+        "attention1.out_proj.bias": torch.zeros(width),
+        "dense1.weight": torch.zeros(SAMPLES + 1, time * width),
+    }
+    layers = [{"attention": {"heads": heads, "dropout": 0.75, "lr_scale": 0}}]
+    seen = seen_in_training(lab, torch.eye(time).repeat(1, heads), layers, start=start)
+    assert seen.unique().tolist() == [0, 4]
+    dropped = (seen == 0).unflatten(2, (heads, time))
+    assert_share(dropped, 0.75)
+    for axis in range(4):  # samples, queries, heads and keys
+        assert_share(dropped.unflatten(axis, (-1, 2)).all(axis + 1), 0.75**2)
 
 
 def test_dropout_masks_its_gradient_alike(lab):
