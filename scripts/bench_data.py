@@ -22,7 +22,7 @@ HEADER = ",".join(f"x{column}" for column in range(COLUMNS))
 
 
 def write_table(path: Path, rows: int) -> None:
-    """One block of random rows, again and again, because Python writes numbers slower than trainer reads them."""
+    """One block of rows, again and again, because Python writes numbers slower than trainer reads them."""
     chance, lines = random.Random(0), []
     for _ in range(BLOCK_ROWS):
         values = [chance.gauss(0, 1) for _ in range(COLUMNS)]
@@ -85,7 +85,8 @@ def measure_latency(program: Program, folder: Path, _rows: int) -> None:
     for _ in range(10):
         began = time.perf_counter()
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
-            assert process.stdin and process.stdout
+            assert process.stdin
+            assert process.stdout
             into, out = process.stdin.fileno(), process.stdout.fileno()
             os.write(into, rows[0] + rows[1])
             assert os.read(out, 4096).startswith(b"1,")
