@@ -34,7 +34,7 @@ static json_t *algorithms_by_layer(Event *event, const Program *program) {
 // Beside the tensors: the program with its libraries, and what the loaders hold.
 static int64_t host_overhead(const TrainingPlan *plan) {
     const Source *source = plan->train.split->source;
-    return (20 << 20) + min64(READER_BYTES, source->count * input_bytes(&source->format));
+    return (16 << 20) + min64(READER_BYTES, source->count * input_bytes(&source->format));
 }
 
 static Event check_event(const Engine *engine, const TrainingPlan *plan) {

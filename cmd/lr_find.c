@@ -80,8 +80,8 @@ const Command lr_find_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .flags = {[OUT] = {"--out", "DIR", "where lr-find.html goes; runs/NAME-lr-find by default"}},
-    .details = "Trains a throwaway model for up to 120 steps, at a rate that grows from 1e-7 to 10, and "
-               "stops when the\n"
-               "loss blows up. It suggests a tenth of the rate at which the loss was lowest.",
+    .details =
+        "Trains a throwaway model at a rate that grows from 1e-7 to 10, and stops when the loss blows up.\n"
+        "It suggests a rate at which the loss was falling, a tenth or less of that at which it rose again.",
     .run = find_rate,
 };

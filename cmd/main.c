@@ -4,6 +4,7 @@
 
 #include "cmd/messages.h"
 #include "cmd/team.h"
+#include "core/base/machine.h"
 #include "core/report/bar.h"
 
 #define REGISTER(name) extern const Command name;
@@ -64,6 +65,7 @@ int main(int count, char **arguments) {
         return ERROR_INPUT;
     }
     signal(SIGXFSZ, SIG_IGN); // a write past the size limit then fails like one on a full disk
+    machine_spare_addresses();
     messages_listen(false);
     Pool pool = {0};
     Invocation invocation = {&pool, .ranks.count = 1};

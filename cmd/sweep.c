@@ -108,6 +108,19 @@ static void show_conclusion(Sink *sink, const json_t *fields) {
     fputc('\n', sink->stream);
 }
 
+// Some mistakes, such as a missing file, only show once a trial opens its data or builds its model.
+static bool check_any_accepted(const json_t *trials) {
+    const char *message = field_text(json_array_get(trials, 0), "message");
+    for (size_t i = 0; i < json_array_size(trials); i++) {
+        const json_t *trial = json_array_get(trials, i);
+        if (strcmp(field_text(trial, "status"), "failed") != 0 ||
+            field_integer(trial, "exit_status") != ERROR_INPUT ||
+            strcmp(field_text(trial, "message"), message) != 0)
+            return true;
+    }
+    return refuse("every trial was refused: %s", message);
+}
+
 static bool conclude(const Sweep *sweep) {
     const json_t *best = NULL;
     const char *advice = sweep_advice(sweep->invocation->pool, sweep->trials, sweep->monitor, &best);
@@ -131,7 +144,8 @@ static bool run_sweep(Invocation *invocation) {
     }
     for (int number = 0; ok && number < sweep.grid.trials && !invocation->exit_status; number++)
         ok = run_trial(&sweep, number);
-    ok = ok && (!json_array_size(sweep.trials) || conclude(&sweep));
+    ok = ok && (!json_array_size(sweep.trials) ||
+                (conclude(&sweep) && (invocation->exit_status || check_any_accepted(sweep.trials))));
     json_decref(sweep.planned);
     json_decref(sweep.trials);
     if (sweep.lock >= 0)

@@ -73,8 +73,10 @@ static void describe(const Run *run, bool ok, Event *result) {
         event_integer(result, "memory_bytes", engine_bytes(engine));
         event_integer(result, "micro_batch", batching_largest_pass(&run->plan.train.batching));
     }
-    if (!ok)
+    if (!ok) {
         event_text(result, "message", error_last()->message);
+        event_integer(result, "exit_status", error_last()->kind);
+    }
 }
 
 static _Noreturn void be_trial(Invocation trial, const char *folder, const char *label, int descriptor) {
@@ -115,22 +117,37 @@ static void explain_silence(int status, Event *event) {
     event_text(event, "message", text);
 }
 
+// Signals wait until each side has its own handlers, or the child could swallow one that is meant to stop it.
+static pid_t fork_trial(void) {
+    sigset_t stops, before;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    fflush(NULL);
+    sigprocmask(SIG_BLOCK, &stops, &before);
+    pid_t child = fork();
+    if (child < 0)
+        fail("cannot start a trial: %s", strerror(errno));
+    running_child = child > 0 ? child : 0;
+    set_handlers(child == 0 ? SIG_DFL : pass_on);
+    if (caught_signal) // between two trials
+        pass_on(caught_signal);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return child;
+}
+
 bool sweep_run_trial(const Invocation *trial, const char *folder, const char *label, Event *event,
                      int *interrupted_by) {
     int ends[2], status = 0;
     if (pipe(ends) != 0)
         return fail("cannot start a trial: %s", strerror(errno));
-    fflush(NULL);
-    pid_t child = fork();
+    pid_t child = fork_trial();
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGTERM);
-        set_handlers(SIG_DFL);
         close(ends[0]);
         be_trial(*trial, folder, label, ends[1]);
     }
-    bool ok = child > 0 || fail("cannot start a trial: %s", strerror(errno));
-    running_child = ok ? child : 0;
-    set_handlers(pass_on);
+    bool ok = child > 0;
     close(ends[1]);
     json_t *result = ok ? json_loadfd(ends[0], 0, NULL) : NULL;
     close(ends[0]);

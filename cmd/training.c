@@ -177,16 +177,15 @@ static bool start_background(Run *run) {
 
 // Everything that can refuse the run comes before its folder is touched.
 static bool begin_folder(Run *run) {
-    if (!start_background(run))
+    run->training.config_text = yaml_write(run->job.config);
+    if (!run->training.config_text || !start_background(run))
         return false;
     if (run->training.progress.step > (double)run->plan.schedule.length.steps) {
         note("the run is already longer than the %s steps asked for",
              format_count(run->plan.schedule.length.steps).text);
         return true; // its config.yaml goes on describing its weights
     }
-    run->training.config_text = yaml_write(run->job.config);
-    return run->training.config_text &&
-           run_folder_begin(&run->folder, run->job.config, run->training.config_text);
+    return run_folder_begin(&run->folder, run->job.config, run->training.config_text);
 }
 
 bool run_train(Run *run, Sink *display) {

@@ -6,7 +6,11 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 SANITIZED := $(BUILD)/sanitized
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-.PHONY: test test-programs test-peers bench lint lint-format lint-scripts format
+# Races are in the loader and the background, not in the kernels, so one instruction set stands in for all.
+RACES := $(BUILD)/races
+OTHER_ISAS := $(patsubst %,-Wl$(comma)--defsym=cpu_kernels_%=cpu_kernels_portable,$(filter-out portable,$(ISAS)))
+
+.PHONY: test test-races test-programs test-peers bench lint lint-format lint-scripts format
 
 $(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
 	@echo "link $@"
@@ -19,11 +23,16 @@ test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 test: test-programs
 	@$(MAKE) mpi
 	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' test-programs
+	@$(MAKE) test-races
 	@$(MAKE) test-cuda
 	$(BUILD)/unit-tests
 	$(SANITIZED)/unit-tests
 	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTHON) -m pytest -q -n auto --maxprocesses 8 tests/e2e
 	TRAINER=$(abspath $(BUILD))/trainer $(PYTHON) -m pytest -q -n auto --maxprocesses 8 tests/e2e
+
+test-races: | packages-test
+	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(OTHER_ISAS)' $(RACES)/trainer
+	TRAINER=$(abspath $(RACES))/trainer TRAINER_SANITIZED=1 $(PYTHON) -m pytest -q tests/e2e/test_background.py
 
 ifdef HAVE_CUDA
 include tests/cuda/cuda.mk

@@ -1,7 +1,9 @@
 #include "core/base/machine.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <math.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,80 +23,120 @@ static void find_line(const char *path, const char *prefix, char *rest, size_t s
         fclose(file);
 }
 
-// A control file's "AMOUNT" or "AMOUNT PERIOD" as one number; infinite for "max", -1 or no file.
-static double read_limit(const char *group, const char *name) {
-    char path[2 * PATH_MAX], line[64], *end = NULL;
-    snprintf(path, sizeof path, "/sys/fs/cgroup%s/%s", group, name);
-    find_line(path, "", line, sizeof line);
-    double amount = strtod(line, &end), period = strtod(end, NULL);
-    return amount > 0 ? amount / fmax(period, 1) : INFINITY;
-}
-
-// The tightest limit on our cgroup (version 2) and on those above it.
-static double cgroup_limit(const char *name) {
-    char group[PATH_MAX];
-    find_line("/proc/self/cgroup", "0::", group, sizeof group);
-    double limit = read_limit(group, name);
-    for (char *slash = strrchr(group, '/'); slash; slash = strrchr(group, '/')) {
-        *slash = '\0';
-        limit = fmin(limit, read_limit(group, name));
-    }
-    return limit;
-}
-
-int machine_threads_shared(int sharers) {
-    cpu_set_t allowed;
-    bool has_mask = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    double threads = has_mask ? CPU_COUNT(&allowed) : (double)sysconf(_SC_NPROCESSORS_ONLN);
-    double version1_quota = read_limit("/cpu", "cpu.cfs_quota_us") / read_limit("/cpu", "cpu.cfs_period_us");
-    threads = fmin(threads, ceil(fmin(cgroup_limit("cpu.max"), version1_quota)));
-    threads = floor(threads / fmax(sharers, 1));
-    const char *asked = getenv("OMP_NUM_THREADS");
-    if (asked && strtol(asked, NULL, 10) > 0)
-        threads = fmin(threads, (double)strtol(asked, NULL, 10));
-    return (int)fmax(threads, 1);
-}
-
 // The number after `prefix`, or 0.
 static double read_amount(const char *folder, const char *name, const char *prefix) {
-    char path[2 * PATH_MAX], line[64];
+    char path[3 * PATH_MAX], line[64];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     find_line(path, prefix, line, sizeof line);
     return strtod(line, NULL);
 }
 
-// What is in use counts against a limit, but the kernel can drop the cache of files.
-static double room_in_cgroup(const char *group, const char *limit, const char *anonymous,
-                             const char *shared) {
-    char folder[PATH_MAX + 32];
-    snprintf(folder, sizeof folder, "/sys/fs/cgroup%s", group);
-    return read_limit(group, limit) - read_amount(folder, "memory.stat", anonymous) -
-           read_amount(folder, "memory.stat", shared);
+// A control file's "AMOUNT" or "AMOUNT PERIOD" as one number; infinite for "max", -1 or no file.
+static double read_limit(const char *folder, const char *name) {
+    char path[3 * PATH_MAX], line[64], *end = NULL;
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    find_line(path, "", line, sizeof line);
+    double amount = strtod(line, &end), period = strtod(end, NULL);
+    return amount > 0 ? amount / fmax(period, 1) : INFINITY;
 }
 
-static double room_in_cgroups(void) {
-    char group[PATH_MAX];
-    double room = room_in_cgroup("/memory", "memory.limit_in_bytes", "total_rss ", "total_shmem ");
-    find_line("/proc/self/cgroup", "0::", group, sizeof group);
-    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
-        *end = '\0';
-        room = fmin(room, room_in_cgroup(group, "memory.max", "anon ", "shmem "));
+// By the files of both versions. What is in use counts against a limit, but the kernel can drop the cache of
+// files. Past memory.high it throttles a process almost to a halt.
+static void narrow_to_group(const char *folder, CgroupRoom *room) {
+    static const char *const limits[][3] = {{"memory.max", "anon ", "shmem "},
+                                            {"memory.high", "anon ", "shmem "},
+                                            {"memory.limit_in_bytes", "total_rss ", "total_shmem "}};
+    for (int i = 0; i < COUNT_OF(limits); i++) {
+        double limit = read_limit(folder, limits[i][0]);
+        if (isfinite(limit))
+            room->bytes = fmin(room->bytes, limit - read_amount(folder, "memory.stat", limits[i][1]) -
+                                                read_amount(folder, "memory.stat", limits[i][2]));
     }
+    double version1 = read_limit(folder, "cpu.cfs_quota_us") / read_limit(folder, "cpu.cfs_period_us");
+    room->cpus = fmin(room->cpus, fmin(read_limit(folder, "cpu.max"), version1));
+}
+
+// A container may show only the top of `group`'s path, so folders that are missing limit nothing.
+static void narrow_to_ancestors(const char *root, const char *controller, const char *group,
+                                CgroupRoom *room) {
+    char folder[2 * PATH_MAX];
+    int top = snprintf(folder, PATH_MAX, "%.1000s/sys/fs/cgroup/%.100s", root, controller);
+    snprintf(folder + top, PATH_MAX, "%s", group);
+    for (char *end = folder + strlen(folder); end; end = strrchr(folder + top, '/')) {
+        *end = '\0';
+        narrow_to_group(folder, room);
+    }
+}
+
+// Each line is "ID:CONTROLLER,...:GROUP", and that of version 2 names no controller.
+CgroupRoom machine_cgroup_room(const char *root) {
+    CgroupRoom room = {INFINITY, INFINITY};
+    char line[PATH_MAX];
+    snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
+    FILE *file = fopen(line, "re");
+    while (file && fgets(line, sizeof line, file)) {
+        char *rest = line;
+        strsep(&rest, ":");
+        char *controllers = strsep(&rest, ":");
+        const char *group = strsep(&rest, "\n");
+        while (group && controllers) {
+            const char *name = strsep(&controllers, ",");
+            if (!*name || strcmp(name, "cpu") == 0 || strcmp(name, "memory") == 0)
+                narrow_to_ancestors(root, name, group, &room);
+        }
+    }
+    if (file)
+        fclose(file);
     return room;
 }
 
 static double room_in_limit(int resource, const char *used) {
     struct rlimit limit = {RLIM_INFINITY};
     getrlimit(resource, &limit);
-    return (double)limit.rlim_cur - 1024 * read_amount("/proc/self", "status", used);
+    return limit.rlim_cur == RLIM_INFINITY
+               ? INFINITY
+               : (double)limit.rlim_cur - 1024 * read_amount("/proc/self", "status", used);
+}
+
+// ulimit counts addresses, even those that are never touched, as most of a thread's stack is not.
+static double room_in_ulimits(void) {
+    return fmin(room_in_limit(RLIMIT_AS, "VmSize:"), room_in_limit(RLIMIT_DATA, "VmData:"));
+}
+
+static double stack_bytes(void) {
+    pthread_attr_t attributes;
+    size_t bytes = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &bytes);
+    pthread_attr_destroy(&attributes);
+    return (double)bytes;
+}
+
+void machine_spare_addresses(void) {
+    if (isfinite(room_in_ulimits()))
+        mallopt(M_ARENA_MAX, 1);
+}
+
+int machine_threads_shared(int sharers) {
+    cpu_set_t allowed;
+    bool has_mask = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    double threads = has_mask ? CPU_COUNT(&allowed) : (double)sysconf(_SC_NPROCESSORS_ONLN);
+    threads = fmin(threads, ceil(machine_cgroup_room("").cpus));
+    threads = floor(threads / fmax(sharers, 1));
+    threads = fmin(threads, floor(room_in_ulimits() / 4 / stack_bytes()));
+    const char *asked = getenv("OMP_NUM_THREADS");
+    if (asked && strtol(asked, NULL, 10) > 0)
+        threads = fmin(threads, (double)strtol(asked, NULL, 10));
+    return (int)fmax(threads, 1);
 }
 
 int64_t machine_free_memory(void) {
+    enum { LATER_THREADS = 2, THREAD_HEAP = 8 << 20 }; // the loaders, and their windows
     double available = 1024 * read_amount("/proc", "meminfo", "MemAvailable:");
     if (available <= 0)
         available = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    double allowed = fmin(room_in_limit(RLIMIT_AS, "VmSize:"), room_in_limit(RLIMIT_DATA, "VmData:"));
-    return (int64_t)fmax(0, fmin(available, fmin(allowed, room_in_cgroups())));
+    double allowed = room_in_ulimits() - LATER_THREADS * (stack_bytes() + THREAD_HEAP);
+    return (int64_t)fmax(0, fmin(available, fmin(allowed, machine_cgroup_room("").bytes)));
 }
 
 ShortText machine_processor(void) {

@@ -18,7 +18,8 @@ struct Background {
     Engine engine;
     LoaderJob loading;
     Loader *loader;
-    void *snapshot[2]; // parameters and statistics, in host memory
+    void *snapshot[2];    // parameters and statistics, in host memory
+    int64_t excess_bytes; // over memory_limit
 
     pthread_t thread;
     pthread_mutex_t lock;
@@ -46,21 +47,41 @@ static void wait_while(Background *background, Phase phase) {
     pthread_mutex_unlock(&background->lock);
 }
 
-// A CPU's own weights serve as the snapshot. On the device that trains, both share the memory limit.
-static bool open_engine(Background *background) {
+// On the device that trains, it takes what training leaves. Training cannot make room for it, because smaller
+// passes would give other bits, so where memory_limit leaves too little, the smallest passes go past it.
+static bool plan_engine(Background *background) {
     enum { USUAL_PASS = 64 };
     Engine *engine = &background->engine;
     const Engine *trained = background->job.trained;
-    engine->backend = background->job.open_device(trained);
-    if (!engine->backend)
-        return false;
-    engine->reserved_bytes = engine->backend->gpu == trained->backend->gpu ? engine_bytes(trained) : 0;
+    const int64_t limit = engine->settings->memory_limit;
+    if (engine->backend->gpu == trained->backend->gpu) {
+        engine->reserved_bytes = engine_bytes(trained);
+        engine->backend->memory_bytes =
+            min64(engine->backend->memory_bytes, trained->backend->memory_bytes - engine->reserved_bytes);
+    }
     background->loading =
         evaluation_job(background->job.split,
                        (int)min64(engine->model.streams ? engine->model.streams : USUAL_PASS,
                                   model_modest_pass(&engine->model)),
                        NULL);
-    if (!fit_passes(engine, &background->loading, NULL, 0) || !engine_allocate(engine))
+    if (!fit_passes(engine, &background->loading, NULL, 0))
+        return false;
+    background->excess_bytes =
+        limit && engine->reserved_bytes ? max64(0, engine->reserved_bytes + engine_bytes(engine) - limit) : 0;
+    engine->reserved_bytes -= background->excess_bytes;
+    if (engine_check_fits(engine))
+        return true;
+    return refuse("out of memory: background validation needs %s on %s, but only %s is left; lower "
+                  "micro_batch, or set this to off",
+                  format_bytes(engine_bytes(engine)).text, engine->backend->name,
+                  format_bytes(engine_budget(engine)).text);
+}
+
+// A CPU's own weights serve as the snapshot.
+static bool open_engine(Background *background) {
+    Engine *engine = &background->engine;
+    engine->backend = background->job.open_device(background->job.trained);
+    if (!engine->backend || !plan_engine(background) || !engine_allocate(engine))
         return false;
     for (int i = 0; i < COUNT_OF(copied); i++)
         background->snapshot[i] = engine->backend->gpu < 0
@@ -86,10 +107,11 @@ static bool validate_snapshot(Background *background) {
 }
 
 // The threads that this one starts inherit its low priority, so training comes first on any core they share.
+// At the very lowest, other programs would starve it, and the run's end waits for it.
 static void *work(void *argument) {
-    enum { LOWEST_PRIORITY = 19 };
+    enum { NICER_BY = 10 };
     Background *background = argument;
-    setpriority(PRIO_PROCESS, (id_t)gettid(), LOWEST_PRIORITY);
+    setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, (id_t)gettid()) + NICER_BY);
     bool ok = open_engine(background);
     for (Phase next = IDLE; !background->stopping; next = FINISHED) {
         if (!ok)
@@ -130,6 +152,9 @@ Background *background_start(const BackgroundJob *job) {
         return NULL;
     }
     wait_while(background, STARTING);
+    if (background->phase == IDLE && background->excess_bytes)
+        note("background validation takes %s more than memory_limit leaves; a lower micro_batch makes room",
+             format_bytes(background->excess_bytes).text);
     if (background->phase == IDLE)
         return background;
     *error_last() = background->error;
@@ -165,9 +190,11 @@ bool background_offer(Background *background, int64_t step) {
     return true;
 }
 
-void background_take(Background *background, bool wait, int64_t *step, Metrics *metrics) {
-    if (wait)
-        wait_while(background, BUSY);
+void background_wait(Background *background) {
+    wait_while(background, BUSY);
+}
+
+void background_take(Background *background, int64_t *step, Metrics *metrics) {
     Phase phase = background->phase;
     *step = phase == FINISHED ? background->step : 0;
     if (phase == FINISHED)

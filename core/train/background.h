@@ -20,6 +20,9 @@ const char *background_device(const Background *background);
 // Takes a snapshot and starts on it, unless the last one is still in hand.
 bool background_offer(Background *background, int64_t step);
 
-// Hands over a result, if there is one, and otherwise leaves `*step` at 0. With `wait`, one that is under way
-// is finished first. A failure there is only a note, and the end of such results.
-void background_take(Background *background, bool wait, int64_t *step, Metrics *metrics);
+// Until the snapshot in hand, if any, is finished.
+void background_wait(Background *background);
+
+// Hands over a result, if there is one, and otherwise leaves `*step` at 0. A failure there is only a note,
+// and the end of such results.
+void background_take(Background *background, int64_t *step, Metrics *metrics);

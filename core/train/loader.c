@@ -34,15 +34,16 @@ struct Loader {
     double waited;
 };
 
-static int passes_in_slot(const LoaderJob *job) {
+// Not cut down to whole passes, or a larger batch could seem to take less memory.
+static int64_t slot_bytes(const LoaderJob *job) {
     enum { SHARES_OF_LIMIT = 64 };
     int64_t bytes = job->memory_limit ? min64(SLOT_BYTES, job->memory_limit / SHARES_OF_LIMIT) : SLOT_BYTES;
-    return (int)max64(1, bytes / loader_layout(job).bytes);
+    return max64(loader_layout(job).bytes, bytes - bytes % TENSOR_ALIGNMENT);
 }
 
 // A device that the feed is copied to also keeps the pass in hand at a fixed address.
 int64_t loader_bytes(const Backend *backend, const LoaderJob *job) {
-    return loader_layout(job).bytes * (2 * passes_in_slot(job) + (backend->feed_upload != NULL));
+    return 2 * slot_bytes(job) + (backend->feed_upload ? loader_layout(job).bytes : 0);
 }
 
 static bool has_more(const Loader *loader) {
@@ -87,8 +88,8 @@ Loader *loader_start(Backend *backend, const LoaderJob *job) {
     *loader = (Loader){.backend = backend,
                        .job = *job,
                        .layout = layout,
-                       .slot_passes = passes_in_slot(job),
-                       .feed = {.bytes = layout.bytes * passes_in_slot(job), .pass_bytes = layout.bytes},
+                       .slot_passes = (int)(slot_bytes(job) / layout.bytes),
+                       .feed = {.bytes = slot_bytes(job), .pass_bytes = layout.bytes},
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
     if (pass_reader_open(&pool, &loader->reader, &loader->job) &&

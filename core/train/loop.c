@@ -50,7 +50,8 @@ static bool do_what_is_due(Loop *loop, int64_t validate_every, bool just_stepped
     enum { CHEAP_SAVE = 20 }; // times a save fits into the work that it protects
     bool saves = loop->orders.saves, validates = validation_is_due(loop, validate_every),
          ends_epoch = epoch_is_due(loop, just_stepped);
-    if (loop->orders.reports ? !loop_report_progress(loop) : !loop_report_background(loop, false))
+    if (loop->orders.reports ? !loop_report_progress(loop)
+                             : loop->job->background && !loop_report_background(loop))
         return false;
     if (validates || ends_epoch) {
         if (!loop_take_stock(loop, validates, ends_epoch))
@@ -80,6 +81,9 @@ static Stop reason_to_stop(const Loop *loop, int64_t validate_every) {
 
 static bool run_steps(Loop *loop, Stop *reason) {
     const int64_t validate_every = span_steps(loop->settings->validate_every, loop->length);
+    *reason = STOP_COMPLETED;
+    if (loop->step > loop->length.steps) // a resume asked for less than is done, and nothing is changed
+        return true;
     if (!loop_confer(loop, clock_seconds(), false, false) || !do_what_is_due(loop, validate_every, false))
         return false;
     while ((*reason = reason_to_stop(loop, validate_every)) == STOP_NONE) {
@@ -98,8 +102,9 @@ static bool run_steps(Loop *loop, Stop *reason) {
     if (loop->orders.signal && loop->unsaved && !loop_save(loop))
         return false;
     ranks_watch(loop->engine->ranks, loop->settings->rank_timeout.amount, false);
-    return loop_report_background(loop, *reason != STOP_INTERRUPTED) &&
-           loop_confer(loop, 0, false, loop->unsaved) && (!loop->orders.saves || loop_save(loop));
+    return loop_finish_background(loop, *reason != STOP_INTERRUPTED) &&
+           loop_confer(loop, 0, false, loop->unsaved || loop->has_unsaved_row) &&
+           (!loop->orders.saves || loop_save(loop));
 }
 
 static bool open_loop(Loop *loop, Pool *pool) {

@@ -31,8 +31,9 @@ typedef struct {
     double next_tick, utilization;
     Timer report, checkpoint;
     Orders orders, *all_orders;
-    int64_t *confusion; // NULL where it is not counted
-    bool diverged, unsaved;
+    int64_t *confusion;     // NULL where it is not counted
+    bool diverged, unsaved; // `unsaved` is the same on all ranks
+    bool has_unsaved_row;   // from the background, which the next resume would cut from the log
 } Loop;
 
 // Replaces `loop->orders` with what the ranks agree on, given this one's wishes.
@@ -42,7 +43,10 @@ void loop_tick(Loop *loop, double now, double validated);
 bool loop_publish(Loop *loop, Event event);
 bool loop_publish_done(Loop *loop, Stop reason);
 bool loop_report_progress(Loop *loop);
-bool loop_report_background(Loop *loop, bool wait);
+bool loop_report_background(Loop *loop);
+
+// Reports the last snapshot, if it is finished or `waits` is set.
+bool loop_finish_background(Loop *loop, bool waits);
 
 // Validates, reports the epoch, or both. A signal cuts a validation short, and then neither has happened.
 bool loop_take_stock(Loop *loop, bool validates, bool ends_epoch);

@@ -79,24 +79,34 @@ bool loop_report_progress(Loop *loop) {
         return false;
     if (!loop->job->background)
         return true;
-    bool ok = loop_report_background(loop, false) && background_offer(loop->job->background, loop->step);
+    bool ok = loop_report_background(loop) && background_offer(loop->job->background, loop->step);
     end_pause(loop, &loop->progress.spent.validation);
     return ok;
 }
 
-bool loop_report_background(Loop *loop, bool wait) {
+bool loop_report_background(Loop *loop) {
     Background *background = loop->job->background;
     Metrics metrics;
     int64_t step = 0;
     if (background)
-        background_take(background, wait, &step, &metrics);
+        background_take(background, &step, &metrics);
     if (!step)
         return true;
     Event event =
         validation_event(loop->job, background_device(background), (Moment){step, run_seconds(loop)}, true);
     event_add_validation(&event, &metrics, loop->settings);
-    loop->unsaved |= wait; // or the next resume would cut its row from the log
+    loop->has_unsaved_row = true;
     return loop_publish(loop, event);
+}
+
+bool loop_finish_background(Loop *loop, bool waits) {
+    if (!tally(loop))
+        return false;
+    if (waits && loop->job->background) {
+        background_wait(loop->job->background);
+        end_pause(loop, &loop->progress.spent.validation);
+    }
+    return loop_report_background(loop);
 }
 
 void loop_tick(Loop *loop, double now, double validated) {
@@ -127,7 +137,7 @@ bool loop_save(Loop *loop) {
         return false;
     end_pause(loop, &progress->spent.saving);
     loop->saved_step = loop->step;
-    loop->unsaved = false;
+    loop->unsaved = loop->has_unsaved_row = false;
     loop->saved_at = loop->stretch_start;
     loop->save_seconds = loop->saved_at - start;
     return true;

@@ -90,7 +90,7 @@ bool pass_reader_next(PassReader *reader, char *memory) {
     if (job->schedule)
         schedule_step(job->schedule, reader->step, values);
     if ((reader->pass == 0 &&
-         !(begin_step(reader, values, samples) && reader_skip(&reader->reader, own.begin))) ||
+         !(begin_step(reader, values, samples) && (!own.begin || reader_skip(&reader->reader, own.begin)))) ||
         !read_samples(reader, &reader->reader, count, memory))
         return false;
     if (format->labels && job->schedule)
@@ -100,5 +100,5 @@ bool pass_reader_next(PassReader *reader, char *memory) {
         values->time = pack_sequences(format, reader->layout, count, memory);
     reader->pass = (reader->pass + 1) % passes;
     reader->step += reader->pass == 0;
-    return reader->pass > 0 || reader_skip(&reader->reader, samples - own.end);
+    return reader->pass > 0 || own.end == samples || reader_skip(&reader->reader, samples - own.end);
 }

@@ -4,7 +4,7 @@
 #include "core/report/event.h"
 #include "core/train/plan.h"
 
-enum { RAMP_STEPS = 120 };
+enum { RAMP_STEPS = 120 }; // points of the curve, each one optimizer step or several
 
 typedef struct {
     int steps;                                    // taken

@@ -54,7 +54,7 @@ void schedule_step(const Schedule *schedule, int64_t step, StepValues *values) {
     values->learning_rate = (float)schedule_rate(schedule, step);
     values->average_rate = step == 0 ? 1 : (float)(1 - schedule->ema); // the average starts as a copy
     values->momentum = (float)momentum;
-    for (int late = 0; late < 2; late++) {
+    for (int late = 0; late < (schedule->frozen_steps ? 2 : 1); late++) {
         double updates = (double)max64(1, step + 1 - (late ? schedule->frozen_steps : 0));
         values->first_correction[late] = adam ? (float)(1 - pow(momentum, updates)) : 1;
         values->second_correction[late] = adam ? (float)(1 - pow(optimizer->betas[1], updates)) : 1;

@@ -15,7 +15,7 @@ static bool time_steps(Engine *engine, Loader *loader, Range steps, double *seco
     return ok && ranks_broadcast(engine->ranks, seconds, sizeof *seconds);
 }
 
-static LoaderJob endless_full_batches(const LoaderJob *job) {
+LoaderJob endless_full_batches(const LoaderJob *job) {
     LoaderJob endless = *job;
     endless.steps = (Range){0, INT64_MAX};
     if (endless.batching.samples > endless.batching.batch_size)

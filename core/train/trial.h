@@ -3,6 +3,9 @@
 
 #include "core/train/engine.h"
 
+// The job without an end, and without its short last batch.
+LoaderJob endless_full_batches(const LoaderJob *job);
+
 // Runs full batches for about `seconds` after a warm-up. The engine is planned for the job and allocated, and
 // its weights are spoiled.
 bool trial_rate(Engine *engine, const LoaderJob *job, double seconds, double *samples_per_second);

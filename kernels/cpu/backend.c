@@ -181,7 +181,6 @@ Backend *cpu_open(Isa isa, int threads) {
     *cpu = (CpuBackend){{.name = "cpu",
                          .threads = threads,
                          .gpu = -1,
-                         .memory_bytes = memory_for_tensors(),
                          .close = close_backend,
                          .join = join,
                          .allocate = allocate,
@@ -201,5 +200,6 @@ Backend *cpu_open(Isa isa, int threads) {
     omp_set_num_threads(threads);
 #pragma omp parallel
     flush_denormals();
+    cpu->backend.memory_bytes = memory_for_tensors(); // now that the threads have their stacks
     return &cpu->backend;
 }

@@ -78,6 +78,14 @@ def passes_of(batch, config, network):
     return batch.tensor_split(count)
 
 
+def set_frozen(network, until, frozen):
+    """PyTorch's optimizers pass over a weight without a gradient, and do not count that step for it."""
+    for name, lr_scale in network.lr_scales.items():
+        if f"{name}.".startswith(f"{until}."):
+            return
+        network.get_submodule(name).train(not frozen).requires_grad_(not frozen and lr_scale > 0)
+
+
 def train_in_pytorch(config, network, inputs, targets):
     """Each step's progress fields."""
     loss, optimizer = peer.make_loss(config), peer.make_optimizer(config, network)
@@ -92,6 +100,9 @@ def train_in_pytorch(config, network, inputs, targets):
     for step in range(steps):
         batch, outputs = batches[step % len(batches)], []
         optimizer.zero_grad()
+        if "freeze" in config:
+            frozen = step < config["freeze"].get("epochs", math.inf) * len(batches)
+            set_frozen(network, config["freeze"]["until"], frozen)
         for part in passes_of(batch, config, network):
             output = network(inputs[part])
             wanted = (targets[part] - mean) / std if regression else targets[part]

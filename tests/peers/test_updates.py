@@ -193,3 +193,18 @@ def test_images_with_channels_last(lab):
     images = random_inputs(24, (3, 6, 5))
     config = "model: [conv: 4, tanh, flatten, dense: $classes]\ndata: {layout: nhwc}"
     lab.compare(config, (3, 6, 5), inputs=np.ascontiguousarray(images.transpose(0, 2, 3, 1)), seen=images)
+
+
+@pytest.mark.parametrize(
+    "freeze", ["{until: dense2}", "{until: dense2, epochs: 1}", "{until: dense3, epochs: 2}"]
+)
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        "{type: adam, lr: 0.02}",
+        "{type: adamw, lr: 0.02, weight_decay: 0.5, clip_norm: 0.2}",
+        "{type: sgd, lr: 0.1, momentum: 0.9, weight_decay: 0.1}",
+    ],
+)
+def test_freeze(lab, freeze, optimizer):
+    lab.compare(f"{MODEL}optimizer: {optimizer}\nfreeze: {freeze}\nepochs: 3", SHAPE)

@@ -1,9 +1,14 @@
 #include "tests/unit/unit.h"
 
+#include <ftw.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "core/base/file.h"
+#include "core/base/machine.h"
 #include "core/base/number.h"
+#include "core/base/path.h"
 #include "core/base/pool.h"
 #include "core/base/random.h"
 
@@ -82,6 +87,51 @@ static void a_pool_refuses_sizes_that_overflow(void **state) {
     assert_int_equal(error_last()->kind, ERROR_SYSTEM);
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+// `files` holds paths and contents in turn.
+static CgroupRoom room_with(const char *const *files) {
+    Pool pool = {0};
+    char root[] = "/tmp/trainer-cgroup-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    for (const char *const *file = files; *file; file += 2) {
+        assert_ok(folder_create(pool_format(&pool, "%s/%.*s", root, (int)(path_name(*file) - *file), *file)));
+        assert_ok(file_replace(pool_format(&pool, "%s/%s", root, *file), file[1]));
+    }
+    CgroupRoom room = machine_cgroup_room(root);
+    assert_int_equal(nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS), 0);
+    pool_free(&pool);
+    return room;
+}
+
+static void the_tightest_cgroup_counts(void **state) {
+    (void)state;
+    // clang-format off
+    CgroupRoom version2 = room_with((const char *[]){
+        "proc/self/cgroup", "0::/job/step\n",
+        "sys/fs/cgroup/job/step/memory.max", "max\n",
+        "sys/fs/cgroup/job/step/cpu.max", "250000 100000\n",
+        "sys/fs/cgroup/job/memory.max", "9000\n",
+        "sys/fs/cgroup/job/memory.high", "8000\n",
+        "sys/fs/cgroup/job/memory.stat", "anon 1000\nfile 5000\nshmem 200\n",
+        "sys/fs/cgroup/job/cpu.max", "max 100000\n", NULL});
+    CgroupRoom version1 = room_with((const char *[]){
+        "proc/self/cgroup", "5:cpuset:/\n4:memory:/slurm/job\n3:cpu,cpuacct:/docker/unseen\n0::/\n",
+        "sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n",
+        "sys/fs/cgroup/memory/slurm/job/memory.limit_in_bytes", "7000\n",
+        "sys/fs/cgroup/memory/slurm/job/memory.stat", "rss 1\ntotal_rss 500\n",
+        "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "300000\n",
+        "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n", NULL});
+    // clang-format on
+    CgroupRoom none = room_with((const char *[]){"proc/self/cgroup", "0::/\n", NULL});
+    assert_true(version2.bytes == 6800 && version2.cpus == 2.5);
+    assert_true(version1.bytes == 6500 && version1.cpus == 3);
+    assert_true(isinf(none.bytes) && isinf(none.cpus));
+}
+
 int test_base(void) {
     const struct CMUnitTest base[] = {
         cmocka_unit_test(permutations_hit_every_place_once),
@@ -90,6 +140,7 @@ int test_base(void) {
         cmocka_unit_test(stored_numbers_read_exactly),
         cmocka_unit_test(printed_numbers_read_back_the_same),
         cmocka_unit_test(a_pool_refuses_sizes_that_overflow),
+        cmocka_unit_test(the_tightest_cgroup_counts),
     };
     return cmocka_run_group_tests(base, NULL, NULL);
 }
