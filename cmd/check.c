@@ -119,14 +119,15 @@ static void show_check(Sink *sink, const json_t *fields) {
 
 static bool plan_job(Job *job, Checkpoint *start, TrainingPlan *plan) {
     const WeightsSettings *weights = &job->settings.weights;
-    if (!job_open_weights(job, start))
+    if (!job_open_weights(job, start, false))
         return false;
     job->data.inherited = checkpoint_inheritance(start, weights->skip);
     job->engine.counts_confusion = true;
     return (job->data.inspects ? data_open_for_training : data_open_shapes)(&job->data) && job_build(job) &&
            training_plan(&job->engine, plan) && job_open_device(job, NULL, NULL) &&
            training_compile(&job->engine, plan, true, 0) &&
-           (!weights->from || weights_check(&job->engine.model, &start->stored, weights->skip));
+           (!job->data.inherited.has_weights ||
+            weights_check(&job->engine.model, &start->stored, weights->skip));
 }
 
 // A config may be meant for a larger machine than this one, but not for more than its own limit.
@@ -168,7 +169,8 @@ const Command check_command = {
                         "also read all the data, and report its classes, columns and problems"},
               [PROFILE] = {"--profile", NULL,
                            "also time each layer of a training step, beside the machine's peak"}},
-    .details = "Plans the run in CONFIG without starting it. Only --data downloads a published set.",
+    .details = "Plans the run in CONFIG without starting it. It downloads nothing, but for CIFAR and MNIST "
+               "with --data.",
     .lists_keys = true,
     .run = check,
 };

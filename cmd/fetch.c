@@ -1,7 +1,9 @@
+#include <string.h>
 #include <strings.h>
 
 #include "cmd/job.h"
 #include "core/report/bar.h"
+#include "datasets/cache.h"
 #include "datasets/published.h"
 
 static void show_fetched(Sink *sink, const json_t *fields) {
@@ -20,13 +22,49 @@ static const DataType *find_published(const char *name) {
         if ((*type)->published)
             suggestion_offer(&suggestion, (*type)->word);
     }
+    for (const Bundle *bundle = bundles; bundle->word; bundle++)
+        suggestion_offer(&suggestion, bundle->word);
     refuse("there is no dataset called '%.100s'", name);
     suggestion_append(&suggestion);
     return NULL;
 }
 
+static void show_bundle(Sink *sink, const json_t *fields) {
+    const char *key = NULL;
+    const json_t *path = NULL;
+    json_object_foreach((json_t *)fields, key, path) {
+        if (strcmp(key, "event") == 0 || strcmp(key, "dataset") == 0)
+            continue;
+        fprintf(sink->stream, "%s: data.%s is ", field_text(fields, "dataset"), key);
+        print_plain(sink->stream, json_string_value(path));
+        fputc('\n', sink->stream);
+    }
+}
+
+static bool fetch_bundle(Invocation *invocation, const Bundle *bundle) {
+    static const Option options[] = {{"path", read_path, 0, NULL, "the folder to put it in"}, {0}};
+    Pool *pool = invocation->pool;
+    Job job = {0};
+    const char *folder = NULL;
+    if (!job_read_settings(&job, invocation, job_empty_config(pool)) ||
+        (job.settings.data && !options_read(options, job.settings.data, (void *)&folder)))
+        return false;
+    folder = folder ? folder : data_folder(pool, bundle->word);
+    const char *paths[MOST_BUNDLE_PARTS] = {0};
+    for (int i = 0; i < bundle->part_count; i++) {
+        paths[i] = folder ? bundle_path(pool, &bundle->parts[i], folder) : NULL;
+        if (!paths[i] || !bundle_get(bundle, &bundle->parts[i], folder))
+            return false;
+    }
+    Event event = event_new("fetch");
+    event_text(&event, "dataset", bundle->word);
+    for (int i = 0; i < bundle->part_count; i++)
+        event_text(&event, bundle->parts[i].key, paths[i]);
+    return command_report(invocation, event, show_bundle);
+}
+
 // Opening both halves downloads, unpacks and checks whatever is not ready.
-static bool fetch(Invocation *invocation) {
+static bool fetch_published(Invocation *invocation) {
     const DataType *type = find_published(invocation->operands[0]);
     Node *config = type ? job_empty_config(invocation->pool) : NULL;
     Job job = {0};
@@ -53,6 +91,13 @@ static bool fetch(Invocation *invocation) {
     return command_report(invocation, event, show_fetched);
 }
 
+static bool fetch(Invocation *invocation) {
+    for (const Bundle *bundle = bundles; bundle->word; bundle++)
+        if (strcasecmp(bundle->word, invocation->operands[0]) == 0)
+            return fetch_bundle(invocation, bundle);
+    return fetch_published(invocation);
+}
+
 const Command fetch_command = {
     .name = "fetch",
     .operands = "DATASET",
@@ -60,7 +105,8 @@ const Command fetch_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .details =
-        "Downloads and verifies cifar10, cifar100, mnist or fashion_mnist, unless it is there already.\n"
+        "Downloads and verifies cifar10, cifar100, mnist, fashion_mnist, pets or shakespeare, unless it is "
+        "there.\n"
         "It goes to $TRAINER_DATA/DATASET (~/.cache/trainer by default), or to data.path=DIR.\n"
         "TRAINER_MIRROR replaces the usual servers with the addresses of folders that hold the same files.",
     .run = fetch,

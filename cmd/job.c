@@ -5,8 +5,10 @@
 
 #include "cmd/device.h"
 #include "core/base/machine.h"
+#include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/config/config.h"
+#include "datasets/hub/pretrained.h"
 
 static void refuse_config(Pool *pool, const char *name, const char *shipped) {
     Suggestion suggestion = {.given = name};
@@ -80,9 +82,27 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
            settings_set_task(config, &job->settings, job->data_settings.type->task);
 }
 
-bool job_open_weights(const Job *job, Checkpoint *start) {
+bool job_open_weights(const Job *job, Checkpoint *start, bool may_download) {
     const char *from = job->settings.weights.from;
-    return !from || checkpoint_open(job->data.pool, start, from, true);
+    Pool *pool = job->data.pool;
+    if (!from || !starts_with(from, HUB_PREFIX))
+        return !from || checkpoint_open(pool, start, from, true);
+    Pretrained model;
+    if (!pretrained_find(pool, from + strlen(HUB_PREFIX), may_download, &model)) {
+        node_blame(node_get(node_get(job->config, "weights"), "from"));
+        return false;
+    }
+    if (!model.weights) {
+        note("%s is not on this machine yet, so the model could not be compared with its weights; the first "
+             "run gets it",
+             from);
+        return true;
+    }
+    if (!checkpoint_open(pool, start, model.weights, true))
+        return false;
+    if (!start->config)
+        start->preprocessing = model.preprocessing;
+    return true;
 }
 
 bool job_build(Job *job) {

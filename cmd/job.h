@@ -27,8 +27,9 @@ bool job_read_settings(Job *job, const Invocation *invocation, Node *config);
 // The same, for a config that must have data and a model. The data is then ready to be opened.
 bool job_read(Job *job, const Invocation *invocation, Node *config);
 
-// Opens the `weights` that the config starts from, if any.
-bool job_open_weights(const Job *job, Checkpoint *start);
+// Opens the `weights` that the config starts from, if any. Where they would need a download that is not
+// allowed, a note says so and `start` stays closed.
+bool job_open_weights(const Job *job, Checkpoint *start, bool may_download);
 
 // Builds the model for the opened data.
 bool job_build(Job *job);

@@ -51,7 +51,7 @@ static bool find_start(Run *run) {
         return false;
     run->resumes = run->start.config != NULL;
     if (run->resumes ? !checkpoint_read_progress(&run->start, &run->training.progress)
-                     : !job_open_weights(&run->job, &run->start))
+                     : !job_open_weights(&run->job, &run->start, true))
         return false;
 
     run->job.data.inherited =
@@ -75,9 +75,11 @@ static bool share_start(Run *run, Ranks *ranks) {
 // A published set's shapes are known, so a mistake in the model need not wait for its download.
 static bool check_model_early(const Job *job) {
     const Published *set = job->data_settings.type->published;
-    if (!set || job->data_settings.train.path)
+    Shape shape = set ? set->shape : (Shape){0};
+    const Classes *classes = set ? &set->classes : bundle_describe(&job->data_settings.source, &shape);
+    if (!classes || (set && job->data_settings.train.path))
         return true;
-    Dataset described = {.preprocessing = {set->shape, job->data.regression ? (Classes){0} : set->classes,
+    Dataset described = {.preprocessing = {shape, job->data.regression ? (Classes){0} : *classes,
                                            .targets.count = job->data.regression}};
     Engine engine = {&job->settings, &described};
     bool ok = engine_build(&engine);

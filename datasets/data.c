@@ -36,7 +36,8 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Prepr
                              known,
                              &data->problems[name],
                              data->threads};
-    data->sources[name] = settings->type->open(data->pool, settings->type, &request);
+    data->sources[name] =
+        bundle_open(data->pool, &settings->source, settings->type, &request, !data->inspects);
     if (data->sources[name] && settings->series.window && data->sources[name]->format.shape.rank != 2)
         return node_refuse(node_get(settings->node, "window"),
                            "needs rows of numbers, but %s has samples of %s", data->sources[name]->name,

@@ -153,6 +153,8 @@ static bool read_augment(const Option *option, Node *node, void *value) {
 const Option data_options[] = {
     {DATA(type, read_type), NULL, "the kind of data, such as csv, images or cifar10", .required = true},
     {"path", read_path, offsetof(DataSettings, train.path), NULL, "the file or folder"},
+    {"source", read_bundle, offsetof(DataSettings, source.bundle), NULL,
+     "pets or shakespeare: a set that is downloaded to supply the paths not given"},
     {"val", read_node, offsetof(DataSettings, val_node), "0.1", "a fraction, {last: F}, a path, test, or 0"},
     {"test", read_node, offsetof(DataSettings, test_node), NULL, "a path; the official test set by default"},
     {DATA(limit, read_int_or_word), "all", "use a stratified subset of this many samples", .min = 1},
@@ -222,7 +224,7 @@ bool data_settings_read(Node *node, DataSettings *settings) {
         return node_refuse(node_get(node, node_get(node, "horizon") ? "horizon" : "stride"),
                            "needs data.window, which makes a series of the rows");
     settings->train.options = pool_alloc(node->document->pool, 1, type->options_size);
-    if (!settings->train.options ||
+    if (!settings->train.options || !bundle_lend_paths(&settings->source, type, node) ||
         !options_read_groups((OptionGroup[]){{data_options, settings},
                                              {type->options, settings->train.options},
                                              {is_series        ? series_options
@@ -231,6 +233,7 @@ bool data_settings_read(Node *node, DataSettings *settings) {
                                               &settings->series}},
                              3, node))
         return false;
+    bundle_take_back_paths(&settings->source, node);
     settings->type = type; // reading the key has set it back from its variant
     if (is_series && settings->on_error == ON_ERROR_SKIP)
         return node_refuse(node_get(node, "on_error"),

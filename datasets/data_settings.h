@@ -1,6 +1,7 @@
 // The `data` section of a config, typed.
 #pragma once
 
+#include "datasets/bundle.h"
 #include "datasets/crop.h"
 #include "datasets/series.h"
 
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
     const DataType *type;
     const Node *node; // the section, for errors
+    BundleUse source;
     DataPlace train, test;
     bool has_test;
     ValSettings val;

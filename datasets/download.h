@@ -1,13 +1,33 @@
+// Verified downloads over HTTP.
 #pragma once
 
-#include "core/base/error.h"
+#include "core/base/pool.h"
 
 typedef struct {
     const char *name;
     int64_t bytes;
-    const char *sha256;
+    const char *digest; // a SHA-256, or with 40 digits the SHA-1 by which Git names the file
 } Download;
 
 // Gets FOLDER/NAME from the first mirror that serves exactly the right bytes; until then nothing has that
 // name. `mirrors` are folder addresses, separated by spaces or commas. The caller holds the folder's lock.
 bool download(const Download *file, const char *mirrors, const char *folder);
+
+// The same from one address. `token` may be NULL, and does not follow a redirect to another host.
+bool download_address(const Download *file, const char *address, const char *token, const char *path);
+
+// TRAINER_MIRROR, where it is set.
+const char *download_mirrors(const char *usual);
+
+typedef struct {
+    long status;
+    const char *redirect; // a whole address, or NULL
+    const char **headers; // "Name: value"
+    int header_count;
+} Reply;
+
+// A HEAD request that follows no redirect. Any status is a success.
+bool download_ask(Pool *pool, const char *address, const char *token, Reply *reply);
+
+// NULL where the reply lacks it.
+const char *reply_header(const Reply *reply, const char *name);

@@ -2,7 +2,6 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -101,7 +100,6 @@ static void explain_by_hand(const Published *set, const char *folder) {
 }
 
 bool published_download(const Published *set, const char *folder) {
-    const char *mirrors = getenv("TRAINER_MIRROR");
     int lock = -1;
     bool ok = folder_create(folder) && folder_lock(folder, true, &lock);
     for (int i = 0; ok && i < COUNT_OF(set->downloads) && set->downloads[i].name; i++) {
@@ -111,7 +109,7 @@ bool published_download(const Published *set, const char *folder) {
         bool present = is_archive(file->name) ? !first_missing(set, folder, set->train.files) &&
                                                     !first_missing(set, folder, set->test.files)
                                               : locate(set, folder, name, path);
-        ok = present || download(file, mirrors && *mirrors ? mirrors : set->mirrors, folder);
+        ok = present || download(file, download_mirrors(set->mirrors), folder);
     }
     if (lock >= 0)
         close(lock);
@@ -120,7 +118,6 @@ bool published_download(const Published *set, const char *folder) {
     return ok;
 }
 
-// Stands in for a set that is not on this machine, with its shapes and evenly spread classes.
 static bool read_stand_in(const Source *source, Range records, void *inputs, void *targets) {
     for (int64_t record = records.begin; targets && record < records.end; record++)
         ((int32_t *)targets)[record - records.begin] = (int32_t)(record % source->classes.count);
@@ -131,20 +128,23 @@ static void close_stand_in(Source *source) {
     (void)source;
 }
 
+Source *published_stand_in(Pool *pool, const char *name, int64_t samples, SampleFormat format,
+                           const Classes *classes) {
+    Source source = {name, name, samples, format, *classes, classes, read_stand_in, close_stand_in};
+    return pool_copy(pool, &source, sizeof source);
+}
+
+void published_note_absence(const char *name) {
+    note("%s is not on this machine yet; 'trainer fetch %s' or the first run gets it", name, name);
+}
+
 static Source *stand_in(Pool *pool, const DataType *type, const SourceRequest *request) {
     const Published *set = type->published;
-    if (!request->place.official_test)
-        note("%s is not on this machine yet; 'trainer fetch %s' or the first run gets it", type->word,
-             type->word);
-    Source source = {type->word,
-                     type->word,
-                     request->place.official_test ? set->test.samples : set->train.samples,
-                     {set->shape, DTYPE_U8, true, request->regression},
-                     set->classes,
-                     &set->classes,
-                     read_stand_in,
-                     close_stand_in};
-    return pool_copy(pool, &source, sizeof source);
+    bool is_test = request->place.official_test;
+    if (!is_test)
+        published_note_absence(type->word);
+    return published_stand_in(pool, type->word, is_test ? set->test.samples : set->train.samples,
+                              (SampleFormat){set->shape, DTYPE_U8, true, request->regression}, &set->classes);
 }
 
 static Source *open_folder(Pool *pool, const Published *set, const char *folder, const char *const *names,

@@ -35,3 +35,8 @@ Source *published_open(Pool *pool, const DataType *type, const SourceRequest *re
 
 // Downloads the set's files that `folder` lacks.
 bool published_download(const Published *set, const char *folder);
+
+// Stands in for a set that is not on this machine, with evenly spread classes and no inputs.
+Source *published_stand_in(Pool *pool, const char *name, int64_t samples, SampleFormat format,
+                           const Classes *classes);
+void published_note_absence(const char *name);

@@ -16,7 +16,7 @@ from chart import ratio_chart
 from markdown_table import markdown_table
 from program import Failure, Program, gpu_precisions, half_precision
 from timing import Setup, Side, benchmark, find_pytorch, pytorch_method
-from workloads import CUDA_WORKLOADS, WORKLOADS
+from workloads import CUDA_WORKLOADS, GROUPS, WORKLOADS, shipped_config
 
 CUDA_BUDGET_SECONDS = 280
 
@@ -63,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
     root = Path(__file__).resolve().parent.parent
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(WORKLOADS)}")
+    add("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join([*WORKLOADS, *GROUPS])}")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--trainer", metavar="PATH", default=str(root / "build/trainer"), help="the binary (build/trainer)")
     add("--configs", metavar="DIR", type=Path, default=root / "configs", help="the shipped configs (configs)")
@@ -74,13 +74,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--chart", metavar="FILE", type=Path, help="also draw the ratios, as SVG")
     args = parser.parse_args()
     cuda = args.device == "cuda"
-    args.workloads = args.workloads or (CUDA_WORKLOADS if cuda else list(WORKLOADS))
+    asked = [name for word in args.workloads for name in GROUPS.get(word, [word])]
+    args.workloads = asked or (CUDA_WORKLOADS if cuda else list(WORKLOADS))
     args.seconds = (1 if cuda else 2.5) if args.seconds is None else args.seconds
     for name in args.workloads:
         if name not in WORKLOADS:
             parser.error(f"there is no workload '{name}'; choose from {', '.join(WORKLOADS)}")
-        if not WORKLOADS[name].tabular_batch and not (args.configs / f"{name}.yaml").is_file():
-            parser.error(f"there is no {name}.yaml in {args.configs}; give --configs DIR")
+        config = shipped_config(name, args.configs)
+        if not WORKLOADS[name].tabular_batch and not config.is_file():
+            parser.error(f"there is no {config.name} in {args.configs}; give --configs DIR")
     if not shutil.which(args.trainer):
         parser.error(f"cannot run {args.trainer}; run make, or give --trainer PATH")
     if args.rounds < 1 or args.seconds <= 0 or (args.threads is not None and args.threads < 1):

@@ -8,7 +8,7 @@ DIST_PROGRAMS := $(BUILD)/trainer $(if $(HAVE_CUDA),$(BUILD)/trainer-cuda.so)
 
 dist: $(DIST)
 
-$(DIST): $(DIST_PROGRAMS) LICENSE $(wildcard README.md docs/gpu-report.md configs/* scripts/*.*) | packages-dist
+$(DIST): $(DIST_PROGRAMS) LICENSE $(wildcard README.md docs/gpu-report.md configs/* configs/*/* scripts/*.*) | packages-dist
 	@scripts/dist.sh $@ $(DIST_PROGRAMS)
 
 # The python3 of the PATH, because that is the one with PyTorch and NVIDIA's wheels; or PEER_PYTHON=python.

@@ -1,5 +1,6 @@
 """What the benchmark trains, and the generated data that it trains on."""
 
+import json
 import math
 import os
 import random
@@ -19,12 +20,14 @@ class Data(NamedTuple):
 class Workload(NamedTuple):
     data: Data
     convolves: bool = False
-    tabular_batch: int = 0  # otherwise the workload is the shipped config of its name
+    tabular_batch: int = 0
+    fine_tunes: str = ""  # a shipped config; without either, the workload is the shipped config of its name
 
 
 CIFAR = Data("colour", 50_000, (3, 32, 32), 10)
 MNIST = Data("grey", 60_000, (1, 28, 28), 10)
 TABLE = Data("table", 204_800, (50,), 2)
+PHOTOS = Data("photos", 1024, (3, 224, 224), 37)
 WORKLOADS = {
     "cifar10_vgg16": Workload(CIFAR, convolves=True),
     "cifar10_resnet18": Workload(CIFAR, convolves=True),
@@ -33,13 +36,22 @@ WORKLOADS = {
     "mnist_mlp": Workload(MNIST),
     "tabular_32": Workload(TABLE, tabular_batch=32),
     "tabular_2048": Workload(TABLE, tabular_batch=2048),
+    "finetune_resnet18": Workload(PHOTOS, convolves=True, fine_tunes="pets_resnet18"),
+    "finetune_resnet50": Workload(PHOTOS, convolves=True, fine_tunes="pets_resnet50"),
 }
+GROUPS = {"finetune": [name for name, workload in WORKLOADS.items() if workload.fine_tunes]}
 # The quickest to compile goes first, and leaves its spare time to the others.
 CUDA_WORKLOADS = ["tabular_32", "cifar10_vgg16", "cifar10_resnet18"]
 TABULAR_CONFIG = """\
 data: {type: npy}
 model: [dense: 32, relu, dense: 32, relu, dense: 2]
 optimizer: {type: adam, lr: 3e-4}
+"""
+# Every layer is trained, as after the thaw. Random weights are as fast, and need no download.
+FINE_TUNING_CONFIG = """\
+data: {type: npy, augment: [resized_crop: 0.35, flip]}
+weights: none
+freeze: none
 """
 
 
@@ -81,9 +93,16 @@ def write_data(data: Data, folder: Path) -> tuple[Path, Path]:
     return inputs, labels
 
 
+def shipped_config(name: str, configs: Path) -> Path:
+    return configs.resolve() / f"{WORKLOADS[name].fine_tunes or name}.yaml"
+
+
 def config_for(name: str, configs: Path, folder: Path) -> str:
-    batch = WORKLOADS[name].tabular_batch
-    path = (folder if batch else configs) / f"{name}.yaml"
-    if batch:
-        path.write_text(f"{TABULAR_CONFIG}batch_size: {batch}\n")
+    workload, shipped, path = WORKLOADS[name], shipped_config(name, configs), folder / f"{name}.yaml"
+    if workload.tabular_batch:
+        path.write_text(f"{TABULAR_CONFIG}batch_size: {workload.tabular_batch}\n")
+    elif workload.fine_tunes:
+        path.write_text(f"include: {json.dumps(str(shipped), ensure_ascii=False)}\n{FINE_TUNING_CONFIG}")
+    else:
+        return str(shipped)
     return str(path)

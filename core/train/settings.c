@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/base/text.h"
+
 #define CHOICES(...)                   \
     .choices = (const char *const[]) { \
         __VA_ARGS__, NULL              \
@@ -73,9 +75,14 @@ static bool read_names(const Option *option, Node *node, void *value) {
     return read_node(option, node, value);
 }
 
+static bool read_weights_origin(const Option *option, Node *node, void *value) {
+    return read_text(option, node, value) &&
+           (starts_with(node->text, HUB_PREFIX) || read_path(option, node, value));
+}
+
 static const Option weights_options[] = {
-    {OPTION(WeightsSettings, from, read_path), NULL, "a checkpoint, a run folder or any safetensors file",
-     .required = true},
+    {OPTION(WeightsSettings, from, read_weights_origin), NULL,
+     "a checkpoint, a run folder, any safetensors file, or hf:OWNER/MODEL", .required = true},
     {OPTION(WeightsSettings, skip, read_names), NULL, "layers that keep their initial values"},
     {0},
 };

@@ -24,8 +24,10 @@ typedef struct {
     } momentum;
 } ScheduleSettings;
 
+#define HUB_PREFIX "hf:"
+
 typedef struct {
-    const char *from; // NULL for none
+    const char *from; // a path, or HUB_PREFIX and a model's name; NULL for none
     const Node *skip; // a list of names, or NULL
 } WeightsSettings;
 

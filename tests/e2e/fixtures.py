@@ -37,7 +37,7 @@ def trainer(tmp_path: Path, data_home: Path, dead_mirror: str, monkeypatch: pyte
     passed_on = ("PATH", "LD_", "ASAN_", "LSAN_", "UBSAN_", "TSAN_", "GCOV_", "CUDA_", "TRAINER_ISA")
     env = {name: value for name, value in os.environ.items() if name.startswith(passed_on)}
     env.update(HOME=str(tmp_path / "home"), TERM="xterm", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
-    env.update(TRAINER_DATA=str(data_home), TRAINER_MIRROR=dead_mirror)
+    env.update(TRAINER_DATA=str(data_home), TRAINER_MIRROR=dead_mirror, HF_ENDPOINT=dead_mirror)
     return Trainer(env)
 
 

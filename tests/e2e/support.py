@@ -15,8 +15,9 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http.server import HTTPServer
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import yaml
@@ -172,6 +173,21 @@ class Trainer:
         ):
             os.close(writing)
             yield LiveRun(process, stdout, stderr)
+
+
+Server = TypeVar("Server", bound=HTTPServer)
+
+
+@contextmanager
+def serving(server: Server) -> Iterator[Server]:
+    with server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            thread.join()
 
 
 # Configs and arrays
@@ -335,3 +351,13 @@ def fake_set(kind: str, train: int = 50, test: int = 20, seed: int = 0) -> FakeS
             files[f"{stem}-images-idx3-ubyte"] = idx_bytes(x[:, 0])
             files[f"{stem}-labels-idx1-ubyte"] = idx_bytes(y)
     return FakeSet(halves["train"], halves["test"], files)
+
+
+def fake_pets() -> dict[str, bytes]:
+    """Like the official flat folder: six photos of two breeds, a damaged one, and a file that is no photo."""
+    files = {"images/Abyssinian_100.mat": b"MATLAB", "images/great_pyrenees_4.jpg": b"\xff\xd8\xff"}
+    for number in range(6):
+        pixels = np.random.default_rng(number).integers(0, 256, (12, 16, 3), np.uint8)
+        breed = ("Abyssinian", "great_pyrenees")[number % 2]
+        files[f"images/{breed}_{number + 10}.jpg"] = b"P6 16 12 255\n" + pixels.tobytes()
+    return files

@@ -1,7 +1,8 @@
 """Downloads that go wrong, from a loopback server. One that succeeds needs the official bytes."""
 
 import hashlib
-import threading
+import io
+import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -9,7 +10,17 @@ from pathlib import Path
 
 import pytest
 
-from support import Trainer, fake_set, files_under
+from support import (
+    LINEAR,
+    Trainer,
+    fake_pets,
+    fake_set,
+    files_under,
+    read_settings,
+    serving,
+    write_config,
+    write_file,
+)
 
 WANTED, OFFICIAL_BYTES = "t10k-labels-idx1-ubyte.gz", 4542
 WRONG = bytes(OFFICIAL_BYTES)
@@ -48,12 +59,8 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def mirror() -> Iterator[Mirror]:
-    with Mirror() as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
+    with serving(Mirror()) as server:
         yield server
-        server.shutdown()
-        thread.join()
 
 
 @pytest.fixture
@@ -97,6 +104,9 @@ def test_every_mirror_is_tried_in_order(trainer: Trainer, mirror: Mirror, dead_m
     ("command", "kind", "names"),
     [
         ("fetch cifar100", "cifar100", ["cifar-100-binary.tar.gz"]),
+        ("fetch pets", "pets", ["images.tar.gz"]),
+        ("run pets_resnet18 weights=none", "pets", ["images.tar.gz", "data.path"]),
+        ("fetch shakespeare", "shakespeare", ["input.txt"]),
         ("run cifar10_vgg16", "cifar10", ["cifar-10-binary.tar.gz"]),
         ("run mnist_mlp", "mnist", [f"{name}.gz" for name in fake_set("mnist").files]),
     ],
@@ -132,3 +142,63 @@ def test_a_mistake_in_the_config_is_found_before_a_download(
 ) -> None:
     trainer.refuses("run", "mnist_mlp", override, env={"TRAINER_MIRROR": mirror.address}, says=[named])
     assert mirror.requests == []
+
+
+# data.source
+
+
+def write_tar(path: Path, files: dict[str, bytes]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w:gz") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+
+
+@pytest.fixture
+def pets(trainer: Trainer, mirror: Mirror) -> str:
+    trainer.env["TRAINER_MIRROR"] = f"{mirror.address}/short"
+    data = {"type": "images", "source": "pets", "label": r"(.+)_\d+", "size": 8, "on_error": "skip", "val": 0}
+    return write_config(data=data, model=LINEAR)
+
+
+def test_a_source_is_unpacked_once_and_supplies_the_path(
+    trainer: Trainer, mirror: Mirror, data_home: Path, pets: str
+) -> None:
+    write_tar(data_home / "pets/images.tar.gz", fake_pets())
+    assert trainer.run(pets, "--out", "out").event("start")["train_samples"] == 6
+    assert "path" not in read_settings("out")["data"]
+    write_file(data_home / "pets/images.tar.gz", "no longer read")
+    assert trainer.eval("out", "--split", "train")["samples"] == 6
+    assert trainer.check("out/config.yaml")["layers"][-1]["shape"] == [2]
+    assert mirror.requests == []
+
+
+def test_fetch_gets_every_part_of_a_source(trainer: Trainer, mirror: Mirror, pets: str) -> None:
+    folder = Path("own").resolve()
+    write_tar(folder / "images.tar.gz", fake_pets())
+    trainer.refuses("fetch", "pets", "data.path=own", says=["1,000 of 19,173,078"])
+    assert mirror.requests == ["/short/annotations.tar.gz"]
+    write_tar(folder / "annotations.tar.gz", {"annotations/trimaps/Abyssinian_10.png": b"mask"})
+    fetched = trainer("fetch", "pets", "data.path=own", "--json").event("fetch")
+    assert (fetched["path"], fetched["masks"]) == (f"{folder}/images", f"{folder}/annotations/trimaps")
+    assert f"data.masks is {folder}/annotations/trimaps" in trainer("fetch", "pets", "data.path=own").stdout
+    assert (folder / "annotations/trimaps/Abyssinian_10.png").read_bytes() == b"mask"
+
+
+def test_a_source_is_not_downloaded_needlessly(
+    trainer: Trainer, mirror: Mirror, data_home: Path, pets: str
+) -> None:
+    check = trainer.check(pets)
+    assert (check["train_samples"], check["input"], check["layers"][-1]["shape"]) == (7390, [3, 8, 8], [37])
+    trainer.refuses("check", pets, "--data", says=["trainer fetch pets"])
+    trainer.refuses("check", pets, "data.label=(.)", says=["trainer fetch pets"])
+    trainer.refuses("run", pets, "model=[flaten]", says=["flaten"])
+    trainer.refuses("run", pets, "data.source=pet", says=["did you mean 'pets'"])
+    trainer.refuses("run", pets, "data.source=shakespeare", says=["text, not images"])
+    trainer.refuses("run", pets, "data.source=none", says=["'path' is missing"])
+    for name, content in fake_pets().items():
+        write_file(name, content)
+    assert trainer.run(pets, "data.path=images").event("start")["train_samples"] == 6
+    assert (mirror.requests, (data_home / "pets").exists()) == ([], False)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, Trainer, fake_set, write_config
+from support import ROOT, Trainer, fake_pets, fake_set, write_config, write_file
 
 SHIPPED = {
     "cifar10_vgg16": ("cifar10", 33_646_666),
@@ -18,12 +18,19 @@ SHIPPED = {
     "quickstart": ("fashion_mnist", 458_730),
 }
 
-
+# timm's counts, with 37 classes
+PRETRAINED = {
+    "pets_resnet18": 11_195_493,
+    "pets_resnet34": 21_303_653,
+    "pets_resnet50": 23_583_845,
+    "pets_resnet101": 42_575_973,
+    "pets_mobilenet_v3": 4_249_429,
+}
 FOR_OWN_DATA = {"tabular_mlp", "images_cnn"}  # tested with their types of data
 
 
 def test_every_shipped_config_is_tested_here() -> None:
-    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == {*SHIPPED, *FOR_OWN_DATA}
+    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == {*SHIPPED, *PRETRAINED, *FOR_OWN_DATA}
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -46,6 +53,28 @@ def test_a_shipped_config_trains_and_is_scored(trainer: Trainer, data_home: Path
     assert result.event("done")["out"] == f"runs/{name}-1"
     assert result.event("epoch")["train_loss"] == pytest.approx(math.log(10), abs=1.5)
     assert trainer.eval(f"runs/{name}-1")["samples"] == 3
+    shutil.rmtree("runs")
+
+
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_check_plans_fine_tuning_without_data_or_weights(
+    trainer: Trainer, data_home: Path, name: str
+) -> None:
+    check = trainer.check(name, "device=cpu")
+    assert check["parameters"] == PRETRAINED[name]
+    assert check["train_samples"] + check["val_samples"] == 7390
+    assert not data_home.exists()
+    assert not [layer for layer in check["layers"] if layer["flops"] and "ref:" in layer["algorithm"]]
+
+
+@pytest.mark.parametrize("name", ["pets_resnet18", "pets_mobilenet_v3"])
+def test_a_pets_config_reads_the_official_folder(trainer: Trainer, data_home: Path, name: str) -> None:
+    for path, content in fake_pets().items():
+        write_file(data_home / "pets" / path, content)
+    result = trainer.run(name, "weights=none", "data.size=32", "data.val=0", "freeze.epochs=1", "epochs=2")
+    assert result.event("start")["train_samples"] == 6
+    assert "great_pyrenees_4.jpg" in result.stderr
+    assert result.column("epoch", "train_loss")[0] == pytest.approx(math.log(2), abs=0.5)
     shutil.rmtree("runs")
 
 

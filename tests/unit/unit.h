@@ -28,3 +28,4 @@ int test_ops(void);
 int test_reader(void);
 int test_report(void);
 int test_tables(void);
+int test_unpack(void);

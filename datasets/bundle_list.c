@@ -1,0 +1,41 @@
+#include "datasets/bundle.h"
+
+// clang-format off
+static const char *breeds[] = {
+    "Abyssinian", "Bengal", "Birman", "Bombay", "British_Shorthair", "Egyptian_Mau", "Maine_Coon", "Persian",
+    "Ragdoll", "Russian_Blue", "Siamese", "Sphynx", "american_bulldog", "american_pit_bull_terrier",
+    "basset_hound", "beagle", "boxer", "chihuahua", "english_cocker_spaniel", "english_setter",
+    "german_shorthaired", "great_pyrenees", "havanese", "japanese_chin", "keeshond", "leonberger",
+    "miniature_pinscher", "newfoundland", "pomeranian", "pug", "saint_bernard", "samoyed", "scottish_terrier",
+    "shiba_inu", "staffordshire_bull_terrier", "wheaten_terrier", "yorkshire_terrier"};
+// clang-format on
+
+const Bundle bundles[] = {
+    {
+        .word = "pets",
+        .mirrors = "https://thor.robots.ox.ac.uk/~vgg/data/pets/",
+        .types = {"images", "segmentation"},
+        .parts = {{"path",
+                   {"images.tar.gz", 791918971,
+                    "67195c5e1c01f1ab5f9b6a5d22b8c27a580d896ece458917e61d459337fa318d"},
+                   "images"},
+                  {"masks",
+                   {"annotations.tar.gz", 19173078,
+                    "52425fb6de5c424942b7626b428656fcbd798db970a937df61750c0f1d358e91"},
+                   "annotations/trimaps"}},
+        .part_count = 2,
+        .label = "(.+)_\\d+",
+        .samples = 7390,
+        .classes = {breeds, COUNT_OF(breeds)},
+    },
+    {
+        .word = "shakespeare",
+        .mirrors = "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/",
+        .types = {"text"},
+        .parts = {{"path",
+                   {"input.txt", 1115394, "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"},
+                   "input.txt"}},
+        .part_count = 1,
+    },
+    {0},
+};

@@ -1,0 +1,95 @@
+#include "datasets/hub/pretrained.h"
+
+#include <jansson.h>
+#include <math.h>
+
+#include "core/base/notice.h"
+#include "datasets/hub/hub.h"
+
+static const char weights_file[] = "model.safetensors";
+
+// `brightest` is the value of white in the statistics' own units.
+static bool read_statistics(Pool *pool, const json_t *mean, const json_t *std, double brightest,
+                            Preprocessing *preprocessing) {
+    int channels = (int)json_array_size(mean);
+    Normalisation inputs = {channels, POOL_NEW(pool, float, channels), POOL_NEW(pool, float, channels)};
+    if (!inputs.mean || !inputs.std)
+        return false;
+    bool usable = channels > 0 && json_array_size(std) == json_array_size(mean);
+    for (size_t c = 0; usable && c < (size_t)channels; c++) {
+        inputs.mean[c] = (float)(json_number_value(json_array_get(mean, c)) / brightest);
+        inputs.std[c] = (float)(json_number_value(json_array_get(std, c)) / brightest);
+        usable = json_is_number(json_array_get(mean, c)) && isfinite(inputs.mean[c]) &&
+                 isnormal(inputs.std[c]) && inputs.std[c] > 0;
+    }
+    if (usable)
+        *preprocessing = (Preprocessing){DIMS(1, 1, 1, channels), .inputs = inputs};
+    return usable || refuse("expected a mean, and a std above 0, for each channel");
+}
+
+// timm's older files have the statistics at the top.
+static bool read_timm(Pool *pool, const json_t *root, Preprocessing *preprocessing) {
+    const json_t *nested = json_object_get(root, "pretrained_cfg"), *section = nested ? nested : root;
+    const json_t *mean = json_object_get(section, "mean");
+    return !mean || read_statistics(pool, mean, json_object_get(section, "std"), 1, preprocessing);
+}
+
+// Transformers multiplies bytes by a factor and then normalises them, and either step can be off.
+static bool read_transformers(Pool *pool, const json_t *root, Preprocessing *preprocessing) {
+    const json_t *mean = json_object_get(root, "image_mean"),
+                 *factor = json_object_get(root, "rescale_factor");
+    double brightest = json_is_false(json_object_get(root, "do_rescale")) ? 255
+                       : json_number_value(factor) > 0                    ? 255 * json_number_value(factor)
+                                                                          : 1;
+    if (!mean)
+        return true;
+    if (!read_statistics(pool, mean, json_object_get(root, "image_std"), brightest, preprocessing))
+        return false;
+    Normalisation *inputs = &preprocessing->inputs;
+    for (int c = 0; c < inputs->count && json_is_false(json_object_get(root, "do_normalize")); c++) {
+        inputs->mean[c] = 0;
+        inputs->std[c] = (float)(1 / brightest);
+    }
+    return true;
+}
+
+typedef struct {
+    const char *file;
+    bool (*read)(Pool *pool, const json_t *root, Preprocessing *preprocessing);
+} Description;
+
+static bool read_description(HubModel *model, const Description *description, bool may_download,
+                             Preprocessing *preprocessing) {
+    const char *path = NULL;
+    if (!(may_download ? hub_get(model, description->file, false, &path)
+                       : hub_find(model, description->file, &path)))
+        return false;
+    if (!path)
+        return true;
+    json_error_t problem;
+    json_t *root = json_load_file(path, JSON_DECODE_INT_AS_REAL, &problem);
+    bool ok = root ? description->read(model->pool, root, preprocessing) : refuse("%s", problem.text);
+    if (!ok)
+        error_prepend("%s: ", path);
+    json_decref(root);
+    return ok;
+}
+
+bool pretrained_find(Pool *pool, const char *name, bool may_download, Pretrained *pretrained) {
+    static const Description descriptions[] = {{"config.json", read_timm},
+                                               {"preprocessor_config.json", read_transformers}};
+    *pretrained = (Pretrained){0};
+    HubModel model;
+    if (!hub_open(pool, name, &model) ||
+        !(may_download ? hub_get(&model, weights_file, true, &pretrained->weights)
+                       : hub_find(&model, weights_file, &pretrained->weights)))
+        return false;
+    // The weights are of use without these files, which other programs often leave out of the cache.
+    for (int i = 0;
+         i < COUNT_OF(descriptions) && pretrained->weights && !pretrained->preprocessing.inputs.count; i++)
+        if (!read_description(&model, &descriptions[i], may_download, &pretrained->preprocessing)) {
+            note("the normalisation of %s is not known: %s", model.name, error_last()->message);
+            may_download = false;
+        }
+    return true;
+}

@@ -1,0 +1,12 @@
+// A hub's model to start from: its weights, and the normalisation that they were trained with.
+#pragma once
+
+#include "core/train/dataset.h"
+
+typedef struct {
+    const char *weights; // the safetensors file; NULL where it would need a download that is not allowed
+    Preprocessing preprocessing; // only the channels and their statistics; zeroed where the model has none
+} Pretrained;
+
+// `name` is OWNER/MODEL or OWNER/MODEL@REVISION. What is cached is used without asking the hub.
+bool pretrained_find(Pool *pool, const char *name, bool may_download, Pretrained *pretrained);

@@ -1,0 +1,118 @@
+#include "datasets/hub/remote.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/text.h"
+
+enum { MOST_REDIRECTS = 10, FOUND = 200, UNAUTHORISED = 401, FORBIDDEN = 403, NOT_FOUND = 404 };
+
+bool is_hex(const char *text, size_t digits) {
+    return text && strlen(text) == digits && strspn(text, "0123456789abcdef") == digits;
+}
+
+// With one slash at its end.
+static const char *hub_address(Pool *pool) {
+    const char *given = getenv("HF_ENDPOINT"), *address = given && *given ? given : "https://huggingface.co";
+    int length = (int)strlen(address);
+    while (length > 0 && address[length - 1] == '/')
+        length--;
+    return pool_format(pool, "%.*s/", length, address);
+}
+
+// A pasted token often ends with a new line.
+static bool read_token(Pool *pool, const char **token) {
+    static const char spaces[] = " \t\r\n";
+    const char *given = getenv("HF_TOKEN");
+    given = given ? given + strspn(given, spaces) : "";
+    size_t length = strcspn(given, spaces);
+    if (given[length + strspn(given + length, spaces)])
+        return refuse("HF_TOKEN holds more than one word");
+    *token = length ? pool_format(pool, "%.*s", (int)length, given) : NULL;
+    return !length || *token;
+}
+
+// A revision such as refs/pr/1 is one step of the address.
+static const char *file_address(Pool *pool, const char *hub, const HubModel *model, const char *revision,
+                                const char *file) {
+    const char *start = pool_format(pool, "%s%s/resolve/", hub, model->name);
+    for (const char *slash = NULL; start && (slash = strchr(revision, '/')); revision = slash + 1)
+        start = pool_format(pool, "%s%.*s%%2F", start, (int)(slash - revision), revision);
+    return start ? pool_format(pool, "%s%s/%s", start, revision, file) : NULL;
+}
+
+// The hub describes a large file as it redirects to where that is stored. Other redirects are followed.
+static bool ask(Pool *pool, const char *hub, const RemoteFile *remote, Reply *reply) {
+    const char *address = remote->address;
+    for (int turn = 0; turn <= MOST_REDIRECTS; turn++) {
+        if (!download_ask(pool, address, starts_with(address, hub) ? remote->token : NULL, reply))
+            return false;
+        if (!reply->redirect || reply_header(reply, "X-Linked-Size"))
+            return true;
+        address = reply->redirect;
+    }
+    return refuse("it gave more than %d redirects", MOST_REDIRECTS);
+}
+
+static bool explain_status(const HubModel *model, const char *revision, const RemoteFile *remote,
+                           const Reply *reply) {
+    const char *code = reply_header(reply, "X-Error-Code"), *file = remote->download.name;
+    code = code ? code : "";
+    if (reply->status == UNAUTHORISED || reply->status == FORBIDDEN)
+        return refuse("%s answers %ld: %s does not exist, or is private or gated; check the name, and %s",
+                      remote->address, reply->status, model->name,
+                      remote->token ? "that HF_TOKEN is valid and gives access to it"
+                                    : "set HF_TOKEN to a token that gives access to it");
+    if (reply->status != NOT_FOUND)
+        return refuse("%s answers %ld; try again later", remote->address, reply->status);
+    if (strcmp(code, "EntryNotFound") == 0)
+        return refuse("%s has no %s; weights in another format, or in several files, cannot be read",
+                      model->name, file);
+    if (strcmp(code, "RevisionNotFound") == 0)
+        return refuse("%s has no branch, tag or commit '%s'", model->name, revision);
+    return refuse("%s answers 404: there is no model %s, or it has no %s", remote->address, model->name,
+                  file);
+}
+
+// The digest and the commit become names in the cache, so nothing but their digits is accepted.
+static bool read_description(Pool *pool, const Reply *reply, RemoteFile *remote) {
+    const char *tag = reply_header(reply, "X-Linked-ETag"), *size = reply_header(reply, "X-Linked-Size");
+    tag = tag ? tag : reply_header(reply, "ETag");
+    size = size ? size : reply_header(reply, "Content-Length");
+    tag = tag ? tag + strspn(tag, "W/\"") : "";
+    const char *digest = remote->download.digest = pool_format(pool, "%.*s", (int)strcspn(tag, "\""), tag);
+    if (!digest)
+        return false;
+    remote->download.bytes = size && isdigit((unsigned char)*size) ? strtoll(size, NULL, 10) : -1;
+    return (remote->commit && remote->download.bytes >= 0 &&
+            (is_hex(digest, SHA256_DIGITS) || is_hex(digest, COMMIT_DIGITS))) ||
+           refuse("%s does not state the file's commit, size and hash as a hub does; check HF_ENDPOINT",
+                  remote->address);
+}
+
+bool remote_describe(const HubModel *model, const char *revision, const char *file, RemoteFile *remote) {
+    Pool *pool = model->pool;
+    const char *hub = hub_address(pool);
+    Reply reply;
+    *remote =
+        (RemoteFile){hub ? file_address(pool, hub, model, revision, file) : NULL, .download.name = file};
+    if (!remote->address || !read_token(pool, &remote->token))
+        return false;
+    if (!ask(pool, hub, remote, &reply)) {
+        error_prepend("cannot reach %s: ", remote->address);
+        return false;
+    }
+    const char *commit = reply_header(&reply, "X-Repo-Commit");
+    remote->commit = is_hex(commit, COMMIT_DIGITS) ? commit : NULL;
+    remote->absent = reply.status == NOT_FOUND;
+    return reply.status == FOUND || reply.redirect ? read_description(pool, &reply, remote)
+                                                   : explain_status(model, revision, remote, &reply);
+}
+
+bool remote_download(const RemoteFile *remote, const char *path) {
+    if (download_address(&remote->download, remote->address, remote->token, path))
+        return true;
+    error_prepend("cannot download %s: ", remote->address);
+    return false;
+}

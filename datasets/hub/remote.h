@@ -1,0 +1,19 @@
+// What the hub at HF_ENDPOINT says of a model's file, and getting it from there.
+#pragma once
+
+#include "datasets/download.h"
+#include "datasets/hub/hub.h"
+
+enum { COMMIT_DIGITS = 40, SHA256_DIGITS = 64 };
+
+typedef struct {
+    const char *address, *token;
+    const char *commit; // NULL only where the file is absent
+    Download download;
+    bool absent; // the error then says why
+} RemoteFile;
+
+bool remote_describe(const HubModel *model, const char *revision, const char *file, RemoteFile *remote);
+bool remote_download(const RemoteFile *remote, const char *path);
+
+bool is_hex(const char *text, size_t digits);
