@@ -202,3 +202,12 @@ def test_a_source_is_not_downloaded_needlessly(
         write_file(name, content)
     assert trainer.run(pets, "data.path=images").event("start")["train_samples"] == 6
     assert (mirror.requests, (data_home / "pets").exists()) == ([], False)
+
+
+def test_a_source_supplies_a_corpus_and_masks(trainer: Trainer, mirror: Mirror, data_home: Path) -> None:
+    trainer.env["TRAINER_MIRROR"] = mirror.address
+    trainer.refuses("check", "shakespeare_gpt", says=["trainer fetch shakespeare"])
+    write_file(data_home / "shakespeare/input.txt", 1000 * "to be ")
+    assert trainer.check("shakespeare_gpt")["train_samples"] > 0
+    trainer.refuses("run", "pets_unet", "data.path=own", says=["annotations/trimaps", "data.masks"])
+    assert mirror.requests == []
