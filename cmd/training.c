@@ -75,11 +75,12 @@ static bool share_start(Run *run, Ranks *ranks) {
 // A published set's shapes are known, so a mistake in the model need not wait for its download.
 static bool check_model_early(const Job *job) {
     const Published *set = job->data_settings.type->published;
-    Shape shape = set ? set->shape : (Shape){0};
-    const Classes *classes = set ? &set->classes : bundle_describe(&job->data_settings.source, &shape);
-    if (!classes || (set && job->data_settings.train.path))
+    BundleOutline outline = set ? (BundleOutline){{set->shape}, !job->data_settings.train.path, &set->classes}
+                                : bundle_describe(&job->data_settings.source, job->data_settings.type);
+    if (!outline.count || job->settings.task == TASK_TOKENS) // a text is small enough to fetch first
         return true;
-    Dataset described = {.preprocessing = {shape, job->data.regression ? (Classes){0} : *classes,
+    Dataset described = {.preprocessing = {outline.format.shape,
+                                           job->data.regression ? (Classes){0} : *outline.classes,
                                            .targets.count = job->data.regression}};
     Engine engine = {&job->settings, &described};
     bool ok = engine_build(&engine);

@@ -118,14 +118,23 @@ static int whole_number(const Node *section, const char *key) {
     return is_given(node) ? (int)strtol(node->text, NULL, 10) : 0;
 }
 
-const Classes *bundle_describe(const BundleUse *use, Shape *shape) {
-    const Node *label = use->supplied[0] ? node_get(use->section, "label") : NULL;
-    if (!is_given(label) || !use->bundle->label || strcmp(label->text, use->bundle->label) != 0 ||
-        path_exists(use->supplied[0]))
-        return NULL;
-    int size = whole_number(use->section, "size");
-    *shape = (Shape)DIMS(1, size, size, whole_number(use->section, "channels"));
-    return &use->bundle->classes;
+BundleOutline bundle_describe(const BundleUse *use, const DataType *type) {
+    const Bundle *bundle = use->bundle;
+    const Node *section = use->section, *label = node_get(section, "label");
+    if (!use->supplied[0] || path_exists(use->supplied[0]))
+        return (BundleOutline){0};
+    const int size = whole_number(section, "size"), context = whole_number(section, "context");
+    SampleFormat photos = {DIMS(1, size, size, whole_number(section, "channels")), DTYPE_U8,
+                           .labels = type->task == TASK_PIXELS ? size * size : 0};
+    if (type->task == TASK_TOKENS && node_is_word(node_get(section, "tokens"), "char") &&
+        whole_number(section, "vocabulary") >= bundle->characters.count)
+        return (BundleOutline){{DIMS(1, context), DTYPE_I32, .labels = context},
+                               divide_up(bundle->samples - 1, context),
+                               &bundle->characters};
+    if (type->task == TASK_PIXELS && use->supplied[1] && node_is_off(node_get(section, "ignore")))
+        return (BundleOutline){photos, bundle->samples, &bundle->mask_values};
+    bool has_label = is_given(label) && bundle->label && strcmp(label->text, bundle->label) == 0;
+    return (BundleOutline){photos, has_label ? bundle->samples : 0, &bundle->classes};
 }
 
 static bool supply(Pool *pool, const BundleUse *use, bool may_download) {
@@ -150,12 +159,10 @@ Source *bundle_open(Pool *pool, const BundleUse *use, const DataType *type, cons
                     bool may_download) {
     if (!use->bundle || !request->is_training)
         return type->open(pool, type, request);
-    SampleFormat format = {.dtype = DTYPE_U8};
-    const Classes *classes =
-        request->shapes_only && !request->regression ? bundle_describe(use, &format.shape) : NULL;
-    if (classes) {
+    BundleOutline outline = bundle_describe(use, type);
+    if (outline.count && request->shapes_only && !request->regression) {
         published_note_absence(use->bundle->word);
-        return published_stand_in(pool, use->bundle->word, use->bundle->samples, format, classes);
+        return published_stand_in(pool, use->bundle->word, outline.count, outline.format, outline.classes);
     }
     // Someone who gives their own data.path does not expect a download.
     return supply(pool, use, may_download && !request->shapes_only && use->supplied[0])

@@ -19,10 +19,11 @@ typedef struct {
     BundlePart parts[MOST_BUNDLE_PARTS]; // `path` comes first
     int part_count;
 
-    // What is known of a set of photos, when `data.label` is this pattern.
+    // What is known of it, for `check`: the photos' classes under this `data.label`, the masks' values, and
+    // a text's characters. A text counts its samples in characters.
     const char *label;
     int64_t samples;
-    Classes classes;
+    Classes classes, mask_values, characters;
 } Bundle;
 
 extern const Bundle bundles[]; // ends with a zeroed one
@@ -46,9 +47,15 @@ OptionReader read_bundle; // const Bundle *
 bool bundle_lend_paths(BundleUse *use, const DataType *type, Node *section);
 void bundle_take_back_paths(const BundleUse *use, Node *section);
 
-// The classes and the shape of a set that is yet to be downloaded. NULL, with no error, where it is there
-// already or they cannot be known.
-const Classes *bundle_describe(const BundleUse *use, Shape *shape);
+// Describes a set that is yet to be downloaded. Its `count` is 0 where the set is there already, or the
+// settings make of it what cannot be known.
+typedef struct {
+    SampleFormat format;
+    int64_t count;
+    const Classes *classes;
+} BundleOutline;
+
+BundleOutline bundle_describe(const BundleUse *use, const DataType *type);
 
 // Opens the request as `type` does, once the supplied paths exist.
 Source *bundle_open(Pool *pool, const BundleUse *use, const DataType *type, const SourceRequest *request,

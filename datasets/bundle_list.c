@@ -8,6 +8,15 @@ static const char *breeds[] = {
     "german_shorthaired", "great_pyrenees", "havanese", "japanese_chin", "keeshond", "leonberger",
     "miniature_pinscher", "newfoundland", "pomeranian", "pug", "saint_bernard", "samoyed", "scottish_terrier",
     "shiba_inu", "staffordshire_bull_terrier", "wheaten_terrier", "yorkshire_terrier"};
+
+static const char *trimap_values[] = {"1", "2", "3"};
+
+static const char *shakespeare_characters[] = {
+    UNKNOWN_TOKEN, "\n", " ", "!", "$", "&", "'", ",", "-", ".", "3", ":", ";", "?",
+    "A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "L", "M",
+    "N", "O", "P", "Q", "R", "S", "T", "U", "V", "W", "X", "Y", "Z",
+    "a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m",
+    "n", "o", "p", "q", "r", "s", "t", "u", "v", "w", "x", "y", "z"};
 // clang-format on
 
 const Bundle bundles[] = {
@@ -27,6 +36,7 @@ const Bundle bundles[] = {
         .label = "(.+)_\\d+",
         .samples = 7390,
         .classes = {breeds, COUNT_OF(breeds)},
+        .mask_values = {trimap_values, COUNT_OF(trimap_values)},
     },
     {
         .word = "shakespeare",
@@ -36,6 +46,8 @@ const Bundle bundles[] = {
                    {"input.txt", 1115394, "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"},
                    "input.txt"}},
         .part_count = 1,
+        .samples = 1115394,
+        .characters = {shakespeare_characters, COUNT_OF(shakespeare_characters)},
     },
     {0},
 };

@@ -68,7 +68,10 @@ static bool describe_source(Data *data, const Source *source) {
     Preprocessing *preprocessing = &data->dataset.preprocessing;
     *preprocessing = (Preprocessing){source->format.shape, .targets.count = source->format.targets,
                                      .from_bytes = source->format.dtype == DTYPE_U8, source->format.planar};
-    return data->regression || data->settings->type->task == TASK_TOKENS ||
+    preprocessing->predicts_tokens = data->settings->type->task == TASK_TOKENS;
+    if (preprocessing->predicts_tokens) // only a stand-in has any yet
+        preprocessing->classes = preprocessing->vocabulary = source->classes;
+    return data->regression || preprocessing->predicts_tokens ||
            classes_of_model(data->pool, source, &data->inherited.preprocessing.classes,
                             &preprocessing->classes);
 }
@@ -81,7 +84,7 @@ static bool open_training_source(Data *data, const Preprocessing *known, Hash *f
            (known || describe_source(data, dataset->train.source)) &&
            adopt(data, SPLIT_TRAIN, fingerprint, &dataset->train) &&
            hold_out(data->pool, data->settings, data->seed, &dataset->train, &dataset->val) &&
-           (known || !type->fit ||
+           (known || !type->fit || dataset->train.source->published_classes ||
             type->fit(data->pool, data->sources[SPLIT_TRAIN], &dataset->train, &data->inherited.preprocessing,
                       &dataset->preprocessing));
 }

@@ -206,7 +206,9 @@ def test_a_source_is_not_downloaded_needlessly(
 
 def test_a_source_supplies_a_corpus_and_masks(trainer: Trainer, mirror: Mirror, data_home: Path) -> None:
     trainer.env["TRAINER_MIRROR"] = mirror.address
-    trainer.refuses("check", "shakespeare_gpt", says=["trainer fetch shakespeare"])
+    assert trainer.check("shakespeare_gpt")["layers"][-1]["shape"] == [64, 66]
+    assert trainer.check("pets_unet")["layers"][-1]["shape"] == [3, 64, 64]
+    trainer.refuses("check", "shakespeare_gpt", "data.tokens=word", says=["trainer fetch shakespeare"])
     write_file(data_home / "shakespeare/input.txt", 1000 * "to be ")
     assert trainer.check("shakespeare_gpt")["train_samples"] > 0
     trainer.refuses("run", "pets_unet", "data.path=own", says=["annotations/trimaps", "data.masks"])

@@ -26,7 +26,9 @@ PRETRAINED = {
     "pets_resnet101": 42_575_973,
     "pets_mobilenet_v3": 4_249_429,
 }
-FOR_OWN_DATA = {"tabular_mlp", "images_cnn"}  # tested with their types of data
+# Tested with their types of data.
+FOR_OWN_DATA = {"tabular_mlp", "images_cnn", "pets_unet"}
+FOR_OWN_DATA |= {"shakespeare_gpt", "ptb_awd_lstm", "sst2_lstm", "sst2_ulmfit", "series_lstm"}
 
 
 def test_every_shipped_config_is_tested_here() -> None:
