@@ -52,7 +52,7 @@ static bool dispatch(int count, char **arguments, Invocation *invocation) {
     invocation->json = place && !invocation->help;
     const Command *command = find_command(arguments[place]);
     if (!command || !arguments_parse(command, count - place - 1, arguments + place + 1, invocation))
-        return false;
+        return team_refuse(invocation);
     if (invocation->help)
         return print_command_help(command), true;
     return command->run(invocation);

@@ -5,6 +5,7 @@
 #include "cmd/sweep_advice.h"
 #include "cmd/sweep_grid.h"
 #include "cmd/sweep_trial.h"
+#include "cmd/team.h"
 #include "core/base/json.h"
 #include "core/base/path.h"
 #include "core/report/bar.h"
@@ -121,10 +122,12 @@ static bool conclude(const Sweep *sweep) {
 }
 
 static bool run_sweep(Invocation *invocation) {
+    if (launched_with_others())
+        return refuse("sweep starts its own processes, so run it without mpirun or srun; "
+                      "device=[cuda:0,cuda:1] tries several GPUs") ||
+               team_refuse(invocation);
     Sweep sweep = {invocation, .lock = -1, json_array(), json_array()};
-    bool ok = (!launched_with_others() || refuse("sweep starts its own processes, so run it without mpirun "
-                                                 "or srun; device=[cuda:0,cuda:1] tries several GPUs")) &&
-              grid_read(invocation, &sweep.grid) && read_config(&sweep) && open_folder(&sweep);
+    bool ok = grid_read(invocation, &sweep.grid) && read_config(&sweep) && open_folder(&sweep);
     for (int number = 0; ok && number < sweep.grid.trials; number++) {
         sweep.planned = json_with_item(sweep.planned, grid_settings(invocation->pool, &sweep.grid, number));
         ok = sweep.planned || fail("out of memory");

@@ -20,6 +20,14 @@ bool team_join(Invocation *invocation) {
     return !launched_with_others() || open_ranks(invocation, launcher_join());
 }
 
+// The first exchange of a rank that has good arguments is such an agreement too.
+bool team_refuse(Invocation *invocation) {
+    Error reason = *error_last();
+    bool joined = team_join(invocation);
+    *error_last() = reason;
+    return joined && ranks_agree(&invocation->ranks, false);
+}
+
 static bool check_config(Ranks *ranks, const Node *config, const char *stop_after) {
     Pool *pool = config->document->pool;
     const char *own = yaml_write(config), *text = own ? ranks_broadcast_text(ranks, pool, own) : NULL;
@@ -93,16 +101,17 @@ bool team_join_devices(Ranks *ranks, Backend *backend) {
     return ok && ranks_agree(ranks, backend->join(backend, ranks));
 }
 
+static void say_nothing(void) {
+}
+
 int team_finish(Invocation *invocation, bool ok) {
     Ranks *ranks = &invocation->ranks;
     int status = ok ? invocation->exit_status : (int)error_last()->kind;
-    bool alone = !ok && ranks->transport && !ranks->failed_together;
-    if (alone && ranks->rank > 0)
-        error_prepend("rank %d: ", ranks->rank);
-    if (!ok && !invocation->hides_errors && (alone || ranks_leads(ranks)))
-        messages_print_error();
-    if (alone)
-        ranks_abort(ranks, status);
+    void (*speak)(void) = invocation->hides_errors ? say_nothing : messages_print_error;
+    if (!ok && ranks->transport && !ranks->failed_together)
+        ranks_abort(ranks, speak);
+    if (!ok && ranks_leads(ranks))
+        speak();
     // A launcher kills the rest once one has failed, so none may end before rank 0 has spoken.
     ranks_minimum(ranks, &(int64_t){0});
     ranks_close(ranks);

@@ -6,6 +6,9 @@
 // Joins the other processes, if a launcher started any.
 bool team_join(Invocation *invocation);
 
+// In place of that, for arguments that were refused: one of the launcher's processes then says so for all.
+bool team_refuse(Invocation *invocation);
+
 // Starts a rank for each device that the read job lists, unless a launcher has. Then it refuses ranks whose
 // configs differ.
 bool team_start(Invocation *invocation, const Job *job);

@@ -98,6 +98,13 @@ static bool open_data(Run *run) {
                   run->folder.path);
 }
 
+// A machine's first rank goes ahead, so that a download is tried once and its progress is shown.
+static bool open_data_in_turn(Run *run, Ranks *ranks) {
+    bool first = ranks->local_rank == 0;
+    return ranks_agree(ranks, !first || open_data(run)) && ranks_agree(ranks, first || open_data(run)) &&
+           team_check_data(ranks, &run->job.data);
+}
+
 static bool open_device(Run *run) {
     Job *job = &run->job;
     job->engine.counts_confusion = run->uses_folder;
@@ -147,8 +154,8 @@ bool run_prepare(Run *run) {
     Ranks *ranks = &run->invocation->ranks;
     bool leads = ranks_leads(ranks);
     bool ok = ranks_agree(ranks, !leads || find_start(run)) && share_start(run, ranks) &&
-              ranks_agree(ranks, open_data(run)) && team_check_data(ranks, &run->job.data) &&
-              ranks_agree(ranks, open_device(run)) && team_join_devices(ranks, run->job.engine.backend) &&
+              open_data_in_turn(run, ranks) && ranks_agree(ranks, open_device(run)) &&
+              team_join_devices(ranks, run->job.engine.backend) &&
               ranks_agree(ranks, compile(run) && (!leads || load_weights(run))) && share_weights(run);
     checkpoint_close(&run->start);
     return ok;

@@ -18,7 +18,9 @@ typedef struct {
     alignas(CACHE_LINE) _Atomic int64_t arrivals; // at barriers
     alignas(CACHE_LINE) _Atomic int64_t beats, exchanges, waiting;
     atomic_int process;
-    atomic_bool closed;
+    atomic_int abort_status; // in rank 0's seat: what another rank has asked it to end with
+    atomic_bool closed, has_failed;
+    Error failure;
     alignas(CACHE_LINE) char slot[SLOT_BYTES];
 } Seat;
 
@@ -91,27 +93,42 @@ static int how_it_ended(const Seat *seat) {
     return ending.si_code == CLD_EXITED ? 1 + ending.si_status : -ending.si_status;
 }
 
-static void share_status(Transport *transport, const RankStatus *own, RankStatus *all) {
+// Rank 0 outlives the others, so that the job is over when its exit status arrives. Only a rank 0 that does
+// not answer is killed, and the rest then die with it.
+static void abort_ranks(Transport *transport, int exit_status) {
+    enum { TRIES = 200, PAUSE_MICROSECONDS = 10000 };
     Seat *seats = ((Forked *)transport)->seats;
-    seats[transport->rank].beats = own->beats;
-    seats[transport->rank].exchanges = own->exchanges;
-    seats[transport->rank].waiting = own->waiting;
-    for (int rank = 0; rank < transport->count; rank++)
-        all[rank] = (RankStatus){seats[rank].beats, seats[rank].exchanges, (int32_t)seats[rank].waiting,
-                                 transport->rank == 0 && rank > 0 ? how_it_ended(&seats[rank]) : 0};
+    if (transport->rank > 0) {
+        seats->abort_status = exit_status;
+        kill(seats->process, SIGCONT);
+        for (int tries = 0; tries < TRIES; tries++)
+            usleep(PAUSE_MICROSECONDS);
+        kill(seats->process, SIGKILL);
+        _exit(exit_status);
+    }
+    for (int rank = 1; rank < transport->count; rank++)
+        kill(seats[rank].process, SIGKILL);
+    for (int rank = 1, tries = 0; rank < transport->count; rank++)
+        while (waitpid(seats[rank].process, NULL, WNOHANG) == 0 && tries++ < TRIES)
+            usleep(PAUSE_MICROSECONDS);
+    _exit(exit_status);
 }
 
-// The children die with rank 0, and rank 0 follows a child as soon as it notices, which it is given time for.
-static void abort_ranks(Transport *transport, int exit_status) {
-    const Seat *first = ((Forked *)transport)->seats;
-    int64_t beats = first->beats;
-    fflush(stdout);
-    for (int tries = 0; transport->rank > 0 && first->beats == beats; tries++) {
-        if (tries == 100)
-            kill(first->process, SIGKILL);
-        usleep(10000);
+static void share_status(Transport *transport, const RankStatus *own, RankStatus *all) {
+    Seat *seats = ((Forked *)transport)->seats, *seat = &seats[transport->rank];
+    if (transport->rank == 0 && seat->abort_status)
+        abort_ranks(transport, seat->abort_status);
+    seat->beats = own->beats;
+    seat->exchanges = own->exchanges;
+    seat->waiting = own->waiting;
+    if (own->failure.kind && !seat->has_failed) {
+        seat->failure = own->failure;
+        seat->has_failed = true;
     }
-    _exit(exit_status);
+    for (int rank = 0; rank < transport->count; rank++)
+        all[rank] = (RankStatus){seats[rank].beats, seats[rank].exchanges, (int32_t)seats[rank].waiting,
+                                 transport->rank == 0 && rank > 0 ? how_it_ended(&seats[rank]) : 0,
+                                 seats[rank].has_failed ? seats[rank].failure : (Error){0}};
 }
 
 static void close_forked(Transport *transport) {
@@ -136,6 +153,7 @@ Transport *fork_ranks(int count) {
     *forked =
         (Forked){{0, count, false, gather, broadcast, sum, share_status, abort_ranks, close_forked}, seats};
     seats->process = getpid();
+    signal(SIGCHLD, SIG_DFL); // were it inherited as ignored, a rank's end would leave no trace
     fflush(NULL);
     for (int rank = 1; rank < count; rank++) {
         pid_t child = fork();

@@ -114,9 +114,8 @@ static bool find_places(Ranks *ranks, RankPlace *places) {
 bool ranks_open(Ranks *ranks, Transport *transport, void (*on_loss)(void)) {
     *ranks = (Ranks){transport, transport->rank, transport->count};
     ranks->places = POOL_NEW(&ranks->pool, RankPlace, ranks->count);
-    ranks->watchdog =
-        ranks->places && find_places(ranks, ranks->places) ? watchdog_start(ranks, on_loss) : NULL;
-    return ranks->watchdog != NULL;
+    ranks->watchdog = ranks->places ? watchdog_start(ranks, on_loss) : NULL;
+    return ranks->watchdog && find_places(ranks, ranks->places);
 }
 
 void ranks_watch(Ranks *ranks, double seconds, bool training) {
@@ -124,9 +123,13 @@ void ranks_watch(Ranks *ranks, double seconds, bool training) {
         watchdog_set(ranks->watchdog, seconds, training);
 }
 
-void ranks_abort(Ranks *ranks, int exit_status) {
+void ranks_abort(Ranks *ranks, void (*speak)(void)) {
+    if (ranks->rank > 0 && ranks->watchdog)
+        watchdog_report_failure(ranks->watchdog);
+    watchdog_stop(ranks->watchdog);
+    speak();
     if (!is_alone(ranks))
-        ranks->transport->abort(ranks->transport, exit_status);
+        ranks->transport->abort(ranks->transport, (int)error_last()->kind);
 }
 
 void ranks_close(Ranks *ranks) {

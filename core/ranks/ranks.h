@@ -31,8 +31,9 @@ typedef struct RankPlace {
 bool ranks_open(Ranks *ranks, Transport *transport, void (*on_loss)(void));
 void ranks_close(Ranks *ranks);
 
-// Ends every rank at once.
-void ranks_abort(Ranks *ranks, int exit_status);
+// Ends every rank after a failure that the others know nothing of. However many fail in this way, rank 0
+// calls `speak`, or else `on_loss`, with just one of their errors.
+void ranks_abort(Ranks *ranks, void (*speak)(void));
 
 // How long a rank may be silent. While `training`, that also limits the time from one exchange to the next.
 void ranks_watch(Ranks *ranks, double seconds, bool training);

@@ -14,6 +14,7 @@ typedef struct {
     int64_t exchanges; // begun so far
     int32_t waiting;   // inside one
     int32_t ended;     // set by the transport: 1 + its exit status, or minus the signal that killed it
+    Error failure;     // one that the other ranks know nothing of; its kind is 0 until then
 } RankStatus;
 
 // Every rank makes the same exchanges in the same order, one at a time. They wait without a limit.

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/base/text.h"
 
@@ -25,7 +26,6 @@ struct Watchdog {
 
 static bool name_rank(const Ranks *ranks, int rank) {
     error_prepend("rank %d on %s ", rank, ranks->places[rank].host);
-    error_append("; the last checkpoint is whole, and --resume goes on from it");
     return false;
 }
 
@@ -39,8 +39,35 @@ static int find_laggard(const Watchdog *dog) {
     return laggard;
 }
 
+static bool explain_standstill(const Watchdog *dog) {
+    ShortText limit = format_duration(dog->limit);
+    int waiting = 0;
+    for (int rank = 0; rank < dog->ranks->count; rank++)
+        waiting += dog->all[rank].waiting;
+    if (!waiting)
+        return fail("no rank has finished a step for %s; if a step takes that long, raise rank_timeout",
+                    limit.text);
+    if (dog->all[find_laggard(dog)].waiting)
+        return fail("the ranks have waited %s for one another (rank_timeout), so the network between them "
+                    "has failed",
+                    limit.text);
+    return fail("has kept the others waiting for %s; if its work takes that long, raise rank_timeout",
+                limit.text) ||
+           name_rank(dog->ranks, find_laggard(dog));
+}
+
+static bool none_has_failed(const Watchdog *dog) {
+    for (int rank = 1; dog->ranks->rank == 0 && rank < dog->ranks->count; rank++)
+        if (dog->all[rank].failure.kind) {
+            *error_last() = dog->all[rank].failure;
+            error_prepend("rank %d on %s: ", rank, dog->ranks->places[rank].host);
+            return false;
+        }
+    return true;
+}
+
 // Rank 1 waits longer, so that it speaks only where rank 0 cannot.
-static bool all_is_well(Watchdog *dog) {
+static bool all_keep_up(Watchdog *dog) {
     const Ranks *ranks = dog->ranks;
     const double beats = (dog->limit + ranks->rank * second_opinion_seconds) / beat_seconds;
     int quietest = 0;
@@ -60,16 +87,16 @@ static bool all_is_well(Watchdog *dog) {
     if ((double)dog->silent[quietest] > beats)
         return fail("has not been heard from for %s (rank_timeout)", format_duration(dog->limit).text) ||
                name_rank(ranks, quietest);
-    if ((double)dog->stuck <= beats + 2 ||
-        (double)dog->silent[quietest] > beats / 2) // silence is the better clue
-        return true;
-    if (dog->all[find_laggard(dog)].waiting)
-        return fail("the ranks have waited %s for one another (rank_timeout), so the network between them "
-                    "has failed; the last checkpoint is whole",
-                    format_duration(dog->limit).text);
-    return fail("has kept the others waiting for %s; if its work takes that long, raise rank_timeout",
-                format_duration(dog->limit).text) ||
-           name_rank(ranks, find_laggard(dog));
+    return (double)dog->stuck <= beats + 2 ||
+           (double)dog->silent[quietest] > beats / 2 + 1 || // silence is the better clue
+           explain_standstill(dog);
+}
+
+static void end_job(const Watchdog *dog) {
+    if (dog->training)
+        error_append(". Any checkpoint so far is whole, and --resume goes on from it");
+    dog->on_loss();
+    dog->ranks->transport->abort(dog->ranks->transport, (int)error_last()->kind);
 }
 
 static void *watch(void *argument) {
@@ -77,13 +104,13 @@ static void *watch(void *argument) {
     Ranks *ranks = dog->ranks;
     pthread_mutex_lock(&dog->lock);
     while (!dog->stopping) {
-        dog->own = (RankStatus){dog->own.beats + 1, ranks->exchanges, ranks->waiting};
+        dog->own.beats++;
+        dog->own.exchanges = ranks->exchanges;
+        dog->own.waiting = ranks->waiting;
         ranks->transport->share_status(ranks->transport, &dog->own, dog->all);
         dog->all[ranks->rank] = dog->own;
-        if (ranks->rank < 2 && !all_is_well(dog)) {
-            dog->on_loss();
-            ranks_abort(ranks, ERROR_SYSTEM);
-        }
+        if (ranks->rank < 2 && !(none_has_failed(dog) && all_keep_up(dog)))
+            end_job(dog);
         double next = clock_seconds() + beat_seconds;
         struct timespec until = {(time_t)next, (long)(1e9 * (next - floor(next)))};
         while (!dog->stopping && pthread_cond_timedwait(&dog->changed, &dog->lock, &until) == 0)
@@ -123,6 +150,14 @@ void watchdog_set(Watchdog *watchdog, double seconds, bool training) {
     watchdog->limit = seconds;
     watchdog->training = training;
     pthread_mutex_unlock(&watchdog->lock);
+}
+
+void watchdog_report_failure(Watchdog *watchdog) {
+    pthread_mutex_lock(&watchdog->lock);
+    watchdog->own.failure = *error_last();
+    pthread_mutex_unlock(&watchdog->lock);
+    for (;;)
+        pause();
 }
 
 void watchdog_stop(Watchdog *watchdog) {

@@ -7,4 +7,8 @@ typedef struct Watchdog Watchdog;
 
 Watchdog *watchdog_start(Ranks *ranks, void (*on_loss)(void));
 void watchdog_set(Watchdog *watchdog, double seconds, bool training);
+
+// Passes this thread's error to rank 0, and waits to be ended by it.
+_Noreturn void watchdog_report_failure(Watchdog *watchdog);
+
 void watchdog_stop(Watchdog *watchdog); // takes NULL too

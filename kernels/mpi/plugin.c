@@ -115,7 +115,6 @@ static void abort_ranks(Transport *transport, int exit_status) {
     (void)transport;
     mpi.wanted++;
     pthread_mutex_lock(&mpi.lock);
-    fflush(stdout);
     MPI_Abort(MPI_COMM_WORLD, exit_status);
     _exit(exit_status);
 }
