@@ -59,13 +59,6 @@ static bool broadcast(Transport *transport, void *data, int64_t bytes) {
     return exchange((Forked *)transport, 1, data, bytes, data);
 }
 
-static void add_part(void *restrict sums, const void *restrict terms, Range part, bool doubles) {
-    for (int64_t i = part.begin; doubles && i < part.end; i++)
-        ((double *)sums)[i] += ((const double *)terms)[i];
-    for (int64_t i = part.begin; !doubles && i < part.end; i++)
-        ((float *)sums)[i] += ((const float *)terms)[i];
-}
-
 // Each rank adds up its own part of a piece, in rank 0's slot.
 static bool sum(Transport *transport, void *values, int64_t count, bool doubles) {
     Forked *forked = (Forked *)transport;
@@ -75,8 +68,8 @@ static bool sum(Transport *transport, void *values, int64_t count, bool doubles)
         memcpy(forked->seats[transport->rank].slot, (char *)values + done * size, (size_t)(some * size));
         barrier(forked);
         for (int rank = 1; rank < transport->count; rank++)
-            add_part(forked->seats->slot, forked->seats[rank].slot,
-                     even_share(some, transport->count, transport->rank), doubles);
+            transport_add(forked->seats->slot, forked->seats[rank].slot,
+                          even_share(some, transport->count, transport->rank), doubles);
         barrier(forked);
         memcpy((char *)values + done * size, forked->seats->slot, (size_t)(some * size));
         barrier(forked);

@@ -25,7 +25,7 @@ struct Transport {
 
     bool (*gather)(Transport *transport, const void *own, int64_t bytes, void *all);
     bool (*broadcast)(Transport *transport, void *data, int64_t bytes); // from rank 0
-    // Of floats or doubles. Every rank gets the same bits, and so does every run.
+    // Of floats or doubles, in the order of the ranks, so that every rank and run gets the same bits.
     bool (*sum)(Transport *transport, void *values, int64_t count, bool doubles);
 
     // These two may be called during an exchange, from another thread, and never wait. Statuses need only
@@ -37,10 +37,19 @@ struct Transport {
 };
 
 // Between two looks at an exchange that began at `start`. A short wait is common, and sleeping would add to
-// it.
+// it. A long one looks less and less often, because each look takes time from whatever shares the core.
 static inline void transport_pause(const Transport *transport, double start) {
-    if (!transport->unhurried && clock_seconds() - start < 0.5)
+    const double short_wait = 5e-3, longest_sleep = 2e-3, waited = clock_seconds() - start;
+    const double sleep = transport->unhurried ? 1e-4 + waited / 4 : waited / 32;
+    if (!transport->unhurried && waited < short_wait)
         sched_yield();
     else
-        nanosleep(&(struct timespec){0, 200000}, NULL);
+        nanosleep(&(struct timespec){0, (long)(1e9 * (sleep < longest_sleep ? sleep : longest_sleep))}, NULL);
+}
+
+static inline void transport_add(void *restrict sums, const void *restrict terms, Range part, bool doubles) {
+    for (int64_t i = part.begin; doubles && i < part.end; i++)
+        ((double *)sums)[i] += ((const double *)terms)[i];
+    for (int64_t i = part.begin; !doubles && i < part.end; i++)
+        ((float *)sums)[i] += ((const float *)terms)[i];
 }

@@ -5,12 +5,17 @@
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "generated/interface.h"
 
 enum { WATCHERS = 2, STATUS_TAG = 1, LARGEST_PIECE = 1 << 28 };
+enum {
+    PIECE_BYTES = 2 << 20,
+    FEW_BYTES = 16 << 10
+}; // of a sum: what stays in cache, and what takes one round
 
 // A process can start MPI only once.
 static struct {
@@ -18,6 +23,7 @@ static struct {
     Error *(*errors)(void);
     pthread_mutex_t lock;
     atomic_int wanted; // by the watchdog, which a thread that only polls would otherwise never let in
+    char *rows;        // the terms of a sum
     RankStatus sent[WATCHERS];
     MPI_Request sending[WATCHERS];
 } mpi = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -71,20 +77,45 @@ static bool broadcast(Transport *transport, void *data, int64_t bytes) {
     return ok;
 }
 
-// Libraries allocate a second array as large as the one that they sum, so pieces keep that small.
+// Of the rows of `count` values that have arrived, one from each rank.
+static void add_rows(void *sums, int64_t count, bool doubles) {
+    const int64_t bytes = count * (int64_t)(doubles ? sizeof(double) : sizeof(float));
+    memcpy(sums, mpi.rows, (size_t)bytes);
+    for (int rank = 1; rank < mpi.transport.count; rank++)
+        transport_add(sums, mpi.rows + rank * bytes, (Range){0, count}, doubles);
+}
+
+// Each rank adds up one part, of `count` values, and hands its sums to the others.
+static bool sum_parts(char *values, int64_t count, bool doubles) {
+    const int bytes = (int)count * (int)(doubles ? sizeof(double) : sizeof(float));
+    MPI_Request request;
+    pthread_mutex_lock(&mpi.lock);
+    if (!finish(MPI_Ialltoall(values, bytes, MPI_BYTE, mpi.rows, bytes, MPI_BYTE, MPI_COMM_WORLD, &request),
+                &request))
+        return false;
+    add_rows(values + (int64_t)mpi.transport.rank * bytes, count, doubles);
+    pthread_mutex_lock(&mpi.lock);
+    return finish(
+        MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, values, bytes, MPI_BYTE, MPI_COMM_WORLD, &request),
+        &request);
+}
+
+// MPI_Iallreduce promises no order, and in place Open MPI's sends everything through rank 0. This way a rank
+// sends less than twice its values, however many ranks there are.
 static bool sum(Transport *transport, void *values, int64_t count, bool doubles) {
-    enum { PIECE_VALUES = 1 << 20 };
-    (void)transport;
-    bool ok = true;
-    for (int64_t done = 0; ok && done < count; done += PIECE_VALUES) {
-        MPI_Request request;
-        void *piece = doubles ? (void *)((double *)values + done) : (float *)values + done;
-        pthread_mutex_lock(&mpi.lock);
-        ok = finish(MPI_Iallreduce(MPI_IN_PLACE, piece, (int)min64(PIECE_VALUES, count - done),
-                                   doubles ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request),
-                    &request);
+    const int64_t size = doubles ? sizeof(double) : sizeof(float), ranks = transport->count;
+    char *rest = values;
+    while (count >= ranks && count * size * ranks > FEW_BYTES) {
+        int64_t part = min64(count, PIECE_BYTES / size) / ranks;
+        if (!sum_parts(rest, part, doubles))
+            return false;
+        rest += part * ranks * size;
+        count -= part * ranks;
     }
-    return ok;
+    if (count && !gather(transport, rest, count * size, mpi.rows))
+        return false;
+    add_rows(rest, count, doubles);
+    return true;
 }
 
 static void share_status(Transport *transport, const RankStatus *own, RankStatus *all) {
@@ -125,6 +156,7 @@ static void close_mpi(Transport *transport) {
         if (mpi.sending[watcher] != MPI_REQUEST_NULL)
             MPI_Request_free(&mpi.sending[watcher]);
     MPI_Finalize();
+    free(mpi.rows);
 }
 
 __attribute__((visibility("default"))) Transport *trainer_mpi_plugin(const char *interface,
@@ -144,5 +176,7 @@ __attribute__((visibility("default"))) Transport *trainer_mpi_plugin(const char 
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &mpi.transport.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &mpi.transport.count);
-    return &mpi.transport;
+    const int64_t ranks = mpi.transport.count;
+    mpi.rows = malloc((size_t)max64(PIECE_BYTES, ranks * ranks * (int64_t)sizeof(double)));
+    return mpi.rows || fail_with(ERROR_SYSTEM, "out of memory", "") ? &mpi.transport : NULL;
 }

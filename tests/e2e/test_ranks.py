@@ -319,11 +319,13 @@ def test_sweep_over_numbers_of_devices(trainer: Trainer, net: str) -> None:
 
 @forked_and_mpi
 def test_a_pause_changes_no_bit(trainer: Trainer, mpi: bool) -> None:
-    config = write_config(data=npy_data(*clusters()), model=NOISY, batch_size=16, epochs=3, ema=0.9)
-    command = on_ranks(3, mpi, "run", config, "--resume", "--out")
-    launch(trainer, [*command, "whole"])
-    launch(trainer, [*command, "paused", "--stop-after", "10 steps"])
-    assert launch(trainer, [*command, "paused"]).event("start")["step"] == 10
+    """Nor does MPI in place of a device list, because both add in the order of the ranks."""
+    model = [{"dense": 301}, *NOISY]
+    config = write_config(data=npy_data(*clusters()), model=model, batch_size=16, epochs=3, ema=0.9)
+    command = on_ranks(3, mpi, "run", config, "--resume")
+    trainer.run(config, cpus(3), "--out", "whole")
+    launch(trainer, [*command, "--out", "paused", "--stop-after", "10 steps"])
+    assert launch(trainer, [*command, "--out", "paused"]).event("start")["step"] == 10
     for which in ("last", "best"):
         assert_same_weights(read_weights("paused", which), read_weights("whole", which))
 
@@ -364,14 +366,15 @@ def test_one_signal_stops_all(
 
 
 @needs_mpi
-def test_ending_the_launcher_saves(trainer: Trainer, net: str) -> None:
-    command = on_ranks(2, True, "run", net, *ENDLESS, "--out", "out")
+def test_ending_the_launcher_saves(trainer: Trainer) -> None:
+    """mpirun takes no more output from then on, so this run has little."""
+    config = write_config(data=npy_data(*clusters(1_000_000, (1,)), val=0), model=MLP, batch_size=2, epochs=99)
+    command = on_ranks(2, True, "run", config, "--out", "out")
     with start(trainer, command, OMPI_MCA_odls_base_sigkill_timeout="1") as job:
-        job.reach(10)
+        job.reach(0)
         job.process.terminate()
-        result = job.finish()
-    assert result.event("done")["reason"] == "interrupted"
-    assert saved_step() == result.event("done")["step"]
+        job.finish()
+    assert saved_step() % 500_000 > 0
 
 
 # Ranks that are lost
@@ -472,7 +475,7 @@ def test_a_mistake_is_said_once(trainer: Trainer, net: str, arguments: list[str]
 @pytest.mark.parametrize(
     ("first", "second", "says"),
     [
-        (["--fast"], ["--fast"], "error: 'run' has no option"),
+        (["--fast"], ["--fast"], "has no flag --fast"),
         ([], ["--fast"], "--fast"),
         ([], ["batch_size=0"], "batch_size"),
         ([], ["optimizer.lr=0.5"], "optimizer.lr is"),

@@ -95,6 +95,30 @@ static void seeking_lands_where_reading_would(void **state) {
     }
 }
 
+// As a rank does, with others' shares that are empty, short, and longer than a window.
+static void skipping_lands_where_reading_would(void **state) {
+    (void)state;
+    static const int64_t gaps[] = {0, 1, 63, 2, 700, 5, 40000};
+    for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        Fixture fixture;
+        Reader reader;
+        open_fixture(&fixture, i / 2);
+        const int64_t *expected = read_epoch(&fixture, i % 2, 7, 0), count = fixture.train.count;
+        char *input = POOL_NEW(&fixture.pool, char, input_bytes(&fixture.source.format));
+        assert_ok(input && reader_open(&fixture.pool, &reader, &fixture.train, i % 2) &&
+                  reader_seek(&reader, 7, 0));
+        for (int64_t position = 0, turn = 0, found = 0; position < count; turn++) {
+            assert_ok(reader_take(&reader, 1, input, (char *)&(int32_t){0}, NULL));
+            memcpy(&found, input, sizeof found);
+            assert_int_equal(found, expected[position++]);
+            int64_t gap = min64(gaps[turn % COUNT_OF(gaps)], count - position);
+            assert_ok(reader_skip(&reader, gap));
+            position += gap;
+        }
+        pool_free(&fixture.pool);
+    }
+}
+
 static void sorted_data_gives_mixed_batches_anew_each_epoch(void **state) {
     (void)state;
     enum { BATCH = 128 };
@@ -118,6 +142,7 @@ int test_reader(void) {
     const struct CMUnitTest reader[] = {
         cmocka_unit_test(an_epoch_has_each_member_once),
         cmocka_unit_test(seeking_lands_where_reading_would),
+        cmocka_unit_test(skipping_lands_where_reading_would),
         cmocka_unit_test(sorted_data_gives_mixed_batches_anew_each_epoch),
     };
     return cmocka_run_group_tests(reader, NULL, NULL);

@@ -25,6 +25,7 @@ int test_download(void);
 int test_gradients(void);
 int test_graph(void);
 int test_ops(void);
+int test_ranks(void);
 int test_reader(void);
 int test_report(void);
 int test_tables(void);
