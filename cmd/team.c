@@ -1,5 +1,6 @@
 #include "cmd/team.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,6 +18,9 @@ static bool open_ranks(Invocation *invocation, Transport *transport) {
 }
 
 bool team_join(Invocation *invocation) {
+    // mpirun makes standard output a terminal even where its own is a file.
+    if (getenv("OMPI_COMM_WORLD_SIZE") && !isatty(STDERR_FILENO))
+        setenv("NO_COLOR", "1", 0);
     return !launched_with_others() || open_ranks(invocation, launcher_join());
 }
 

@@ -31,7 +31,7 @@ class Side:
     shares: list[float] = field(default_factory=list)
 
     def measure(self, settings: list[str], steps: int, out: Path) -> None:
-        """The first report is left out of the speed, because its steps touch the memory for the first time."""
+        """The first report is left out of the speed, because its steps touch fresh memory."""
         length = [f"steps={2 * steps}", f"report.every={steps} steps"]
         outcome = self.program.run("run", *settings, *length, f"device={self.device}", "--out", str(out))
         shutil.rmtree(out)

@@ -1,4 +1,4 @@
-"""Several processes that train one model. A device list forks them; MPI stays on shared memory and loopback."""
+"""Several processes that train one model. A device list forks them, and MPI stays on this machine."""
 
 import fcntl
 import os
@@ -16,7 +16,7 @@ import pytest
 
 from support import (
     BINARY,
-
+    HANG_SECONDS,
     MLP,
     SANITIZED,
     Event,
@@ -43,7 +43,6 @@ MPI_ENV = {
     "OMPI_MCA_ess_singleton_isolated": "1",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
 }
-HANG_SECONDS=25 #TMP
 SGD = {"type": "sgd", "lr": 0.05, "momentum": 0.9}
 NOISY = [{"dense": 8}, "batch_norm", "relu", {"dropout": 0.2}, {"dense": "$classes"}]
 ENDLESS = ("steps=1000000000", "checkpoint.every=50 steps", "report.every=20 steps")
@@ -215,7 +214,9 @@ def test_gradients_in_several_buckets(trainer: Trainer, mpi: bool) -> None:
     assert_equal_to_one_process(trainer, config, 3, mpi)
 
 
-@pytest.mark.parametrize(("count", "width", "shuffle"), [(4000, 700, True), (4000, 700, False), (600, 4200, True)])
+@pytest.mark.parametrize(
+    ("count", "width", "shuffle"), [(4000, 700, True), (4000, 700, False), (600, 4200, True)]
+)
 def test_data_that_is_not_read_whole(trainer: Trainer, count: int, width: int, shuffle: bool) -> None:
     """In windows of blocks, and for wide samples one by one."""
     inputs, labels = clusters(count, (width,))
@@ -235,7 +236,11 @@ def test_batch_norm_sees_a_share_and_never_one_sample(trainer: Trainer, left_ove
     result = trainer.run(config, cpus(3), "--out", "together")
     assert result.stderr.count("batch norm sees one pass of up to 4 samples") == 1
     found, expected = (
-        {name: values for name, values in read_weights(run).items() if "batch_norm1.weight" in name or "dense" in name}
+        {
+            name: values
+            for name, values in read_weights(run).items()
+            if "batch_norm1.weight" in name or "dense" in name
+        }
         for run in ("together", "alone")
     )
     assert_same_weights(found, expected, 2e-5)
@@ -368,7 +373,9 @@ def test_one_signal_stops_all(
 @needs_mpi
 def test_ending_the_launcher_saves(trainer: Trainer) -> None:
     """mpirun takes no more output from then on, so this run has little."""
-    config = write_config(data=npy_data(*clusters(1_000_000, (1,)), val=0), model=MLP, batch_size=2, epochs=99)
+    config = write_config(
+        data=npy_data(*clusters(1_000_000, (1,)), val=0), model=MLP, batch_size=2, epochs=99
+    )
     command = on_ranks(2, True, "run", config, "--out", "out")
     with start(trainer, command, OMPI_MCA_odls_base_sigkill_timeout="1") as job:
         job.reach(0)
@@ -538,6 +545,8 @@ def test_mpi_is_loaded_only_for_several_launched_processes(trainer: Trainer, net
 
 @needs_mpi
 def test_a_launcher_with_one_process(trainer: Trainer, net: str) -> None:
-    assert launch(trainer, on_ranks(1, True, "run", net, "--out", "launched")).event("start")["ranks"] == 1
+    result = launch(trainer, [*MPIRUN, "-n", "1", str(BINARY), "run", net, "--out", "launched"])
+    assert "completed at step 7" in result.stdout
+    assert "\x1b" not in result.stdout  # mpirun gives it a terminal, but the table goes to a pipe
     trainer.run(net, "--out", "plain")
     assert_same_weights(read_weights("launched"), read_weights("plain"))

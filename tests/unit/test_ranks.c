@@ -16,7 +16,7 @@ static int64_t check_shares(const Batching *batching, int samples) {
         Range share = batching_share(batching, samples, rank);
         int own = (int)(share.end - share.begin), passes = batching_passes(batching, own);
         assert_int_equal(share.begin, taken);
-        assert_in_range(own, 0, batching_largest_share(batching));
+        assert_in_range(own, 0, batching_share(batching, samples, 0).end);
         assert_true(passes >= 1);
         for (int pass = 0; pass < passes; pass++) {
             Range part = even_share(own, passes, pass);
