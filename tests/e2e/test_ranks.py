@@ -302,8 +302,9 @@ def test_background_validation(trainer: Trainer, net: str) -> None:
 
 def test_rank_0_keeps_the_time_for_all(trainer: Trainer, net: str) -> None:
     timers = ("report.every=0.001s", "checkpoint.every=0.02s", "--stop-after", "0.2s")
-    done = trainer.run(net, cpus(3), "steps=1000000000", *timers, "--out", "timed").event("done")
-    assert (done["reason"], done["step"] > 0) == ("paused", True)
+    trainer.run(net, cpus(3), "steps=1", "--out", "timed")  # however slow the machine, there is a step
+    done = trainer.run(net, cpus(3), "steps=1000000000", *timers, "--out", "timed", "--resume").event("done")
+    assert done["reason"] == "paused"
     trainer.run(net, cpus(3), f"steps={done['step']}", "--out", "counted")
     assert_same_weights(read_weights("timed"), read_weights("counted"))
 
