@@ -77,7 +77,8 @@ static void note_idle_cores(const Ranks *ranks, const Seat *seats) {
              threads, cores);
 }
 
-bool team_join_devices(Ranks *ranks, Backend *backend) {
+// A rank that fails while the others wait for it inside their backends cannot confer, and fails alone.
+bool team_join_devices(Ranks *ranks, Backend *backend, double timeout) {
     if (ranks->count == 1)
         return true;
     Pool pool = {0};
@@ -90,7 +91,10 @@ bool team_join_devices(Ranks *ranks, Backend *backend) {
     if (ok)
         note_idle_cores(ranks, seats);
     pool_free(&pool);
-    return ok && ranks_agree(ranks, backend->join(backend, ranks));
+    ranks_watch(ranks, timeout, true);
+    ok = ok && backend->join(backend, ranks);
+    ranks_watch(ranks, timeout, false);
+    return ok;
 }
 
 int team_finish(Invocation *invocation, bool ok) {

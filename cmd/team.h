@@ -13,7 +13,7 @@ bool team_start(Invocation *invocation, const Job *job);
 bool team_check_data(Ranks *ranks, const Data *data);
 
 // Refuses devices that cannot work together, and otherwise joins them.
-bool team_join_devices(Ranks *ranks, Backend *backend);
+bool team_join_devices(Ranks *ranks, Backend *backend, double timeout);
 
 // Prints the error, once for all ranks, and returns the exit status. A rank that failed alone ends the
 // others.

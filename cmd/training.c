@@ -148,7 +148,8 @@ bool run_prepare(Run *run) {
     bool leads = ranks_leads(ranks);
     bool ok = ranks_agree(ranks, !leads || find_start(run)) && share_start(run, ranks) &&
               ranks_agree(ranks, open_data(run)) && team_check_data(ranks, &run->job.data) &&
-              ranks_agree(ranks, open_device(run)) && team_join_devices(ranks, run->job.engine.backend) &&
+              ranks_agree(ranks, open_device(run)) &&
+              team_join_devices(ranks, run->job.engine.backend, run->job.settings.rank_timeout.amount) &&
               ranks_agree(ranks, compile(run) && (!leads || load_weights(run))) && share_weights(run);
     checkpoint_close(&run->start);
     return ok;

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from program import Event, Failure, Outcome, Program, gpu_precisions, half_precision, is_simulated
-from timing import Setup, Side, benchmark
-from workloads import CUDA_WORKLOADS, write_npy
+from timing import Setup, Side, Trainer, benchmark
+from workloads import CUDA_WORKLOADS, Job, config_for, write_npy
 
 SAMPLES, SHAPE, CLASSES = 100, (3, 8, 8), 4
 STEPS, PAUSE_STEP, SANITIZED_STEPS = 24, 9, 7  # an epoch is 6 steps, the last with a short batch
@@ -42,6 +42,10 @@ MODEL = [
     {"dropout": 0.2},
     {"dense": "$classes"},
 ]
+NO_SIMULATED_SPEED = "the simulator's speed says nothing about a GPU's"
+TWO_GPUS, SHARED_WORKLOAD = "[cuda:0,cuda:1]", "cifar10_resnet18"
+# Batch norm would see only each GPU's part of the batch. The wide layer fills a bucket of gradients.
+SHARED_MODEL = [MODEL[0], "$act", "flatten", {"dense": 520}, *MODEL[-3:]]
 # racecheck is slow, and NVIDIA's own kernels are not ours to mend.
 NVIDIA_KERNELS = ["cudnn", "cublas", "cutlass", "xmma", "nvjet"]
 SANITIZER_OPTIONS = {
@@ -134,6 +138,11 @@ class Subject:
             out, (program or self.program).run("run", str(config), "--json", "--out", str(out), *arguments)
         )
 
+    def contrasting_precisions(self) -> list[str]:
+        """fp32 and one of 16 bits, unless some were asked for."""
+        every = self.precisions == gpu_precisions(self.gpu)
+        return ["fp32", half_precision(self.precisions)] if every else self.precisions
+
     def each_precision(self, check: Callable[["Subject", str], str]) -> Iterator[Case]:
         return (Case(precision, partial(check, self, precision)) for precision in self.precisions)
 
@@ -219,6 +228,49 @@ def resume(subject: Subject) -> Iterator[Case]:
     yield Case("to the CPU", partial(check_move, subject))
 
 
+def check_two_gpus(subject: Subject, precision: str) -> str:
+    # 90 samples in batches of 17 are shared unevenly, and leave a short batch.
+    recipe = SMOOTH | {"model": SHARED_MODEL, "batch_size": 17, "precision": precision}
+    two, one = (
+        subject.train(recipe, "report.every=1 step", f"device={device}").losses()
+        for device in (TWO_GPUS, "cuda:0")
+    )
+    return f"two GPUs against one, {STEPS} steps: {within(two, one, LOSS_TOLERANCES[precision])}"
+
+
+def measure_speed_up(subject: Subject, precision: str) -> str:
+    if is_simulated(subject.gpu):
+        raise Skipped(NO_SIMULATED_SPEED)
+    config = config_for(SHARED_WORKLOAD, subject.configs, subject.folder)
+    threads, batch = subject.program.device("cpu")["threads"], 256
+
+    def rate(device: str, batch_size: int) -> float:
+        side = Trainer(
+            Job(SHARED_WORKLOAD, config, device, precision, threads), subject.program, subject.folder
+        )
+        side.command += [f"batch_size={batch_size}"]
+        side.measure(2)
+        if side.problem:
+            raise Failure("trainer failed; its message is on stderr")
+        return side.median()
+
+    one, halved, doubled = rate("cuda:0", batch), rate(TWO_GPUS, batch), rate(TWO_GPUS, 2 * batch)
+    return (
+        f"{SHARED_WORKLOAD}, {precision}: one GPU does {one:,.0f} samples/s in batches of {batch}; "
+        f"two do {halved / one:.2f}x that, and {doubled / one:.2f}x with {batch} each"
+    )
+
+
+def ranks(subject: Subject) -> Iterator[Case]:
+    second = subject.program.attempt("devices", "--json", "device=cuda:1")
+    if second.status:
+        raise Skipped(f"it takes two GPUs, but {second.problem()}")
+    precisions = subject.contrasting_precisions()
+    for precision in precisions:
+        yield Case(precision, partial(check_two_gpus, subject, precision))
+    yield Case("speed-up", partial(measure_speed_up, subject, precisions[-1]))
+
+
 def find_sanitizer() -> str | None:
     toolkits = filter(None, [os.environ.get("CUDA_HOME"), "/usr/local/cuda"])
     folders = [*os.get_exec_path(), *(f"{root}/bin" for root in toolkits)]
@@ -281,10 +333,8 @@ def describe_speed(row: list[Side]) -> str:
 
 def speed(subject: Subject) -> Iterator[Case]:
     if is_simulated(subject.gpu):
-        raise Skipped("the simulator's speed says nothing about a GPU's")
-    precisions = subject.precisions
-    if precisions == gpu_precisions(subject.gpu):
-        precisions = ["fp32", half_precision(precisions)]
+        raise Skipped(NO_SIMULATED_SPEED)
+    precisions = subject.contrasting_precisions()
     budget, threads = 0.85 * subject.seconds_left(), subject.program.device("cpu")["threads"]
     rounds = 3 if budget > 250 else 2 if budget > 150 else 1
     setup = Setup(

@@ -1,4 +1,4 @@
-"""Checks trainer on this machine's first GPU with generated data, and prints one Markdown table.
+"""Checks trainer on this machine's first GPU, and on two together, and prints one Markdown table.
 
 The exit status is 0 when nothing failed, 1 when something did, and 2 when there is no usable GPU.
 CUDA_VISIBLE_DEVICES picks another GPU.
@@ -38,6 +38,7 @@ PARTS = {
     "training": Part(gpu_checks.training, 40),
     "replay": Part(gpu_checks.replay, 50),
     "resume": Part(gpu_checks.resume, 70),
+    "ranks": Part(gpu_checks.ranks, 90),
     "sanitizer": Part(gpu_checks.sanitizer, 80),
     "speed": Part(gpu_checks.speed, math.inf),
 }

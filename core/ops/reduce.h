@@ -7,6 +7,7 @@
 typedef struct {
     bool last;
     bool is_empty; // this rank had no samples, so it adds zeros, whatever the bucket holds
+    bool unpaired; // which program another rank meets this one with varies from step to step
 } ReduceAttributes;
 
 extern const OpType reduce_op;

@@ -39,11 +39,14 @@ static int ops_before(const Graph *graph, Range bucket) {
 }
 
 bool buckets_add(Graph *graph, const Engine *engine, PassKind kind) {
+    // Each rank pads its sequences to its own time. A GPU can record only what precedes an unpaired sum.
+    const bool unpaired = kind.split->source->format.longest > 0,
+               waits = unpaired && engine->backend->gpu >= 0;
     int place = 0;
     for (Range bucket = bucket_before(engine, kind, INT64_MAX); bucket.end;) {
         Range next = bucket_before(engine, kind, bucket.begin);
-        ReduceAttributes reduce = {!next.end, kind.samples == 0};
-        place = reduce.last ? graph->op_count : (int)max64(place, ops_before(graph, bucket));
+        ReduceAttributes reduce = {!next.end, kind.samples == 0, unpaired};
+        place = reduce.last || waits ? graph->op_count : (int)max64(place, ops_before(graph, bucket));
         Op op = {&reduce_op,
                  pool_copy(graph->pool, &reduce, sizeof reduce),
                  {flat_tensor(graph, STORAGE_GRADIENTS, bucket)},

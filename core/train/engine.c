@@ -81,24 +81,28 @@ bool engine_build(Engine *engine) {
 typedef struct {
     int samples, passes;
     bool frozen;
+    int shared_batch;
 } Share;
 
 static Share share_of(const LoaderJob *job, int64_t step) {
-    Range own = batching_share(&job->batching, batching_samples(&job->batching, step), job->batching.rank);
+    int batch = batching_samples(&job->batching, step);
+    Range own = batching_share(&job->batching, batch, job->batching.rank);
     int samples = (int)(own.end - own.begin);
-    return (Share){samples, batching_passes(&job->batching, samples),
-                   job->schedule && step < job->schedule->frozen_steps};
+    bool frozen = job->schedule && step < job->schedule->frozen_steps;
+    return (Share){samples, batching_passes(&job->batching, samples), frozen,
+                   job->batching.ranks > 1 ? batch : 0};
 }
 
 static PassKind kind_of_pass(const LoaderJob *job, Share share, int index) {
     Range part = even_share(share.samples, share.passes, index);
-    bool training = job->schedule != NULL;
+    bool training = job->schedule != NULL, updates = training && index == share.passes - 1;
     return (PassKind){job->split,
                       (int)(part.end - part.begin),
                       training,
                       training && index > 0,
-                      training && index == share.passes - 1,
-                      share.frozen};
+                      updates,
+                      share.frozen,
+                      .shared_batch = updates ? share.shared_batch : 0};
 }
 
 Pass *engine_find_pass(const Engine *engine, PassKind kind) {
@@ -106,7 +110,7 @@ Pass *engine_find_pass(const Engine *engine, PassKind kind) {
         const PassKind *own = &engine->passes[i]->kind;
         if (own->split == kind.split && own->samples == kind.samples && own->training == kind.training &&
             own->accumulates == kind.accumulates && own->updates == kind.updates &&
-            own->frozen == kind.frozen && own->time == kind.time)
+            own->frozen == kind.frozen && own->time == kind.time && own->shared_batch == kind.shared_batch)
             return engine->passes[i];
     }
     return NULL;

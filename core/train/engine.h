@@ -18,6 +18,9 @@ typedef struct {
     bool updates;     // the last one ends with the optimizer, so that a step can be a single launch
     bool frozen;      // the first layers are fixed
     int time;         // of its sequences, where they are padded
+    // The samples of all ranks, in a pass that sums over them. So each rank's passes pair off with the
+    // others', even where its own share of a short batch is a full one. GPUs must replay matching graphs.
+    int shared_batch;
 } PassKind;
 
 typedef struct {

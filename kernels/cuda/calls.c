@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/ops/reduce.h"
 #include "kernels/cuda/device.h"
 
 static const CudaKernel *const kernels[] = {
@@ -31,7 +32,7 @@ bool calls_prepare(Backend *backend, Call *call) {
 void calls_discard(Backend *backend, Call *call) {
     CudaCall *own = call->kernel;
     if (own && own->kernel->discard) {
-        cudaStreamSynchronize(((Device *)backend)->compute); // queued work may still use the plan
+        device_drain((Device *)backend); // queued work may still use the plan
         own->kernel->discard(own);
     }
     free(own);
@@ -42,8 +43,7 @@ static bool queue_calls(const Device *device, const CallList *list, const Memory
     for (const Call *call = list->calls; call < list->calls + list->count; call++) {
         const CudaCall *own = call->kernel;
         Operands data = call_operands(call, memory);
-        if (!own->kernel->run(own, &data) ||
-            (device->debugging && !cuda_check(cudaStreamSynchronize(device->compute), "finish the op")))
+        if (!own->kernel->run(own, &data) || (device->debugging && !device_finish(device, "finish the op")))
             return fail("%s, %s: %s", call->op->layer ? call->op->layer : "a sample", call->op->type->name,
                         error_last()->message);
     }
@@ -54,11 +54,12 @@ static bool queue_calls(const Device *device, const CallList *list, const Memory
 typedef struct {
     cudaGraphExec_t graph;
     Memory memory;
+    int count; // of the calls that it holds, from the first on
 } Recording;
 
 static void drop_graph(const Device *device, Recording *recording) {
     if (recording->graph) {
-        cudaStreamSynchronize(device->compute);
+        device_drain(device);
         cudaGraphExecDestroy(recording->graph);
     }
     recording->graph = NULL;
@@ -81,19 +82,35 @@ static bool record(const Device *device, const CallList *list, const Memory *mem
     return ok;
 }
 
+// NCCL wants all ranks to record a sum together, and to replay those same graphs together.
+static int count_recordable(const CallList *list) {
+    for (int i = 0; i < list->count; i++) {
+        const CudaCall *own = list->calls[i].kernel;
+        if (own->kernel == &reduce_kernel && ((const ReduceAttributes *)own->op->attributes)->unpaired)
+            return i;
+    }
+    return list->count;
+}
+
 // The first run is not recorded, because the libraries set themselves up in it, which a capture forbids.
 bool calls_run(Backend *backend, CallList *list, const Memory *memory) {
     const Device *device = (Device *)backend;
     Recording *recording = list->recording;
-    if (device->debugging)
+    if (device->debugging || (recording && !recording->count))
         return queue_calls(device, list, memory);
     if (!recording) {
-        list->recording = calloc(1, sizeof *recording);
-        return list->recording ? queue_calls(device, list, memory) : fail("out of memory");
+        list->recording = recording = malloc(sizeof *recording);
+        if (!recording)
+            return fail("out of memory");
+        *recording = (Recording){.count = count_recordable(list)};
+        return queue_calls(device, list, memory);
     }
+    const CallList recorded = {list->calls, recording->count},
+                   rest = {list->calls + recording->count, list->count - recording->count};
     bool current = recording->graph && memcmp(&recording->memory, memory, sizeof *memory) == 0;
-    return (current || record(device, list, memory, recording)) &&
-           cuda_check(cudaGraphLaunch(recording->graph, device->compute), "launch a step");
+    return (current || record(device, &recorded, memory, recording)) &&
+           cuda_check(cudaGraphLaunch(recording->graph, device->compute), "launch a step") &&
+           queue_calls(device, &rest, memory);
 }
 
 void calls_forget(Backend *backend, CallList *list) {

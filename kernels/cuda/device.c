@@ -6,9 +6,8 @@
 
 enum {
     OLDEST_ARCHITECTURE = 75,
-    FIRST_WITH_BF16 = 80,            // and with TF32
-    BLAS_WORKSPACE_BYTES = 32 << 20, // what cuBLAS recommends from Hopper on
-    SPARE_BYTES = 256 << 20,         // for kernels that load on first use, and for graphs
+    FIRST_WITH_BF16 = 80,    // and with TF32
+    SPARE_BYTES = 256 << 20, // for kernels that load on first use, and for graphs
 };
 
 bool cuda_check(cudaError_t status, const char *action) {
@@ -32,6 +31,24 @@ bool dnn_check(cudnnStatus_t status, const char *action) {
                 detail);
 }
 
+bool device_finish(const Device *device, const char *action) {
+    return peers_await(device, NULL) && cuda_check(cudaStreamSynchronize(device->compute), action);
+}
+
+bool device_drain(const Device *device) {
+    Error earlier = *error_last();
+    bool ok = device_finish(device, "finish its work");
+    *error_last() = earlier;
+    return ok;
+}
+
+bool device_measure_memory(Backend *backend) {
+    size_t free_bytes = 0, total_bytes = 0;
+    bool ok = cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure its memory");
+    backend->memory_bytes = max64((int64_t)free_bytes - SPARE_BYTES, 0);
+    return ok;
+}
+
 static void *allocate(Backend *backend, int64_t bytes) {
     Device *device = (Device *)backend;
     void *memory = NULL;
@@ -52,15 +69,17 @@ static void *allocate(Backend *backend, int64_t bytes) {
 
 static void release(Backend *backend, void *memory, int64_t bytes) {
     (void)bytes;
-    cudaStreamSynchronize(((Device *)backend)->compute);
+    device_drain((Device *)backend);
     cudaFree(memory);
 }
 
 // The wait is also where an earlier kernel's fault comes to light, so nothing read after one is trusted.
+// A copy with pageable memory may itself wait for the stream.
 static bool copy(Backend *backend, void *to, const void *from, int64_t bytes, enum cudaMemcpyKind kind) {
-    cudaStream_t stream = ((Device *)backend)->compute;
-    return cuda_check(cudaMemcpyAsync(to, from, (size_t)bytes, kind, stream), "copy") &&
-           cuda_check(cudaStreamSynchronize(stream), "finish its work");
+    const Device *device = (Device *)backend;
+    return peers_await(device, NULL) &&
+           cuda_check(cudaMemcpyAsync(to, from, (size_t)bytes, kind, device->compute), "copy") &&
+           cuda_check(cudaStreamSynchronize(device->compute), "finish its work");
 }
 
 static bool write_device(Backend *backend, void *device, const void *host, int64_t bytes) {
@@ -74,6 +93,7 @@ static bool read_device(Backend *backend, void *host, const void *device, int64_
 // After a sticky error every one of these calls fails, and there is nothing more to be done about it.
 static void close_device(Backend *backend) {
     Device *device = (Device *)backend;
+    peers_close(device);
     if (device->compute)
         cudaStreamSynchronize(device->compute);
     monitor_close(device->monitor);
@@ -122,7 +142,9 @@ static bool select_gpu(Backend *backend, Precision precision) {
              "%.60s, sm_%d, driver for CUDA %d.%d, runtime %d.%d, cuBLAS %d.%d, cuDNN %d.%d", properties.name,
              architecture, driver / 1000, driver % 1000 / 10, runtime / 1000, runtime % 1000 / 10, blas_major,
              blas_minor, (int)(cudnnGetVersion() / 10000), (int)(cudnnGetVersion() % 10000 / 100));
-    return cuda_check(cudaSetDevice(backend->gpu), "open the GPU");
+    return cuda_check(cudaDeviceGetPCIBusId(backend->identity, sizeof backend->identity, backend->gpu),
+                      "locate the GPU") &&
+           cuda_check(cudaSetDevice(backend->gpu), "open the GPU");
 }
 
 // Setting cuBLAS's stream discards its workspace, so that comes second. Without one of ours, a recorded
@@ -153,6 +175,7 @@ Backend *device_open(int gpu, Precision precision) {
     *device = (Device){{.threads = 1,
                         .gpu = gpu,
                         .close = close_device,
+                        .join = peers_join,
                         .allocate = allocate,
                         .release = release,
                         .write = write_device,
@@ -168,15 +191,12 @@ Backend *device_open(int gpu, Precision precision) {
                         .feed_recycle = feed_recycle},
                        .debugging = debugging && *debugging && strcmp(debugging, "0") != 0};
     Backend *backend = &device->backend;
-    size_t free_bytes = 0, total_bytes = 0;
     snprintf(backend->name, sizeof backend->name, "cuda:%d", gpu);
-    if (!select_gpu(backend, precision) || !open_libraries(device) ||
-        !cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure its memory")) {
+    if (!select_gpu(backend, precision) || !open_libraries(device) || !device_measure_memory(backend)) {
         close_device(backend);
         return NULL;
     }
-    backend->memory_bytes = max64((int64_t)free_bytes - SPARE_BYTES, 0);
-    device->monitor = monitor_open(gpu);
+    device->monitor = monitor_open(backend->identity);
     backend->utilization = device->monitor ? monitor_utilization : NULL;
     return backend;
 }

@@ -5,6 +5,9 @@
 #include <cudnn.h>
 
 #include "kernels/cuda/kernel.h"
+#include "kernels/cuda/plugin.h"
+
+enum { BLAS_WORKSPACE_BYTES = 32 << 20 }; // what cuBLAS recommends from Hopper on
 
 typedef struct Device {
     Backend backend;
@@ -13,10 +16,18 @@ typedef struct Device {
     cudnnHandle_t dnn;
     void *blas_workspace;
     struct Monitor *monitor; // NULL without NVML
+    struct Peers *peers;     // NULL until it joins other ranks
     bool debugging;          // no graphs, and a wait after each op
 } Device;
 
+extern PluginHost plugin_host;
+
 Backend *device_open(int gpu, Precision precision);
+bool device_measure_memory(Backend *backend);
+
+// Both wait for the compute stream. The second is for cleaning up, and keeps the error that led there.
+bool device_finish(const Device *device, const char *action);
+bool device_drain(const Device *device);
 
 bool blas_check(cublasStatus_t status, const char *action);
 bool dnn_check(cudnnStatus_t status, const char *action);
@@ -34,7 +45,15 @@ bool feed_upload(Backend *backend, Feed *feed, int slot, int64_t bytes);
 void *feed_select(Backend *backend, Feed *feed, int slot, int pass);
 bool feed_recycle(Backend *backend, Feed *feed, int slot);
 
+// peers.c
+bool peers_join(Backend *backend, struct Ranks *ranks);
+void peers_close(Device *device);
+
+// A broken link stalls the streams for good, and only NCCL knows of it. So this comes before each wait for an
+// event, or with NULL for the compute stream, and returns once that wait would. Alone, it does nothing.
+bool peers_await(const Device *device, cudaEvent_t event);
+
 // monitor.c
-struct Monitor *monitor_open(int gpu);
+struct Monitor *monitor_open(const char *bus_address);
 void monitor_close(struct Monitor *monitor);
 double monitor_utilization(Backend *backend);

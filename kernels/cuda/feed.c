@@ -39,8 +39,10 @@ bool feed_open(Backend *backend, Feed *feed) {
 void feed_close(Backend *backend, Feed *feed) {
     const Device *device = (Device *)backend;
     DeviceFeed *own = feed->device_side;
+    // Freeing waits for the GPU. Behind a broken link it would never return, and the process is about to end.
+    if (!device_drain(device) && device->peers)
+        return;
     cudaStreamSynchronize(device->copy);
-    cudaStreamSynchronize(device->compute);
     for (int slot = 0; slot < 2; slot++) {
         if (own->copied[slot])
             cudaEventDestroy(own->copied[slot]);
@@ -79,5 +81,6 @@ bool feed_recycle(Backend *backend, Feed *feed, int slot) {
     const DeviceFeed *own = feed->device_side;
     return cuda_check(cudaEventRecord(own->consumed[slot], ((Device *)backend)->compute),
                       "release a batch") &&
+           peers_await((Device *)backend, own->copied[slot]) &&
            cuda_check(cudaEventSynchronize(own->copied[slot]), "finish an upload");
 }

@@ -24,8 +24,7 @@ void monitor_close(struct Monitor *monitor) {
 }
 
 // NVML numbers GPUs differently from CUDA, so the bus address identifies ours.
-static bool connect_to(struct Monitor *monitor, int gpu) {
-    char address[32];
+static bool connect_to(struct Monitor *monitor, const char *bus_address) {
     int (*initialise)(void) = (int (*)(void))dlsym(monitor->library, "nvmlInit_v2");
     int (*find)(const char *, void **) =
         (int (*)(const char *, void **))dlsym(monitor->library, "nvmlDeviceGetHandleByPciBusId_v2");
@@ -33,16 +32,15 @@ static bool connect_to(struct Monitor *monitor, int gpu) {
     if (!initialise || !find || !monitor->rates || initialise() != 0)
         return false;
     monitor->shutdown = (int (*)(void))dlsym(monitor->library, "nvmlShutdown");
-    return cuda_check(cudaDeviceGetPCIBusId(address, sizeof address, gpu), "locate the GPU") &&
-           find(address, &monitor->gpu) == 0 &&
+    return find(bus_address, &monitor->gpu) == 0 &&
            monitor->rates(monitor->gpu, &(Rates){0}) == 0; // a MIG slice has none
 }
 
-struct Monitor *monitor_open(int gpu) {
+struct Monitor *monitor_open(const char *bus_address) {
     struct Monitor *monitor = calloc(1, sizeof *monitor);
     if (monitor)
         monitor->library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-    if (monitor && monitor->library && connect_to(monitor, gpu))
+    if (monitor && monitor->library && connect_to(monitor, bus_address))
         return monitor;
     monitor_close(monitor);
     return NULL;

@@ -7,7 +7,7 @@
 #include "generated/interface.h"
 #include "kernels/cuda/device.h"
 
-static PluginHost host;
+PluginHost plugin_host;
 
 // So that the plug-in can fail(...) as the rest of the program does.
 void error_set(ErrorKind kind, const char *format, ...) {
@@ -16,17 +16,17 @@ void error_set(ErrorKind kind, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(error.message, sizeof error.message, format, arguments);
     va_end(arguments);
-    *host.error_last() = error;
+    *plugin_host.error_last() = error;
 }
 
 Error *error_last(void) {
-    return host.error_last();
+    return plugin_host.error_last();
 }
 
 __attribute__((visibility("default"))) BackendOpener *trainer_cuda_plugin(const char *interface,
                                                                           const PluginHost *given) {
     if (strcmp(interface, PLUGIN_INTERFACE) != 0)
         return NULL;
-    host = *given;
+    plugin_host = *given;
     return device_open;
 }

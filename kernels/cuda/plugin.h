@@ -7,6 +7,9 @@
 // All that the plug-in may call.
 typedef struct {
     Error *(*error_last)(void);
+    void *(*load_library)(const char *name); // also from pip and conda; NULL with the error set
+    bool (*ranks_agree)(struct Ranks *ranks, bool ok);
+    bool (*ranks_broadcast)(struct Ranks *ranks, void *data, int64_t bytes);
 } PluginHost;
 
 typedef Backend *BackendOpener(int gpu, Precision precision);

@@ -41,7 +41,9 @@ $(foreach name,$(MUTANTS),$(eval $(call MUTANT_RULES,$(name),$(word 2,$(file <te
 .PHONY: simulated test-cuda
 simulated: $(BUILD)/trainer $(SIMULATED)/trainer-cuda.so
 
-test-cuda: all dist simulated $(SIMULATED)/self-test $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
+test-cuda: all simulated $(SIMULATED)/self-test $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
+	@$(MAKE) mpi
+	@$(MAKE) dist
 	$(SIMULATED)/self-test
 	TRAINER=$(abspath $(BUILD))/trainer TRAINER_DIST=$(abspath $(DIST)) $(PYTHON) -m pytest -q tests/cuda
 

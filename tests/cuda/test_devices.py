@@ -84,7 +84,7 @@ def test_an_older_gpu_falls_back_to_fp32_and_says_so(gpu, net, precision, used):
 
 
 def test_what_does_not_fit_is_refused_with_the_numbers(gpu, net):
-    job = (net, "device=cuda", "model=[dense: 4000, dense: 4000, dense: 3]")
+    job = (net, "device=cuda", "model=[dense: 4000, dense: 4000, dense: 3]", "micro_batch=16")
     small = {"CUDASIM_MEMORY": str(500 << 20)}
     needed = gpu.check(*job)["memory_bytes"]
     free = gpu("devices", "--json", "device=cuda", env=small).event("device")["memory_bytes"]

@@ -9,6 +9,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from test_several_gpus import MPIRUN
 
 from support import BINARY, HANG_SECONDS, MLP, ROOT, Result, clusters, npy_data, write_config, write_file
 
@@ -64,8 +65,16 @@ def test_it_is_small_and_holds_nothing_of_nvidias(tarball):
     assert tarball.stat().st_size < 40_000_000
     with tarfile.open(tarball) as archive:
         names = {Path(name).name for name in archive.getnames()}
-    assert {"trainer", "trainer-cuda.so", "gpu-report", "LICENSE", "cifar10_vgg16.yaml"} <= names
+    assert {
+        "trainer",
+        "trainer-cuda.so",
+        "trainer-mpi.so",
+        "gpu-report",
+        "LICENSE",
+        "cifar10_vgg16.yaml",
+    } <= names
     assert not [name for name in names if ".so" in name and (NVIDIA.match(name) or GLIBC.match(name))]
+    assert not [name for name in names if name.startswith(("libmpi", "libopen-", "libpmix"))]
     assert not names & SHARED_WITH_NVIDIA
 
 
@@ -107,17 +116,32 @@ def test_it_finds_its_configs_and_plugin(unpacked, gpu):
 
 
 def test_the_report_passes_on_the_simulator(unpacked, gpu):
-    parts = ["training", "replay", "resume", "speed"]
+    parts = ["training", "replay", "resume", "ranks", "speed"]
     result, rows = report(unpacked, gpu.env, *parts, "--precision", "fp32")
     assert verdicts(rows) == {
         ("training", "fp32"): "ok",
         ("replay", "fp32"): "ok",
         ("resume", "fp32"): "ok",
         ("resume", "to the CPU"): "ok",
+        ("ranks", "-"): "skipped",
         ("speed", "-"): "skipped",
     }
     assert "Nothing below ran on a GPU" in result.stdout
     assert Path("gpu-report.md").read_text() == result.stdout
+
+
+def test_the_report_covers_a_second_gpu(unpacked, gpu):
+    env = {**gpu.env, "CUDASIM_DEVICES": "2"}
+    _, rows = report(unpacked, env, "ranks", "--precision", "fp32")
+    assert verdicts(rows) == {("ranks", "fp32"): "ok", ("ranks", "speed-up"): "skipped"}
+    env["TRAINER_CUDA_PLUGIN"] = str(MUTANTS / "no-wait-for-sums.so")
+    _, rows = report(unpacked, env, "ranks", "--precision", "fp32", status=1)
+    assert verdicts(rows)["ranks", "fp32"] == "FAILED"
+
+
+def test_it_trains_under_the_hosts_mpi(unpacked, trainer, net):
+    command = [*MPIRUN, "-n", "2", unpacked / "bin/trainer", "run", net, "--json"]
+    assert execute(*command, env=trainer.env).event("start")["ranks"] == 2
 
 
 def test_the_report_fails_on_a_mutant_and_goes_on(unpacked, gpu):

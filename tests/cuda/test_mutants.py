@@ -1,5 +1,6 @@
 """The simulator has teeth: each deliberate fault in mutants/ fails a check that the real plug-in passes."""
 
+import re
 import subprocess
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from support import BINARY, ROOT, assert_same_weights, read_weights
 
 MUTANTS = sorted(path.stem for path in (ROOT / "tests/cuda/mutants").glob("*.sed"))
+OF_RANKS = ["no-wait-for-gradients", "no-wait-for-sums"]
 
 
 def matches_the_cpu(gpu, config, plugin, seed):
@@ -22,10 +24,22 @@ def matches_the_cpu(gpu, config, plugin, seed):
     return True
 
 
-@pytest.mark.parametrize("mutant", MUTANTS)
+@pytest.mark.parametrize("mutant", [mutant for mutant in MUTANTS if mutant not in OF_RANKS])
 def test_the_fault_is_noticed(gpu, request, mutant):
     config = request.getfixturevalue("wide_net" if mutant.startswith("no-wait") else "convnet")
     gpu.run(config, "device=cpu", "--out", "cpu")
     assert matches_the_cpu(gpu, config, gpu.env["TRAINER_CUDA_PLUGIN"], 9)
     plugin = str(BINARY.parent / f"cudasim/mutants/{mutant}.so")
     assert not all(matches_the_cpu(gpu, config, plugin, seed) for seed in range(4))
+
+
+@pytest.mark.parametrize("mutant", OF_RANKS)
+def test_an_unordered_sum_is_noticed(gpu, net, mutant):
+    """One step, because a second would be captured, and that fails for less than a race."""
+    job = (net, "device=[cuda:0,cuda:1]", "steps=1")
+    gpu.env["CUDASIM_DEVICES"] = "2"
+    gpu.run(*job)
+    env = {**gpu.env, "TRAINER_CUDA_PLUGIN": str(BINARY.parent / f"cudasim/mutants/{mutant}.so")}
+    done = subprocess.run([BINARY, "run", *job], env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode != 0
+    assert re.search("cudasim: race: .*ncclAllReduce", done.stderr)

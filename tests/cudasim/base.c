@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,16 @@
 
 static char call_name[64];
 static const char *call_symbol = "";
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+bool lock_simulator(void) {
+    return pthread_mutex_lock(&lock) == 0;
+}
+
+void unlock_simulator(const bool *locked) {
+    if (*locked)
+        pthread_mutex_unlock(&lock);
+}
 
 static uint64_t number_from(const char *variable, uint64_t fallback, uint64_t limit) {
     const char *text = getenv(variable);
@@ -32,6 +43,8 @@ const Settings *settings(void) {
         .memory = number_from("CUDASIM_MEMORY", (uint64_t)8 << 30, (uint64_t)1 << 40),
         .seed = number_from("CUDASIM_SEED", 0, UINT64_MAX),
         .fault_at = number_from("CUDASIM_FAULT_AT", 0, UINT64_MAX),
+        .link_fault_at = number_from("CUDASIM_LINK_FAULT_AT", 0, UINT64_MAX),
+        .fault_device = (int)number_from("CUDASIM_FAULT_DEVICE", MAX_DEVICES, MAX_DEVICES - 1),
         .skip_work = number_from("CUDASIM_SKIP_WORK", 0, 1),
     };
     if (values.arch != 75 && values.arch != 80 && values.arch != 90)

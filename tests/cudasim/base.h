@@ -16,21 +16,34 @@ typedef struct {
     int devices;
     int arch; // 90 is compute capability 9.0
     size_t memory;
-    uint64_t seed, fault_at;
+    uint64_t seed, fault_at, link_fault_at;
+    int fault_device; // or MAX_DEVICES for all
     bool skip_work;
 } Settings;
 
 // Read from the environment at the first call.
 const Settings *settings(void);
 
+static inline bool faults_apply_to(int device) {
+    return settings()->fault_device == MAX_DEVICES || settings()->fault_device == device;
+}
+
+// One thread at a time is in the simulator. This lets it in, again if need be, until the block ends.
+#define LOCK() __attribute__((cleanup(unlock_simulator), unused)) const bool locked = lock_simulator()
+bool lock_simulator(void);
+void unlock_simulator(const bool *locked);
+
 uint32_t random_below(uint32_t limit);
 
 // The program did something that real CUDA would punish only sometimes, or silently.
 _Noreturn void violation(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-// Every exported function starts with one of these. They write the trace, and name the call for messages.
-#define TRACE() trace_call(__func__, NULL)
-#define TRACE_WITH(...) trace_call(__func__, __VA_ARGS__)
+// Every exported function starts with one of these. They lock, write the trace, and name the call for
+// messages.
+#define TRACE() TRACE_WITH(NULL)
+#define TRACE_WITH(...) \
+    LOCK();             \
+    trace_call(__func__, __VA_ARGS__)
 void trace_call(const char *function, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void trace_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *current_call(void);

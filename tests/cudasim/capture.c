@@ -11,7 +11,8 @@ struct CUgraphExec_st {
     Clock last_launch;
 };
 
-static struct {
+static uint64_t captures_begun;
+static _Thread_local struct {
     uint64_t number;
     cudaStream_t origin; // NULL between captures
     bool relaxed, invalid;
@@ -53,6 +54,20 @@ cudaError_t capture_append(cudaStream_t stream, Work *work) {
     return cudaSuccess;
 }
 
+bool graphs_hold(bool (*matches)(const Work *work, const void *what), const void *what) {
+    for (const Object *object = object_newest(); object; object = object->older) {
+        const Work *work = !object->alive                 ? NULL
+                           : object->kind == OBJECT_GRAPH ? ((const struct CUgraph_st *)object)->chain
+                           : object->kind == OBJECT_EXECUTABLE
+                               ? ((const struct CUgraphExec_st *)object)->chain
+                               : NULL;
+        for (; work; work = work->next)
+            if (matches(work, what))
+                return true;
+    }
+    return false;
+}
+
 cudaError_t capture_wait(cudaStream_t stream, const Position *event) {
     if (!is_open(event))
         return capture_includes(stream) ? capture_invalidate(cudaErrorStreamCaptureIsolation)
@@ -73,14 +88,15 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMo
     REQUIRE((unsigned)mode <= cudaStreamCaptureModeRelaxed, cudaErrorInvalidValue);
     REQUIRE(!capture_includes(stream), cudaErrorIllegalState);
     if (capture_is_active())
-        violation("two captures at once are not simulated");
+        violation("two captures at once in a thread are not simulated");
     capture.origin = stream;
     capture.relaxed = mode == cudaStreamCaptureModeRelaxed;
     capture.invalid = false;
     capture.everything = (Clock){0};
     capture.first = NULL;
     capture.end = &capture.first;
-    stream->captured = (Position){.capture = ++capture.number};
+    capture.number = ++captures_begun;
+    stream->captured = (Position){.capture = capture.number};
     return cudaSuccess;
 }
 

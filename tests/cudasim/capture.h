@@ -1,4 +1,4 @@
-// Stream capture and graphs. One capture may be open at a time; streams join it by waiting for its events.
+// Stream capture and graphs. A thread may have one capture open; streams join it by waiting for its events.
 // A graph runs its work in the order of capture, which respects every dependency.
 #pragma once
 
@@ -14,6 +14,9 @@ cudaError_t capture_invalidate(cudaError_t error);
 cudaError_t capture_forbid_unsafe_call(void);
 
 cudaError_t capture_append(cudaStream_t stream, Work *work);
+
+// Whether a living graph, executable or not, has work that matches.
+bool graphs_hold(bool (*matches)(const Work *work, const void *what), const void *what);
 
 // A wait in which the stream or the event belongs to a capture.
 cudaError_t capture_wait(cudaStream_t stream, const Position *event);

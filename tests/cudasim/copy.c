@@ -85,9 +85,11 @@ static Work *copy_work(Copy copy, const Allocation *to, const Allocation *from, 
 
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
                             cudaStream_t stream) {
+    LOCK();
     Allocation *to = allocation_near(dst), *from = allocation_near(src);
     enum cudaMemcpyKind direction = direction_of(to, from);
-    TRACE_WITH("kind=%s bytes=%zu%s", direction_names[direction], count, to && from ? "" : " pageable");
+    trace_call(__func__, "kind=%s bytes=%zu%s", direction_names[direction], count,
+               to && from ? "" : " pageable");
     TRY(device_status());
     stream_check(stream);
     REQUIRE((unsigned)kind <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
@@ -104,6 +106,8 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
         violation("cudaMemcpyAsync: source and destination overlap");
 
     bool captured = capture_includes(stream);
+    if (!to)
+        schedule_forbid_endless_wait();
     TRY(stream_submit(stream, copy_work(copy, to, from, captured)));
     if (direction == cudaMemcpyHostToHost && !captured)
         TRY(schedule_wait_for(&stream->clock));

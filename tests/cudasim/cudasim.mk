@@ -3,7 +3,7 @@
 
 CUDASIM_SOURCE := tests/cudasim
 CUDASIM_BUILD := $(BUILD)/cudasim
-CUDASIM_LIBRARIES := $(addprefix $(CUDASIM_BUILD)/,libcudasim.so libcuda.so.1 libnvidia-ml.so.1)
+CUDASIM_LIBRARIES := $(addprefix $(CUDASIM_BUILD)/,libcudasim.so libcuda.so.1 libnvidia-ml.so.1 libnccl.so.2)
 
 # Like nvcc, these include cuda_runtime.h unasked. The objects need no C++ library.
 CUDASIM_CXXFLAGS = -std=c++17 -x c++ -fPIC -I$(CUDASIM_SOURCE)/include $(CUDA_INCLUDES) -include cuda_runtime.h \
@@ -18,11 +18,13 @@ cudasim_objects = $(patsubst $(CUDASIM_SOURCE)/%,$(CUDASIM_BUILD)/objects/%.o,$(
 $(CUDASIM_BUILD)/libcudasim.so: $(call cudasim_objects,*.c)
 $(CUDASIM_BUILD)/libcuda.so.1: $(call cudasim_objects,fakes/driver*.c base.c)
 $(CUDASIM_BUILD)/libnvidia-ml.so.1: $(call cudasim_objects,fakes/nvml.c base.c)
+# NCCL's work goes into the simulator's streams, so this one only leads there.
+$(CUDASIM_BUILD)/libnccl.so.2: $(CUDASIM_BUILD)/libcudasim.so
 
 # Never unloaded: the fault handler must stay, and leaks are counted at exit.
 $(CUDASIM_LIBRARIES): $(CUDASIM_SOURCE)/exports.map
 	@echo "link $@"
-	@$(CC) -shared $(CUDASIM_CFLAGS) $(filter %.o,$^) -ldl -lm -o $@ \
+	@$(CC) -shared $(CUDASIM_CFLAGS) -Wl,--no-as-needed $(filter %.o %.so,$^) -ldl -lm -o $@ \
 		-Wl,-soname,$(@F),-z,nodelete,-z,defs,--version-script=$(CUDASIM_SOURCE)/exports.map
 
 $(CUDASIM_BUILD)/self-test: $(call cudasim_objects,self-test/*.c self-test/*.cu) $(CUDASIM_LIBRARIES)

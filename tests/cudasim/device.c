@@ -17,8 +17,9 @@ static const Model models[] = {
     {90, "Simulated H100", 132, 2048, 32, 232448, 1024, 50 << 20, 1980000, 2619000, 5120},
 };
 
-static int current;
-static cudaError_t last_error, sticky_error;
+static _Thread_local int current;
+static _Thread_local cudaError_t last_error;
+static cudaError_t sticky_error;
 
 static const Model *model(void) {
     const Model *found = models;

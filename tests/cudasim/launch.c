@@ -74,6 +74,7 @@ static bool fits(dim3 size, unsigned x, unsigned y, unsigned z) {
 
 cudaError_t cudasim_launch(const cudaLaunchConfig_t *config, CudasimInvoke *invoke, CudasimKernel *kernel,
                            const void *arguments, size_t bytes) {
+    LOCK();
     REQUIRE(config && kernel, cudaErrorInvalidValue);
     dim3 grid = config->gridDim, block = config->blockDim;
     trace_call("cudaLaunchKernelEx", "grid=%u,%u,%u block=%u,%u,%u", grid.x, grid.y, grid.z, block.x, block.y,

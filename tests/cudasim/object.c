@@ -17,6 +17,7 @@ static const char *const kind_names[OBJECT_KINDS] = {
     [OBJECT_CUBLAS] = "cuBLAS handle",
     [OBJECT_CUDNN] = "cuDNN handle",
     [OBJECT_DESCRIPTOR] = "cuDNN descriptor",
+    [OBJECT_COMMUNICATOR] = "NCCL communicator",
 };
 
 static Object *newest;
@@ -33,6 +34,10 @@ void *object_create(ObjectKind kind, size_t bytes) {
 
 void object_destroy(Object *object) {
     object->alive = false;
+}
+
+const Object *object_newest(void) {
+    return newest;
 }
 
 void object_check(const void *handle, ObjectKind kind) {

@@ -14,6 +14,7 @@ typedef enum {
     OBJECT_CUBLAS,
     OBJECT_CUDNN,
     OBJECT_DESCRIPTOR,
+    OBJECT_COMMUNICATOR,
     OBJECT_KINDS
 } ObjectKind;
 
@@ -28,6 +29,7 @@ typedef struct Object {
 
 void *object_create(ObjectKind kind, size_t bytes);
 void object_destroy(Object *object);
+const Object *object_newest(void);
 
 // A violation unless the handle is a living object of that kind.
 void object_check(const void *handle, ObjectKind kind);

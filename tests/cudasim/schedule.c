@@ -22,6 +22,7 @@ static Queue queues[MAX_QUEUES];
 static int queue_count;
 static Clock issued, finished;
 static Clock observed; // what the host knows to be finished, and so precedes all that it queues
+static bool stalled;
 
 void clock_merge(Clock *clock, const Clock *other) {
     for (int q = 0; q < queue_count; q++)
@@ -63,7 +64,7 @@ static Entry *entry_at(int queue, uint64_t number) {
 }
 
 static bool can_run(int queue) {
-    if (finished.ticks[queue] == issued.ticks[queue])
+    if (stalled || finished.ticks[queue] == issued.ticks[queue])
         return false;
     const Entry *entry = entry_at(queue, finished.ticks[queue] + 1);
     for (int q = 0; q < queue_count; q++)
@@ -90,7 +91,7 @@ static void run_next(int queue) {
         if (other != queue)
             check_rivals(queue, entry, other);
     race_watch();
-    for (const Work *work = entry->chain; work; work = work->next)
+    for (const Work *work = entry->chain; work && !stalled; work = work->next)
         work_execute(work);
     race_forget();
 }
@@ -127,8 +128,23 @@ void schedule_submit(int queue, Clock *clock, Work *chain) {
     run_until(full ? &entry_at(queue, finished.ticks[queue] + MAX_PENDING / 4)->clock : &observed);
 }
 
+void schedule_run_unobserved(void) {
+    run_until(&issued);
+}
+
+void schedule_stall(void) {
+    stalled = true;
+}
+
+void schedule_forbid_endless_wait(void) {
+    if (stalled)
+        violation("%s would wait for ever, because a link has broken", current_call());
+}
+
 cudaError_t schedule_wait_for(const Clock *moment) {
     run_until(moment);
+    if (!clock_covers(&observed, moment))
+        schedule_forbid_endless_wait();
     clock_merge(&observed, moment);
     return device_status();
 }
@@ -140,5 +156,6 @@ cudaError_t schedule_wait_for_all(void) {
 cudaError_t schedule_poll(const Clock *moment) {
     if (!clock_covers(&finished, moment) && random_below(4))
         return cudaErrorNotReady;
-    return schedule_wait_for(moment);
+    run_until(moment);
+    return stalled ? cudaErrorNotReady : schedule_wait_for(moment);
 }

@@ -25,5 +25,12 @@ void schedule_submit(int queue, Clock *clock, Work *chain);
 cudaError_t schedule_wait_for(const Clock *moment);
 cudaError_t schedule_wait_for_all(void);
 
+// Runs all that is queued, without the host learning of it.
+void schedule_run_unobserved(void);
+
+// The work that is running will never end. From then on, a call that may wait is a violation.
+void schedule_stall(void);
+void schedule_forbid_endless_wait(void);
+
 // The host asks, and is often told cudaErrorNotReady; but not for ever.
 cudaError_t schedule_poll(const Clock *moment);

@@ -9,7 +9,9 @@
 Work *work_create(WorkKind kind, const char *name, void (*run)(const void *), const void *arguments,
                   size_t bytes) {
     Work *work = allocate(sizeof *work);
-    *work = (Work){kind, name, run, memcpy(allocate(bytes), arguments, bytes), .references = 1};
+    *work = (Work){
+        kind,           name, run, memcpy(allocate(bytes), arguments, bytes), .device = device_current(),
+        .references = 1};
     return work;
 }
 
@@ -45,7 +47,8 @@ static void execute_copy(const Work *work) {
 
 void work_execute(const Work *work) {
     static uint64_t kernels_executed;
-    if (work->kind == WORK_KERNEL && ++kernels_executed == settings()->fault_at)
+    if (work->kind == WORK_KERNEL && faults_apply_to(work->device) &&
+        ++kernels_executed == settings()->fault_at)
         device_raise_sticky(cudaErrorIllegalAddress);
     if (device_status() != cudaSuccess)
         return;

@@ -18,6 +18,7 @@ typedef struct Work {
     void *arguments;
     Access accesses[4];
     int access_count;
+    int device;
     int references; // to the chain that starts here
     struct Work *next;
 } Work;

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "core/base/path.h"
+#include "core/ranks/ranks.h"
 #include "generated/interface.h"
 #include "kernels/cuda/plugin.h"
 
@@ -64,18 +65,15 @@ static void *load_with_libraries(const char *path) {
     enum { MOST_LIBRARIES = 8 };
     char problem[1024] = "", library[NAME_MAX];
     for (int attempt = 0; attempt < MOST_LIBRARIES; attempt++) {
-        void *plugin = dlopen(path, RTLD_NOW);
-        if (plugin)
-            return plugin;
+        void *loaded = dlopen(path, RTLD_NOW);
+        if (loaded)
+            return loaded;
         snprintf(problem, sizeof problem, "%s", dlerror());
         snprintf(library, sizeof library, "%.*s", (int)strcspn(problem, ":"), problem);
         if (!starts_with(library, "lib") || !load_from_packages(library))
             break;
     }
-    refuse("the CUDA plug-in does not load (%s). It needs the CUDA runtime, cuBLAS and cuDNN 9: install "
-           "them, or "
-           "add their folders to LD_LIBRARY_PATH",
-           problem);
+    refuse("%s", problem);
     return NULL;
 }
 
@@ -91,8 +89,13 @@ static BackendOpener *load_plugin(Pool *pool) {
         return NULL;
     }
     void *plugin = load_with_libraries(path);
+    if (!plugin)
+        refuse("the CUDA plug-in does not load (%s). It needs the CUDA runtime, cuBLAS and cuDNN 9: install "
+               "them, or add their folders to LD_LIBRARY_PATH",
+               error_last()->message);
+    const PluginHost host = {error_last, load_with_libraries, ranks_agree, ranks_broadcast};
     PluginEntry *entry = plugin ? (PluginEntry *)dlsym(plugin, "trainer_cuda_plugin") : NULL;
-    BackendOpener *opener = entry ? entry(PLUGIN_INTERFACE, &(PluginHost){error_last}) : NULL;
+    BackendOpener *opener = entry ? entry(PLUGIN_INTERFACE, &host) : NULL;
     if (plugin && !opener)
         refuse("%s was built for another version of trainer; run make again", path);
     return opener;

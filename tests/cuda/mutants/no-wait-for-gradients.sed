@@ -1,0 +1,2 @@
+# kernels/cuda/peers.c
+s/cudaStreamWaitEvent(peers->stream, peers->filled, 0)/cudaSuccess/
