@@ -158,7 +158,7 @@ bool run_prepare(Run *run) {
     bool leads = ranks_leads(ranks);
     bool ok = ranks_agree(ranks, !leads || find_start(run)) && share_start(run, ranks) &&
               open_data_in_turn(run, ranks) && ranks_agree(ranks, open_device(run)) &&
-              team_join_devices(ranks, run->job.engine.backend) &&
+              team_join_devices(ranks, run->job.engine.backend, run->job.settings.rank_timeout.amount) &&
               ranks_agree(ranks, compile(run) && (!leads || load_weights(run))) && share_weights(run);
     checkpoint_close(&run->start);
     return ok;

@@ -2,9 +2,9 @@
 
 import pytest
 
-from support import ROOT
-
-SHIPPED = sorted(path.stem for path in (ROOT / "configs").glob("*.yaml"))
+# The shipped networks of convolutions, less the ResNets that only repeat the shapes of these.
+SHIPPED = ["cifar10_fast", "cifar10_resnet18", "cifar10_vgg16", "fashion_mnist_cnn", "quickstart"]
+SHIPPED += ["pets_resnet18", "pets_resnet50", "pets_mobilenet_v3", "pets_unet"]
 DIRECTIONS = {"forward", "data", "filter"}
 
 
@@ -29,7 +29,7 @@ def test_cudnn_plans_every_convolution(gpu, trace, config, precision, architectu
     assert all(layer["algorithm"].startswith("cuDNN") for layer in convolutions)
     plans = [dict(f.split("=") for f in line.split()[1:]) for line in trace() if line.startswith("plan ")]
     assert {plan["type"] for plan in plans} <= {precision}
-    for direction in DIRECTIONS if convolutions else ():
+    for direction in DIRECTIONS:
         # A first layer needs no data gradient, and a fixed one takes that from the second too.
         assert sum(direction in plan["direction"] for plan in plans) >= len(convolutions) - 2
     for plan in plans:

@@ -1,6 +1,6 @@
+// The unit tests: build/unit-tests [PATTERN]
 #include "tests/unit/unit.h"
 
-// An argument picks the tests whose names match it, as in 'conv*'.
 int main(int count, char **arguments) {
     static int (*const groups[])(void) = {test_base,   test_decode, test_download, test_gradients,
                                           test_graph,  test_ops,    test_ranks,    test_reader,
