@@ -1,7 +1,7 @@
 // A model's ops as the fields of an ONNX graph. This is the other side of core/ops/onnx.h.
 #pragma once
 
-#include "core/export/protobuf.h"
+#include "core/base/protobuf.h"
 #include "core/layers/model.h"
 
 // Adds all but the initializers of the parameters, which the nodes know by their names in a checkpoint.

@@ -26,13 +26,16 @@ void curve_add(Curve *curve, double x, double y) {
 }
 
 static Reading add_reading(History *history, Track track, const json_t *fields) {
-    static const char *const keys[2][3] = {{"train_loss", "train_rmse", "train_accuracy"},
-                                           {"val_loss", "val_rmse", "val_accuracy"}};
+    static const char *const keys[2][5] = {
+        {"train_loss", "train_rmse", "train_accuracy", "train_perplexity", "train_miou"},
+        {"val_loss", "val_rmse", "val_accuracy", "val_perplexity", "val_miou"}};
     const char *const *key = keys[track >= TRACK_BACKGROUND];
     Reading reading = {field_real(fields, "step"), field_real(fields, key[0]),
                        field_real(fields, key[1 + history->classifies])};
     curve_add(&history->loss[track], reading.step, reading.loss);
     curve_add(&history->score[track], reading.step, reading.score);
+    curve_add(&history->perplexity[track], reading.step, field_real(fields, key[3]));
+    curve_add(&history->miou[track], reading.step, field_real(fields, key[4]));
     return reading;
 }
 

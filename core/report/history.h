@@ -25,6 +25,7 @@ typedef struct {
 
 typedef struct {
     bool classifies;
+    Curve perplexity[TRACK_COUNT], miou[TRACK_COUNT]; // empty unless the task has them
     Curve loss[TRACK_COUNT], score[TRACK_COUNT], throughput[TRACK_EPOCH + 1], rate;
     Reading training, validation, best; // the latest of each
     double epoch, seconds, samples_per_s;

@@ -13,11 +13,12 @@ enum { LONGEST_CELL = 40, LONGEST_ROW = 1024 };
 #define LAST_COLUMNS \
     "samples_per_s", "data_wait", "gpu_utilization", "best", "background", "samples", "device"
 
-static const char *const classification_columns[] = {FIRST_COLUMNS, "train_accuracy", "val_loss",
-                                                     "val_accuracy", LAST_COLUMNS};
+static const char *const classification_columns[] = {FIRST_COLUMNS,    "train_accuracy", "val_loss",
+                                                     "val_accuracy",   LAST_COLUMNS,     "train_perplexity",
+                                                     "val_perplexity", "val_miou"};
 static const char *const regression_columns[] = {FIRST_COLUMNS, "train_rmse", "train_mae", "val_loss",
                                                  "val_rmse",    "val_mae",    LAST_COLUMNS};
-_Static_assert(COUNT_OF(regression_columns) * LONGEST_CELL <= LONGEST_ROW, "a row must fit");
+_Static_assert(COUNT_OF(classification_columns) * LONGEST_CELL <= LONGEST_ROW, "a row must fit");
 
 // Without `fields`, the header. No cell holds a user's text, so none needs quoting.
 bool metrics_csv_append(MetricsCsv *log, const json_t *fields) {

@@ -143,6 +143,11 @@ static void draw_history(FILE *out, const RunPage *page) {
     LineChart accuracy = {"Accuracy", .y_scale = SCALE_SHARE}, error = {"RMSE", .y_scale = SCALE_AUTO};
     draw_curves(out, page, (LineChart){"Loss", .y_scale = SCALE_AUTO}, history->loss, TRACK_COUNT);
     draw_curves(out, page, history->classifies ? accuracy : error, history->score, TRACK_COUNT);
+    if (strcmp(field_text(page->start, "task"), "tokens") == 0)
+        draw_curves(out, page, (LineChart){"Perplexity", .y_scale = SCALE_AUTO}, history->perplexity,
+                    TRACK_COUNT);
+    if (strcmp(field_text(page->start, "task"), "pixels") == 0)
+        draw_curves(out, page, (LineChart){"Mean IoU", .y_scale = SCALE_SHARE}, history->miou, TRACK_COUNT);
     draw_curves(out, page, (LineChart){"Learning rate", .y_scale = SCALE_FROM_ZERO}, &history->rate, 1);
     draw_curves(out, page, (LineChart){"Samples a second", .y_scale = SCALE_FROM_ZERO}, history->throughput,
                 COUNT_OF(history->throughput));

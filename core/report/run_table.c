@@ -19,17 +19,36 @@ static ShortText metric_text(const json_t *fields, const char *prefix, const cha
                  : value < 9e5 ? "%.1f"
                                : "%.2e",
                  value);
-    return !isnan(value) && strcmp(metric, "accuracy") == 0 ? format_percent(value) : out;
+    return !isnan(value) && (strcmp(metric, "accuracy") == 0 || strcmp(metric, "miou") == 0)
+               ? format_percent(value)
+               : out;
 }
 
-static const char *second_metric(const json_t *fields) {
-    return json_object_get(fields, "train_accuracy") || json_object_get(fields, "val_accuracy") ? "accuracy"
-                                                                                                : "rmse";
+// What stands beside the loss: the metrics, their headings, and the name in the bar.
+typedef struct Score {
+    const char *train, *val, *train_heading, *val_heading, *brief;
+} Score;
+
+static const Score *score_of(const json_t *start) {
+    static const struct {
+        const char *task;
+        Score score;
+    } scores[] = {
+        {"classes", {"accuracy", "accuracy", "accuracy", "val acc", "acc"}},
+        {"numbers", {"rmse", "rmse", "rmse", "val rmse", "rmse"}},
+        {"pixels", {"accuracy", "miou", "accuracy", "val mIoU", "acc"}},
+        {"tokens", {"perplexity", "perplexity", "perplex.", "val ppl", "ppl"}},
+    };
+    int found = COUNT_OF(scores) - 1;
+    while (found > 0 && strcmp(scores[found].task, field_text(start, "task")) != 0)
+        found--;
+    return &scores[found].score;
 }
 
 static void show_start(RunTable *table, const json_t *fields) {
     FILE *out = table->sink.stream;
     int64_t threads = field_integer(fields, "threads"), step = field_integer(fields, "step");
+    table->score = score_of(fields);
     table->epochs = field_integer(fields, "epochs");
     table->validates = field_integer(fields, "val_samples") > 0;
     print_plain(out, field_text(fields, "name"));
@@ -63,15 +82,15 @@ static void print_row(const RunTable *table, const char *style, const char *cons
 }
 
 static void show_row(RunTable *table, const json_t *fields) {
-    const char *second = second_metric(fields);
+    const Score *score = table->score;
     char busy[16] = "";
     if (!isnan(field_real(fields, "gpu_utilization")))
         snprintf(busy, sizeof busy, "%.0f%%", 100 * field_real(fields, "gpu_utilization"));
     if (!table->has_header) {
         fputc('\n', table->sink.stream);
         print_row(table, "\x1b[1m",
-                  (const char *[]){"epoch", "step", "time", "lr", "loss", second, "val loss",
-                                   *second == 'a' ? "val acc" : "val rmse", "samples/s", *busy ? "GPU" : ""},
+                  (const char *[]){"epoch", "step", "time", "lr", "loss", score->train_heading, "val loss",
+                                   score->val_heading, "samples/s", *busy ? "GPU" : ""},
                   "");
     }
     table->has_header = true;
@@ -88,8 +107,8 @@ static void show_row(RunTable *table, const json_t *fields) {
                   event_is(fields, "epoch") ? format_count(field_integer(fields, "epoch")).text : "",
                   format_count(field_integer(fields, "step")).text,
                   format_duration(field_real(fields, "seconds")).text, rate,
-                  metric_text(fields, "train", "loss").text, metric_text(fields, "train", second).text,
-                  metric_text(fields, "val", "loss").text, metric_text(fields, "val", second).text,
+                  metric_text(fields, "train", "loss").text, metric_text(fields, "train", score->train).text,
+                  metric_text(fields, "val", "loss").text, metric_text(fields, "val", score->val).text,
                   trained ? format_count(llround(field_real(fields, "samples_per_s"))).text : "", busy},
               best ? " *" : mark);
 }
@@ -128,8 +147,8 @@ static void show(Sink *sink, const json_t *fields) {
     RunTable *table = (RunTable *)sink;
     if (json_object_get(fields, "train_loss"))
         snprintf(table->interval, sizeof table->interval, "  loss %.20s  %.4s %.20s",
-                 metric_text(fields, "train", "loss").text, *second_metric(fields) == 'a' ? "acc" : "rmse",
-                 metric_text(fields, "train", second_metric(fields)).text);
+                 metric_text(fields, "train", "loss").text, table->score->brief,
+                 metric_text(fields, "train", table->score->train).text);
     if (event_is(fields, "progress") && is_terminal(sink->stream) && is_terminal(stderr))
         return;
     bar_clear();

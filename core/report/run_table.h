@@ -7,6 +7,7 @@
 typedef struct {
     Sink sink;
     bool has_header, validates;
+    const struct Score *score;
     int64_t epochs;
     char interval[64]; // the latest interval's metrics, for the bar
     double first_time, last_time, steps_per_second;

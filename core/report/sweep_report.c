@@ -80,9 +80,10 @@ static void write_csv_row(FILE *out, const json_t *trials, const json_t *trial) 
     static const struct {
         const char *key;
         bool optional;
-    } columns[] = {{"status"},         {"device"},        {"samples_per_s"},  {"epoch_seconds"},
-                   {"memory_bytes"},   {"seconds", true}, {"val_loss", true}, {"val_accuracy", true},
-                   {"val_rmse", true}, {"val_mae", true}, {"out", true},      {"message"}};
+    } columns[] = {{"status"},         {"device"},        {"samples_per_s"},        {"epoch_seconds"},
+                   {"memory_bytes"},   {"seconds", true}, {"val_loss", true},       {"val_accuracy", true},
+                   {"val_rmse", true}, {"val_mae", true}, {"val_perplexity", true}, {"val_miou", true},
+                   {"out", true},      {"message"}};
     json_t *swept = json_object_get(json_array_get(trials, 0), "settings"), *value = NULL;
     const char *key = NULL;
     json_object_foreach(swept, key, value) {

@@ -8,27 +8,15 @@
 #include <unistd.h>
 
 #include "core/base/file.h"
+#include "core/base/protobuf.h"
 #include "core/base/text.h"
 
-enum { RECORD_HEAD = 12, RECORD_TAIL = 4, LONGEST_TAG = 64, MOST_SCALARS = 40 };
+enum { RECORD_HEAD = 12, RECORD_TAIL = 4, LONGEST_TAG = 64 };
 
-// A protobuf field begins with its number times 8, plus its wire type.
-enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
-enum {
-    EVENT_WALL_TIME = 1 * 8 + FIXED64,
-    EVENT_STEP = 2 * 8 + VARINT,
-    EVENT_FILE_VERSION = 3 * 8 + DELIMITED,
-    EVENT_SUMMARY = 5 * 8 + DELIMITED,
-    SUMMARY_VALUE = 1 * 8 + DELIMITED,
-    VALUE_TAG = 1 * 8 + DELIMITED,
-    VALUE_SIMPLE = 2 * 8 + FIXED32,
-};
-
-// The limits on tags and scalars keep every record within this.
-typedef struct {
-    size_t used;
-    unsigned char data[(MOST_SCALARS + 1) * (LONGEST_TAG + 16)];
-} Bytes;
+// The numbers of the fields.
+enum { EVENT_WALL_TIME = 1, EVENT_STEP = 2, EVENT_FILE_VERSION = 3, EVENT_SUMMARY = 5 };
+enum { SUMMARY_VALUE = 1 };
+enum { VALUE_TAG = 1, VALUE_SIMPLE = 2 };
 
 // CRC-32C, rotated and offset as the format asks.
 static uint32_t masked_checksum(const void *data, size_t bytes) {
@@ -42,52 +30,29 @@ static uint32_t masked_checksum(const void *data, size_t bytes) {
     return (crc >> 15 | crc << 17) + 0xa282ead8;
 }
 
-static void put(Bytes *to, const void *data, size_t bytes) {
-    memcpy(to->data + to->used, data, bytes);
-    to->used += bytes;
-}
-
-static void put_varint(Bytes *to, uint64_t value) {
-    for (; value > 0x7f; value >>= 7)
-        to->data[to->used++] = (unsigned char)(value | 0x80);
-    to->data[to->used++] = (unsigned char)value;
-}
-
-static void put_delimited(Bytes *to, int field, const void *data, size_t bytes) {
-    put_varint(to, (uint64_t)field);
-    put_varint(to, bytes);
-    put(to, data, bytes);
-}
-
-static void put_checked(Bytes *to, const void *data, size_t bytes) {
-    put(to, data, bytes);
-    put(to, &(uint32_t){masked_checksum(data, bytes)}, sizeof(uint32_t));
-}
-
-static void put_scalar(Bytes *summary, const char *tag, float number) {
-    Bytes value;
-    value.used = 0;
-    put_delimited(&value, VALUE_TAG, tag, strlen(tag));
-    put_varint(&value, VALUE_SIMPLE);
-    put(&value, &number, sizeof number);
-    put_delimited(summary, SUMMARY_VALUE, value.data, value.used);
-}
-
-static bool write_event(TensorBoardLog *log, int64_t step, int field, const void *data, size_t bytes) {
+static Message event_at(Pool *pool, int64_t step) {
     struct timespec now;
+    Message event = {pool};
     clock_gettime(CLOCK_REALTIME, &now);
-    Bytes event = {0}, record = {0};
-    put_varint(&event, EVENT_WALL_TIME);
-    put(&event, &(double){(double)now.tv_sec + (double)now.tv_nsec * 1e-9}, sizeof(double));
-    put_varint(&event, EVENT_STEP);
-    put_varint(&event, (uint64_t)step);
-    put_delimited(&event, field, data, bytes);
-    put_checked(&record, &(uint64_t){event.used}, sizeof(uint64_t));
-    put_checked(&record, event.data, event.used);
-    if (!file_write(log->descriptor, log->path, log->bytes, record.data, (int64_t)record.used))
-        return false;
-    log->bytes += (int64_t)record.used;
-    return true;
+    message_double(&event, EVENT_WALL_TIME, (double)now.tv_sec + (double)now.tv_nsec * 1e-9);
+    message_integer(&event, EVENT_STEP, step);
+    return event;
+}
+
+static char *put_checked(char *to, const void *data, size_t bytes) {
+    return mempcpy(mempcpy(to, data, bytes), &(uint32_t){masked_checksum(data, bytes)}, sizeof(uint32_t));
+}
+
+// It frees the event's pool.
+static bool write_event(TensorBoardLog *log, const Message *event) {
+    const int64_t bytes = RECORD_HEAD + event->size + RECORD_TAIL;
+    char *record = event->broken ? NULL : POOL_NEW(event->pool, char, bytes);
+    if (record)
+        put_checked(put_checked(record, &event->size, sizeof event->size), event->bytes, (size_t)event->size);
+    bool ok = record && file_write(log->descriptor, log->path, log->bytes, record, bytes);
+    log->bytes += ok ? bytes : 0;
+    pool_free(event->pool);
+    return ok;
 }
 
 // A validation gives only its metrics, since an epoch that ends at the same step gives the rest.
@@ -97,17 +62,20 @@ bool tensorboard_append(TensorBoardLog *log, const json_t *fields) {
                                                                                : "";
     const char *wanted = event_is(fields, "validation") ? "val_" : "", *key = NULL;
     const json_t *value = NULL;
-    Bytes summary = {0};
-    int count = 0;
+    Pool pool = {0};
+    Message event = event_at(&pool, field_integer(fields, "step")), summary = {&pool};
     json_object_foreach((json_t *)fields, key, value) {
         char tag[LONGEST_TAG];
+        Message scalar = {&pool};
         if (!json_is_number(value) || strcmp(key, "step") == 0 || !starts_with(key, wanted))
             continue;
         snprintf(tag, sizeof tag, "%s%s", prefix, key);
-        if (count++ < MOST_SCALARS)
-            put_scalar(&summary, tag, (float)json_number_value(value));
+        message_text(&scalar, VALUE_TAG, tag);
+        message_float(&scalar, VALUE_SIMPLE, (float)json_number_value(value));
+        message_nest(&summary, SUMMARY_VALUE, &scalar);
     }
-    return write_event(log, field_integer(fields, "step"), EVENT_SUMMARY, summary.data, summary.used);
+    message_nest(&event, EVENT_SUMMARY, &summary);
+    return write_event(log, &event);
 }
 
 // TensorBoard stops at the first broken record, so one must not be left before the new ones.
@@ -133,7 +101,11 @@ bool tensorboard_open(TensorBoardLog *log, const char *path, int64_t kept_bytes)
     *log = (TensorBoardLog){path, descriptor, end_of_whole_records(descriptor, clamp64(size, 0, kept_bytes))};
     if (size != log->bytes && ftruncate(descriptor, log->bytes) != 0)
         return fail("cannot write %s: %s", path, strerror(errno));
-    return log->bytes > 0 || write_event(log, 0, EVENT_FILE_VERSION, version, strlen(version));
+    if (log->bytes > 0)
+        return true;
+    Message event = event_at(&(Pool){0}, 0);
+    message_text(&event, EVENT_FILE_VERSION, version);
+    return write_event(log, &event);
 }
 
 bool tensorboard_sync(const TensorBoardLog *log) {

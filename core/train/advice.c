@@ -22,7 +22,7 @@ static const char *advice_on_time(const Training *training, const Progress *prog
         return "the ranks spent much of the time waiting for one another; a larger batch_size or fewer ranks "
                "would waste less";
     return training->engine->dataset->crops
-               ? "training waited for data; resized_crop is the loader's costliest work, and shift is not"
+               ? "training waited for data; resized_crop wants more cores, and shift needs none"
                : "training waited for data, so the model could be larger at no cost; if the data is not in "
                  "memory, a faster disk would help";
 }

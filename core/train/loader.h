@@ -13,6 +13,7 @@ typedef struct {
     uint64_t seed;
     const Schedule *schedule;         // NULL when evaluating
     const Augmentation *augmentation; // NULL when evaluating
+    int threads;                      // that make variants of samples, where there is more than one
     int64_t memory_limit;             // which its buffers should be small beside; 0 for none
 } LoaderJob;
 

@@ -16,12 +16,14 @@ bool pass_reader_open(Pool *pool, PassReader *reader, const LoaderJob *job) {
               streams = batching->has_streams ? batching->batch_size : 0;
     *reader = (PassReader){job, loader_layout(job), .step = job->steps.begin};
     bool counts_ahead = job->schedule && format->labels && largest < batching_samples(batching, 0);
-    return (!job->augmentation || job->augmentation->flip != FLIP_ALTERNATE ||
-            (reader->records = POOL_NEW(pool, int64_t, largest))) &&
-           (!moves_masks(job) || (reader->spare_mask = POOL_NEW(pool, int32_t, format->labels))) &&
-           (!counts_ahead || ((reader->counted = POOL_NEW(pool, char, reader->layout.bytes)) &&
-                              reader_open(pool, &reader->counter, job->split, job->shuffle, streams))) &&
-           reader_open(pool, &reader->reader, job->split, job->shuffle, streams);
+    bool ok = (!job->augmentation || job->augmentation->flip != FLIP_ALTERNATE ||
+               (reader->records = POOL_NEW(pool, int64_t, largest))) &&
+              (!moves_masks(job) || (reader->spare_mask = POOL_NEW(pool, int32_t, format->labels))) &&
+              (!counts_ahead || ((reader->counted = POOL_NEW(pool, char, reader->layout.bytes)) &&
+                                 reader_open(pool, &reader->counter, job->split, job->shuffle, streams))) &&
+              reader_open(pool, &reader->reader, job->split, job->shuffle, streams);
+    reader->reader.threads = job->split->source->read_variant ? job->threads : 1;
+    return ok;
 }
 
 // `memory` starts with its StepValues.

@@ -1,5 +1,6 @@
 #include "core/train/plan.h"
 
+#include "core/base/machine.h"
 #include "core/base/notice.h"
 #include "core/train/fit.h"
 
@@ -84,9 +85,19 @@ bool training_plan(const Engine *engine, TrainingPlan *plan) {
     return true;
 }
 
+// One core crops a few thousand photos a second, which a GPU can outrun, and then the others are free.
+static int loading_threads(const Engine *engine) {
+    enum { ENOUGH = 16 };
+    int cores = engine->settings->threads
+                    ? engine->settings->threads
+                    : machine_threads_shared(engine->ranks ? engine->ranks->core_sharers : 1);
+    return engine->backend->gpu < 0 ? 1 : (int)clamp64(cores, 1, ENOUGH);
+}
+
 bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int earlier) {
     const Batching *batching = &plan->train.batching;
     LoaderJob *val = plan->val.split ? &plan->val : NULL;
+    plan->train.threads = loading_threads(engine);
     bool chooses = may_split && !engine->settings->micro_batch;
     if (!(chooses ? fit_passes(engine, &plan->train, val, earlier) : plan_passes(engine, &plan->train, val)))
         return false;

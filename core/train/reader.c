@@ -116,33 +116,67 @@ bool reader_skip(Reader *reader, int64_t count) {
     return true;
 }
 
+// Where samples go. All but the targets may be NULL.
+typedef struct {
+    char *inputs, *targets;
+    int64_t *records;
+} Destination;
+
+static bool take_from_windows(Reader *reader, int64_t count, Destination to) {
+    const SampleFormat *format = &reader->split->source->format;
+    const int64_t input_size = input_bytes(format), target_size = target_bytes(format);
+    for (int64_t i = 0; i < count; i++) {
+        while (reader->window_used == reader->window_count)
+            if (!next_window(reader, true))
+                return false;
+        int64_t place = reader->order[reader->window_used++];
+        if (to.inputs)
+            memcpy(to.inputs + i * input_size, reader->inputs + place * input_size, (size_t)input_size);
+        memcpy(to.targets + i * target_size, reader->targets + place * target_size, (size_t)target_size);
+        if (to.records)
+            to.records[i] =
+                reader->block_starts[place / reader->block_records] + place % reader->block_records;
+    }
+    return true;
+}
+
+static bool read_one(const Reader *reader, int64_t record, int64_t place, Destination to) {
+    const Source *source = reader->split->source;
+    char *input = to.inputs ? to.inputs + place * input_bytes(&source->format) : NULL,
+         *target = to.targets + place * target_bytes(&source->format);
+    if (to.records)
+        to.records[place] = record;
+    return source->read_variant
+               ? source->read_variant(source, record, random_bits(~reader->key, (uint64_t)record), input,
+                                      target)
+               : source->read(source, (Range){record, record + 1}, input, target);
+}
+
+// A record that failed on another thread is read again here, where its error is wanted.
+static bool take_singly(Reader *reader, int64_t count, Destination to) {
+    enum { AT_ONCE = 256 };
+    for (int64_t first = 0; first < count; first += AT_ONCE) {
+        int64_t records[AT_ONCE], some = min64(AT_ONCE, count - first);
+        bool done[AT_ONCE] = {0};
+        for (int64_t i = 0; i < some; i++)
+            records[i] = next_member(reader);
+        if (reader->threads > 1) {
+#pragma omp parallel for schedule(dynamic) num_threads(reader->threads)
+            for (int64_t i = 0; i < some; i++)
+                done[i] = read_one(reader, records[i], first + i, to);
+        }
+        for (int64_t i = 0; i < some; i++)
+            if (!done[i] && !read_one(reader, records[i], first + i, to))
+                return false;
+    }
+    return true;
+}
+
 bool reader_take(Reader *reader, int64_t count, char *inputs, char *targets, int64_t *records) {
     const Source *source = reader->split->source;
-    const int64_t input_size = input_bytes(&source->format), target_size = target_bytes(&source->format);
-    for (int64_t i = 0; i < count; i++) {
-        char *input = inputs ? inputs + i * input_size : NULL, *target = targets + i * target_size;
-        if (reader->order) {
-            while (reader->window_used == reader->window_count)
-                if (!next_window(reader, true))
-                    return false;
-            int64_t place = reader->order[reader->window_used++];
-            if (input)
-                memcpy(input, reader->inputs + place * input_size, (size_t)input_size);
-            memcpy(target, reader->targets + place * target_size, (size_t)target_size);
-            if (records)
-                records[i] =
-                    reader->block_starts[place / reader->block_records] + place % reader->block_records;
-        } else {
-            int64_t record = next_member(reader);
-            if (records)
-                records[i] = record;
-            if (source->read_variant
-                    ? !source->read_variant(source, record, random_bits(~reader->key, (uint64_t)record),
-                                            input, target)
-                    : !source->read(source, (Range){record, record + 1}, input, target))
-                return false;
-        }
-    }
+    Destination to = {inputs, targets, records};
+    if (!(reader->order ? take_from_windows(reader, count, to) : take_singly(reader, count, to)))
+        return false;
     int32_t *classes = (void *)targets;
     for (int64_t i = 0; reader->split->class_map && i < count * max64(source->format.labels, 1); i++)
         classes[i] = classes[i] < 0 ? -1 : reader->split->class_map[classes[i]];

@@ -17,6 +17,7 @@ typedef struct {
     bool holds_everything;  // the one window is loaded, and need only be shuffled again
 
     int64_t streams, first_member;
+    int threads; // may be set after opening, for records that are read one by one
 
     uint64_t key;
     int64_t next_block, window_count, window_used;

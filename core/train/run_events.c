@@ -9,6 +9,8 @@ Event start_event(const Training *training, int64_t step) {
     int64_t micro_batch = max64(batching->micro_batch, batching_largest_pass(batching));
     Event event = event_new("start");
     event_text(&event, "name", engine->settings->name);
+    event_text(&event, "task",
+               (const char *[]){"classes", "numbers", "pixels", "tokens"}[engine->settings->task]);
     event_text(&event, "device", engine->backend->name);
     event_integer(&event, "threads", engine->backend->threads);
     event_text(&event, "precision", precision_names[engine->backend->precision]);

@@ -142,3 +142,10 @@ def test_bytes_travel_as_bytes_and_the_host_waits_only_for_copies(gpu, trace):
     between = {line.split()[0] for line in lines[launches[0] : launches[-1]]}
     copying = {"cudaMemcpyAsync", "cudaEventRecord", "cudaStreamWaitEvent", "cudaEventSynchronize"}
     assert between == {"cudaGraphLaunch", *copying}
+
+
+def test_crops_are_the_same_from_several_loading_threads(gpu, convnet):
+    arguments = (convnet, "data.augment=[resized_crop: 0.3]", "epochs=1", "device=cuda")
+    gpu.run(*arguments, "threads=1", "--out", "one")
+    gpu.run(*arguments, "threads=3", "--out", "three")
+    assert_same_weights(read_weights("three"), read_weights("one"))

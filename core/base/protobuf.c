@@ -1,8 +1,8 @@
-#include "core/export/protobuf.h"
+#include "core/base/protobuf.h"
 
 #include <string.h>
 
-enum { WIRE_VARINT = 0, WIRE_SIZED = 2, WIRE_FIXED32 = 5 };
+enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_SIZED = 2, WIRE_FIXED32 = 5 };
 
 static void append(Message *message, const void *bytes, int64_t size) {
     if (!message->broken && message->size + size > message->capacity) {
@@ -39,6 +39,11 @@ void message_integer(Message *message, int field, int64_t value) {
 
 void message_float(Message *message, int field, float value) {
     append_key(message, field, WIRE_FIXED32);
+    append(message, &value, sizeof value);
+}
+
+void message_double(Message *message, int field, double value) {
+    append_key(message, field, WIRE_FIXED64);
     append(message, &value, sizeof value);
 }
 

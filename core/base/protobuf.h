@@ -14,6 +14,7 @@ typedef struct {
 
 void message_integer(Message *message, int field, int64_t value);
 void message_float(Message *message, int field, float value);
+void message_double(Message *message, int field, double value);
 void message_bytes(Message *message, int field, const void *bytes, int64_t size);
 void message_text(Message *message, int field, const char *text);
 void message_nest(Message *message, int field, const Message *inner);
