@@ -12,15 +12,18 @@ extern "C" {
 #endif
 
 #include "core/graph/backend.h"
+#include "core/ops/attention.h"
 #include "core/ops/average.h"
 #include "core/ops/batch_norm.h"
 #include "core/ops/concat.h"
 #include "core/ops/conv_transpose.h"
 #include "core/ops/dropout.h"
 #include "core/ops/input.h"
+#include "core/ops/layer_norm.h"
 #include "core/ops/loss.h"
 #include "core/ops/multiply.h"
 #include "core/ops/pooling.h"
+#include "core/ops/position_embedding.h"
 #include "core/ops/softmax.h"
 #include "core/ops/upsample.h"
 
