@@ -23,6 +23,7 @@ typedef struct {
     uint64_t random_key;
     float *transposed;       // [head_size, QUERIES]
     float *weights, *slopes; // [time, QUERIES]; only the backward pass has slopes
+    Lookahead *lookahead;
 } Head;
 
 typedef struct {
@@ -41,7 +42,7 @@ static bool prepare(CpuCall *call) {
     return call->plan != NULL;
 }
 
-static Head head_at(const Work *work, int64_t index, int thread) {
+static Head head_at(const Work *work, int64_t index, int thread, Lookahead *lookahead) {
     const Plan *plan = work->call->plan;
     const AttentionShape shape = plan->shape;
     const int32_t *lengths = work->data->in[ATTENTION_LENGTHS];
@@ -57,7 +58,27 @@ static Head head_at(const Work *work, int64_t index, int thread) {
                   .random_key = attention_dropout_key(&shape.dropout, work->data->step, sample, head),
                   .transposed = scratch,
                   .weights = scratch + (int64_t)shape.head_size * QUERIES,
-                  .slopes = scratch + (int64_t)(shape.head_size + shape.time) * QUERIES};
+                  .slopes = scratch + (int64_t)(shape.head_size + shape.time) * QUERIES,
+                  .lookahead = lookahead};
+}
+
+// A head is scattered over its sample, which defeats the processor's own fetching. So each fetches a share of
+// the next sample, where samples are small enough to wait in the cache.
+static Lookahead next_sample(const Work *work, int64_t index) {
+    enum { MOST_VALUES = 16384 };
+    const AttentionShape *shape = &((const Plan *)work->call->plan)->shape;
+    const int64_t values = (int64_t)shape->time * shape->width, share = values / shape->heads;
+    const Range in_y = {(index + shape->heads) * share, (index + shape->heads + 1) * share};
+    const Range in_qkv = {3 * in_y.begin, 3 * in_y.end};
+    const bool forward = work->call->op->type == &attention_op;
+    Lookahead lookahead = {0};
+    if (values > MOST_VALUES || in_y.end > shape->samples * values || work->data->in[ATTENTION_LENGTHS])
+        return lookahead;
+    lookahead_add(&lookahead, work->data->out[0], forward ? in_y : in_qkv);
+    lookahead_add(&lookahead, work->data->in[0], forward ? in_qkv : in_y);
+    lookahead_add(&lookahead, forward ? NULL : work->data->in[ATTENTION_BACKWARD_QKV], in_qkv);
+    lookahead_pace(&lookahead, share * shape->time * (forward ? 2 : 5));
+    return lookahead;
 }
 
 static Block block_at(const Head *head, int64_t first) {
@@ -79,14 +100,14 @@ static void multiply_pairs(const Head *head, Block block, const float *by_key, c
     transpose(by_query + block.first * query_stride, query_stride, block.count, size, head->transposed,
               QUERIES);
     gemm(&(Gemm){block.keys, round_up(block.count, LANES), size, by_key, head->stride, 1, head->transposed,
-                 QUERIES, products, QUERIES});
+                 QUERIES, products, QUERIES, .lookahead = head->lookahead});
 }
 
 // to[queries, head_size] = pairs^T * by_key[keys, head_size]
 static void sum_over_keys(const Head *head, Block block, const float *pairs, const float *by_key, float *to,
                           int64_t to_stride) {
     gemm(&(Gemm){block.count, head->shape.head_size, block.keys, pairs, 1, QUERIES, by_key, head->stride,
-                 to + block.first * to_stride, to_stride});
+                 to + block.first * to_stride, to_stride, .lookahead = head->lookahead});
 }
 
 // to[keys, head_size] += pairs * by_query[queries, head_size]. The last block sees every key, and so goes
@@ -95,7 +116,7 @@ static void sum_over_queries(const Head *head, Block block, const float *pairs, 
                              int64_t query_stride, float *to) {
     gemm(&(Gemm){block.keys, head->shape.head_size, block.count, pairs, QUERIES, 1,
                  by_query + block.first * query_stride, query_stride, to, head->stride,
-                 .accumulate = block.first + block.count < head->length});
+                 .accumulate = block.first + block.count < head->length, .lookahead = head->lookahead});
 }
 
 // `value` in the lanes whose query may see `key`.
@@ -149,7 +170,8 @@ static void clear_padding(const Head *head, float *values, int64_t stride) {
 
 static void attend(const void *context, int64_t index, int thread) {
     const Operands *data = ((const Work *)context)->data;
-    const Head head = head_at(context, index, thread);
+    Lookahead lookahead = next_sample(context, index);
+    const Head head = head_at(context, index, thread, &lookahead);
     const int64_t width = head.shape.width, time = head.shape.time;
     const float *q = (const float *)data->in[ATTENTION_QKV] + head.in_qkv, *k = q + width, *v = k + width;
     float *y = (float *)data->out[ATTENTION_Y] + head.in_y;
@@ -190,7 +212,8 @@ static void differentiate_lanes(const Head head, Block block, int64_t lane, cons
 
 static void attend_backward(const void *context, int64_t index, int thread) {
     const Operands *data = ((const Work *)context)->data;
-    const Head head = head_at(context, index, thread);
+    Lookahead lookahead = next_sample(context, index);
+    const Head head = head_at(context, index, thread, &lookahead);
     const int64_t width = head.shape.width;
     const float *q = (const float *)data->in[ATTENTION_BACKWARD_QKV] + head.in_qkv, *k = q + width,
                 *v = k + width;

@@ -48,13 +48,15 @@ static bool backward(const CpuCall *call, const Operands *data) {
     const BackwardPlan *plan = call->plan;
     const float *dy = data->in[LINEAR_BACKWARD_DY];
     int64_t units = plan->x.depth, features = plan->x.columns;
-    if (data->out[LINEAR_BIAS])
+    const bool sums_on_the_way = data->out[LINEAR_WEIGHT] && !plan->weight.by_library;
+    if (data->out[LINEAR_BIAS] && !sums_on_the_way)
         store_gradient(data->out[LINEAR_BIAS],
                        column_sums(&plan->bias, data->workspace, dy, NULL, NULL, NULL).sums, units,
                        call->op->accumulate);
     MatmulOperands weight = {.a = {dy, units, true},
                              .b = {data->in[LINEAR_BACKWARD_X], features},
                              .epilogue = {data->out[LINEAR_WEIGHT]},
+                             .row_sums = sums_on_the_way ? data->out[LINEAR_BIAS] : NULL,
                              .accumulate = call->op->accumulate,
                              .workspace = data->workspace};
     MatmulOperands x = {.a = {dy, units},

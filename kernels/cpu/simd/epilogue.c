@@ -23,6 +23,15 @@ SPECIALISED Vec normal_cdf(Vec x, Vec bell) {
     return if_greater(x, splat(0), 1 - tail, tail);
 }
 
+SPECIALISED Vec gelu(Vec x) {
+    return x * normal_cdf(x, vec_exp(-0.5F * x * x));
+}
+
+SPECIALISED Vec gelu_slope(Vec x) {
+    Vec bell = vec_exp(-0.5F * x * x);
+    return normal_cdf(x, bell) + x * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
+}
+
 Vec vec_activation(Activation activation, Vec x) {
     switch (activation.kind) {
     case ACTIVATION_NONE:
@@ -44,7 +53,7 @@ Vec vec_activation(Activation activation, Vec x) {
     case ACTIVATION_SCALE:
         return activation.parameter * x;
     case ACTIVATION_GELU:
-        return x * normal_cdf(x, vec_exp(-0.5F * x * x));
+        return gelu(x);
     case ACTIVATION_SILU:
         return x * sigmoid(x);
     case ACTIVATION_HARDSWISH:
@@ -76,10 +85,8 @@ Vec vec_activation_slope(Activation activation, Vec gate) {
         return if_greater(smaller(gate, 1 - gate), zero, splat(1.0F / 6), zero);
     case ACTIVATION_SCALE:
         return splat(activation.parameter);
-    case ACTIVATION_GELU: {
-        Vec bell = vec_exp(-0.5F * gate * gate);
-        return normal_cdf(gate, bell) + gate * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
-    }
+    case ACTIVATION_GELU:
+        return gelu_slope(gate);
     case ACTIVATION_SILU: {
         Vec share = sigmoid(gate);
         return share * (1 + gate * (1 - share));
@@ -90,6 +97,40 @@ Vec vec_activation_slope(Activation activation, Vec gate) {
         return vec_exp(-gate);
     }
     return one;
+}
+
+// A Transformer spends a twentieth of its time here. A value's arithmetic is one long chain, so several go at
+// once.
+SPECIALISED void store_gelu(Epilogue epilogue, const float *values, Range range, bool gated) {
+    enum { AT_ONCE = 4 };
+    int64_t at = range.begin;
+    for (; at + (int64_t)AT_ONCE * LANES <= range.end; at += (int64_t)AT_ONCE * LANES) {
+        Vec results[AT_ONCE];
+        UNROLLED
+        for (int64_t i = 0; i < AT_ONCE; i++) {
+            Vec value = load(values + at + i * LANES);
+            prefetch_stream(values + at + i * LANES);
+            prefetch_stream(epilogue.out + at + i * LANES);
+            results[i] = gated ? value * gelu_slope(load(epilogue.gate + at + i * LANES)) : gelu(value);
+        }
+        UNROLLED
+        for (int64_t i = 0; i < AT_ONCE; i++)
+            store(epilogue.out + at + i * LANES, results[i]);
+    }
+    for (; at < range.end; at += LANES)
+        epilogue_store(epilogue, at, load_some(values + at, first_lanes(range.end - at)),
+                       first_lanes(range.end - at));
+}
+
+bool epilogue_is_gelu(Epilogue epilogue) {
+    return epilogue.activation.kind == ACTIVATION_GELU && !epilogue.addend;
+}
+
+void epilogue_store_gelu(Epilogue epilogue, const float *values, Range range) {
+    if (epilogue.gate)
+        store_gelu(epilogue, values, range, true);
+    else
+        store_gelu(epilogue, values, range, false);
 }
 
 static bool does_nothing(Epilogue epilogue, const float *bias) {
@@ -126,6 +167,11 @@ void epilogue_finish(Epilogue epilogue, const float *bias, int64_t width, Range 
     else if (only_relu && !bias && epilogue.gate)
         finish_rows((Epilogue){epilogue.out, NULL, epilogue.gate, {ACTIVATION_RELU}}, NULL, width, rows,
                     columns);
+    else if (epilogue.activation.kind == ACTIVATION_NONE && !epilogue.addend)
+        finish_rows((Epilogue){epilogue.out}, bias, width, rows, columns);
+    else if (epilogue_is_gelu(epilogue) && !bias)
+        for (int64_t start = rows.begin * width; start < rows.end * width; start += width)
+            epilogue_store_gelu(epilogue, epilogue.out, (Range){start + columns.begin, start + columns.end});
     else
         finish_rows(epilogue, bias, width, rows, columns);
 }

@@ -7,8 +7,28 @@ enum {
     DEPTH_BLOCK = 256,
     COLUMN_BLOCK = 256, // with DEPTH_BLOCK, 256 KB of `b`, which stays in L2
     ROW_BLOCK = 384,
-    REUSE_TO_PACK = 96, // rows that must share a block of `b` for a copy of it to pay
+    REUSE_TO_PACK = 96,                     // rows that must share a block of `b` for a copy of it to pay
+    RESIDENT_VALUES = 3 << 15,              // 384 KB
+    BAND = 8 * STRIP,                       // the rows of a task where `b` is resident
+    FLAG_SIZE = CACHE_LINE / sizeof(float), // ahead of a thread's panels: whether they are filled
 };
+
+static int64_t block_count(const Matmul *plan) {
+    return divide_up(plan->rows, plan->row_block) * divide_up(plan->columns, plan->column_block);
+}
+
+// Smaller blocks until every thread has a few. Splitting columns repeats no packing, so it comes first.
+static void share_out(Matmul *plan) {
+    int64_t wanted = plan->threads > 1 ? 3 * plan->threads : 1;
+    while (block_count(plan) < wanted) {
+        if (plan->column_block > PANEL)
+            plan->column_block -= PANEL;
+        else if (plan->row_block > (int64_t)2 * STRIP)
+            plan->row_block = divide_up(plan->row_block, 2);
+        else
+            break;
+    }
+}
 
 Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, bool b_transposed) {
     Matmul plan = {rows, columns, depth, .by_library = min64(rows, min64(columns, depth)) >= LIBRARY_SIZE};
@@ -16,21 +36,21 @@ Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, 
     if (plan.by_library)
         return plan;
     plan.depth_block = divide_up(depth, divide_up(depth, DEPTH_BLOCK));
-    plan.row_block = divide_up(rows, divide_up(rows, ROW_BLOCK));
-    plan.column_block = min64(COLUMN_BLOCK, round_up(columns, PANEL));
-    // Smaller blocks until every thread has a few. Splitting columns repeats no packing, so it comes first.
-    int64_t wanted = plan.threads > 1 ? 3 * plan.threads : 1;
-    while (divide_up(rows, plan.row_block) * divide_up(columns, plan.column_block) < wanted) {
-        if (plan.column_block > PANEL)
-            plan.column_block -= PANEL;
-        else if (plan.row_block > (int64_t)2 * STRIP)
-            plan.row_block = divide_up(plan.row_block, 2);
-        else
-            break;
+    plan.resident = columns > PANEL && depth * round_up(columns, PANEL) <= RESIDENT_VALUES &&
+                    rows >= (int64_t)REUSE_TO_PACK * plan.threads;
+    if (plan.resident) {
+        plan.row_block = BAND;
+        plan.column_block = round_up(columns, PANEL);
+    } else {
+        plan.row_block = divide_up(rows, divide_up(rows, ROW_BLOCK));
+        plan.column_block = min64(COLUMN_BLOCK, round_up(columns, PANEL));
+        share_out(&plan);
     }
-    plan.packs = b_transposed || (columns > PANEL && plan.row_block >= REUSE_TO_PACK);
-    if (plan.packs)
-        plan.packed = workspace_reserve(call, plan.threads * plan.depth_block * plan.column_block);
+    plan.packs = b_transposed || plan.resident || (columns > PANEL && plan.row_block >= REUSE_TO_PACK);
+    if (plan.packs) {
+        plan.packed_size = FLAG_SIZE + (plan.resident ? depth : plan.depth_block) * plan.column_block;
+        plan.packed = workspace_reserve(call, plan.threads * plan.packed_size);
+    }
     return plan;
 }
 
@@ -65,40 +85,81 @@ typedef struct {
     const MatmulOperands *operands;
 } Product;
 
+// A band's results are whole rows, so what its epilogue reads can be fetched while it multiplies.
+static Lookahead band_lookahead(const Matmul *plan, const MatmulOperands *data, Range rows) {
+    Lookahead lookahead = {0};
+    const Range results = {rows.begin * plan->columns, rows.end * plan->columns};
+    const Range next = {rows.end, min64(plan->rows, rows.end + BAND)};
+    if (!data->a.transposed)
+        lookahead_add(&lookahead, data->a.values,
+                      (Range){next.begin * data->a.stride, next.end * data->a.stride});
+    lookahead_add(&lookahead, data->epilogue.out,
+                  (Range){next.begin * plan->columns, next.end * plan->columns});
+    lookahead_add(&lookahead, data->epilogue.gate, results);
+    lookahead_add(&lookahead, data->epilogue.addend, results);
+    lookahead_pace(&lookahead, (results.end - results.begin) * plan->depth);
+    return lookahead;
+}
+
+// Going ahead of the product, this also brings `a` into the cache, with many reads under way at once.
+static void sum_rows(Matrix a, Range rows, Range depth, float *sums, bool accumulate) {
+    enum { STEPS_AT_ONCE = 16 };
+    float part[ROW_BLOCK] = {0};
+    for (int64_t first = depth.begin; first < depth.end; first += STEPS_AT_ONCE)
+        for (int64_t i = 0; i < rows.end - rows.begin; i += LANES) {
+            Lanes lanes = first_lanes(rows.end - rows.begin - i);
+            Vec sum = splat(0);
+            for (int64_t step = first; step < min64(depth.end, first + STEPS_AT_ONCE); step++)
+                sum += load_some(a.values + step * a.stride + rows.begin + i, lanes);
+            store(part + i, load(part + i) + sum);
+        }
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        sums[row] = part[row - rows.begin] + (accumulate ? sums[row] : 0);
+}
+
 static void multiply_block(const void *context, int64_t index, int thread) {
     const Matmul *plan = ((const Product *)context)->plan;
     const MatmulOperands *data = ((const Product *)context)->operands;
     int64_t column_blocks = divide_up(plan->columns, plan->column_block);
     Range rows = chunk_range((Chunks){plan->rows, plan->row_block}, index / column_blocks);
     Range columns = chunk_range((Chunks){plan->columns, plan->column_block}, index % column_blocks);
-    float *packed = data->workspace + plan->packed + thread * plan->depth_block * plan->column_block;
+    float *filled = data->workspace + plan->packed + thread * plan->packed_size;
+    Lookahead lookahead = plan->resident ? band_lookahead(plan, data, rows) : (Lookahead){0};
     Gemm product = {.rows = rows.end - rows.begin,
                     .a_row = data->a.transposed ? 1 : data->a.stride,
                     .a_depth = data->a.transposed ? data->a.stride : 1,
                     .b_depth = plan->packs ? panel_width(plan) : data->b.stride,
-                    .c_row = plan->columns};
+                    .c_row = plan->columns,
+                    .lookahead = &lookahead};
     for (int64_t step = 0; step < plan->depth; step += plan->depth_block) {
-        product.depth = min64(plan->depth_block, plan->depth - step);
+        const Range depth = {step, min64(plan->depth, step + plan->depth_block)};
+        float *packed =
+            plan->packs ? filled + FLAG_SIZE + (plan->resident ? step * plan->column_block : 0) : NULL;
+        product.depth = depth.end - depth.begin;
         product.a = data->a.values + rows.begin * product.a_row + step * product.a_depth;
         product.accumulate = data->accumulate || step > 0;
-        if (plan->packs)
-            pack(plan, data->b, (Range){step, step + product.depth}, columns, packed);
+        if (packed && !(plan->resident && *filled != 0))
+            pack(plan, data->b, depth, columns, packed);
+        if (data->row_sums && columns.begin == 0)
+            sum_rows(data->a, rows, depth, data->row_sums, product.accumulate);
         for (int64_t column = columns.begin; column < columns.end; column += PANEL) {
             product.columns = min64(PANEL, columns.end - column);
-            product.b = plan->packs ? packed + (column - columns.begin) * product.depth
-                                    : data->b.values + step * data->b.stride + column;
+            product.b = packed ? packed + (column - columns.begin) * product.depth
+                               : data->b.values + step * data->b.stride + column;
             product.c = data->epilogue.out + rows.begin * plan->columns + column;
             gemm(&product);
         }
     }
+    if (plan->resident)
+        *filled = 1;
     epilogue_finish(data->epilogue, data->bias, plan->columns, rows, columns);
 }
 
 bool matmul(const Matmul *plan, const MatmulOperands *operands) {
     if (!plan->by_library) {
-        int64_t blocks =
-            divide_up(plan->rows, plan->row_block) * divide_up(plan->columns, plan->column_block);
-        parallel_for(plan->threads, blocks, multiply_block, &(Product){plan, operands});
+        for (int thread = 0; plan->resident && thread < plan->threads; thread++)
+            operands->workspace[plan->packed + thread * plan->packed_size] = 0;
+        parallel_for(plan->threads, block_count(plan), multiply_block, &(Product){plan, operands});
         return true;
     }
     if (!onednn_multiply(plan->rows, plan->columns, plan->depth, operands->a, operands->b,

@@ -7,9 +7,10 @@
 typedef struct {
     int64_t rows, columns, depth;
     bool by_library;
-    bool packs; // `b` is copied into panels, a block at a time
+    bool packs;    // `b` is copied into panels, a block at a time
+    bool resident; // all of `b` fits the cache: a thread packs it once, and then takes thin bands of rows
     int64_t row_block, column_block, depth_block;
-    int64_t packed; // in the workspace: one block for each thread
+    int64_t packed, packed_size; // in the workspace: this many floats for each thread
     int threads;
 } Matmul;
 
@@ -19,6 +20,7 @@ typedef struct {
     Matrix a, b;
     const float *bias; // [columns], or NULL
     Epilogue epilogue; // its `out` is [rows, columns]
+    float *row_sums; // [rows], or NULL: also sums `a` over its depth. It needs `a` transposed, and no library
     bool accumulate;
     float *workspace;
 } MatmulOperands;
