@@ -23,9 +23,8 @@ static bool check(const Layer *layer, const Attention *attention, const Tensor *
         return false;
     if (tensor_width(x) % attention->heads)
         return refuse("%d heads cannot share %d features evenly", attention->heads, tensor_width(x));
-    if (layer->model->predicts_next && !attention->causal)
-        return refuse("would let a language model see the tokens that it must predict; set causal: true");
-    return layer->init.scheme != INIT_WHITEN || refuse("init: whiten is for a first convolution");
+    return layer_refuse_whitening(layer) &&
+           (attention->causal || layer_may_look_ahead(layer, "this attention does; set causal: true"));
 }
 
 // A dense op from x to `parts` times its width, whose bias starts at zero.

@@ -4,12 +4,8 @@
 
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     (void)settings;
-    if (!layer_expect_sequence(x))
+    if (!layer_expect_sequence(x) || !layer_refuse_whitening(layer))
         return NULL;
-    if (layer->init.scheme == INIT_WHITEN) {
-        refuse("init: whiten is for a first convolution");
-        return NULL;
-    }
     Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 1} : layer->init;
     Tensor *weight = layer_parameter(layer, "weight", STORAGE_PARAMETERS,
                                      (Shape)DIMS(x->shape.dims[1], tensor_width(x)), init, tensor_width(x));

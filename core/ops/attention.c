@@ -121,6 +121,46 @@ static double backward_flops(const Op *op) {
     return 2 * forward_flops(op);
 }
 
+// Which keys each query sees, to broadcast over [N, heads, time, time]; NULL for all. Padding comes last, so
+// a causal mask hides it too.
+static const char *mask_to_onnx(const Op *op, Onnx *onnx, const char *qkv) {
+    if (!attention_shape(op).causal)
+        return op->in[ATTENTION_LENGTHS]
+                   ? ONNX_NODE(onnx, "Unsqueeze", {onnx_present(onnx), ONNX_LIST(onnx, 1, 2)})
+                   : NULL;
+    const char *sizes = ONNX_NODE(onnx, "Shape", {qkv}), *one = onnx_integer(onnx, 1);
+    const char *time = ONNX_NODE(onnx, "Gather", {sizes, one});
+    const char *steps = ONNX_NODE(onnx, "Range", {onnx_integer(onnx, 0), time, one});
+    return ONNX_NODE(onnx, "LessOrEqual", {steps, ONNX_NODE(onnx, "Unsqueeze", {steps, ONNX_LIST(onnx, 1)})});
+}
+
+// The queries, keys or values, from [N, time, 3 * heads, head_size].
+static const char *part_to_onnx(Onnx *onnx, const char *by_head, int64_t part, int64_t heads,
+                                OnnxAttribute order) {
+    const char *begin = ONNX_LIST(onnx, part * heads), *end = ONNX_LIST(onnx, (part + 1) * heads);
+    const char *slice = ONNX_NODE(onnx, "Slice", {by_head, begin, end, ONNX_LIST(onnx, 2)});
+    return ONNX_NODE(onnx, "Transpose", {slice}, {order});
+}
+
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    const AttentionShape shape = attention_shape(op);
+    const OnnxAttribute swap = ONNX_INTS("perm", 0, 2, 1, 3);
+    const char *qkv = onnx_input(onnx, op->in[ATTENTION_QKV]), *mask = mask_to_onnx(op, onnx, qkv);
+    const char *by_head =
+        ONNX_NODE(onnx, "Reshape", {qkv, ONNX_LIST(onnx, 0, 0, (int64_t)3 * shape.heads, shape.head_size)});
+    const char *queries = part_to_onnx(onnx, by_head, 0, shape.heads, swap);
+    const char *keys = part_to_onnx(onnx, by_head, 1, shape.heads, ONNX_INTS("perm", 0, 2, 3, 1));
+    const char *values = part_to_onnx(onnx, by_head, 2, shape.heads, swap);
+    const char *scale = onnx_filled(onnx, (Shape){0}, 1 / sqrtf((float)shape.head_size));
+    const char *scores = ONNX_NODE(onnx, "Mul", {ONNX_NODE(onnx, "MatMul", {queries, keys}), scale});
+    if (mask)
+        scores = ONNX_NODE(onnx, "Where", {mask, scores, onnx_filled(onnx, (Shape){0}, -INFINITY)});
+    const char *weights = ONNX_NODE(onnx, "Softmax", {scores}, {ONNX_INT("axis", 3)});
+    const char *mixed = ONNX_NODE(onnx, "Transpose", {ONNX_NODE(onnx, "MatMul", {weights, values})}, {swap});
+    return onnx_usual(op->out[ATTENTION_Y],
+                      ONNX_NODE(onnx, "Reshape", {mixed, ONNX_LIST(onnx, 0, 0, shape.width)}));
+}
+
 #define LENGTHS(samples, time) [ATTENTION_LENGTHS] = {DIMS(samples), DTYPE_I32, 1, (time) + 1}
 
 static const OpSample samples[] = {
@@ -142,6 +182,7 @@ const OpType attention_op = {
     .gradient = gradient,
     .reference = forward,
     .flops = forward_flops,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
 };
 

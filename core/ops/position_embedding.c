@@ -29,6 +29,15 @@ static void backward(const Op *op, const Operands *data) {
     }
 }
 
+static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    const char *x = onnx_input(onnx, op->in[POSITION_X]), *zero = ONNX_LIST(onnx, 0);
+    const char *sizes = ONNX_NODE(onnx, "Shape", {x});
+    const char *time = ONNX_NODE(onnx, "Gather", {sizes, ONNX_LIST(onnx, 1)});
+    const char *used =
+        ONNX_NODE(onnx, "Slice", {onnx_input(onnx, op->in[POSITION_WEIGHT]), zero, time, zero});
+    return onnx_usual(op->out[0], ONNX_NODE(onnx, "Add", {x, used}));
+}
+
 static const OpSample samples[] = {
     {.in = {{DIMS(1, 1, 1)}, {DIMS(1, 1)}}},
     {.in = {{DIMS(3, 7, 5)}, {DIMS(11, 5)}}},
@@ -41,6 +50,7 @@ const OpType position_embedding_op = {
     .infer = infer,
     .gradient = gradient,
     .reference = forward,
+    .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .in_place = true,

@@ -50,9 +50,15 @@ MODELS = [
     (IMAGE, "multiply: [[global_max_pool, dense: 4], []]"),
     (SEQUENCE, "dense: 7, batch_norm, gelu, dense: {units: 6, bias: false}, softmax"),
     (SEQUENCE, "residual: [dense: 6], concat: [[], [dense: 2]], multiply: [[], [global_max_pool]]"),
+    (SEQUENCE, "position_embedding, layer_norm, dense: 4, position_embedding, layer_norm: 0.3"),
     (SEQUENCE, "dense: 4, global_avg_pool"),
     (SEQUENCE, "global_max_pool"),
     (VECTOR, "conv: {filters: 4, kernel: 1, groups: 2}, batch_norm, softmax, multiply: [[], [dense: 4]]"),
+]
+
+TRANSPOSING_MODELS = [
+    (IMAGE, "layer_norm, conv: 3, layer_norm, global_avg_pool, layer_norm"),
+    (SEQUENCE, "attention: 3, residual: [layer_norm, attention: {heads: 2, causal: true, dropout: 0.5}]"),
 ]
 
 
@@ -97,7 +103,7 @@ def test_every_layer_is_exported_here():
         words.update(node if isinstance(node, dict) else [node] if isinstance(node, str) else [])
         return node
 
-    for _, layers in MODELS:
+    for _, layers in MODELS + TRANSPOSING_MODELS:
         rewritten(peer.parse_config(f"model: [{layers}]")["model"], collect)
     assert not set(peer.FIRST_OPTIONS) - words
 
@@ -107,6 +113,11 @@ def test_runtimes_agree_with_pytorch(lab, shape, layers):
     path, network = export(lab, f"model: [{layers}, {HEAD}]", shape)
     assert_same_outputs(path, network, shape)
     assert "Transpose" not in node_types(path)
+
+
+@pytest.mark.parametrize(("shape", "layers"), TRANSPOSING_MODELS, ids=str)
+def test_runtimes_agree_where_axes_move(lab, shape, layers):
+    assert_same_outputs(*export(lab, f"model: [{layers}, {HEAD}]", shape), shape)
 
 
 def test_a_gated_block_needs_no_reshaping_and_a_last_softmax_is_left_out(lab):
