@@ -79,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
     for name in args.workloads:
         if name not in WORKLOADS:
             parser.error(f"there is no workload '{name}'; choose from {', '.join(WORKLOADS)}")
-        if not WORKLOADS[name].tabular_batch and not (args.configs / f"{name}.yaml").is_file():
+        if not WORKLOADS[name].config and not (args.configs / f"{name}.yaml").is_file():
             parser.error(f"there is no {name}.yaml in {args.configs}; give --configs DIR")
     if not shutil.which(args.trainer):
         parser.error(f"cannot run {args.trainer}; run make, or give --trainer PATH")

@@ -39,9 +39,14 @@ def pytorch_step(job: Job) -> tuple[Callable[[], None], int]:
     torch.set_float32_matmul_precision("highest")
     config, data = peer.load_config(Path(job.config)), WORKLOADS[job.workload].data
     batch = config.get("batch_size", 32)
-    network: Any = peer.Network(config, data.shape, data.classes).to(job.device)
-    inputs = torch.randn(batch, *data.shape, device=job.device)
-    labels = torch.randint(data.classes, (batch,), device=job.device)
+    vocabulary = data.classes if data.is_text else 0
+    network: Any = peer.Network(config, data.shape, data.classes, vocabulary).to(job.device)
+    if data.is_text:
+        inputs = torch.randint(vocabulary, (batch, *data.shape), device=job.device)
+        labels = torch.randint(vocabulary, (inputs.numel(),), device=job.device)
+    else:
+        inputs = torch.randn(batch, *data.shape, device=job.device)
+        labels = torch.randint(data.classes, (batch,), device=job.device)
     if job.channels_last:
         network.to(memory_format=torch.channels_last)
         inputs = inputs.to(memory_format=torch.channels_last)
@@ -51,9 +56,9 @@ def pytorch_step(job: Job) -> tuple[Callable[[], None], int]:
 
     def eager(x: torch.Tensor, y: torch.Tensor) -> Any:
         if half is None:
-            return loss(network(x), y)
+            return loss(network(x).flatten(0, -2), y)
         with torch.autocast(job.device, half):
-            return loss(network(x), y)
+            return loss(network(x).flatten(0, -2), y)
 
     forward: Any = torch.compile(eager, mode="reduce-overhead") if job.compiled else eager
 

@@ -14,33 +14,47 @@ class Data(NamedTuple):
     samples: int
     shape: tuple[int, ...]
     classes: int
+    is_text: bool = False  # a sample is then a window of characters, and each step has a target
 
 
 class Workload(NamedTuple):
     data: Data
     convolves: bool = False
-    tabular_batch: int = 0  # otherwise the workload is the shipped config of its name
+    config: str = ""  # otherwise the workload is the shipped config of its name
 
 
 CIFAR = Data("colour", 50_000, (3, 32, 32), 10)
 MNIST = Data("grey", 60_000, (1, 28, 28), 10)
 TABLE = Data("table", 204_800, (50,), 2)
+TEXT = Data("text", 16_000, (64,), 65, is_text=True)
+TABULAR_CONFIG = """\
+data: {type: npy}
+model: [dense: 32, relu, dense: 32, relu, dense: 2]
+optimizer: {type: adam, lr: 3e-4}
+"""
+GPT_CONFIG = """\
+data: {type: text}
+blocks:
+  transformer:
+    layers:
+      - residual: [layer_norm, attention: {heads: 4, causal: true}]
+      - residual: [layer_norm, dense: 512, gelu, dense: 128]
+model: [embedding: 128, position_embedding, transformer: {repeat: 4}, layer_norm, dense: $classes]
+optimizer: {type: adamw, lr: 1e-3, clip_norm: 1.0}
+batch_size: 12
+"""
 WORKLOADS = {
     "cifar10_vgg16": Workload(CIFAR, convolves=True),
     "cifar10_resnet18": Workload(CIFAR, convolves=True),
     "fashion_mnist_cnn": Workload(MNIST, convolves=True),
     "quickstart": Workload(MNIST, convolves=True),
     "mnist_mlp": Workload(MNIST),
-    "tabular_32": Workload(TABLE, tabular_batch=32),
-    "tabular_2048": Workload(TABLE, tabular_batch=2048),
+    "tabular_32": Workload(TABLE, config=f"{TABULAR_CONFIG}batch_size: 32\n"),
+    "tabular_2048": Workload(TABLE, config=f"{TABULAR_CONFIG}batch_size: 2048\n"),
+    "char_gpt": Workload(TEXT, config=GPT_CONFIG),
 }
 # The quickest to compile goes first, and leaves its spare time to the others.
 CUDA_WORKLOADS = ["tabular_32", "cifar10_vgg16", "cifar10_resnet18"]
-TABULAR_CONFIG = """\
-data: {type: npy}
-model: [dense: 32, relu, dense: 32, relu, dense: 2]
-optimizer: {type: adam, lr: 3e-4}
-"""
 
 
 class Job(NamedTuple):
@@ -64,7 +78,7 @@ def write_npy(path: Path, dtype: str, shape: tuple[int, ...], rows: Iterable[byt
         os.fsync(file.fileno())  # or it is written back during a timing
 
 
-def write_data(data: Data, folder: Path) -> tuple[Path, Path]:
+def write_arrays(data: Data, folder: Path) -> tuple[Path, Path]:
     """Draws rows from a small stock, which is quick and keeps this process small."""
     inputs, labels = folder / f"{data.name}.npy", folder / f"{data.name}_labels.npy"
     if not inputs.exists():
@@ -81,9 +95,20 @@ def write_data(data: Data, folder: Path) -> tuple[Path, Path]:
     return inputs, labels
 
 
+def write_data(data: Data, folder: Path) -> list[str]:
+    """Returns the overrides with which trainer reads it."""
+    if not data.is_text:
+        inputs, labels = write_arrays(data, folder)
+        return ["data.type=npy", f"data.path={inputs}", f"data.labels={labels}"]
+    path, letters = folder / f"{data.name}.txt", [chr(ord("0") + i) for i in range(data.classes)]
+    if not path.exists():
+        path.write_text("".join(random.Random(0).choices(letters, k=data.samples * data.shape[0] + 1)))
+    return [f"data.path={path}", "data.tokens=char", f"data.context={data.shape[0]}"]
+
+
 def config_for(name: str, configs: Path, folder: Path) -> str:
-    batch = WORKLOADS[name].tabular_batch
-    path = (folder if batch else configs) / f"{name}.yaml"
-    if batch:
-        path.write_text(f"{TABULAR_CONFIG}batch_size: {batch}\n")
+    config = WORKLOADS[name].config
+    path = (folder if config else configs) / f"{name}.yaml"
+    if config:
+        path.write_text(config)
     return str(path)

@@ -9,7 +9,7 @@ enum {
     ROW_BLOCK = 384,
     REUSE_TO_PACK = 96,                     // rows that must share a block of `b` for a copy of it to pay
     RESIDENT_VALUES = 3 << 15,              // 384 KB
-    BAND = 8 * STRIP,                       // the rows of a task where `b` is resident
+    BAND = 8 * STRIP,                       // the most rows of a task where `b` is resident
     FLAG_SIZE = CACHE_LINE / sizeof(float), // ahead of a thread's panels: whether they are filled
 };
 
@@ -39,7 +39,7 @@ Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, 
     plan.resident = columns > PANEL && depth * round_up(columns, PANEL) <= RESIDENT_VALUES &&
                     rows >= (int64_t)REUSE_TO_PACK * plan.threads;
     if (plan.resident) {
-        plan.row_block = BAND;
+        plan.row_block = divide_up(rows, round_up(divide_up(rows, BAND), plan.threads));
         plan.column_block = round_up(columns, PANEL);
     } else {
         plan.row_block = divide_up(rows, divide_up(rows, ROW_BLOCK));
@@ -89,7 +89,7 @@ typedef struct {
 static Lookahead band_lookahead(const Matmul *plan, const MatmulOperands *data, Range rows) {
     Lookahead lookahead = {0};
     const Range results = {rows.begin * plan->columns, rows.end * plan->columns};
-    const Range next = {rows.end, min64(plan->rows, rows.end + BAND)};
+    const Range next = {rows.end, min64(plan->rows, rows.end + plan->row_block)};
     if (!data->a.transposed)
         lookahead_add(&lookahead, data->a.values,
                       (Range){next.begin * data->a.stride, next.end * data->a.stride});
