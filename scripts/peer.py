@@ -171,6 +171,42 @@ def global_pool(x: Tensor, for_images: nn.Module, for_sequences: nn.Module) -> l
     return [*by_channel(x, for_images if x.ndim == 4 else for_sequences), nn.Flatten()]
 
 
+class Embedding(nn.Embedding):
+    def __init__(self, options: Config) -> None:
+        super().__init__(options["vocabulary"], options["size"])
+        self.rate = options.get("dropout", 0)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        rows = super().forward(tokens)
+        if not (self.rate and self.training):
+            return rows
+        return rows * nn.functional.dropout(rows.new_ones(self.num_embeddings, 1), self.rate)[tokens]
+
+
+class Lstm(nn.Module):
+    """nn.LSTM's parameters and kernel, with dropout of the recurrent weights."""
+
+    def __init__(self, features: int, options: Config) -> None:
+        super().__init__()
+        self.units, self.directions = options["units"], 2 if options.get("bidirectional") else 1
+        self.rate, self.last = options.get("weight_dropout", 0), options.get("output") == "last"
+        usual = nn.LSTM(features, self.units, bidirectional=self.directions == 2)
+        for name, parameter in usual.named_parameters():
+            self.register_parameter(name, parameter)
+        self.carries = False  # each batch goes on from `state`, where the one before it ended
+        self.state: list[Tensor] = []
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights = [
+            nn.functional.dropout(value, self.rate, self.training) if "weight_hh" in name else value
+            for name, value in self.named_parameters()
+        ]
+        start = self.state or [x.new_zeros(self.directions, len(x), self.units)] * 2
+        y, h, c = torch.lstm(x, start, weights, True, 1, 0, self.training, self.directions == 2, True)
+        self.state = [h.detach(), c.detach()] if self.carries else []
+        return torch.cat(list(h), -1) if self.last else y
+
+
 def batch_norm(x: Tensor, options: Config) -> list[nn.Module]:
     kind = nn.BatchNorm2d if x.ndim == 4 else nn.BatchNorm1d
     norm = kind(channels(x), options.get("eps", 1e-5), options.get("momentum", 0.1))
@@ -238,6 +274,9 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "avg_pool": ("kernel", lambda _, o: pool(nn.AvgPool2d, 0, o)),
     "global_max_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveMaxPool2d(1), nn.AdaptiveMaxPool1d(1))),
     "global_avg_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveAvgPool2d(1), nn.AdaptiveAvgPool1d(1))),
+    "last": ("", lambda *_: [Function(lambda y: y[:, -1])]),
+    "embedding": ("size", lambda _, o: [Embedding(o)]),
+    "lstm": ("units", lambda x, o: [Lstm(channels(x), o)]),
     "flatten": ("", lambda *_: [nn.Flatten()]),
     "dropout": ("rate", dropout),
     "relu": ("", lambda *_: [nn.ReLU()]),
@@ -283,7 +322,8 @@ class Place:
 class Builder:
     """Turns lists of items into flat lists of modules, passing an example along to learn the shapes."""
 
-    def __init__(self, config: Config, classes: int) -> None:
+    def __init__(self, config: Config, classes: int, vocabulary: int) -> None:
+        self.vocabulary = vocabulary
         self.blocks: Config = config.get("blocks", {})
         variables = config.get("vars", {}) | {"classes": classes}
         self.variables: Config = substitute(variables, [variables])
@@ -326,15 +366,15 @@ class Builder:
                 steps.append(Branches(word, [branch for branch, _ in built]))
                 x = JOINS[word]([y for _, y in built])
             else:
-                for layer in LAYERS[word][1](x, options):
-                    if (
-                        isinstance(layer, Weighted | Attention | PositionEmbedding)
-                        and inner.init != "default"
-                    ):
+                for layer in LAYERS[word][1](x, options | {"vocabulary": self.vocabulary}):
+                    takes_init = Weighted | Attention | PositionEmbedding | Embedding | Lstm
+                    if isinstance(layer, takes_init) and inner.init != "default":
                         initialise(layer, inner.init)
                     elif word in ("batch_norm", "layer_norm") and options.get("init") in ("zeros", 0):
                         for parameter in layer.parameters():
                             nn.init.zeros_(parameter)
+                    if "tie" in options:
+                        layer.weight = next(own.weight for tie, _, own in self.layers if tie == options["tie"])
                     self.layers.append((name, inner.lr_scale, layer))
                     steps.append(layer)
                     x = layer.eval()(x)
@@ -350,14 +390,16 @@ class Builder:
 
 
 class Network(nn.Module):
-    """A config's model. `shape` is one sample's: (features,), (time, features) or (C, H, W)."""
+    """A config's model. `shape` is one sample's: (features,), (time, features), (C, H, W), or
+    (time,) for tokens from a `vocabulary`."""
 
-    def __init__(self, config: Config, shape: tuple[int, ...], classes: int) -> None:
+    def __init__(self, config: Config, shape: tuple[int, ...], classes: int, vocabulary: int = 0) -> None:
         super().__init__()
-        builder = Builder(config, classes)
+        builder = Builder(config, classes, vocabulary)
+        example = torch.zeros(1, *shape, dtype=torch.int64 if vocabulary else torch.float32)
         items = substitute(config["model"], [builder.variables])
         with torch.no_grad():
-            self.steps = builder.branch(items, Place(), torch.zeros(1, *shape))[0]
+            self.steps = builder.branch(items, Place(), example)[0]
         if section(config, "loss", "cross_entropy")[0] == "cross_entropy":
             self.steps = self.steps[:-1] if isinstance(self.steps[-1], nn.Softmax) else self.steps
         self.weightless = nn.ModuleList(layer for *_, layer in builder.layers if not layer.state_dict())

@@ -1,27 +1,14 @@
 // Dense layers through cuBLAS.
 #include "kernels/cuda/device.h"
-
-typedef struct {
-    const void *values;
-    int stride;      // between stored rows
-    bool transposed; // the stored rows are the matrix's columns
-} Matrix;
-
-typedef struct {
-    int rows, columns, depth;
-    Matrix a, b;
-    void *c;
-    DType input_dtype, output_dtype;
-    bool accumulate;
-} Product;
+#include "kernels/cuda/product.h"
 
 static cudaDataType data_type(DType dtype) {
     return dtype == DTYPE_BF16 ? CUDA_R_16BF : dtype == DTYPE_F16 ? CUDA_R_16F : CUDA_R_32F;
 }
 
-// c[rows, columns] = a[rows, depth] * b[depth, columns], all row-major. cuBLAS is column-major, and so sees
-// each matrix transposed: it is asked for c^T = b^T * a^T.
-static bool multiply(const Device *device, Product p) {
+// cuBLAS is column-major, and so sees each matrix transposed: it is asked for c^T = b^T * a^T.
+bool cuda_multiply(const CudaCall *call, Product p) {
+    const Device *device = call->device;
     const float one = 1, beta = p.accumulate ? 1 : 0;
     cudaDataType input = data_type(p.input_dtype);
     cublasComputeType_t compute =
@@ -65,7 +52,7 @@ static bool forward(const CudaCall *call, const Operands *data) {
                        data->out[0],
                        x->dtype,
                        x->dtype};
-    return weights && multiply(call->device, product) && cuda_finish(call, data, data->in[LINEAR_BIAS]);
+    return weights && cuda_multiply(call, product) && cuda_finish(call, data, data->in[LINEAR_BIAS]);
 }
 
 const CudaKernel dense_kernel = {"dense", forward, prepare_forward};
@@ -93,7 +80,7 @@ static bool backward(const CudaCall *call, const Operands *data) {
                          dy->dtype,
                          DTYPE_F32,
                          call->op->accumulate};
-    if (!cuda_bias_gradient(call, data) || (data->out[LINEAR_WEIGHT] && !multiply(call->device, to_weight)))
+    if (!cuda_bias_gradient(call, data) || (data->out[LINEAR_WEIGHT] && !cuda_multiply(call, to_weight)))
         return false;
     if (!data->out[LINEAR_X])
         return true;
@@ -106,7 +93,7 @@ static bool backward(const CudaCall *call, const Operands *data) {
                     data->out[LINEAR_X],
                     dy->dtype,
                     dy->dtype};
-    return weights && multiply(call->device, to_x) && cuda_finish(call, data, NULL);
+    return weights && cuda_multiply(call, to_x) && cuda_finish(call, data, NULL);
 }
 
 const CudaKernel dense_backward_kernel = {"dense_backward", backward, prepare_backward};

@@ -17,10 +17,13 @@ extern "C" {
 #include "core/ops/concat.h"
 #include "core/ops/conv_transpose.h"
 #include "core/ops/dropout.h"
+#include "core/ops/embedding.h"
 #include "core/ops/input.h"
 #include "core/ops/loss.h"
+#include "core/ops/lstm.h"
 #include "core/ops/multiply.h"
 #include "core/ops/pooling.h"
+#include "core/ops/sequence_pooling.h"
 #include "core/ops/softmax.h"
 #include "core/ops/upsample.h"
 

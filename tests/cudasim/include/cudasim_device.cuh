@@ -77,6 +77,18 @@ template <typename T> T __shfl_xor_sync(unsigned mask, T value, int lane_mask, i
     return cudasim::exchange(mask, value, source / width > lane / width ? lane : source);
 }
 
+inline unsigned __ballot_sync(unsigned mask, int predicate) {
+    unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    unsigned votes = predicate ? 1U << thread % warpSize : 0;
+    for (int apart = 1; apart < warpSize; apart *= 2)
+        votes |= __shfl_xor_sync(mask, votes, apart);
+    return votes;
+}
+
+inline int __ffs(int bits) {
+    return __builtin_ffs(bits);
+}
+
 template <typename T> T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
     int lane = cudasim::lane(), source = lane + static_cast<int>(delta % warpSize);
     return cudasim::exchange(mask, value, source / width > lane / width ? lane : source);
