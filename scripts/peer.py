@@ -374,7 +374,9 @@ class Builder:
                         for parameter in layer.parameters():
                             nn.init.zeros_(parameter)
                     if "tie" in options:
-                        layer.weight = next(own.weight for tie, _, own in self.layers if tie == options["tie"])
+                        layer.weight = next(
+                            own.weight for tie, _, own in self.layers if tie == options["tie"]
+                        )
                     self.layers.append((name, inner.lr_scale, layer))
                     steps.append(layer)
                     x = layer.eval()(x)

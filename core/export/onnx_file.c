@@ -37,18 +37,20 @@ static bool add_classes(Message *model, const Classes *classes) {
     return ok || fail("out of memory");
 }
 
-static bool add_metadata(Message *model, const Checkpoint *checkpoint) {
+static bool add_metadata(Message *model, const Checkpoint *checkpoint, bool tokens) {
     const Preprocessing *preprocessing = &checkpoint->preprocessing;
     add_property(model, "preprocessing", safetensors_metadata(&checkpoint->stored, "preprocessing"));
     add_property(model, "input",
-                 preprocessing->inputs.count
+                 tokens ? "places in text.vocabulary, from preprocessing; -1 pads the end of a shorter text"
+                 : preprocessing->inputs.count
                      ? "(x - inputs.mean) / inputs.std by channel, from preprocessing; x is 0..1 for bytes"
                      : "x as it is, but 0..1 for bytes");
     add_property(
         model, "output",
         preprocessing->targets.count
             ? "standardised: the prediction is output * targets.std + targets.mean, from preprocessing"
-            : "logits along axis 1, in the order of classes");
+        : tokens ? "logits along the last axis, in the order of classes"
+                 : "logits along axis 1, in the order of classes");
     return !preprocessing->classes.count || add_classes(model, &preprocessing->classes);
 }
 
@@ -73,7 +75,7 @@ static bool make_outline(Pool *pool, const Engine *engine, const Checkpoint *che
     message_text(&outline->start, MODEL_PRODUCER_VERSION, TRAINER_VERSION);
     message_nest(&outline->start, MODEL_OPSET, &opset);
     message_text(&outline->graph, GRAPH_NAME, "model");
-    if (!outline->initializers || !add_metadata(&outline->start, checkpoint) ||
+    if (!outline->initializers || !add_metadata(&outline->start, checkpoint, model->vocabulary > 0) ||
         !onnx_graph_write(model, engine->input, &outline->graph))
         return false;
     int64_t graph_bytes = outline->graph.size;

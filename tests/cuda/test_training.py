@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from support import assert_same_weights, clusters, npy_data, read_safetensors, read_weights, write_config
+from support import (
+    assert_same_weights,
+    clusters,
+    npy_data,
+    read_safetensors,
+    read_weights,
+    write_config,
+    write_file,
+)
 
 
 def losses(result):
@@ -27,6 +35,30 @@ def test_fp32_matches_the_cpu(gpu, convnet, overrides):
     np.testing.assert_allclose(losses(on_gpu), losses(on_cpu), rtol=2e-5)
     for which in ("last", "best"):
         assert_same_weights(read_weights("gpu", which), read_weights("cpu", which), 2e-5)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])
+@pytest.mark.parametrize("kind", ["text", "csv"])
+def test_lstms_match_the_cpu(gpu, kind, precision, tolerance):
+    chance = np.random.default_rng(0)
+    lines = "".join(f"{''.join(chance.choice(list('abcdefg'), 1 + i % 6))},{i % 2}\n" for i in range(30))
+    data = {
+        "type": kind,
+        "path": str(write_file("data.txt", f"text,label\n{lines}")),
+        "tokens": "char",
+        "context": 6,
+    }
+    model = [{"embedding": {"size": 8, "dropout": 0.2}}, {"lstm": {"units": 8, "weight_dropout": 0.3}}]
+    if kind == "text":
+        data |= {"stateful": True}
+        model += [{"dense": {"units": "$classes", "tie": "embedding1"}}]
+    else:
+        data |= {"text": "text", "target": "label"}
+        model += [{"lstm": {"units": 5, "bidirectional": True}}, "global_max_pool", {"dense": "$classes"}]
+    optimizer = {"type": "sgd", "lr": 0.5}
+    config = write_config(data=data, model=model, optimizer=optimizer, batch_size=8, micro_batch=4, epochs=2)
+    on_gpu = gpu.run(config, "device=cuda", f"precision={precision}")
+    np.testing.assert_allclose(losses(on_gpu), losses(gpu.run(config, "device=cpu")), rtol=tolerance)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])

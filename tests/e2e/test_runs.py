@@ -173,5 +173,7 @@ def test_data_cut_during_a_run_is_an_error(trainer: Trainer, net: str) -> None:
 @pytest.mark.skipif(SANITIZED, reason="ASan reserves terabytes of address space")
 def test_a_model_too_large_for_memory_is_refused_with_the_numbers(trainer: Trainer, net: str) -> None:
     arguments = ("run", net, "device=cpu", "model.0.dense={units: 15000, repeat: 2}")
-    trainer.refuses(*arguments, status=2, limits={resource.RLIMIT_AS: 1 << 30}, says=["out of memory", "3.4 GB", "free"])
+    trainer.refuses(
+        *arguments, status=2, limits={resource.RLIMIT_AS: 1 << 30}, says=["out of memory", "3.4 GB", "free"]
+    )
     assert not Path("runs").exists()

@@ -52,6 +52,9 @@ MODELS = [
     (SEQUENCE, "residual: [dense: 6], concat: [[], [dense: 2]], multiply: [[], [global_max_pool]]"),
     (SEQUENCE, "dense: 4, global_avg_pool"),
     (SEQUENCE, "global_max_pool"),
+    (SEQUENCE, "last"),
+    (SEQUENCE, "lstm: 7, dense: 4, lstm: {units: 3, bidirectional: true, weight_dropout: 0.5}"),
+    (SEQUENCE, "lstm: {units: 5, bidirectional: true, output: last}"),
     (VECTOR, "conv: {filters: 4, kernel: 1, groups: 2}, batch_norm, softmax, multiply: [[], [dense: 4]]"),
 ]
 
@@ -99,14 +102,14 @@ def test_every_layer_is_exported_here():
 
     for _, layers in MODELS:
         rewritten(peer.parse_config(f"model: [{layers}]")["model"], collect)
-    assert not set(peer.FIRST_OPTIONS) - words
+    assert set(peer.FIRST_OPTIONS) - words == {"embedding"}  # which test_recurrent.py exports
 
 
 @pytest.mark.parametrize(("shape", "layers"), MODELS, ids=str)
 def test_runtimes_agree_with_pytorch(lab, shape, layers):
     path, network = export(lab, f"model: [{layers}, {HEAD}]", shape)
     assert_same_outputs(path, network, shape)
-    assert "Transpose" not in node_types(path)
+    assert node_types(path).count("Transpose") == 2 * node_types(path).count("LSTM")  # its time comes first
 
 
 def test_a_gated_block_needs_no_reshaping_and_a_last_softmax_is_left_out(lab):

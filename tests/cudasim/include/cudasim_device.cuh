@@ -78,8 +78,7 @@ template <typename T> T __shfl_xor_sync(unsigned mask, T value, int lane_mask, i
 }
 
 inline unsigned __ballot_sync(unsigned mask, int predicate) {
-    unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-    unsigned votes = predicate ? 1U << thread % warpSize : 0;
+    unsigned votes = predicate ? 1U << cudasim::lane() : 0;
     for (int apart = 1; apart < warpSize; apart *= 2)
         votes |= __shfl_xor_sync(mask, votes, apart);
     return votes;

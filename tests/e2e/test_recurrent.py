@@ -1,0 +1,86 @@
+"""Embeddings and LSTMs: their tensors and initial values, and the models for text that are refused."""
+
+import math
+
+import numpy as np
+import pytest
+import yaml
+
+from support import Trainer, clusters, npy_data, read_weights, write_config, write_file
+
+HEAD = "dense: $classes"
+
+
+def config_for(kind: str, layers: str) -> str:
+    """The corpus has 40 words. `layers` is YAML without its brackets."""
+    words = [f"w{i % 40}" for i in range(400)]
+    if kind == "corpus":
+        data = {"type": "text", "path": str(write_file("corpus.txt", " ".join(words))), "context": 8}
+    elif kind == "sentences":
+        rows = "".join(f"{' '.join(words[i : i + 1 + i % 5])},{i % 2}\n" for i in range(40))
+        path = write_file("texts.csv", f"text,label\n{rows}")
+        data = {"type": "csv", "path": str(path), "text": "text", "target": "label"}
+    else:
+        data = npy_data(*clusters(24, (6, 5)))
+    return write_config(data=data, model=yaml.safe_load(f"[{layers}]"))
+
+
+def test_names_shapes_and_initial_values_are_pytorchs(trainer: Trainer) -> None:
+    config = config_for(
+        "sentences", f"embedding: 100, lstm: {{units: 25, bidirectional: true}}, last, {HEAD}"
+    )
+    weights = read_weights(trainer.run(config, "optimizer.lr=0", "steps=1").event("done")["out"])
+    assert weights["embedding1.weight"].std() == pytest.approx(1, abs=0.05)
+    shapes = {"weight_ih": (100, 100), "weight_hh": (100, 25), "bias_ih": (100,), "bias_hh": (100,)}
+    for name, shape in shapes.items():
+        for values in (weights[f"lstm1.{name}_l0"], weights[f"lstm1.{name}_l0_reverse"]):
+            assert values.shape == shape
+            assert 0.18 < np.abs(values).max() <= 0.2
+
+
+def test_init_applies(trainer: Trainer) -> None:
+    layers = "embedding: {size: 100, init: 0.1}, lstm: {units: 25, init: kaiming_normal}"
+    config = config_for("corpus", f"{layers}, {HEAD}")
+    weights = read_weights(trainer.run(config, "optimizer.lr=0", "steps=1").event("done")["out"])
+    assert weights["embedding1.weight"].std() == pytest.approx(0.1, rel=0.05)
+    assert weights["lstm1.weight_ih_l0"].std() == pytest.approx(math.sqrt(2 / 100), rel=0.05)
+    assert weights["lstm1.weight_hh_l0"].std() == pytest.approx(math.sqrt(2 / 25), rel=0.05)
+    assert not weights["lstm1.bias_ih_l0"].any()
+
+
+TIED = "dense: {units: $classes, tie: embedding1}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "layers", "says"),
+    [
+        ("corpus", f"lstm: 4, {HEAD}", ["lstm1", "gets tokens", "embedding"]),
+        ("sentences", f"residual: [], {HEAD}", ["residual1", "gets tokens"]),
+        ("series", f"embedding: 4, last, {HEAD}", ["embedding1", "needs tokens"]),
+        ("corpus", f"embedding: 4, embedding: 4, {HEAD}", ["embedding2", "needs tokens"]),
+        ("series", f"last, lstm: 4, {HEAD}", ["lstm1", "needs a sequence"]),
+        ("series", f"last, last, {HEAD}", ["last2", "needs a sequence"]),
+        ("series", f"lstm: {{units: 4, init: whiten}}, last, {HEAD}", ["lstm1", "whiten"]),
+        ("sentences", f"embedding: 4, flatten, {HEAD}", ["flatten1", "one length"]),
+        ("sentences", f"embedding: 4, batch_norm, last, {HEAD}", ["batch_norm1", "padding"]),
+        ("corpus", "embedding: 4, dense: {units: $classes, tie: embeding1}", ["did you mean", "embedding1"]),
+        ("series", "last, dense: {units: $classes, tie: last1}", ["no embedding called 'last1'"]),
+        ("corpus", f"embedding: 4, lstm: 5, {TIED}", ["size 4", "5 features"]),
+        ("sentences", f"embedding: 4, last, {TIED}", ["2 units"]),
+        ("corpus", f"embedding: 4, {TIED}, dense: 4, {TIED}", ["dense3", "tied to dense1 already"]),
+    ],
+)
+def test_refusals(trainer: Trainer, kind: str, layers: str, says: list[str]) -> None:
+    trainer.refuses("check", config_for(kind, layers), says=says)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *("lstm: {units: 2, bidirectional: true}", "lstm: {units: 4, output: last}"),
+        *("batch_norm", "flatten, dense: 4", "last", "global_avg_pool", "global_max_pool"),
+    ],
+)
+def test_a_language_model_may_not_look_ahead(trainer: Trainer, layer: str) -> None:
+    config = config_for("corpus", f"embedding: 4, multiply: [[], [{layer}]], {HEAD}")
+    trainer.refuses("check", config, says=["must not see ahead"])
