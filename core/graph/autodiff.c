@@ -37,7 +37,6 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
                contribute(backward, forward->in[OP_ADDEND], output_gradient, forward->layer);
     Op op = forward->type->gradient(forward, output_gradient);
     op.training = true;
-    op.accumulate = backward->accumulate && !forward->type->joins;
     op.layer = forward->layer;
     for (int i = 0; i < OP_OUTPUTS; i++) {
         const Tensor *input = forward->in[i];
@@ -47,7 +46,7 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
         if (input->trainable) {
             gradient.storage = STORAGE_GRADIENTS;
             gradient.offset = input->offset;
-            op.accumulate |= backward->gradients[input->id] != NULL; // a weight that a later op shares
+            op.accumulate |= backward->accumulate || backward->gradients[input->id]; // or a tied weight
         }
         op.out[i] = graph_tensor(backward->graph, gradient);
         if (!op.out[i])

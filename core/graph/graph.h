@@ -27,6 +27,10 @@ bool graph_append(Graph *graph, Op op);
 // of the model's: the caller gives that of the input, which sets the batch size, and receives the rest.
 bool graph_instantiate(Graph *graph, const Graph *model, bool training, Tensor **counterparts);
 
+// Where a graph begins with an embedding of few words that only dense ops read, moves those ahead of the
+// look-up. It comes before autodiff.
+bool graph_tabulate_words(Graph *graph);
+
 // Appends the ops that take the gradient of `output` back to every trainable tensor. Those gradients go
 // to the parameters' offsets in STORAGE_GRADIENTS; `accumulate` adds to what is there.
 bool graph_differentiate(Graph *graph, Tensor *output, Tensor *output_gradient, bool accumulate);

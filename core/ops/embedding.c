@@ -1,8 +1,9 @@
 #include "core/ops/embedding.h"
 
 static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
-    const int *dims = op->in[EMBEDDING_TOKENS]->shape.dims;
-    out[0] = (Tensor){DIMS(dims[0], dims[1], tensor_width(op->in[EMBEDDING_WEIGHT])), op->output_dtype};
+    const Tensor *tokens = op->in[EMBEDDING_TOKENS], *weight = op->in[EMBEDDING_WEIGHT];
+    Shape places = tokens ? tokens->shape : (Shape)DIMS(1, (int)tensor_rows(weight));
+    out[0] = (Tensor){DIMS(places.dims[0], places.dims[1], tensor_width(weight)), op->output_dtype};
     return true;
 }
 
@@ -19,8 +20,9 @@ static void forward(const Op *op, const Operands *data) {
     double *y = data->out[0];
     int64_t size = tensor_width(op->out[0]);
     for (int64_t row = 0; row < tensor_rows(op->out[0]); row++)
-        for (int64_t i = 0; tokens[row] >= 0 && i < size; i++)
-            y[row * size + i] = weight[tokens[row] * size + i] * mask_factor(mask, tokens[row]);
+        for (int64_t i = 0; token_at(tokens, row) >= 0 && i < size; i++)
+            y[row * size + i] =
+                weight[token_at(tokens, row) * size + i] * mask_factor(mask, token_at(tokens, row));
 }
 
 static void backward(const Op *op, const Operands *data) {
@@ -30,8 +32,9 @@ static void backward(const Op *op, const Operands *data) {
     double *dweight = data->out[EMBEDDING_WEIGHT];
     int64_t size = tensor_width(op->in[EMBEDDING_BACKWARD_DY]);
     for (int64_t row = 0; row < tensor_rows(op->in[EMBEDDING_BACKWARD_DY]); row++)
-        for (int64_t i = 0; tokens[row] >= 0 && i < size; i++)
-            dweight[tokens[row] * size + i] += dy[row * size + i] * mask_factor(mask, tokens[row]);
+        for (int64_t i = 0; token_at(tokens, row) >= 0 && i < size; i++)
+            dweight[token_at(tokens, row) * size + i] +=
+                dy[row * size + i] * mask_factor(mask, token_at(tokens, row));
 }
 
 // Padding picks the last word, which does no harm: no later node lets a padded step reach another.
@@ -53,6 +56,7 @@ static const OpSample samples[] = {
     {EMBEDDING(0, 3, 7, 5, 3)},
     {EMBEDDING(0.3F, 9, 40, 65, 400)},
     {EMBEDDING(0.5F, 4, 11, 3000, 50)},
+    {&(WeightDropout){0.3F, 2}, {[EMBEDDING_WEIGHT] = {DIMS(21, 19)}}},
     {EMBEDDING(0.5F, 2, 5, 9, 16), .evaluating = true},
 };
 

@@ -102,6 +102,8 @@ static Tensor *add_model(const Engine *engine, Pass *pass, PassLayout layout, in
               graph_instantiate(&pass->graph, &model->graph, pass->kind.training, counterparts);
     if (ok && pass->kind.frozen)
         freeze(engine, pass, first_op);
+    if (ok && engine->backend->gpu < 0) // a GPU multiplies faster than it sums the gradients of common words
+        ok = graph_tabulate_words(&pass->graph);
     return ok ? counterparts[model->output->id] : NULL;
 }
 

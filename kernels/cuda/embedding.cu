@@ -7,7 +7,7 @@ KERNEL look_up(WeightDropout dropout, bool training, const StepValues *step, con
     unsigned at = thread_number() * L::lanes;
     if (at >= count)
         return;
-    int32_t token = tokens[at / size];
+    int32_t token = int32_t(token_at(tokens, at / size));
     float factor = mask_factor(weight_mask(dropout, training, step), token);
     Floats<L> values = {};
     for (unsigned i = 0; i < L::lanes; i++)
@@ -39,11 +39,11 @@ KERNEL sum_words(WeightDropout dropout, const StepValues *step, const int32_t *t
     const WeightMask mask = weight_mask(dropout, true, step);
     unsigned column = blockIdx.x * WARP + threadIdx.x;
     for (unsigned first = 0; first < rows; first += WARP) {
-        int32_t seen = first + threadIdx.x < rows ? tokens[first + threadIdx.x] : -1;
+        int32_t seen = first + threadIdx.x < rows ? int32_t(token_at(tokens, first + threadIdx.x)) : -1;
         unsigned own =
             __ballot_sync(WHOLE_WARP, seen >= 0 && (unsigned(seen) & (gridDim.y - 1)) == blockIdx.y);
         for (; own && column < size; own &= own - 1) {
-            unsigned row = first + unsigned(__ffs(int(own))) - 1, token = unsigned(tokens[row]);
+            unsigned row = first + unsigned(__ffs(int(own))) - 1, token = unsigned(token_at(tokens, row));
             gradients[token * size + column] +=
                 load_one<L>(dy, row * size + column) * mask_factor(mask, token);
         }

@@ -20,13 +20,14 @@ static void look_up(const void *context, int64_t index, int thread) {
     const int64_t size = tensor_width(work->call->op->out[0]);
     const Range rows = chunk_range(chunks_of_tokens(work->call->op), index);
     for (int64_t row = rows.begin; row < rows.end; row++) {
+        const int64_t token = token_at(tokens, row);
         float *y = (float *)work->data->out[0] + row * size;
-        if (tokens[row] < 0) {
+        if (token < 0) {
             memset(y, 0, (size_t)size * sizeof *y);
             continue;
         }
-        const float *word = (const float *)work->data->in[EMBEDDING_WEIGHT] + tokens[row] * size;
-        const float factor = mask_factor(mask, tokens[row]);
+        const float *word = (const float *)work->data->in[EMBEDDING_WEIGHT] + token * size;
+        const float factor = mask_factor(mask, token);
         for (int64_t i = 0; i < size; i += LANES)
             store_some(y + i, load_some(word + i, first_lanes(size - i)) * factor, first_lanes(size - i));
     }
@@ -55,18 +56,19 @@ static void sum_words(const void *context, int64_t index, int thread) {
     const WeightMask mask = mask_of(&scatter->work);
     const int32_t *tokens = data->in[EMBEDDING_BACKWARD_TOKENS];
     const int64_t size = tensor_width(op->out[EMBEDDING_WEIGHT]),
-                  rows = tensor_count(op->in[EMBEDDING_BACKWARD_TOKENS]);
+                  rows = tensor_rows(op->in[EMBEDDING_BACKWARD_DY]);
     const Range words = even_share(tensor_rows(op->out[EMBEDDING_WEIGHT]), scatter->tasks, index);
     float *gradient = data->out[EMBEDDING_WEIGHT];
     if (!op->accumulate)
         memset(gradient + words.begin * size, 0,
                (size_t)((words.end - words.begin) * size) * sizeof *gradient);
     for (int64_t row = 0; row < rows; row++) {
-        if (tokens[row] < words.begin || tokens[row] >= words.end)
+        const int64_t token = token_at(tokens, row);
+        if (token < words.begin || token >= words.end)
             continue;
         const float *dy = (const float *)data->in[EMBEDDING_BACKWARD_DY] + row * size;
-        const float factor = mask_factor(mask, tokens[row]);
-        float *sums = gradient + tokens[row] * size;
+        const float factor = mask_factor(mask, token);
+        float *sums = gradient + token * size;
         for (int64_t i = 0; i < size; i += LANES) {
             Lanes lanes = first_lanes(size - i);
             store_some(sums + i, load_some(sums + i, lanes) + load_some(dy + i, lanes) * factor, lanes);

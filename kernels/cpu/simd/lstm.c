@@ -153,6 +153,7 @@ static void take_step(const void *context, const Stretch *stretch) {
     const Range places = stretch->places, panels = stretch->panels;
     const int64_t units = plan->recurrence.units, turns = panels.end - panels.begin;
     const float *packed = all->workspace + plan->packed;
+    Fetching fetching = fetching_for(&plan->recurrence, stretch);
     Gemm product = {.rows = places.end - places.begin,
                     .columns = PANEL,
                     .depth = units,
@@ -160,13 +161,18 @@ static void take_step(const void *context, const Stretch *stretch) {
                     .a_row = plan->stride,
                     .a_depth = 1,
                     .b_depth = PANEL,
-                    .c_row = plan->sums_stride};
+                    .c_row = plan->sums_stride,
+                    .lookahead = &fetching.lookahead};
     for (int64_t turn = 0; turn < turns; turn++) {
         const int64_t panel = stretch_panel(stretch, turn);
         product.b = packed + panel * units * PANEL;
         product.c = all->workspace + plan->sums + places.begin * plan->sums_stride + panel * PANEL;
         product.upcoming =
             turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * units * PANEL : NULL;
+        while (fetching_has_room(&fetching)) {
+            const Cells at = cells_at(all, fetching.places.begin, stretch->step);
+            fetching_add(&fetching, at.x, at.cells, units);
+        }
         gemm(&product);
     }
     const int64_t end = min64(units, panels.end * PANEL_UNITS);

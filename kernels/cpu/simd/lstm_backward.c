@@ -124,12 +124,14 @@ static void pass_back(const Backward *all, const Stretch *stretch) {
     const float *packed = all->workspace + plan->packed;
     const float *slopes =
         all->workspace + plan->slopes[1 - stretch->step % 2] + places.begin * plan->slopes_stride;
+    Fetching fetching = fetching_for(&plan->recurrence, stretch);
     Gemm product = {.rows = places.end - places.begin,
                     .depth = units,
                     .a_row = plan->slopes_stride,
                     .a_depth = 1,
                     .b_depth = PANEL,
-                    .c_row = plan->stride};
+                    .c_row = plan->stride,
+                    .lookahead = &fetching.lookahead};
     for (int64_t turn = 0; product.rows && turn < turns; turn++) {
         const int64_t panel = stretch_panel(stretch, turn);
         const float *next_panel =
@@ -141,6 +143,10 @@ static void pass_back(const Backward *all, const Stretch *stretch) {
             product.b = packed + (panel * GATES + gate) * units * PANEL;
             product.upcoming = gate + 1 < GATES ? product.b + units * PANEL : next_panel;
             product.accumulate = gate > 0;
+            while (fetching_has_room(&fetching)) {
+                const Cells at = cells_at(all, fetching.places.begin, stretch->step);
+                fetching_add(&fetching, at.dx, at.cells, units);
+            }
             gemm(&product);
         }
     }

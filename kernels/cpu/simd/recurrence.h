@@ -54,6 +54,30 @@ static inline int64_t stretch_panel(const Stretch *stretch, int64_t turn) {
     return stretch->step % 2 ? stretch->panels.end - 1 - turn : stretch->panels.begin + turn;
 }
 
+// A step's products leave the memory bus idle, so they fetch the rows that its cells will then go through.
+typedef struct {
+    Lookahead lookahead;
+    Range places; // those still to fetch
+} Fetching;
+
+static inline Fetching fetching_for(const Recurrence *plan, const Stretch *stretch) {
+    // A block is `units` deep, and takes one row.
+    return (Fetching){{.pace = CELL_VALUES * sizeof(float)},
+                      plan->slices == 1 ? stretch->places : (Range){0}};
+}
+
+static inline bool fetching_has_room(const Fetching *fetching) {
+    return fetching->places.begin < fetching->places.end &&
+           fetching->lookahead.count + 2 <= COUNT_OF(fetching->lookahead.spans);
+}
+
+// Adds the next place's row of x or of its gradient, and its row of cells, which may be NULL.
+static inline void fetching_add(Fetching *fetching, const float *gates, const float *cells, int64_t units) {
+    lookahead_add(&fetching->lookahead, gates, (Range){0, GATES * units});
+    lookahead_add(&fetching->lookahead, cells, (Range){0, CELL_VALUES * units});
+    fetching->places.begin++;
+}
+
 // mask_factor of LANES weights, from `first` on and `stride` apart.
 SPECIALISED Vec mask_factors(WeightMask mask, int64_t first, int64_t stride) {
     BitsVec bits = (BitsVec)lane_numbers() * (uint32_t)stride + (uint32_t)first;
