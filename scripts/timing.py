@@ -78,7 +78,8 @@ class Trainer(Side):
     def __init__(self, job: Job, program: Program, folder: Path) -> None:
         super().__init__(job)
         self.program, self.out = program, folder / "run"
-        self.settings = [job.config, "--json", *write_data(WORKLOADS[job.workload].data, folder), "data.val=0"]
+        self.settings = [job.config, "--json"]
+        self.settings += [*write_data(WORKLOADS[job.workload].data, folder), "data.val=0"]
         self.settings += [f"device={job.device}", f"precision={job.precision}", f"threads={job.threads}"]
         self.command = ["run", *self.settings, "--out", str(self.out)]
         self.command += ["steps=1000000000", "report.every=0.25s", "--stop-after", f"{SETUP_SECONDS}s"]
