@@ -6,6 +6,9 @@
 // Joins the other processes, if a launcher started any.
 bool team_join(Invocation *invocation);
 
+// In place of that, for arguments that were refused: one of the launcher's processes then says so for all.
+bool team_refuse(Invocation *invocation);
+
 // Starts a rank for each device that the read job lists, unless a launcher has. Then it refuses ranks whose
 // configs differ.
 bool team_start(Invocation *invocation, const Job *job);
@@ -13,7 +16,7 @@ bool team_start(Invocation *invocation, const Job *job);
 bool team_check_data(Ranks *ranks, const Data *data);
 
 // Refuses devices that cannot work together, and otherwise joins them.
-bool team_join_devices(Ranks *ranks, Backend *backend);
+bool team_join_devices(Ranks *ranks, Backend *backend, double timeout);
 
 // Prints the error, once for all ranks, and returns the exit status. A rank that failed alone ends the
 // others.

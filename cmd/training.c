@@ -51,7 +51,7 @@ static bool find_start(Run *run) {
         return false;
     run->resumes = run->start.config != NULL;
     if (run->resumes ? !checkpoint_read_progress(&run->start, &run->training.progress)
-                     : !job_open_weights(&run->job, &run->start))
+                     : !job_open_weights(&run->job, &run->start, true))
         return false;
 
     run->job.data.inherited =
@@ -75,9 +75,12 @@ static bool share_start(Run *run, Ranks *ranks) {
 // A published set's shapes are known, so a mistake in the model need not wait for its download.
 static bool check_model_early(const Job *job) {
     const Published *set = job->data_settings.type->published;
-    if (!set || job->data_settings.train.path)
+    BundleOutline outline = set ? (BundleOutline){{set->shape}, !job->data_settings.train.path, &set->classes}
+                                : bundle_describe(&job->data_settings.source, job->data_settings.type);
+    if (!outline.count || job->settings.task == TASK_TOKENS) // a text is small enough to fetch first
         return true;
-    Dataset described = {.preprocessing = {set->shape, job->data.regression ? (Classes){0} : set->classes,
+    Dataset described = {.preprocessing = {outline.format.shape,
+                                           job->data.regression ? (Classes){0} : *outline.classes,
                                            .targets.count = job->data.regression}};
     Engine engine = {&job->settings, &described};
     bool ok = engine_build(&engine);
@@ -96,6 +99,13 @@ static bool open_data(Run *run) {
                   "with other data, start a new run with weights=%s",
                   run->folder.path, data->dataset.train.source->name, val ? " or " : "", val ? val->name : "",
                   run->folder.path);
+}
+
+// A machine's first rank goes ahead, so that a download is tried once and its progress is shown.
+static bool open_data_in_turn(Run *run, Ranks *ranks) {
+    bool first = ranks->local_rank == 0;
+    return ranks_agree(ranks, !first || open_data(run)) && ranks_agree(ranks, first || open_data(run)) &&
+           team_check_data(ranks, &run->job.data);
 }
 
 static bool open_device(Run *run) {
@@ -147,8 +157,8 @@ bool run_prepare(Run *run) {
     Ranks *ranks = &run->invocation->ranks;
     bool leads = ranks_leads(ranks);
     bool ok = ranks_agree(ranks, !leads || find_start(run)) && share_start(run, ranks) &&
-              ranks_agree(ranks, open_data(run)) && team_check_data(ranks, &run->job.data) &&
-              ranks_agree(ranks, open_device(run)) && team_join_devices(ranks, run->job.engine.backend) &&
+              open_data_in_turn(run, ranks) && ranks_agree(ranks, open_device(run)) &&
+              team_join_devices(ranks, run->job.engine.backend, run->job.settings.rank_timeout.amount) &&
               ranks_agree(ranks, compile(run) && (!leads || load_weights(run))) && share_weights(run);
     checkpoint_close(&run->start);
     return ok;
@@ -177,16 +187,15 @@ static bool start_background(Run *run) {
 
 // Everything that can refuse the run comes before its folder is touched.
 static bool begin_folder(Run *run) {
-    if (!start_background(run))
+    run->training.config_text = yaml_write(run->job.config);
+    if (!run->training.config_text || !start_background(run))
         return false;
     if (run->training.progress.step > (double)run->plan.schedule.length.steps) {
         note("the run is already longer than the %s steps asked for",
              format_count(run->plan.schedule.length.steps).text);
         return true; // its config.yaml goes on describing its weights
     }
-    run->training.config_text = yaml_write(run->job.config);
-    return run->training.config_text &&
-           run_folder_begin(&run->folder, run->job.config, run->training.config_text);
+    return run_folder_begin(&run->folder, run->job.config, run->training.config_text);
 }
 
 bool run_train(Run *run, Sink *display) {

@@ -1,5 +1,6 @@
 """What the benchmark trains, and the generated data that it trains on."""
 
+import json
 import math
 import os
 import random
@@ -20,12 +21,14 @@ class Data(NamedTuple):
 class Workload(NamedTuple):
     data: Data
     convolves: bool = False
-    config: str = ""  # otherwise the workload is the shipped config of its name
+    config: str = ""  # the text of its own
+    fine_tunes: str = ""  # a shipped config; without either, the workload is the shipped config of its name
 
 
 CIFAR = Data("colour", 50_000, (3, 32, 32), 10)
 MNIST = Data("grey", 60_000, (1, 28, 28), 10)
 TABLE = Data("table", 204_800, (50,), 2)
+PHOTOS = Data("photos", 1024, (3, 224, 224), 37)
 TEXT = Data("text", 16_000, (64,), 65, is_text=True)
 TABULAR_CONFIG = """\
 data: {type: npy}
@@ -52,9 +55,18 @@ WORKLOADS = {
     "tabular_32": Workload(TABLE, config=f"{TABULAR_CONFIG}batch_size: 32\n"),
     "tabular_2048": Workload(TABLE, config=f"{TABULAR_CONFIG}batch_size: 2048\n"),
     "char_gpt": Workload(TEXT, config=GPT_CONFIG),
+    "finetune_resnet18": Workload(PHOTOS, convolves=True, fine_tunes="pets_resnet18"),
+    "finetune_resnet50": Workload(PHOTOS, convolves=True, fine_tunes="pets_resnet50"),
 }
+GROUPS = {"finetune": [name for name, workload in WORKLOADS.items() if workload.fine_tunes]}
 # The quickest to compile goes first, and leaves its spare time to the others.
 CUDA_WORKLOADS = ["tabular_32", "cifar10_vgg16", "cifar10_resnet18"]
+# Every layer is trained, as after the thaw. Random weights are as fast, and need no download.
+FINE_TUNING_CONFIG = """\
+data: {type: npy, augment: [resized_crop: 0.35, flip]}
+weights: none
+freeze: none
+"""
 
 
 class Job(NamedTuple):
@@ -106,9 +118,16 @@ def write_data(data: Data, folder: Path) -> list[str]:
     return [f"data.path={path}", "data.tokens=char", f"data.context={data.shape[0]}"]
 
 
+def shipped_config(name: str, configs: Path) -> Path:
+    return configs.resolve() / f"{WORKLOADS[name].fine_tunes or name}.yaml"
+
+
 def config_for(name: str, configs: Path, folder: Path) -> str:
-    config = WORKLOADS[name].config
-    path = (folder if config else configs) / f"{name}.yaml"
-    if config:
-        path.write_text(config)
+    workload, shipped, path = WORKLOADS[name], shipped_config(name, configs), folder / f"{name}.yaml"
+    if workload.config:
+        path.write_text(workload.config)
+    elif workload.fine_tunes:
+        path.write_text(f"include: {json.dumps(str(shipped), ensure_ascii=False)}\n{FINE_TUNING_CONFIG}")
+    else:
+        return str(shipped)
     return str(path)

@@ -2,9 +2,13 @@
 #include "tests/unit/unit.h"
 
 int main(int count, char **arguments) {
+    static int (*const groups[])(void) = {test_base,   test_decode, test_download, test_gradients,
+                                          test_graph,  test_ops,    test_ranks,    test_reader,
+                                          test_report, test_tables, test_unpack};
+    int failures = 0;
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
-    int failures = test_base() + test_ops() + test_gradients() + test_graph() + test_reader();
-    failures += test_report() + test_download() + test_decode() + test_tables();
+    for (int i = 0; i < COUNT_OF(groups); i++)
+        failures += groups[i]();
     return failures != 0;
 }
