@@ -81,7 +81,7 @@ def parse_arguments() -> argparse.Namespace:
         if name not in WORKLOADS:
             parser.error(f"there is no workload '{name}'; choose from {', '.join(WORKLOADS)}")
         config = shipped_config(name, args.configs)
-        if not WORKLOADS[name].tabular_batch and not config.is_file():
+        if not WORKLOADS[name].config and not config.is_file():
             parser.error(f"there is no {config.name} in {args.configs}; give --configs DIR")
     if not shutil.which(args.trainer):
         parser.error(f"cannot run {args.trainer}; run make, or give --trainer PATH")
