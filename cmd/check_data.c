@@ -75,6 +75,8 @@ static void add_descriptions(Event *event, const Data *data) {
             event_append(event, problems, json_string(found->messages[i]));
     event_value(event, "classes", classes);
     event_value(event, "columns", columns);
+    if (data->settings->type->task == TASK_PIXELS)
+        event_value(event, "counts_pixels", json_true());
     if (preprocessing->vocabulary.count) {
         event_integer(event, "vocabulary", preprocessing->vocabulary.count);
         event_real(event, "unknown_share", preprocessing->unknown_share);
@@ -83,17 +85,18 @@ static void add_descriptions(Event *event, const Data *data) {
     event_value(event, "problems", problems);
 }
 
-static void show_counts(FILE *out, const json_t *splits, const json_t *classes) {
+static void show_counts(FILE *out, const json_t *splits, const json_t *classes, bool of_pixels) {
     size_t split_count = json_array_size(splits);
+    const int width = of_pixels ? 13 : 10;
     fputc('\n', out);
     for (size_t s = 0; s < split_count; s++)
-        fprintf(out, "%11s", field_text(json_array_get(splits, s), "split"));
-    fputs(json_array_size(classes) ? "  class\n" : "\n", out);
+        fprintf(out, " %*s", width, field_text(json_array_get(splits, s), "split"));
+    fputs(of_pixels ? "  pixels of class\n" : json_array_size(classes) ? "  class\n" : "\n", out);
     for (size_t c = 0; c <= json_array_size(classes); c++) {
         bool is_total = c == json_array_size(classes);
         for (size_t s = 0; s < split_count; s++) {
             const json_t *split = json_array_get(splits, s);
-            fprintf(out, "%11s",
+            fprintf(out, " %*s", width,
                     format_count(is_total ? field_integer(split, "samples")
                                           : json_integer_value(
                                                 json_array_get(json_object_get(split, "class_counts"), c)))
@@ -136,7 +139,8 @@ static void show_data(Sink *sink, const json_t *fields) {
     enum { SHOWN = 50 };
     const json_t *problems = json_object_get(fields, "problems");
     int64_t count = field_integer(fields, "problem_count");
-    show_counts(out, json_object_get(fields, "splits"), json_object_get(fields, "classes"));
+    show_counts(out, json_object_get(fields, "splits"), json_object_get(fields, "classes"),
+                json_object_get(fields, "counts_pixels") != NULL);
     if (field_integer(fields, "vocabulary"))
         fprintf(out, "\na vocabulary of %s, to which %s of the training tokens are unknown\n",
                 format_count(field_integer(fields, "vocabulary")).text,

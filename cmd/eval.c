@@ -22,23 +22,28 @@ typedef struct {
 } Evaluation;
 
 static bool is_at(const DataPlace *place, const char *path) {
-    return place->path && strcmp(place->path, path) == 0;
+    return place->path && (strcmp(place->path, path) == 0 || path_is_same(place->path, path));
 }
 
 // DATA is scored whole, as the test split. In a published set's folder, --split train picks the other files.
+// One folder of masks may serve all photos, which a file of labels cannot.
 static bool use_given_data(Evaluation *evaluation, const Invocation *invocation) {
     DataSettings *data = &evaluation->job.data_settings;
     const char *path = path_resolve(invocation->pool, NULL, invocation->operands[1]);
-    const Node *labels = node_get(data->node, "labels");
+    const Node *masks = node_get(data->node, "masks"),
+               *targets = masks ? masks : node_get(data->node, "labels");
     if (!path)
         return false;
-    if (labels && !labels->document->is_argument && !is_at(&data->train, path)) {
-        if (!is_at(&data->test, path) && !is_at(&data->val.place, path))
-            return refuse("%s needs its own labels; add data.labels=FILE", invocation->operands[1]);
+    const bool lacks_targets = targets && !targets->document->is_argument && !is_at(&data->train, path);
+    if (lacks_targets && (is_at(&data->test, path) || is_at(&data->val.place, path)))
         data->test = is_at(&data->test, path) ? data->test : data->val.place;
-    } else {
+    else if (lacks_targets && !masks)
+        return refuse("%s needs its own labels; add data.labels=FILE", invocation->operands[1]);
+    else
         data->test = (DataPlace){path, data->train.options, evaluation->split_name == SPLIT_TEST};
-    }
+    if (lacks_targets && masks && data->test.path == path)
+        note("the masks of %s are looked for among the training masks; if it has its own, add data.masks=DIR",
+             invocation->operands[1]);
     data->has_test = true;
     return evaluation->split_name != SPLIT_VAL || refuse("DATA is scored whole, so it has no validation "
                                                          "split; for data that has moved, use data.path=%s",
@@ -141,6 +146,8 @@ static void show_result(Sink *sink, const json_t *fields) {
     fprintf(out, " on %s %s samples from ", format_count(field_integer(fields, "samples")).text,
             field_text(fields, "split"));
     print_plain(out, field_text(fields, "data"));
+    if (json_object_get(fields, "pixels"))
+        fprintf(out, ", with %s pixels that count", format_count(field_integer(fields, "pixels")).text);
     if (json_is_true(json_object_get(fields, "tta")))
         fputs(", averaged over views", out);
     fprintf(out, "\nloss %.5g, ", field_real(fields, "loss"));
@@ -154,7 +161,8 @@ static void show_result(Sink *sink, const json_t *fields) {
     else
         fprintf(out, "rmse %.5g, mae %.5g\n", field_real(fields, "rmse"), field_real(fields, "mae"));
     if (json_object_get(fields, "confusion") && !json_object_get(fields, "tokens"))
-        confusion_print(out, json_object_get(fields, "classes"), json_object_get(fields, "confusion"));
+        confusion_print(out, json_object_get(fields, "classes"), json_object_get(fields, "confusion"),
+                        json_object_get(fields, "pixels") != NULL);
 }
 
 static bool evaluate(Invocation *invocation) {
@@ -179,6 +187,7 @@ const Command eval_command = {
          [TTA] = {"--tta", NULL,
                   "average over each image, its mirror and, if training shifted or cropped, such views"}},
     .details = "Scores CHECKPOINT, a file or a run folder (its best checkpoint, or else its last).\n"
-               "DATA is other data of the kind it was trained on; for arrays, add data.labels=FILE.",
+               "DATA is other data of the kind it was trained on; for arrays, add data.labels=FILE, and for\n"
+               "segmentation, data.masks=DIR.",
     .run = evaluate,
 };

@@ -5,7 +5,7 @@
 #include "cmd/predict_masks.h"
 #include "cmd/predict_output.h"
 #include "cmd/trained.h"
-
+#include "core/base/path.h"
 #include "core/train/predictor.h"
 #include "datasets/npy_queries.h"
 #include "datasets/photos/photo_queries.h"
@@ -28,7 +28,6 @@ typedef struct {
 static bool answer(Queries *queries) {
     Prediction *prediction = (Prediction *)queries;
     Predictor *predictor = &prediction->predictor;
-
     if (!predictor->engine && !predictor_open(predictor, &prediction->job.engine, queries->count))
         return false;
     if (!prediction->streams && !prediction->answered)
@@ -68,9 +67,9 @@ static bool load_model(Prediction *prediction, const Invocation *invocation) {
         return refuse(masks ? "this model predicts masks, which need a folder: add --out DIR"
                             : "--out is for masks; this model's answers go to standard output");
     prediction->masks =
-        (MaskWriter){invocation->flags[OUT], &prediction->checkpoint.preprocessing, invocation->operands + 1,
-                     prediction->streams ? 0 : invocation->operand_count - 1};
-    return trained_load_for_answers(job, &prediction->checkpoint, prediction->streams);
+        (MaskWriter){invocation->flags[OUT], &prediction->checkpoint.preprocessing, job->data_settings.node};
+    return (!masks || folder_create(invocation->flags[OUT])) &&
+           trained_load_for_answers(job, &prediction->checkpoint, prediction->streams);
 }
 
 // Any model that was trained on bytes with one or three channels can take photos as well as arrays.
@@ -181,6 +180,7 @@ const Command predict_command = {
     .details =
         "Prints a CSV row for each sample of each INPUT: a table, a photo, a folder of photos or an array.\n"
         "INPUT '-' answers each line of standard input at once: a table's row (after its header), the path\n"
-        "of a photo, a text, or an array's numbers with commas between them.",
+        "of a photo, a text, or an array's numbers with commas between them.\n"
+        "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.",
     .run = predict,
 };

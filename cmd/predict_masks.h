@@ -2,17 +2,18 @@
 #pragma once
 
 #include "core/base/dictionary.h"
+#include "core/config/node.h"
 #include "datasets/queries.h"
 
-// Set the first four fields of a zeroed one. Its pool needs freeing.
+// Set the first three fields of a zeroed one. Its pool needs freeing.
 typedef struct {
     const char *folder;
     const Preprocessing *known;
-    const char *const *inputs; // the command's; a folder's photos keep their place in it
-    int input_count;
+    const Node *data; // the config's section
 
     Pool pool;
-    Dictionary written; // paths; only where files are given
+    Dictionary written; // paths
+    uint64_t *owners;   // for each, a hash of its photo's real path
 } MaskWriter;
 
 // Writes the likeliest class of each pixel at the photo's own size, and returns the file's path.

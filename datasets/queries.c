@@ -28,7 +28,7 @@ bool queries_add(Queries *queries, const char *name, bool read) {
     if (!read)
         memset(queries->inputs + queries->count * size, 0, (size_t)size * sizeof(float));
     Query *query = &queries->items[queries->count++];
-    *query = (Query){queries->total, name, problem, query->width, query->height};
+    *query = (Query){queries->total, name, problem, query->photo};
     return (read || problem) && (queries->count < queries->capacity || queries_flush(queries));
 }
 

@@ -8,7 +8,10 @@ typedef struct {
     int64_t number;      // from 1
     const char *name;    // NULL for one that goes by its number
     const char *problem; // why it could not be read; otherwise NULL
-    int width, height;   // of a photo, where its mask is wanted
+    struct {
+        int width, height;
+        const char *place; // the end of its name: its path in the folder that was given, or the file's name
+    } photo;
 } Query;
 
 typedef struct Queries Queries;

@@ -15,6 +15,8 @@ char *path_near_program(Pool *pool, const char *const *places);
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+// Whether both exist, and lead to one file or folder.
+bool path_is_same(const char *first, const char *second);
 
 // Creates the folder and any missing parents.
 bool folder_create(const char *path);

@@ -9,6 +9,7 @@ typedef struct {
     FILE *out;
     const json_t *names, *counts;
     int classes;
+    bool of_pixels;
 } Matrix;
 
 static int64_t count_at(const Matrix *matrix, int actual, int predicted) {
@@ -26,15 +27,19 @@ static ShortText share_text(int64_t part, int64_t whole) {
 }
 
 static void print_classes(const Matrix *matrix) {
-    fprintf(matrix->out, "\n%9s %9s %9s %9s  class\n", "samples", "recall", "precision", "F1");
+    const int width = matrix->of_pixels ? 13 : 9;
+    fprintf(matrix->out, "\n%*s %9s %9s %9s  class\n", width, matrix->of_pixels ? "pixels" : "samples",
+            "recall", "precision", matrix->of_pixels ? "IoU" : "F1");
     for (int own = 0; own < matrix->classes; own++) {
         int64_t actual = 0, predicted = 0, right = count_at(matrix, own, own);
         for (int other = 0; other < matrix->classes; other++) {
             actual += count_at(matrix, own, other);
             predicted += count_at(matrix, other, own);
         }
-        fprintf(matrix->out, "%9s %9s %9s %9s  ", format_count(actual).text, share_text(right, actual).text,
-                share_text(right, predicted).text, share_text(2 * right, actual + predicted).text);
+        ShortText overlap = matrix->of_pixels ? share_text(right, actual + predicted - right)
+                                              : share_text(2 * right, actual + predicted);
+        fprintf(matrix->out, "%*s %9s %9s %9s  ", width, format_count(actual).text,
+                share_text(right, actual).text, share_text(right, predicted).text, overlap.text);
         print_name(matrix, own, "\n");
     }
 }
@@ -78,9 +83,9 @@ static void print_commonest(const Matrix *matrix) {
     }
 }
 
-void confusion_print(FILE *out, const json_t *names, const json_t *counts) {
+void confusion_print(FILE *out, const json_t *names, const json_t *counts, bool of_pixels) {
     enum { LETTERS = 26, WIDEST = 110 };
-    Matrix matrix = {out, names, counts, (int)json_array_size(names)};
+    Matrix matrix = {out, names, counts, (int)json_array_size(names), of_pixels};
     int64_t largest = 0;
     for (int i = 0; i < matrix.classes * matrix.classes; i++)
         largest = max64(largest, count_at(&matrix, i / matrix.classes, i % matrix.classes));

@@ -4,10 +4,16 @@
 #include "core/ops/pointwise.h"
 #include "core/ops/softmax.h"
 
+// Views from 0 on are the image, its mirror, and both moved a pixel one way and then the other. A crop's own
+// shifts are large, so those after cropping are too.
+static int view_shift(const Engine *engine, int view) {
+    static const int directions[] = {0, 1, -1};
+    const int *dims = engine->input->shape.dims;
+    return directions[view / 2] * (engine->dataset->crops ? (int)max64(1, min64(dims[1], dims[2]) / 16) : 1);
+}
+
 // The batch as the model wants it. Floats that need no change are read where the loader put them.
-// Views from 0 on are the image, its mirror, and both moved a pixel one way and then the other.
 static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout, int view) {
-    static const int test_shifts[] = {0, 1, -1};
     const SampleFormat *format = &pass->kind.split->source->format;
     Tensor description = {format->shape, format->dtype, .storage = STORAGE_BATCH, .offset = layout.inputs};
     description.shape.dims[0] = pass->kind.samples;
@@ -17,11 +23,9 @@ static Tensor *add_input(const Engine *engine, Pass *pass, PassLayout layout, in
     }
     int channels = tensor_width(&description);
     InputAttributes input = {format->planar && channels > 1, engine->dataset->augmentation,
-                             test_shifts[view / 2], view % 2};
-    if (engine->dataset->crops) { // a crop's own shifts are large, and bring in more of the photo, not black
-        input.test_shift *= (int)max64(1, min64(description.shape.dims[1], description.shape.dims[2]) / 16);
-        input.augmentation.shift_mode = pass->kind.training ? input.augmentation.shift_mode : SHIFT_REFLECT;
-    }
+                             view_shift(engine, view), view % 2};
+    if (engine->dataset->crops && !pass->kind.training) // a crop brings in more of the photo, not black
+        input.augmentation.shift_mode = SHIFT_REFLECT;
     DType dtype = activation_dtype(engine->backend->precision);
     Tensor *raw = graph_tensor(&pass->graph, description);
     if (!raw || (format->dtype == dtype && !input.planar && !input_augments(&input, pass->kind.training) &&
@@ -110,18 +114,24 @@ static Tensor *apply(Graph *graph, Op op) {
     return op.in[0] ? graph_apply(graph, op, 0) : NULL;
 }
 
-// A mask of the mirrored image is mirrored back.
-static Tensor *mirror(const Engine *engine, Graph *graph, Tensor *mask) {
-    static const InputAttributes flip = {.test_flip = true};
-    if (mask && mask->dtype != DTYPE_F32) {
+static Tensor *move_pixels(const Engine *engine, Graph *graph, Tensor *pixels, InputAttributes move) {
+    if (!pixels || !input_augments(&move, false))
+        return pixels;
+    if (pixels->dtype != DTYPE_F32) {
         refuse("--tta on masks needs precision: fp32 or tf32");
         return NULL;
     }
-    Tensor *ones =
-        mask ? graph_tensor(graph, (Tensor){DIMS(2, tensor_width(mask)), .storage = STORAGE_CONSTANTS,
-                                            .offset = scaling_offset(engine, SCALING_TARGETS)})
-             : NULL;
-    return ones ? apply(graph, (Op){&input_op, &flip, {mask, ones}}) : NULL;
+    Tensor *ones = graph_tensor(graph, (Tensor){DIMS(2, tensor_width(pixels)), .storage = STORAGE_CONSTANTS,
+                                                .offset = scaling_offset(engine, SCALING_TARGETS)});
+    return ones ? graph_apply(graph, (Op){&input_op, &move, {pixels, ones}, .layer = "views"}, sizeof move)
+                : NULL;
+}
+
+// Puts each pixel's probabilities back where the pixel was. Those that left the view get zeros, so they are
+// averaged over the other views.
+static Tensor *undo_view(const Engine *engine, Graph *graph, Tensor *probabilities, int view) {
+    Tensor *unflipped = move_pixels(engine, graph, probabilities, (InputAttributes){.test_flip = view % 2});
+    return move_pixels(engine, graph, unflipped, (InputAttributes){.test_shift = -view_shift(engine, view)});
 }
 
 // The logarithms of the summed probabilities are logits for their mean, so the loss needs no change.
@@ -129,15 +139,14 @@ static Tensor *add_views(const Engine *engine, Pass *pass, PassLayout layout) {
     Graph *graph = &pass->graph;
     const int *dims = engine->input->shape.dims;
     bool classifies = engine->settings->task != TASK_NUMBERS, masks = engine->settings->task == TASK_PIXELS;
-    int views = !masks && (engine->dataset->augmentation.shift ||
-                           (engine->dataset->crops && min64(dims[1], dims[2]) > 1))
+    int views = engine->dataset->augmentation.shift || (engine->dataset->crops && min64(dims[1], dims[2]) > 1)
                     ? 6
                     : 2;
     Tensor *sum = NULL;
     for (int view = 0; view < views && (sum || view == 0); view++) {
         Tensor *outputs = add_model(engine, pass, layout, view);
-        outputs = masks && view ? mirror(engine, graph, outputs) : outputs;
         outputs = classifies ? apply(graph, (Op){&softmax_op, .in = {outputs}}) : outputs;
+        outputs = masks ? undo_view(engine, graph, outputs, view) : outputs;
         sum = sum ? apply(graph, (Op){&pointwise_op, .in = {outputs, [OP_ADDEND] = sum}}) : outputs;
     }
     Activation finish = {classifies ? ACTIVATION_LOG : ACTIVATION_SCALE, 1 / (float)views};

@@ -16,13 +16,12 @@ typedef struct {
 } Walk;
 
 static Walk upright_walk(const Picture *stored, int orientation) {
-    bool transposed = orientation >= 5;
-    bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-    bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-    int64_t column = from_right ? -1 : 1, row = from_bottom ? -stored->width : stored->width;
-    int64_t first = (from_right ? stored->width - 1 : 0) + (from_bottom ? (stored->height - 1) * -row : 0);
-    return transposed ? (Walk){stored->height, stored->width, first, column, row}
-                      : (Walk){stored->width, stored->height, first, row, column};
+    const Turn turn = exif_turn(orientation);
+    int64_t column = turn.from_right ? -1 : 1, row = turn.from_bottom ? -stored->width : stored->width;
+    int64_t first =
+        (turn.from_right ? stored->width - 1 : 0) + (turn.from_bottom ? (stored->height - 1) * -row : 0);
+    return turn.transposed ? (Walk){stored->height, stored->width, first, column, row}
+                           : (Walk){stored->width, stored->height, first, row, column};
 }
 
 // ITU-R 601, rounded as Pillow rounds it.

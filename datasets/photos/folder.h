@@ -7,7 +7,6 @@ typedef struct {
     const char *path;
     uint64_t state;   // changes with any edit, of its mask too
     const char *mask; // NULL unless it has been paired with one
-
 } PhotoFile;
 
 typedef struct {

@@ -6,8 +6,13 @@
 #include <string.h>
 
 #include "core/base/file.h"
+#include "datasets/photos/exif.h"
 
 enum { MOST_PIXELS = 128000000 };
+
+// The text chunk of a predicted mask, which comes straight after the header.
+#define MARK_KEY "Software"
+#define MARK_TEXT "trainer predict"
 
 static void stop_reading(png_structp png, png_const_charp message) {
     refuse("it is damaged or cut short (%s)", message);
@@ -24,6 +29,7 @@ typedef struct {
     png_structp png;
     png_infop info;
     int channels, bytes; // of a pixel, and of a value
+    Turn turn;
 } Decoder;
 
 static int value_at(const Decoder *decoder, const uint8_t *pixel, int64_t channel) {
@@ -39,6 +45,23 @@ static bool check_grey(const Decoder *decoder, const uint8_t *row, int64_t width
             return refuse(
                 "it has colours, but a mask holds class numbers; save it in grey or with a palette");
     return true;
+}
+
+// Both the place, of `size`, and the result count along a stored axis. Ties fall as in the upright mask.
+static int nearest_stored(int length, int place, int size, bool backwards) {
+    return backwards ? length - 1 - nearest_place(0, length, size - 1 - place, size)
+                     : nearest_place(0, length, place, size);
+}
+
+static void take_row(const Decoder *decoder, const uint8_t *row, int place, const Mask *mask) {
+    const Turn turn = decoder->turn;
+    const int size = mask->size, y = turn.from_bottom ? size - 1 - place : place;
+    for (int i = 0; i < size; i++) {
+        const int64_t x = turn.from_right ? size - 1 - i : i,
+                      from = nearest_stored(mask->width, i, size, turn.from_right);
+        mask->values[turn.transposed ? x * size + y : (int64_t)y * size + x] =
+            (uint16_t)value_at(decoder, row, from * decoder->channels);
+    }
 }
 
 // Only an interlaced file needs to be in memory whole.
@@ -59,14 +82,21 @@ static bool read_rows(Decoder *decoder, Mask *mask) {
         png_read_row(decoder->png, row, NULL);
         if (!check_grey(decoder, row, mask->width))
             return false;
-        for (; to_y < mask->size && nearest_place(0, mask->height, to_y, mask->size) == y; to_y++)
-            for (int x = 0; x < mask->size; x++)
-                mask->values[to_y * mask->size + x] = (uint16_t)value_at(
-                    decoder, row, (int64_t)nearest_place(0, mask->width, x, mask->size) * decoder->channels);
+        while (to_y < mask->size &&
+               nearest_stored(mask->height, to_y, mask->size, decoder->turn.from_bottom) == y)
+            take_row(decoder, row, to_y++, mask);
     }
     if (rows)
         png_read_end(decoder->png, NULL);
     return rows != NULL;
+}
+
+static Turn read_turn(const Decoder *decoder) {
+    png_uint_32 bytes = 0;
+    png_bytep block = NULL;
+    return exif_turn(png_get_eXIf_1(decoder->png, decoder->info, &bytes, &block)
+                         ? exif_orientation(block, bytes)
+                         : EXIF_UPRIGHT);
 }
 
 static bool decode(Decoder *decoder, FILE *file, Mask *mask) {
@@ -79,6 +109,7 @@ static bool decode(Decoder *decoder, FILE *file, Mask *mask) {
     png_init_io(decoder->png, file);
     png_set_sig_bytes(decoder->png, sizeof signature);
     png_read_info(decoder->png, decoder->info);
+    decoder->turn = read_turn(decoder);
     mask->width = (int)png_get_image_width(decoder->png, decoder->info);
     mask->height = (int)png_get_image_height(decoder->png, decoder->info);
     return ((int64_t)mask->width * mask->height <= MOST_PIXELS ||
@@ -96,10 +127,23 @@ bool mask_read(const char *path, Mask *mask) {
     bool ok = decoder.info ? decode(&decoder, file, mask) : fail("out of memory");
     if (!ok)
         error_prepend("cannot read the mask %s: ", path);
+    if (decoder.turn.transposed)
+        *mask = (Mask){mask->height, mask->width, mask->values, mask->size};
     png_destroy_read_struct(&decoder.png, &decoder.info, NULL);
     pool_free(&decoder.pool);
     fclose(file);
     return ok;
+}
+
+bool mask_is_predicted(const char *path) {
+    enum { TYPE_OF_SECOND_CHUNK = 37 };
+    static const char mark[] = "tEXt" MARK_KEY "\0" MARK_TEXT;
+    char found[sizeof mark - 1];
+    InputFile file = {0};
+    bool marked = input_open(&file, path) && input_read(&file, TYPE_OF_SECOND_CHUNK, found, sizeof found) &&
+                  memcmp(found, mark, sizeof found) == 0;
+    input_close(&file);
+    return marked;
 }
 
 static void stop_writing(png_structp png, png_const_charp message) {
@@ -149,6 +193,7 @@ static bool encode(const Encoder *encoder, AtomicFile *file) {
     png_set_IHDR(encoder->png, encoder->info, (uint32_t)encoder->width, (uint32_t)encoder->height,
                  encoder->wide ? 16 : 8, PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    png_set_text(encoder->png, encoder->info, &(png_text){PNG_TEXT_COMPRESSION_NONE, MARK_KEY, MARK_TEXT}, 1);
     png_write_info(encoder->png, encoder->info);
     write_rows(encoder);
     png_write_end(encoder->png, NULL);

@@ -6,7 +6,7 @@
 #include "datasets/picture.h"
 
 typedef struct {
-    int width, height; // of the file
+    int width, height; // of the file, as it is shown
     uint16_t *values;  // [size, size]
     int size;
 } Mask;
@@ -18,3 +18,6 @@ typedef void MaskRow(const void *context, int y, uint16_t *row);
 
 // Writes grey values of 8 bits or, with `wide`, 16.
 bool mask_write(const char *path, int width, int height, bool wide, MaskRow *make_row, const void *context);
+
+// Whether mask_write made this file.
+bool mask_is_predicted(const char *path);

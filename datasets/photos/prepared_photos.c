@@ -138,7 +138,6 @@ typedef struct {
     const Job *job;
     Hash centres;                         // all that matters where the whole photos are not wanted
     uint64_t mask_values[(1 << 16) / 64]; // a bit for each that has been seen
-
 } Writer;
 
 static bool store(Writer *writer, const Decoded *decoded, StoredPhoto *stored) {
@@ -224,7 +223,7 @@ bool photos_prepare(Pool *pool, const char *folder, const PhotoFiles *files, Pho
                     Problems *problems, PreparedPhotos *prepared) {
     enum { USUAL_WHOLE = 2 }; // in crops
     Job job = {files, options, problems->skips};
-    CacheKey key = {options.has_masks ? "masks 1" : "photos 2", folder, hash_options(&options.crop, true),
+    CacheKey key = {options.has_masks ? "masks 2" : "photos 2", folder, hash_options(&options.crop, true),
                     folder_state(folder, files)};
     job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
     key.options = hash_options(&options.crop, job.options.keeps_whole);

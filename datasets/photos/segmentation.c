@@ -1,10 +1,8 @@
 // The `segmentation` type: photos, each with a mask that gives every pixel a class.
 #include <string.h>
-#include <strings.h>
 
-#include "core/base/dictionary.h"
-#include "core/base/path.h"
 #include "core/train/engine.h"
+#include "datasets/photos/mask_pairs.h"
 #include "datasets/photos/photo_queries.h"
 #include "datasets/photos/prepared_photos.h"
 
@@ -37,75 +35,6 @@ static const Option options[] = {
 };
 
 static const Option place_options[] = {MASKS, {0}};
-
-// Masks by their path without its ending, and by their stem alone; -1 where several share one.
-typedef struct {
-    Pool *pool;
-    Dictionary keys;
-    int *files;
-} MaskIndex;
-
-static Key without_ending(const char *path) {
-    return (Key){path, (size_t)(strrchr(path, '.') - path)};
-}
-
-static bool index_mask(MaskIndex *index, const char *path, int file) {
-    Key key = without_ending(path);
-    int found = dictionary_find(&index->keys, key.bytes, key.length), count = index->keys.count;
-    if (found < 0)
-        return POOL_APPEND(index->pool, index->files, count, file) &&
-               dictionary_add(index->pool, &index->keys, key.bytes, key.length);
-    index->files[found] = -1;
-    return true;
-}
-
-// The path's key starts with a slash, which no stem does.
-static const char *path_key(const char *folder, const PhotoFile *file) {
-    return photo_inner_path(folder, file) - 1;
-}
-
-static bool pair_photo(const MaskIndex *index, const PhotoFiles *masks, const char *folder,
-                       const char *mask_folder, PhotoFile *photo) {
-    Key path = without_ending(path_key(folder, photo)), stem = without_ending(path_name(photo->path));
-    int found = dictionary_find(&index->keys, path.bytes, path.length);
-    found = found >= 0 ? found : dictionary_find(&index->keys, stem.bytes, stem.length);
-    if (found < 0 || index->files[found] < 0)
-        return refuse("%s has %s called %.*s.png in %s", photo->path, found < 0 ? "no mask" : "several masks",
-                      (int)stem.length, stem.bytes, mask_folder);
-    const PhotoFile *mask = &masks->files[index->files[found]];
-    photo->mask = mask->path;
-    photo->state = hash_of((uint64_t[]){photo->state, mask->state}, 2 * sizeof photo->state);
-    return true;
-}
-
-// A photo without a mask is a problem, and leaves the list. So do the masks, where they lie among the photos.
-static bool pair_up(Pool *pool, const char *folder, const char *mask_folder, PhotoFiles *photos,
-                    Problems *problems) {
-    PhotoFiles masks = {0};
-    MaskIndex index = {pool};
-    Dictionary mask_states = {0};
-    bool ok = photos_find(pool, mask_folder, &masks), has_png = false;
-    for (int i = 0; i < masks.count; i++)
-        has_png |= strcasecmp(strrchr(masks.files[i].path, '.'), ".png") == 0;
-    for (int i = 0; ok && i < masks.count; i++)
-        if (!has_png || strcasecmp(strrchr(masks.files[i].path, '.'), ".png") == 0)
-            ok = index_mask(&index, path_key(mask_folder, &masks.files[i]), i) &&
-                 index_mask(&index, path_name(masks.files[i].path), i) &&
-                 dictionary_add(pool, &mask_states, (const char *)&masks.files[i].state,
-                                sizeof masks.files->state);
-    int kept = 0;
-    for (int i = 0; ok && i < photos->count; i++) {
-        PhotoFile photo = photos->files[i];
-        if (photo.state && dictionary_find(&mask_states, (const char *)&photo.state, sizeof photo.state) >= 0)
-            continue;
-        if (pair_photo(&index, &masks, folder, mask_folder, &photo))
-            photos->files[kept++] = photo;
-        else
-            ok = problems_add(problems);
-    }
-    photos->count = kept;
-    return ok;
-}
 
 typedef struct {
     Source source;
@@ -167,7 +96,7 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
     if (!own ||
         (!settings->masks && !refuse("data.masks is missing: the folder with a PNG mask for each photo")) ||
         !photos_find(pool, folder, &files) ||
-        !pair_up(pool, folder, settings->masks, &files, request->problems))
+        !masks_pair_up(pool, folder, settings->masks, &files, request->problems))
         return NULL;
     Source *source = &own->source;
     PreparedPhotos *prepared = &own->prepared;

@@ -9,7 +9,8 @@ import onnxruntime
 import peer
 import pytest
 import torch
-from pairing import CLASSES, random_inputs, random_labels, rewritten, seeded_network, tensors_of
+from pairing import CLASSES, random_inputs, random_labels, read_weights, rewritten, seeded_network, tensors_of
+from PIL import Image
 from safetensors import safe_open
 
 sys.modules["openvino_telemetry"] = None  # importing it now fails, so OpenVINO reports to no one
@@ -122,6 +123,37 @@ def test_a_gated_block_needs_no_reshaping_and_a_last_softmax_is_left_out(lab):
         "Reshape",
         "Gemm",
     ]
+
+
+def test_a_segmentation_model_gives_logits_for_each_pixel(lab):
+    shape, values, random = (3, 8, 8), np.array([2, 10, 200], np.uint8), np.random.default_rng(0)
+    photos, labels = random.integers(0, 256, (4, 8, 8, 3), np.uint8), random.integers(0, CLASSES, (4, 8, 8))
+    for folder, images in [("photos", photos), ("masks", values[labels])]:
+        (lab.folder / folder).mkdir()
+        for number, image in enumerate(images):
+            Image.fromarray(image).save(lab.folder / folder / f"{number}.png")
+    config = peer.parse_config(
+        "model: [conv: {filters: 4, padding: 1}, batch_norm, relu,"
+        " concat: [[], [max_pool: 2, conv_transpose: {filters: 2, kernel: 2, stride: 2}]],"
+        " conv: {filters: $classes, kernel: 1}, softmax]"
+    )
+    data = {"type": "segmentation", "path": "photos", "masks": "masks", "size": 8, "val": 0}
+    (lab.folder / "config.yaml").write_text(json.dumps(config | {"data": data, "steps": 2, "device": "cpu"}))
+    lab.call("run", "config.yaml", "--out", "out")
+    lab.call("export", "out", "model.onnx")
+    path = lab.folder / "model.onnx"
+    onnx.checker.check_model(path, full_check=True)
+    network = seeded_network(config, shape, CLASSES)
+    network.load_state_dict(read_weights(lab.folder / "out/last.safetensors"), strict=False)
+    assert_same_outputs(path, network.double().eval(), shape)
+
+    assert json.loads(metadata(path)["classes"]) == ["2", "10", "200"]
+    fitted = json.loads(metadata(path)["preprocessing"])["inputs"]
+    inputs = ((photos / 255 - fitted["mean"]) / fitted["std"]).transpose(0, 3, 1, 2).astype(np.float32)
+    (logits,) = onnxruntime.InferenceSession(path).run(None, {"input": inputs})
+    (scores,) = lab.call("eval", "out", "--split", "train")
+    loss = torch.nn.functional.cross_entropy(torch.tensor(logits), torch.tensor(labels))
+    assert scores["loss"] == pytest.approx(loss.item(), rel=1e-5)
 
 
 def test_metadata_has_the_classes_and_the_preprocessing(lab):
