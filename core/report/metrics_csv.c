@@ -13,8 +13,8 @@ enum { LONGEST_CELL = 40, LONGEST_ROW = 1024 };
 #define LAST_COLUMNS \
     "samples_per_s", "data_wait", "gpu_utilization", "best", "background", "samples", "device"
 
-static const char *const classification_columns[] = {FIRST_COLUMNS, "train_accuracy", "val_loss",
-                                                     "val_accuracy", LAST_COLUMNS};
+static const char *const classification_columns[] = {FIRST_COLUMNS,  "train_accuracy", "val_loss",
+                                                     "val_accuracy", LAST_COLUMNS,     "val_miou"};
 static const char *const regression_columns[] = {FIRST_COLUMNS, "train_rmse", "train_mae", "val_loss",
                                                  "val_rmse",    "val_mae",    LAST_COLUMNS};
 _Static_assert(COUNT_OF(regression_columns) * LONGEST_CELL <= LONGEST_ROW, "a row must fit");

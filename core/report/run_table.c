@@ -75,14 +75,18 @@ static void show_row(RunTable *table, const json_t *fields) {
                   "");
     }
     table->has_header = true;
-    char rate[16] = "", mark[64] = "";
+    char rate[16] = "", mark[80] = "";
     bool trained = !event_is(fields, "validation");
     if (trained)
         snprintf(rate, sizeof rate, "%.2e", field_real(fields, "lr"));
+    const double miou = field_real(fields, "val_miou");
+    const int used = isnan(miou) ? 0 : snprintf(mark, sizeof mark, "  mIoU %.10s", format_percent(miou).text);
     if (json_is_true(json_object_get(fields, "background")))
-        snprintf(mark, sizeof mark, " %.20s samples on %.16s",
+        snprintf(mark + used, sizeof mark - (size_t)used, " %.20s samples on %.16s",
                  format_count(field_integer(fields, "samples")).text, field_text(fields, "device"));
     bool best = json_is_true(json_object_get(fields, "best"));
+    if (best)
+        snprintf(mark + used, sizeof mark - (size_t)used, " *");
     print_row(table, best ? "\x1b[32m" : "",
               (const char *[]){
                   event_is(fields, "epoch") ? format_count(field_integer(fields, "epoch")).text : "",
@@ -91,7 +95,7 @@ static void show_row(RunTable *table, const json_t *fields) {
                   metric_text(fields, "train", "loss").text, metric_text(fields, "train", second).text,
                   metric_text(fields, "val", "loss").text, metric_text(fields, "val", second).text,
                   trained ? format_count(llround(field_real(fields, "samples_per_s"))).text : "", busy},
-              best ? " *" : mark);
+              mark);
 }
 
 static void show_time(FILE *out, const json_t *fields) {

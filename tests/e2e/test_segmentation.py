@@ -21,6 +21,7 @@ from support import (
     Where,
     assert_same_weights,
     files_under,
+    read_metrics,
     read_preprocessing,
     read_weights,
     write_config,
@@ -173,6 +174,11 @@ def test_miou_picks_the_best_and_is_validated_in_the_background(trainer: Trainer
     assert result.events("validation")
     for event in result.events("validation"):
         assert event["val_miou"] == by_step[event["step"]]
+    logged = {
+        int(row["step"]): float(row["val_miou"]) for row in read_metrics("out") if row["event"] == "epoch"
+    }
+    assert logged == pytest.approx(by_step)
+    assert f"mIoU {by_step[1]:.2%} *" in trainer("run", net, "epochs=1").stdout
 
 
 @pytest.mark.parametrize(("augment", "shifts"), [("flip", [0]), ("shift", [0, 1, -1])])
