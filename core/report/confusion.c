@@ -143,7 +143,7 @@ static void list_confusions(FILE *out, const Confusion *matrix) {
         fputs("<p>None: every sample was classed correctly.</p></section>\n", out);
         return;
     }
-    fputs("<table><tr><th class=\"words\">actual</th><th class=\"words\">predicted</th><th>samples</th>"
+    fputs("<table><tr><th class=\"words\">actual</th><th class=\"words\">predicted</th><th>count</th>"
           "<th>of the class</th></tr>\n",
           out);
     for (const Entry *entry = list; entry < list + LISTED && entry->badness > 0; entry++) {
@@ -167,7 +167,7 @@ static void list_hardest(FILE *out, const Confusion *matrix) {
     if (list->badness == 0)
         return;
     begin_section(out, "Hardest classes", matrix, false);
-    fputs("<table><tr><th class=\"words\">class</th><th>samples</th><th>recall</th></tr>\n", out);
+    fputs("<table><tr><th class=\"words\">class</th><th>count</th><th>recall</th></tr>\n", out);
     for (const Entry *entry = list; entry < list + LISTED && entry->badness > 0; entry++) {
         int64_t samples = samples_of(matrix, entry->actual);
         fputs("<tr>", out);
