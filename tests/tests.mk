@@ -2,6 +2,7 @@
 
 # Debian's own Python, because that is the one its pytest and NumPy packages serve.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider -n auto --maxprocesses 8
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 SANITIZED := $(BUILD)/sanitized
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -10,7 +11,7 @@ SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-
 RACES := $(BUILD)/races
 OTHER_ISAS := $(patsubst %,-Wl$(comma)--defsym=cpu_kernels_%=cpu_kernels_portable,$(filter-out portable,$(ISAS)))
 
-.PHONY: test test-races test-programs test-peers bench lint lint-format lint-scripts format
+.PHONY: test test-unit test-e2e test-sanitized test-races test-programs test-peers bench lint lint-format lint-scripts format
 
 $(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
 	@echo "link $@"
@@ -20,19 +21,23 @@ $(call objects,$(UNIT_SOURCES)): | packages-test
 
 test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 
-test: test-programs
-	@$(MAKE) mpi
-	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' test-programs
-	@$(MAKE) test-races
-	@$(MAKE) test-cuda
-	$(BUILD)/unit-tests
-	$(SANITIZED)/unit-tests
-	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTHON) -m pytest -q -n auto --maxprocesses 8 tests/e2e
-	TRAINER=$(abspath $(BUILD))/trainer $(PYTHON) -m pytest -q -n auto --maxprocesses 8 tests/e2e
+# The parts are targets of their own, so that one's build fills the cores that another's tests leave idle.
+test: test-unit test-e2e test-sanitized test-races test-cuda
 
-test-races: | packages-test
+test-unit: $(BUILD)/unit-tests
+	$<
+
+test-e2e: $(BUILD)/trainer $(BUILD)/trainer-mpi.so | packages-test
+	TRAINER=$(abspath $<) $(PYTEST) tests/e2e
+
+test-sanitized: | packages-build packages-test
+	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' test-programs
+	$(SANITIZED)/unit-tests
+	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e
+
+test-races: | packages-build packages-test
 	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(OTHER_ISAS)' $(RACES)/trainer
-	TRAINER=$(abspath $(RACES))/trainer TRAINER_SANITIZED=1 $(PYTHON) -m pytest -q tests/e2e/test_background.py
+	TRAINER=$(abspath $(RACES))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e/test_background.py
 
 ifdef HAVE_CUDA
 include tests/cuda/cuda.mk

@@ -9,10 +9,9 @@ ifneq ($(MPICC),)
 all: $(if $(shell command -v $(MPICC)),$(BUILD)/trainer-mpi.so)
 endif
 
-mpi: packages-mpi
-	@$(MAKE) $(BUILD)/trainer $(BUILD)/trainer-mpi.so
+mpi: $(BUILD)/trainer $(BUILD)/trainer-mpi.so
 
-$(BUILD)/mpi-flags: always
+$(BUILD)/mpi-flags: always | packages-mpi
 	@$(MPICC) -show | $(UPDATE)
 
 $(BUILD)/trainer-mpi.so: kernels/mpi/plugin.c $(PLUGIN_HEADERS) $(BUILD)/flags $(BUILD)/mpi-flags $(BUILD)/generated/interface.h

@@ -45,6 +45,6 @@ test-cuda: all simulated $(SIMULATED)/self-test $(MUTANTS:%=$(SIMULATED)/mutants
 	@$(MAKE) mpi
 	@$(MAKE) dist
 	$(SIMULATED)/self-test
-	TRAINER=$(abspath $(BUILD))/trainer TRAINER_DIST=$(abspath $(DIST)) $(PYTHON) -m pytest -q tests/cuda
+	TRAINER=$(abspath $(BUILD))/trainer TRAINER_DIST=$(abspath $(DIST)) $(PYTEST) tests/cuda
 
 -include $(SIMULATED_KERNELS:.o=.d)
