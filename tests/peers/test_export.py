@@ -50,12 +50,18 @@ MODELS = [
     (IMAGE, "multiply: [[global_max_pool, dense: 4], []]"),
     (SEQUENCE, "dense: 7, batch_norm, gelu, dense: {units: 6, bias: false}, softmax"),
     (SEQUENCE, "residual: [dense: 6], concat: [[], [dense: 2]], multiply: [[], [global_max_pool]]"),
+    (SEQUENCE, "position_embedding, layer_norm, dense: 4, position_embedding, layer_norm: 0.3"),
     (SEQUENCE, "dense: 4, global_avg_pool"),
     (SEQUENCE, "global_max_pool"),
     (SEQUENCE, "last"),
     (SEQUENCE, "lstm: 7, dense: 4, lstm: {units: 3, bidirectional: true, weight_dropout: 0.5}"),
     (SEQUENCE, "lstm: {units: 5, bidirectional: true, output: last}"),
     (VECTOR, "conv: {filters: 4, kernel: 1, groups: 2}, batch_norm, softmax, multiply: [[], [dense: 4]]"),
+]
+
+TRANSPOSING_MODELS = [
+    (IMAGE, "layer_norm, conv: 3, layer_norm, global_avg_pool, layer_norm"),
+    (SEQUENCE, "attention: 3, residual: [layer_norm, attention: {heads: 2, causal: true, dropout: 0.5}]"),
 ]
 
 
@@ -100,7 +106,7 @@ def test_every_layer_is_exported_here():
         words.update(node if isinstance(node, dict) else [node] if isinstance(node, str) else [])
         return node
 
-    for _, layers in MODELS:
+    for _, layers in MODELS + TRANSPOSING_MODELS:
         rewritten(peer.parse_config(f"model: [{layers}]")["model"], collect)
     assert set(peer.FIRST_OPTIONS) - words == {"embedding"}  # which test_recurrent.py exports
 
@@ -110,6 +116,11 @@ def test_runtimes_agree_with_pytorch(lab, shape, layers):
     path, network = export(lab, f"model: [{layers}, {HEAD}]", shape)
     assert_same_outputs(path, network, shape)
     assert node_types(path).count("Transpose") == 2 * node_types(path).count("LSTM")  # its time comes first
+
+
+@pytest.mark.parametrize(("shape", "layers"), TRANSPOSING_MODELS, ids=str)
+def test_runtimes_agree_where_axes_move(lab, shape, layers):
+    assert_same_outputs(*export(lab, f"model: [{layers}, {HEAD}]", shape), shape)
 
 
 def test_a_gated_block_needs_no_reshaping_and_a_last_softmax_is_left_out(lab):
