@@ -216,7 +216,9 @@ static Op as_dense(const Op *op, Tensor *slopes) {
 static int64_t slopes_offset(const Op *op) {
     Tensor slopes;
     const Op dense = as_dense(op, &slopes);
-    return round_up(max64(offsets_of(op).end, cuda_bias_gradient_bytes(&dense)), TENSOR_ALIGNMENT);
+    CudaCall room = {};
+    workspace_reserve(&room, max64(offsets_of(op).end, cuda_bias_gradient_bytes(&dense)));
+    return room.workspace_bytes;
 }
 
 static bool prepare_backward(CudaCall *call) {

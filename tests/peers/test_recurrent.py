@@ -8,7 +8,7 @@ import onnxruntime
 import peer
 import pytest
 import torch
-from pairing import CHANGE_TOLERANCE, CLASSES, assert_same_changes, read_weights
+from pairing import CHANGE_TOLERANCE, CLASSES, LONG_STEP, assert_same_changes, read_weights
 from safetensors import safe_open
 from torch.nn.functional import cross_entropy
 
@@ -35,8 +35,8 @@ class Texts:
 
     def __init__(self, lab, layers, data, **settings):
         self.lab = lab
-        self.config = peer.parse_config(f"model: [{layers}]") | settings
-        self.config |= {"device": "cpu", "batch_size": BATCH, "optimizer": {"type": "sgd", "lr": RATE}}
+        self.config = peer.parse_config(f"{{model: [{layers}], device: cpu, batch_size: {BATCH}}}")
+        self.config |= {"optimizer": {"type": "sgd", "lr": RATE}} | settings
         self.config["data"] = data | {"tokens": "char", "context": CONTEXT, "val": 0, "shuffle": False}
         (lab.folder / "config.yaml").write_text(json.dumps(self.config))
         lab.call("run", "config.yaml", "steps=1", "optimizer.lr=0", "--out", "start")
@@ -119,10 +119,12 @@ def test_padded_sentences_act_as_each_does_alone(lab, layers):
     model.assert_same_training(model.train(3), (loss() for _ in range(3)))
 
 
-@pytest.mark.parametrize("settings", [{}, {"micro_batch": 2}, {"ranks": 2, "threads": 1}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"micro_batch": 2}, {"micro_batch": 5}, {"device": ["cpu", "cpu"]}], ids=str
+)
 @pytest.mark.parametrize("stateful", [False, True])
 def test_a_tied_language_model(lab, stateful, settings):
-    """Its second epoch starts from a blank state again."""
+    """Large passes project each word once, and small ones each token. A new epoch has a blank state."""
     model, batches = language_model(lab, TIED, 3, stateful, **settings)
     assert "dense1.weight" not in model.start
     lstms = [layer for layer in model.network.modules() if isinstance(layer, peer.Lstm)]
@@ -140,12 +142,11 @@ def test_a_language_model_is_exported(lab):
     language_model(lab, f"{TIED}, softmax", 1)[0].assert_same_export(SENTENCES)
 
 
-def test_word_and_weight_dropout_have_one_mask_for_the_batch(lab):
+@pytest.mark.parametrize("micro_batch", [2, BATCH])
+def test_word_and_weight_dropout_have_one_mask_for_the_batch(lab, micro_batch):
     """A dropped weight gets no gradient, which gives its mask away."""
     layers = "embedding: {size: 9, dropout: 0.4}, lstm: {units: 40, weight_dropout: 0.3}, dense: $classes"
-    model, (batch,) = language_model(lab, layers, 1, micro_batch=2)
-    model.config["optimizer"]["lr"] = 1e4
-    (lab.folder / "config.yaml").write_text(json.dumps(model.config))
+    model, (batch,) = language_model(lab, layers, 1, micro_batch=micro_batch, optimizer=LONG_STEP)
     ours, weights = model.train(1), dict(model.network.named_parameters())
     words = (ours["embedding1.weight"] != model.start["embedding1.weight"]).any(1, keepdim=True)
     recurrent = ours["lstm1.weight_hh_l0"] != model.start["lstm1.weight_hh_l0"]

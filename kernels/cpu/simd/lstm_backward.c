@@ -181,6 +181,10 @@ static void mask_gradient(const void *context, int64_t index, int thread) {
     }
 }
 
+static bool sums_bias_on_the_way(const Backward *all) {
+    return all->data->out[LSTM_WEIGHT] && !all->plan->weight.by_library && !all->mask.threshold;
+}
+
 static bool weight_gradient(const Backward *all, int threads) {
     const Plan *plan = all->plan;
     const int64_t units = plan->recurrence.units;
@@ -190,6 +194,7 @@ static bool weight_gradient(const Backward *all, int threads) {
         .a = {all->dx, GATES * units, true},
         .b = {all->data->in[LSTM_BACKWARD_EARLIER_H], units},
         .epilogue = {masks ? all->workspace + plan->packed : all->data->out[LSTM_WEIGHT]},
+        .row_sums = sums_bias_on_the_way(all) ? all->data->out[LSTM_BIAS] : NULL,
         .accumulate = all->accumulate && !masks,
         .workspace = all->workspace};
     if (!matmul(&plan->weight, &product))
@@ -214,7 +219,7 @@ static bool run(const CpuCall *call, const Operands *data) {
                           .accumulate = call->op->accumulate};
     parallel_for(recurrence->threads, GATES * recurrence->panels + recurrence->samples, set_up, &all);
     recurrence_walk(recurrence, all.members, true, take_step, &all);
-    if (data->out[LSTM_BIAS])
+    if (data->out[LSTM_BIAS] && !sums_bias_on_the_way(&all))
         store_gradient(data->out[LSTM_BIAS],
                        column_sums(&plan->bias, workspace, all.dx, NULL, NULL, NULL).sums,
                        GATES * recurrence->units, all.accumulate);

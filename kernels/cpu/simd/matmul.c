@@ -117,6 +117,47 @@ static void sum_rows(Matrix a, Range rows, Range depth, float *sums, bool accumu
         sums[row] = part[row - rows.begin] + (accumulate ? sums[row] : 0);
 }
 
+// A stride of whole kilobytes puts all of a transposed strip in the same few sets of the cache.
+static bool crowds_the_cache(Matrix a, Range columns) {
+    return a.transposed && a.stride * sizeof(float) % 1024 == 0 && columns.end - columns.begin > PANEL;
+}
+
+// `product` has its `b` and `c` at the first of these columns, and the next panel of `b` is `b_panel` on.
+static void multiply_panels(Gemm product, int64_t columns, int64_t b_panel) {
+    const Gemm first = product;
+    for (int64_t column = 0; column < columns; column += PANEL) {
+        product.columns = min64(PANEL, columns - column);
+        product.b = first.b + column / PANEL * b_panel;
+        product.c = first.c + column;
+        gemm(&product);
+    }
+}
+
+// The same through a compact copy of each band of a transposed `a`. `sums` may be NULL.
+static void multiply_copied_bands(Gemm whole, int64_t columns, int64_t b_panel, float *sums) {
+    enum { STEPS_AHEAD = 16 };
+    _Alignas(CACHE_LINE) float band[DEPTH_BLOCK * BAND];
+    for (int64_t row = 0; row < whole.rows; row += BAND) {
+        Gemm product = whole;
+        product.rows = min64(BAND, whole.rows - row);
+        product.a = band;
+        product.a_depth = BAND;
+        product.c += row * whole.c_row;
+        for (int64_t step = 0; step < whole.depth; step++) {
+            const float *line = whole.a + step * whole.a_depth + row;
+            const float *later = step + STEPS_AHEAD < whole.depth ? line + STEPS_AHEAD * whole.a_depth : line;
+            for (int64_t i = 0; i < product.rows; i += LANES) {
+                prefetch_to_l2(later + i);
+                store(band + step * BAND + i, load_some(line + i, first_lanes(product.rows - i)));
+            }
+        }
+        if (sums)
+            sum_rows((Matrix){band, BAND, true}, (Range){0, product.rows}, (Range){0, whole.depth},
+                     sums + row, whole.accumulate);
+        multiply_panels(product, columns, b_panel);
+    }
+}
+
 static void multiply_block(const void *context, int64_t index, int thread) {
     const Matmul *plan = ((const Product *)context)->plan;
     const MatmulOperands *data = ((const Product *)context)->operands;
@@ -140,15 +181,17 @@ static void multiply_block(const void *context, int64_t index, int thread) {
         product.accumulate = data->accumulate || step > 0;
         if (packed && !(plan->resident && *filled != 0))
             pack(plan, data->b, depth, columns, packed);
-        if (data->row_sums && columns.begin == 0)
-            sum_rows(data->a, rows, depth, data->row_sums, product.accumulate);
-        for (int64_t column = columns.begin; column < columns.end; column += PANEL) {
-            product.columns = min64(PANEL, columns.end - column);
-            product.b = packed ? packed + (column - columns.begin) * product.depth
-                               : data->b.values + step * data->b.stride + column;
-            product.c = data->epilogue.out + rows.begin * plan->columns + column;
-            gemm(&product);
+        product.b = packed ? packed : data->b.values + step * data->b.stride + columns.begin;
+        product.c = data->epilogue.out + rows.begin * plan->columns + columns.begin;
+        const int64_t width = columns.end - columns.begin, b_panel = packed ? PANEL * product.depth : PANEL;
+        float *sums = columns.begin == 0 ? data->row_sums : NULL;
+        if (crowds_the_cache(data->a, columns)) {
+            multiply_copied_bands(product, width, b_panel, sums ? sums + rows.begin : NULL);
+            continue;
         }
+        if (sums)
+            sum_rows(data->a, rows, depth, sums, product.accumulate);
+        multiply_panels(product, width, b_panel);
     }
     if (plan->resident)
         *filled = 1;
