@@ -175,8 +175,9 @@ static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
                                {ONNX_INT("axis", 1)});
     node.inputs[4] = op->in[LSTM_LENGTHS] ? onnx_cast(onnx, onnx_lengths(onnx), DTYPE_I32) : NULL;
     const char *y = onnx_node(onnx, &node); // [time, 1, N, units]
-    y = ONNX_NODE(onnx, "Squeeze", {y, ONNX_LIST(onnx, 1)});
-    return onnx_usual(op->out[LSTM_Y], ONNX_NODE(onnx, "Transpose", {y}, {ONNX_INTS("perm", 1, 0, 2)}));
+    // OpenVINO mixes up the samples if the Squeeze comes first.
+    y = ONNX_NODE(onnx, "Transpose", {y}, {ONNX_INTS("perm", 2, 1, 0, 3)});
+    return onnx_usual(op->out[LSTM_Y], ONNX_NODE(onnx, "Squeeze", {y, ONNX_LIST(onnx, 1)}));
 }
 
 // Small weights, as in a model: large ones would blow up each step's rounding.
