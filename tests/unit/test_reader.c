@@ -105,7 +105,7 @@ static void skipping_lands_where_reading_would(void **state) {
         open_fixture(&fixture, i / 2);
         const int64_t *expected = read_epoch(&fixture, i % 2, 7, 0), count = fixture.train.count;
         char *input = POOL_NEW(&fixture.pool, char, input_bytes(&fixture.source.format));
-        assert_ok(input && reader_open(&fixture.pool, &reader, &fixture.train, i % 2) &&
+        assert_ok(input && reader_open(&fixture.pool, &reader, &fixture.train, i % 2, 0) &&
                   reader_seek(&reader, 7, 0));
         for (int64_t position = 0, turn = 0, found = 0; position < count; turn++) {
             assert_ok(reader_take(&reader, 1, input, (char *)&(int32_t){0}, NULL));
