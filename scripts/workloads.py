@@ -35,6 +35,12 @@ data: {type: npy}
 model: [dense: 32, relu, dense: 32, relu, dense: 2]
 optimizer: {type: adam, lr: 3e-4}
 """
+LSTM_CONFIG = """\
+data: {type: text}
+model: [embedding: 128, lstm: {units: 256, repeat: 2}, dense: $classes]
+optimizer: {type: adam, lr: 2e-3, clip_norm: 1.0}
+batch_size: 32
+"""
 GPT_CONFIG = """\
 data: {type: text}
 blocks:
@@ -54,6 +60,7 @@ WORKLOADS = {
     "mnist_mlp": Workload(MNIST),
     "tabular_32": Workload(TABLE, config=f"{TABULAR_CONFIG}batch_size: 32\n"),
     "tabular_2048": Workload(TABLE, config=f"{TABULAR_CONFIG}batch_size: 2048\n"),
+    "char_lstm": Workload(TEXT, config=LSTM_CONFIG),
     "char_gpt": Workload(TEXT, config=GPT_CONFIG),
     "finetune_resnet18": Workload(PHOTOS, convolves=True, fine_tunes="pets_resnet18"),
     "finetune_resnet50": Workload(PHOTOS, convolves=True, fine_tunes="pets_resnet50"),
