@@ -57,7 +57,7 @@ static bool read_prompt(Generation *generation, Pool *pool, const char *prompt) 
             vocabulary_encode(&index, known->tokens, "\n", context, true, generation->window);
     for (int i = generation->length; i > 0 && i < context; i++)
         generation->window[i] = -1;
-    generation->at_line_start = !*prompt || strchr("\n ", prompt[strlen(prompt) - 1]);
+    generation->at_line_start = !*prompt || strchr("\n\r\t ", prompt[strlen(prompt) - 1]);
     return generation->length > 0;
 }
 

@@ -10,7 +10,8 @@
 const char *const split_names[SPLIT_COUNT + 1] = {"train", "val", "test"};
 
 static bool check_fits(const Source *source, const Preprocessing *preprocessing) {
-    if (!shape_equal(source->format.shape, preprocessing->shape))
+    if (source->format.longest ? source->format.longest > preprocessing->shape.dims[1]
+                               : !shape_equal(source->format.shape, preprocessing->shape))
         return refuse("%s has samples of %s, but the training data has %s", source->name,
                       format_sample(source->format.shape).text, format_sample(preprocessing->shape).text);
     return source->format.targets == preprocessing->targets.count ||

@@ -25,8 +25,9 @@ bool queries_add(Queries *queries, const char *name, bool read) {
     if (queries->window && !slide_window(queries, &read))
         return true;
     const char *problem = read ? NULL : pool_format(&queries->pool, "%s", error_last()->message);
-    if (!read)
-        memset(queries->inputs + queries->count * size, 0, (size_t)size * sizeof(float));
+    if (!read) // zeros, or all padding
+        memset(queries->inputs + queries->count * size, queries->known->vocabulary.count ? -1 : 0,
+               (size_t)size * sizeof(float));
     Query *query = &queries->items[queries->count++];
     *query = (Query){queries->total, name, problem, query->width, query->height};
     return (read || problem) && (queries->count < queries->capacity || queries_flush(queries));

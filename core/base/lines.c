@@ -7,7 +7,14 @@
 
 #include "core/base/text.h"
 
-enum { SMALLEST = 64 << 10, LONGEST_LINE = 64 << 20 };
+enum { SMALLEST = 64 << 10, LONGEST_LINE = 64 << 20, LONGEST_CHARACTER = 4 };
+
+static bool read_some(const Lines *lines, char *into, int64_t room, int64_t *bytes) {
+    if (lines->read)
+        return lines->read(lines->source, into, room, bytes);
+    *bytes = TEMP_FAILURE_RETRY(read(lines->descriptor, into, (size_t)room));
+    return *bytes >= 0 || fail("cannot read %s: %s", lines->name, strerror(errno));
+}
 
 static bool read_more(Lines *lines) {
     if (lines->begin) {
@@ -16,18 +23,19 @@ static bool read_more(Lines *lines) {
         lines->end -= lines->begin;
         lines->begin = 0;
     }
-    if (lines->end == lines->capacity) {
+    if (lines->capacity - lines->end < LONGEST_CHARACTER) {
         char *larger = realloc(lines->buffer, (size_t)max64(SMALLEST, 2 * lines->capacity) + 1);
         if (!larger)
             return fail("out of memory while reading %s", lines->name);
         lines->buffer = larger;
         lines->capacity = max64(SMALLEST, 2 * lines->capacity);
     }
-    ssize_t got = TEMP_FAILURE_RETRY(
-        read(lines->descriptor, lines->buffer + lines->end, (size_t)(lines->capacity - lines->end)));
-    lines->end += max64(got, 0);
+    int64_t got = 0;
+    if (!read_some(lines, lines->buffer + lines->end, lines->capacity - lines->end, &got))
+        return false;
+    lines->end += got;
     lines->ended = got == 0;
-    return got >= 0 || fail("cannot read %s: %s", lines->name, strerror(errno));
+    return true;
 }
 
 // A carriage return ends a line at once, and a newline that follows it is dropped when it comes.

@@ -10,10 +10,12 @@ typedef enum {
     LINE_FAILED,
 } LineStatus;
 
-// Set the first two fields of a zeroed one. It always needs lines_free.
+// Set the first two fields of a zeroed one, or the second to the fourth. It always needs lines_free.
 typedef struct {
     int descriptor;
     const char *name;
+    bool (*read)(void *source, char *into, int64_t room, int64_t *bytes); // in place of the descriptor
+    void *source;
     char *line; // without its end or a byte-order mark; it lasts until the next
 
     char *buffer;

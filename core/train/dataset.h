@@ -10,7 +10,7 @@ typedef struct {
     bool planar; // an image's values lie in C, H, W order
     int targets; // F32 values to predict; 0 for I32 classes
     int labels;  // where each pixel or step has a class, their number; a negative class is none
-    int longest; // where tokens are padded with -1, the most in any sample
+    int longest; // where tokens are padded with -1, the most in any sample; the model may take more
 } SampleFormat;
 
 static inline int64_t input_bytes(const SampleFormat *format) {

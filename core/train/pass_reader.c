@@ -15,7 +15,8 @@ bool pass_reader_open(Pool *pool, PassReader *reader, const LoaderJob *job) {
     const int largest = batching_largest_pass(batching),
               streams = batching->has_streams ? batching->batch_size : 0;
     *reader = (PassReader){job, loader_layout(job), .step = job->steps.begin};
-    bool counts_ahead = job->schedule && format->labels && largest < batching_samples(batching, 0);
+    bool counts_ahead =
+        job->schedule && format->labels && (batching->ranks > 1 || largest < batching_samples(batching, 0));
     return (!job->augmentation || job->augmentation->flip != FLIP_ALTERNATE ||
             (reader->records = POOL_NEW(pool, int64_t, largest))) &&
            (!moves_masks(job) || (reader->spare_mask = POOL_NEW(pool, int32_t, format->labels))) &&

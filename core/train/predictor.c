@@ -5,16 +5,23 @@
 #include "core/base/number.h"
 #include "core/train/targets.h"
 
+static LoaderJob job_of(const Predictor *predictor) {
+    const int samples = (int)predictor->split.count;
+    return (LoaderJob){&predictor->split, {samples, samples, samples}, .memory_limit = 1};
+}
+
 bool predictor_open(Predictor *predictor, Engine *engine, int samples) {
+    enum { FIRST_LONGEST = 64 };
     Backend *backend = engine->backend;
     const Preprocessing *known = &engine->dataset->preprocessing;
     const bool tokens = known->vocabulary.count > 0;
-    *predictor = (Predictor){.source.format = {known->shape, tokens ? DTYPE_I32 : DTYPE_F32,
-                                               .longest = tokens ? known->shape.dims[1] : 0},
-                             .split = {&predictor->source, samples},
-                             .answer_values = known->predicts_tokens ? known->vocabulary.count
-                                                                     : tensor_count(engine->model.output)};
-    LoaderJob job = {&predictor->split, {samples, samples, samples}, .memory_limit = 1};
+    *predictor = (Predictor){
+        .source.format = {known->shape, tokens ? DTYPE_I32 : DTYPE_F32,
+                          .longest = tokens ? (int)min64(FIRST_LONGEST, known->shape.dims[1]) : 0},
+        .split = {&predictor->source, samples},
+        .answer_values =
+            known->predicts_tokens ? known->vocabulary.count : tensor_count(engine->model.output)};
+    LoaderJob job = job_of(predictor);
     predictor->layout = loader_layout(&job);
     predictor->feed = (Feed){.bytes = predictor->layout.bytes, predictor->layout.bytes};
     predictor->raw = POOL_NEW(&engine->pool, float, samples * predictor->answer_values);
@@ -66,6 +73,20 @@ static bool read_outputs(const Predictor *predictor, const Tensor *outputs, cons
     return true;
 }
 
+// Programs and memory follow the longest text so far, since the context may be far larger than any.
+static bool plan_for_time(Predictor *predictor, int time) {
+    Engine *engine = predictor->engine;
+    if (time <= predictor->source.format.longest)
+        return true;
+    engine->backend->release(engine->backend, engine->memory.base[STORAGE_ARENA],
+                             engine->bytes[STORAGE_ARENA]);
+    engine->memory.base[STORAGE_ARENA] = NULL;
+    engine_forget_plans(engine);
+    predictor->source.format.longest = time_for_length(2 * time, predictor->source.format.shape.dims[1]);
+    LoaderJob job = job_of(predictor);
+    return engine_plan(engine, &job) && engine_allocate(engine);
+}
+
 // Reading the outputs waits for the device, so one of the feed's two buffers is enough.
 bool predictor_run(Predictor *predictor, const void *inputs, int samples) {
     Engine *engine = predictor->engine;
@@ -78,6 +99,8 @@ bool predictor_run(Predictor *predictor, const void *inputs, int samples) {
     if (format->longest) // what is missing from the pass is all padding
         memset(host + predictor->layout.inputs + samples * size, -1, (size_t)((whole - samples) * size));
     int time = format->longest ? pack_sequences(format, predictor->layout, (int)whole, host) : 0;
+    if (!plan_for_time(predictor, time))
+        return false;
     Pass *pass = engine_find_pass(engine, (PassKind){&predictor->split, (int)whole, .time = time});
     if (backend->feed_upload && !backend->feed_upload(backend, feed, 0, feed->bytes))
         return false;

@@ -19,7 +19,7 @@ int pack_sequences(const SampleFormat *format, PassLayout layout, int samples, c
             lengths[i]++;
         longest = (int32_t)max64(longest, lengths[i]);
     }
-    int time = time_for_length(longest, format->longest);
+    int time = time_for_length(longest, (int)context);
     for (int64_t i = 1; i < samples; i++)
         memmove(tokens + i * time, tokens + i * context, (size_t)time * sizeof *tokens);
     return time;

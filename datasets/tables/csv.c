@@ -89,7 +89,7 @@ static bool fit_table(Pool *pool, Source *source, const Split *train, const Prep
     note_oddities(own);
     if (inherited->table.count && count_inputs(&inherited->table) == count_inputs(&own->table.columns) &&
         adopt_columns(pool, own, &inherited->table)) {
-        fitted->shape = inherited->shape;
+        fitted->shape = source->format.shape;
         fitted->inputs = inherited->inputs;
         return inherit_columns(pool, &own->table.columns, &inherited->table, &fitted->table);
     }

@@ -20,7 +20,7 @@ typedef struct {
 
 static void convert(const TableSource *rows, const float *slots, void *input) {
     const TextsSource *own = (const TextsSource *)rows;
-    for (int i = 0; i < own->settings.context; i++)
+    for (int i = 0; i < rows->table.longest_text; i++)
         ((int32_t *)input)[i] = isnan(slots[i]) ? -1 : file_token(&own->file, (int32_t)slots[i]);
 }
 
@@ -37,7 +37,7 @@ static Source *open_texts(Pool *pool, const DataType *type, const SourceRequest 
     const Columns *columns = &own->rows.table.columns;
     own->settings = ((const TableSettings *)request->place.options)->texts;
     source->format =
-        (SampleFormat){DIMS(1, own->settings.context), DTYPE_I32, .targets = source->format.targets,
+        (SampleFormat){DIMS(1, own->rows.table.longest_text), DTYPE_I32, .targets = source->format.targets,
                        .longest = own->rows.table.longest_text};
     source->read = read_records;
     for (Column *column = columns->columns; column < columns->columns + columns->count; column++)
@@ -54,6 +54,7 @@ static Source *open_texts(Pool *pool, const DataType *type, const SourceRequest 
 static bool fit_texts(Pool *pool, Source *source, const Split *train, const Preprocessing *inherited,
                       Preprocessing *fitted) {
     TextsSource *own = (TextsSource *)source;
+    fitted->shape = (Shape)DIMS(1, own->settings.context);
     fitted->table = own->rows.table.columns;
     return vocabulary_fit(pool, &own->file, train, &own->settings, inherited, fitted);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/train/preprocessing.h"
 #include "datasets/tables/cells.h"
@@ -76,11 +77,44 @@ static json_t *describe(const Table *table, Preparation *out) {
                      json_from_names(classes.names, classes.count));
 }
 
+static int count_tokens(const TextSettings *texts, const char *text) {
+    Pool pool = {0};
+    const char *at = name_to_utf8(&pool, text), *end = at ? at + strlen(at) : NULL;
+    int count = at ? 0 : -1;
+    while (at && count < texts->context && token_next(texts->tokens, &at, end, &(Key){0}))
+        count++;
+    pool_free(&pool);
+    return count;
+}
+
+// Lowers the context to the longest text, so that short texts cost no more under a large one.
+static bool narrow_context(Table table, TextSettings *texts) {
+    Pool pool = {0};
+    table.pool = &pool;
+    int longest = 1;
+    bool ok = table_open(&table);
+    for (RowStatus status; ok && longest < texts->context && (status = rows_next(&table.rows)) != ROW_END;) {
+        int count = status == ROW_READ && table.rows.count == table.width
+                        ? count_tokens(texts, table.rows.cells[table.text_column - table.columns].text)
+                        : 0;
+        ok = status != ROW_FAILED && count >= 0;
+        longest = (int)max64(longest, count);
+    }
+    texts->context = longest;
+    table_close(&table);
+    pool_free(&pool);
+    return ok;
+}
+
 static bool prepare(Preparation *out, const void *context) {
     const Job *job = context;
     Pool pool = {0};
     Table table = job->table;
+    TableSettings settings = *table.settings;
+    if (settings.text && !narrow_context(table, &settings.texts))
+        return false;
     table.pool = &pool;
+    table.settings = &settings;
     bool ok = table_open(&table) && write_records(&table, job->skips, out);
     if (ok && !(out->problems.count && !job->skips))
         out->details = describe(&table, out);
@@ -151,7 +185,7 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
 }
 
 bool table_prepare(Pool *pool, const Table *table, Problems *problems, PreparedTable *prepared) {
-    CacheKey key = {"table 2", table->path, hash_options(table)};
+    CacheKey key = {"table 3", table->path, hash_options(table)};
     bool ok = cache_state_of_file(&key) &&
               cache_open(&key, prepare, &(Job){*table, problems->skips}, problems, &prepared->cached) &&
               read_details(pool, prepared);

@@ -123,12 +123,13 @@ static bool add_targets(const Roles *roles, const Names *names, const char *purp
             (column->role == COLUMN_IGNORED && !table->known))
             return refuse("%s: the target '%.100s' is %s", table->path, column->name,
                           column->role == COLUMN_IGNORED ? "in data.ignore too" : "given twice");
-        column->role = table->feeds_targets ? COLUMN_NUMBER : COLUMN_TARGET;
-        column->declared |= table->feeds_targets;
-        column->fed_target = table->feeds_targets ? 1 + i : 0;
+        const bool feeds = table->known ? column->role == COLUMN_NUMBER : table->feeds_targets;
+        column->role = feeds ? COLUMN_NUMBER : COLUMN_TARGET;
+        column->declared |= feeds;
+        column->fed_target = feeds ? 1 + i : 0;
         column->holds_words = !table->regression;
         table->class_column = table->regression ? NULL : column;
-        column->slot = table->feeds_targets ? column->slot : i;
+        column->slot = feeds ? column->slot : i;
         if (!POOL_APPEND(table->pool, table->targets.names, table->targets.count, column->name))
             return false;
     }

@@ -1,6 +1,6 @@
 // An open table: what each column is for, and its rows as records of floats. A record has a value for each
 // input column and then for each target: a number, the number of a word, or NaN for what is missing. A
-// text takes as many values as its context.
+// text takes as many values as the longest has tokens.
 #pragma once
 
 #include "datasets/tables/dialect.h"

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/base/notice.h"
+#include "core/base/text.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/features.h"
 #include "datasets/text/text_queries.h"
@@ -73,17 +74,31 @@ static void close_reader(void *state) {
     *reader = (TableReader){0};
 }
 
-static bool read_files(Queries *queries, const char *const *paths, int count) {
-    TableReader *reader = queries->state;
-    for (int i = 0; i < count; i++) {
-        close_reader(reader);
-        reader->table = (Table){&reader->pool, paths[i], queries->options, &queries->known->table};
-        if (!table_open(&reader->table) || !prepare_reader(reader, &queries->known->table))
-            return false;
-        for (RowStatus status; (status = rows_next(&reader->table.rows)) != ROW_END;)
-            if (status == ROW_FAILED || !add_row(reader, queries, status))
-                return false;
+// A classifier of texts also takes a plain list of them, where the file's name says that it may be one.
+static bool may_be_lines(const TableSettings *settings, const char *path) {
+    return settings->text && (ends_with(path, ".txt") || ends_with(path, ".txt.gz"));
+}
+
+static bool read_file(TableReader *reader, Queries *queries, const char *path) {
+    close_reader(reader);
+    reader->table = (Table){&reader->pool, path, queries->options, &queries->known->table};
+    if (!table_open(&reader->table)) {
+        if (may_be_lines(queries->options, path) && error_last()->kind == ERROR_INPUT)
+            return text_read_file(queries, path);
+        return false;
     }
+    if (!prepare_reader(reader, &queries->known->table))
+        return false;
+    for (RowStatus status; (status = rows_next(&reader->table.rows)) != ROW_END;)
+        if (status == ROW_FAILED || !add_row(reader, queries, status))
+            return false;
+    return true;
+}
+
+static bool read_files(Queries *queries, const char *const *paths, int count) {
+    for (int i = 0; i < count; i++)
+        if (!read_file(queries->state, queries, paths[i]))
+            return false;
     return true;
 }
 
@@ -121,8 +136,4 @@ static bool read_line(Queries *queries, char *line) {
 
 const Asker table_asker = {read_files, read_line, sizeof(TableReader), close_reader};
 
-static bool read_text_line(Queries *queries, char *line) {
-    return text_add_query(queries, NULL, line);
-}
-
-const Asker table_text_asker = {read_files, read_text_line, sizeof(TableReader), close_reader};
+const Asker table_text_asker = {read_files, text_read_line, sizeof(TableReader), close_reader};

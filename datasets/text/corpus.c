@@ -30,11 +30,11 @@ typedef struct {
     int32_t *numbers; // of one chunk
 } Tokeniser;
 
-// Where a chunk can end without cutting a word, a CRLF or, in a text with no spaces, a character.
+// Where a chunk can end without cutting a word or a CRLF. Failing a space in its second half, any character's
+// start will do.
 static int64_t whole_part(const char *text, int64_t bytes) {
-    for (int64_t end = bytes; end > 0; end--)
-        if (text[end - 1] == '\n' || text[end - 1] == ' ' ||
-            (text[end - 1] == '\r' && end < bytes && text[end] != '\n'))
+    for (int64_t end = bytes - 1; end > bytes / 2; end--)
+        if ((unsigned char)text[end - 1] <= ' ' && !(text[end - 1] == '\r' && text[end] == '\n'))
             return end;
     int64_t end = bytes - 1;
     while (end > bytes - 4 && (text[end] & 0xc0) == 0x80)
@@ -42,9 +42,51 @@ static int64_t whole_part(const char *text, int64_t bytes) {
     return end;
 }
 
+// The bytes of the UTF-8 character at `at`, or 0 where there is none.
+static size_t utf8_length(const unsigned char *at, size_t left) {
+    static const unsigned smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    if (*at < 0xc0 || *at > 0xf4)
+        return *at < 0x80;
+    const size_t length = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+    unsigned code = *at & 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if (i == left || (at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3fU);
+    }
+    return code >= smallest[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}
+
+static bool is_flawed_utf8(const char *text, size_t bytes) {
+    int64_t wide = 0, stray = 0;
+    for (size_t i = 0, length = 0; i < bytes; i += length ? length : 1) {
+        length = utf8_length((const unsigned char *)text + i, bytes - i);
+        wide += length > 1;
+        stray += length == 0;
+    }
+    return stray && wide > stray;
+}
+
+// A few bytes that are not UTF-8, as where a file was cut, must not turn all the rest into Windows-1252.
+static const char *decode(Pool *pool, const char *text, size_t *bytes) {
+    if (!is_flawed_utf8(text, *bytes))
+        return text_to_utf8(pool, NULL, text, bytes);
+    char *utf8 = pool_alloc(pool, *bytes, 3), *to = utf8;
+    for (size_t i = 0, length = 0; utf8 && i < *bytes; i += length ? length : 1) {
+        length = utf8_length((const unsigned char *)text + i, *bytes - i);
+        size_t written = length ? length : 1;
+        const char *character = length ? text + i : text_to_utf8(pool, NULL, text + i, &written);
+        if (!character)
+            return NULL;
+        to = mempcpy(to, character, written);
+    }
+    *bytes = (size_t)(to - utf8);
+    return utf8;
+}
+
 static bool tokenise(Tokeniser *tokeniser, const char *text, size_t bytes, Preparation *out) {
     Pool pool = {0};
-    const char *at = text_to_utf8(&pool, NULL, text, &bytes), *end = at ? at + bytes : NULL;
+    const char *at = decode(&pool, text, &bytes), *end = at ? at + bytes : NULL;
     int64_t count = 0;
     bool ok = at != NULL;
     for (Key token; ok && token_next(tokeniser->kind, &at, end, &token); count++)
@@ -120,7 +162,7 @@ static Source *open_corpus(Pool *pool, const DataType *type, const SourceRequest
     (void)type;
     const CorpusSettings *settings = request->place.options;
     const int context = settings->text.context;
-    CacheKey key = {"text 1", request->place.path, settings->text.tokens};
+    CacheKey key = {"text 2", request->place.path, settings->text.tokens};
     Corpus *corpus = POOL_NEW(pool, Corpus, 1);
     if (!corpus)
         return NULL;

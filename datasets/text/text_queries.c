@@ -1,11 +1,7 @@
 #include "datasets/text/text_queries.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "datasets/text/vocabulary.h"
+#include "datasets/text_stream.h"
 
 // A language model goes on from the end of a text, and a classifier was trained on the starts.
 bool text_add_query(Queries *queries, const char *name, const char *text) {
@@ -22,24 +18,34 @@ bool text_add_query(Queries *queries, const char *name, const char *text) {
     return queries_add(queries, name, count >= 0);
 }
 
-static bool read_line(Queries *queries, char *line) {
+bool text_read_line(Queries *queries, char *line) {
     return text_add_query(queries, NULL, line);
 }
 
-static bool read_files(Queries *queries, const char *const *paths, int count) {
-    bool ok = true;
-    for (int i = 0; ok && i < count; i++) {
-        Lines lines = {open(paths[i], O_RDONLY | O_CLOEXEC), paths[i]};
-        ok = (lines.descriptor >= 0 || refuse("cannot open %s: %s", paths[i], strerror(errno))) &&
-             queries_read_lines(queries, &lines, read_line);
-        if (lines.descriptor >= 0)
-            close(lines.descriptor);
-    }
+static bool read_stream(void *stream, char *into, int64_t room, int64_t *bytes) {
+    return text_stream_read(stream, into, room, bytes);
+}
+
+bool text_read_file(Queries *queries, const char *path) {
+    Pool pool = {0};
+    TextStream *stream = POOL_NEW(&pool, TextStream, 1);
+    bool ok = stream && text_stream_open(stream, path) &&
+              queries_read_lines(queries, &(Lines){.name = path, read_stream, stream}, text_read_line);
+    if (stream)
+        text_stream_close(stream);
+    pool_free(&pool);
     return ok;
+}
+
+static bool read_files(Queries *queries, const char *const *paths, int count) {
+    for (int i = 0; i < count; i++)
+        if (!text_read_file(queries, paths[i]))
+            return false;
+    return true;
 }
 
 static void close_encoder(void *state) {
     pool_free(&((TextEncoder *)state)->pool);
 }
 
-const Asker text_asker = {read_files, read_line, sizeof(TextEncoder), close_encoder};
+const Asker text_asker = {read_files, text_read_line, sizeof(TextEncoder), close_encoder};

@@ -13,3 +13,7 @@ typedef struct {
 
 // Adds a text as the next sample.
 bool text_add_query(Queries *queries, const char *name, const char *text);
+
+// Each line is a text.
+bool text_read_line(Queries *queries, char *line);
+bool text_read_file(Queries *queries, const char *path);

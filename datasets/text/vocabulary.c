@@ -13,10 +13,14 @@ typedef struct {
     int64_t *counts; // by the file's own numbers
 } Census;
 
+// The windows of a corpus are contiguous, so their tokens are their targets and the very first input.
 static bool count_piece(void *context, const Piece *piece) {
     const Census *census = context;
-    const int64_t length = shape_count(census->split->source->format.shape);
-    const int32_t *tokens = piece->inputs;
+    const SampleFormat *format = &census->split->source->format;
+    const int64_t length = shape_count(format->shape);
+    const int32_t *tokens = format->labels ? piece->targets : piece->inputs;
+    if (format->labels && piece->records.begin == 0)
+        census->counts[*(const int32_t *)piece->inputs]++;
     for (int64_t record = piece->records.begin; record < piece->records.end; record++, tokens += length)
         for (int64_t i = 0; split_has(census->split, record) && i < length && tokens[i] >= 0; i++)
             census->counts[tokens[i]]++;
@@ -25,7 +29,7 @@ static bool count_piece(void *context, const Piece *piece) {
 
 static bool count_words(const void *context, void *result) {
     const Split *split = context;
-    return scan_source(split->source, SCAN_INPUTS, count_piece, &(Census){split, result});
+    return scan_source(split->source, SCAN_INPUTS | SCAN_TARGETS, count_piece, &(Census){split, result});
 }
 
 // Equals keep the order of the file.
@@ -91,7 +95,7 @@ bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextS
     fitted->tokens = settings->tokens;
     fitted->vocabulary = inherited->vocabulary;
     if (!counts ||
-        !cache_recall(train, "words 1", (uint64_t)settings->context, count_words, train, counts, bytes) ||
+        !cache_recall(train, "words 2", (uint64_t)settings->context, count_words, train, counts, bytes) ||
         (!fitted->vocabulary.count &&
          !choose_words(pool, &file->words, counts, settings->vocabulary, &fitted->vocabulary)) ||
         !vocabulary_adopt(pool, file, &fitted->vocabulary))
