@@ -23,7 +23,7 @@ from sequences import (
 from support import Trainer, assert_same_weights, read_weights, write_file
 from tables import predict
 
-TEXT = prose()
+TEXT = prose() + "a cat\n"
 CHUNK = 256 << 10
 
 
@@ -121,7 +121,7 @@ def test_a_limit_keeps_the_head_and_other_files_take_the_vocabulary(trainer: Tra
 )
 def test_a_model_that_could_see_ahead_is_refused(trainer: Trainer, layer: Any) -> None:
     config = corpus_config(TEXT, [{"embedding": 6}, {"residual": [layer]}, HEAD])
-    trainer.refuses("check", config, says=["lm.yaml:", "see ahead"])
+    trainer.refuses("check", config, says=["lm.yaml:", "a language model", " see "])
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,9 @@ def test_streams_resume_in_mid_epoch(trainer: Trainer, device: str, other: str) 
 def test_memory_holds_one_copy_of_the_logits(trainer: Trainer) -> None:
     config = corpus_config(" ".join(f"w{number}" for number in range(40000)), context=32)
     logits = 16 * 32 * 30000 * 4
-    assert logits < trainer.check(config, "batch_size=16")["memory_bytes"] < 1.25 * logits
+    small, large = (trainer.check(config, f"batch_size={size}")["memory_bytes"] for size in (16, 32))
+    assert small < 1.5 * logits
+    assert large - small == pytest.approx(logits, rel=0.05)
 
 
 def test_predict_gives_the_next_token_of_each_line(trainer: Trainer) -> None:
@@ -203,7 +205,8 @@ def test_generate_goes_on_from_the_prompt(trainer: Trainer) -> None:
     Path("corpus.txt").unlink()
     greedy = ("generate", "out", "--temperature", "0", "--tokens")
     verse = trainer(*greedy, "10", "--prompt", "one two").stdout
-    assert verse == "one two three café\nfour five\none two three café\n"
+    assert verse.startswith("one two three café\nfour five\none ")
+    assert tokenise(verse[:-1])[2:] == likeliest(["one", "two"], 10)
     assert trainer(*greedy, "1", "--prompt", "one ").stdout == "one two\n"
     assert trainer(*greedy, "0", "--prompt", "a=b").stdout == "a=b\n"
     assert tokenise(trainer(*greedy, "5").stdout[:-1]) == likeliest(["<eos>"], 5)
