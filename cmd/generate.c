@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cmd/trained.h"
+#include "core/base/encoding.h"
 #include "core/base/notice.h"
 #include "core/train/predictor.h"
 #include "datasets/text/vocabulary.h"
@@ -128,10 +129,11 @@ static bool write_event(Generation *generation, const Invocation *invocation, co
 }
 
 static bool generate(Invocation *invocation) {
-    const char *prompt = invocation->flags[PROMPT] ? invocation->flags[PROMPT] : "";
+    const char *prompt =
+        name_to_utf8(invocation->pool, invocation->flags[PROMPT] ? invocation->flags[PROMPT] : "");
     Generation generation = {.tokens = 200, .temperature = 1, .out = stdout};
     bool ok =
-        read_flag("--tokens", invocation->flags[TOKENS], 1e9, true, &generation.tokens) &&
+        prompt && read_flag("--tokens", invocation->flags[TOKENS], 1e9, true, &generation.tokens) &&
         read_flag("--temperature", invocation->flags[TEMPERATURE], 1000, false, &generation.temperature) &&
         load_model(&generation, invocation) && read_prompt(&generation, invocation->pool, prompt) &&
         (invocation->json ? write_event(&generation, invocation, prompt)

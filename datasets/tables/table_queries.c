@@ -79,15 +79,24 @@ static bool may_be_lines(const TableSettings *settings, const char *path) {
     return settings->text && (ends_with(path, ".txt") || ends_with(path, ".txt.gz"));
 }
 
+// In such a list, a line with a comma or the column's name must not make titles of those before it.
+static bool is_surely_table(const Table *table) {
+    return table->has_header ? table->width > 1 || table->rows.line == 1
+                             : table->width > 1 && table->rows.lines_read == 0;
+}
+
 static bool read_file(TableReader *reader, Queries *queries, const char *path) {
     close_reader(reader);
     reader->table = (Table){&reader->pool, path, queries->options, &queries->known->table};
-    if (!table_open(&reader->table)) {
-        if (may_be_lines(queries->options, path) && error_last()->kind == ERROR_INPUT)
-            return text_read_file(queries, path);
-        return false;
+    const bool opened = table_open(&reader->table);
+    if (may_be_lines(queries->options, path) &&
+        (opened ? !is_surely_table(&reader->table) : error_last()->kind == ERROR_INPUT)) {
+        if (!text_read_file(queries, path))
+            return false;
+        note("%s is no table with the model's column of texts, so each line was taken for a text", path);
+        return true;
     }
-    if (!prepare_reader(reader, &queries->known->table))
+    if (!opened || !prepare_reader(reader, &queries->known->table))
         return false;
     for (RowStatus status; (status = rows_next(&reader->table.rows)) != ROW_END;)
         if (status == ROW_FAILED || !add_row(reader, queries, status))

@@ -70,7 +70,9 @@ def assert_scores(score: dict[str, Any], expected: Array) -> None:
 
 
 @pytest.mark.parametrize("kind", ["csv", "npy"])
-@pytest.mark.parametrize(("window", "horizon", "stride", "held"), [(5, 1, 1, 15), (4, 3, 2, 15), (2, 1, 7, 3)])
+@pytest.mark.parametrize(
+    ("window", "horizon", "stride", "held"), [(5, 1, 1, 15), (4, 3, 2, 15), (2, 1, 7, 3)]
+)
 def test_windows_and_the_tail_that_is_held_out(
     trainer: Trainer, kind: str, window: int, horizon: int, stride: int, held: int
 ) -> None:

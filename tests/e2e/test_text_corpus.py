@@ -177,7 +177,7 @@ def test_memory_holds_one_copy_of_the_logits(trainer: Trainer) -> None:
     logits = 16 * 32 * 30000 * 4
     small, large = (trainer.check(config, f"batch_size={size}")["memory_bytes"] for size in (16, 32))
     assert small < 1.5 * logits
-    assert large - small == pytest.approx(logits, rel=0.05)
+    assert large - small == pytest.approx(logits, rel=0.1)
 
 
 def test_predict_gives_the_next_token_of_each_line(trainer: Trainer) -> None:

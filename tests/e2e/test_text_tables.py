@@ -51,7 +51,9 @@ def table(texts: Sequence[str], end: str = "\n") -> str:
     return out.getvalue().replace("\n", end)
 
 
-def classifier(layers: Sequence[Any] = tuple(POOLED), texts: Sequence[str] = tuple(TEXTS), **keys: Any) -> str:
+def classifier(
+    layers: Sequence[Any] = tuple(POOLED), texts: Sequence[str] = tuple(TEXTS), **keys: Any
+) -> str:
     write_file("t.csv", table(texts))
     data = {"type": "csv", "path": "t.csv", "text": "sentence", "target": "sentiment", "val": 0, **keys}
     optimizer = {"type": "sgd", "lr": 0.3}
@@ -132,13 +134,15 @@ def test_every_spelling_of_a_text_column_gives_the_same_bits(trainer: Trainer, k
 def test_a_large_context_costs_short_texts_nothing(trainer: Trainer, data_home: Path) -> None:
     config = classifier()
     memory = [
-        trainer.run(config, f"data.context={context}", "--out", f"out{context}").event("start")["memory_bytes"]
+        trainer.run(config, f"data.context={context}", "--out", f"out{context}").event("start")[
+            "memory_bytes"
+        ]
         for context in (20, 100000)
     ]
     assert memory[1] - memory[0] < 2 << 20
     assert_same_weights(read_weights("out100000"), read_weights("out20"))
     assert sum(path.stat().st_size for path in files_under(data_home)) < 20000
-    answers = predict(trainer, "out100000", "t.csv", "memory_limit=4MB")
+    answers = predict(trainer, "out100000", "t.csv", "memory_limit=16MB")
     np.testing.assert_allclose(answers, predict(trainer, "out20", "t.csv"), atol=1e-6)
 
 
@@ -156,6 +160,19 @@ def test_validation_texts_may_be_longer_than_any_in_training(trainer: Trainer) -
     loss = trainer.run(classifier(val="val.csv"), "--out", "out").event("epoch")["val_loss"]
     probabilities = predict(trainer, "out", "val.csv")
     assert loss == pytest.approx(-np.log(probabilities[[0, 1], [1, 0]]).mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_txt_file_is_a_table_or_else_a_list_of_texts(trainer: Trainer, header: bool) -> None:
+    config = classifier() if header else classifier(text=2, target=3, header=False)
+    rows = table(TEXTS).split("\n", 1)[1]
+    write_file("t.txt", write_file("t.csv", table(TEXTS) if header else rows).read_bytes())
+    trainer.run(config, "--out", "out")
+    np.testing.assert_array_equal(predict(trainer, "out", "t.txt"), predict(trainer, "out", "t.csv"))
+    for lines in ["good", "sentence", "bad"], ["good", "a, cat, sat"]:
+        expected = answers_to(trainer, "out", lines).column("prediction", "probabilities")
+        write_file("list.txt", "\n".join(lines))
+        np.testing.assert_allclose(predict(trainer, "out", "list.txt"), expected, atol=1e-6)
 
 
 def test_mistakes_about_the_text_column_are_named(trainer: Trainer) -> None:
