@@ -13,26 +13,19 @@ typedef struct {
     int context, vocabulary;
 } TextSettings;
 
-// The rows of an option table for the TextSettings at `field` of `type`.
-#define TEXT_OPTIONS(type, field)                                                                    \
-    {"tokens",                                                                                       \
-     read_choice,                                                                                    \
-     offsetof(type, field.tokens),                                                                   \
-     "word",                                                                                         \
-     "what the text is cut into",                                                                    \
-     .choices = token_kinds},                                                                        \
-        {"context",                                                                                  \
-         read_int,                                                                                   \
-         offsetof(type, field.context),                                                              \
-         "128",                                                                                      \
-         "the tokens in a window, or in the longest text",                                           \
-         .min = 1,                                                                                   \
-         .max = 1 << 20},                                                                            \
-    {                                                                                                \
-        "vocabulary", read_int, offsetof(type, field.vocabulary), "30000",                           \
-            "the most frequent tokens are kept, and the rest are <unk>", .min = 2,                   \
-                                                                         .max = MOST_DISTINCT_TOKENS \
-    }
+// A row of an option table, for the TextSettings at `field` of `type`.
+#define TEXT_OPTION(type, field, key, reader) \
+#key, reader, offsetof(type, field) + offsetof(TextSettings, key)
+
+// clang-format off
+#define TEXT_OPTIONS(type, field)                                                                            \
+    {TEXT_OPTION(type, field, tokens, read_choice), "word", "what the text is cut into",                     \
+     .choices = token_kinds},                                                                                \
+    {TEXT_OPTION(type, field, context, read_int), "128", "the tokens in a window, or in the longest text",   \
+     .min = 1, .max = 1 << 20},                                                                              \
+    {TEXT_OPTION(type, field, vocabulary, read_int), "30000",                                                \
+     "the most frequent tokens are kept, and the rest are <unk>", .min = 2, .max = MOST_DISTINCT_TOKENS}
+// clang-format on
 
 // Takes the next token from the UTF-8 at `*at`; false at the end. Any line end is one token: <eos> among
 // words, and a newline among characters.

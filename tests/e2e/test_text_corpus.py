@@ -55,7 +55,7 @@ def test_every_spelling_of_a_corpus_is_the_same_data(trainer: Trainer, kind: str
 @pytest.mark.parametrize(
     ("kind", "text", "encoding"),
     [
-        ("word", "ab\tcdé\t" * 40000, "utf-8"),
+        ("word", "abcde\tfé\t" * 30000, "utf-8"),
         ("char", " " + "語é" * 60000, "utf-8"),
         ("char", " " + "ab" * 140000, "utf-16"),
         *[("char", "a" * shift + "b\n" * 90000, "ascii") for shift in (1, 2, 3)],
