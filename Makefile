@@ -5,6 +5,8 @@
 # make lint       clang-format, clang-tidy, shellcheck, ruff and mypy
 # make test-peers training compared with PyTorch
 # make bench      speed and memory beside PyTorch
+# make install    under PREFIX (/usr/local) and DESTDIR; make uninstall removes it
+# make deb        a Debian package
 # make dist       a relocatable tarball
 # make gpu-report proof and speed of the CUDA backend on this machine's GPU
 #
@@ -95,7 +97,7 @@ demo: $(BUILD)/trainer packages-demo
 
 include kernels/cuda/cuda.mk
 include kernels/mpi/mpi.mk
-include scripts/dist.mk
+include scripts/install.mk
 include tests/tests.mk
 
 packages-%: always

@@ -183,7 +183,7 @@ const Command eval_command = {
     .fewest_operands = 1,
     .most_operands = 2,
     .flags =
-        {[SPLIT] = {"--split", "NAME", "train, val or test; test by default, or val where there is none"},
+        {[SPLIT] = {"--split", "train|val|test", "test by default, or val where there is none"},
          [TTA] = {"--tta", NULL,
                   "average over each image, its mirror and, if training shifted or cropped, such views"}},
     .details = "Scores CHECKPOINT, a file or a run folder (its best checkpoint, or else its last).\n"

@@ -76,7 +76,7 @@ static bool read_normalize(const Option *option, Node *node, void *value) {
 static const Option shift_options[] = {
     {"pixels", read_int, offsetof(Augmentation, shift), "4", "the furthest an image moves", .max = 1 << 14},
     {"mode", read_choice, offsetof(Augmentation, shift_mode), "zero", "what moves in",
-     .choices = (const char *const[]){"zero", "reflect", NULL}},
+     CHOICES("zero", "reflect")},
     {0},
 };
 
@@ -104,11 +104,12 @@ static const Option crop_options[] = {
 
 static const Option augment_options[] = {
     {"resized_crop", read_crop, offsetof(AugmentSettings, crop), NULL,
-     "stretches a random part of each image", .fields = crop_options},
+     "stretches a random part of each image", .fields = crop_options, .forms = FORM_BOOL | FORM_OFF},
     {"shift", read_section, offsetof(AugmentSettings, on_device), NULL, "moves images at random",
      .fields = shift_options},
     {"flip", read_flip, offsetof(AugmentSettings, on_device.flip), NULL,
-     "mirrors half of them; with alternate, the other half in the next epoch"},
+     "mirrors half of them at random; or the other half in each next epoch", .forms = FORM_BOOL,
+     CHOICES("alternate")},
     {"cutout", read_int, offsetof(AugmentSettings, on_device.cutout), NULL, "blanks a square of this size",
      .max = 1 << 14},
     {0},
@@ -154,18 +155,20 @@ const Option data_options[] = {
     {DATA(type, read_type), NULL, "the kind of data, such as csv, images or cifar10", .required = true},
     {"path", read_path, offsetof(DataSettings, train.path), NULL, "the file or folder"},
     {"source", read_bundle, offsetof(DataSettings, source.bundle), NULL,
-     "pets or shakespeare: a set that is downloaded to supply the paths not given"},
-    {"val", read_node, offsetof(DataSettings, val_node), "0.1", "a fraction, {last: F}, a path, test, or 0"},
-    {"test", read_node, offsetof(DataSettings, test_node), NULL, "a path; the official test set by default"},
+     "pets or shakespeare: a set that is downloaded to supply the paths not given", .forms = FORM_TEXT},
+    {"val", read_node, offsetof(DataSettings, val_node), "0.1", "a fraction, {last: F}, a path, test, or 0",
+     .forms = FORM_TEXT | FORM_MAP},
+    {"test", read_node, offsetof(DataSettings, test_node), NULL, "a path; the official test set by default",
+     .forms = FORM_TEXT | FORM_MAP},
     {DATA(limit, read_int_or_word), "all", "use a stratified subset of this many samples", .min = 1},
     {DATA(shuffle, read_bool), "true", "a new order each epoch"},
     {DATA(drop_last, read_bool), "false", "leave out a short last batch"},
-    {DATA(normalize, read_normalize), "auto", "or {mean, std}",
-     .choices = (const char *const[]){"auto", "none", "imagenet", NULL}},
+    {DATA(normalize, read_normalize), "auto", "or {mean, std}", CHOICES("auto", "none", "imagenet"),
+     .forms = FORM_MAP | FORM_OFF},
     {DATA(augment, read_augment), "none", "a list such as [shift: 4, flip, cutout: 8]",
-     .fields = augment_options},
+     .fields = augment_options, .forms = FORM_LIST | FORM_OFF},
     {DATA(on_error, read_choice), "stop", "skip leaves out training samples that cannot be read",
-     .choices = (const char *const[]){"stop", "skip", NULL}},
+     CHOICES("stop", "skip")},
     {0},
 };
 

@@ -12,8 +12,7 @@ static const Option options[] = {
     {OPTION(NpySettings, labels, read_path), NULL, "the .npy file with a label or target for each sample",
      .required = true},
     {OPTION(NpySettings, layout, read_choice), NULL,
-     "the order of an image's axes, where the shape leaves doubt",
-     .choices = (const char *const[]){"auto", "nchw", "nhwc", NULL}},
+     "the order of an image's axes, where the shape leaves doubt", CHOICES("auto", "nchw", "nhwc")},
     {0},
 };
 

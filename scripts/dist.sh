@@ -63,22 +63,20 @@ newest_needed() {
 }
 
 command -v patchelf >/dev/null || fail "patchelf is needed"
-mkdir -p "$root/bin" "$root/docs" "$libraries" "$licences" "$report"
+scripts/install.sh add "$root" "$program" "$@"
+rm "$root/share/trainer/installed-files"
+mkdir -p "$libraries" "$licences" "$report"
 
 # An RPATH, unlike a RUNPATH, serves the libraries' own needs too, and comes before LD_LIBRARY_PATH.
-install "$program" "$root/bin/trainer"
 patchelf --remove-rpath "$root/bin/trainer"
 patchelf --force-rpath --set-rpath "\$ORIGIN/../lib/trainer/bundled" "$root/bin/trainer"
 for plugin in "$@"; do
-    install -m 644 "$plugin" "$root/lib/trainer/"
     patchelf --remove-rpath "$root/lib/trainer/$(basename "$plugin")"
 done
 bundle_libraries
 
-cp -R configs "$root/share/trainer/"
-cp LICENSE "$root/"
-[ ! -f README.md ] || cp README.md "$root/"
-cp docs/gpu-report.md "$root/docs/"
+mv "$root"/share/doc/trainer/* "$root/"
+rm -r "$root/share/doc"
 install scripts/gpu-report.sh "$root/gpu-report"
 cp scripts/*.py "$report/"
 

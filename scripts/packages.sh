@@ -14,14 +14,15 @@ for group in "$@"; do
         [ -n "${ONEDNN:-}" ] || wanted="$wanted libdnnl-dev"
         ;;
     demo) wanted="$wanted dataset-fashion-mnist" ;;
-    test) wanted="$wanted g++ libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-yaml python3-pil" ;;
+    test) wanted="$wanted g++ libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-yaml python3-pil python3-jsonschema" ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
     mpi) command -v "${MPICC:-mpicc}" >/dev/null || wanted="$wanted libopenmpi-dev openmpi-bin" ;;
     cuda) wanted="$wanted g++ python3-venv" ;;
     peers) wanted="$wanted python3-venv" ;;
     dist) wanted="$wanted patchelf python3-yaml" ;;
+    deb) wanted="$wanted patchelf dpkg-dev" ;;
     *)
-        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, mpi, cuda, peers or dist" >&2
+        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, mpi, cuda, peers, dist or deb" >&2
         exit 2
         ;;
     esac

@@ -9,6 +9,13 @@ json_t *json_with_item(json_t *array, json_t *item) {
     return NULL;
 }
 
+json_t *json_with_key(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
 json_t *json_from_names(const char *const *names, int count) {
     json_t *array = json_array();
     for (int i = 0; i < count; i++)

@@ -8,6 +8,9 @@
 // The array with `item` at its end, or NULL. It takes over both.
 json_t *json_with_item(json_t *array, json_t *item);
 
+// The same for an object.
+json_t *json_with_key(json_t *object, const char *key, json_t *value);
+
 json_t *json_from_names(const char *const *names, int count);
 
 // Copies an array of strings to the pool. Anything else in it is refused.

@@ -11,6 +11,22 @@ typedef struct Option Option;
 // Stores the node's value at `value`, whose C type is given beside each reader below.
 typedef bool OptionReader(const Option *option, Node *node, void *value);
 
+// What a reader takes besides a row's `choices` and `fields`. Only the schema looks at these.
+enum {
+    FORM_INT = 1 << 0,
+    FORM_REAL = 1 << 1,
+    FORM_BOOL = 1 << 2,
+    FORM_TEXT = 1 << 3,
+    FORM_SPAN = 1 << 4,
+    FORM_SIZE = 1 << 5,
+    FORM_OFF = 1 << 6,  // as in node_is_off
+    FORM_PAIR = 1 << 7, // two of its numbers
+    FORM_LIST = 1 << 8, // any number of its other forms
+    FORM_MAP = 1 << 9,  // with keys that no table lists
+    FORM_LAYERS = 1 << 10,
+    FORM_BRANCHES = 1 << 11, // lists of layers
+};
+
 struct Option {
     const char *name; // NULL ends a table
     OptionReader *read;
@@ -23,11 +39,16 @@ struct Option {
     const char *const *choices; // for read_choice; ends with NULL
     const Option *fields;       // for read_section
     unsigned only;              // the choices of the table's first row that take this key, as bits; 0 is all
+    unsigned forms;             // for read_node, and for a reader that is not one of those below
 };
 
 // The start of a row whose key is the name of a field.
 #define OPTION(type, field, reader) .name = #field, .read = (reader), .offset = offsetof(type, field)
 #define ONLY(choice) (1U << (choice))
+#define CHOICES(...)                   \
+    .choices = (const char *const[]) { \
+        __VA_ARGS__, NULL              \
+    }
 
 OptionReader read_int;         // int
 OptionReader read_int64;       // int64_t

@@ -4,7 +4,8 @@
 #include "core/ops/multiply.h"
 
 static const Option options[] = {
-    {"branches", read_layers, 0, NULL, "lists of layers; [] is the identity", .required = true},
+    {"branches", read_layers, 0, NULL, "lists of layers; [] is the identity", .required = true,
+     .forms = FORM_BRANCHES},
     {0},
 };
 

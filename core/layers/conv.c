@@ -28,9 +28,11 @@ static const Option options[] = {
     {OPTION(Conv, filters, read_int), NULL, "the number of output channels", .required = true, .min = 1},
     {OPTION(Conv, kernel, read_int_pair), "3", "N or [H, W]", .min = 1, .max = LARGEST},
     {OPTION(Conv, stride, read_int_pair), "1", "N or [H, W]", .min = 1, .max = LARGEST},
-    {OPTION(Conv, padding, read_padding), "0", "N, [H, W] or same", .max = LARGEST},
+    {OPTION(Conv, padding, read_padding), "0", "N, [H, W] or a rule", .max = LARGEST,
+     CHOICES("same", "valid"), .forms = FORM_INT | FORM_PAIR},
     {OPTION(Conv, dilation, read_int_pair), "1", "N or [H, W]", .min = 1, .max = LARGEST},
-    {OPTION(Conv, groups, read_groups), "1", "a number, or depthwise", .min = 1},
+    {OPTION(Conv, groups, read_groups), "1", "a number, or one for each channel", .min = 1,
+     CHOICES("depthwise"), .forms = FORM_INT},
     {OPTION(Conv, bias, read_bool), "true", "add a learned offset"},
     {0},
 };
@@ -89,7 +91,8 @@ static const Option transpose_options[] = {
     {OPTION(Conv, output_padding, read_int_pair), "0", "N or [H, W], added at one end; below the stride",
      .max = LARGEST},
     {OPTION(Conv, dilation, read_int_pair), "1", "N or [H, W]", .min = 1, .max = LARGEST},
-    {OPTION(Conv, groups, read_groups), "1", "a number, or depthwise", .min = 1},
+    {OPTION(Conv, groups, read_groups), "1", "a number, or one for each channel", .min = 1,
+     CHOICES("depthwise"), .forms = FORM_INT},
     {OPTION(Conv, bias, read_bool), "true", "add a learned offset"},
     {0},
 };

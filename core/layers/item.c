@@ -4,12 +4,9 @@
 #include <strings.h>
 
 static bool read_init(const Option *option, Node *node, void *value) {
-    static const char *const schemes[] = {"default",       "kaiming_normal", "kaiming_uniform",
-                                          "xavier_normal", "xavier_uniform", "zeros",
-                                          "identity",      "whiten",         NULL};
     Init *init = value;
     if (node->kind != NODE_SCALAR || !parse_number(node->text, &init->std))
-        return read_choice(&(Option){.choices = schemes}, node, &init->scheme);
+        return read_choice(option, node, &init->scheme);
     init->scheme = init->std > 0 ? INIT_NORMAL : INIT_ZEROS;
     return read_real(option, node, &init->std);
 }
@@ -19,9 +16,10 @@ const Option item_options[] = {
     {OPTION(Item, name, read_text), NULL,
      "names its tensors; with repeat it ends in a number, which counts up"},
     {OPTION(Item, lr_scale, read_real), "1", "multiplies its learning rate; 0 fixes it"},
-    {OPTION(Item, init, read_init), NULL,
-     "a standard deviation, or kaiming_normal, kaiming_uniform, xavier_normal, xavier_uniform, zeros, "
-     "identity, whiten"},
+    {OPTION(Item, init, read_init), NULL, "a standard deviation, or a scheme",
+     CHOICES("default", "kaiming_normal", "kaiming_uniform", "xavier_normal", "xavier_uniform", "zeros",
+             "identity", "whiten"),
+     .forms = FORM_REAL},
     {0},
 };
 
@@ -128,21 +126,25 @@ bool item_read(Item *item, Bound written, const Node *blocks) {
     return map && read_options(item, map);
 }
 
+typedef struct {
+    Node *layers, *defaults;
+} Block;
+
+const Option block_options[] = {
+    {OPTION(Block, layers, read_node), NULL, "the block's list of layers", .required = true,
+     .forms = FORM_LAYERS},
+    {OPTION(Block, defaults, read_node), NULL, "values for the options that a use leaves out",
+     .forms = FORM_MAP},
+    {0},
+};
+
 bool blocks_read(Node *blocks) {
-    typedef struct {
-        Node *layers, *defaults;
-    } Block;
-    static const Option options[] = {
-        {OPTION(Block, layers, read_node), NULL, "the block's list of layers", .required = true},
-        {OPTION(Block, defaults, read_node), NULL, "values for the options that a use leaves out"},
-        {0},
-    };
     if (blocks && blocks->kind != NODE_MAP)
         return node_refuse(blocks, "expected a map from names to blocks, but found %s",
                            node_describe(blocks).text);
     for (int i = 0; blocks && i < blocks->count; i++) {
         Block block = {0};
-        if (!options_read(options, blocks->items[i], &block))
+        if (!options_read(block_options, blocks->items[i], &block))
             return false;
         if (block.defaults && block.defaults->kind != NODE_MAP)
             return node_refuse(block.defaults, "expected a map, but found %s",

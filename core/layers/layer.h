@@ -34,8 +34,8 @@ struct LayerType {
 // Every layer type, from a list that the Makefile generates. It ends with NULL.
 extern const LayerType *const layer_types[];
 
-// The options that every item takes, for help.
-extern const Option item_options[];
+// The options that every item takes, and the keys of a block, for help and the schema.
+extern const Option item_options[], block_options[];
 
 // For an option that holds a list of layers: stores the Node *, for layer_branch.
 OptionReader read_layers;

@@ -21,7 +21,7 @@ static const Option options[] = {
     {OPTION(Lstm, weight_dropout, read_real), "0", "the share of recurrent weights to zero in each step",
      .max = 1, .below_max = true},
     {OPTION(Lstm, output, read_choice), "sequence", "every step, or each direction's final state",
-     .choices = (const char *const[]){"sequence", "last", NULL}},
+     CHOICES("sequence", "last")},
     {0},
 };
 

@@ -6,8 +6,9 @@ typedef struct {
 } Residual;
 
 static const Option options[] = {
-    {OPTION(Residual, body, read_layers), NULL, "a list of layers", .required = true},
-    {OPTION(Residual, shortcut, read_layers), NULL, "a list of layers; the identity by default"},
+    {OPTION(Residual, body, read_layers), NULL, "a list of layers", .required = true, .forms = FORM_LAYERS},
+    {OPTION(Residual, shortcut, read_layers), NULL, "a list of layers; the identity by default",
+     .forms = FORM_LAYERS},
     {0},
 };
 

@@ -4,11 +4,6 @@
 
 #include "core/base/text.h"
 
-#define CHOICES(...)                   \
-    .choices = (const char *const[]) { \
-        __VA_ARGS__, NULL              \
-    }
-
 static const Option loss_options[] = {
     {OPTION(LossAttributes, type, read_choice), "cross_entropy", "mse and mae make the task regression",
      CHOICES("cross_entropy", "mse", "mae")},
@@ -62,7 +57,7 @@ static const Option schedule_options[] = {
     {SCHEDULE(min_lr, read_real), "0", "the rate at the end",
      .only = ONLY(SCHEDULE_COSINE) | ONLY(SCHEDULE_LINEAR)},
     {SCHEDULE(momentum, read_cycled_momentum), "[0.95, 0.85]", "at the ends and at the peak; or off",
-     FRACTION, .only = ONLY(SCHEDULE_ONE_CYCLE)},
+     FRACTION, .only = ONLY(SCHEDULE_ONE_CYCLE), .forms = FORM_REAL | FORM_PAIR | FORM_OFF},
     {0},
 };
 
@@ -82,8 +77,10 @@ static bool read_weights_origin(const Option *option, Node *node, void *value) {
 
 static const Option weights_options[] = {
     {OPTION(WeightsSettings, from, read_weights_origin), NULL,
-     "a checkpoint, a run folder, any safetensors file, or hf:OWNER/MODEL", .required = true},
-    {OPTION(WeightsSettings, skip, read_names), NULL, "layers that keep their initial values"},
+     "a checkpoint, a run folder, any safetensors file, or hf:OWNER/MODEL", .required = true,
+     .forms = FORM_TEXT},
+    {OPTION(WeightsSettings, skip, read_names), NULL, "layers that keep their initial values",
+     .forms = FORM_TEXT | FORM_LIST},
     {0},
 };
 
@@ -104,7 +101,8 @@ static const Option checkpoint_options[] = {
 static const Option report_options[] = {
     {OPTION(ReportSettings, every, read_span), "10s", "between progress reports", .above_min = true},
     {OPTION(ReportSettings, validate, read_node), "auto",
-     "the device that validates a snapshot each interval, or off; auto is cpu while a GPU trains"},
+     "the device that validates a snapshot each interval, or off; auto is cpu while a GPU trains",
+     .forms = FORM_TEXT},
     {OPTION(ReportSettings, samples, read_int), "1000", "the validation samples used for that", .min = 1},
     {0},
 };
@@ -126,7 +124,8 @@ static bool read_name(const Option *option, Node *node, void *value) {
 }
 
 static const Option freeze_options[] = {
-    {OPTION(FreezeSettings, until, read_name), NULL, "the first layer that is trained", .required = true},
+    {OPTION(FreezeSettings, until, read_name), NULL, "the first layer that is trained", .required = true,
+     .forms = FORM_TEXT},
     {OPTION(FreezeSettings, epochs, read_int), NULL, "after which all are; never by default", .min = 1},
     {0},
 };
@@ -144,23 +143,30 @@ const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", NULL};
 
 const Option settings_options[] = {
     {SETTING(name, read_text), NULL, "names the run folder; the file's stem by default"},
-    {"include", read_node, offsetof(Settings, data), NULL, "a config, or a list of them, to start from"},
+    {"include", read_node, offsetof(Settings, data), NULL, "a config, or a list of them, to start from",
+     .forms = FORM_TEXT | FORM_LIST},
     {SETTING(seed, read_int64), "0", "for weights, splits, order, augmentation and dropout"},
-    {SETTING(device, read_node), "auto", "auto, cpu, cuda, cuda:N, or a list to train on together"},
+    {SETTING(device, read_node), "auto", "auto, cpu, cuda, cuda:N, or a list to train on together",
+     .forms = FORM_TEXT | FORM_LIST},
     {SETTING(threads, read_int_or_word), "auto", "CPU threads", .min = 1, .max = 1024},
     {SETTING(precision, read_choice), "fp32", "on a GPU; the CPU always uses fp32",
      .choices = precision_names},
-    {SETTING(data, read_node), NULL, "where the samples come from, as in {type: cifar10}"},
-    {SETTING(vars, read_node), NULL, "{width: 64} gives the model $width"},
-    {SETTING(blocks, read_node), NULL, "named lists of layers: {NAME: {defaults, layers}}"},
-    {SETTING(model, read_node), NULL, "a list of layers"},
-    {SETTING(weights, read_section_or_off), "none", "start from saved weights", .fields = weights_options},
-    {SETTING(freeze, read_section_or_off), "none", "keep the first layers fixed", .fields = freeze_options},
+    {SETTING(data, read_node), NULL, "where the samples come from, as in {type: cifar10}",
+     .forms = FORM_TEXT | FORM_MAP},
+    {SETTING(vars, read_node), NULL, "{width: 64} gives the model $width", .forms = FORM_MAP},
+    {SETTING(blocks, read_node), NULL, "named lists of layers: {NAME: {defaults, layers}}",
+     .forms = FORM_MAP},
+    {SETTING(model, read_node), NULL, "a list of layers", .forms = FORM_LAYERS},
+    {SETTING(weights, read_section_or_off), "none", "start from saved weights", .fields = weights_options,
+     .forms = FORM_OFF},
+    {SETTING(freeze, read_section_or_off), "none", "keep the first layers fixed", .fields = freeze_options,
+     .forms = FORM_OFF},
     {SETTING(loss, read_section), "{}", "what training minimises", .fields = loss_options},
     {SETTING(optimizer, read_section), "{}", "how the weights move", .fields = optimizer_options},
     {SETTING(schedule, read_section), "{}", "the learning rate over the run", .fields = schedule_options},
     {SETTING(ema, read_real_or_off), "off",
-     "a decay: validate, and keep in best, a moving average of the weights", FRACTION},
+     "a decay: validate, and keep in best, a moving average of the weights", FRACTION,
+     .forms = FORM_REAL | FORM_OFF},
     {SETTING(batch_size, read_int), "32", "samples for each optimizer step", .min = 1},
     {SETTING(micro_batch, read_int_or_word), "auto", "samples for each pass; gradients accumulate", .min = 1},
     {SETTING(memory_limit, read_size), "auto",
@@ -170,8 +176,9 @@ const Option settings_options[] = {
     {SETTING(validate_every, read_step_span), "1 epoch", "between full validations", .above_min = true},
     {SETTING(monitor, read_choice), "val_loss", "picks best.safetensors", .choices = monitor_names},
     {SETTING(early_stop, read_section_or_off), "off", "stop when validation no longer gains",
-     .fields = early_stop_options},
-    {SETTING(rank_timeout, read_timeout), "5m", "how long a rank may keep the others waiting"},
+     .fields = early_stop_options, .forms = FORM_OFF},
+    {SETTING(rank_timeout, read_timeout), "5m", "how long a rank may keep the others waiting",
+     .forms = FORM_SPAN},
     {SETTING(checkpoint, read_section), "{}", "saving", .fields = checkpoint_options},
     {SETTING(report, read_section), "{}", "reporting", .fields = report_options},
     {0},

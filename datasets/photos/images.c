@@ -16,9 +16,10 @@ typedef struct {
 static const Option options[] = {
     {OPTION(ImagesSettings, size, read_int), "224",
      "the side of the square that photos are resized and cropped to", .min = 1, .max = 8192},
-    {OPTION(ImagesSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey"},
+    {OPTION(ImagesSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey", .min = 1,
+     .max = 3, .forms = FORM_INT},
     {OPTION(ImagesSettings, label, read_label_pattern), NULL,
-     "a regular expression whose group, in a file's stem, is the class"},
+     "a regular expression whose group, in a file's stem, is the class", .forms = FORM_TEXT},
     {0},
 };
 

@@ -28,9 +28,10 @@ static const Option options[] = {
     MASKS,
     {OPTION(SegmentationSettings, size, read_int), "128", "the side of the square that photos are resized to",
      .min = 1, .max = 8192},
-    {OPTION(SegmentationSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey"},
+    {OPTION(SegmentationSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey",
+     .min = 1, .max = 3, .forms = FORM_INT},
     {OPTION(SegmentationSettings, ignore, read_ignored), "none", "a mask value that counts for nothing",
-     .max = MASK_VALUES - 1},
+     .max = MASK_VALUES - 1, .forms = FORM_INT | FORM_OFF},
     {0},
 };
 

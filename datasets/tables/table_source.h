@@ -9,17 +9,20 @@ OptionReader read_header;    // HeaderChoice
 OptionReader read_separator; // char
 
 #define TABLE(field, reader) OPTION(TableSettings, field, reader)
+// clang-format off
 #define TABLE_OPTIONS                                                                                      \
     {TABLE(target, read_columns), NULL, "the column to predict, by name or number; a list for regression", \
-     .required = true},                                                                                    \
-        {TABLE(id, read_text), NULL, "a column that names the rows in predictions"},                       \
-        {TABLE(ignore, read_columns), NULL, "columns to leave out"},                                       \
-        {TABLE(categorical, read_columns), NULL,                                                           \
-         "columns of categories, even where they look like numbers or names"},                             \
-        {TABLE(header, read_header), "auto", "whether a row names the columns"},                           \
-        {TABLE(separator, read_separator), "auto", "between cells: one mark, tab or space"}, {             \
-        TABLE(decimal, read_choice), "auto", "the decimal mark", .choices = decimal_marks                  \
-    }
+     .required = true, .forms = FORM_TEXT | FORM_LIST},                                                    \
+    {TABLE(id, read_text), NULL, "a column that names the rows in predictions"},                           \
+    {TABLE(ignore, read_columns), NULL, "columns to leave out", .forms = FORM_TEXT | FORM_LIST},           \
+    {TABLE(categorical, read_columns), NULL,                                                               \
+     "columns of categories, even where they look like numbers or names", .forms = FORM_TEXT | FORM_LIST}, \
+    {TABLE(header, read_header), "auto", "whether a row names the columns; true, false, or a guess",                \
+     CHOICES("auto"), .forms = FORM_BOOL},                                                                 \
+    {TABLE(separator, read_separator), "auto", "between cells: one mark, tab or space",                    \
+     .forms = FORM_TEXT},                                                                                  \
+    {TABLE(decimal, read_choice), "auto", "the decimal mark", .choices = decimal_marks}
+// clang-format on
 
 extern const char *const decimal_marks[];
 extern const Option table_place_options[];
