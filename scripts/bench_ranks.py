@@ -81,9 +81,8 @@ def main() -> None:
     print(f"- medians of {args.rounds} x {args.steps} steps, in turns\n", flush=True)
     with tempfile.TemporaryDirectory(prefix="trainer-bench-") as name:
         folder = Path(name)
-        inputs, labels = write_data(WORKLOADS[args.workload].data, folder)
-        settings = [config_for(args.workload, args.configs, folder), "--json", "threads=1"]
-        settings += ["data.type=npy", f"data.path={inputs}", f"data.labels={labels}", "data.val=0"]
+        settings = [config_for(args.workload, args.configs, folder), "--json", "threads=1", "data.val=0"]
+        settings += write_data(WORKLOADS[args.workload].data, folder)
         for _ in range(args.rounds):
             for side in sides:
                 side.measure(settings, args.steps, folder / "run")
