@@ -2,11 +2,20 @@
 
 #include <errno.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "datasets/cache.h"
+
+bool gzip_read(gzFile file, const char *path, char *into, int64_t room, int64_t *bytes) {
+    int status = Z_OK;
+    *bytes = gzread(file, into, (unsigned)min64(room, 1 << 30));
+    gzerror(file, &status);
+    if (status == Z_ERRNO || status == Z_MEM_ERROR)
+        return fail("cannot read %s: %s", path, strerror(errno));
+    return status == Z_OK ||
+           refuse("%s is %s; get it again", path, status == Z_BUF_ERROR ? "cut short" : "damaged");
+}
 
 static bool gunzip(Preparation *out, const void *context) {
     static const int64_t most_bytes = (int64_t)4 << 30; // twenty times any set that comes packed
@@ -14,17 +23,11 @@ static bool gunzip(Preparation *out, const void *context) {
     char buffer[64 << 10];
     gzFile packed = gzopen(original->path, "rbe");
     bool ok = packed || fail("cannot open %s: %s", original->path, strerror(errno));
-    for (int got = 1, status = Z_OK; ok && got > 0;) {
-        got = gzread(packed, buffer, sizeof buffer);
-        gzerror(packed, &status);
-        if (status != Z_OK)
-            ok = refuse("%s is %s; get it again", original->path,
-                        status == Z_BUF_ERROR ? "cut short" : "damaged");
-        else if (out->file.bytes > most_bytes)
-            ok = refuse("%s unpacks to more than the limit of %s", original->path,
-                        format_bytes(most_bytes).text);
-        else
-            ok = preparation_append(out, buffer, got);
+    for (int64_t got = 1; ok && got > 0;) {
+        ok = gzip_read(packed, original->path, buffer, sizeof buffer, &got) &&
+             (out->file.bytes <= most_bytes || refuse("%s unpacks to more than the limit of %s",
+                                                      original->path, format_bytes(most_bytes).text)) &&
+             preparation_append(out, buffer, got);
         notice_transfer(path_name(original->path),
                         ok && got ? min64(gzoffset(packed), original->bytes - 1) : original->bytes,
                         original->bytes);

@@ -8,15 +8,25 @@
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
+#include "datasets/gunzip.h"
 
+static bool read_file(void *context, char *into, int64_t room, int64_t *bytes) {
+    TextStream *stream = context;
+    bool ok = gzip_read(stream->file, stream->path, into, room, bytes);
+    stream->file_offset = stream->file_bytes ? gzoffset(stream->file) : 0;
+    return ok;
+}
+
+// Fetching and unpacking a large file takes up to half as long as parsing it. A pipe is left alone, since a
+// thread that waits on one could not be stopped.
 static bool read_unpacked(TextStream *stream, char *into, size_t room, int64_t *bytes) {
-    int status = Z_OK;
-    *bytes = gzread(stream->file, into, (unsigned)min64((int64_t)room, 1 << 30));
-    gzerror(stream->file, &status);
-    if (status == Z_ERRNO || status == Z_MEM_ERROR)
-        return fail("cannot read %s: %s", stream->path, strerror(errno));
-    return status == Z_OK ||
-           refuse("%s is %s; get it again", stream->path, status == Z_BUF_ERROR ? "cut short" : "damaged");
+    enum { LARGE = 4 << 20 };
+    if (stream->bytes_read > LARGE && stream->file_bytes && !stream->tried_ahead) {
+        stream->ahead = read_ahead_start(read_file, stream);
+        stream->tried_ahead = true;
+    }
+    return stream->ahead ? read_ahead_take(stream->ahead, into, (int64_t)room, bytes)
+                         : read_file(stream, into, (int64_t)room, bytes);
 }
 
 static bool refill(TextStream *stream, bool *ended) {
@@ -113,11 +123,13 @@ bool text_stream_read(TextStream *stream, char *into, int64_t room, int64_t *byt
 
 void text_stream_show_progress(const TextStream *stream) {
     if (stream->file_bytes)
-        notice_transfer(path_name(stream->path), min64(gzoffset(stream->file), stream->file_bytes - 1),
+        notice_transfer(path_name(stream->path), min64(stream->file_offset, stream->file_bytes - 1),
                         stream->file_bytes);
 }
 
 void text_stream_close(TextStream *stream) {
+    read_ahead_stop(stream->ahead);
+    stream->ahead = NULL;
     if (stream->encoding)
         iconv_close(stream->converter);
     if (stream->file) {

@@ -5,7 +5,7 @@
 #include <iconv.h>
 #include <zlib.h>
 
-#include "core/base/error.h"
+#include "core/base/read_ahead.h"
 
 // A zeroed TextStream is closed.
 typedef struct {
@@ -13,6 +13,9 @@ typedef struct {
     int64_t file_bytes; // 0 for a pipe
     int64_t bytes_read; // of text
     gzFile file;
+    _Atomic int64_t file_offset;
+    ReadAhead *ahead; // which then has `file`
+    bool tried_ahead;
     const char *encoding; // NULL unless it is wide
     iconv_t converter;
     char raw[64 << 10];

@@ -1,17 +1,29 @@
 #include "core/base/lines.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "core/base/clock.h"
 #include "core/base/text.h"
 
 enum { SMALLEST = 64 << 10, LONGEST_LINE = 64 << 20, LONGEST_CHARACTER = 4 };
 
+// Waking a sleeping core takes longer than a small model's answer, and a program in a search loop asks again
+// at once.
+static void watch_briefly(int descriptor) {
+    const double until = clock_seconds() + 200e-6;
+    while (poll(&(struct pollfd){descriptor, POLLIN}, 1, 0) == 0 && clock_seconds() < until)
+        sched_yield(); // to the one who asks, where it shares this core
+}
+
 static bool read_some(const Lines *lines, char *into, int64_t room, int64_t *bytes) {
     if (lines->read)
         return lines->read(lines->source, into, room, bytes);
+    watch_briefly(lines->descriptor);
     *bytes = TEMP_FAILURE_RETRY(read(lines->descriptor, into, (size_t)room));
     return *bytes >= 0 || fail("cannot read %s: %s", lines->name, strerror(errno));
 }

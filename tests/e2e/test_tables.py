@@ -1,10 +1,12 @@
 """What becomes of a table's columns, and of other tables beside it."""
 
+import gzip
+
 import numpy as np
 import pytest
 
 from reference import confusion, cross_entropy
-from support import Trainer, assert_same_weights, read_preprocessing, read_weights
+from support import Trainer, assert_same_weights, read_preprocessing, read_weights, write_config, write_file
 from tables import (
     COLOURS,
     HEADER,
@@ -226,3 +228,20 @@ def test_the_shipped_config_needs_only_a_path_and_a_target(trainer: Trainer) -> 
     result = trainer.run("tabular_mlp", f"data.path={save(table)}", "data.target=side")
     assert result.event("start")["parameters"] == 3 * 32 + 33 * 32 + 33 * 2
     assert result.column("epoch", "val_accuracy")[-1] > 0.9
+
+
+def test_a_large_file_is_read_whole_or_named_as_cut(trainer: Trainer) -> None:
+    """Past its first megabytes a file is read on another thread."""
+    rows = 600_000
+    text = "x,y\n" + "".join(f"{number}.25,{'ab'[number % 2]}\n" for number in range(rows))
+    packed = gzip.compress(text.encode(), 1)
+    config = write_config(
+        data={"type": "csv", "target": "y", "val": 0}, model=[{"dense": "$classes"}], steps=1
+    )
+    for name, content in [("plain", text), ("packed", packed), ("wide", text.encode("utf-16"))]:
+        start = trainer.run(config, f"data.path={write_file(f'{name}.csv', content)}", "--out", name).event(
+            "start"
+        )
+        assert start["train_samples"] == rows
+        assert read_preprocessing(name)["inputs"]["mean"] == [pytest.approx(rows / 2 - 0.25, abs=0.05)]
+    trainer.refuses("run", config, f"data.path={write_file('cut.csv', packed[:-999])}", says=["cut short"])
