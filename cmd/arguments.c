@@ -56,6 +56,7 @@ static bool parse_flag(const Command *command, int count, char **arguments, int 
 }
 
 bool arguments_parse(const Command *command, int count, char **arguments, Invocation *invocation) {
+    invocation->command = command;
     invocation->operands =
         POOL_NEW(invocation->pool, const char *, max64(count, min64(command->most_operands, 8)));
     bool only_paths = false, ok = invocation->operands != NULL;

@@ -9,7 +9,7 @@
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
-#include "core/report/bar.h"
+#include "core/report/terminal.h"
 #include "datasets/cache.h"
 
 // A folder's photos are compared when it is next used, so here it only has to exist.
@@ -84,7 +84,7 @@ static void show_cache(Sink *sink, const json_t *fields) {
 
 // Only what is named like an entry, in case TRAINER_DATA is a folder that holds other things.
 static int is_entry(const struct dirent *found) {
-    return strspn(found->d_name, "0123456789abcdef-") >= 33;
+    return cache_is_entry(found->d_name);
 }
 
 static bool visit_all(Pool *pool, Listing *listing) {

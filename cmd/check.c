@@ -5,7 +5,7 @@
 #include "cmd/job.h"
 
 #include "core/base/notice.h"
-#include "core/report/bar.h"
+#include "core/report/terminal.h"
 #include "core/train/checkpoint.h"
 #include "core/train/plan.h"
 #include "core/train/reader.h"
@@ -52,7 +52,7 @@ static Event check_event(const Engine *engine, const TrainingPlan *plan) {
     }
     json_decref(algorithms);
     for (const Op *op = pass->graph.ops; op < pass->graph.ops + pass->graph.op_count; op++)
-        pass_flops += op->type->flops ? op->type->flops(op) : 0;
+        pass_flops += op_flops(op);
     event_text(&event, "device", engine->backend->name);
     event_integer(&event, "parameters", model->values[STORAGE_PARAMETERS]);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
@@ -64,7 +64,7 @@ static Event check_event(const Engine *engine, const TrainingPlan *plan) {
     event_integer(&event, "train_samples", engine->dataset->train.count);
     event_integer(&event, "val_samples", engine->dataset->val.count);
     event_integer(&event, "batch_size", engine->settings->batch_size);
-    event_integer(&event, "micro_batch", batching_largest_pass(&plan->train.batching));
+    event_integer(&event, "micro_batch", batching_micro_batch(&plan->train.batching));
     event_integer(&event, "ranks", ranks_count(engine->ranks));
     event_value(&event, "input", shape_to_json(&event, engine->dataset->preprocessing.shape));
     event_value(&event, "layers", layers);

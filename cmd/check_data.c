@@ -1,6 +1,6 @@
 #include "cmd/check_data.h"
 
-#include "core/report/bar.h"
+#include "core/report/terminal.h"
 #include "core/train/preprocessing.h"
 #include "datasets/scan.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/report/bar.h"
+#include "core/report/terminal.h"
 #include "core/train/profile.h"
 
 static void add_to(Event *event, json_t *row, const char *key, double amount) {
@@ -27,7 +27,7 @@ static json_t *layer_rows(Event *event, const CallList *list, const double *seco
         if (event->broken)
             break;
         add_to(event, row, backward ? "backward_seconds" : "forward_seconds", seconds[i]);
-        add_to(event, row, "flops", op->type->flops ? op->type->flops(op) : 0);
+        add_to(event, row, "flops", op_flops(op));
         if (op->type->flops)
             event->broken |= json_object_set_new(row, backward ? "backward_algorithm" : "algorithm",
                                                  json_string(list->calls[i].algorithm)) != 0;
@@ -82,7 +82,7 @@ bool report_profile(const Invocation *invocation, Engine *engine, const Training
     for (int i = 0; i < list->count; i++) {
         const Op *op = list->calls[i].op;
         total += seconds[i];
-        flops += op->type->flops ? op->type->flops(op) : 0;
+        flops += op_flops(op);
     }
     Event event = event_new("profile");
     event_text(&event, "device", engine->backend->name);

@@ -13,8 +13,11 @@ typedef struct {
     const char *help;
 } Flag;
 
+typedef struct Command Command;
+
 typedef struct {
-    Pool *pool;            // lasts until the program ends
+    Pool *pool; // lasts until the program ends
+    const Command *command;
     const char **operands; // those that were left out are NULL
     int operand_count;
     const char *flags[MOST_FLAGS]; // by place in the command's table: the value, "" for a switch, or NULL
@@ -26,14 +29,20 @@ typedef struct {
     int exit_status; // for a command that succeeds
 } Invocation;
 
-typedef struct {
+struct Command {
     const char *name, *operands, *summary;
     int fewest_operands, most_operands;
     Flag flags[MOST_FLAGS];
     const char *details; // for --help
     bool lists_keys;     // its --help goes on to every config key
+    // The keys and sections that an override can change, separated by spaces; NULL is all. Others get a note.
+    const char *heeds;
     bool (*run)(Invocation *invocation);
-} Command;
+};
+
+#define MODEL_KEYS "model blocks vars "
+#define MACHINE_KEYS "device threads precision micro_batch memory_limit "
+#define FILE_KEYS "data.type data.header data.separator data.decimal data.layout data.id "
 
 // Every command, from a list that the Makefile generates. It ends with NULL.
 extern const Command *const commands[];

@@ -11,7 +11,7 @@ static void show_device(Sink *sink, const json_t *fields) {
     fprintf(sink->stream, "%s: %s; ", field_text(fields, "device"), field_text(fields, "description"));
     if (threads)
         fprintf(sink->stream, "%d thread%s, ", threads, threads == 1 ? "" : "s");
-    fprintf(sink->stream, "%s%s\n", format_bytes(field_integer(fields, "memory_bytes")).text,
+    fprintf(sink->stream, "%s%s\n", format_bytes(field_integer(fields, "free_bytes")).text,
             threads ? "" : " free");
 }
 
@@ -21,7 +21,7 @@ static bool report_device(const Invocation *invocation, const Backend *backend) 
     event_text(&event, "description", backend->description);
     if (backend->gpu == DEVICE_CPU)
         event_integer(&event, "threads", backend->threads);
-    event_integer(&event, "memory_bytes", backend->memory_bytes);
+    event_integer(&event, "free_bytes", backend->memory_bytes);
     return command_report(invocation, event, show_device);
 }
 
@@ -117,5 +117,6 @@ const Command devices_command = {
     .details = "Lists the CPU and each GPU, with memory and library versions. device= picks one of them,\n"
                "and precision= one of a GPU's precisions to check.\n"
                "TRAINER_ISA=portable, avx2 or avx512 picks the CPU's kernels; the widest is the default.",
+    .heeds = "device threads precision",
     .run = list_devices,
 };

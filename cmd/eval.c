@@ -11,6 +11,8 @@
 
 enum { SPLIT, TTA };
 
+#define SPLIT_KEYS "seed data.val data.limit data.on_error "
+
 typedef struct {
     Job job;
     Checkpoint checkpoint;
@@ -59,6 +61,11 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
             return refuse("--split: expected train, val or test, but found '%.100s'", asked);
         evaluation->split_name = (SplitName)i;
     }
+    for (int i = 0; !given && i < invocation->override_count; i++)
+        if (override_sets_any(invocation->overrides[i], SPLIT_KEYS))
+            note("with '%s' the splits are not the run's, so validation may include samples that it trained "
+                 "on",
+                 invocation->overrides[i]);
     if (given && !use_given_data(evaluation, invocation))
         return false;
     evaluation->split = data_open_split(&job->data, given ? SPLIT_TEST : evaluation->split_name,
@@ -189,5 +196,8 @@ const Command eval_command = {
     .details = "Scores CHECKPOINT, a file or a run folder (its best checkpoint, or else its last).\n"
                "DATA is other data of the kind it was trained on; for arrays, add data.labels=FILE, and for\n"
                "segmentation, data.masks=DIR.",
+    .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS SPLIT_KEYS
+    "loss batch_size data.path data.labels data.masks data.test data.source data.label data.target data.text "
+    "data.ignore data.stride data.horizon data.stateful data.augment",
     .run = evaluate,
 };

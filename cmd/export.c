@@ -1,22 +1,13 @@
 #include "cmd/job.h"
-#include "core/base/notice.h"
-#include "core/export/onnx_file.h"
-#include "core/report/bar.h"
 
-static void explain_overrides(const Invocation *invocation) {
-    for (int i = 0; i < invocation->override_count; i++) {
-        const char *override = invocation->overrides[i];
-        if (!starts_with(override, "model") && !starts_with(override, "blocks") &&
-            !starts_with(override, "vars"))
-            note("'%s' is not part of the model, so it changes nothing here", override);
-    }
-}
+#include "core/export/onnx_file.h"
+#include "core/report/terminal.h"
 
 // The model takes all that it knows of the data from the checkpoint.
 static bool build_model(Job *job, const Invocation *invocation, const Checkpoint *checkpoint) {
     if (!job_read(job, invocation, checkpoint->config))
         return false;
-    explain_overrides(invocation);
+
     job->data.dataset.preprocessing = checkpoint->preprocessing;
     return job_build(job);
 }
@@ -85,5 +76,6 @@ const Command export_command = {
         "CHECKPOINT is a file or a run folder (its best checkpoint, or else its last).\n"
         "The ONNX model takes `input` (normalised, NCHW for images, any batch size) and gives `output`,\n"
         "the logits. Its metadata holds the classes and the preprocessing.",
+    .heeds = MODEL_KEYS,
     .run = run_export,
 };

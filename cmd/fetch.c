@@ -2,7 +2,7 @@
 #include <strings.h>
 
 #include "cmd/job.h"
-#include "core/report/bar.h"
+#include "core/report/terminal.h"
 #include "datasets/cache.h"
 #include "datasets/published.h"
 
@@ -109,5 +109,6 @@ const Command fetch_command = {
         "there.\n"
         "It goes to $TRAINER_DATA/DATASET (~/.cache/trainer by default), or to data.path=DIR.\n"
         "TRAINER_MIRROR replaces the usual servers with the addresses of folders that hold the same files.",
+    .heeds = "data.path",
     .run = fetch,
 };

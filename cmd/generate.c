@@ -157,5 +157,6 @@ const Command generate_command = {
     .details =
         "Prints the prompt and what the model makes of it, seeing up to data.context tokens at a time.\n"
         "The same seed gives the same text, and seed=N another.",
+    .heeds = MODEL_KEYS "device threads precision memory_limit seed",
     .run = generate,
 };

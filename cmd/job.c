@@ -55,12 +55,34 @@ static const char *short_form_key(const char *path) {
     return NULL;
 }
 
+bool override_sets_any(const char *override, const char *keys) {
+    size_t own = strcspn(override, "=");
+    for (size_t length = 0; *keys; keys += length + strspn(keys + length, " ")) {
+        length = strcspn(keys, " ");
+        bool lies_in = length <= own && strchr(".=", override[length]),
+             holds = own < length && keys[own] == '.';
+        if ((lies_in || holds) && strncmp(override, keys, lies_in ? length : own) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void note_unheeded(const Invocation *invocation) {
+    const Command *command = invocation->command;
+    for (int i = 0; command->heeds && i < invocation->override_count; i++)
+        if (!override_sets_any(invocation->overrides[i], command->heeds))
+            note("'%.200s' changes nothing in 'trainer %s'", invocation->overrides[i], command->name);
+}
+
 bool job_read_settings(Job *job, const Invocation *invocation, Node *config) {
     job->config = config;
     for (int i = 0; config && i < invocation->override_count; i++)
         if (!config_override(config, invocation->overrides[i], short_form_key))
             return false;
-    return config && settings_read(config, &job->settings);
+    if (!config || !settings_read(config, &job->settings))
+        return false;
+    note_unheeded(invocation);
+    return true;
 }
 
 bool job_read(Job *job, const Invocation *invocation, Node *config) {

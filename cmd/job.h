@@ -38,3 +38,6 @@ bool job_build(Job *job);
 bool job_open_device(Job *job, const LoaderJob *timed, const Progress *earlier);
 
 void job_close(Job *job);
+
+// Whether KEY=VALUE touches one of these keys or sections, which are separated by spaces.
+bool override_sets_any(const char *override, const char *keys);

@@ -182,5 +182,6 @@ const Command predict_command = {
         "INPUT '-' answers each line of standard input at once: a table's row (after its header), the path\n"
         "of a photo, a text, or an array's numbers with commas between them.\n"
         "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.",
+    .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS "data.augment",
     .run = predict,
 };

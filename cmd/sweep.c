@@ -10,6 +10,7 @@
 #include "core/base/path.h"
 #include "core/report/bar.h"
 #include "core/report/sweep_report.h"
+#include "core/train/run_folder.h"
 #include "kernels/mpi/host/launcher.h"
 
 enum { OUT, TRAIN };
@@ -17,7 +18,8 @@ enum { OUT, TRAIN };
 typedef struct {
     Invocation *invocation;
     Grid grid;
-    const char *name, *monitor, *folder;
+    const char *name, *folder;
+    Monitor monitor;
     int lock;
     json_t *planned, *trials; // every trial's settings, and the events so far
 } Sweep;
@@ -38,11 +40,9 @@ static bool read_config(Sweep *sweep) {
         Job job = {0};
         if (set_up_trial(sweep, number, &pool, &trial) &&
             job_read(&job, &trial, job_load_config(&pool, trial.operands[0]))) {
-            sweep->monitor =
-                pool_format(sweep->invocation->pool, "%s", node_get(job.config, "monitor")->text);
-            sweep->name = sweep->monitor ? pool_format(sweep->invocation->pool, "%s",
-                                                       job.settings.name ? job.settings.name : "run")
-                                         : NULL;
+            sweep->monitor = job.settings.monitor;
+            sweep->name = pool_format(sweep->invocation->pool, "%s-sweep",
+                                      job.settings.name ? job.settings.name : "run");
         }
         first = number == 0 ? *error_last() : first;
         pool_free(&pool);
@@ -55,9 +55,7 @@ static bool read_config(Sweep *sweep) {
 static bool open_folder(Sweep *sweep) {
     Pool *pool = sweep->invocation->pool;
     const char *given = sweep->invocation->flags[OUT];
-    sweep->folder = given;
-    for (int number = 1; !given && (number == 1 || (sweep->folder && path_exists(sweep->folder))); number++)
-        sweep->folder = pool_format(pool, "runs/%s-sweep-%d", sweep->name, number);
+    sweep->folder = given ? given : run_folder_create_numbered(pool, sweep->name);
     const char *table = sweep->folder ? pool_format(pool, "%s/sweep.csv", sweep->folder) : NULL;
     return table && folder_create(sweep->folder) && folder_lock(sweep->folder, false, &sweep->lock) &&
            (!path_exists(table) || refuse("%s already holds a sweep; choose another --out", sweep->folder));
@@ -128,7 +126,7 @@ static bool conclude(const Sweep *sweep) {
     if (!advice || !sweep_write(sweep->folder, sweep->name, sweep->trials, advice))
         return false;
     Event event = event_new("sweep");
-    event_value(&event, "best", best ? json_incref(json_object_get(best, "settings")) : json_null());
+    event_value(&event, "best_settings", best ? json_incref(json_object_get(best, "settings")) : json_null());
     event_text(&event, "advice", advice);
     event_text(&event, "out", sweep->folder);
     return command_report(sweep->invocation, event, show_conclusion);
@@ -166,7 +164,7 @@ const Command sweep_command = {
                        "for sweep.csv, sweep.html and the runs; runs/NAME-sweep-1, ... by default"},
               [TRAIN] = {"--train", NULL, "train each trial to its end, in place of a short timing"}},
     .details = "Tries every combination of the values, each in a process of its own, as in\n"
-               "    trainer sweep quickstart batch_size=32,256,2048 device=cpu,cuda\n"
+               "  trainer sweep quickstart batch_size=32,256,2048 device=cpu,cuda\n"
                "A batch that does not fit is a row that says so, unless micro_batch=auto lets it be split.",
     .run = run_sweep,
 };

@@ -1,22 +1,20 @@
 #include "cmd/sweep_advice.h"
 
 #include <math.h>
-#include <stdlib.h>
+
 #include <string.h>
 
-#include "core/base/text.h"
+#include "core/report/trial_text.h"
 
 // As arguments that can be typed again.
 static const char *settings_text(Pool *pool, const json_t *trial) {
     const char *text = "", *key = NULL;
     json_t *value = NULL;
     json_object_foreach(json_object_get(trial, "settings"), key, value) {
-        char *dumped = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
-        const char *shown = json_is_string(value) ? json_string_value(value) : dumped ? dumped : "";
+        const char *shown = setting_text(pool, value);
         const char *quote = strpbrk(shown, " []{}\"$") ? "'" : "";
         text = text ? pool_format(pool, "%s%s%s=%s%s%s", text, *text ? " " : "", key, quote, shown, quote)
                     : NULL;
-        free(dumped);
     }
     return text;
 }
@@ -59,10 +57,10 @@ static const char *compare_devices(Pool *pool, const json_t *trials) {
                        ratio > 1.1 ? "" : "not ", ratio);
 }
 
-const char *sweep_advice(Pool *pool, const json_t *trials, const char *monitor, const json_t **best) {
+const char *sweep_advice(Pool *pool, const json_t *trials, Monitor which, const json_t **best) {
+    const char *monitor = monitor_names[which];
     const json_t *fastest = find_best(trials, "samples_per_s", 1, "");
-    const json_t *scored =
-        find_best(trials, monitor, strstr(monitor, "accuracy") || strstr(monitor, "miou") ? 1 : -1, "");
+    const json_t *scored = find_best(trials, monitor, monitor_rises(which) ? 1 : -1, "");
     *best = scored ? scored : fastest ? find_leanest(trials, fastest) : NULL;
     if (!*best)
         return "no trial worked";

@@ -25,7 +25,7 @@ static size_t value_length(const char *text) {
     return length;
 }
 
-static bool read_axis(Pool *pool, const char *argument, Axis *axis) {
+static bool read_axis(Pool *pool, const char *argument, GridAxis *axis) {
     const char *text = strchr(argument, '=');
     axis->key = pool_format(pool, "%.*s", (int)(text - argument), argument);
     while (axis->key && *text) {
@@ -42,8 +42,8 @@ static bool read_axis(Pool *pool, const char *argument, Axis *axis) {
 }
 
 bool grid_read(const Invocation *invocation, Grid *grid) {
-    *grid =
-        (Grid){POOL_NEW(invocation->pool, Axis, invocation->override_count), invocation->override_count, 1};
+    *grid = (Grid){POOL_NEW(invocation->pool, GridAxis, invocation->override_count),
+                   invocation->override_count, 1};
     if (!grid->axis_count)
         return refuse("there is nothing to sweep; give a key and its values, as in batch_size=32,256,2048");
     for (int i = 0; grid->axes && i < grid->axis_count; i++) {

@@ -9,11 +9,11 @@ typedef struct {
     const char *key;
     const char **values;
     int count;
-} Axis;
+} GridAxis;
 
 // One axis for each override, in their order. The last changes fastest.
 typedef struct {
-    Axis *axes;
+    GridAxis *axes;
     int axis_count, trials;
 } Grid;
 

@@ -71,7 +71,7 @@ static void describe(const Run *run, bool ok, Event *result) {
     if (engine->pass_count) {
         event_text(result, "device", engine->backend->name);
         event_integer(result, "memory_bytes", engine_bytes(engine));
-        event_integer(result, "micro_batch", batching_largest_pass(&run->plan.train.batching));
+        event_integer(result, "micro_batch", batching_micro_batch(&run->plan.train.batching));
     }
     if (!ok) {
         event_text(result, "message", error_last()->message);

@@ -1,32 +1,6 @@
 #include "cmd/trained.h"
 
-#include <string.h>
-
-#include "core/base/notice.h"
 #include "core/train/fold.h"
-
-static bool sets_any(const char *override, const char *const *keys) {
-    for (; *keys; keys++)
-        if (starts_with(override, *keys) && strchr(".=", override[strlen(*keys)]))
-            return true;
-    return false;
-}
-
-static void explain_overrides(const Invocation *invocation, bool predicts) {
-    static const char *const for_training[] = {
-        "name",           "weights",        "optimizer",    "schedule", "epochs",
-        "steps",          "monitor",        "checkpoint",   "report",   "data.shuffle",
-        "data.drop_last", "data.normalize", "data.augment", "freeze",   "validate_every",
-        "early_stop",     "rank_timeout",   "ema",          NULL};
-    static const char *const for_splitting[] = {"seed", "data.val", "data.limit", NULL};
-    for (int i = 0; i < invocation->override_count; i++)
-        if (sets_any(invocation->overrides[i], for_training))
-            note("'%s' only concerns training, so it changes nothing here", invocation->overrides[i]);
-        else if (!predicts && sets_any(invocation->overrides[i], for_splitting))
-            note("with '%s' the splits are not the run's, so validation may include samples that it trained "
-                 "on",
-                 invocation->overrides[i]);
-}
 
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views) {
     static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch",
@@ -38,7 +12,7 @@ bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation
         node_remove(checkpoint->config, machine_keys[i]);
     if (!job_read(job, invocation, checkpoint->config))
         return false;
-    explain_overrides(invocation, job->engine.predicts);
+
     job->engine.averages_views = averages_views;
     job->data.dataset.preprocessing = *known;
     data_set_augmentation(&job->data);

@@ -126,7 +126,7 @@ BundleOutline bundle_describe(const BundleUse *use, const DataType *type) {
     const int size = whole_number(section, "size"), context = whole_number(section, "context");
     SampleFormat photos = {DIMS(1, size, size, whole_number(section, "channels")), DTYPE_U8,
                            .labels = type->task == TASK_PIXELS ? size * size : 0};
-    if (type->task == TASK_TOKENS && node_is_word(node_get(section, "tokens"), "char") &&
+    if (type->task == TASK_TOKENS && context > 0 && node_is_word(node_get(section, "tokens"), "char") &&
         whole_number(section, "vocabulary") >= bundle->characters.count)
         return (BundleOutline){{DIMS(1, context), DTYPE_I32, .labels = context},
                                divide_up(bundle->samples - 1, context),

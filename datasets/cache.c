@@ -82,14 +82,25 @@ static bool name_entry(Entry *entry) {
     const CacheKey *key = entry->key;
     uint64_t how[] = {hash_of(key->kind, strlen(key->kind)), key->options};
     entry->original = cache_original(&entry->pool, key->path);
-    if (!entry->original)
+    const char *paired = key->paired_path ? cache_original(&entry->pool, key->paired_path) : entry->original;
+    if (!entry->original || !paired)
         return false;
-    entry->name =
-        pool_format(&entry->pool, "%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64,
-                    hash_of(entry->original, strlen(entry->original)), hash_of(how, sizeof how), key->state);
+    // Each pair of originals has entries of its own, which the state of another pair does not outdate.
+    uint64_t place = hash_of(entry->original, strlen(entry->original));
+    if (strcmp(paired, entry->original) != 0)
+        place += 3 * hash_of(paired, strlen(paired));
+    entry->name = pool_format(&entry->pool, "%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64, place,
+                              hash_of(how, sizeof how), key->state);
     entry->folder = entry->name ? data_folder(&entry->pool, "prepared") : NULL;
     entry->path = entry->folder ? pool_format(&entry->pool, "%s/%s", entry->folder, entry->name) : NULL;
     return entry->name != NULL;
+}
+
+bool cache_is_entry(const char *name) {
+    for (int i = 0; i < ENTRY_NAME; i++)
+        if (!name[i] || !strchr(i % (HASH_DIGITS + 1) == HASH_DIGITS ? "-" : "0123456789abcdef", name[i]))
+            return false;
+    return !name[ENTRY_NAME] || strcmp(name + ENTRY_NAME, ".partial") == 0;
 }
 
 bool cache_has(const CacheKey *key) {
@@ -133,7 +144,7 @@ static void retire_earlier(Entry *entry, Prepared *earlier) {
     DIR *listing = opendir(entry->folder);
     for (const struct dirent *found = listing ? readdir(listing) : NULL; found; found = readdir(listing)) {
         const char *name = found->d_name;
-        if (strlen(name) < ENTRY_NAME || strncmp(name, entry->name, HASH_DIGITS) != 0 ||
+        if (!cache_is_entry(name) || strncmp(name, entry->name, HASH_DIGITS) != 0 ||
             strcmp(name + ENTRY_NAME - HASH_DIGITS, entry->name + ENTRY_NAME - HASH_DIGITS) == 0)
             continue;
         const char *path = pool_format(&entry->pool, "%s/%s", entry->folder, name);
@@ -266,7 +277,8 @@ bool cache_recall(const Split *split, const char *kind, uint64_t options, Comput
     uint64_t parts[] = {
         source->digest, options, (uint64_t)bytes,
         hash_of(split->members, (size_t)divide_up(source->count, 64) * sizeof *split->members)};
-    CacheKey key = {kind, source->name, hash_of(parts, sizeof parts), source->state, .bytes = bytes};
+    CacheKey key = {kind,          source->name,   hash_of(parts, sizeof parts),
+                    source->state, .bytes = bytes, source->targets_name};
     Prepared prepared = {0};
     bool ok = cache_open(&key, write_memo, &(Memo){compute, context, result, bytes}, NULL, &prepared) &&
               input_read(&prepared.file, 0, result, bytes);

@@ -16,8 +16,9 @@ typedef struct {
     const char *kind; // names the preparation and its version
     const char *path; // of the original
     uint64_t options, state;
-    bool is_file;  // so its state is checked again after the work
-    int64_t bytes; // roughly those of the entry, which say whether memory can hold it
+    bool is_file;            // so its state is checked again after the work
+    int64_t bytes;           // roughly those of the entry, which say whether memory can hold it
+    const char *paired_path; // a second original, such as masks; may be NULL, or `path`
 } CacheKey;
 
 // The one spelling of a path under which it is cached, however it was reached.
@@ -35,6 +36,9 @@ typedef bool Preparer(Preparation *preparation, const void *context);
 // `problems`, which may be NULL where there can be none. It needs closing either way.
 bool cache_open(const CacheKey *key, Preparer *prepare, const void *context, Problems *problems,
                 Prepared *prepared);
+
+// Whether a file's name is that of an entry, finished or not.
+bool cache_is_entry(const char *name);
 
 // Whether there is an entry of that name. It may yet prove damaged.
 bool cache_has(const CacheKey *key);

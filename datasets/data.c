@@ -221,6 +221,7 @@ bool data_open_shapes(Data *data) {
     Preprocessing *preprocessing = &data->dataset.preprocessing;
     see_rows(data, &data->inherited.preprocessing);
     return open_all(data, NULL) && make_windows(data) &&
+           normalisation_allocate(data->pool, preprocessing->targets.count, &preprocessing->targets) &&
            (data->settings->normalize.kind != NORMALIZE_AUTO ||
             normalisation_allocate(data->pool, preprocessing->shape.dims[preprocessing->shape.rank - 1],
                                    &preprocessing->inputs));

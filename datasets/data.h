@@ -7,7 +7,7 @@ typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitName;
 
 extern const char *const split_names[SPLIT_COUNT + 1]; // ends with NULL
 
-// Zero it and set the first seven fields. It always needs data_close.
+// Zero it and set the fields before `dataset`. It always needs data_close.
 typedef struct {
     Pool *pool;
     const DataSettings *settings;

@@ -2,7 +2,8 @@
 // Declaring a `const DataType` in this folder is all it takes to add one.
 #pragma once
 
-#include "core/train/settings.h"
+#include "core/config/option.h"
+#include "core/train/dataset.h"
 #include "datasets/picture.h"
 #include "datasets/problems.h"
 #include "datasets/queries.h"

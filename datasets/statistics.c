@@ -79,6 +79,8 @@ static bool visit(void *context, const Piece *piece) {
 bool normalisation_allocate(Pool *pool, int count, Normalisation *normalisation) {
     float *values = POOL_NEW(pool, float, 2 * (int64_t)count);
     *normalisation = (Normalisation){count, values, values ? values + count : NULL};
+    for (int i = 0; values && i < count; i++)
+        normalisation->std[i] = 1;
     return values != NULL;
 }
 

@@ -11,10 +11,14 @@ for group in "$@"; do
         wanted="$wanted libstb-dev libpcre2-dev libpng-dev"
         # Any of Debian's three builds of libcurl will do, and they exclude one another.
         ls /usr/include/*/curl/curl.h >/dev/null 2>&1 || wanted="$wanted libcurl4-openssl-dev ca-certificates"
+        case ${CC:-} in *clang*) wanted="$wanted clang libomp-dev" ;; esac
         [ -n "${ONEDNN:-}" ] || wanted="$wanted libdnnl-dev"
         ;;
     demo) wanted="$wanted dataset-fashion-mnist" ;;
-    test) wanted="$wanted g++ libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-yaml python3-pil python3-jsonschema" ;;
+    test)
+        wanted="$wanted g++ libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-yaml python3-pil"
+        wanted="$wanted python3-jsonschema mandoc patchelf dpkg-dev"
+        ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
     mpi) command -v "${MPICC:-mpicc}" >/dev/null || wanted="$wanted libopenmpi-dev openmpi-bin" ;;
     cuda) wanted="$wanted g++ python3-venv" ;;

@@ -98,21 +98,27 @@ bool folder_create(const char *path) {
     return true;
 }
 
-bool folder_lock(const char *path, bool wait, int *descriptor) {
-    char name[PATH_MAX + sizeof "/.lock"];
-    snprintf(name, sizeof name, "%s/.lock", path); // a file, because NFS cannot lock a folder
-    *descriptor = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+bool file_lock(const char *path, const char *waiting_for, int *descriptor) {
+    *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*descriptor < 0)
-        return fail("cannot write in %s: %s", path, strerror(errno));
+        return fail("cannot write in %.*s: %s", (int)(path_name(path) - path) - 1, path, strerror(errno));
     // Any failure but EWOULDBLOCK means a file system without locks, which should not stop the work.
     if (flock(*descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
         return true;
-    if (wait) {
-        note("waiting for another trainer that is writing in %s", path);
+    if (waiting_for) {
+        note("waiting for %s", waiting_for);
         if (TEMP_FAILURE_RETRY(flock(*descriptor, LOCK_EX)) == 0)
             return true;
     }
     close(*descriptor);
     *descriptor = -1;
-    return refuse("%s is in use by a trainer that is still running", path);
+    return refuse("%.*s is in use by a trainer that is still running", (int)(path_name(path) - path) - 1,
+                  path);
+}
+
+bool folder_lock(const char *path, bool wait, int *descriptor) {
+    char name[PATH_MAX + sizeof "/.lock"], holder[PATH_MAX + 64];
+    snprintf(name, sizeof name, "%s/.lock", path); // a file, because NFS cannot lock a folder
+    snprintf(holder, sizeof holder, "another trainer that is writing in %s", path);
+    return file_lock(name, wait ? holder : NULL, descriptor);
 }

@@ -24,3 +24,6 @@ bool folder_create(const char *path);
 // Takes the folder's lock, which lasts until `*descriptor` is closed or the process ends. Unless told
 // to wait, it refuses a folder that another process holds.
 bool folder_lock(const char *path, bool wait, int *descriptor);
+
+// The same for a file in a folder, which is made if need be. Given `waiting_for`, it notes that and waits.
+bool file_lock(const char *path, const char *waiting_for, int *descriptor);

@@ -145,14 +145,16 @@ const Node *node_difference(const Node *a, const Node *b, const Node **other) {
         return same_scalar(a->text, b->text) ? NULL : a;
     for (int i = 0; i < a->count; i++) {
         *other = a->kind == NODE_MAP ? node_get(b, a->items[i]->key) : b->items[i];
-        if (a->kind == NODE_MAP && !*other)
+        if (!*other && a->items[i]->is_default)
+            continue;
+        if (!*other)
             return a->items[i];
         const Node *found = node_difference(a->items[i], *other, other);
         if (found)
             return found;
     }
     *other = NULL;
-    for (int i = 0; a->count != b->count && i < b->count; i++)
+    for (int i = 0; a->kind == NODE_MAP && i < b->count; i++)
         if (!node_get(a, b->items[i]->key))
             return b->items[i];
     return NULL;

@@ -19,7 +19,9 @@ struct Node {
     const char *text;  // a scalar's value
     bool quoted;       // the scalar is text, whatever it looks like
     const char *typed; // an override's value exactly as it was typed
-    Node **items;      // a list's items, or a map's values
+    bool is_default;   // filled in from an option table
+    bool is_path;
+    Node **items; // a list's items, or a map's values
     int count;
     struct KeyIndex *index; // speeds up a large map
     const char *key;        // its key in the parent map
@@ -50,7 +52,8 @@ bool node_wrap(Node *node, const char *key);
 bool node_is_word(const Node *node, const char *word);
 
 // The first node of `a` that differs from `b`, or a key that only `b` has; NULL when they are equal.
-// `*other` is then its counterpart in the other tree, or NULL.
+// `*other` is then its counterpart in the other tree, or NULL. A default that `b` lacks is no difference, so
+// a resolved config still equals one that a release without that key wrote.
 const Node *node_difference(const Node *a, const Node *b, const Node **other);
 
 typedef struct {

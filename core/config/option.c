@@ -58,15 +58,19 @@ static Node *default_node(const Option *option, const Node *map) {
     bool is_collection = strchr("[{", option->fallback[0]);
     Node *node = is_collection ? yaml_read(*map->document, option->fallback, strlen(option->fallback))
                                : node_scalar(map, option->fallback);
-    if (node)
+    if (node) {
         node->line = map->line;
+        node->is_default = true;
+    }
     return node;
 }
 
-// Reads one option from the keys that were `given`, and adds it to `map`.
+// Reads one option from the keys that were `given`, and adds it to `map`. `key:` asks for the default, but
+// `key=null` is text to a key that takes text.
 static bool read_option(const Option *option, const Node *given, Node *map, void *target) {
     Node *node = node_get(given, option->name);
-    if (node && node->kind == NODE_NULL && option->read != read_text) // `key:` asks for the default
+    if (node && node->kind == NODE_NULL && !(option->read == read_text && node->typed))
+
         node = NULL;
     if (!node && option->required)
         return node_refuse(map, "'%s' is missing: %s", option->name, option->help);

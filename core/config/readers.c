@@ -130,6 +130,7 @@ bool read_path(const Option *option, Node *node, void *value) {
     if (!read_text(option, node, path))
         return false;
     *path = path_resolve(node->document->pool, node->document->folder, *path);
+    node->is_path = true;
     return *path && respell(node, *path, false);
 }
 

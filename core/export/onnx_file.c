@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-#include "core/export/onnx_fields.h"
+#include "core/base/json.h"
 #include "core/export/onnx_graph.h"
+#include "core/ops/onnx_builder.h"
 
 enum { PIECE_VALUES = 1 << 16 };
 
@@ -24,17 +25,10 @@ static void add_property(Message *model, const char *key, const char *value) {
 }
 
 static bool add_classes(Message *model, const Classes *classes) {
-    json_t *names = json_array();
-    bool ok = true;
-    for (int i = 0; ok && i < classes->count; i++)
-        ok = json_array_append_new(names, json_string(classes->names[i])) == 0;
-    char *text = ok ? json_dumps(names, JSON_COMPACT) : NULL;
-    ok = text != NULL;
-    if (ok)
+    const char *text = json_to_text(model->pool, json_from_names(classes->names, classes->count));
+    if (text)
         add_property(model, "classes", text);
-    free(text);
-    json_decref(names);
-    return ok || fail("out of memory");
+    return text != NULL;
 }
 
 static bool add_metadata(Message *model, const Checkpoint *checkpoint, bool tokens) {

@@ -34,16 +34,12 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
         [NORM_RUNNING_VARIANCE] = {"running_var", STORAGE_STATISTICS, INIT_ONES},
     };
     const BatchNorm *norm = settings;
-    if (!check_sequence(layer, x))
+    Init scale;
+    if (!check_sequence(layer, x) || !layer_scale_init(layer, norm->scale, &scale))
         return NULL;
-    bool zeroed = layer->own_init && layer->init.scheme != INIT_DEFAULT;
-    if (zeroed && (layer->init.scheme != INIT_ZEROS || !norm->scale)) {
-        refuse("the only init that a batch norm takes is zeros, for its scale");
-        return NULL;
-    }
     Op op = {&batch_norm_op, &(BatchNormAttributes){(float)norm->momentum, (float)norm->eps}, {x}};
     for (int slot = norm->scale ? NORM_WEIGHT : NORM_BIAS; slot < COUNT_OF(tensors); slot++) {
-        Init init = {zeroed && slot == NORM_WEIGHT ? INIT_ZEROS : tensors[slot].init};
+        Init init = slot == NORM_WEIGHT ? scale : (Init){tensors[slot].init};
         op.in[slot] = layer_parameter(layer, tensors[slot].suffix, tensors[slot].storage,
                                       (Shape)DIMS(tensor_width(x)), init, 1);
         if (!op.in[slot])

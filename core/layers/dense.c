@@ -54,10 +54,10 @@ static Tensor *build_tied(Layer *layer, const Dense *dense, Tensor *x) {
     if (!op.in[LINEAR_WEIGHT] || !check_tie(graph, dense, x, op.in[LINEAR_WEIGHT]) ||
         !layer_refuse_whitening(layer))
         return NULL;
-    Init init = {layer->init.scheme == INIT_DEFAULT ? INIT_DEFAULT : INIT_ZEROS};
+
     if (dense->bias)
         op.in[LINEAR_BIAS] = layer_parameter(layer, "bias", STORAGE_PARAMETERS, (Shape)DIMS(dense->units),
-                                             init, tensor_width(x));
+                                             layer_bias_init(layer), tensor_width(x));
     return !dense->bias || op.in[LINEAR_BIAS] ? layer_apply(layer, op, 0) : NULL;
 }
 

@@ -57,12 +57,19 @@ Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape we
         (layer->init.scheme == INIT_WHITEN && !check_whitening(layer, op.in[LINEAR_X], weight)))
         return NULL;
     int64_t fan_in = shape_count(weight) / weight.dims[0];
-    Init bias_init = {layer->init.scheme == INIT_DEFAULT ? INIT_DEFAULT : INIT_ZEROS};
+
     op.in[LINEAR_WEIGHT] = layer_parameter(layer, "weight", STORAGE_PARAMETERS, weight, layer->init, fan_in);
     if (op.in[LINEAR_WEIGHT] && biases)
-        op.in[LINEAR_BIAS] =
-            layer_parameter(layer, "bias", STORAGE_PARAMETERS, (Shape)DIMS(biases), bias_init, fan_in);
+        op.in[LINEAR_BIAS] = layer_parameter(layer, "bias", STORAGE_PARAMETERS, (Shape)DIMS(biases),
+                                             layer_bias_init(layer), fan_in);
     return op.in[biases ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, attribute_bytes) : NULL;
+}
+
+bool layer_scale_init(const Layer *layer, bool has_scale, Init *init) {
+    bool zeroed = layer->own_init && layer->init.scheme != INIT_DEFAULT;
+    *init = (Init){zeroed ? INIT_ZEROS : INIT_ONES};
+    return !zeroed || (layer->init.scheme == INIT_ZEROS && has_scale) ||
+           refuse("the only init that a norm takes is zeros, for its scale");
 }
 
 bool layer_refuse_whitening(const Layer *layer) {

@@ -57,6 +57,19 @@ Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape we
 Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
                         int64_t fan_in);
 
+// What keeps this layer's random draws apart from every other's. It is above 0.
+static inline int layer_random_stream(const Layer *layer) {
+    return layer->model->layer_count + 1;
+}
+
+// Biases start at zero under any scheme but the default.
+static inline Init layer_bias_init(const Layer *layer) {
+    return (Init){layer->init.scheme == INIT_DEFAULT ? INIT_DEFAULT : INIT_ZEROS};
+}
+
+// How a norm's scale starts: at one, or at zero where the norm itself says so. Any other init is refused.
+bool layer_scale_init(const Layer *layer, bool has_scale, Init *init);
+
 // For a layer with weights that `init: whiten` cannot fill.
 bool layer_refuse_whitening(const Layer *layer);
 

@@ -13,15 +13,12 @@ static const Option options[] = {
 
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const LayerNorm *norm = settings;
-    bool zeroed = layer->own_init && layer->init.scheme != INIT_DEFAULT;
-    if (zeroed && layer->init.scheme != INIT_ZEROS) {
-        refuse("the only init that a layer norm takes is zeros, for its scale");
+    Init scale;
+    if (!layer_scale_init(layer, true, &scale))
         return NULL;
-    }
     const Shape shape = DIMS(tensor_width(x));
     Op op = {&layer_norm_op, &(LayerNormAttributes){(float)norm->eps}, {x}};
-    op.in[NORM_WEIGHT] = layer_parameter(layer, "weight", STORAGE_PARAMETERS, shape,
-                                         (Init){zeroed ? INIT_ZEROS : INIT_ONES}, 1);
+    op.in[NORM_WEIGHT] = layer_parameter(layer, "weight", STORAGE_PARAMETERS, shape, scale, 1);
     if (op.in[NORM_WEIGHT])
         op.in[NORM_BIAS] = layer_parameter(layer, "bias", STORAGE_PARAMETERS, shape, (Init){INIT_ZEROS}, 1);
     return op.in[NORM_BIAS] ? layer_apply(layer, op, sizeof(LayerNormAttributes)) : NULL;

@@ -119,7 +119,7 @@ static Tensor *build_layer(const Place *inner, const Item *item, const char *nam
             0,    first_op,   values_before};
         for (const Op *op = model->graph.ops + first_op; op && op < model->graph.ops + model->graph.op_count;
              op++)
-            summary.flops += op->type->flops ? op->type->flops(op) : 0;
+            summary.flops += op_flops(op);
         if ((model->parameter_count > first_parameter && !claim_name(builder, name, item->node->line)) ||
             !POOL_APPEND(model->graph.pool, model->layers, model->layer_count, summary))
             y = NULL;

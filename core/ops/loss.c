@@ -36,6 +36,7 @@ static void cross_entropy(const Op *op, const Operands *data) {
                 predicted = k;
         }
         metrics[METRIC_TARGETS] += 1;
+        metrics[METRIC_LOG_LOSS] += normaliser - logits[label];
         metrics[METRIC_CORRECT] += predicted == label;
         if (confusion)
             confusion[label * classes + predicted]++;

@@ -16,6 +16,7 @@ enum {
     METRIC_SAMPLES,
     METRIC_TARGETS,
     METRIC_LOSS,
+    METRIC_LOG_LOSS, // cross-entropy without smoothing, for perplexity
     METRIC_CORRECT,
     METRIC_SQUARED_ERROR,
     METRIC_ABSOLUTE_ERROR,

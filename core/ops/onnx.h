@@ -1,4 +1,4 @@
-// What an op needs to write itself as ONNX nodes; core/export implements it. A failed allocation is
+// What an op needs to write itself as ONNX nodes. A failed allocation is
 // remembered and reported at the end, so nothing here needs a check.
 #pragma once
 

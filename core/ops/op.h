@@ -99,3 +99,7 @@ bool infer_no_outputs(const Op *op, Tensor out[OP_OUTPUTS]);
 
 // The `infer` of an op whose one output is shaped like its first input.
 bool infer_same_shape(const Op *op, Tensor out[OP_OUTPUTS]);
+
+static inline double op_flops(const Op *op) {
+    return op->type->flops ? op->type->flops(op) : 0;
+}

@@ -1,22 +1,12 @@
 #include "core/report/bar.h"
 
 #include <math.h>
-#include <stdlib.h>
+
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 static bool showing;
-
-bool is_terminal(FILE *stream) {
-    const char *kind = getenv("TERM");
-    return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
-}
-
-bool takes_colour(FILE *stream) {
-    const char *refused = getenv("NO_COLOR");
-    return is_terminal(stream) && !(refused && *refused);
-}
 
 void bar_draw(const char *label, double fraction, const char *detail) {
     enum { NARROWEST = 10, WIDEST = 30, USUAL_COLUMNS = 80 };
@@ -40,9 +30,4 @@ void bar_clear(void) {
     if (showing)
         fputs("\r\x1b[K", stderr);
     showing = false;
-}
-
-void print_plain(FILE *stream, const char *text) {
-    for (; *text; text++)
-        fputc((*text >= 0 && *text < ' ' && *text != '\n') || *text == 0x7f ? '?' : *text, stream);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/report/page.h"
+#include "core/report/worst_cells.h"
 
 enum { FEW_CLASSES = 4, NARROW_CLASSES = 10, TABLE_CLASSES = 20, MAP_CLASSES = 128 };
 enum { LISTED = 10, NAME_LENGTH = 18, LISTED_NAME_LENGTH = 40 };
@@ -112,20 +113,6 @@ static void draw_map(FILE *out, const Confusion *matrix) {
     fputs("</g></svg></section>\n", out);
 }
 
-typedef struct {
-    double badness;
-    int actual, predicted;
-} Entry;
-
-// The worst come first, and ties keep their order. Entries that are not bad at all stay out.
-static void rank(Entry list[LISTED], Entry entry) {
-    for (int i = LISTED - 1; i >= 0 && entry.badness > list[i].badness; i--) {
-        if (i + 1 < LISTED)
-            list[i + 1] = list[i];
-        list[i] = entry;
-    }
-}
-
 static void write_name_cell(FILE *out, const char *name) {
     fputs("<td class=\"words\">", out);
     page_short_text(out, name, LISTED_NAME_LENGTH);
@@ -133,11 +120,12 @@ static void write_name_cell(FILE *out, const char *name) {
 }
 
 static void list_confusions(FILE *out, const Confusion *matrix) {
-    Entry list[LISTED] = {0};
+    BadCell list[LISTED] = {0};
     for (int actual = 0; actual < matrix->count; actual++)
         for (int predicted = 0; predicted < matrix->count; predicted++)
             if (actual != predicted)
-                rank(list, (Entry){(double)count_at(matrix, actual, predicted), actual, predicted});
+                keep_worst(list, LISTED,
+                           (BadCell){(double)count_at(matrix, actual, predicted), actual, predicted});
     begin_section(out, "Commonest confusions", matrix, false);
     if (list->badness == 0) {
         fputs("<p>None: every sample was classed correctly.</p></section>\n", out);
@@ -146,7 +134,7 @@ static void list_confusions(FILE *out, const Confusion *matrix) {
     fputs("<table><tr><th class=\"words\">actual</th><th class=\"words\">predicted</th><th>count</th>"
           "<th>of the class</th></tr>\n",
           out);
-    for (const Entry *entry = list; entry < list + LISTED && entry->badness > 0; entry++) {
+    for (const BadCell *entry = list; entry < list + LISTED && entry->badness > 0; entry++) {
         int64_t count = count_at(matrix, entry->actual, entry->predicted);
         fputs("<tr>", out);
         write_name_cell(out, matrix->classes[entry->actual]);
@@ -158,17 +146,18 @@ static void list_confusions(FILE *out, const Confusion *matrix) {
 }
 
 static void list_hardest(FILE *out, const Confusion *matrix) {
-    Entry list[LISTED] = {0};
+    BadCell list[LISTED] = {0};
     for (int actual = 0; actual < matrix->count; actual++) {
         int64_t samples = samples_of(matrix, actual);
         if (samples > 0)
-            rank(list, (Entry){1 - (double)count_at(matrix, actual, actual) / (double)samples, actual});
+            keep_worst(list, LISTED,
+                       (BadCell){1 - (double)count_at(matrix, actual, actual) / (double)samples, actual});
     }
     if (list->badness == 0)
         return;
     begin_section(out, "Hardest classes", matrix, false);
     fputs("<table><tr><th class=\"words\">class</th><th>count</th><th>recall</th></tr>\n", out);
-    for (const Entry *entry = list; entry < list + LISTED && entry->badness > 0; entry++) {
+    for (const BadCell *entry = list; entry < list + LISTED && entry->badness > 0; entry++) {
         int64_t samples = samples_of(matrix, entry->actual);
         fputs("<tr>", out);
         write_name_cell(out, matrix->classes[entry->actual]);

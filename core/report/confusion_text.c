@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "core/base/text.h"
-#include "core/report/bar.h"
+#include "core/report/terminal.h"
+#include "core/report/worst_cells.h"
 
 typedef struct {
     FILE *out;
@@ -62,22 +63,16 @@ static void print_matrix(const Matrix *matrix, int width) {
 
 static void print_commonest(const Matrix *matrix) {
     enum { SHOWN = 20 };
-    struct Confusion {
-        int64_t count;
-        int actual, predicted;
-    } top[SHOWN + 1] = {0};
+    BadCell top[SHOWN] = {0};
     for (int actual = 0; actual < matrix->classes; actual++)
-        for (int predicted = 0; predicted < matrix->classes; predicted++) {
-            int place = SHOWN;
-            int64_t count = actual == predicted ? 0 : count_at(matrix, actual, predicted);
-            for (; place > 0 && top[place - 1].count < count; place--)
-                top[place] = top[place - 1];
-            top[place] = (struct Confusion){count, actual, predicted};
-        }
-    if (top->count)
+        for (int predicted = 0; predicted < matrix->classes; predicted++)
+            if (actual != predicted)
+                keep_worst(top, SHOWN,
+                           (BadCell){(double)count_at(matrix, actual, predicted), actual, predicted});
+    if (top->badness > 0)
         fputs("\nthe commonest confusions; --json has the whole matrix\n", matrix->out);
-    for (int i = 0; i < SHOWN && top[i].count; i++) {
-        fprintf(matrix->out, "%9s  ", format_count(top[i].count).text);
+    for (int i = 0; i < SHOWN && top[i].badness > 0; i++) {
+        fprintf(matrix->out, "%9s  ", format_count((int64_t)top[i].badness).text);
         print_name(matrix, top[i].actual, " taken for ");
         print_name(matrix, top[i].predicted, "\n");
     }

@@ -27,7 +27,7 @@ void curve_add(Curve *curve, double x, double y) {
 
 static Reading add_reading(History *history, Track track, const json_t *fields) {
     static const char *const keys[2][5] = {
-        {"train_loss", "train_rmse", "train_accuracy", "train_perplexity", "train_miou"},
+        {"train_loss", "train_rmse", "train_accuracy", "train_perplexity", ""},
         {"val_loss", "val_rmse", "val_accuracy", "val_perplexity", "val_miou"}};
     const char *const *key = keys[track >= TRACK_BACKGROUND];
     Reading reading = {field_real(fields, "step"), field_real(fields, key[0]),

@@ -9,13 +9,14 @@
 
 enum { LONGEST_CELL = 40, LONGEST_ROW = 1024 };
 
+// A new column goes at the end of both lists, because a resumed file keeps the columns that it began with.
 #define FIRST_COLUMNS "event", "epoch", "step", "seconds", "lr", "train_loss"
 #define LAST_COLUMNS \
-    "samples_per_s", "data_wait", "gpu_utilization", "best", "background", "samples", "device"
+    "samples_per_s", "data_wait", "gpu_utilization", "loss_scale", "best", "background", "samples", "device"
 
-static const char *const classification_columns[] = {FIRST_COLUMNS,    "train_accuracy", "val_loss",
-                                                     "val_accuracy",   LAST_COLUMNS,     "train_perplexity",
-                                                     "val_perplexity", "val_miou"};
+static const char *const classification_columns[] = {FIRST_COLUMNS, "train_accuracy", "train_perplexity",
+                                                     "val_loss",    "val_accuracy",   "val_perplexity",
+                                                     "val_miou",    LAST_COLUMNS};
 static const char *const regression_columns[] = {FIRST_COLUMNS, "train_rmse", "train_mae", "val_loss",
                                                  "val_rmse",    "val_mae",    LAST_COLUMNS};
 _Static_assert(COUNT_OF(classification_columns) * LONGEST_CELL <= LONGEST_ROW, "a row must fit");

@@ -8,6 +8,7 @@
 
 #include "core/base/file.h"
 #include "core/report/page.h"
+#include "core/report/time_kinds.h"
 
 // Comments by which a resume finds its way in the earlier page. Users' text is escaped, so it holds none.
 static const char confusion_begins[] = "<!-- confusion at step ",
@@ -168,11 +169,10 @@ static void write_confusion(FILE *out, const RunPage *page) {
 }
 
 static void draw_time(FILE *out, const json_t *time) {
-    static const char *const keys[] = {"compute", "data_wait", "validation", "saving", "communication"};
-    Bar bars[] = {{"compute"}, {"waiting for data"}, {"validation"}, {"saving"}, {"waiting for other ranks"}};
+    Bar bars[COUNT_OF(time_kinds)];
     double total = 0;
     for (int i = 0; i < COUNT_OF(bars); i++) {
-        bars[i].value = fmax(field_real(time, keys[i]), 0);
+        bars[i] = (Bar){time_kinds[i].label, .value = fmax(field_real(time, time_kinds[i].key), 0)};
         total += bars[i].value;
     }
     if (total <= 0)

@@ -5,6 +5,7 @@
 
 #include "core/base/clock.h"
 #include "core/report/bar.h"
+#include "core/report/time_kinds.h"
 
 // Empty where the event lacks the metric.
 static ShortText metric_text(const json_t *fields, const char *prefix, const char *metric) {
@@ -114,16 +115,11 @@ static void show_row(RunTable *table, const json_t *fields) {
 }
 
 static void show_time(FILE *out, const json_t *fields) {
-    static const char *const parts[][2] = {{"compute", "compute"},
-                                           {"data_wait", "waiting for data"},
-                                           {"validation", "validation"},
-                                           {"saving", "saving"},
-                                           {"communication", "waiting for other ranks"}};
     const json_t *time = json_object_get(fields, "time");
-    for (int i = 0; i < COUNT_OF(parts); i++)
-        if (i < COUNT_OF(parts) - 1 || field_real(time, parts[i][0]) > 0)
-            fprintf(out, "%s%s %.0f%%", i ? ", " : "time: ", parts[i][1],
-                    100 * field_real(time, parts[i][0]) / field_real(fields, "seconds"));
+    for (int i = 0; i < COUNT_OF(time_kinds); i++)
+        if (i < COUNT_OF(time_kinds) - 1 || field_real(time, time_kinds[i].key) > 0)
+            fprintf(out, "%s%s %.0f%%", i ? ", " : "time: ", time_kinds[i].label,
+                    100 * field_real(time, time_kinds[i].key) / field_real(fields, "seconds"));
     fputc('\n', out);
     if (*field_text(fields, "advice"))
         fprintf(out, "advice: %s\n", field_text(fields, "advice"));

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "core/base/file.h"
-#include "core/report/bar.h"
 #include "core/report/csv.h"
 #include "core/report/page.h"
 #include "core/report/sweep_page.h"
+#include "core/report/terminal.h"
 #include "core/report/trial_text.h"
 
 enum { DEVICE_WIDTH = 6, MEASURE_WIDTH = 10 };

@@ -11,7 +11,7 @@ typedef struct {
     bool avoids_lone; // batch norm needs two samples in a pass
     int rank, ranks;  // 0 ranks is one
     bool has_streams; // each place in a batch follows one stream, which must stay with its rank
-
+    int least_room;   // samples that a pass's memory holds, to match programs planned for other batches
 } Batching;
 
 static inline int64_t batching_steps(const Batching *batching) {
@@ -57,6 +57,11 @@ static inline int batching_largest_pass(const Batching *batching) {
     return (int)largest;
 }
 
+// As events report it: the most that a pass may have, which even shares need not reach.
+static inline int batching_micro_batch(const Batching *batching) {
+    return (int)min64(batching->batch_size, max64(batching->micro_batch, batching_largest_pass(batching)));
+}
+
 // The samples of a full batch that fall to rank 0, which never has fewer than another.
 static inline int batching_largest_share(const Batching *batching) {
     return (int)batching_share(batching, batching_samples(batching, 0), 0).end;
@@ -68,7 +73,7 @@ typedef struct {
 } PassLayout;
 
 static inline PassLayout pass_layout(const SampleFormat *format, const Batching *batching) {
-    int64_t samples = batching_largest_pass(batching),
+    int64_t samples = max64(batching_largest_pass(batching), batching->least_room),
             inputs = round_up(sizeof(StepValues), TENSOR_ALIGNMENT);
     int64_t targets = inputs + round_up(samples * input_bytes(format), TENSOR_ALIGNMENT);
     int64_t lengths = targets + samples * target_bytes(format),

@@ -1,8 +1,8 @@
-// Gradients go to the other ranks in buckets, each as soon as the backward pass has filled it.
+#include "core/train/buckets.h"
+
 #include <string.h>
 
 #include "core/ops/reduce.h"
-#include "core/train/pass.h"
 
 // Large enough to use a network well, and many enough that little is left when the backward pass ends.
 enum { SMALLEST_BUCKET = 1 << 18, LARGEST_BUCKET = 1 << 26, USUAL_BUCKETS = 16 }; // in values

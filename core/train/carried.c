@@ -2,7 +2,17 @@
 
 #include <string.h>
 
-static const char name[] = "state.carried";
+// [streams, 2, units]: the hidden and the cell state. NULL for an op that carries none.
+static const Tensor *carried_by(const Op *op) {
+    for (int slot = 0; slot < OP_OWN_INPUTS; slot++)
+        if (op->in[slot] && op->in[slot]->storage == STORAGE_CARRIED)
+            return op->in[slot];
+    return NULL;
+}
+
+static const char *stored_name(Pool *pool, const Op *op) {
+    return pool_format(pool, "state.carried.%s", op->layer);
+}
 
 static int64_t value_count(const Engine *engine) {
     return engine->model.values[STORAGE_CARRIED];
@@ -41,9 +51,19 @@ bool carried_gather(Engine *engine, const Batching *batching) {
     return ok;
 }
 
+// The ops are in the order of their tensors' offsets, so the storage is written as it lies.
 bool carried_declare(const Engine *engine, SafetensorsWriter *writer) {
-    return !value_count(engine) ||
-           safetensors_declare(writer, name, sizeof(float), 1, &(int){(int)value_count(engine)});
+    const Graph *graph = &engine->model.graph;
+    Pool pool = {0};
+    bool ok = true;
+    for (const Op *op = graph->ops; ok && op < graph->ops + graph->op_count; op++) {
+        const Tensor *state = carried_by(op);
+        const char *name = state ? stored_name(&pool, op) : NULL;
+        ok = !state ||
+             (name && safetensors_declare(writer, name, sizeof(float), state->shape.rank, state->shape.dims));
+    }
+    pool_free(&pool);
+    return ok;
 }
 
 bool carried_write(Engine *engine, SafetensorsWriter *writer) {
@@ -55,17 +75,25 @@ bool carried_write(Engine *engine, SafetensorsWriter *writer) {
     return ok;
 }
 
+static bool read_state(Pool *pool, const Safetensors *stored, const Op *op, char *values) {
+    const Tensor *state = carried_by(op);
+    const char *name = stored_name(pool, op);
+    const StoredTensor *tensor = name ? safetensors_find(stored, name) : NULL;
+    if (!tensor || strcmp(tensor->dtype, "F32") != 0 || tensor->count != tensor_count(state))
+        return name && refuse("cannot resume from %s: it has no %s", stored->file.path, name);
+    return input_read(&stored->file, tensor->offset, values + state->offset, tensor_bytes(state));
+}
+
 bool carried_load(Engine *engine, const Safetensors *stored) {
-    const StoredTensor *tensor = safetensors_find(stored, name);
+    const Graph *graph = &engine->model.graph;
     if (!value_count(engine))
         return true;
-    if (!tensor || strcmp(tensor->dtype, "F32") != 0 || tensor->count != value_count(engine))
-        return refuse("cannot resume from %s: it has no %s", stored->file.path, name);
     Pool pool = {0};
-    float *values = POOL_NEW(&pool, float, tensor->count);
-    bool ok = values &&
-              input_read(&stored->file, tensor->offset, values, tensor->count * (int64_t)sizeof *values) &&
-              put(engine, values);
+    float *values = POOL_NEW(&pool, float, value_count(engine));
+    bool ok = values != NULL;
+    for (const Op *op = graph->ops; ok && op < graph->ops + graph->op_count; op++)
+        ok = !carried_by(op) || read_state(&pool, stored, op, (char *)values);
+    ok = ok && put(engine, values);
     pool_free(&pool);
     return ok;
 }

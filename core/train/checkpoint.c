@@ -12,38 +12,45 @@
 typedef struct {
     const char *name;
     size_t offset;
-    int count;
-
 } StateField;
 
-#define STATE(name, field) \
-    { "state." name, offsetof(Progress, field), 1 }
+// clang-format off
+#define STATE(name, field) {"state." name, offsetof(Progress, field)}
+#define TALLY(kind)                                                          \
+    STATE(#kind ".seconds", kind.seconds),                                   \
+    STATE(#kind ".data_wait", kind.data_wait),                               \
+    STATE(#kind ".samples", kind.metrics.sums[METRIC_SAMPLES]),              \
+    STATE(#kind ".targets", kind.metrics.sums[METRIC_TARGETS]),              \
+    STATE(#kind ".loss", kind.metrics.sums[METRIC_LOSS]),                    \
+    STATE(#kind ".log_loss", kind.metrics.sums[METRIC_LOG_LOSS]),            \
+    STATE(#kind ".correct", kind.metrics.sums[METRIC_CORRECT]),              \
+    STATE(#kind ".squared_error", kind.metrics.sums[METRIC_SQUARED_ERROR]),  \
+    STATE(#kind ".absolute_error", kind.metrics.sums[METRIC_ABSOLUTE_ERROR])
+// clang-format on
 
+// Each is one double. All but the first may be absent and are then zero, so a later release can add more.
 static const StateField state_fields[] = {
     STATE("step", step),
     STATE("seconds", seconds),
-    STATE("data_wait.seconds", spent.data_wait),
-    STATE("validation.seconds", spent.validation),
-    STATE("saving.seconds", spent.saving),
-    STATE("communication.seconds", spent.communication),
+    STATE("time.data_wait", spent.data_wait),
+    STATE("time.validation", spent.validation),
+    STATE("time.saving", spent.saving),
+    STATE("time.communication", spent.communication),
     STATE("validated_step", validated_step),
     STATE("early_stop.best", watched),
     STATE("early_stop.misses", misses),
     STATE("best", best),
     STATE("best_step", best_step),
-    STATE("log_bytes", logs.metrics_bytes),
-    STATE("tensorboard.log_bytes", logs.tensorboard_bytes),
+    STATE("metrics_csv.bytes", logs.metrics_bytes),
+    STATE("tensorboard.bytes", logs.tensorboard_bytes),
     STATE("threads", threads),
     STATE("gpu", gpu),
     STATE("micro_batch", micro_batch),
     STATE("ranks", ranks),
-    {"state.loss_scaler", offsetof(Progress, scaler), SCALER_COUNT},
-    {"state.epoch.sums", offsetof(Progress, epoch.metrics), METRIC_COUNT},
-    STATE("epoch.seconds", epoch.seconds),
-    STATE("epoch.data_wait", epoch.data_wait),
-    {"state.interval.sums", offsetof(Progress, interval.metrics), METRIC_COUNT},
-    STATE("interval.seconds", interval.seconds),
-    STATE("interval.data_wait", interval.data_wait),
+    STATE("loss_scale", scaler[SCALER_SCALE]),
+    STATE("loss_scale.steps", scaler[SCALER_GOOD_STEPS]),
+    TALLY(epoch),
+    TALLY(interval),
 };
 
 static const char *file_in_folder(Pool *pool, const char *folder) {
@@ -115,13 +122,13 @@ static bool is_count(double value) {
 
 bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) {
     const Safetensors *stored = &checkpoint->stored;
+    *progress = (Progress){0};
     for (const StateField *field = state_fields; field < state_fields + COUNT_OF(state_fields); field++) {
         const StoredTensor *tensor = safetensors_find(stored, field->name);
-
-        if (!tensor || strcmp(tensor->dtype, "F64") != 0 || tensor->count != field->count)
+        if (tensor ? strcmp(tensor->dtype, "F64") != 0 || tensor->count != 1 : field == state_fields)
             return refuse("cannot resume from %s: it has no %s", stored->file.path, field->name);
-        if (!input_read(&stored->file, tensor->offset, (char *)progress + field->offset,
-                        tensor->count * tensor->type.bytes))
+        if (tensor &&
+            !input_read(&stored->file, tensor->offset, (char *)progress + field->offset, sizeof(double)))
             return false;
     }
     return (is_count(progress->step) && progress->micro_batch >= 0 && progress->micro_batch <= INT32_MAX &&
@@ -150,12 +157,11 @@ bool checkpoint_save(Engine *engine, const char *path, const char *config, const
     SafetensorsWriter writer;
     bool ok = safetensors_create(&writer, metadata_of(engine->dataset, config));
     for (const StateField *field = state_fields; ok && field < end; field++)
-        ok = safetensors_declare(&writer, field->name, sizeof(double), field->count > 1, &field->count);
+        ok = safetensors_declare(&writer, field->name, sizeof(double), 0, NULL);
     ok = ok && (!progress || carried_declare(engine, &writer)) &&
          weights_declare(engine, &writer, progress != NULL) && safetensors_begin(&writer, path);
     for (const StateField *field = state_fields; ok && field < end; field++)
-        ok = safetensors_append(&writer, (const char *)progress + field->offset,
-                                field->count * (int64_t)sizeof(double));
+        ok = safetensors_append(&writer, (const char *)progress + field->offset, sizeof(double));
     return safetensors_finish(&writer, ok && (!progress || carried_write(engine, &writer)) &&
                                            weights_write(engine, &writer, progress != NULL, diverged));
 }

@@ -23,6 +23,10 @@ static inline int64_t target_bytes(const SampleFormat *format) {
 
 enum { MOST_CLASSES = 100000, LONGEST_NAME = 3072 }; // of a class or a category, in bytes
 
+enum { MOST_CONFUSED_CLASSES = 1000 }; // that get a confusion matrix
+
+typedef enum { TASK_CLASSES, TASK_NUMBERS, TASK_PIXELS, TASK_TOKENS } Task;
+
 typedef struct {
     const char **names;
     int count;

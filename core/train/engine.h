@@ -6,8 +6,6 @@
 #include "core/train/loader.h"
 #include "core/train/metrics.h"
 
-enum { MOST_CONFUSED_CLASSES = 1000 };
-
 // What tells one pass's program from another's. A short pass has its own, because padding it would
 // corrupt batch statistics.
 typedef struct {

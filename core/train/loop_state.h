@@ -28,7 +28,8 @@ typedef struct {
     double stretch_start,
         stretch_waited; // the clock and the ranks' waiting, as of the training that is not tallied yet
     double saved_at, save_seconds; // when `last` was saved, and how long that takes
-    double next_tick, utilization;
+    double next_tick;
+    double utilization, busy_seconds, sampled_seconds; // of the GPU: its latest reading, and the sums of all
     Timer report, checkpoint;
     Orders orders, *all_orders;
     int64_t *confusion;     // NULL where it is not counted

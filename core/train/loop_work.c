@@ -39,6 +39,8 @@ static bool tally(Loop *loop) {
     progress->spent.data_wait += waited;
     progress->spent.communication += engine->ranks->waited - loop->stretch_waited;
     end_pause(loop, &seconds);
+    loop->busy_seconds += loop->utilization * seconds;
+    loop->sampled_seconds += seconds;
     for (Tally **kind = (Tally *[]){&progress->epoch, &progress->interval, NULL}; *kind; kind++) {
         metrics_add(&(*kind)->metrics, &metrics);
         (*kind)->seconds += seconds;
@@ -69,9 +71,10 @@ bool loop_publish_done(Loop *loop, Stop reason) {
     loop->progress.step = (double)loop->step;
     loop->progress.seconds = run_seconds(loop);
     bool finished = reason == STOP_COMPLETED || reason == STOP_EARLY || reason == STOP_PAUSED;
-    return loop_publish(
-        loop, done_event(loop->job, reason, &loop->progress,
-                         finished ? run_advice(loop->job, &loop->progress, loop->utilization) : NULL));
+    return loop_publish(loop, done_event(loop->job, reason, &loop->progress,
+                                         finished ? run_advice(loop->job, &loop->progress,
+                                                               loop->busy_seconds / loop->sampled_seconds)
+                                                  : NULL));
 }
 
 bool loop_report_progress(Loop *loop) {

@@ -17,7 +17,7 @@ static inline void metrics_add(Metrics *total, const Metrics *part) {
 
 static inline double metrics_value(const Metrics *metrics, Monitor which) {
     static const int sums[] = {METRIC_LOSS, METRIC_CORRECT, METRIC_SQUARED_ERROR, METRIC_ABSOLUTE_ERROR,
-                               METRIC_LOSS};
+                               METRIC_LOG_LOSS};
     if (which == MONITOR_MIOU)
         return metrics->miou;
     double mean = metrics->sums[sums[which]] / metrics->sums[METRIC_TARGETS];

@@ -1,8 +1,8 @@
-// The update as ops. Neighbouring parameters that are treated alike share one, so most models need just one.
+#include "core/train/optimizer.h"
+
 #include <limits.h>
 
 #include "core/ops/average.h"
-#include "core/train/pass.h"
 
 typedef struct {
     Graph *graph;

@@ -6,6 +6,11 @@
 // STORAGE_METRICS starts with the sums.
 enum { SCALER_OFFSET = TENSOR_ALIGNMENT, CONFUSION_OFFSET = 2 * TENSOR_ALIGNMENT };
 
+static inline int64_t confusion_bytes(const Engine *engine) {
+    int64_t classes = engine->dataset->preprocessing.classes.count;
+    return engine->counts_confusion ? classes * classes * (int64_t)sizeof(int64_t) : 0;
+}
+
 // STORAGE_CONSTANTS: [2, C] scalings for inputs that are bytes and floats, then [2, targets] for the targets.
 typedef enum { SCALING_BYTES, SCALING_FLOATS, SCALING_TARGETS } Scaling;
 
@@ -15,14 +20,8 @@ static inline int64_t scaling_offset(const Engine *engine, Scaling scaling) {
 
 bool pass_build(const Engine *engine, Pass *pass, PassLayout layout);
 
-// Says how much of each storage the optimizer needs.
-void optimizer_reserve(const Settings *settings, int64_t bytes[STORAGE_COUNT]);
-
-// Appends the update. `scaler` may be NULL.
-bool optimizer_add(Graph *graph, const Engine *engine, PassKind kind, Tensor *scaler);
-
-// Puts the sums over the ranks among the backward ops.
-bool buckets_add(Graph *graph, const Engine *engine, PassKind kind);
+// The input and the model on one view of it, of which 0 is the plain one. Returns the outputs.
+Tensor *pass_add_model(const Engine *engine, Pass *pass, PassLayout layout, int view);
 
 static inline bool starts_frozen(const Engine *engine, const Tensor *parameter) {
     return engine->first_thawed &&

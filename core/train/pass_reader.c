@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "core/train/targets.h"
+#include "core/train/masks.h"
+#include "core/train/padding.h"
 
 static bool moves_masks(const LoaderJob *job) {
     const SampleFormat *format = &job->split->source->format;

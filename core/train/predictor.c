@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/base/number.h"
-#include "core/train/targets.h"
+#include "core/train/padding.h"
 
 static LoaderJob job_of(const Predictor *predictor) {
     const int samples = (int)predictor->split.count;

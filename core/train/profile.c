@@ -47,6 +47,14 @@ static bool time_calls(const Program *program, const Memory *memory, double *med
     return ok;
 }
 
+// Padding is skipped, so blank sequences must be as long as the pass.
+static bool write_lengths(Backend *backend, PassKind kind, char *lengths) {
+    bool ok = true;
+    for (int i = 0; ok && kind.time && i < kind.samples; i++)
+        ok = backend->write(backend, lengths + i * sizeof(int32_t), &(int32_t){kind.time}, sizeof(int32_t));
+    return ok;
+}
+
 bool profile_pass(Engine *engine, const LoaderJob *job, Pass *pass, double *seconds) {
     Backend *backend = engine->backend;
     StepValues values = {.sample_weight = 1 / (float)pass->kind.samples};
@@ -54,6 +62,7 @@ bool profile_pass(Engine *engine, const LoaderJob *job, Pass *pass, double *seco
     Memory memory = engine->memory;
     void *batch = memory.base[STORAGE_BATCH] = backend->allocate(backend, loader_layout(job).bytes);
     bool ok = batch && backend->write(backend, batch, &values, sizeof values) &&
+              write_lengths(backend, pass->kind, (char *)batch + loader_layout(job).lengths) &&
               time_calls(&pass->program, &memory, seconds);
     if (batch)
         backend->release(backend, batch, loader_layout(job).bytes);

@@ -3,8 +3,8 @@
 
 #include "core/train/engine.h"
 
-// Runs the pass on a blank batch, and gives each call's median time in `seconds[calls]`. No kernel's time
-// depends on its values. The engine must be allocated, and its weights are spoiled.
+// Runs the pass on a blank batch, and gives each call's median time in `seconds[calls]`. Padded sequences
+// are all of the longest length. The engine must be allocated, and its weights are spoiled.
 bool profile_pass(Engine *engine, const LoaderJob *job, Pass *pass, double *seconds);
 
 // The device's best rate on a large matrix product, in FLOP/s.

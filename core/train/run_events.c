@@ -6,7 +6,7 @@ Event start_event(const Training *training, int64_t step) {
     const Engine *engine = training->engine;
     const Batching *batching = &training->plan->train.batching;
     RunLength length = training->plan->schedule.length;
-    int64_t micro_batch = max64(batching->micro_batch, batching_largest_pass(batching));
+
     Event event = event_new("start");
     event_text(&event, "name", engine->settings->name);
     event_text(&event, "task",
@@ -24,7 +24,7 @@ Event start_event(const Training *training, int64_t step) {
         event_real(&event, "unknown_share", engine->dataset->preprocessing.unknown_share);
     }
     event_integer(&event, "batch_size", batching->batch_size);
-    event_integer(&event, "micro_batch", min64(batching->batch_size, micro_batch));
+    event_integer(&event, "micro_batch", batching_micro_batch(batching));
     event_integer(&event, "step", step);
     event_integer(&event, "steps", length.steps);
     event_integer(&event, "epochs", divide_up(length.steps, length.steps_per_epoch));

@@ -20,10 +20,17 @@ static const char *const free_on_resume[] = {"name",         "device",       "th
                                              "checkpoint",   "report",       NULL};
 static const char *const free_across_ranks[] = {"name", "device", "threads", "memory_limit", "weights", NULL};
 
-// A copy without the keys that may differ. With `anywhere`, the data may have moved too: its fingerprint says
-// whether it is the same.
-static Node *fixed_part(const Node *config, const char *const *free_keys, bool anywhere) {
-    static const char *const data_paths[] = {"path", "labels", "masks", "test"};
+// Takes out of `section`, which may be NULL, the keys that are paths in `like`.
+static void remove_paths(Node *section, const Node *like) {
+    node_remove(section, "path"); // which `source` may have stood in for
+    for (int i = 0; like && i < like->count; i++)
+        if (like->items[i]->is_path)
+            node_remove(section, like->items[i]->key);
+}
+
+// A copy without the keys that may differ. Given `moved`, the data section of this run, the data may be
+// anywhere: its fingerprint says whether it is the same.
+static Node *fixed_part(const Node *config, const char *const *free_keys, const Node *moved) {
     const Node *data = node_get(config, "data"), *val = node_get(data, "val");
     Node *copy = node_shallow_copy(config), *data_copy = data ? node_shallow_copy(data) : NULL;
     if (!copy || (data && !node_set(copy, "data", data_copy)) ||
@@ -31,9 +38,10 @@ static Node *fixed_part(const Node *config, const char *const *free_keys, bool a
         return NULL;
     for (; *free_keys; free_keys++)
         node_remove(copy, *free_keys);
-    for (int i = 0; anywhere && i < COUNT_OF(data_paths); i++) {
-        node_remove(data_copy, data_paths[i]);
-        node_remove(node_get(data_copy, "val"), data_paths[i]);
+    if (moved) {
+        node_remove(data_copy, "test");
+        remove_paths(data_copy, moved);
+        remove_paths(node_get(data_copy, "val"), node_get(moved, "val"));
     }
     return copy;
 }
@@ -41,8 +49,9 @@ static Node *fixed_part(const Node *config, const char *const *free_keys, bool a
 // `owner` says whose the other config is.
 static bool check_same(const Node *config, const Node *theirs, const char *owner,
                        const char *const *free_keys, bool anywhere) {
-    const Node *own = fixed_part(config, free_keys, anywhere),
-               *fixed = fixed_part(theirs, free_keys, anywhere), *other = NULL;
+    const Node *moved = anywhere ? node_get(config, "data") : NULL;
+    const Node *own = fixed_part(config, free_keys, moved), *fixed = fixed_part(theirs, free_keys, moved),
+               *other = NULL;
     const Node *changed = own && fixed ? node_difference(own, fixed, &other) : NULL;
     if (!changed)
         return own && fixed;
@@ -165,17 +174,23 @@ bool run_folder_find(RunFolder *folder, const Node *config, const char *out, boo
 }
 
 // mkdir decides between runs that start at the same moment.
-static bool create_numbered(RunFolder *folder, const Node *config) {
-    const char *name = node_get(config, "name")->text;
+const char *run_folder_create_numbered(Pool *pool, const char *name) {
     if (!folder_create(runs))
-        return false;
+        return NULL;
     for (long number = highest_run(name, INT_MAX) + 1;; number++) {
-        const char *path = pool_format(config->document->pool, "%s/%s-%ld", runs, name, number);
+        const char *path = pool_format(pool, "%s/%s-%ld", runs, name, number);
         if (!path || mkdir(path, 0777) == 0)
-            return path && name_files(folder, config->document->pool, path);
-        if (errno != EEXIST)
-            return fail("cannot create the folder %s: %s", path, strerror(errno));
+            return path;
+        if (errno != EEXIST) {
+            fail("cannot create the folder %s: %s", path, strerror(errno));
+            return NULL;
+        }
     }
+}
+
+static bool create_numbered(RunFolder *folder, const Node *config) {
+    const char *path = run_folder_create_numbered(config->document->pool, node_get(config, "name")->text);
+    return path && name_files(folder, config->document->pool, path);
 }
 
 // A run that starts afresh would overwrite the best weights of the one whose `last` is gone.

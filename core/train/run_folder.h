@@ -22,3 +22,6 @@ void run_folder_close(RunFolder *folder);
 
 // Refuses a config that would train otherwise than rank 0's.
 bool run_configs_match_across_ranks(const Node *config, const Node *first);
+
+// Makes the next of runs/NAME-1, runs/NAME-2, ..., and returns its path.
+const char *run_folder_create_numbered(Pool *pool, const char *name);

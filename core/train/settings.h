@@ -6,6 +6,7 @@
 #include "core/graph/backend.h"
 #include "core/ops/loss.h"
 #include "core/ops/update.h"
+#include "core/train/dataset.h"
 
 typedef struct {
     OptimizerKind type;
@@ -32,7 +33,6 @@ typedef struct {
 } WeightsSettings;
 
 // What the model gives: a class, numbers, a class for each pixel, or the next token at each step.
-typedef enum { TASK_CLASSES, TASK_NUMBERS, TASK_PIXELS, TASK_TOKENS } Task;
 
 typedef enum {
     MONITOR_LOSS,

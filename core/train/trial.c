@@ -18,6 +18,8 @@ static bool time_steps(Engine *engine, Loader *loader, Range steps, double *seco
 LoaderJob endless_full_batches(const LoaderJob *job) {
     LoaderJob endless = *job;
     endless.steps = (Range){0, INT64_MAX};
+    endless.batching.least_room =
+        batching_largest_pass(&job->batching); // the short batch may have larger passes
     if (endless.batching.samples > endless.batching.batch_size)
         endless.batching.samples -= endless.batching.samples % endless.batching.batch_size;
     return endless;
@@ -51,6 +53,7 @@ bool trial_on_device(const Engine *like, Backend *backend, const LoaderJob *job,
     Engine engine = {like->settings, like->dataset, .backend = backend};
     LoaderJob full = endless_full_batches(job); // one size of batch is enough to compile
     full.steps = job->steps;
+    full.batching.least_room = 0;
     bool ok = engine_build(&engine) && fit_passes(&engine, &full, NULL, 0) && engine_allocate(&engine) &&
               trial_rate(&engine, &full, enough_seconds, samples_per_second);
     engine_free(&engine);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/file.h>
+
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -106,17 +106,8 @@ static bool create_folder_of(Pool *pool, const char *path) {
 
 static bool lock_blob(const HubModel *model, const char *digest, int *descriptor) {
     const char *path = pool_format(model->pool, "%s/%s.lock", model->locks, digest);
-    if (!create_folder_of(model->pool, path))
-        return false;
-    *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*descriptor < 0)
-        return fail("cannot write in %s: %s", model->locks, strerror(errno));
-    // Any failure but EWOULDBLOCK means a file system without locks, which should not stop the work.
-    if (flock(*descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-        return true;
-    note("waiting for another program that is downloading %s", model->name);
-    return TEMP_FAILURE_RETRY(flock(*descriptor, LOCK_EX)) == 0 ||
-           fail("cannot lock %s: %s", path, strerror(errno));
+    const char *holder = pool_format(model->pool, "another program that is downloading %s", model->name);
+    return holder && create_folder_of(model->pool, path) && file_lock(path, holder, descriptor);
 }
 
 // On a file system without links, the blob itself moves into the snapshot.

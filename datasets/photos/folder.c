@@ -19,7 +19,7 @@ static bool is_hidden(const char *name) {
 }
 
 // What might have been a class should not go missing without a word.
-static void note_empty_class(FTSENT *entry, const PhotoFiles *found) {
+static void note_empty_class(FTSENT *entry, const FoundPhotos *found) {
     if (entry->fts_info == FTS_D)
         entry->fts_number = found->count;
     if (entry->fts_info == FTS_DP && entry->fts_number == found->count)
@@ -29,7 +29,7 @@ static void note_empty_class(FTSENT *entry, const PhotoFiles *found) {
 }
 
 // A link that leads nowhere is kept, so that decoding names it.
-static bool visit(Pool *pool, FTS *walk, FTSENT *entry, PhotoFiles *found) {
+static bool visit(Pool *pool, FTS *walk, FTSENT *entry, FoundPhotos *found) {
     if (entry->fts_level > 0 && is_hidden(entry->fts_name))
         return fts_set(walk, entry, FTS_SKIP) == 0;
     if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
@@ -40,11 +40,11 @@ static bool visit(Pool *pool, FTS *walk, FTSENT *entry, PhotoFiles *found) {
     if ((!is_file && entry->fts_info != FTS_SLNONE && entry->fts_info != FTS_NS) ||
         !photo_has_name(entry->fts_name))
         return true;
-    PhotoFile file = {pool_format(pool, "%s", entry->fts_path), is_file ? cache_state(entry->fts_statp) : 0};
+    FoundPhoto file = {pool_format(pool, "%s", entry->fts_path), is_file ? cache_state(entry->fts_statp) : 0};
     return file.path && POOL_APPEND(pool, found->files, found->count, file);
 }
 
-bool photos_find(Pool *pool, const char *folder, PhotoFiles *found) {
+bool photos_find(Pool *pool, const char *folder, FoundPhotos *found) {
     if (!path_is_folder(folder))
         return refuse(path_exists(folder) ? "%s is a file, where a folder of photos is needed"
                                           : "there is no folder %s",
@@ -61,7 +61,7 @@ bool photos_find(Pool *pool, const char *folder, PhotoFiles *found) {
                   refuse("there are no photos in %s: no name there ends like .jpg or .png", folder));
 }
 
-const char *photo_inner_path(const char *folder, const PhotoFile *file) {
+const char *photo_inner_path(const char *folder, const FoundPhoto *file) {
     const char *inner = file->path + strlen(folder);
     return inner + strspn(inner, "/");
 }

@@ -7,15 +7,15 @@ typedef struct {
     const char *path;
     uint64_t state;   // changes with any edit, of its mask too
     const char *mask; // NULL unless it has been paired with one
-} PhotoFile;
+} FoundPhoto;
 
 typedef struct {
-    PhotoFile *files; // sorted by path
+    FoundPhoto *files; // sorted by path
     int count;
-} PhotoFiles;
+} FoundPhotos;
 
 // Adds to `found`, which may be empty.
-bool photos_find(Pool *pool, const char *folder, PhotoFiles *found);
+bool photos_find(Pool *pool, const char *folder, FoundPhotos *found);
 
 // The path of a file that was found in `folder`, from there on.
-const char *photo_inner_path(const char *folder, const PhotoFile *file);
+const char *photo_inner_path(const char *folder, const FoundPhoto *file);

@@ -101,7 +101,7 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
     const ImagesSettings *settings = request->place.options;
     const char *folder = request->place.path, **labels = NULL;
     ImagesSource *own = POOL_NEW(pool, ImagesSource, 1);
-    PhotoFiles files = {0};
+    FoundPhotos files = {0};
     if (!own ||
         (request->regression &&
          !refuse("photos have classes, but this loss predicts numbers; set loss: cross_entropy")) ||

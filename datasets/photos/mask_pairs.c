@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     Pool *pool;
     const char *photo_folder, *mask_folder;
-    PhotoFiles masks;
+    FoundPhotos masks;
     Dictionary names; // without their ending: each mask's place in its folder, from a slash on, and its stem
     int *named;       // for each name, a mask or SEVERAL_MASKS
     Dictionary states;
@@ -33,7 +33,7 @@ static size_t length_without_ending(const char *path) {
     return (size_t)(strrchr(path, '.') - path);
 }
 
-static const char *place_in(const char *folder, const PhotoFile *file) {
+static const char *place_in(const char *folder, const FoundPhoto *file) {
     return photo_inner_path(folder, file) - 1;
 }
 
@@ -52,24 +52,24 @@ static int find_name(const Pairing *pairing, const char *name) {
     return found < 0 ? NO_MASK : pairing->named[found];
 }
 
-static bool is_mask(const Pairing *pairing, const PhotoFile *file) {
+static bool is_mask(const Pairing *pairing, const FoundPhoto *file) {
     return file->state &&
            dictionary_find(&pairing->states, (const char *)&file->state, sizeof file->state) >= 0;
 }
 
-static bool is_png(const PhotoFile *file) {
+static bool is_png(const FoundPhoto *file) {
     return strcasecmp(strrchr(file->path, '.'), ".png") == 0;
 }
 
 // Beside PNGs, other images are photos or previews. Without any, they are kept so that reading says what is
 // wrong.
 static bool index_masks(Pairing *pairing) {
-    const PhotoFiles *masks = &pairing->masks;
+    const FoundPhotos *masks = &pairing->masks;
     bool ok = photos_find(pairing->pool, pairing->mask_folder, &pairing->masks), has_png = false;
     for (int i = 0; i < masks->count; i++)
         has_png |= is_png(&masks->files[i]);
     for (int i = 0; ok && i < masks->count; i++) {
-        const PhotoFile *mask = &masks->files[i];
+        const FoundPhoto *mask = &masks->files[i];
         if (!has_png || is_png(mask))
             ok = add_name(pairing, place_in(pairing->mask_folder, mask), i) &&
                  add_name(pairing, path_name(mask->path), i) &&
@@ -81,7 +81,7 @@ static bool index_masks(Pairing *pairing) {
 }
 
 // The place may begin above the photos' folder: that of images/val/7.jpg is /7, and else /val/7.
-static Match match_photo(const Pairing *pairing, const PhotoFile *photo) {
+static Match match_photo(const Pairing *pairing, const FoundPhoto *photo) {
     for (ptrdiff_t start = place_in(pairing->photo_folder, photo) - photo->path; start >= 0; start--) {
         int mask = photo->path[start] == '/' ? find_name(pairing, photo->path + start) : NO_MASK;
         if (mask != NO_MASK)
@@ -91,7 +91,7 @@ static Match match_photo(const Pairing *pairing, const PhotoFile *photo) {
 }
 
 // A stem alone does not win a mask that another photo may own.
-static bool pair_photo(const Pairing *pairing, PhotoFile *photo) {
+static bool pair_photo(const Pairing *pairing, FoundPhoto *photo) {
     const Match match = match_photo(pairing, photo);
     const char *name = path_name(photo->path);
     if (match.mask < 0 || (match.by_stem && pairing->claims[match.mask].by_place))
@@ -100,7 +100,7 @@ static bool pair_photo(const Pairing *pairing, PhotoFile *photo) {
                       : match.mask == NO_MASK     ? "no mask"
                                                   : "no mask of its own",
                       (int)length_without_ending(name), name, pairing->mask_folder);
-    const PhotoFile *mask = &pairing->masks.files[match.mask];
+    const FoundPhoto *mask = &pairing->masks.files[match.mask];
     if (match.by_stem && pairing->claims[match.mask].by_stem > 1)
         return refuse("%s is one of several photos with the stem of the mask %s; put the masks in folders "
                       "like the photos'",
@@ -110,7 +110,7 @@ static bool pair_photo(const Pairing *pairing, PhotoFile *photo) {
     return true;
 }
 
-bool masks_pair_up(Pool *pool, const char *folder, const char *mask_folder, PhotoFiles *photos,
+bool masks_pair_up(Pool *pool, const char *folder, const char *mask_folder, FoundPhotos *photos,
                    Problems *problems) {
     Pairing pairing = {pool, folder, mask_folder};
     if (!index_masks(&pairing))

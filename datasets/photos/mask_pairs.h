@@ -6,5 +6,5 @@
 
 // A photo without a mask of its own is a problem, and leaves the list. So do the masks, where they lie among
 // the photos.
-bool masks_pair_up(Pool *pool, const char *folder, const char *mask_folder, PhotoFiles *photos,
+bool masks_pair_up(Pool *pool, const char *folder, const char *mask_folder, FoundPhotos *photos,
                    Problems *problems);

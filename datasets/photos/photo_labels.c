@@ -63,7 +63,7 @@ static const char *class_in_name(Pool *pool, const pcre2_code *code, pcre2_match
     return name;
 }
 
-static bool label_by_name(Pool *pool, const char *pattern, PhotoFiles *files, Problems *problems,
+static bool label_by_name(Pool *pool, const char *pattern, FoundPhotos *files, Problems *problems,
                           const char **names) {
     pcre2_code *code = compile(pattern);
     pcre2_match_data *match = code ? pcre2_match_data_create_from_pattern(code, NULL) : NULL;
@@ -82,7 +82,7 @@ static bool label_by_name(Pool *pool, const char *pattern, PhotoFiles *files, Pr
     return ok;
 }
 
-static bool label_by_folder(Pool *pool, const char *folder, PhotoFiles *files, const char **names) {
+static bool label_by_folder(Pool *pool, const char *folder, FoundPhotos *files, const char **names) {
     const char *loose = NULL, *previous = "", *name = NULL;
     int kept = 0;
     for (int i = 0; i < files->count; i++) {
@@ -110,7 +110,7 @@ static bool label_by_folder(Pool *pool, const char *folder, PhotoFiles *files, c
     return true;
 }
 
-const char **photos_label(Pool *pool, const char *folder, const char *pattern, PhotoFiles *files,
+const char **photos_label(Pool *pool, const char *folder, const char *pattern, FoundPhotos *files,
                           Problems *problems) {
     const char **names = POOL_NEW(pool, const char *, files->count);
     return names && (pattern ? label_by_name(pool, pattern, files, problems, names)

@@ -10,5 +10,5 @@ OptionReader read_label_pattern;
 
 // Gives the name of each file's class, and takes photos that have none out of `files`.
 // `pattern` may be NULL; a name that it does not fit is a problem.
-const char **photos_label(Pool *pool, const char *folder, const char *pattern, PhotoFiles *files,
+const char **photos_label(Pool *pool, const char *folder, const char *pattern, FoundPhotos *files,
                           Problems *problems);

@@ -47,7 +47,7 @@ static bool add_batch(Queries *queries, const Photo *files, int count, Error *er
 
 // Masks that were predicted into the folder are not photos.
 static bool list_folder(Pool *pool, const Queries *queries, const char *folder, Photos *list) {
-    PhotoFiles found = {0};
+    FoundPhotos found = {0};
     bool ok = photos_find(pool, folder, &found);
     for (int i = 0; ok && i < found.count; i++) {
         Photo photo = {found.files[i].path, photo_inner_path(folder, &found.files[i])};

@@ -27,7 +27,7 @@ bool photo_read_resized(const char *path, bool stretches, const Picture *to, Pic
 }
 
 typedef struct {
-    const PhotoFiles *files;
+    const FoundPhotos *files;
     PhotoOptions options;
     bool skips;
 } Job;
@@ -50,7 +50,7 @@ typedef struct {
 static int64_t stored_bytes(const PhotoOptions *options, const StoredPhoto *stored) {
     const Picture *crop = &options->crop;
     return ((int64_t)crop->width * crop->height + (int64_t)stored->width * stored->height) * crop->channels +
-           (options->has_masks ? 2L * crop->width * crop->height : 0);
+           (options->masks ? 2L * crop->width * crop->height : 0);
 }
 
 // Random crops need a little more detail than the model sees, and nothing of a panorama's far ends.
@@ -80,7 +80,7 @@ static bool decode(const char *path, const PhotoOptions *options, Decoded *decod
 }
 
 // A mask may have been saved at another scale, but not in another shape.
-static bool decode_with_mask(const PhotoFile *file, const PhotoOptions *options, Decoded *decoded) {
+static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options, Decoded *decoded) {
     Picture photo, to = options->crop;
     decoded->values = POOL_NEW(&decoded->pool, char, stored_bytes(options, &decoded->stored));
     if (!decoded->values)
@@ -96,7 +96,7 @@ static bool decode_with_mask(const PhotoFile *file, const PhotoOptions *options,
                   photo.height, file->mask, mask.width, mask.height);
 }
 
-static void fetch_photo(const Job *job, const Earlier *earlier, const PhotoFile *file, Decoded *decoded) {
+static void fetch_photo(const Job *job, const Earlier *earlier, const FoundPhoto *file, Decoded *decoded) {
     int found = earlier->photos
                     ? dictionary_find(&earlier->states, (const char *)&file->state, sizeof file->state)
                     : -1;
@@ -150,7 +150,7 @@ static bool store(Writer *writer, const Decoded *decoded, StoredPhoto *stored) {
         return problems_add(&out->problems);
     }
     const uint16_t *mask = (const void *)decoded->values;
-    for (int i = 0; options->has_masks && i < options->crop.width * options->crop.height; i++)
+    for (int i = 0; options->masks && i < options->crop.width * options->crop.height; i++)
         writer->mask_values[mask[i] / 64] |= (uint64_t)1 << mask[i] % 64;
     hash_add(&writer->centres, decoded->values, (size_t)stored_bytes(options, &(StoredPhoto){0}));
     return preparation_append(out, decoded->values, stored_bytes(options, stored));
@@ -203,10 +203,10 @@ static bool prepare(Preparation *out, const void *context) {
     return ok;
 }
 
-static uint64_t folder_state(const char *folder, const PhotoFiles *files) {
+static uint64_t folder_state(const char *folder, const FoundPhotos *files) {
     Hash state;
     hash_start(&state);
-    for (const PhotoFile *file = files->files; file < files->files + files->count; file++) {
+    for (const FoundPhoto *file = files->files; file < files->files + files->count; file++) {
         const char *inner = photo_inner_path(folder, file);
         hash_add(&state, inner, strlen(inner) + 1);
         hash_add(&state, &file->state, sizeof file->state);
@@ -219,12 +219,12 @@ static uint64_t hash_options(const Picture *crop, bool keeps_whole) {
     return hash_of(how, sizeof how);
 }
 
-bool photos_prepare(Pool *pool, const char *folder, const PhotoFiles *files, PhotoOptions options,
+bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, PhotoOptions options,
                     Problems *problems, PreparedPhotos *prepared) {
     enum { USUAL_WHOLE = 2 }; // in crops
     Job job = {files, options, problems->skips};
-    CacheKey key = {options.has_masks ? "masks 2" : "photos 2", folder, hash_options(&options.crop, true),
-                    folder_state(folder, files)};
+    CacheKey key = {options.masks ? "masks 2" : "photos 2", folder, hash_options(&options.crop, true),
+                    folder_state(folder, files), .paired_path = options.masks};
     job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
     key.options = hash_options(&options.crop, job.options.keeps_whole);
     key.bytes =

@@ -16,7 +16,8 @@ typedef struct {
     Picture crop; // the size of each, without values
     bool keeps_whole;
     int threads;
-    bool has_masks; // each photo is then stretched, not cropped, and follows its mask's 16-bit values
+    const char
+        *masks; // their folder, if any; a photo is then stretched, and follows its mask's 16-bit values
 } PhotoOptions;
 
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
 } PreparedPhotos;
 
 // `prepared->cached` needs closing either way.
-bool photos_prepare(Pool *pool, const char *folder, const PhotoFiles *files, PhotoOptions options,
+bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, PhotoOptions options,
                     Problems *problems, PreparedPhotos *prepared);
 
 // Fills `to` with all of the photo or, unless it `stretches`, with as much of its middle as fits. `*original`

@@ -1,7 +1,6 @@
 // The `segmentation` type: photos, each with a mask that gives every pixel a class.
 #include <string.h>
 
-#include "core/train/engine.h"
 #include "datasets/photos/mask_pairs.h"
 #include "datasets/photos/photo_queries.h"
 #include "datasets/photos/prepared_photos.h"
@@ -93,7 +92,7 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
     const char *folder = request->place.path;
     const int size = settings->size;
     MaskSource *own = POOL_NEW(pool, MaskSource, 1);
-    PhotoFiles files = {0};
+    FoundPhotos files = {0};
     if (!own ||
         (!settings->masks && !refuse("data.masks is missing: the folder with a PNG mask for each photo")) ||
         !photos_find(pool, folder, &files) ||
@@ -104,7 +103,7 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
     bool ok = photos_prepare(pool, folder, &files,
                              (PhotoOptions){{NULL, size, size, settings->channels, DTYPE_U8},
                                             .threads = request->threads,
-                                            .has_masks = true},
+                                            .masks = settings->masks},
                              request->problems, prepared);
     *source = (Source){folder,
                        settings->masks,

@@ -72,7 +72,7 @@ static void *allocate(Backend *backend, int64_t bytes) {
     size_t size = (size_t)max64(bytes, 1);
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
-        fail("cannot allocate %s: %s", format_bytes(bytes).text, strerror(errno));
+        fail("out of memory: cannot allocate %s: %s", format_bytes(bytes).text, strerror(errno));
         return NULL;
     }
     madvise(memory, size, MADV_HUGEPAGE);

@@ -24,7 +24,7 @@ static Loss loss_of(const CudaCall *call, const Operands *data) {
             call->op->in[LOSS_OUTPUTS]->shape.dims[0]};
 }
 
-// The totals are the loss, the number right, and the number of labels.
+// The totals are the loss, the number right, the number of labels, and the loss without smoothing.
 template <class L> struct CrossEntropy {
     Loss loss;
     float smoothing;
@@ -41,6 +41,7 @@ template <class L> struct CrossEntropy {
             float below = largest.value - load_one<L>(loss.outputs, share.start + k);
             float wanted = (k == label ? 1 - smoothing : 0) + smoothing / float(loss.rows.width);
             sums.first += counts ? wanted * below : 0;
+            sums.fourth += k == label ? below : 0;
             if (loss.gradient)
                 store_one<L>(loss.gradient, share.start + k,
                              counts ? (expf(-below) / sum - wanted) * scale : 0);
@@ -49,6 +50,7 @@ template <class L> struct CrossEntropy {
             return;
         sums.third += 1;
         sums.first += logf(sum);
+        sums.fourth += logf(sum);
         sums.second += unsigned(largest.place) == label ? 1 : 0;
         if (confusion) // whole numbers add up the same in any order
             atomicAdd(&confusion[label * loss.rows.width + unsigned(largest.place)], 1ULL);
@@ -58,6 +60,7 @@ template <class L> struct CrossEntropy {
         loss.metrics[METRIC_SAMPLES] += loss.samples;
         loss.metrics[METRIC_TARGETS] += totals.third;
         loss.metrics[METRIC_LOSS] += totals.first;
+        loss.metrics[METRIC_LOG_LOSS] += totals.fourth;
         loss.metrics[METRIC_CORRECT] += totals.second;
     }
 };

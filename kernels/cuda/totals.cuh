@@ -1,4 +1,4 @@
-// Up to three sums over a whole tensor, in an order that its shape alone fixes. A Job gives:
+// Up to four sums over a whole tensor, in an order that its shape alone fixes. A Job gives:
 //
 //     void add(unsigned piece, Totals<float> &sums) const;  in every thread of a block, for each piece
 //     void finish(Totals<double> totals) const;             in one thread, at the end
@@ -7,12 +7,13 @@
 #include "kernels/cuda/launch.cuh"
 
 template <class T> struct Totals {
-    T first, second, third;
+    T first, second, third, fourth;
 
     __device__ void add(const Totals &other) {
         first += other.first;
         second += other.second;
         third += other.third;
+        fourth += other.fourth;
     }
 };
 
@@ -29,7 +30,8 @@ DEVICE Totals<double> block_total(Totals<double> own) {
     for (unsigned distance = WARP / 2; distance > 0; distance /= 2)
         own.add({__shfl_xor_sync(WHOLE_WARP, own.first, distance),
                  __shfl_xor_sync(WHOLE_WARP, own.second, distance),
-                 __shfl_xor_sync(WHOLE_WARP, own.third, distance)});
+                 __shfl_xor_sync(WHOLE_WARP, own.third, distance),
+                 __shfl_xor_sync(WHOLE_WARP, own.fourth, distance)});
     if (threadIdx.x % WARP == 0)
         warps[threadIdx.x / WARP] = own;
     __syncthreads();
@@ -42,7 +44,7 @@ template <class Job> KERNEL sum_pieces(Job job, unsigned pieces, Totals<double> 
     Totals<float> sums = {};
     for (unsigned piece = blockIdx.x; piece < pieces; piece += gridDim.x)
         job.add(piece, sums);
-    Totals<double> totals = block_total({sums.first, sums.second, sums.third});
+    Totals<double> totals = block_total({sums.first, sums.second, sums.third, sums.fourth});
     if (threadIdx.x == 0 && gridDim.x == 1)
         job.finish(totals);
     else if (threadIdx.x == 0)

@@ -13,7 +13,7 @@ def test_devices_lists_the_cpu_and_each_gpu(gpu):
     devices = gpu("devices", "--json", env={"CUDASIM_DEVICES": "2"}).events("device")
     assert [device["device"] for device in devices] == ["cpu", "cuda:0", "cuda:1"]
     assert re.search(r"sm_90.*cuBLAS \d+.*cuDNN 9\.", devices[1]["description"])
-    assert 7 << 30 < devices[1]["memory_bytes"] <= 8 << 30
+    assert 7 << 30 < devices[1]["free_bytes"] <= 8 << 30
 
 
 def test_the_program_links_nothing_of_nvidias():
@@ -87,7 +87,7 @@ def test_what_does_not_fit_is_refused_with_the_numbers(gpu, net):
     job = (net, "device=cuda", "model=[dense: 4000, dense: 4000, dense: 3]", "micro_batch=16")
     small = {"CUDASIM_MEMORY": str(500 << 20)}
     needed = gpu.check(*job)["memory_bytes"]
-    free = gpu("devices", "--json", "device=cuda", env=small).event("device")["memory_bytes"]
+    free = gpu("devices", "--json", "device=cuda", env=small).event("device")["free_bytes"]
     gpu.refuses("run", *job, says=["out of memory", f"{needed:,}", f"{free:,}"], env=small)
     assert not Path("runs").exists()
 

@@ -38,7 +38,7 @@ def test_micro_batch_follows_the_free_memory(gpu):
         device="cuda",
     )
     whole = gpu.run(config, "--out", "whole").event("start")
-    taken = (8 << 30) - gpu("devices", "--json", "device=cuda").event("device")["memory_bytes"]
+    taken = (8 << 30) - gpu("devices", "--json", "device=cuda").event("device")["free_bytes"]
     room = whole["memory_bytes"] - 500_000
     split = gpu.run(config, "--out", "split", env={"CUDASIM_MEMORY": str(taken + room)}).event("start")
     assert 1 < split["micro_batch"] < whole["micro_batch"] == 64

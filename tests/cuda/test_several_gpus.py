@@ -121,7 +121,7 @@ def test_an_overflow_on_one_rank_skips_the_update_on_all(gpus):
 
 def test_what_nccl_takes_is_not_counted_as_free(gpus):
     job = (perceptron(8, 4, hidden=(4000, 4000)), "steps=1")
-    room = gpus("devices", "--json", "device=cuda").event("device")["memory_bytes"]
+    room = gpus("devices", "--json", "device=cuda").event("device")["free_bytes"]
     needed = gpus.check(*job, TWO)["memory_bytes"]
     env = {"CUDASIM_MEMORY": str((8 << 30) - room + needed + (8 << 20))}
     gpus.refuses("run", *job, TWO, says=["out of memory: this needs"], env=env)
@@ -165,6 +165,6 @@ def test_a_fault_on_one_rank_ends_the_job_and_spares_the_checkpoint(gpus, net, d
     before = Path("run/last.safetensors").read_bytes()
     result = gpus.run(*job, "--resume", status=1, env={**fault, "CUDASIM_FAULT_DEVICE": device})
     assert says in result.stderr
-    assert ("error: rank 1: " in result.stderr) == (device == "1")
+    assert ("error: rank 1 on " in result.stderr) == (device == "1")
     assert "cudasim:" not in result.stderr
     assert Path("run/last.safetensors").read_bytes() == before

@@ -134,9 +134,10 @@ def test_pauses_and_graphs_change_no_bit(gpu, convnet, precision):
     for seed, stop in enumerate(["3 steps", "10 steps", "1h"]):
         gpu.run(*job, "--out", "parts", "--resume", "--stop-after", stop, env={"CUDASIM_SEED": str(seed)})
     scalers = [
-        read_safetensors(f"{run}/last.safetensors")[0]["state.loss_scaler"] for run in ("whole", "parts")
+        [read_safetensors(f"{run}/last.safetensors")[0][f"state.loss_scale{part}"] for part in ("", ".steps")]
+        for run in ("whole", "parts")
     ]
-    assert scalers[0].tolist() == scalers[1].tolist()
+    assert scalers[0] == scalers[1]
     for run in ("uncaptured", "parts"):
         assert_same_weights(read_weights(run), read_weights("whole"))
 

@@ -233,3 +233,9 @@ def test_listing_and_clearing(trainer: Trainer, data_home: Path) -> None:
     trainer("cache", "clear")
     assert files_under(data_home) == others
     trainer.refuses("cache", "purge", says=["list or clear"])
+
+
+def test_clearing_spares_what_is_not_an_entry(trainer: Trainer, data_home: Path) -> None:
+    theirs = write_file(data_home / "prepared" / "123e4567-e89b-12d3-a456-426614174000", "mine")
+    trainer("cache", "clear")
+    assert theirs.exists()

@@ -209,3 +209,20 @@ def test_results_that_cannot_be_written_are_a_failure(trainer: Trainer, net: str
     ):
         assert b"standard output" in process.communicate()[1]
         assert process.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "heeded", "unheeded"),
+    [
+        ("eval run", "batch_size=7 data.path=x.npy", "epochs=3 data.shuffle=false optimizer.lr=1"),
+        ("predict run x.npy", "micro_batch=7 threads=1", "batch_size=7 data.val=0 seed=1"),
+        ("export run m.onnx", "model.1=tanh", "threads=1"),
+        ("devices", "device=cpu", "epochs=3"),
+    ],
+)
+def test_an_override_that_changes_nothing_is_named(
+    trainer: Trainer, net: str, command: str, heeded: str, unheeded: str
+) -> None:
+    trainer.run(net, "--out", "run")
+    notes = trainer(*command.split(), *heeded.split(), *unheeded.split()).stderr.splitlines()
+    assert [note.split("'")[1] for note in notes if "changes nothing" in note] == unheeded.split()

@@ -10,6 +10,7 @@ from support import (
     npy_data,
     read_weights,
     write_config,
+    write_file,
     write_safetensors,
 )
 
@@ -114,3 +115,15 @@ def test_the_profile_accounts_for_every_product(trainer):
     times = [layer["forward_seconds"] + layer["backward_seconds"] for layer in layers.values()]
     assert sum(times) == pytest.approx(profile["seconds"])
     assert profile["peak_flops_per_s"] > 0
+
+
+@pytest.mark.parametrize("config", ["regression", "texts"])
+def test_the_profile_needs_no_pass_over_the_data(trainer, config):
+    write_file("t.csv", "text,y\n" + "".join(f"a b c {n % 3},{n % 2}\n" for n in range(20)))
+    texts = {"type": "csv", "path": "t.csv", "text": "text", "target": "y"}
+    settings = {
+        "regression": {"data": npy_data(*clusters()), "model": LINEAR, "loss": "mse"},
+        "texts": {"data": texts, "model": [{"embedding": 4}, {"lstm": 4}, "last", {"dense": "$classes"}]},
+    }
+    result = trainer("check", write_config(**settings[config]), "--profile", "--json")
+    assert result.event("profile")["flops"] > 0

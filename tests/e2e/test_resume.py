@@ -238,3 +238,13 @@ def test_a_resume_does_not_need_the_weights_that_the_run_began_with(trainer: Tra
     shutil.rmtree("base")
     trainer.run(net, "weights=base", "--out", "parts", "--resume")
     assert_same_run("parts", "whole")
+
+
+def test_a_key_that_an_older_release_lacked_takes_its_default(trainer: Trainer, net: str) -> None:
+    trainer.run(net, "--stop-after", "2 steps")
+    stored = Path("runs/net-1/config.yaml")
+    lines = stored.read_text().splitlines(keepends=True)
+    older = [line for line in lines if not line.strip().startswith(("ema:", "drop_last:"))]
+    assert len(older) == len(lines) - 2
+    stored.write_text("".join(older))
+    assert trainer.run(net, "--resume", "--stop-after", "3 steps").event("start")["step"] == 2

@@ -472,3 +472,13 @@ def test_out_must_be_a_folder(trainer: Trainer, trained: str) -> None:
     trainer.refuses("predict", trained, "photos", says=["--out DIR"])
     trainer.refuses("predict", trained, "photos", "--out", "net.yaml", says=["net.yaml is a file"])
     trainer.refuses("predict", trained, "photos", "--out", "found", "--probabilities", says=["masks"])
+
+
+def test_other_masks_and_plain_photos_keep_their_own_entries(trainer: Trainer, data_home: Path) -> None:
+    write_painted("cat_1", "dog_1")
+    shutil.copytree("masks", "other-masks")
+    plain = {"type": "images", "path": "photos", "label": "(.+)_", "size": SIZE, "val": 0}
+    trainer.run(config())
+    trainer.run(config({"masks": "other-masks"}))
+    trainer.run(write_config(data=plain, model=["flatten", {"dense": "$classes"}]))
+    assert len(files_under(data_home)) == 3

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, Trainer, fake_pets, fake_set, write_config, write_file
+from photos import encoded, noise, write_classes
+from sequences import prose, sentences
+from support import ROOT, SANITIZED, Trainer, fake_pets, fake_set, write_config, write_file
 
 SHIPPED = {
     "cifar10_vgg16": ("cifar10", 33_646_666),
@@ -26,9 +28,18 @@ PRETRAINED = {
     "pets_resnet101": 42_575_973,
     "pets_mobilenet_v3": 4_249_429,
 }
-# Tested with their types of data.
-FOR_OWN_DATA = {"tabular_mlp", "images_cnn", "pets_unet"}
-FOR_OWN_DATA |= {"shakespeare_gpt", "ptb_awd_lstm", "sst2_lstm", "sst2_ulmfit", "series_lstm"}
+
+SMALL = ["vars.size=8", "vars.units=12"]
+FOR_OWN_DATA = {
+    "tabular_mlp": ["data.path=numbers.csv", "data.target=label"],
+    "series_lstm": ["data.path=numbers.csv", "data.target=level", "data.val={last: 0.5}"],
+    "images_cnn": ["data.path=photos", "data.size=32"],
+    "pets_unet": ["data.path=photos/red", "data.masks=masks", "data.val=0.25"],
+    "shakespeare_gpt": ["data.path=corpus.txt"],
+    "ptb_awd_lstm": ["data.path=corpus.txt", *SMALL],
+    "sst2_lstm": ["data.path=texts.csv"],
+    "sst2_ulmfit": ["data.path=texts.csv", "weights=none", *SMALL],
+}
 
 
 def test_every_shipped_config_is_tested_here() -> None:
@@ -69,8 +80,10 @@ def test_check_plans_fine_tuning_without_data_or_weights(
     assert not [layer for layer in check["layers"] if layer["flops"] and "ref:" in layer["algorithm"]]
 
 
-@pytest.mark.parametrize("name", ["pets_resnet18", "pets_mobilenet_v3"])
+@pytest.mark.parametrize("name", PRETRAINED)
 def test_a_pets_config_reads_the_official_folder(trainer: Trainer, data_home: Path, name: str) -> None:
+    if SANITIZED and PRETRAINED[name] > PRETRAINED["pets_resnet18"]:
+        pytest.skip("it runs no code that the smaller ones do not")
     for path, content in fake_pets().items():
         write_file(data_home / "pets" / path, content)
     result = trainer.run(name, "weights=none", "data.size=32", "data.val=0", "freeze.epochs=1", "epochs=2")
@@ -78,6 +91,23 @@ def test_a_pets_config_reads_the_official_folder(trainer: Trainer, data_home: Pa
     assert "great_pyrenees_4.jpg" in result.stderr
     assert result.column("epoch", "train_loss")[0] == pytest.approx(math.log(2), abs=0.5)
     shutil.rmtree("runs")
+
+
+@pytest.mark.parametrize("name", FOR_OWN_DATA)
+def test_a_config_for_own_data_is_checked_trained_and_scored(trainer: Trainer, name: str) -> None:
+    write_file("numbers.csv", "level,label\n" + "".join(f"{n % 7}.5,{n % 2}\n" for n in range(100)))
+    write_file(
+        "texts.csv", "sentence,sentiment\n" + "".join(f"{s},{n % 2}\n" for n, s in enumerate(sentences(20)))
+    )
+    write_file("corpus.txt", prose(60))
+    write_classes("photos", each=6)
+    for number in range(6):
+        write_file(f"masks/{number}.png", encoded(noise(12 + number, 10)[..., 0] % 3))
+    job = (name, *FOR_OWN_DATA[name], "batch_size=3", "steps=3")
+    check, run = trainer.check(*job, "--data"), trainer.run(*job, "--out", "out")
+    assert (check["parameters"], 3) == (run.event("start")["parameters"], run.event("done")["step"])
+    best = min(run.column("epoch", "val_loss"))
+    assert trainer.eval("out")["loss"] == pytest.approx(best, rel=1e-4)
 
 
 def test_a_file_in_the_working_directory_wins(trainer: Trainer, net: str) -> None:

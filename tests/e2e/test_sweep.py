@@ -11,12 +11,16 @@ import pytest
 
 from support import (
     BINARY,
+    MLP,
     ROOT,
     Trainer,
     assert_same_weights,
+    clusters,
     files_under,
+    npy_data,
     parse_event,
     read_weights,
+    write_config,
 )
 
 
@@ -61,7 +65,7 @@ def test_train_makes_whole_runs_and_picks_by_the_monitor(trainer: Trainer, net: 
     assert good["settings"] == {"optimizer": {"type": "adam", "lr": 0.05}}
     assert (wild["status"], wild["reason"]) == ("failed", "diverged")
     assert good["val_loss"] < slow["val_loss"]
-    assert result.event("sweep")["best"] == good["settings"]
+    assert result.event("sweep")["best_settings"] == good["settings"]
     score = trainer.eval(good["out"])
     assert (good["val_loss"], good["val_accuracy"]) == pytest.approx((score["loss"], score["accuracy"]))
     assert float(table("out")[1]["val_loss"]) == pytest.approx(good["val_loss"])
@@ -93,7 +97,7 @@ def test_an_interrupt_keeps_the_rows_so_far(trainer: Trainer, net: str) -> None:
         assert process.stdout
         assert parse_event(process.stdout.readline().decode())["status"] == "ok"
         process.send_signal(signal.SIGINT)
-        assert parse_event(process.stdout.read().decode())["best"] == {"epochs": 1}
+        assert parse_event(process.stdout.read().decode())["best_settings"] == {"epochs": 1}
         assert process.wait() == 130
     assert [row["epochs"] for row in table("out")] == ["1"]
 
@@ -126,3 +130,12 @@ def test_lr_find_stops_at_divergence_and_disturbs_no_run(trainer: Trainer, net: 
     assert f"try optimizer.lr={found['suggested_lr']:.2g}" in trainer(*arguments).stdout
     assert files_under("run") - set(before) == {Path("run/lr-find.html")}
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_lr_find_is_not_misled_by_a_short_batch_with_larger_passes(trainer: Trainer) -> None:
+    """160 samples are passes of 50, 50 and 60."""
+    config = write_config(data=npy_data(*clusters(160, classes=40), val=0), model=MLP, batch_size=100)
+    whole, split = (
+        trainer("lr-find", config, f"micro_batch={size}", "--json").event("lr_find") for size in (100, 64)
+    )
+    assert split["losses"][:40] == pytest.approx(whole["losses"][:40], rel=1e-4)

@@ -234,3 +234,12 @@ def test_generate_refuses_other_models_and_bad_numbers(trainer: Trainer, net: st
     trainer.refuses("generate", "out", "--prompt", "a", says=["not a language model"])
     trainer.refuses("generate", "out", "--tokens", "1.5", says=["--tokens", "whole"])
     trainer.refuses("generate", "out", "--temperature", "-1", says=["--temperature", "'-1'"])
+
+
+@pytest.mark.parametrize("words", [0, 60], ids=["few words", "many words"])
+def test_perplexity_leaves_out_label_smoothing(trainer: Trainer, words: int) -> None:
+    text = prose() + " ".join(f"w{number}" for number in range(words))
+    trainer.run(corpus_config(text, val=0), "loss.label_smoothing=0.5", "epochs=3", "--out", "out")
+    scores = trainer.eval("out", "--split", "train")
+    assert np.log(scores["perplexity"]) == pytest.approx(token_losses("out", tokenise(text)).mean(), rel=1e-5)
+    assert scores["loss"] != pytest.approx(np.log(scores["perplexity"]), rel=1e-3)

@@ -239,8 +239,9 @@ static void a_resume_keeps_what_came_before_its_checkpoint(void **state) {
     assert_has(read_page(*state, "report.html"), "validation at step 20");
     end_run(start_run(*state, 10, marks), 10, "paused");
     assert_lacks(read_page(*state, "report.html"), "at step 20");
-    assert_string_equal(strchr(read_file(*state, "metrics.csv"), '\n'),
-                        "\nepoch,,10,,0.1,0.25,,0.25,,,,,1,,,,,,\nvalidation,,5,,,,,0.125,,,,,,1,,cpu,,,\n");
+    assert_string_equal(
+        strchr(read_file(*state, "metrics.csv"), '\n'),
+        "\nepoch,,10,,0.1,0.25,,,0.25,,,,,,,,1,,,\nvalidation,,5,,,,,,0.125,,,,,,,,,1,,cpu\n");
 }
 
 static void a_finished_run_keeps_its_page(void **state) {

@@ -18,9 +18,13 @@ typedef struct {
     int32_t *own_confusion; // for few classes, which threads would otherwise all count in one cache line
 } CrossEntropy;
 
-static inline void count_sample(const CrossEntropy *job, int64_t label, int64_t predicted, float loss) {
+// Each shortfall is from the largest logit: that of the wanted probabilities, and of the label alone.
+static inline void count_sample(const CrossEntropy *job, int64_t label, int64_t predicted, float exp_sum,
+                                float shortfall, float label_shortfall) {
+    const float log_sum = logf(exp_sum);
     job->metrics[METRIC_TARGETS] += 1;
-    job->metrics[METRIC_LOSS] += loss;
+    job->metrics[METRIC_LOSS] += log_sum + shortfall;
+    job->metrics[METRIC_LOG_LOSS] += log_sum + label_shortfall;
     job->metrics[METRIC_CORRECT] += predicted == label;
     if (job->own_confusion)
         job->own_confusion[label * job->classes + predicted]++;
@@ -43,9 +47,10 @@ static void classify_row(const CrossEntropy *job, int64_t row) {
     Vec below = splat(0);
     for (int64_t i = 0; job->even_share > 0 && i < classes; i += LANES)
         below += fill_past(classes - i, largest - load_some(logits + i, first_lanes(classes - i)), 0);
-    float shortfall = job->right_share * (largest - logits[label]) + job->even_share * sum_lanes(below);
+    float own = largest - logits[label],
+          shortfall = job->right_share * own + job->even_share * sum_lanes(below);
     float sum = row_exp_sum(logits, classes, largest, gradient);
-    count_sample(job, label, predicted, logf(sum) + shortfall);
+    count_sample(job, label, predicted, sum, shortfall, own);
     if (gradient) {
         row_rescale(gradient, classes, job->scale / sum, -job->scale * job->even_share);
         gradient[label] -= job->scale * job->right_share;
@@ -73,7 +78,8 @@ static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count
     }
     for (int lane = 0; lane < count; lane++)
         if (labels[lane] >= 0)
-            count_sample(job, labels[lane], (int64_t)predicted[lane], logf(sum[lane]) + shortfall[lane]);
+            count_sample(job, labels[lane], (int64_t)predicted[lane], sum[lane], shortfall[lane],
+                         largest[lane] - job->logits[(first + lane) * classes + labels[lane]]);
     for (int k = 0; job->gradient && k < classes; k++) {
         Vec gradient = (values[k] / sum - if_equal(labels, (IntVec){0} + k, right, other)) * job->scale;
         for (int lane = 0; lane < count; lane++)

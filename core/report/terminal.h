@@ -1,0 +1,14 @@
+// What a stream can show, and text that is safe to show on it.
+#pragma once
+
+#include <stdio.h>
+
+#include "core/base/common.h"
+
+bool is_terminal(FILE *stream);
+
+// A terminal, and NO_COLOR is not set.
+bool takes_colour(FILE *stream);
+
+// Writes text that may come from a user's file, with control characters made harmless.
+void print_plain(FILE *stream, const char *text);
