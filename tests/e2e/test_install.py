@@ -1,0 +1,109 @@
+"""An installed tree and the Debian package, used from elsewhere, with the man page and the completion."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import BINARY, HANG_SECONDS, ROOT, SANITIZED, files_under, write_file
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="these test the scripts")
+PLUGINS = sorted(BINARY.parent.glob("trainer-mpi.so"))
+
+
+def execute(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=HANG_SECONDS, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def install(root):
+    execute("scripts/install.sh", "add", root, BINARY, *PLUGINS, cwd=ROOT)
+    return root
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("with a space")
+    return install(folder / "staged").rename(folder / "moved")
+
+
+def assert_trains_by_name(root, trainer):
+    write_file("t.csv", "x,y\n" + "".join(f"{n},{'low' if n < 20 else 'high'}\n" for n in range(40)))
+    program = root / "bin" / "trainer"
+    execute(program, "run", "tabular_mlp", "data.path=t.csv", "data.target=y", "epochs=1", env=trainer.env)
+    assert len(execute(program, "predict", "runs/tabular_mlp-1", "t.csv", env=trainer.env).splitlines()) == 41
+    assert "layer4" in execute(program, "check", "pets_resnet18", "data.size=32", env=trainer.env)
+
+
+def test_an_installed_tree_can_be_moved_and_used(installed, trainer):
+    assert_trains_by_name(installed, trainer)
+    assert [path.name for path in installed.glob("lib/trainer/*")] == [path.name for path in PLUGINS]
+    assert json.loads((installed / "share/trainer/schema.json").read_text())["properties"]["batch_size"]
+    assert all(path.stat().st_mode & 0o004 for path in installed.rglob("*"))
+
+
+def test_uninstalling_leaves_only_what_is_not_ours():
+    root = Path("prefix").resolve()
+    theirs = {write_file(root / "bin/other", ""), write_file(root / "share/trainer/configs/mine.yaml", "")}
+    install(install(root))
+    execute("scripts/install.sh", "remove", root, cwd=ROOT)
+    assert files_under(root) == theirs
+    assert not (root / "share/doc/trainer").exists()
+
+
+def test_the_man_page_has_every_command_and_key(installed, trainer):
+    page = installed / "share/man/man1/trainer.1"
+    execute("mandoc", "-T", "lint", "-W", "warning", page)
+    text = page.read_text().replace("\\-", "-")
+    for line in trainer("--help").stdout.splitlines():
+        if line.startswith("  trainer "):
+            assert f".SS {line.split()[1]}\n" in text
+    for name in ("--stop-after SPAN", "weight_decay", "TRAINER_DATA", "128 + N"):
+        assert f".B {name}\n" in text
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("lr", ["lr-find"]),
+        ("run --st", ["--stop-after"]),
+        ("run tab", ["tabular_mlp", "table.yaml"]),
+        ("eval tab", []),
+        ("eval out --split t", ["test", "train"]),
+        ("run net --out ", []),
+        ("run net batch", ["batch_size="]),
+        ("run net optimizer.l", ["optimizer.lr="]),
+        ("run net data.tar", ["data.target="]),
+        ("run net data.augment.shift.m", ["data.augment.shift.mode="]),
+        ("run net data.path = tab", []),
+        ("nonsense --j", []),
+    ],
+)
+def test_completion(installed, typed, offered):
+    """Where nothing is offered, bash completes a path."""
+    write_file("table.yaml", "")
+    script = """source "$1"; shift; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+        _trainer trainer "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; printf '%s ' "${COMPREPLY[@]}" """
+    completion = installed / "share/bash-completion/completions/trainer"
+    env = {**os.environ, "PATH": f"{installed}/bin:{os.environ['PATH']}"}
+    assert (
+        execute("bash", "-c", script, "-", completion, "trainer", *typed.split(" "), env=env).split()
+        == offered
+    )
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="this is not Debian")
+def test_the_package_names_its_libraries_and_works(trainer):
+    if "/usr/lib" not in os.path.realpath(execute("ldd", BINARY).split("libdnnl.so")[-1].split("(")[0]):
+        pytest.skip("oneDNN is not the system's")
+    package = Path("trainer.deb").resolve()
+    execute("scripts/deb.sh", package, BINARY, *PLUGINS, cwd=ROOT)
+    depends = execute("dpkg-deb", "--field", package, "Depends")
+    assert "libdnnl" in depends
+    assert "mpi" not in depends
+    execute("dpkg-deb", "--extract", package, "root")
+    assert_trains_by_name(Path("root/usr").resolve(), trainer)
