@@ -1,0 +1,9 @@
+data: {type: csv, path: table.csv, target: kind, id: id, val: 0.25}
+model: [dense: 4, batch_norm, relu, dropout: 0.1, dense: $classes]
+optimizer: {type: adamw, lr: 0.02}
+schedule: {type: cosine, warmup: 2 steps}
+ema: 0.5
+early_stop: {patience: 5}
+batch_size: 6
+epochs: 3
+report: {every: 2 steps}
