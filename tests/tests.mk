@@ -66,6 +66,9 @@ bench: $(PEERS)
 FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(FORMATTED)))
 
+# The paths that the analyzer follows from each function. Its own 225000 would take ten minutes of CI.
+TIDY_NODES ?= 25000
+
 lint: lint-format lint-scripts $(TIDIED)
 
 lint-format: | packages-lint
@@ -84,7 +87,8 @@ $(BUILD)/tidy/kernels/mpi/%: TIDY_FLAGS = $(patsubst -I%,-isystem %,$(filter -I%
 $(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(FORMATTED)) | $(REGISTRIES) packages-build packages-lint packages-mpi
 	@echo "clang-tidy $<"
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(TIDY_FLAGS) >$@ 2>&1 || { cat $@; exit 1; }
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(TIDY_FLAGS) \
+	    -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES) >$@ 2>&1 || { cat $@; exit 1; }
 
 format:
 	@clang-format -i $(FORMATTED)
