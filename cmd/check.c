@@ -53,6 +53,8 @@ static Event check_event(const Engine *engine, const TrainingPlan *plan) {
     json_decref(algorithms);
     for (const Op *op = pass->graph.ops; op < pass->graph.ops + pass->graph.op_count; op++)
         pass_flops += op_flops(op);
+    if (pass->kind.time) // as `flops`, for a text that fills the context
+        pass_flops *= (double)engine->input->shape.dims[1] / pass->kind.time;
     event_text(&event, "device", engine->backend->name);
     event_integer(&event, "parameters", model->values[STORAGE_PARAMETERS]);
     event_integer(&event, "memory_bytes", engine_bytes(engine));

@@ -198,6 +198,7 @@ const Command eval_command = {
                "segmentation, data.masks=DIR.",
     .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS SPLIT_KEYS
     "loss batch_size data.path data.labels data.masks data.test data.source data.label data.target data.text "
-    "data.ignore data.stride data.horizon data.stateful data.augment",
+    "data.ignore data.stride data.horizon data.stateful data.context data.size data.channels data.window "
+    "data.tokens data.augment",
     .run = evaluate,
 };

@@ -43,6 +43,12 @@ static void print_type(const char *word, const char *help, const Option *options
     print_options(options, 2);
 }
 
+static void print_variant(const DataType *type) {
+    print_entry(1, type->word, "with the key ");
+    printf("%s: %s\n", type->variant_key, type->variant->help);
+    print_options(type->variant->options, 2);
+}
+
 static void print_keys(void) {
     puts("\nConfig keys, with their defaults in brackets:");
     print_options(settings_options, 1);
@@ -53,7 +59,7 @@ static void print_keys(void) {
         print_type((*type)->word, (*type)->help, (*type)->options);
         print_options((*type)->has_rows ? series_options : NULL, 2);
         if ((*type)->variant)
-            print_type((*type)->variant->word, (*type)->variant->help, (*type)->variant->options);
+            print_variant(*type);
     }
     puts("\nLayers; 'word: VALUE' sets the first option:");
     for (const LayerType *const *type = layer_types; *type; type++)

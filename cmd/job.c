@@ -30,7 +30,7 @@ Node *job_load_config(Pool *pool, const char *name) {
     // An installed tree first, then a checkout, whose builds may be one folder deeper.
     static const char *const places[] = {"../share/trainer/configs", "../configs", "../../configs", NULL};
     const char *shipped = path_near_program(pool, places);
-    bool is_path = strchr(name, '/') || (path_exists(name) && !path_is_folder(name));
+    bool is_path = (strchr(name, '/') || path_exists(name)) && !path_is_folder(name);
     const char *path = is_path ? name : config_find_shipped(pool, shipped, name);
     if (path)
         return config_load(pool, path, shipped);

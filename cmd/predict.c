@@ -113,8 +113,12 @@ static bool ask(Prediction *prediction, const Invocation *invocation) {
                          .wants_masks = prediction->masks.folder != NULL};
     queries->inputs = POOL_NEW(invocation->pool, float, shape_count(known->shape) * queries->capacity);
     queries->items = POOL_NEW(invocation->pool, Query, queries->capacity);
-    prediction->format = (PredictionFormat){stdout, known, invocation->json, invocation->flags[PROBABILITIES],
-                                            queries->wants_masks};
+    prediction->format = (PredictionFormat){stdout,
+                                            known,
+                                            invocation->json,
+                                            invocation->flags[PROBABILITIES],
+                                            queries->wants_masks,
+                                            prediction->streams};
     Preprocessing of_row = *known;
     queries->window = prediction->job.data_settings.series.window;
     queries->history = POOL_NEW(invocation->pool, float, queries->window ? shape_count(known->shape) : 0);
@@ -182,6 +186,6 @@ const Command predict_command = {
         "INPUT '-' answers each line of standard input at once: a table's row (after its header), the path\n"
         "of a photo, a text, or an array's numbers with commas between them.\n"
         "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.",
-    .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS "data.augment",
+    .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS "data.augment data.window data.tokens",
     .run = predict,
 };

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "core/report/csv.h"
 
@@ -50,6 +51,23 @@ static double shortened(float value) {
     return value;
 }
 
+// A program that reads one line for each that it wrote must not meet a label that is a line end.
+static void print_label(const PredictionFormat *format, const char *label) {
+    char escaped[2 * LONGEST_NAME + 1], *end = escaped;
+    if (!format->line_by_line || !strpbrk(label, "\r\n")) {
+        csv_print_text(format->out, label);
+        return;
+    }
+    for (; *label && end < escaped + sizeof escaped - 2; label++)
+        end = mempcpy(end,
+                      *label == '\n'   ? "\\n"
+                      : *label == '\r' ? "\\r"
+                                       : label,
+                      strchr("\r\n", *label) ? 2 : 1);
+    *end = '\0';
+    csv_print_text(format->out, escaped);
+}
+
 static void print_csv(const PredictionFormat *format, const char *name, const Query *query,
                       const float *answer) {
     const Classes *classes = &format->known->classes;
@@ -66,7 +84,7 @@ static void print_csv(const PredictionFormat *format, const char *name, const Qu
         int best = likeliest(answer, classes->count);
         if (classes->count) {
             fputc(',', out);
-            csv_print_text(out, classes->names[best]);
+            print_label(format, classes->names[best]);
         }
         for (int i = 0; i < output_count(format->known); i++)
             if (!classes->count || format->all_probabilities || i == best)

@@ -8,6 +8,7 @@ typedef struct {
     FILE *out;
     const Preprocessing *known;
     bool json, all_probabilities, masks;
+    bool line_by_line;
 } PredictionFormat;
 
 // Nothing for JSON.

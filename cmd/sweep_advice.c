@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "cmd/job.h"
 #include "core/report/trial_text.h"
 
 // As arguments that can be typed again.
@@ -57,13 +58,36 @@ static const char *compare_devices(Pool *pool, const json_t *trials) {
                        ratio > 1.1 ? "" : "not ", ratio);
 }
 
+static bool sweeps_any(const json_t *trials, const char *keys) {
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach(json_object_get(json_array_get(trials, 0), "settings"), key, value) {
+        if (override_sets_any(key, keys))
+            return true;
+    }
+    return false;
+}
+
+// Two losses cannot be compared by their values.
+static Monitor fair_monitor(const json_t *trials, Monitor asked) {
+    if (asked != MONITOR_LOSS || !sweeps_any(trials, "loss"))
+        return asked;
+    return any_trial_has(trials, monitor_names[MONITOR_RMSE]) ? MONITOR_RMSE : MONITOR_ACCURACY;
+}
+
 const char *sweep_advice(Pool *pool, const json_t *trials, Monitor which, const json_t **best) {
+    which = fair_monitor(trials, which);
     const char *monitor = monitor_names[which];
     const json_t *fastest = find_best(trials, "samples_per_s", 1, "");
     const json_t *scored = find_best(trials, monitor, monitor_rises(which) ? 1 : -1, "");
     *best = scored ? scored : fastest ? find_leanest(trials, fastest) : NULL;
     if (!*best)
         return "no trial worked";
+    if (!scored && !sweeps_any(trials, MODEL_KEYS MACHINE_KEYS "batch_size data freeze")) {
+        *best = NULL;
+        return "these settings hardly change the speed; --train, with validation data, compares what they "
+               "learn";
+    }
     const char *settings = settings_text(pool, *best), *devices = compare_devices(pool, trials);
     if (!settings || !devices)
         return NULL;

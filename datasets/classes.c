@@ -1,5 +1,6 @@
 #include "datasets/classes.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +19,29 @@ static int by_value(const void *a, const void *b) {
     return first.value != second.value ? (first.value > second.value ? 1 : -1) : by_name(a, b);
 }
 
+// Single letters are left alone, since a and A may well be two classes.
+static bool note_near_twins(const Source *source, const Classes *classes) {
+    Pool pool = {0};
+    Dictionary seen = {0};
+    int *owners = POOL_NEW(&pool, int, classes->count);
+    bool ok = owners != NULL;
+    for (int i = 0, twin = -1; ok && twin < 0 && i < classes->count; i++) {
+        char *plain = pool_format(&pool, "%s", classes->names[i]);
+        size_t length = plain ? strlen(plain) : 0;
+        length -= length && plain[length - 1] == '.';
+        for (size_t at = 0; at < length; at++)
+            plain[at] = (char)tolower((unsigned char)plain[at]);
+        twin = length > 1 ? dictionary_find(&seen, plain, length) : -1;
+        if (twin >= 0)
+            note("%s has both '%.100s' and '%.100s', which count as two classes", source->name,
+                 classes->names[owners[twin]], classes->names[i]);
+        owners[seen.count] = i;
+        ok = plain && (length < 2 || twin >= 0 || dictionary_add(&pool, &seen, plain, length));
+    }
+    pool_free(&pool);
+    return ok;
+}
+
 // Two spellings of one number, such as 1 and 1.0, are one class, under the first.
 static bool sorted_classes(Pool *pool, const Source *source, Classes *classes) {
     NameIndex distinct = {pool};
@@ -33,7 +57,7 @@ static bool sorted_classes(Pool *pool, const Source *source, Classes *classes) {
         return refuse("every sample of %s has the class '%.100s', so there is nothing to learn", source->name,
                       classes->count ? classes->names[0] : "");
     qsort(classes->names, (size_t)classes->count, sizeof *classes->names, numbers ? by_value : by_name);
-    return true;
+    return numbers || note_near_twins(source, classes);
 }
 
 bool classes_of_model(Pool *pool, const Source *source, const Classes *inherited, Classes *classes) {

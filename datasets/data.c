@@ -1,5 +1,7 @@
 #include "datasets/data.h"
 
+#include <strings.h>
+
 #include "core/base/notice.h"
 #include "datasets/classes.h"
 #include "datasets/holdout.h"
@@ -167,11 +169,28 @@ static bool normalise_inputs(Data *data) {
     return true;
 }
 
+// Arrays have no names to tell by.
+static bool has_other_targets(const Preprocessing *own, const Preprocessing *inherited) {
+    const Names *names = &own->table.targets, *earlier = &inherited->table.targets;
+    for (int i = 0; i < names->count && i < earlier->count; i++)
+        if (strcasecmp(names->names[i], earlier->names[i]) != 0)
+            return true;
+    return false;
+}
+
 // A loaded last layer predicts in the units that it was trained in.
 static bool standardise_targets(Data *data) {
+    const Preprocessing *inherited = &data->inherited.preprocessing;
     Normalisation *targets = &data->dataset.preprocessing.targets;
-    if (data->inherited.preprocessing.targets.count == targets->count)
-        *targets = data->inherited.preprocessing.targets;
+    bool fits = inherited->targets.count == targets->count;
+    if (fits && has_other_targets(&data->dataset.preprocessing, inherited)) {
+        note("the weights were trained on other targets, or in another order, so their last layer starts out "
+             "wrong; "
+             "weights.skip can leave it out");
+        fits = false;
+    }
+    if (fits)
+        *targets = inherited->targets;
     else if (!statistics_of_targets(data->pool, &data->dataset.train, targets))
         return false;
     note_lost_digits(data->dataset.train.source->targets_name, targets,

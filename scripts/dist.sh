@@ -67,6 +67,8 @@ scripts/install.sh add "$root" "$program" "$@"
 rm "$root/share/trainer/installed-files"
 mkdir -p "$libraries" "$licences" "$report"
 
+strip "$root/bin/trainer"
+
 # An RPATH, unlike a RUNPATH, serves the libraries' own needs too, and comes before LD_LIBRARY_PATH.
 patchelf --remove-rpath "$root/bin/trainer"
 patchelf --force-rpath --set-rpath "\$ORIGIN/../lib/trainer/bundled" "$root/bin/trainer"

@@ -152,8 +152,9 @@ bool config_override(Node *root, const char *argument, ShortFormKey *short_form_
     if (!value)
         return false;
     if (!equals[1])
-        return node_refuse(value, "%s has no value after the '='; to ask for its default, write %s=null",
-                           keys, keys);
+        return node_refuse(
+            value, "%s has no value after the '='; unless it takes text, %s=null asks for its default", keys,
+            keys);
     clear_other_length(root, keys);
     for (int depth = 0; keys; depth++) {
         const char *key = strsep(&keys, ".");

@@ -39,16 +39,19 @@ static void print_settings(FILE *out, const json_t *planned, const json_t *trial
         print_cell(out, header ? "device" : field_text(trial, "device"), DEVICE_WIDTH);
 }
 
-// Accuracy and RMSE share a column, since a first trial that fails does not say which the others will have.
+// The task's own score takes the last column, since a first trial that fails does not say which there will
+// be.
 static void print_measures(FILE *out, const json_t *trial, bool header, bool trains) {
-    Measure score = json_object_get(trial, "val_rmse") ? MEASURE_RMSE : MEASURE_ACCURACY;
+    Measure score = MEASURE_COUNT - 1;
+    while (score > MEASURE_ACCURACY && !json_object_get(trial, measures[score].key))
+        score--;
     for (Measure column = 0; column <= (trains ? MEASURE_ACCURACY : MEASURE_MEMORY); column++) {
         Measure measure = column == MEASURE_ACCURACY ? score : column;
         bool unknown = measure == score && !json_object_get(trial, measures[score].key);
         ShortText value = measure_text(trial, measure);
         fprintf(out, "%s%*s", column ? " " : "", MEASURE_WIDTH,
                 !header   ? value.text
-                : unknown ? "acc/rmse"
+                : unknown ? "score"
                           : measures[measure].heading);
     }
 }

@@ -13,6 +13,8 @@ const MeasureInfo measures[MEASURE_COUNT] = {
     [MEASURE_LOSS] = {"val_loss", "val loss", "Validation loss"},
     [MEASURE_ACCURACY] = {"val_accuracy", "val acc", "Validation accuracy", true},
     [MEASURE_RMSE] = {"val_rmse", "val rmse", "Validation RMSE"},
+    [MEASURE_PERPLEXITY] = {"val_perplexity", "val ppl", "Validation perplexity"},
+    [MEASURE_MIOU] = {"val_miou", "val mIoU", "Validation mIoU", true},
 };
 
 ShortText measure_text(const json_t *trial, Measure measure) {
@@ -25,10 +27,10 @@ ShortText measure_text(const json_t *trial, Measure measure) {
         snprintf(out.text, sizeof out.text, value < 0.01 ? "%.2fms" : "%.0fms", 1000 * value);
         return out;
     }
-    return is_time                       ? format_duration(value)
-           : measure == MEASURE_MEMORY   ? format_bytes(llround(value))
-           : measure == MEASURE_ACCURACY ? format_percent(value)
-                                         : out;
+    return is_time                                                  ? format_duration(value)
+           : measure == MEASURE_MEMORY                              ? format_bytes(llround(value))
+           : measure == MEASURE_ACCURACY || measure == MEASURE_MIOU ? format_percent(value)
+                                                                    : out;
 }
 
 bool any_trial_has(const json_t *trials, const char *key) {

@@ -13,6 +13,8 @@ typedef enum {
     MEASURE_LOSS,
     MEASURE_ACCURACY,
     MEASURE_RMSE,
+    MEASURE_PERPLEXITY,
+    MEASURE_MIOU,
     MEASURE_COUNT
 } Measure;
 

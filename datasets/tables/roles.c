@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/train/preprocessing.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/table.h"
 
@@ -117,8 +118,9 @@ static bool add_targets(const Roles *roles, const Names *names, const char *purp
         TableColumn *column = find_column(roles, names->names[i], purpose);
         if (!column)
             return false;
-        if (column->role == COLUMN_TEXT)
-            return refuse("%s: the target '%.100s' is data.text too", table->path, column->name);
+        if (column->role == COLUMN_TEXT || (column->role == COLUMN_ID && column->declared))
+            return refuse("%s: the target '%.100s' is data.%s too", table->path, column->name,
+                          column_roles[column->role]);
         if (column->role == COLUMN_TARGET || column->fed_target ||
             (column->role == COLUMN_IGNORED && !table->known))
             return refuse("%s: the target '%.100s' is %s", table->path, column->name,

@@ -1,6 +1,8 @@
 #include "datasets/tables/table_queries.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "core/base/notice.h"
@@ -16,7 +18,7 @@ typedef struct {
     bool is_open;
     Encoder encoder;
     float *record;
-    bool *noted; // by slot: that it has had a category which training lacked
+    bool *noted; // by slot: that it has had a gap, or a category which training lacked
 } TableReader;
 
 static bool prepare_reader(TableReader *reader, const Columns *known) {
@@ -49,6 +51,19 @@ static void note_new_categories(const TableReader *reader) {
         }
 }
 
+// A row added for the day to forecast would otherwise pull the forecast to the mean, unseen.
+static void note_gaps(const TableReader *reader) {
+    const Table *table = &reader->table;
+    for (const TableColumn *column = table->columns; column < table->columns + table->width; column++)
+        if (column->role == COLUMN_NUMBER && isnan(reader->record[column->slot]) &&
+            !reader->noted[column->slot]) {
+            reader->noted[column->slot] = true;
+            note("%s:%" PRId64 ": '%.100s' is missing, so the training mean stands in for it; a forecast "
+                               "needs no row of its own",
+                 table->path, table->rows.line, column->name);
+        }
+}
+
 // `status` is that of splitting the row.
 static bool add_row(TableReader *reader, Queries *queries, RowStatus status) {
     Table *table = &reader->table;
@@ -61,6 +76,8 @@ static bool add_row(TableReader *reader, Queries *queries, RowStatus status) {
                text_add_query(queries, name, table->rows.cells[table->text_column - table->columns].text);
     if (status == ROW_READ) {
         note_new_categories(reader);
+        if (queries->window)
+            note_gaps(reader);
         encoder_run(&reader->encoder, reader->record, queries_next_input(queries));
     }
     return (name || !id) && queries_add(queries, name, status == ROW_READ);
@@ -76,7 +93,8 @@ static void close_reader(void *state) {
 
 // A classifier of texts also takes a plain list of them, where the file's name says that it may be one.
 static bool may_be_lines(const TableSettings *settings, const char *path) {
-    return settings->text && (ends_with(path, ".txt") || ends_with(path, ".txt.gz"));
+    return settings->text &&
+           (fnmatch("*.txt", path, FNM_CASEFOLD) == 0 || fnmatch("*.txt.gz", path, FNM_CASEFOLD) == 0);
 }
 
 // In such a list, a line with a comma or the column's name must not make titles of those before it.

@@ -181,3 +181,11 @@ def test_the_shipped_config_forecasts(trainer: Trainer) -> None:
     data = (f"data.path={save('csv', rows, 'readings')['path']}", "data.target=level", "data.id=day")
     trainer.run("series_lstm", *data, "steps=1", "--out", "out")
     assert_scores(trainer.eval("out"), errors("out", rows[-41:], window=32))
+
+
+def test_a_gap_in_the_rows_to_forecast_from_is_named(trainer: Trainer) -> None:
+    write_file("s.csv", "level,wind\n" + "".join(f"{n % 7},{n % 3}\n" for n in range(40)))
+    data = {"type": "csv", "path": "s.csv", "target": "level", "window": 2}
+    trainer.run(write_config(data=data, model=["last", HEAD], loss="mse"), "--out", "out")
+    notes = trainer("predict", "out", write_file("new.csv", "level,wind\n1,2\n2,0\n,1\n")).stderr
+    assert "new.csv:4: 'level' is missing" in notes

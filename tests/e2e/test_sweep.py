@@ -139,3 +139,13 @@ def test_lr_find_is_not_misled_by_a_short_batch_with_larger_passes(trainer: Trai
         trainer("lr-find", config, f"micro_batch={size}", "--json").event("lr_find") for size in (100, 64)
     )
     assert split["losses"][:40] == pytest.approx(whole["losses"][:40], rel=1e-4)
+
+
+def test_advice_compares_only_what_can_be_compared(trainer: Trainer, net: str) -> None:
+    timed = trainer("sweep", net, "optimizer.lr=0.01,0.1", "--json").event("sweep")
+    assert timed["best_settings"] is None
+    assert "--train" in timed["advice"]
+    trained = trainer("sweep", net, "loss=mse,mae", "model.2.dense=1", "--train", "--json")
+    best = min(trained.events("trial"), key=lambda trial: trial["val_rmse"])
+    assert trained.event("sweep")["best_settings"] == best["settings"]
+    assert "val_rmse" in trained.event("sweep")["advice"]

@@ -245,3 +245,29 @@ def test_a_large_file_is_read_whole_or_named_as_cut(trainer: Trainer) -> None:
         assert start["train_samples"] == rows
         assert read_preprocessing(name)["inputs"]["mean"] == [pytest.approx(rows / 2 - 0.25, abs=0.05)]
     trainer.refuses("run", config, f"data.path={write_file('cut.csv', packed[:-999])}", says=["cut short"])
+
+
+def small_table(labels: list[str], **data: object) -> str:
+    rows = "".join(f"{n},{n % 5},{1000 * n},{labels[n % len(labels)]}\n" for n in range(30))
+    table = {"type": "csv", "path": str(write_file("t.csv", f"x,few,many,y\n{rows}")), "val": 0, **data}
+    return write_config(data=table, model=[{"dense": "$classes"}])
+
+
+@pytest.mark.parametrize(
+    ("third", "noted"), [("Good", True), ("good.", True), ("goods", False), ("A", False)]
+)
+def test_classes_that_look_like_one_are_named(trainer: Trainer, third: str, noted: bool) -> None:
+    result = trainer.run(small_table(["good", "a", third], target="y"))
+    assert ("count as two classes" in result.stderr) == noted
+
+
+def test_the_target_cannot_be_the_id(trainer: Trainer) -> None:
+    trainer.refuses("run", small_table(["a", "b"], target="y", id="y"), says=["data.id too"])
+
+
+def test_weights_keep_their_units_only_for_the_same_targets(trainer: Trainer) -> None:
+    job = (small_table(["a"], target=["few", "many"], ignore="y"), "loss=mse")
+    trainer.run(*job, "--out", "first")
+    result = trainer.run(*job, "weights=first", "data.target=[many, few]", "--out", "second")
+    assert "other targets" in result.stderr
+    assert read_preprocessing("second")["targets"]["mean"] == [14500, 2]

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -243,3 +244,10 @@ def test_perplexity_leaves_out_label_smoothing(trainer: Trainer, words: int) -> 
     scores = trainer.eval("out", "--split", "train")
     assert np.log(scores["perplexity"]) == pytest.approx(token_losses("out", tokenise(text)).mean(), rel=1e-5)
     assert scores["loss"] != pytest.approx(np.log(scores["perplexity"]), rel=1e-3)
+
+
+def test_a_line_end_as_the_answer_to_a_line_takes_one_line(trainer: Trainer) -> None:
+    trainer.run(corpus_config("a\n" * 200, tokens="char"), "epochs=5", "--out", "out")
+    with trainer.spawn("predict", "out", "-", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        (answer,) = process.communicate(b"a\n")[0].decode().splitlines()
+    assert answer.split(",")[1] == "\\n"

@@ -300,7 +300,7 @@ static void a_sweep_says_the_same_in_each_form(void **state) {
         sweep_print_row(scratch->out, planned, json_array_get(trials, i), i == 0, true);
     assert_string_equal(
         printed(scratch),
-        "device  x        samples/s      epoch     memory       time   val loss   acc/rmse\n"
+        "device  x        samples/s      epoch     memory       time   val loss      score\n"
         "auto    [1, 2]           -          -          -          -          -          -  failed: "
         "=<script> no\n"
         "cpu     é            1,501      250ms     2.0 KB       2.5s          -     0.5000\n");
