@@ -94,7 +94,7 @@ def run_part(name: str, subject: Subject) -> list[Row]:
 def describe_machine(subject: Subject) -> list[str]:
     cpu, gpu = subject.program.device("cpu"), subject.gpu
     lines = [
-        f"{gpu['device']}: {gpu['description']}; {gpu['memory_bytes'] / 2**30:.1f} GB free",
+        f"{gpu['device']}: {gpu['description']}; {gpu['free_bytes'] / 2**30:.1f} GB free",
         f"cpu: {cpu['description']}; {cpu['threads']} threads",
         f"{subject.program.version()}; Python {platform.python_version()}; {platform.platform()}",
     ]
