@@ -54,6 +54,7 @@ all: $(BUILD)/trainer
 $(BUILD)/trainer: $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
 	@echo "link $@"
 	@$(LINK) $^ $(LIBRARIES) -o $@
+	@ln -sfnr configs $(@D)/configs
 
 $(BUILD)/objects/%.o: %.c $(BUILD)/flags | $(REGISTRIES)
 	@echo "cc $<"

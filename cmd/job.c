@@ -27,8 +27,8 @@ static void refuse_config(Pool *pool, const char *name, const char *shipped) {
 }
 
 Node *job_load_config(Pool *pool, const char *name) {
-    // An installed tree first, then a checkout, whose builds may be one folder deeper.
-    static const char *const places[] = {"../share/trainer/configs", "../configs", "../../configs", NULL};
+    // An installed tree first, then the link that a build leaves to its checkout.
+    static const char *const places[] = {"../share/trainer/configs", "../configs", "configs", NULL};
     const char *shipped = path_near_program(pool, places);
     bool is_path = (strchr(name, '/') || path_exists(name)) && !path_is_folder(name);
     const char *path = is_path ? name : config_find_shipped(pool, shipped, name);

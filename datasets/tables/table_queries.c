@@ -59,7 +59,7 @@ static void note_gaps(const TableReader *reader) {
             !reader->noted[column->slot]) {
             reader->noted[column->slot] = true;
             note("%s:%" PRId64 ": '%.100s' is missing, so the training mean stands in for it; a forecast "
-                               "needs no row of its own",
+                 "needs no row of its own",
                  table->path, table->rows.line, column->name);
         }
 }

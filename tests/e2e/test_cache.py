@@ -174,7 +174,7 @@ def test_a_full_disk_is_a_failure_that_loses_nothing(trainer: Trainer, data_home
     kept = files_under(data_home)
     write_file("photos/red/new.png", encoded(noise(9, 9)))
     says = ["cannot write", "trainer cache clear", "TRAINER_DATA"]
-    trainer.refuses("check", "--data", "net.yaml", says=says, status=1, limits={resource.RLIMIT_FSIZE: 1000})
+    trainer.refuses("check", "--data", "net.yaml", says=says, status=1, limits={resource.RLIMIT_FSIZE: 1100})
     assert files_under(data_home) == kept
     assert photos_read_by(lambda: train(trainer)) == ["red/new.png"]
 
