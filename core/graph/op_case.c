@@ -75,6 +75,12 @@ static bool random_like(Graph *graph, const Tensor *model, Tensor **tensor, void
                           tensor, values);
 }
 
+static void clear_some_rows(const Tensor *tensor, double *values) {
+    for (int64_t row = 0; row < tensor_rows(tensor); row++)
+        if (random_unit((uint64_t)tensor->id, (uint64_t)row) < 0.5)
+            memset(values + row * tensor_width(tensor), 0, (size_t)tensor_width(tensor) * sizeof *values);
+}
+
 static bool build_forward(Graph *graph, const OpType *type, const OpSample *sample, DType activations,
                           OpCase *out) {
     Op op = {type, sample->attributes, .activation = sample->activation, .output_dtype = activations,
@@ -91,6 +97,8 @@ static bool build_forward(Graph *graph, const OpType *type, const OpSample *samp
                                                       sample->in[i].high, &op.in[i], &out->data.in[i]))
             return false;
     }
+    if (sample->has_zero_rows && op.in[0])
+        clear_some_rows(op.in[0], out->data.in[0]);
     const Op *added = graph_add(graph, op);
     if (!added)
         return false;
@@ -118,13 +126,15 @@ static bool has_gradient(const Tensor *input) {
 }
 
 // Replaces a forward case with its backward case.
-static bool build_backward(Graph *graph, CaseVariant variant, OpCase *test) {
+static bool build_backward(Graph *graph, const OpSample *sample, CaseVariant variant, OpCase *test) {
     const OpCase forward = *test;
     Tensor *dy = NULL;
     void *dy_values = NULL;
     if (!op_case_run_reference(graph->pool, &forward) ||
         !random_like(graph, forward.op.out[0], &dy, &dy_values))
         return false;
+    if (sample->has_zero_rows)
+        clear_some_rows(dy, dy_values);
     double *y = forward.data.out[0];
     for (int64_t i = 0; dtype_is_half(dy->dtype) && i < tensor_count(dy); i++)
         y[i] = as_stored(dy, y[i]);
@@ -170,7 +180,7 @@ bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant var
         return true;
     }
     bool fused = variant == CASE_FORWARD_FUSED || variant == CASE_BACKWARD_FUSED;
-    return (!backward || build_backward(graph, variant, out)) &&
+    return (!backward || build_backward(graph, &type->samples[sample], variant, out)) &&
            (!fused || add_epilogue(graph, sample, backward, out));
 }
 

@@ -70,12 +70,20 @@ static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
         .in = { {DIMS(rows, features)}, {DIMS(units, features)}, {DIMS(units)} } \
     }
 
+#define PADDED(time, features, units)                                                                  \
+    {                                                                                                  \
+        &(DenseAttributes){true}, {{DIMS(9, time, features)}, {DIMS(units, features)}, {DIMS(units)}}, \
+            .has_zero_rows = true                                                                      \
+    }
+
 static const OpSample samples[] = {
     DENSE(1, 1, 1),       DENSE(1, 300, 70),
     DENSE(10, 50, 33),    DENSE(32, 32, 2),
     DENSE(2050, 50, 32),  DENSE(515, 784, 32),
     DENSE(37, 1100, 523), DENSE(600, 300, 270),
     DENSE(270, 130, 256), {.in = {{DIMS(3, 7, 5)}, {DIMS(12, 5)}}},
+    PADDED(3, 5, 7),      PADDED(70, 130, 200),
+    PADDED(12, 400, 300),
 };
 
 const OpType dense_op = {

@@ -7,6 +7,11 @@
 enum { LINEAR_X, LINEAR_WEIGHT, LINEAR_BIAS };
 enum { LINEAR_BACKWARD_DY, LINEAR_BACKWARD_X, LINEAR_BACKWARD_WEIGHT };
 
+// Optional, and only a hint: no result depends on it.
+typedef struct {
+    bool padded; // many rows of x, and of the output's gradient, may be all zeros
+} DenseAttributes;
+
 extern const OpType dense_op, dense_backward_op;
 
 // What dense and convolution have in common.

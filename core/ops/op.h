@@ -56,6 +56,7 @@ typedef struct {
     } in[OP_INPUTS];
     Activation activation;
     bool evaluating;
+    bool has_zero_rows; // half of those of the first input and of the output's gradient
 } OpSample;
 
 struct OpType {

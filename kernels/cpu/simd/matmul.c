@@ -54,6 +54,16 @@ Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, 
     return plan;
 }
 
+Matmul matmul_shortened(const Matmul *plan, int64_t rows, int64_t depth) {
+    Matmul shorter = *plan;
+    shorter.rows = rows;
+    shorter.depth = depth;
+    if (!plan->by_library)
+        shorter.row_block = divide_up(
+            rows, round_up(divide_up(rows, plan->row_block), rows < plan->rows ? plan->threads : 1));
+    return shorter;
+}
+
 // The stride between a packed panel's rows: a narrow matrix stays compact.
 static int64_t panel_width(const Matmul *plan) {
     return min64(PANEL, round_up(plan->columns, LANES));

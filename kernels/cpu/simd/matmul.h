@@ -16,6 +16,9 @@ typedef struct {
 
 Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, bool b_transposed);
 
+// The plan for fewer rows or less depth, in the same workspace.
+Matmul matmul_shortened(const Matmul *plan, int64_t rows, int64_t depth);
+
 typedef struct {
     Matrix a, b;
     const float *bias; // [columns], or NULL
