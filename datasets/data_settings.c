@@ -187,8 +187,8 @@ static bool read_place(const DataSettings *settings, Node *node, DataPlace *plac
 
 static bool read_val(DataSettings *settings, Node *node) {
     static const Option options[] = {
-        {"last", read_real, offsetof(ValSettings, fraction), NULL, "the share to hold out", .max = 1,
-         .below_max = true},
+        {"last", read_real, offsetof(ValSettings, fraction), NULL, "the share to hold out", .required = true,
+         .max = 1, .below_max = true},
         {0},
     };
     ValSettings *val = &settings->val;

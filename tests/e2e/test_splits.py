@@ -58,6 +58,7 @@ def test_validation_can_come_from_other_files_or_the_test_data(trainer: Trainer,
         ("data.val={path: wide_x.npy, labels: wide_y.npy}", ["wide_x.npy", "6", "5"]),
         ("data.val={path: more_x.npy, labels: more_y.npy}", ["more_", "'3'"]),
         ("data.test={path: gone.npy, labels: y.npy}", ["gone.npy"]),
+        ("data.val={last: }", ["data.val", "'last' is missing"]),
         ("data.limit=0", ["data.limit", "0"]),
     ],
 )
