@@ -36,7 +36,20 @@ static bool lay_over(Node *base, const Node *top) {
     return true;
 }
 
-static Node *read_file(Pool *pool, const char *path) {
+// What a config and its includes have taken of the limits, which they share.
+typedef struct {
+    int64_t includes, bytes, nodes;
+} Taken;
+
+static bool count_file(Taken *taken, const Node *root) {
+    taken->bytes += root->document->bytes;
+    taken->nodes += root->document->nodes;
+    return (taken->bytes <= CONFIG_MAX_BYTES && taken->nodes <= CONFIG_MAX_NODES) ||
+           node_refuse(root, "with this include, the config is past the limit of %s",
+                       taken->bytes > CONFIG_MAX_BYTES ? "1 MB" : "100,000 nodes");
+}
+
+static Node *read_file(Pool *pool, const char *path, Taken *taken) {
     int64_t bytes = 0;
     const char *text = file_read_all(pool, path, CONFIG_MAX_BYTES, &bytes);
     const char *absolute = text ? path_resolve(pool, NULL, path) : NULL;
@@ -47,7 +60,7 @@ static Node *read_file(Pool *pool, const char *path) {
                     node_describe(root).text);
         return NULL;
     }
-    return root;
+    return root && count_file(taken, root) ? root : NULL;
 }
 
 const char *config_find_shipped(Pool *pool, const char *shipped, const char *name) {
@@ -57,8 +70,8 @@ const char *config_find_shipped(Pool *pool, const char *shipped, const char *nam
     return path && path_exists(path) ? path : NULL;
 }
 
-static Node *load_with_includes(Pool *pool, const char *path, const char *shipped, int *includes_left) {
-    Node *own = read_file(pool, path), *includes = node_get(own, "include");
+static Node *load_with_includes(Pool *pool, const char *path, const char *shipped, Taken *taken) {
+    Node *own = read_file(pool, path, taken), *includes = node_get(own, "include");
     if (!includes)
         return own;
     Node *root = node_new(own, NODE_MAP);
@@ -75,14 +88,15 @@ static Node *load_with_includes(Pool *pool, const char *path, const char *shippe
         if ((!path_exists(included) || path_is_folder(included)) &&
             config_find_shipped(pool, shipped, written))
             included = config_find_shipped(pool, shipped, written);
-        if (--*includes_left < 0 || !path_exists(included)) {
+        if (++taken->includes > MOST_INCLUDES || !path_exists(included)) {
             node_refuse(includes,
-                        *includes_left < 0 ? "past the limit of 64 includes; does %s include itself?"
-                                           : "there is no file %s",
+                        taken->includes > MOST_INCLUDES
+                            ? "past the limit of 64 includes; does %s include itself?"
+                            : "there is no file %s",
                         included);
             return NULL;
         }
-        Node *base = load_with_includes(pool, included, shipped, includes_left);
+        Node *base = load_with_includes(pool, included, shipped, taken);
         if (!base || !lay_over(root, base))
             return NULL;
     }
@@ -91,8 +105,7 @@ static Node *load_with_includes(Pool *pool, const char *path, const char *shippe
 }
 
 Node *config_load(Pool *pool, const char *path, const char *shipped) {
-    int includes_left = MOST_INCLUDES;
-    Node *root = load_with_includes(pool, path, shipped, &includes_left);
+    Node *root = load_with_includes(pool, path, shipped, &(Taken){0});
     if (root && !node_get(root, "name") && !node_set(root, "name", node_scalar(root, path_stem(pool, path))))
         return NULL;
     return root;

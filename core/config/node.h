@@ -9,6 +9,7 @@ typedef struct {
     const char *name;   // as errors show it
     const char *folder; // what relative paths start from; NULL is the working directory
     bool is_argument;
+    int64_t bytes, nodes; // that reading it took
 } Document;
 
 typedef enum { NODE_NULL, NODE_SCALAR, NODE_LIST, NODE_MAP } NodeKind;

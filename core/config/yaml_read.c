@@ -58,6 +58,8 @@ static bool count_node(Reader *reader, int depth) {
 
 static Node *expand_alias(Reader *reader, const Node *original, int depth) {
     reader->aliased_bytes += original->text ? strlen(original->text) : 0;
+    for (int i = 0; original->kind == NODE_MAP && i < original->count; i++)
+        reader->aliased_bytes += strlen(original->items[i]->key);
     if (reader->aliased_bytes > CONFIG_MAX_BYTES) {
         node_refuse(&reader->place, "past the limit of 1 MB, with aliases expanded");
         return NULL;
@@ -208,14 +210,17 @@ static Node *read_stream(Reader *reader) {
 }
 
 Node *yaml_read(Document document, const char *text, size_t bytes) {
+    document.bytes = (int64_t)bytes;
+    Document *own = pool_copy(document.pool, &document, sizeof document);
     // What no encoding explains is left as it is, for libyaml to say where it stops being text.
     Reader reader = {.text = text_to_utf8(document.pool, encoding_if_wide(text, bytes), text, &bytes),
-                     .place = {.document = pool_copy(document.pool, &document, sizeof document), .line = 1},
+                     .place = {.document = own, .line = 1},
                      .anchors = json_object()};
     Node *root = NULL;
-    if (reader.text && reader.place.document && reader.anchors && yaml_parser_initialize(&reader.parser)) {
+    if (reader.text && own && reader.anchors && yaml_parser_initialize(&reader.parser)) {
         yaml_parser_set_input_string(&reader.parser, (const unsigned char *)reader.text, bytes);
         root = read_stream(&reader);
+        own->nodes = reader.nodes;
         yaml_event_delete(&reader.event);
         yaml_parser_delete(&reader.parser);
     } else {
