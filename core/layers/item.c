@@ -86,7 +86,7 @@ static bool read_options(Item *item, const Node *written) {
         Node *value = written->items[i];
         const Option *option = find_option(own, value->key);
         bool for_block = item->block && !find_option(item_options, value->key);
-        if (for_block && !scope_check_option(item->block, value, item_keys))
+        if (for_block && !scope_check_option(item->scope, item->block, value, item_keys))
             return false;
         // Lists of layers keep their variables until they are built.
         bool as_written = for_block || (option && option->read == read_layers);

@@ -278,7 +278,7 @@ bool model_build(Model *model, const ModelSource *source, Tensor *input) {
     Builder builder = {model, source->blocks, json_object(), json_object()};
     Globals globals = {source->vars,
                        node_scalar(source->model, pool_format(model->graph.pool, "%d", source->classes)),
-                       json_object()};
+                       json_object(), &(int64_t){0}};
     bool ok = (builder.names && builder.counts && globals.used && globals.classes) || fail("out of memory");
     if (ok && check_vars(source->vars))
         model->output = build_list(&(Place){&builder, &(Scope){&globals}, "", 1}, source->model, input);

@@ -4,6 +4,17 @@
 
 #include "core/base/text.h"
 
+// Each use of a block reads its options and variables anew, so a short config could ask for hours and
+// gigabytes without ever reaching the limit on layers. A step is one look at a node, or at some of its text.
+enum { MOST_STEPS = 3000000, STEPS_OF_A_COPY = 8, BYTES_IN_A_STEP = 16 };
+
+static bool count_steps(const Scope *scope, const Node *node, int64_t steps) {
+    size_t bytes = (node->key ? strlen(node->key) : 0) + (node->text ? strlen(node->text) : 0);
+    *scope->globals->steps += steps + (int64_t)bytes / BYTES_IN_A_STEP;
+    return *scope->globals->steps <= MOST_STEPS ||
+           node_refuse(node, "blocks and variables expand to more than the limit of 10,000 layers allows");
+}
+
 static const char *variable_name(const Node *node) {
     return node->kind == NODE_SCALAR && node->text[0] == '$' ? node->text + 1 : NULL;
 }
@@ -47,14 +58,16 @@ static Bound look_up(const Scope *scope, const Node *use, const char *name) {
 Bound scope_resolve(const Scope *scope, Node *node) {
     enum { MOST_HOPS = 1000 };
     Bound bound = {node, scope};
-    for (int hops = 0; bound.node && variable_name(bound.node); hops++) {
+    for (int hops = 0; bound.node && count_steps(scope, bound.node, 1); hops++) {
+        if (!variable_name(bound.node))
+            return bound;
         if (hops == MOST_HOPS) {
             node_refuse(node, "%.100s is defined by itself", node->text);
-            return (Bound){0};
+            break;
         }
         bound = look_up(bound.scope, bound.node, variable_name(bound.node));
     }
-    return bound;
+    return (Bound){0};
 }
 
 static Node *resolved_copy(const Scope *scope, Node *node, const Scope **found_in) {
@@ -77,21 +90,23 @@ Node *scope_substitute(const Scope *scope, Node *node) {
 }
 
 // Offers every variable under `node`, and stops when it meets the one that is sought.
-static bool mentions(const Node *node, Suggestion *suggestion, bool offering) {
+static bool mentions(const Node *node, Suggestion *suggestion, bool offering, int64_t *steps) {
+    ++*steps;
     const char *name = variable_name(node);
     if (name && offering && !strstr(suggestion->all, name) && strcmp(name, "classes") != 0)
         suggestion_offer(suggestion, name);
     bool found = name && strcmp(name, suggestion->given) == 0;
     for (int i = 0; !found && i < node->count; i++)
-        found = mentions(node->items[i], suggestion, offering);
+        found = mentions(node->items[i], suggestion, offering, steps);
     return found;
 }
 
-bool scope_check_option(const Node *block, const Node *given, const char *const *known) {
+bool scope_check_option(const Scope *scope, const Node *block, const Node *given, const char *const *known) {
     Suggestion suggestion = {.given = given->key};
-    if (mentions(block, &suggestion, false))
-        return true;
-    mentions(block, &suggestion, true);
+    int64_t steps = STEPS_OF_A_COPY;
+    if (mentions(block, &suggestion, false, &steps))
+        return count_steps(scope, given, steps);
+    mentions(block, &suggestion, true, &steps);
     for (; *known; known++)
         suggestion_offer(&suggestion, *known);
     node_refuse(given, "the block '%.100s' never uses $%.100s", block->key, given->key);

@@ -8,7 +8,8 @@
 typedef struct {
     const Node *vars; // may be NULL
     Node *classes;
-    json_t *used; // a set of the vars that were read
+    json_t *used;   // a set of the vars that were read
+    int64_t *steps; // of work so far
 } Globals;
 
 // Values are looked up when needed, in the scope where they were written, and never copied. So a block
@@ -33,4 +34,4 @@ Bound scope_resolve(const Scope *scope, Node *node);
 Node *scope_substitute(const Scope *scope, Node *node);
 
 // Refuses a key of `given` that the block neither declares nor mentions. `known` lists further keys.
-bool scope_check_option(const Node *block, const Node *given, const char *const *known);
+bool scope_check_option(const Scope *scope, const Node *block, const Node *given, const char *const *known);
