@@ -4,11 +4,12 @@
 #include <png.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "core/base/file.h"
 #include "datasets/photos/exif.h"
 
-enum { MOST_PIXELS = 128000000 };
+enum { MOST_PIXELS = 128000000, BEST_DEFLATE_RATIO = 1032 };
 
 // The text chunk of a predicted mask, which comes straight after the header.
 #define MARK_KEY "Software"
@@ -25,12 +26,22 @@ static void ignore_warning(png_structp png, png_const_charp message) {
 }
 
 typedef struct {
+    FILE *file;
+    int64_t file_bytes;
     Pool pool;
     png_structp png;
     png_infop info;
     int channels, bytes; // of a pixel, and of a value
     Turn turn;
 } Decoder;
+
+// libpng allocates whatever a chunk says that it holds, before it reads any of it.
+static void read_bytes(png_structp png, png_bytep into, size_t bytes) {
+    const Decoder *decoder = png_get_io_ptr(png);
+    if (fread(into, 1, bytes, decoder->file) != bytes ||
+        (png_get_io_state(png) & PNG_IO_CHUNK_HDR && png_get_uint_32(into) > decoder->file_bytes))
+        png_error(png, "it ends inside a chunk");
+}
 
 static int value_at(const Decoder *decoder, const uint8_t *pixel, int64_t channel) {
     pixel += channel * decoder->bytes;
@@ -99,32 +110,43 @@ static Turn read_turn(const Decoder *decoder) {
                          : EXIF_UPRIGHT);
 }
 
-static bool decode(Decoder *decoder, FILE *file, Mask *mask) {
+static bool check_size(const Decoder *decoder, const Mask *mask) {
+    if ((int64_t)mask->width * mask->height > MOST_PIXELS)
+        return refuse("it is past the limit of 128 megapixels");
+    return (int64_t)png_get_rowbytes(decoder->png, decoder->info) * mask->height <=
+               decoder->file_bytes * BEST_DEFLATE_RATIO ||
+           refuse("it is damaged or cut short (too little data for its size)");
+}
+
+static bool decode(Decoder *decoder, Mask *mask) {
     uint8_t signature[8] = {0};
-    if (fread(signature, 1, sizeof signature, file) != sizeof signature ||
+    struct stat status;
+    if (fstat(fileno(decoder->file), &status) != 0)
+        return fail("%s", strerror(errno));
+    decoder->file_bytes = status.st_size;
+    if (fread(signature, 1, sizeof signature, decoder->file) != sizeof signature ||
         png_sig_cmp(signature, 0, sizeof signature) != 0)
         return refuse("it is not a PNG, which is the format that keeps a mask's values exact");
     if (setjmp(png_jmpbuf(decoder->png)))
         return false;
-    png_init_io(decoder->png, file);
+    png_set_read_fn(decoder->png, decoder, read_bytes);
     png_set_sig_bytes(decoder->png, sizeof signature);
+    png_set_user_limits(decoder->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); // libpng calls a longer side damage
     png_read_info(decoder->png, decoder->info);
     decoder->turn = read_turn(decoder);
     mask->width = (int)png_get_image_width(decoder->png, decoder->info);
     mask->height = (int)png_get_image_height(decoder->png, decoder->info);
-    return ((int64_t)mask->width * mask->height <= MOST_PIXELS ||
-            refuse("it is past the limit of 128 megapixels")) &&
-           read_rows(decoder, mask);
+    return check_size(decoder, mask) && read_rows(decoder, mask);
 }
 
 bool mask_read(const char *path, Mask *mask) {
     FILE *file = fopen(path, "rbe");
     if (!file)
         return refuse("cannot open the mask %s: %s", path, strerror(errno));
-    Decoder decoder = {.png =
-                           png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, stop_reading, ignore_warning)};
+    Decoder decoder = {
+        file, .png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, stop_reading, ignore_warning)};
     decoder.info = decoder.png ? png_create_info_struct(decoder.png) : NULL;
-    bool ok = decoder.info ? decode(&decoder, file, mask) : fail("out of memory");
+    bool ok = decoder.info ? decode(&decoder, mask) : fail("out of memory");
     if (!ok)
         error_prepend("cannot read the mask %s: ", path);
     if (decoder.turn.transposed)
