@@ -55,8 +55,11 @@ bool engine_build(Engine *engine) {
                           output_count(preprocessing),
                           settings->loss.type == LOSS_CROSS_ENTROPY,
                           settings->task == TASK_PIXELS || settings->task == TASK_TOKENS};
-    if (!add_inputs(engine) || !model_build(model, &source, engine->input) ||
-        (settings->freeze.until && !find_first_thawed(engine, settings->freeze.until)))
+    if (!add_inputs(engine) || !model_build(model, &source, engine->input))
+        return false;
+    if (!model->parameter_count)
+        return node_refuse(settings->model, "has no weights to train");
+    if (settings->freeze.until && !find_first_thawed(engine, settings->freeze.until))
         return false;
     if (model->streams && !model->values[STORAGE_CARRIED])
         return node_refuse(node_get(settings->data, "stateful"),

@@ -118,8 +118,8 @@ static bool prepare(Preparation *out, const void *context) {
     TextStream *stream = POOL_NEW(&tokeniser.pool, TextStream, 1);
     bool ok = stream && text_stream_open(stream, tokeniser.path) && tokenise_stream(&tokeniser, stream, out);
     out->details = json_array();
-    for (const Key *word = tokeniser.words.keys; ok && word < tokeniser.words.keys + tokeniser.words.count;
-         word++) {
+    for (int i = 0; ok && i < tokeniser.words.count; i++) {
+        const Key *word = &tokeniser.words.keys[i];
         hash_add(&out->content, word->bytes, word->length + 1);
         out->details = json_with_item(out->details, json_string(word->bytes));
     }
