@@ -152,7 +152,6 @@ DAMAGES: dict[str, Callable[[bytes], bytes]] = {
     "not a .npy": lambda content: b"1,2,3,4\n5,6,7,8\n",
     ".npz": lambda content: b"PK\x03\x04" + content,
     "shape": lambda content: content.replace(b"(30, 4)", b"(30,-4)"),
-    "2^31": lambda content: content.replace(b"(30, 4), }" + 9 * b" ", b"(30, 4000000000), }"),
 }
 
 

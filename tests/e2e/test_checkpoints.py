@@ -118,12 +118,7 @@ DAMAGES: dict[str, tuple[Callable[[bytes], bytes], str]] = {
     "one-bit": (lambda content: content[:-4] + bytes([content[-4] ^ 1]) + content[-3:], "checksum"),
     "edited-config": (lambda content: content.replace(b"relu", b"tanh"), "checksum"),
     "no-checksum": (lambda content: content.replace(b'"checksum"', b'"checksun"'), "checksum"),
-    "huge-header": (lambda content: struct.pack("<Q", 2**63) + content[8:], "100 MB"),
     "deep-header": (lambda content: with_header(b'{"a":' * 100_000), "header"),
-    "huge-tensor": (
-        lambda content: with_header(b'{"a":{"dtype":"F32","shape":[65536,65536],"data_offsets":[0,0]}}'),
-        "2^31",
-    ),
     "pytorch-zip": (lambda content: b"PK\x03\x04" + bytes(100), "safetensors.torch"),
 }
 

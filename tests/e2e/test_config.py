@@ -1,12 +1,10 @@
 """Reading a config: encodings, YAML's features, includes, errors and limits."""
 
-import resource
 from pathlib import Path
 
 import pytest
 
 from support import (
-    SANITIZED,
     Trainer,
     assert_same_weights,
     clusters,
@@ -187,40 +185,3 @@ def test_a_file_that_is_no_config_says_what_one_holds(trainer: Trainer, content:
 
 def test_an_array_given_as_the_config_is_refused(trainer: Trainer) -> None:
     trainer.refuses("check", "x.npy", says=["x.npy", "text"])
-
-
-def doubling_blocks(layers: str) -> str:
-    blocks = "".join(f"  b{n}: {{layers: [b{n - 1}, b{n - 1}]}}\n" for n in range(1, 50))
-    return TEXT.replace("relu", "b49") + f"blocks:\n  b0: {{layers: {layers}}}\n{blocks}"
-
-
-DOUBLING_ALIASES = "".join(f"  v{n}: &v{n} [*v{n - 1}, *v{n - 1}]\n" for n in range(1, 50))
-PAST_LIMITS = {
-    "size": (TEXT + "#" * 2**20, "1.0 MB"),
-    "depth": (TEXT + "vars: {deep: " + "[" * 70 + "]" * 70 + "}", "64"),
-    "open-brackets": (TEXT + "vars: " + "[" * 500_000, "64"),
-    "nodes": (TEXT + "vars: {long: [" + "1," * 100_000 + "]}", "100,000"),
-    "aliases": (TEXT + "vars:\n  v0: &v0 [1]\n" + DOUBLING_ALIASES, "100,000"),
-    "documents": (TEXT + "---\nseed: 1\n", "one document"),
-    "repeat": (TEXT.replace("relu", "relu: {repeat: 2000000000}"), "10,000"),
-    "blocks": (doubling_blocks("[relu]"), "10,000"),
-    "empty-blocks": (doubling_blocks("[]"), "10,000"),
-    "recursion": (TEXT.replace("relu", "a") + "blocks: {a: {layers: [b]}, b: {layers: [a]}}", "itself"),
-    "variable-cycle": (TEXT.replace("8", "$a") + "vars: {a: $b, b: $a}", "itself"),
-    "tensor": (TEXT.replace("8", "500000000"), "2^31"),
-}
-
-
-@pytest.mark.parametrize("limit", PAST_LIMITS)
-def test_input_past_a_limit_is_refused_before_memory_is_spent(trainer: Trainer, limit: str) -> None:
-    text, named = PAST_LIMITS[limit]
-    limits = None if SANITIZED else {resource.RLIMIT_AS: 1 << 30}
-    trainer.refuses(
-        "run", write_file("net.yaml", text), "device=cpu", says=["net.yaml", named], limits=limits
-    )
-
-
-def test_a_config_just_inside_the_limits_is_read(trainer: Trainer) -> None:
-    text = TEXT.replace("relu", "relu: {repeat: 9998}") + "vars: {deep: " + "[" * 62 + "]" * 62 + "}\n"
-    config = write_file("net.yaml", text.encode().ljust(2**20, b"#"))
-    assert len(trainer.check(config)["layers"]) == 10_000

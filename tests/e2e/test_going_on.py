@@ -14,7 +14,6 @@ from support import (
     read_safetensors,
     write_arrays,
     write_config,
-    write_file,
 )
 
 
@@ -78,14 +77,6 @@ def test_data_that_vanishes_costs_no_training(trainer):
         result = live.finish()
     assert (result.status, "x.npy is cut short" in result.stderr) == (2, True)
     assert read_safetensors("run/last.safetensors")[0]["state.step"] == result.column("progress", "step")[-1]
-
-
-def test_a_config_that_could_not_be_read_back_is_refused_before_training(trainer, net):
-    text = Path(net).read_text() + f"vars: {{a: &a {'x' * 100_000}, b: [{'*a, ' * 1000}]}}\n"
-    trainer.refuses("run", write_file("aliased.yaml", text), says=["1 MB", "aliases"])
-    text = Path(net).read_text() + f"vars: {{a: [{'0,' * 99_950}]}}\n"
-    trainer.refuses("run", write_file("full.yaml", text), says=["100,000 nodes", "defaults"])
-    assert not Path("runs").exists()
 
 
 @pytest.mark.parametrize("ending", [["softmax"], ["softmax", "flatten"]])

@@ -2,18 +2,16 @@
 
 import gzip
 import re
-import resource
 from typing import Any
 
 import numpy as np
 import pytest
 
-from support import SANITIZED, Tensors, Trainer, assert_same_weights, read_preprocessing, read_weights
+from support import Tensors, Trainer, assert_same_weights, read_preprocessing, read_weights
 from tables import Table, as_text, columns, predict, sample_table, save, table_config, with_cell, with_column
 
 TABLE = sample_table()
 CLEAN = as_text(TABLE)
-MB = 1 << 20
 
 
 def comma(text: str) -> str:
@@ -156,25 +154,3 @@ WRONG: dict[str, tuple[Table | str | bytes, list[str]]] = {
 def test_what_is_wrong_is_named(trainer: Trainer, fault: str) -> None:
     content, says = WRONG[fault]
     trainer.refuses("run", table_config(content), says=says)
-
-
-def test_what_is_past_a_limit_is_refused_in_little_memory(trainer: Trainer) -> None:
-    wide = as_text([[*map(str, range(100_000)), "kind"], ["1"] * 100_001])
-    cases = [
-        (wide, "kind", ["t.csv:1:", "100,000 columns"]),
-        ("Title\n" + wide, 1, ["t.csv:2:", "100,000 columns"]),
-        (CLEAN + "," * 200_000, "kind", ["t.csv:42:", "100,000 columns"]),
-        (with_cell(TABLE, 3, 2, "z" * (MB + 1)), "kind", ["t.csv:3: column 2", "1 MB"]),
-        (with_cell(TABLE, 1, 2, '"' + "z\n" * MB), "kind", ["t.csv:1: column 2", "1 MB"]),
-    ]
-    limits = {} if SANITIZED else {resource.RLIMIT_AS: 500 * MB}
-    for content, target, says in cases:
-        trainer.refuses("run", table_config(content, target=target), says=says, limits=limits)
-
-
-def test_what_just_meets_a_limit_is_read(trainer: Trainer) -> None:
-    noted = with_column(TABLE, "note", ["z" * MB, quote("z" * MB)] + [""] * 38)
-    assert trainer.check(table_config(noted, ignore="note"))["train_samples"] == 40
-    if not SANITIZED:  # it makes millions of small allocations
-        wide = as_text([["1"] * 99_999 + ["a"], ["2"] * 99_999 + ["b"]])
-        assert trainer.check(table_config(wide, target=100_000))["parameters"] == 99_999 * 8 + 8 + 18

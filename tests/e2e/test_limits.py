@@ -1,0 +1,263 @@
+"""Input past a limit is refused by name in 500 MB of address space, and input that just meets it is read."""
+
+import json
+import resource
+import struct
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from photos import encoded, noise, photo_config, write_classes
+from support import SANITIZED, Trainer, Where, clusters, write_arrays, write_config, write_file
+from tables import Table, as_text, sample_table, table_config, with_cell, with_column
+
+MB = 1 << 20
+
+
+def refuses(trainer: Trainer, *arguments: Where, says: list[str]) -> None:
+    cap = None if SANITIZED else {resource.RLIMIT_AS: 500 * MB}  # ASan reserves terabytes
+    trainer.refuses(*arguments, "device=cpu", says=says, limits=cap)
+
+
+@pytest.fixture(autouse=True)
+def _arrays(trainer: Trainer) -> None:
+    write_arrays(*clusters())
+
+
+# Configs, models and tensors
+
+
+def config(layer: str = "relu", rest: str = "") -> str:
+    return f"data: {{type: npy, path: x.npy, labels: y.npy}}\nmodel: [dense: 8, {layer}, dense: 3]\n{rest}\n"
+
+
+def numbered(form: str, count: int) -> str:
+    """Items with commas between them, where # is each one's number and @ the next."""
+    return ",".join(form.replace("#", str(n)).replace("@", str(n + 1)) for n in range(count))
+
+
+def without_end(item: str, block: str = "layers: []", rest: str = "") -> str:
+    """Blocks that use `item`, and the block `a` through it, 2^50 times."""
+    doubling = numbered("b#: {layers: [b@, b@]}", 50)
+    return config("b0", f"blocks: {{{doubling}, b50: {{layers: [{item}]}}, a: {{{block}}}}}\n{rest}")
+
+
+def nested(depth: int) -> str:
+    return "vars: {deep: " + "[" * (depth - 2) + "]" * (depth - 2) + "}"
+
+
+ALIASES = "vars: {v0: &v0 [1], " + numbered("v@: &v@ [*v#, *v#]", 50) + "}"
+LONG = "0" * 200_000
+CONFIGS = {
+    "size": (config().ljust(MB + 1, "#"), "1.0 MB"),
+    "aliased-text": (config(rest=f"vars: {{a: &a {LONG}, b: [{'*a,' * 20_000}]}}"), "1 MB"),
+    "aliased-keys": (config(rest=f"vars: {{a: &a {{? {LONG} : 1}}, b: [{'*a,' * 20_000}]}}"), "1 MB"),
+    "included-text": (config(rest=f"include: net.yaml\nname: {LONG}"), "1 MB"),
+    "depth": (config(rest=nested(65)), "64"),
+    "open-brackets": (config(rest="vars: " + "[" * 500_000), "64"),
+    "nodes": (config(rest=f"vars: {{a: [{'1,' * 100_000}]}}"), "100,000 nodes"),
+    "aliased-nodes": (config(rest=ALIASES), "100,000 nodes"),
+    "included-nodes": (
+        config(rest=f"include: net.yaml\nvars: {{a: &a [{'1,' * 300}], b: [{'*a,' * 300}]}}"),
+        "100,000 nodes",
+    ),
+    "documents": (config(rest="---\nseed: 1"), "one document"),
+    "layers": (config("relu: {repeat: 9999}"), "10,000 layers"),
+    "repeat": (config("relu: {repeat: 2000000000}"), "10,000 layers"),
+    "blocks": (without_end("relu"), "10,000 layers"),
+    "empty-blocks": (without_end("a"), "10,000 layers"),
+    "long-names": (
+        config(f"a: {{name: {'n' * 990}0, repeat: 999999}}", "blocks: {a: {layers: []}}"),
+        "10,000 layers",
+    ),
+    "many-options": (
+        without_end(
+            f"a: {{{numbered('k#: 1', 300)}}}", f"layers: [], defaults: {{u: [{numbered('$k#', 300)}]}}"
+        ),
+        "10,000 layers",
+    ),
+    "large-block": (
+        without_end("a: {k: 1}", f"layers: [], defaults: {{u: [{'1,' * 90_000}$k]}}"),
+        "10,000 layers",
+    ),
+    "long-number": (without_end(f"dense: {LONG}8"), "10,000 layers"),
+    "long-chain": (
+        without_end("$v0", rest=f"vars: {{{numbered('v#: $v@', 990)}, v990: []}}"),
+        "10,000 layers",
+    ),
+    "recursion": (config("a", "blocks: {a: {layers: [b]}, b: {layers: [a]}}"), "uses itself"),
+    "variable-cycle": (config("dense: $a", "vars: {a: $b, b: $a}"), "by itself"),
+    "weights": (config(f"dense: {2**28}"), "2^31"),
+}
+
+
+@pytest.mark.parametrize("limit", CONFIGS)
+def test_a_config_past_a_limit_is_refused(trainer: Trainer, limit: str) -> None:
+    text, named = CONFIGS[limit]
+    refuses(trainer, "run", write_file("net.yaml", text), says=["net.yaml", named])
+
+
+def test_a_config_that_could_not_be_read_back_is_refused_before_training(trainer: Trainer) -> None:
+    full = write_file("net.yaml", config(rest=f"vars: {{a: [{'0,' * 99_950}]}}"))
+    refuses(trainer, "run", full, says=["100,000 nodes", "defaults"])
+    assert not Path("runs").exists()
+
+
+def test_a_config_that_just_meets_the_limits_is_read(trainer: Trainer) -> None:
+    text = config("relu: {repeat: 9998}", nested(64)).ljust(MB, "#")
+    assert len(trainer.check(write_file("net.yaml", text))["layers"]) == 10_000
+
+
+def test_blocks_with_options_can_make_all_the_layers(trainer: Trainer) -> None:
+    blocks = "blocks: {a: {layers: [b: {n: $n}]}, b: {layers: [dense: {units: $n, bias: $on}]}}"
+    text = config("a: {n: $width, repeat: 9998}", blocks + "\nvars: {width: 2, 'on': false}")
+    assert len(trainer.check(write_file("net.yaml", text))["layers"]) == 10_000
+
+
+def test_an_activation_is_limited_for_a_sample_and_for_a_pass(trainer: Trainer) -> None:
+    def upsampled(scale: int) -> str:
+        data = {"type": "npy", **write_arrays(*clusters(12, (1, 4, 4)), "images_"), "layout": "nchw"}
+        return write_config(data=data, model=[{"upsample": scale}, "global_avg_pool", {"dense": 3}])
+
+    refuses(trainer, "run", upsampled(16384), says=["upsample1", "2^31"])
+    refuses(trainer, "run", upsampled(4096), "micro_batch=16", says=["upsample1", "2^31"])
+
+
+def test_weights_just_under_the_limit_are_planned(trainer: Trainer) -> None:
+    units = 2**28 - 1
+    plan = trainer.check(write_file("net.yaml", config(f"dense: {units}")))
+    assert plan["parameters"] == 48 + 9 * units + 3 * units + 3
+
+
+def test_an_array_with_too_large_a_sample_is_refused(trainer: Trainer, net: str) -> None:
+    with open("x.npy", "wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "|u1", "fortran_order": False, "shape": (120, 2**31)}
+        )
+    refuses(trainer, "run", net, says=["x.npy", "2^31"])
+
+
+# Images
+
+
+def png(width: int, height: int, rows: bytes = b"") -> bytes:
+    """With one bit for each pixel."""
+    chunks = [b"IHDR" + struct.pack(">IIB4x", width, height, 1), b"IDAT" + zlib.compress(rows, 1), b"IEND"]
+    framed = (
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+WIDTH, HEIGHT = 16_000, 8_000
+IMAGES = {
+    "png": png(WIDTH, HEIGHT + 1),
+    "jpg": b"\xff\xd8\xff\xc0" + struct.pack(">HBHH4B", 11, 8, HEIGHT + 1, WIDTH, 1, 1, 0x11, 0),
+    "gif": b"GIF89a" + struct.pack("<HH3x", WIDTH, HEIGHT + 1),
+    "bmp": b"BM" + struct.pack("<8xIIiiHH24x", 54, 40, WIDTH, -HEIGHT - 1, 1, 24),
+    "ppm": b"P6 %d %d 255\n" % (WIDTH, HEIGHT + 1),
+}
+
+
+@pytest.mark.parametrize("form", IMAGES)
+def test_a_photo_past_the_limit_is_refused_unread(trainer: Trainer, form: str) -> None:
+    write_classes("photos")
+    with write_file(f"photos/red/vast.{form}", IMAGES[form]).open("ab") as file:
+        file.truncate(600 * MB)  # a hole, which takes no space
+    refuses(trainer, "run", photo_config(), says=[f"vast.{form}", "128 megapixels"])
+
+
+def masked_config(mask: bytes) -> str:
+    for name, content in {"a": encoded(np.eye(4, dtype=np.uint8)), "vast": mask}.items():
+        write_file(f"photos/{name}.png", encoded(noise(4, 4)))
+        write_file(f"masks/{name}.png", content)
+    data = {"type": "segmentation", "path": "photos", "masks": "masks", "size": 4, "val": 0}
+    return write_config(data=data, model=[{"conv": {"filters": "$classes", "kernel": 1}}])
+
+
+MASKS = {
+    "pixels": (png(WIDTH, HEIGHT + 1), "128 megapixels"),
+    "sides": (png(10**9, 10**9), "128 megapixels"),
+    "row-without-data": (png(WIDTH * HEIGHT, 1), "too little data"),
+    "chunk-without-data": (png(4, 4)[:33] + struct.pack(">I", 600 * MB) + b"tEXt", "ends inside a chunk"),
+}
+
+
+@pytest.mark.parametrize("claim", MASKS)
+def test_a_mask_is_not_given_the_memory_that_it_asks_for(trainer: Trainer, claim: str) -> None:
+    content, problem = MASKS[claim]
+    refuses(trainer, "run", masked_config(content), says=["masks/vast.png", problem])
+
+
+@pytest.mark.skipif(SANITIZED, reason="it takes ASan many seconds")
+def test_a_photo_that_just_meets_the_limit_is_read(trainer: Trainer) -> None:
+    write_classes("photos")
+    write_file("photos/red/vast.png", png(WIDTH, HEIGHT, bytes((1 + WIDTH // 8) * HEIGHT)))
+    assert trainer.run(photo_config(channels=1)).event("start")["train_samples"] == 9
+
+
+# Tables
+
+TABLE = sample_table()
+
+
+def too_wide() -> str:
+    return as_text([[*map(str, range(100_000)), "kind"], ["1"] * 100_001])
+
+
+TABLES: dict[str, tuple[Callable[[], Table | str], str | int, list[str]]] = {
+    "header": (too_wide, "kind", ["t.csv:1:", "100,000 columns"]),
+    "after-a-title": (lambda: "Title\n" + too_wide(), 1, ["t.csv:2:", "100,000 columns"]),
+    "last-row": (lambda: as_text(TABLE) + "," * 200_000, "kind", ["t.csv:42:", "100,000 columns"]),
+    "field": (lambda: with_cell(TABLE, 3, 2, "z" * (MB + 1)), "kind", ["t.csv:3: column 2", "1 MB"]),
+    "open-quote": (lambda: with_cell(TABLE, 1, 2, '"' + "z\n" * MB), "kind", ["t.csv:1: column 2", "1 MB"]),
+}
+
+
+@pytest.mark.parametrize("limit", TABLES)
+def test_a_table_past_a_limit_is_refused(trainer: Trainer, limit: str) -> None:
+    content, target, says = TABLES[limit]
+    refuses(trainer, "run", table_config(content(), target=target), says=says)
+
+
+def test_a_table_that_just_meets_the_limits_is_read(trainer: Trainer) -> None:
+    noted = with_column(TABLE, "note", ["z" * MB, '"' + "z" * MB + '"'] + [""] * 38)
+    assert trainer.check(table_config(noted, ignore="note"))["train_samples"] == 40
+    if not SANITIZED:  # it makes millions of small allocations
+        wide = as_text([["1"] * 99_999 + ["a"], ["2"] * 99_999 + ["b"]])
+        assert trainer.check(table_config(wide, target=100_000))["parameters"] == 99_999 * 8 + 8 + 18
+
+
+# Safetensors
+
+
+def write_header(header: bytes, claimed: int | None = None) -> Path:
+    return write_file("w.safetensors", struct.pack("<Q", claimed or len(header)) + header)
+
+
+def tensor_of(*shape: int) -> bytes:
+    return json.dumps({"a": {"dtype": "F32", "shape": shape, "data_offsets": [0, 0]}}).encode()
+
+
+HEADERS: dict[str, tuple[Callable[[], Path], str]] = {
+    "size": (lambda: write_header(b"{}", 100 * MB + 1), "100 MB"),
+    "size-without-sign": (lambda: write_header(b"{}", 2**63), "100 MB"),
+    "values": (lambda: write_header(b'{"a":[' + b"{}," * MB + b"{}]}"), "values"),
+    "tensor": (lambda: write_header(tensor_of(2**16, 2**15)), "2^31"),
+    "tensor-that-wraps": (lambda: write_header(tensor_of(2**30, 2**34)), "2^31"),
+}
+
+
+@pytest.mark.parametrize("limit", HEADERS)
+def test_weights_past_a_limit_are_refused(trainer: Trainer, net: str, limit: str) -> None:
+    write, named = HEADERS[limit]
+    path = write()
+    refuses(trainer, "eval", path, says=[path.name, named])
+    refuses(trainer, "run", net, f"weights={path}", says=[path.name, named])
+
+
+def test_a_header_that_just_meets_the_limit_is_not_refused_for_its_size(trainer: Trainer) -> None:
+    refuses(trainer, "eval", write_header(b"{}", 100 * MB), says=["cut short inside its header"])
