@@ -20,13 +20,15 @@ for group in "$@"; do
         wanted="$wanted python3-jsonschema mandoc patchelf dpkg-dev"
         ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
+    fuzz) wanted="$wanted clang libclang-rt-dev llvm libomp-dev python3-numpy python3-yaml python3-pil" ;;
+    coverage) wanted="$wanted gcovr" ;;
     mpi) command -v "${MPICC:-mpicc}" >/dev/null || wanted="$wanted libopenmpi-dev openmpi-bin" ;;
     cuda) wanted="$wanted g++ python3-venv" ;;
     peers) wanted="$wanted python3-venv" ;;
     dist) wanted="$wanted patchelf python3-yaml" ;;
     deb) wanted="$wanted patchelf dpkg-dev" ;;
     *)
-        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, mpi, cuda, peers, dist or deb" >&2
+        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, fuzz, coverage, mpi, cuda, peers, dist or deb" >&2
         exit 2
         ;;
     esac

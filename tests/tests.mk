@@ -10,8 +10,9 @@ SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-
 # Races are in the loader and the background, not in the kernels, so one instruction set stands in for all.
 RACES := $(BUILD)/races
 OTHER_ISAS := $(patsubst %,-Wl$(comma)--defsym=cpu_kernels_%=cpu_kernels_portable,$(filter-out portable,$(ISAS)))
+COVERED := $(BUILD)/coverage
 
-.PHONY: test test-unit test-e2e test-sanitized test-races test-programs test-peers bench lint lint-format lint-scripts format
+.PHONY: coverage test test-unit test-e2e test-sanitized test-races test-programs test-peers bench lint lint-format lint-scripts format
 
 $(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
 	@echo "link $@"
@@ -38,6 +39,22 @@ test-sanitized: | packages-build packages-test
 test-races: | packages-build packages-test
 	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(OTHER_ISAS)' $(RACES)/trainer
 	TRAINER=$(abspath $(RACES))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e/test_background.py tests/e2e/test_tables.py::test_a_large_file_is_read_whole_or_named_as_cut
+
+# Only these parts count their lines, because counting would slow the kernels many times over.
+$(call objects,$(filter core/% datasets/%,$(LIBRARY_SOURCES))): private COMPILE += $(COUNTING)
+
+coverage: | packages-build packages-test packages-mpi packages-coverage
+	@$(MAKE) BUILD=$(COVERED) CFLAGS=-O2 COUNTING='-Og --coverage' ISAS=portable \
+	    LDFLAGS='$(LDFLAGS) --coverage $(OTHER_ISAS)' test-programs $(COVERED)/trainer-mpi.so
+	@find $(COVERED) -name '*.gcda' -delete
+	$(COVERED)/unit-tests
+	TRAINER=$(abspath $(COVERED))/trainer $(PYTEST) tests/e2e
+	@short=; for part in core datasets; do \
+	    echo "$$part, with the lines that never ran in $(COVERED)/$$part.txt:"; \
+	    gcovr --filter $$part/ --txt $(COVERED)/$$part.txt --print-summary --fail-under-line 90 $(COVERED) || short=yes; \
+	done; test -z "$$short"
+
+include tests/fuzz/fuzz.mk
 
 ifdef HAVE_CUDA
 include tests/cuda/cuda.mk

@@ -1,0 +1,157 @@
+#include "tests/fuzz/fuzz.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/path.h"
+#include "core/config/yaml.h"
+#include "core/train/preprocessing.h"
+#include "datasets/scan.h"
+
+static Pool lasting;
+static const char *folder;
+
+// The linker puts this in the place of each instruction set's kernels, which no target runs.
+const void *const fuzz_no_kernels[] = {NULL};
+
+// With no home for data, prepared copies stay in memory and nothing can be downloaded.
+int LLVMFuzzerInitialize(int *count, char ***arguments) {
+    (void)count;
+    unsetenv("TRAINER_DATA");
+    unsetenv("XDG_CACHE_HOME");
+    unsetenv("HOME");
+    const char *name = pool_format(&lasting, "%s.files", **arguments);
+    folder = name ? path_resolve(&lasting, NULL, name) : NULL;
+    fuzz_require(folder && folder_create(folder), "a folder for files");
+    return 0;
+}
+
+// No copy outlasts its input, so the cache need not wait for a new file's time to pass.
+int usleep(useconds_t duration) {
+    (void)duration;
+    return 0;
+}
+
+Bytes fuzz_next_part(Bytes *rest) {
+    static const char mark[] = "\n--next--\n";
+    const uint8_t *end = memmem(rest->data, rest->size, mark, strlen(mark));
+    Bytes part = {rest->data, end ? (size_t)(end - rest->data) : rest->size};
+    size_t taken = part.size + (end ? strlen(mark) : 0);
+    *rest = (Bytes){rest->data + taken, rest->size - taken};
+    return part;
+}
+
+int fuzz_choose(Bytes *rest, int count) {
+    if (!rest->size)
+        return 0;
+    rest->size--;
+    return *rest->data++ % count;
+}
+
+// It is cut after the write, because a file that was emptied first goes to the disk when it is closed.
+const char *fuzz_write(Pool *pool, const char *name, Bytes content) {
+    const char *path = pool_format(pool, "%s/%s", folder, name);
+    int descriptor = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
+    fuzz_require(descriptor >= 0 && file_write(descriptor, path, 0, content.data, (int64_t)content.size) &&
+                     ftruncate(descriptor, (off_t)content.size) == 0 && close(descriptor) == 0,
+                 "a written file");
+    return path;
+}
+
+void fuzz_require(bool holds, const char *what) {
+    if (holds)
+        return;
+    fprintf(stderr, "expected %s; the last error is: %s\n", what, error_last()->message);
+    abort();
+}
+
+bool fuzz_accepted(bool ok) {
+    fuzz_require(ok || error_last()->kind == ERROR_INPUT, "success or a refusal");
+    *error_last() = (Error){0};
+    return ok;
+}
+
+bool fuzz_read_config(Pool *pool, Bytes text, Job *job) {
+    Node *root = yaml_read((Document){pool, "net.yaml", folder}, (const char *)text.data, text.size);
+    if (root && root->kind != NODE_MAP)
+        return refuse("not a config");
+    return root && job_read(job, &(Invocation){pool}, root);
+}
+
+static bool drop_answers(Queries *queries) {
+    (void)queries;
+    return true;
+}
+
+static void ask(const Job *job, const char *path, bool by_line) {
+    enum { CAPACITY = 3 };
+    const Asker *asker = job->data_settings.type->asker;
+    Pool *pool = job->data.pool;
+    Preprocessing known = job->data.dataset.preprocessing;
+    const int64_t values = shape_count(known.shape);
+    Queries queries = {&known,
+                       job->data_settings.train.options,
+                       pool_alloc(pool, 1, asker->state_size),
+                       .inputs = POOL_NEW(pool, float, (values * CAPACITY)),
+                       .items = POOL_NEW(pool, Query, CAPACITY),
+                       .capacity = CAPACITY,
+                       .answer = drop_answers,
+                       .threads = 1,
+                       .window = job->data_settings.series.window,
+                       .history = POOL_NEW(pool, float, values)};
+    known.shape = queries.window ? (Shape)DIMS(1, known.shape.dims[2]) : known.shape;
+    InputFile file = {0};
+    fuzz_accepted(by_line
+                      ? input_open(&file, path) &&
+                            queries_read_lines(&queries, &(Lines){file.descriptor, path}, asker->read_line)
+                      : asker->read_files(&queries, &path, 1));
+    input_close(&file);
+    queries_flush(&queries);
+    if (asker->close)
+        asker->close(queries.state);
+}
+
+void fuzz_predict(const Job *job, const char *path) {
+    enum { MODEST_SAMPLE = 1 << 16 };
+    const DataType *type = job->data_settings.type;
+    // The lines of other types are paths.
+    if ((type->has_rows || type->takes_tokens) &&
+        shape_count(job->data.dataset.preprocessing.shape) <= MODEST_SAMPLE) {
+        ask(job, path, false);
+        ask(job, path, true);
+    }
+}
+
+static bool check_piece(void *context, const Piece *piece) {
+    const Split *split = context;
+    const SampleFormat *format = &split->source->format;
+    const int64_t values = shape_count(format->shape);
+    for (int64_t i = 0; format->dtype == DTYPE_F32 && i < piece->records.end - piece->records.begin; i++)
+        fuzz_require(!split_has(split, piece->records.begin + i) ||
+                         first_not_finite((const float *)piece->inputs + i * values, values) < 0,
+                     "finite inputs");
+    return true;
+}
+
+void fuzz_data(Pool *pool, const char *section, bool regression, const char *other) {
+    const char *text = pool_format(pool, "{data: {%s}, loss: %s, model: [], threads: 1}", section,
+                                   regression ? "mse" : "cross_entropy");
+    Job job = {0};
+    fuzz_require(fuzz_read_config(pool, (Bytes){(const uint8_t *)text, strlen(text)}, &job),
+                 "a valid config");
+    Dataset *dataset = &job.data.dataset;
+    if (fuzz_accepted(data_open_for_training(&job.data))) {
+        for (Split **split = (Split *[]){&dataset->train, &dataset->val, NULL}; *split; split++)
+            fuzz_require(!(*split)->count ||
+                             scan_source((*split)->source, SCAN_INPUTS | SCAN_TARGETS, check_piece, *split),
+                         "samples that can be read");
+        const char *saved = preprocessing_write(pool, &dataset->preprocessing);
+        dataset->preprocessing = (Preprocessing){0};
+        fuzz_require(saved && preprocessing_read(pool, saved, &dataset->preprocessing),
+                     "preprocessing that a checkpoint can keep");
+        fuzz_predict(&job, other);
+    }
+    job_close(&job);
+}

@@ -1,0 +1,29 @@
+// A byte that picks the settings, a table to train on, and a table to validate and predict with.
+#include "tests/fuzz/fuzz.h"
+
+static const struct {
+    const char *keys;
+    bool regression;
+} choices[] = {
+    {"type: csv, target: y, val: 0"},
+    {"type: csv, target: y, val: b.csv, on_error: skip"},
+    {"type: csv, target: 1, val: b.csv"},
+    {"type: csv, target: y, id: id, ignore: t, categorical: n, on_error: skip, val: 0.3"},
+    {"type: csv, target: 1, separator: space, header: false, decimal: comma, val: 0"},
+    {"type: csv, target: [n, x], val: b.csv, on_error: skip", true},
+    {"type: csv, target: x, window: 2, val: 0", true},
+    {"type: csv, target: y, text: t, context: 4, val: b.csv, on_error: skip"},
+    {"type: csv, target: x, text: t, tokens: char, vocabulary: 9, val: 0", true},
+    {"type: text, context: 4, val: b.csv"},
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    Pool pool = {0};
+    Bytes rest = {data, size};
+    int choice = fuzz_choose(&rest, COUNT_OF(choices));
+    fuzz_write(&pool, "a.csv", fuzz_next_part(&rest));
+    fuzz_data(&pool, pool_format(&pool, "path: a.csv, %s", choices[choice].keys), choices[choice].regression,
+              fuzz_write(&pool, "b.csv", rest));
+    pool_free(&pool);
+    return 0;
+}

@@ -1,0 +1,13 @@
+// A byte that picks the loss, then MNIST's files of labels and of images, packed or not.
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    Pool pool = {0};
+    Bytes rest = {data, size};
+    bool regression = fuzz_choose(&rest, 2);
+    fuzz_write(&pool, "train-labels-idx1-ubyte", fuzz_next_part(&rest));
+    fuzz_data(&pool, "type: mnist, path: ., val: 0.3", regression,
+              fuzz_write(&pool, "train-images-idx3-ubyte", rest));
+    pool_free(&pool);
+    return 0;
+}

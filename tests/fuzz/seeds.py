@@ -1,0 +1,211 @@
+"""seeds.py FOLDER writes each target's first inputs to FOLDER/NAME, and its words to FOLDER/NAME.dict."""
+
+import gzip
+import io
+import json
+import re
+import shutil
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[2]
+NEXT = b"\n--next--\n"
+NUMBERS = "0 -1 0.5 1e-30 1e38 1e308 16384 65536 1073741824 2147483647 4294967296 9223372036854775807"
+
+
+def parts(*contents: str | bytes) -> bytes:
+    return NEXT.join(part.encode() if isinstance(part, str) else part for part in contents)
+
+
+def flattened(path: Path) -> dict[str, Any]:
+    """A config with its includes, which the target does not follow."""
+    own, whole = yaml.safe_load(path.read_text()), {}
+    included = own.pop("include", [])
+    names = [included] if isinstance(included, str) else included
+    for config in [*(flattened((path.parent / name).with_suffix(".yaml")) for name in names), own]:
+        merged = {key: whole.get(key, {}) | config[key] for key in ("blocks", "vars") if key in config}
+        whole |= config | merged
+    return whole
+
+
+ODD_CONFIG = """\
+vars: {a: &a {units: 4}, b: [relu, dense: {<<: *a, bias: no}]}
+blocks: {u: {defaults: {n: 2}, layers: [$body, layer_norm: {repeat: $n}]}}
+data: {type: npy, path: x, labels: y, val: {last: 0.2}, normalize: {mean: [0], std: 1}}
+model:
+  - u: {body: $b, name: u1, repeat: 2}
+  - concat: [[], [elu]]
+  - multiply: [[], [sigmoid]]
+  - dense: $classes
+freeze: {until: u2}
+optimizer: {type: rmsprop, clip_norm: 1}
+early_stop: 2
+memory_limit: 20KB
+"""
+
+
+def configs() -> Iterator[bytes]:
+    for path in sorted(ROOT.glob("configs/*.yaml")):
+        config = flattened(path)
+        data = config["data"] if isinstance(config["data"], dict) else {"type": config["data"]}
+        config["data"] = {"path": "a", **({"target": "y"} if data["type"] == "csv" else {}), **data}
+        yield yaml.safe_dump(config, sort_keys=False, default_flow_style=None).encode()
+    yield ODD_CONFIG.encode()
+    yield ODD_CONFIG.encode("utf-16")
+
+
+TABLE = """\
+y,x,n,id,t
+a,1.5,1,r1,"the cat, sat"
+b,-2e3,2,r2,"a ""café""
+too"
+a,0.125,NA,r3,
+b,"1,234.5",1,r4,the cat
+a,7,2,r5,the cat
+b,8,2,r6,the cat
+"""
+
+
+def tables() -> Iterator[bytes]:
+    european = "Title\r\n\r\n" + TABLE.replace(",", ";").replace(".", ",").replace("1;234", "1.234")
+    spaced = "a 1,5 2\nb  2,5 3\na 1 4\n"
+    forms = [TABLE.encode(), european.encode("cp1252"), TABLE.encode("utf-16"), spaced.encode()]
+    for choice in range(10):
+        for form in [*forms, gzip.compress(forms[0], mtime=0)]:
+            yield bytes([choice]) + parts(form, form)
+
+
+def npy(values: Any) -> bytes:
+    content = io.BytesIO()
+    np.save(content, values)
+    return content.getvalue()
+
+
+def arrays() -> Iterator[bytes]:
+    numbers, labels = np.arange(48), np.arange(6) % 2
+    pairs = [
+        (numbers[:12].reshape(6, 2).astype("<f4"), labels.astype("u1")),
+        (np.asfortranarray(numbers[:12].reshape(6, 2).astype(">f8")), labels.astype("<f2")),
+        (numbers[:24].reshape(6, 2, 2).astype("<i2"), np.array(["é", "b"] * 3)),
+        (numbers[:30].reshape(6, 1, 1, 5).astype("u1"), np.array([b"a", b"bc"] * 3)),
+        (labels.astype(bool), numbers[:12].reshape(6, 2).astype(">i8")),
+    ]
+    for choice in range(8):
+        for inputs, targets in pairs:
+            yield bytes([choice]) + parts(npy(inputs), npy(targets), "1, 2\n" if choice == 2 else npy(inputs))
+
+
+def idx_files() -> Iterator[bytes]:
+    labels = struct.pack(">II", 0x801, 4) + bytes([0, 9, 0, 9])
+    images = struct.pack(">4I", 0x803, 4, 28, 28) + bytes(range(196)) * 16
+    for choice in (b"\0", b"\1"):
+        yield choice + parts(labels, images)
+        yield choice + parts(gzip.compress(labels, mtime=0), gzip.compress(images, mtime=0))
+
+
+def checkpoints() -> Iterator[bytes]:
+    columns = [
+        {"name": "x", "type": "number", "fill": 0.5},
+        {"name": "n", "type": "category", "categories": ["1", ""]},
+        {"name": "id", "type": "id"},
+        {"name": "y", "type": "target"},
+    ]
+    table = {"header": True, "columns": columns, "targets": ["y"]}
+    texts = table | {"columns": [{"name": "t", "type": "text"}, columns[-1]]}
+    words = {"tokens": "word", "vocabulary": ["<unk>", "cat"]}
+    classes, scaling = {"classes": ["a", "b"]}, {"mean": [0, 1, 2], "std": [1, 1, 2]}
+    sequence = "embedding: 2, lstm: 2, "
+    cases = [
+        ("npy, labels: y", "", {"shape": [3], "inputs": scaling, **classes}, "1,2,3\n"),
+        (
+            "npy, labels: y",
+            "flatten, ",
+            {"shape": [1, 2, 3], "planar": True, **classes},
+            npy(np.ones((3, 1, 2))),
+        ),
+        ("csv, target: y, id: id", "", {"shape": [3], "table": table, **classes}, TABLE),
+        ("csv, target: y, window: 2", "last, ", {"shape": [2, 3], "table": table, **classes}, TABLE),
+        (
+            "csv, target: y, text: t",
+            sequence + "last, ",
+            {"shape": [4], "table": texts, "text": words, **classes},
+            TABLE,
+        ),
+        ("text", sequence, {"shape": [4], "text": words | {"predicts_next": True}}, "a cat\n"),
+        ("npy, labels: y", "", {"shape": [3], "targets": scaling}, "1,2,3\n"),
+    ]
+    for data, layers, preprocessing, samples in cases:
+        config = f"data: {{path: a, type: {data}}}\nmodel: [{layers}dense: $classes]\n"
+        config += "loss: mse\n" if "targets" in preprocessing else ""
+        yield parts(config, json.dumps(preprocessing), samples)
+    metadata = {"checksum": "xxh3:" + 16 * "0", "format_version": "1", "data_fingerprint": "0"}
+    header = {
+        "__metadata__": metadata | {"config": config, "preprocessing": json.dumps(preprocessing)},
+        "state.step": {"dtype": "F64", "shape": [], "data_offsets": [0, 8]},
+        "dense1.weight": {"dtype": "F32", "shape": [3, 3], "data_offsets": [8, 44]},
+        "dense1.bias": {"dtype": "BF16", "shape": [3], "data_offsets": [44, 50]},
+    }
+    text = json.dumps(header, separators=(",", ":")).encode() + 40 * b" "
+    yield struct.pack("<Q", len(text)) + text + bytes(50)
+
+
+def exif_blocks() -> Iterator[bytes]:
+    yield b"Exif\0\0MM\0*" + struct.pack(">IH" + 2 * "HHIHH", 8, 2, 0x100, 3, 1, 9, 0, 0x112, 3, 1, 6, 0)
+    yield b"II*\0" + struct.pack("<IHHHII", 8, 1, 0x112, 4, 1, 3)
+
+
+def photos() -> Iterator[bytes]:
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 17, 3), np.uint8))
+    modes = {"JPEG": "L RGB CMYK", "PNG": "1 L P LA RGB", "GIF": "P", "BMP": "1 P RGB RGBA", "PPM": "L RGB"}
+    for form, names in modes.items():
+        for mode in names.split():
+            for progressive in (False, True):
+                content = io.BytesIO()
+                converted = image.quantize(5) if mode == "P" else image.convert(mode)
+                converted.save(
+                    content, form, progressive=progressive, optimize=True, exif=next(exif_blocks())
+                )
+                yield content.getvalue()
+    yield b"P5 # deep\n2 1 1000\n\0\1\3\xe8"
+
+
+def config_words() -> str:
+    """The names in the option tables, and the layers."""
+    text = "".join(
+        path.read_text() for folder in ("core", "datasets") for path in ROOT.glob(f"{folder}/**/*.[ch]")
+    )
+    keys = re.findall(r"\b(\w+), read_\w+\)", text) + re.findall(r'LayerType \w+ = \{\s*"(\w+)"', text)
+    return " ".join(keys) + " $classes same depthwise true off null ~ auto <<: &a *a --- steps epochs %"
+
+
+TARGETS = {
+    "config": (configs, config_words()),
+    "csv": (tables, 'NA ? "" 1,234 1.234 1\xa0234 \u2212 \ufeff ; | e-5'),
+    "npy": (arrays, "True False <f2 >f8 <U3 |S2 |b1 <u8 |O 1, L"),
+    "idx": (idx_files, ""),
+    "safetensors": (
+        checkpoints,
+        'F16 I64 U8 null true [] {} "" "ignored" "text" "number" "category" window:',
+    ),
+    "exif": (exif_blocks, ""),
+    "photo": (photos, "IDAT PLTE tRNS eXIf IHDR IEND Adobe"),
+}
+
+if __name__ == "__main__":
+    for name, (make, words) in TARGETS.items():
+        folder = Path(sys.argv[1], name)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        for number, seed in enumerate(dict.fromkeys(make())):
+            (folder / str(number)).write_bytes(seed)
+        entries = (word.encode() for word in sorted({*words.split(" "), *NUMBERS.split()}) if word)
+        folder.with_suffix(".dict").write_text(
+            "".join('"\\x' + word.hex(" ").replace(" ", "\\x") + '"\n' for word in entries)
+        )
