@@ -45,7 +45,7 @@ $(call objects,$(filter core/% datasets/%,$(LIBRARY_SOURCES))): private COMPILE 
 
 coverage: | packages-build packages-test packages-mpi packages-coverage
 	@$(MAKE) BUILD=$(COVERED) CFLAGS=-O2 COUNTING='-Og --coverage' ISAS=portable \
-	    LDFLAGS='$(LDFLAGS) --coverage $(OTHER_ISAS)' test-programs $(COVERED)/trainer-mpi.so
+	    LIBRARIES='$(LIBRARIES) --coverage $(OTHER_ISAS)' test-programs $(COVERED)/trainer-mpi.so
 	@find $(COVERED) -name '*.gcda' -delete
 	$(COVERED)/unit-tests
 	TRAINER=$(abspath $(COVERED))/trainer $(PYTEST) tests/e2e
