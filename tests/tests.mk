@@ -44,8 +44,8 @@ test-races: | packages-build packages-test
 $(call objects,$(filter core/% datasets/%,$(LIBRARY_SOURCES))): private COMPILE += $(COUNTING)
 
 coverage: | packages-build packages-test packages-mpi packages-coverage
-	@$(MAKE) BUILD=$(COVERED) CFLAGS=-O2 COUNTING='-Og --coverage' ISAS=portable \
-	    LIBRARIES='$(LIBRARIES) --coverage $(OTHER_ISAS)' test-programs $(COVERED)/trainer-mpi.so
+	@$(MAKE) BUILD=$(COVERED) CFLAGS=-O2 COUNTING='-Og --coverage' LDFLAGS='$(LDFLAGS) --coverage' \
+	    test-programs $(COVERED)/trainer-mpi.so
 	@find $(COVERED) -name '*.gcda' -delete
 	$(COVERED)/unit-tests
 	TRAINER=$(abspath $(COVERED))/trainer $(PYTEST) tests/e2e
