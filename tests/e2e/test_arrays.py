@@ -118,6 +118,12 @@ def test_classes_are_sorted_by_name_or_value(trainer: Trainer, ordered: Array, n
     assert read_preprocessing(run)["classes"] == names
 
 
+def test_labels_too_many_to_keep_are_read_from_their_file(trainer: Trainer) -> None:
+    labels = (np.arange(2**21 + 1) % 7 == 0).astype(np.uint8)
+    run = trainer.run(linear_config(255 * labels, labels + 5, limit=500), "optimizer.lr=1", "epochs=3")
+    assert run.column("epoch", "train_accuracy")[-1] == 1
+
+
 def test_labels_may_be_a_column_or_booleans(trainer: Trainer) -> None:
     assert_reads_as(trainer, linear_config(WHOLE, LABELS[:, None]), WHOLE)
     assert_reads_as(trainer, linear_config(WHOLE, LABELS > 0), WHOLE, np.minimum(LABELS, 1))
@@ -136,6 +142,9 @@ def test_labels_may_be_a_column_or_booleans(trainer: Trainer) -> None:
         (WHOLE.astype(complex), LABELS, ["x.npy", "c16"]),
         (np.zeros(30, [("a", "f4")]), LABELS, ["x.npy", "named fields"]),
         (np.zeros((30, 2, 2, 2, 2)), LABELS, ["x.npy", "axes"]),
+        (WHOLE, np.zeros((30, 1, 1)), ["y.npy", "3 axes"]),
+        (WHOLE, LABELS * 1e20, ["y.npy", "sample 1", "too large"]),
+        (WHOLE, np.array([b"a", b"\xff"] * 15), ["y.npy", "sample 1", "not valid text"]),
         (WHOLE * 1e300, LABELS, ["x.npy", "sample 0"]),
     ],
 )
@@ -151,6 +160,7 @@ DAMAGES: dict[str, Callable[[bytes], bytes]] = {
     "header": lambda content: content[:40],
     "not a .npy": lambda content: b"1,2,3,4\n5,6,7,8\n",
     ".npz": lambda content: b"PK\x03\x04" + content,
+    "no valid type": lambda content: content.replace(b"descr", b"dtype"),
     "shape": lambda content: content.replace(b"(30, 4)", b"(30,-4)"),
 }
 

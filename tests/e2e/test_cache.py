@@ -21,6 +21,7 @@ from support import (
     Trainer,
     assert_same_weights,
     files_under,
+    read_preprocessing,
     read_weights,
     write_config,
     write_file,
@@ -239,3 +240,18 @@ def test_clearing_spares_what_is_not_an_entry(trainer: Trainer, data_home: Path)
     theirs = write_file(data_home / "prepared" / "123e4567-e89b-12d3-a456-426614174000", "mine")
     trainer("cache", "clear")
     assert theirs.exists()
+
+
+def test_the_kept_statistics_of_a_large_set_belong_to_one_split(trainer: Trainer) -> None:
+    photo_config(size=1200)  # eight photos are then past 32 MB
+
+    def means(*arguments: str, **options: Any) -> list[float]:
+        model = "model=[global_avg_pool, dense: $classes]"
+        run = trainer.run("net.yaml", model, "steps=1", "batch_size=1", *arguments, **options)
+        return list(read_preprocessing(run.event("start")["out"])["inputs"]["mean"])
+
+    whole = means()
+    assert len(entries(trainer)) == 2
+    assert means() == whole
+    assert len(entries(trainer)) == 2
+    assert means("data.limit=2") != whole

@@ -119,6 +119,11 @@ DAMAGES: dict[str, tuple[Callable[[bytes], bytes], str]] = {
     "edited-config": (lambda content: content.replace(b"relu", b"tanh"), "checksum"),
     "no-checksum": (lambda content: content.replace(b'"checksum"', b'"checksun"'), "checksum"),
     "deep-header": (lambda content: with_header(b'{"a":' * 100_000), "header"),
+    "no-offsets": (lambda content: with_header(b'{"a":{"dtype":"F32","shape":[]}}'), "'a' is malformed"),
+    "wrong-size": (
+        lambda content: with_header(b'{"a":{"dtype":"F32","shape":[1],"data_offsets":[0,0]}}'),
+        "does not match its size",
+    ),
     "pytorch-zip": (lambda content: b"PK\x03\x04" + bytes(100), "safetensors.torch"),
 }
 

@@ -168,6 +168,26 @@ def test_a_stored_config_repeats_the_run_from_anywhere(
         ("dense: 8", "dense: 8\n    bias: false", ["net.yaml:4", "dense", "bias"]),
         ("dense: 8", "dense", ["net.yaml:4", "units"]),
         ("café", "../up", ["net.yaml:1", "name"]),
+        ("café", "[a]", ["net.yaml:1", "expected text"]),
+        ("café", '"a\\0b"', ["net.yaml:1", "NUL"]),
+        ("16", "16\x01", ["net.yaml:10", "not a text file"]),
+        ("16", "16\n```", ["net.yaml:11", "remove the ```"]),
+        ("  lr", "\xa0\xa0lr:\xa00.1\n  lr", ["no-break spaces"]),
+        ("16", "16\n[a]: 1", ["net.yaml:11", "a key must be a word"]),
+        ("lr: 0.25", "<<: 1", ["net.yaml:9", "merges maps"]),
+        ("lr: 0.25", "<<: {lr: 1}\n  <<: {lr: 2}", ["net.yaml:10", "<<: [*a, *b]"]),
+        ("lr: 0.25", "nesterov: maybe", ["net.yaml:9", "true or false"]),
+        ("16", "16\ninclude: {a: b}", ["net.yaml:11", "a list of paths"]),
+        ("16", "16\nschedule: {type: cosine, min_lr: 1}", ["net.yaml:11", "above optimizer.lr"]),
+        ("16", "16\nvars: [1]", ["net.yaml:11", "{width: 64}"]),
+        ("16", "16\nvars: {classes: 2}", ["net.yaml:11", "comes from the data"]),
+        ("16", "16\nblocks: [a]", ["net.yaml:11", "names to blocks"]),
+        ("16", "16\nblocks: {a: {layers: [], defaults: 1}}", ["net.yaml:11", "expected a map"]),
+        ("- relu", "- relu: 2", ["net.yaml:5", "options by name"]),
+        ("- relu", "- {}", ["net.yaml:5", "expected a layer"]),
+        ("type: npy, ", "", ["net.yaml:2", "'type' is missing"]),
+        ("y.npy", "y.npy, normalize: {mean: [0, 1], std: 1}", ["net.yaml:2", "2 values and std 1"]),
+        ("y.npy", "y.npy, normalize: imagnet", ["net.yaml:2", "'imagenet'", "{mean, std}"]),
     ],
 )
 def test_an_error_names_its_line_key_and_fix(
@@ -185,3 +205,10 @@ def test_a_file_that_is_no_config_says_what_one_holds(trainer: Trainer, content:
 
 def test_an_array_given_as_the_config_is_refused(trainer: Trainer) -> None:
     trainer.refuses("check", "x.npy", says=["x.npy", "text"])
+
+
+def test_of_several_merged_maps_the_first_wins(trainer: Trainer) -> None:
+    text = TEXT.replace("lr: 0.25", "<<: [{lr: 0.5}, {lr: 1, momentum: 0.75, type: adam}]")
+    trainer.run(write_file("net.yaml", text), "--out", "out")
+    optimizer = read_settings("out")["optimizer"]
+    assert (optimizer["type"], optimizer["lr"], optimizer["momentum"]) == ("sgd", 0.5, 0.75)

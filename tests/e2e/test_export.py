@@ -4,8 +4,11 @@ import resource
 from pathlib import Path
 
 import pytest
+import yaml
 
+from sequences import sentences
 from support import Trainer, clusters, files_under, npy_data, read_weights, write_config
+from tables import save
 
 
 @pytest.fixture
@@ -30,6 +33,37 @@ def test_a_checkpoint_is_all_it_needs(trainer: Trainer, run: str) -> None:
     assert "input Nx3x12x10" in result.stdout
     assert "changes nothing" in result.stderr
     assert Path("again.onnx").read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("layers", "operators"),
+    [
+        (
+            "conv_transpose: 2, upsample, concat: [[elu], [gelu], [softmax]], residual: [hardswish], "
+            "multiply: [[leaky_relu], [global_avg_pool, hardsigmoid]], silu, global_max_pool",
+            "ConvTranspose Resize Concat Elu Erf Softmax Add HardSwish Mul LeakyRelu GlobalAveragePool "
+            "HardSigmoid Sigmoid GlobalMaxPool",
+        ),
+        (
+            "embedding: 4, attention: 2, attention: {heads: 1, causal: true}, "
+            "concat: [[last], [global_max_pool], [global_avg_pool]]",
+            "Gather Where LessOrEqual GatherND ReduceMax ReduceSum",
+        ),
+    ],
+    ids=["images", "padded texts"],
+)
+def test_layers_become_standard_operators(trainer: Trainer, layers: str, operators: str) -> None:
+    texts = [["text", "kind"], *([text, "ab"[i % 2]] for i, text in enumerate(sentences(12)))]
+    data = (
+        {"type": "csv", "path": save(texts), "text": "text", "target": "kind"}
+        if "embedding" in layers
+        else npy_data(*clusters(12, (3, 6, 5)))
+    )
+    trainer.run(write_config(data=data, model=yaml.safe_load(f"[{layers}, dense: $classes]")), "--out", "run")
+    trainer("export", "run", "model.onnx")
+    content = Path("model.onnx").read_bytes()
+    for name in operators.split():
+        assert bytes([4 << 3 | 2, len(name)]) + name.encode() in content, name  # a node's op_type
 
 
 def test_refusals_write_nothing(trainer: Trainer, run: str) -> None:

@@ -88,6 +88,10 @@ CONFIGS = {
         without_end("$v0", rest=f"vars: {{{numbered('v#: $v@', 990)}, v990: []}}"),
         "10,000 layers",
     ),
+    "nested-blocks": (
+        config("b0", f"blocks: {{{numbered('b#: {layers: [b@]}', 101)}, b101: {{layers: []}}}}"),
+        "nested past the limit of 100",
+    ),
     "recursion": (config("a", "blocks: {a: {layers: [b]}, b: {layers: [a]}}"), "uses itself"),
     "variable-cycle": (config("dense: $a", "vars: {a: $b, b: $a}"), "by itself"),
     "weights": (config(f"dense: {2**28}"), "2^31"),
@@ -138,6 +142,11 @@ def test_an_array_with_too_large_a_sample_is_refused(trainer: Trainer, net: str)
             file, {"descr": "|u1", "fortran_order": False, "shape": (120, 2**31)}
         )
     refuses(trainer, "run", net, says=["x.npy", "2^31"])
+
+
+def test_too_many_classes_are_refused(trainer: Trainer, net: str) -> None:
+    write_arrays(np.zeros(100_001, np.uint8), np.arange(100_001))
+    refuses(trainer, "run", net, says=["y.npy", "100,000 classes"])
 
 
 # Images

@@ -126,6 +126,7 @@ def test_formats_come_from_the_content_and_colours_are_converted(trainer: Traine
     colour = Image.fromarray(noise(4, 3)).resize((32, 24), Image.Resampling.BILINEAR)
     grey, translucent = colour.convert("L"), colour.copy()
     translucent.putalpha(grey)
+    grainy = Image.fromarray(noise(32, 24)[..., 0])
     cases = {
         "png.jpg": (encoded(colour), colour),
         "gif.jpg": (encoded(colour.quantize(), "GIF"), colour.quantize()),
@@ -135,6 +136,9 @@ def test_formats_come_from_the_content_and_colours_are_converted(trainer: Traine
         "alpha.png": (encoded(translucent), colour),
         "grey-alpha.png": (encoded(translucent.convert("LA")), grey),
         "deep.png": (encoded(np.asarray(grey).astype(np.uint16) * 257), grey),
+        "palette.png": (encoded(colour.quantize(9), transparency=0), colour.quantize(9)),
+        "palette.bmp": (encoded(colour.quantize(9), "BMP"), colour.quantize(9)),
+        "progressive.jpg": (encoded(grainy, "JPEG", quality=100, progressive=True), grainy),
         "no-ending": (encoded(colour, "PPM"), colour),
     }
     seen = seen_by_predict(trainer, {name: content for name, (content, _) in cases.items()}, channels)

@@ -141,6 +141,15 @@ WRONG: dict[str, tuple[Table | str | bytes, list[str]]] = {
     "repeated_name": (with_column(TABLE, "price", range(40)), ["t.csv:1:", "columns 1 and 4"]),
     "no_target": (with_cell(TABLE, 1, 4, "kinds"), ["t.csv:1:", "did you mean 'kinds'"]),
     "one_class": ([["x", "kind"], ["1", "a"], ["2", "a"]], ["t.csv", "nothing to learn"]),
+    "tickets": (
+        with_column(TABLE, "ticket", [f"A{i % 2}" if i % 3 == 2 else i for i in range(40)]),
+        ["(ticket)", "12 more words", 'data.ignore="[ticket]"'],
+    ),
+    "stray_class": (
+        [["x", "kind"], *([str(i), "O" if i == 30 else str(i % 2)] for i in range(40))],
+        ["t.csv:32: column 2", "'O' is not a number"],
+    ),
+    "long_category": (with_cell(TABLE, 4, 2, "z" * 1024), ["t.csv:4: column 2", "1023", "data.ignore"]),
     "header_only": (TABLE[:1], ["t.csv", "no samples"]),
     "empty": ("\n", ["t.csv is empty"]),
     "workbook": (b"PK\3\4" + bytes(30), ["t.csv", "Excel"]),
@@ -154,3 +163,23 @@ WRONG: dict[str, tuple[Table | str | bytes, list[str]]] = {
 def test_what_is_wrong_is_named(trainer: Trainer, fault: str) -> None:
     content, says = WRONG[fault]
     trainer.refuses("run", table_config(content), says=says)
+
+
+@pytest.mark.parametrize(
+    ("keys", "says"),
+    [
+        ({"header": "maybe"}, ["data.header", "auto, true or false"]),
+        ({"separator": "ab"}, ["data.separator", "one mark"]),
+        ({"ignore": "price,colour"}, ["t.csv:1:", "[a, b]"]),
+        ({"ignore": "kind"}, ["'kind' is in data.ignore too"]),
+        ({"header": False}, ["no column 'kind'", "numbered from 1 to 4"]),
+    ],
+)
+def test_a_key_that_does_not_fit_the_table_is_named(trainer: Trainer, keys: Any, says: list[str]) -> None:
+    trainer.refuses("run", table_config(TABLE, **keys), says=says)
+
+
+def test_any_mark_can_separate_and_names_lose_their_unseen_spaces(trainer: Trainer) -> None:
+    padded = with_cell(TABLE, 1, 4, "\xa0kind\xa0")
+    found = weights_from(trainer, as_text(padded, ":"), "out", separator="':'")
+    assert_same_weights(found, weights_from(trainer, TABLE, "clean"))

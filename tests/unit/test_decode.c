@@ -105,6 +105,18 @@ static File progressive_cmyk_jpeg(void) {
     return file;
 }
 
+// Two grey blocks of 228. Each starts its sum anew, after a restart marker.
+static File jpeg_with_restarts(void) {
+    File file = LITERAL("\xff\xd8\xff\xdb\0\x43\0");
+    for (int i = 0; i < 64; i++)
+        APPEND(&file, "\x08");
+    APPEND(&file, "\xff\xc0\0\x0b\x08\0\x08\0\x10\1\1\x11\0");
+    APPEND(&file, "\xff\xc4\0\x14\x00\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\7");
+    APPEND(&file, "\xff\xc4\0\x14\x10\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0");
+    APPEND(&file, "\xff\xdd\0\4\0\1\xff\xda\0\x08\1\1\0\0\x3f\0\x64\x7f\xff\xd0\x64\x7f\xff\xd9");
+    return file;
+}
+
 // One pixel, of the colour 1, 2, 3, which is marked as transparent.
 #define GIF                                                          \
     LITERAL("GIF89a\1\0\1\0\x80\0\0\1\2\3\4\5\6\x21\xf9\4\1\0\0\0\0" \
@@ -129,6 +141,7 @@ static void formats_give_their_colours(void **state) {
     assert_starts_with(GIF, 3, "\1\2\3", 3);
     assert_starts_with(PGM_16_BIT, 1, (uint8_t[]){255, 64}, 2);
     assert_starts_with(progressive_cmyk_jpeg(), 3, (uint8_t[]){204, 204, 204}, 3);
+    assert_starts_with(jpeg_with_restarts(), 1, "\xe4\xe4\xe4\xe4\xe4\xe4\xe4\xe4\xe4", 9);
 }
 
 static void grey_is_the_luma_of_the_colours(void **state) {
@@ -181,7 +194,9 @@ static void every_cut_is_refused_and_trailing_bytes_are_not(void **state) {
     (void)state;
     File with_thumbnail = jpeg();
     INSERT(&with_thumbnail, 2, "\xff\xe1\0\014Exif\0\0\xff\xd8\xff\xd9");
-    File files[] = {with_thumbnail, progressive_cmyk_jpeg(), png_of(ramp(), 5, 5, 3), bmp(), GIF, PGM_16_BIT};
+    File files[] = {
+        with_thumbnail, progressive_cmyk_jpeg(), jpeg_with_restarts(), png_of(ramp(), 5, 5, 3), bmp(), GIF,
+        PGM_16_BIT};
     for (File *file = files; file < files + COUNT_OF(files); file++) {
         for (File cut = *file; cut.bytes-- > 0;) {
             assert_refused(cut, "cannot read");
@@ -216,6 +231,12 @@ static void other_files_are_named_for_what_they_are(void **state) {
     assert_refused(LITERAL(EXIF_BIG), "TIFF");
     assert_refused(LITERAL("\xff\xd8\xff\xc9\0\x0b\x08\0\1\0\1\1\1\x11\0"), "arithmetic");
     assert_refused(LITERAL("\xff\xd8\xff\xc1\0\x0b\x0c\0\1\0\1\1\1\x11\0"), "12-bit");
+    assert_refused(LITERAL("\xff\xd8\xff\xc3\0\x0b\x08\0\1\0\1\1\1\x11\0"), "lossless");
+    assert_refused(LITERAL("\xff\xd8\xff\xc0\0\x0b\x08\0\1\0\1\1\1\x11\0\xff\xda\0\x08\1\1\0\0\x3f\0"),
+                   "a video");
+    File packed = bmp();
+    packed.data[30] = 1; // run lengths
+    assert_refused(packed, "compressed");
 }
 
 static void sizes_are_not_taken_on_trust(void **state) {
