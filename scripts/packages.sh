@@ -20,7 +20,7 @@ for group in "$@"; do
         wanted="$wanted python3-jsonschema mandoc patchelf dpkg-dev"
         ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
-    fuzz) wanted="$wanted clang libclang-rt-dev llvm libomp-dev python3-numpy python3-yaml python3-pil" ;;
+    fuzz) wanted="$wanted clang libclang-rt-dev llvm libomp-dev" ;;
     coverage) wanted="$wanted gcovr" ;;
     mpi) command -v "${MPICC:-mpicc}" >/dev/null || wanted="$wanted libopenmpi-dev openmpi-bin" ;;
     cuda) wanted="$wanted g++ python3-venv" ;;

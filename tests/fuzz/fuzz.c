@@ -77,7 +77,7 @@ bool fuzz_read_config(Pool *pool, Bytes text, Job *job) {
     Node *root = yaml_read((Document){pool, "net.yaml", folder}, (const char *)text.data, text.size);
     if (root && root->kind != NODE_MAP)
         return refuse("not a config");
-    return root && job_read(job, &(Invocation){pool}, root);
+    return root && job_read(job, &(Invocation){pool, .command = &(Command){"run"}}, root);
 }
 
 static bool drop_answers(Queries *queries) {

@@ -5,23 +5,23 @@
 FUZZ_SECONDS ?= 180
 FUZZ_CC ?= clang
 FUZZ := $(BUILD)/fuzz
-FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
-FUZZ_SUPPORT := $(filter-out tests/fuzz/fuzz_%,$(FUZZ_SOURCES))
-FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,fuzz-%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZED := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 NO_KERNELS := $(ISAS:%=-Wl$(comma)--defsym=cpu_kernels_%=fuzz_no_kernels)
 
-.PHONY: fuzz fuzzers $(FUZZERS)
+.PHONY: fuzz fuzzers fuzz-seeds test-fuzz-seeds $(FUZZED:%=fuzz-%)
 
-fuzz: $(FUZZERS)
+fuzz: $(FUZZED:%=fuzz-%)
 
-$(FUZZERS): fuzz-%: fuzzers
+$(FUZZED:%=fuzz-%): fuzz-%: fuzzers fuzz-seeds
 	@mkdir -p $(FUZZ)/$*.corpus
 	$(FUZZ)/$@ -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=10 -malloc_limit_mb=500 -verbosity=0 \
 	    -print_funcs=0 -print_final_stats=1 -dict=$(FUZZ)/seeds/$*.dict -artifact_prefix=$(FUZZ)/$*- \
 	    $(FUZZ)/$*.corpus $(FUZZ)/seeds/$*
 
 fuzzers: | packages-build packages-fuzz
-	@$(MAKE) BUILD=$(FUZZ) CC='$(FUZZ_CC)' CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(FUZZERS:%=$(FUZZ)/%)
+	@$(MAKE) BUILD=$(FUZZ) CC='$(FUZZ_CC)' CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(FUZZED:%=$(FUZZ)/fuzz-%)
+
+fuzz-seeds: | packages-test
 	@$(PYTHON) tests/fuzz/seeds.py $(FUZZ)/seeds
 
 # From an archive, a target takes only the files that it needs.
@@ -29,9 +29,18 @@ $(BUILD)/fuzzed.a: $(call objects,$(LIBRARY_SOURCES) $(filter-out cmd/main.c,$(C
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
-$(FUZZERS:%=$(BUILD)/%): $(BUILD)/fuzz-%: $(call objects,tests/fuzz/fuzz_%.c $(FUZZ_SUPPORT)) $(BUILD)/fuzzed.a
+fuzz_parts = $(call objects,tests/fuzz/fuzz_%.c tests/fuzz/fuzz.c tests/fuzz/$(1).c) $(BUILD)/fuzzed.a
+
+$(FUZZED:%=$(BUILD)/fuzz-%): $(BUILD)/fuzz-%: $(call fuzz_parts,mutate)
 	@echo "link $@"
 	@$(LINK) -fsanitize=fuzzer $^ $(NO_KERNELS) $(LIBRARIES) -o $@
 
-# The usual compiler builds the sources with the tests, so that they keep up with the code.
-test-unit: $(call objects,$(FUZZ_SOURCES))
+$(FUZZED:%=$(BUILD)/replay/%): $(BUILD)/replay/%: $(call fuzz_parts,replay)
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(NO_KERNELS) $(LIBRARIES) -o $@
+
+# With the usual compiler, each target goes through its seeds, so that both keep up with the code.
+test-unit: test-fuzz-seeds
+
+test-fuzz-seeds: $(FUZZED:%=$(BUILD)/replay/%) fuzz-seeds
+	@set -e; for name in $(FUZZED); do echo "seeds of $$name"; $(BUILD)/replay/$$name $(FUZZ)/seeds/$$name/*; done

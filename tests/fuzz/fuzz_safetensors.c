@@ -49,9 +49,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (rest.size)
         file = without_tensors(&pool, file, fuzz_next_part(&rest));
     const char *path = fuzz_write(&pool, "last.safetensors", with_checksum(&pool, file));
+    const Invocation invocation = {&pool, .command = &(Command){"predict"}, .operands = &path};
     Job job = {0};
     Checkpoint checkpoint = {0};
-    if (fuzz_accepted(trained_open(&job, &checkpoint, &(Invocation){&pool, &path, 1}, false))) {
+    if (fuzz_accepted(trained_open(&job, &checkpoint, &invocation, false))) {
         read_tensors(&pool, &checkpoint.stored);
         checkpoint_inheritance(&checkpoint, NULL);
         fuzz_accepted(checkpoint_read_progress(&checkpoint, &(Progress){0}));
