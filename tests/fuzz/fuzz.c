@@ -29,8 +29,8 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
 }
 
 // No copy outlasts its input, so the cache need not wait for a new file's time to pass.
-int usleep(useconds_t duration) {
-    (void)duration;
+int usleep(useconds_t useconds) {
+    (void)useconds;
     return 0;
 }
 

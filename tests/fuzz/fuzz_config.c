@@ -66,7 +66,8 @@ static void check_reads_back(Pool *pool, const Node *config) {
     const char *text = yaml_write(config);
     Job again = {0};
     const Node *other = NULL;
-    if (!fuzz_accepted(text != NULL))
+    fuzz_accepted(text != NULL);
+    if (!text)
         return;
     fuzz_require(fuzz_read_config(pool, (Bytes){(const uint8_t *)text, strlen(text)}, &again),
                  "a saved config that can be read");
