@@ -4,6 +4,7 @@
 #include "cmd/trained.h"
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
+#include "core/base/text_buffer.h"
 #include "core/train/predictor.h"
 #include "datasets/text/vocabulary.h"
 
@@ -113,19 +114,20 @@ static bool write_text(Generation *generation, const char *prompt) {
 }
 
 static bool write_event(Generation *generation, const Invocation *invocation, const char *prompt) {
-    char *text = NULL;
-    generation->out = open_memstream(&text, &(size_t){0});
-    bool ok = generation->out ? write_text(generation, prompt) : fail("out of memory");
-    ok = generation->out && (fclose(generation->out) == 0 || fail("out of memory")) && ok;
-    if (ok) {
-        Event event = event_new("generate");
-        event_text(&event, "prompt", prompt);
-        event_text(&event, "text", text);
-        event_integer(&event, "tokens", (int64_t)generation->tokens);
-        ok = command_report(invocation, event, NULL);
-    }
-    free(text);
-    return ok;
+    TextBuffer buffer;
+    if (!text_buffer_open(&buffer, invocation->pool))
+        return false;
+    generation->out = buffer.stream;
+    bool written = write_text(generation, prompt);
+    const char *text = text_buffer_close(&buffer);
+    generation->out = NULL;
+    if (!written || !text)
+        return false;
+    Event event = event_new("generate");
+    event_text(&event, "prompt", prompt);
+    event_text(&event, "text", text);
+    event_integer(&event, "tokens", (int64_t)generation->tokens);
+    return command_report(invocation, event, NULL);
 }
 
 static bool generate(Invocation *invocation) {

@@ -29,9 +29,12 @@ static void refuse_config(Pool *pool, const char *name, const char *shipped) {
 Node *job_load_config(Pool *pool, const char *name) {
     // An installed tree first, then the link that a build leaves to its checkout.
     static const char *const places[] = {"../share/trainer/configs", "../configs", "configs", NULL};
-    const char *shipped = path_near_program(pool, places);
+    char folder[PATH_MAX];
+    const char *shipped = path_near_program(places, folder);
     bool is_path = (strchr(name, '/') || path_exists(name)) && !path_is_folder(name);
-    const char *path = is_path ? name : config_find_shipped(pool, shipped, name);
+    const char *path = is_path ? name : NULL;
+    if (!is_path && !config_find_shipped(pool, shipped, name, &path))
+        return NULL;
     if (path)
         return config_load(pool, path, shipped);
     if (path_is_folder(name))

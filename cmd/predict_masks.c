@@ -51,11 +51,16 @@ static const char *mask_path(const MaskWriter *writer, Pool *pool, const char *p
                        (int)(ending ? (size_t)(ending - place) : strlen(place)), place);
 }
 
-static bool is_among_masks(Pool *pool, const Node *place, const char *path) {
+static bool check_apart(Pool *pool, const Node *place, const char *path, const char *photo) {
     const Node *masks = place ? node_get(place, "masks") : NULL;
-    const char *folder = masks && masks->kind == NODE_SCALAR ? cache_original(pool, masks->text) : NULL;
+    if (!masks || masks->kind != NODE_SCALAR)
+        return true;
+    const char *folder = cache_original(pool, masks->text);
     const char *real = folder ? cache_original(pool, path) : NULL;
-    return real && starts_with(real, folder) && real[strlen(folder)] == '/';
+    return real &&
+           (!starts_with(real, folder) || real[strlen(folder)] != '/' ||
+            refuse("the mask of %s would overwrite %s, which is among the data's masks; choose another --out",
+                   photo, path));
 }
 
 // Only an earlier prediction is replaced, and not one that has since been trained on.
@@ -65,11 +70,9 @@ static bool check_free(const MaskWriter *writer, Pool *pool, const char *path, c
         return true;
     if (path_is_same(path, photo))
         return refuse("the mask of %s would overwrite it; choose another --out", photo);
-    if (is_among_masks(pool, data, path) || is_among_masks(pool, node_get(data, "val"), path) ||
-        is_among_masks(pool, node_get(data, "test"), path))
-        return refuse(
-            "the mask of %s would overwrite %s, which is among the data's masks; choose another --out", photo,
-            path);
+    if (!check_apart(pool, data, path, photo) || !check_apart(pool, node_get(data, "val"), path, photo) ||
+        !check_apart(pool, node_get(data, "test"), path, photo))
+        return false;
     return mask_is_predicted(path) ||
            refuse(
                "the mask of %s would overwrite %s, which is not an earlier prediction; choose another --out",

@@ -98,7 +98,7 @@ static bool print_event(const PredictionFormat *format, Event event) {
     if (!event.broken)
         sink.show(&sink, event.fields); // the caller flushes, once for a batch
     json_decref(event.fields);
-    return !event.broken || fail("out of memory");
+    return !(event.broken || sink.broken) || fail("out of memory");
 }
 
 static bool print_json(const PredictionFormat *format, const char *name, const Query *query,

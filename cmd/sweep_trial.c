@@ -10,6 +10,8 @@
 
 #include "cmd/team.h"
 #include "cmd/training.h"
+#include "core/base/json.h"
+#include "core/base/lines.h"
 #include "core/report/bar.h"
 #include "core/train/trial.h"
 
@@ -84,8 +86,10 @@ static _Noreturn void be_trial(Invocation trial, const char *folder, const char 
     Event result = {json_object()};
     bool ok = run_read(&run) && run_prepare(&run) && measure(&run, label, &result);
     describe(&run, ok, &result);
-    if (ranks_leads(&trial.ranks) && !result.broken)
-        json_dumpfd(result.fields, descriptor, 0);
+    char *line = ranks_leads(&trial.ranks) && !result.broken ? json_print(result.fields, 0) : NULL;
+    if (line)
+        dprintf(descriptor, "%s\n", line);
+    free(line);
     json_decref(result.fields);
     run_close(&run, ok);
     trial.hides_errors = ranks_leads(&trial.ranks); // its row says it
@@ -149,7 +153,10 @@ bool sweep_run_trial(const Invocation *trial, const char *folder, const char *la
     }
     bool ok = child > 0;
     close(ends[1]);
-    json_t *result = ok ? json_loadfd(ends[0], 0, NULL) : NULL;
+    Lines lines = {.name = "a trial's result", .descriptor = ends[0]};
+    json_t *result =
+        ok && lines_next(&lines) == LINE_READ ? json_parse(lines.line, strlen(lines.line), 0) : NULL;
+    lines_free(&lines);
     close(ends[0]);
     if (ok)
         TEMP_FAILURE_RETRY(waitpid(child, &status, 0));

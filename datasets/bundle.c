@@ -96,6 +96,8 @@ bool bundle_lend_paths(BundleUse *use, const DataType *type, Node *section) {
         return false;
     // Having no folder for data is an error only for the commands that open it.
     const char *folder = data_folder(pool, bundle->word);
+    if (!folder && error_last()->kind == ERROR_SYSTEM)
+        return false;
     for (int i = 0; i < bundle->part_count; i++) {
         const BundlePart *part = &bundle->parts[i];
         if (!takes_key(type, part->key) || is_given(node_get(section, part->key)))

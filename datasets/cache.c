@@ -93,7 +93,7 @@ static bool name_entry(Entry *entry) {
                               hash_of(how, sizeof how), key->state);
     entry->folder = entry->name ? data_folder(&entry->pool, "prepared") : NULL;
     entry->path = entry->folder ? pool_format(&entry->pool, "%s/%s", entry->folder, entry->name) : NULL;
-    return entry->name != NULL;
+    return entry->path || error_last()->kind == ERROR_INPUT;
 }
 
 bool cache_is_entry(const char *name) {

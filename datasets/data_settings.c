@@ -69,7 +69,7 @@ static bool read_normalize(const Option *option, Node *node, void *value) {
     normalize->given = (Normalisation){3, imagenet_mean, imagenet_std};
     if (normalize->kind == NORMALIZE_NONE || read_choice(option, node, &normalize->kind))
         return true;
-    error_append(" (or {mean, std})");
+    error_advise(" (or {mean, std})");
     return false;
 }
 
@@ -83,7 +83,8 @@ static const Option shift_options[] = {
 static bool read_flip(const Option *option, Node *node, void *value) {
     bool at_random = false, alternate = node_is_word(node, "alternate");
     if (!alternate && !read_bool(option, node, &at_random))
-        return node_refuse(node, "expected true, false or alternate, but found %s", node_describe(node).text);
+        return error_last()->kind == ERROR_INPUT &&
+               node_refuse(node, "expected true, false or alternate, but found %s", node_describe(node).text);
     *(FlipMode *)value = alternate ? FLIP_ALTERNATE : at_random ? FLIP_AT_RANDOM : FLIP_NEVER;
     return true;
 }

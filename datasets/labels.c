@@ -51,7 +51,7 @@ static bool add_label(Labels *labels, const Field *field, const char *key, int64
         return refuse("%s has more than the limit of 100,000 classes; to predict numbers, set loss: mse",
                       field->file.path);
     const char *name = (field->is_text ? text_name : number_name)(labels->pool, field, key);
-    if (!name)
+    if (!name && error_last()->kind == ERROR_INPUT)
         error_prepend("%s: the label of sample %" PRId64 " (counting from 0) ", field->file.path, record);
     return name && POOL_APPEND(labels->pool, labels->classes.names, labels->classes.count, name) &&
            dictionary_add(labels->pool, &labels->stored, key, (size_t)field_bytes(field));

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "core/base/json.h"
+
 typedef struct {
     int64_t data_bytes;
     int64_t sealed; // the file's time of change, for as long as nothing else writes to it
@@ -45,6 +47,10 @@ bool preparation_seal(Preparation *preparation, const char *original, const char
     return true;
 }
 
+static bool damaged(const InputFile *file) {
+    return refuse("%s is damaged", file->path);
+}
+
 // A large entry is read through only when something has touched it, so that a second run starts at once.
 static bool data_is_whole(const InputFile *file, const Trailer *trailer) {
     enum { ALWAYS_READ = 32 << 20 };
@@ -61,17 +67,22 @@ static bool data_is_whole(const InputFile *file, const Trailer *trailer) {
             return false;
         hash_add(&sum, buffer, (size_t)bytes);
     }
-    return hash_value(&sum) == trailer->data_sum;
+    return hash_value(&sum) == trailer->data_sum || damaged(file);
 }
 
 static json_t *read_description(const InputFile *file, const Trailer *trailer, int64_t bytes) {
     Pool pool = {0};
     char *text = POOL_NEW(&pool, char, bytes + 1);
     bool whole = text && input_read(file, trailer->data_bytes, text, bytes) &&
-                 hash_of(text, (size_t)bytes) == trailer->text_sum && (int64_t)strlen(text) < bytes;
-    json_t *description = whole ? json_loads(text + strlen(text) + 1, 0, NULL) : NULL;
-    if (description)
-        json_object_set_new(description, "original", json_string_nocheck(text));
+                 ((hash_of(text, (size_t)bytes) == trailer->text_sum && (int64_t)strlen(text) < bytes) ||
+                  damaged(file));
+    const char *rest = whole ? text + strlen(text) + 1 : NULL;
+    json_t *description = rest ? json_parse(rest, strlen(rest), 0) : NULL;
+    if (description && json_object_set_new(description, "original", json_string_nocheck(text)) != 0) {
+        fail("out of memory");
+        json_decref(description);
+        description = NULL;
+    }
     pool_free(&pool);
     return description;
 }
@@ -82,14 +93,14 @@ bool prepared_read(Prepared *prepared) {
     int64_t end = file->bytes - (int64_t)sizeof trailer;
     if (end < 0 || !input_read(file, end, &trailer, sizeof trailer) || trailer.data_bytes < 0 ||
         trailer.data_bytes >= end || end - trailer.data_bytes > INT32_MAX)
-        return refuse("%s is damaged", file->path);
+        return damaged(file);
     file->bytes = trailer.data_bytes;
     prepared->description = read_description(file, &trailer, end - trailer.data_bytes);
     prepared->details = json_object_get(prepared->description, "details");
     prepared->original = json_string_value(json_object_get(prepared->description, "original"));
     prepared->digest = (uint64_t)json_integer_value(json_object_get(prepared->description, "digest"));
     prepared->state = (uint64_t)json_integer_value(json_object_get(prepared->description, "state"));
-    return (prepared->original && data_is_whole(file, &trailer)) || refuse("%s is damaged", file->path);
+    return prepared->description && data_is_whole(file, &trailer);
 }
 
 bool prepared_open(const char *path, Prepared *prepared) {

@@ -173,7 +173,7 @@ Source *published_open(Pool *pool, const DataType *type, const SourceRequest *re
     const Published *set = type->published;
     const char *const *names = request->place.official_test ? set->test.files : set->train.files;
     const char *folder = request->place.path ? request->place.path : data_folder(pool, type->word);
-    if (!folder && request->shapes_only)
+    if (!folder && request->shapes_only && error_last()->kind == ERROR_INPUT)
         return stand_in(pool, type, request);
     if (folder && !request->place.path && first_missing(set, folder, names)) {
         if (set->system_folder && !first_missing(set, set->system_folder, names))

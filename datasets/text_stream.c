@@ -68,7 +68,7 @@ bool text_stream_open(TextStream *stream, const char *path) {
     stream->path = path;
     stream->file = gzopen(path, "rbe");
     if (!stream->file)
-        return refuse("cannot open %s: %s", path, strerror(errno));
+        return refuse_or_fail(errno, "cannot open %s: %s", path, strerror(errno));
     stream->file_bytes = status.st_size;
     gzbuffer(stream->file, sizeof stream->raw);
     if (!refill(stream, &(bool){false}))
@@ -76,7 +76,7 @@ bool text_stream_open(TextStream *stream, const char *path) {
     const char *encoding = encoding_if_wide(stream->raw, stream->raw_end);
     stream->converter = encoding ? iconv_open("UTF-8", encoding) : NULL;
     if ((intptr_t)stream->converter == -1)
-        return fail("cannot read %s as %s: %s", path, encoding, strerror(errno));
+        return fail("cannot read %s as %s: memory ran out, or iconv lacks that encoding", path, encoding);
     stream->encoding = encoding;
     stream->raw_begin = stream->raw_end >= 3 && memcmp(stream->raw, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     return check_is_text(stream);

@@ -18,35 +18,44 @@ static bool is_ascii(const char *text, size_t bytes) {
     return bits < 0x80;
 }
 
-// `utf8` has room for three bytes from each.
-static bool convert(const char *encoding, const char *text, size_t *bytes, char *utf8) {
-    // Only a conversion through UTF-16 makes iconv refuse what lies past Unicode's last character.
-    for (size_t i = 0; strcmp(encoding, "UTF-8") == 0 && i < *bytes; i++)
+// Only a conversion through UTF-16 makes iconv refuse what lies past Unicode's last character.
+static bool is_past_unicode(const char *text, size_t bytes) {
+    for (size_t i = 0; i < bytes; i++)
         if ((unsigned char)text[i] > 0xf4 ||
-            ((unsigned char)text[i] == 0xf4 && i + 1 < *bytes && (unsigned char)text[i + 1] > 0x8f))
-            return false;
+            ((unsigned char)text[i] == 0xf4 && i + 1 < bytes && (unsigned char)text[i + 1] > 0x8f))
+            return true;
+    return false;
+}
+
+// `utf8` has room for three bytes from each. `*fits` says whether the text is in that encoding.
+static bool convert(const char *encoding, const char *text, size_t *bytes, char *utf8, bool *fits) {
+    if (strcmp(encoding, "UTF-8") == 0 && is_past_unicode(text, *bytes))
+        return true;
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
-        return false;
+        return fail("cannot read text as %s: memory ran out, or iconv lacks that encoding", encoding);
     char *from = (char *)text, *to = utf8;
     size_t left = *bytes, room = 3 * left;
-    bool ok = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
+    *fits = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
     iconv_close(converter);
-    *to = '\0';
-    *bytes = ok ? (size_t)(to - utf8) : *bytes;
-    return ok;
+    *bytes = *fits ? (size_t)(to - utf8) : *bytes;
+    return true;
 }
 
 char *text_to_utf8(Pool *pool, const char *encoding, const char *text, size_t *bytes) {
-    bool plain = !encoding && is_ascii(text, *bytes);
-    char *utf8 = pool_alloc(pool, (plain ? 1 : 3) * *bytes + 1, 1);
     // Windows-1252 leaves five bytes undefined, which Latin-1 does not.
-    if (utf8 && (plain || !(convert(encoding ? encoding : "UTF-8", text, bytes, utf8) ||
-                            (!encoding && (convert("CP1252", text, bytes, utf8) ||
-                                           convert("ISO-8859-1", text, bytes, utf8)))))) {
+    static const char *const guesses[] = {"UTF-8", "CP1252", "ISO-8859-1"};
+    const int tries = encoding ? 1 : is_ascii(text, *bytes) ? 0 : COUNT_OF(guesses);
+    char *utf8 = pool_alloc(pool, (tries ? 3 : 1) * *bytes + 1, 1);
+    bool fits = false;
+    if (!utf8)
+        return NULL;
+    for (int i = 0; i < tries && !fits; i++)
+        if (!convert(encoding ? encoding : guesses[i], text, bytes, utf8, &fits))
+            return NULL;
+    if (!fits)
         memcpy(utf8, text, *bytes);
-        utf8[*bytes] = '\0';
-    }
+    utf8[*bytes] = '\0';
     return utf8;
 }
 

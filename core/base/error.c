@@ -1,5 +1,6 @@
 #include "core/base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,6 +9,14 @@ static _Thread_local Error last;
 
 Error *error_last(void) {
     return &last;
+}
+
+ErrorKind error_kind_of(int reason) {
+    static const int of_the_machine[] = {ENOMEM, EMFILE, ENFILE, EIO, ENOSPC, EDQUOT};
+    for (int i = 0; i < COUNT_OF(of_the_machine); i++)
+        if (reason == of_the_machine[i])
+            return ERROR_SYSTEM;
+    return ERROR_INPUT;
 }
 
 void error_set(ErrorKind kind, const char *format, ...) {

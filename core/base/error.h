@@ -22,6 +22,12 @@ PRINTF_LIKE(2) void error_set(ErrorKind kind, const char *format, ...);
 PRINTF_LIKE(1) void error_prepend(const char *format, ...);
 PRINTF_LIKE(1) void error_append(const char *format, ...);
 
+// Appends advice about the input, unless the input is not at fault.
+#define error_advise(...) (error_last()->kind == ERROR_INPUT ? error_append(__VA_ARGS__) : (void)0)
+
+// Whose fault it is that a call on the user's file failed with this errno.
+ErrorKind error_kind_of(int reason);
+
 // Marks the end of an expression that records an error, so that callers can `return fail(...)`.
 static inline bool failed(void) {
     return false;
@@ -29,3 +35,4 @@ static inline bool failed(void) {
 
 #define refuse(...) (error_set(ERROR_INPUT, __VA_ARGS__), failed())
 #define fail(...) (error_set(ERROR_SYSTEM, __VA_ARGS__), failed())
+#define refuse_or_fail(reason, ...) (error_set(error_kind_of(reason), __VA_ARGS__), failed())

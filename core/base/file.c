@@ -14,7 +14,7 @@ bool input_open(InputFile *file, const char *path) {
     struct stat status;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe is refused, not waited for
     if (descriptor < 0)
-        return refuse("cannot open %s: %s", path, strerror(errno));
+        return refuse_or_fail(errno, "cannot open %s: %s", path, strerror(errno));
     if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
         close(descriptor);
         return refuse("%s is %s, where a file is needed", path,
@@ -46,14 +46,14 @@ void input_close(InputFile *file) {
 char *file_read_all(Pool *pool, const char *path, int64_t limit, int64_t *bytes) {
     FILE *stream = fopen(path, "rbe");
     if (!stream) {
-        refuse("cannot open %s: %s", path, strerror(errno));
+        refuse_or_fail(errno, "cannot open %s: %s", path, strerror(errno));
         return NULL;
     }
     char *text = pool_alloc(pool, (size_t)limit + 2, 1);
     *bytes = text ? (int64_t)fread(text, 1, (size_t)limit + 1, stream) : 0;
     bool ok = text != NULL;
     if (ferror(stream))
-        ok = refuse("cannot read %s: %s", path, strerror(errno));
+        ok = refuse_or_fail(errno, "cannot read %s: %s", path, strerror(errno));
     else if (*bytes > limit)
         ok = refuse("%s is larger than the limit of %s", path, format_bytes(limit).text);
     fclose(stream);

@@ -1,6 +1,71 @@
 #include "core/base/json.h"
 
+#include <setjmp.h>
 #include <stdlib.h>
+
+// A parse is left by a jump when memory runs out. It frees nothing until it ends, so all it took is known.
+typedef struct {
+    jmp_buf way_out;
+    Pool pool;
+    void **taken, **released;
+    size_t taken_count, released_count;
+} Parse;
+
+static _Thread_local Parse *parsing;
+static _Thread_local bool ran_out;
+
+static void *take_block(size_t bytes) {
+    void *block = malloc(bytes);
+    ran_out |= !block;
+    if (parsing && !(block && POOL_APPEND(&parsing->pool, parsing->taken, parsing->taken_count, block))) {
+        free(block);
+        longjmp(parsing->way_out, 1);
+    }
+    return block;
+}
+
+static void release_block(void *block) {
+    if (!parsing)
+        free(block);
+    else if (!POOL_APPEND(&parsing->pool, parsing->released, parsing->released_count, block))
+        longjmp(parsing->way_out, 1);
+}
+
+__attribute__((constructor)) static void watch_allocations(void) {
+    json_set_alloc_funcs(take_block, release_block);
+}
+
+static bool try_parse(Parse *parse, const char *text, size_t bytes, size_t flags, json_t **root) {
+    json_error_t problem;
+    if (setjmp(parse->way_out))
+        return fail("out of memory");
+    *root = json_loadb(text, bytes, flags, &problem);
+    if (!*root)
+        refuse("%s", problem.text);
+    return true;
+}
+
+json_t *json_parse(const char *text, size_t bytes, size_t flags) {
+    Parse parse = {0};
+    json_t *root = NULL;
+    parsing = &parse;
+    bool ended = try_parse(&parse, text, bytes, flags, &root);
+    parsing = NULL;
+    for (size_t i = 0; i < (ended ? parse.released_count : parse.taken_count); i++)
+        free((ended ? parse.released : parse.taken)[i]);
+    pool_free(&parse.pool);
+    return root;
+}
+
+char *json_print(const json_t *root, size_t flags) {
+    ran_out = false;
+    char *text = root ? json_dumps(root, flags) : NULL;
+    if (text && !ran_out)
+        return text;
+    free(text);
+    fail("out of memory");
+    return NULL;
+}
 
 json_t *json_with_item(json_t *array, json_t *item) {
     if (json_array_append_new(array, item) == 0)
@@ -38,10 +103,8 @@ const char **json_to_names(Pool *pool, const json_t *array, int *count) {
 }
 
 char *json_to_text(Pool *pool, json_t *root) {
-    char *text = root ? json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(9)) : NULL;
+    char *text = json_print(root, JSON_COMPACT | JSON_REAL_PRECISION(9));
     char *copy = text ? pool_format(pool, "%s", text) : NULL;
-    if (!text)
-        fail("out of memory");
     free(text);
     json_decref(root);
     return copy;

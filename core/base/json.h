@@ -1,4 +1,6 @@
-// Lists in Jansson's trees. Its calls take NULL and fail, so one check at the end covers every allocation.
+// Jansson's trees. Its calls take NULL and fail, so one check at the end covers every allocation. But its
+// parser and its writer overlook some that fail, and then drop text or overrun it, so they are used only
+// through here.
 #pragma once
 
 #include <jansson.h>
@@ -15,6 +17,12 @@ json_t *json_from_names(const char *const *names, int count);
 
 // Copies an array of strings to the pool. Anything else in it is refused.
 const char **json_to_names(Pool *pool, const json_t *array, int *count);
+
+// Refuses what is not JSON, in Jansson's words. `flags` are those of json_loadb.
+json_t *json_parse(const char *text, size_t bytes, size_t flags);
+
+// Text for the caller to free(). `flags` are those of json_dumps.
+char *json_print(const json_t *root, size_t flags);
 
 // Compact text in the pool, with the 9 digits that keep a float. It takes over `root`.
 char *json_to_text(Pool *pool, json_t *root);

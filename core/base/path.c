@@ -37,6 +37,8 @@ char *path_resolve(Pool *pool, const char *folder, const char *path) {
     for (char *up = whole ? strstr(whole, "/../") : NULL; up; up = strstr(up + 1, "/../"))
         rest = up + strlen("/..");
     const char *start = rest ? pool_format(pool, "%.*s", (int)(rest - whole), whole) : NULL;
+    if (rest && !start)
+        return NULL;
     return start && realpath(start, real) ? joined(pool, real, rest + 1) : whole;
 }
 
@@ -55,14 +57,13 @@ char *path_stem(Pool *pool, const char *path) {
     return pool_format(pool, "%.*s", dot && dot != name ? (int)(dot - name) : (int)strlen(name), name);
 }
 
-char *path_near_program(Pool *pool, const char *const *places) {
-    char path[PATH_MAX] = "";
-    const char *folder =
-        readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path_folder(pool, path) : NULL;
-    for (; folder && *places; places++) {
-        const char *place = pool_format(pool, "%s/%s", folder, *places);
-        if (place && realpath(place, path))
-            return pool_format(pool, "%s", path);
+const char *path_near_program(const char *const *places, char found[PATH_MAX]) {
+    char program[PATH_MAX] = "", place[2 * PATH_MAX];
+    bool known = readlink("/proc/self/exe", program, sizeof program - 1) > 0;
+    for (; known && *places; places++) {
+        snprintf(place, sizeof place, "%.*s%s", (int)(path_name(program) - program), program, *places);
+        if (realpath(place, found))
+            return found;
     }
     return NULL;
 }
@@ -85,15 +86,17 @@ bool folder_create(const char *path) {
     char part[PATH_MAX];
     size_t length = strlen(path);
     if (length == 0 || length >= sizeof part)
-        return refuse("'%.200s' cannot be the name of a folder", path);
+        return errno = ENAMETOOLONG, refuse("'%.200s' cannot be the name of a folder", path);
     for (size_t end = 1; end <= length; end++) {
         if (end < length && path[end] != '/')
             continue;
         snprintf(part, sizeof part, "%.*s", (int)end, path);
         int reason = mkdir(part, 0777) == 0 ? 0 : errno;
-        if (reason && !path_is_folder(part))
-            return reason == EEXIST ? refuse("%s is a file, where a folder is needed", part)
-                                    : fail("cannot create the folder %s: %s", part, strerror(reason));
+        if (!reason || path_is_folder(part))
+            continue;
+        errno = reason;
+        return reason == EEXIST ? refuse("%s is a file, where a folder is needed", part)
+                                : fail("cannot create the folder %s: %s", part, strerror(reason));
     }
     return true;
 }

@@ -1,6 +1,8 @@
 // Paths and folders. Returned strings belong to the pool.
 #pragma once
 
+#include <limits.h>
+
 #include "core/base/pool.h"
 
 // `path` made absolute against `folder` (NULL: the working directory). A leading ~/ is the home folder.
@@ -10,15 +12,15 @@ char *path_stem(Pool *pool, const char *path);
 const char *path_name(const char *path);
 
 // The first of `places`, which are relative to the program's folder and end with NULL, that exists.
-// NULL, with no error, where none does.
-char *path_near_program(Pool *pool, const char *const *places);
+// It is written to `found`. NULL, with no error, where none does.
+const char *path_near_program(const char *const *places, char found[PATH_MAX]);
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 // Whether both exist, and lead to one file or folder.
 bool path_is_same(const char *first, const char *second);
 
-// Creates the folder and any missing parents.
+// Creates the folder and any missing parents. A failure also sets errno.
 bool folder_create(const char *path);
 
 // Takes the folder's lock, which lasts until `*descriptor` is closed or the process ends. Unless told

@@ -63,11 +63,13 @@ static Node *read_file(Pool *pool, const char *path, Taken *taken) {
     return root && count_file(taken, root) ? root : NULL;
 }
 
-const char *config_find_shipped(Pool *pool, const char *shipped, const char *name) {
-    const char *path = shipped && !strchr(name, '/') ? pool_format(pool, "%s/%s%s", shipped, name,
-                                                                   ends_with(name, ".yaml") ? "" : ".yaml")
-                                                     : NULL;
-    return path && path_exists(path) ? path : NULL;
+bool config_find_shipped(Pool *pool, const char *shipped, const char *name, const char **path) {
+    if (!shipped || strchr(name, '/'))
+        return true;
+    const char *place = pool_format(pool, "%s/%s%s", shipped, name, ends_with(name, ".yaml") ? "" : ".yaml");
+    if (place && path_exists(place))
+        *path = place;
+    return place != NULL;
 }
 
 static Node *load_with_includes(Pool *pool, const char *path, const char *shipped, Taken *taken) {
@@ -86,8 +88,8 @@ static Node *load_with_includes(Pool *pool, const char *path, const char *shippe
         if (!read_path(NULL, includes->items[i], &included))
             return NULL;
         if ((!path_exists(included) || path_is_folder(included)) &&
-            config_find_shipped(pool, shipped, written))
-            included = config_find_shipped(pool, shipped, written);
+            !config_find_shipped(pool, shipped, written, &included))
+            return NULL;
         if (++taken->includes > MOST_INCLUDES || !path_exists(included)) {
             node_refuse(includes,
                         taken->includes > MOST_INCLUDES

@@ -7,8 +7,8 @@
 // `shipped` folder, which may be NULL.
 Node *config_load(Pool *pool, const char *path, const char *shipped);
 
-// SHIPPED/NAME.yaml, if `name` is a plain name and there is such a file; otherwise NULL.
-const char *config_find_shipped(Pool *pool, const char *shipped, const char *name);
+// Sets `*path` to SHIPPED/NAME.yaml, if `name` is a plain name and there is such a file.
+bool config_find_shipped(Pool *pool, const char *shipped, const char *name, const char **path);
 
 // Whether an argument has the form KEY=VALUE, with a dotted key.
 bool config_is_override(const char *argument);

@@ -1,10 +1,11 @@
 #include "core/config/yaml.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <errno.h>
 #include <string.h>
 #include <strings.h>
 #include <yaml.h>
+
+#include "core/base/text_buffer.h"
 
 static bool write_scalar(yaml_emitter_t *emitter, const char *text, bool quoted) {
     yaml_event_t event;
@@ -74,15 +75,22 @@ static bool reads_back(const char *text, size_t bytes) {
     return ok;
 }
 
+// libyaml fails alike for bad text and for lack of memory.
 char *yaml_write(const Node *root) {
-    char *buffer = NULL, *text = NULL;
-    size_t bytes = 0;
-    FILE *stream = open_memstream(&buffer, &bytes);
-    bool ok = stream && write_document(stream, root);
-    if (stream && fclose(stream) == 0 && ok)
-        text = reads_back(buffer, bytes) ? pool_format(root->document->pool, "%s", buffer) : NULL;
-    else
-        refuse("cannot write the config as YAML: every path and name in it must be valid UTF-8");
-    free(buffer);
-    return text;
+    Pool pool = {0};
+    TextBuffer buffer;
+    if (!text_buffer_open(&buffer, &pool))
+        return NULL;
+    errno = 0;
+    bool written =
+        write_document(buffer.stream, root) ||
+        (errno == ENOMEM
+             ? fail("out of memory")
+             : refuse("cannot write the config as YAML: every path and name in it must be valid UTF-8"));
+    const char *text = text_buffer_close(&buffer);
+    char *copy = written && text && reads_back(text, buffer.bytes)
+                     ? pool_format(root->document->pool, "%s", text)
+                     : NULL;
+    pool_free(&pool);
+    return copy;
 }

@@ -13,7 +13,7 @@ static bool read_padding(const Option *option, Node *node, void *value) {
     padding[0] = padding[1] = node_is_word(node, "same") ? SAME : 0;
     if (padding[0] == SAME || node_is_word(node, "valid") || read_int_pair(option, node, value))
         return true;
-    error_append("; 'same' would do too");
+    error_advise("; 'same' would do too");
     return false;
 }
 

@@ -1,8 +1,11 @@
 #include "core/report/event.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "core/base/json.h"
 
 Event event_new(const char *name) {
     Event event = {json_object()};
@@ -28,8 +31,9 @@ void event_real(Event *event, const char *key, double value) {
 
 // A path need not be UTF-8, but JSON must.
 void event_text(Event *event, const char *key, const char *value) {
+    errno = 0;
     json_t *text = json_string(value);
-    char *ascii = text ? NULL : strdup(value);
+    char *ascii = text || errno == ENOMEM ? NULL : strdup(value);
     for (char *c = ascii; c && *c; c++)
         if (*c & 0x80)
             *c = '?';
@@ -62,12 +66,15 @@ bool event_send(Event event, Sink *sink) {
         fflush(sink->stream);
     }
     json_decref(event.fields);
-    return !event.broken || fail("out of memory");
+    return !(event.broken || sink->broken) || fail("out of memory");
 }
 
 static void show_json(Sink *sink, const json_t *fields) {
-    json_dumpf(fields, sink->stream, JSON_REAL_PRECISION(10));
-    fputc('\n', sink->stream);
+    char *line = json_print(fields, JSON_REAL_PRECISION(10));
+    if (line)
+        fprintf(sink->stream, "%s\n", line);
+    sink->broken |= !line;
+    free(line);
 }
 
 Sink json_sink(FILE *stream) {

@@ -37,6 +37,7 @@ struct Sink {
     void (*show)(Sink *sink, const json_t *fields);
     void (*tick)(Sink *sink, const Tick *tick); // may be NULL
     FILE *stream;
+    bool broken; // it lacked the memory to show an event
 };
 
 // Shows the event, flushes the sink's stream, and frees the event.

@@ -1,9 +1,9 @@
 #include "core/report/sweep_report.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/file.h"
+#include "core/base/text_buffer.h"
 #include "core/report/csv.h"
 #include "core/report/page.h"
 #include "core/report/sweep_page.h"
@@ -111,26 +111,23 @@ static void write_csv_row(FILE *out, const json_t *trials, const json_t *trial) 
     }
 }
 
-static bool write_csv(const char *path, const json_t *trials) {
-    char *text = NULL;
-    size_t bytes = 0;
-    FILE *out = open_memstream(&text, &bytes);
-    if (!out)
-        return fail("out of memory");
-    write_csv_row(out, trials, NULL);
+static bool write_csv(Pool *pool, const char *path, const json_t *trials) {
+    TextBuffer buffer;
+    if (!text_buffer_open(&buffer, pool))
+        return false;
+    write_csv_row(buffer.stream, trials, NULL);
     for (size_t i = 0; i < json_array_size(trials); i++)
-        write_csv_row(out, trials, json_array_get(trials, i));
-    bool written = !ferror(out);
-    bool ok = fclose(out) == 0 && written ? file_replace(path, text) : fail("out of memory");
-    free(text);
-    return ok;
+        write_csv_row(buffer.stream, trials, json_array_get(trials, i));
+    const char *text = text_buffer_close(&buffer);
+    return text && file_replace(path, text);
 }
 
 bool sweep_write(const char *folder, const char *name, const json_t *trials, const char *advice) {
     Pool pool = {0};
     const char *table = pool_format(&pool, "%s/sweep.csv", folder);
     const char *page = pool_format(&pool, "%s/sweep.html", folder);
-    bool ok = table && page && write_csv(table, trials) && sweep_page_write(page, name, trials, advice);
+    bool ok =
+        table && page && write_csv(&pool, table, trials) && sweep_page_write(page, name, trials, advice);
     pool_free(&pool);
     return ok;
 }

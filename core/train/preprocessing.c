@@ -133,7 +133,9 @@ static bool read_text_part(Pool *pool, const json_t *from, Preprocessing *p) {
 }
 
 static bool read_parts(Pool *pool, const char *text, Preprocessing *p) {
-    json_t *root = json_loads(text, 0, NULL);
+    json_t *root = json_parse(text, strlen(text), 0);
+    if (!root)
+        return error_last()->kind == ERROR_INPUT && malformed();
     p->from_bytes = json_is_true(json_object_get(root, "bytes"));
     p->from_planar = json_is_true(json_object_get(root, "planar"));
     bool ok = read_shape(json_object_get(root, "shape"), &p->shape) &&

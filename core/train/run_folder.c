@@ -66,7 +66,7 @@ static bool check_same(const Node *config, const Node *theirs, const char *owner
 bool run_configs_match_across_ranks(const Node *config, const Node *first) {
     if (check_same(config, first, "rank 0", free_across_ranks, true))
         return true;
-    error_append("; all ranks need the same config. For separate runs, set TRAINER_MPI=off");
+    error_advise("; all ranks need the same config. For separate runs, set TRAINER_MPI=off");
     return false;
 }
 
@@ -74,7 +74,7 @@ static bool check_same_config(const Node *config, const Node *earlier, const cha
     if (check_same(config, earlier, "the run", free_on_resume, anywhere))
         return true;
     error_prepend("cannot resume %s: ", folder);
-    error_append(". Only device, threads, micro_batch, memory_limit, rank_timeout, report, checkpoint, "
+    error_advise(". Only device, threads, micro_batch, memory_limit, rank_timeout, report, checkpoint, "
                  "epochs and steps may change; to go on with other settings, start a new run with weights=%s",
                  folder);
     return false;
@@ -92,10 +92,12 @@ static bool name_files(RunFolder *folder, Pool *pool, const char *path) {
     return folder->path && folder->config && folder->last && folder->best && folder->metrics;
 }
 
-// The highest N below `bound` for which runs/NAME-N exists, or 0.
+// The highest N below `bound` for which runs/NAME-N exists, or 0; -1 after a failure.
 static long highest_run(const char *name, long bound) {
     long highest = 0;
     DIR *listing = opendir(runs);
+    if (!listing && error_kind_of(errno) == ERROR_SYSTEM)
+        return fail("cannot read the folder %s: %s", runs, strerror(errno)), -1;
     for (const struct dirent *entry = listing ? readdir(listing) : NULL; entry; entry = readdir(listing)) {
         char *end = NULL;
         bool matches = starts_with(entry->d_name, name) && entry->d_name[strlen(name)] == '-';
@@ -111,7 +113,8 @@ static long highest_run(const char *name, long bound) {
 static bool find_same_run(RunFolder *folder, const Node *config) {
     Pool *pool = config->document->pool;
     const char *name = node_get(config, "name")->text;
-    for (long number = highest_run(name, INT_MAX); number > 0; number = highest_run(name, number)) {
+    long number = INT_MAX;
+    while ((number = highest_run(name, number)) > 0) {
         const char *path = pool_format(pool, "%s/%s-%ld", runs, name, number);
         if (!path || !name_files(folder, pool, path))
             return false;
@@ -119,11 +122,11 @@ static bool find_same_run(RunFolder *folder, const Node *config) {
         const Node *earlier = config_load(&scratch, folder->config, NULL);
         bool same = earlier && check_same_config(config, earlier, path, false);
         pool_free(&scratch);
-        if (same)
-            return true;
+        if (same || error_last()->kind == ERROR_SYSTEM)
+            return same;
     }
     *folder = (RunFolder){0};
-    return true;
+    return number == 0;
 }
 
 static bool holds_our_config(const RunFolder *folder) {
@@ -177,7 +180,7 @@ bool run_folder_find(RunFolder *folder, const Node *config, const char *out, boo
 const char *run_folder_create_numbered(Pool *pool, const char *name) {
     if (!folder_create(runs))
         return NULL;
-    for (long number = highest_run(name, INT_MAX) + 1;; number++) {
+    for (long number = highest_run(name, INT_MAX) + 1; number > 0; number++) {
         const char *path = pool_format(pool, "%s/%s-%ld", runs, name, number);
         if (!path || mkdir(path, 0777) == 0)
             return path;
@@ -186,6 +189,7 @@ const char *run_folder_create_numbered(Pool *pool, const char *name) {
             return NULL;
         }
     }
+    return NULL;
 }
 
 static bool create_numbered(RunFolder *folder, const Node *config) {

@@ -219,7 +219,7 @@ bool weights_check(const Model *model, const Safetensors *stored, const Node *sk
         ok = weights_skip(skip, own->name) || check_stored(stored, own->name, own->tensor);
     if (ok && check_all_used(model, stored, skip))
         return true;
-    error_append("; to start a run without some layers, use weights: {from: FILE, skip: [NAME]}");
+    error_advise("; to start a run without some layers, use weights: {from: FILE, skip: [NAME]}");
     return false;
 }
 

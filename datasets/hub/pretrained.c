@@ -1,10 +1,14 @@
 #include "datasets/hub/pretrained.h"
 
-#include <jansson.h>
 #include <math.h>
+#include <unistd.h>
 
+#include "core/base/file.h"
+#include "core/base/json.h"
 #include "core/base/notice.h"
 #include "datasets/hub/hub.h"
+
+enum { LARGEST_DESCRIPTION = 16 << 20 }; // it may name tens of thousands of classes
 
 static const char weights_file[] = "model.safetensors";
 
@@ -66,11 +70,14 @@ static bool read_description(HubModel *model, const Description *description, bo
         return false;
     if (!path)
         return true;
-    json_error_t problem;
-    json_t *root = json_load_file(path, JSON_DECODE_INT_AS_REAL, &problem);
-    bool ok = root ? description->read(model->pool, root, preprocessing) : refuse("%s", problem.text);
-    if (!ok)
+    Pool pool = {0};
+    int64_t bytes = 0;
+    const char *text = file_read_all(&pool, path, LARGEST_DESCRIPTION, &bytes);
+    json_t *root = text ? json_parse(text, (size_t)bytes, JSON_DECODE_INT_AS_REAL) : NULL;
+    bool ok = root && description->read(model->pool, root, preprocessing);
+    if (text && !ok)
         error_prepend("%s: ", path);
+    pool_free(&pool);
     json_decref(root);
     return ok;
 }
@@ -88,6 +95,9 @@ bool pretrained_find(Pool *pool, const char *name, bool may_download, Pretrained
     for (int i = 0;
          i < COUNT_OF(descriptions) && pretrained->weights && !pretrained->preprocessing.inputs.count; i++)
         if (!read_description(&model, &descriptions[i], may_download, &pretrained->preprocessing)) {
+            // A cache may be read-only for good, but a passing lack of memory or space must not change a run.
+            if (error_last()->kind == ERROR_SYSTEM && access(model.folder, W_OK) == 0)
+                return false;
             note("the normalisation of %s is not known: %s", model.name, error_last()->message);
             may_download = false;
         }

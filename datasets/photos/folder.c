@@ -1,16 +1,25 @@
 #include "datasets/photos/folder.h"
 
+#include <dirent.h>
 #include <errno.h>
-#include <fts.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/notice.h"
 #include "core/base/path.h"
+#include "core/base/text.h"
 #include "datasets/cache.h"
 #include "datasets/photos/decode.h"
 
-static int by_name(const FTSENT **a, const FTSENT **b) {
-    return strcmp((*a)->fts_name, (*b)->fts_name);
+// The C library's fts is of no use here: when memory runs out, it crashes or silently stops sorting.
+typedef struct Level {
+    const char *path;
+    struct stat status;
+    const struct Level *above;
+} Level;
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 // Archives from a Mac, and some network drives, keep files with the photos' own names in these.
@@ -18,30 +27,68 @@ static bool is_hidden(const char *name) {
     return name[0] == '.' || strcmp(name, "__MACOSX") == 0 || strcmp(name, "@eaDir") == 0;
 }
 
-// What might have been a class should not go missing without a word.
-static void note_empty_class(FTSENT *entry, const FoundPhotos *found) {
-    if (entry->fts_info == FTS_D)
-        entry->fts_number = found->count;
-    if (entry->fts_info == FTS_DP && entry->fts_number == found->count)
-        note("passing over %s: no name there ends like .jpg or .png", entry->fts_path);
-    if (entry->fts_info == FTS_SLNONE && !photo_has_name(entry->fts_name))
-        note("passing over %s, a link that leads nowhere", entry->fts_path);
+static bool cannot_read(const char *folder) {
+    return refuse_or_fail(errno, "cannot read the folder %s: %s", folder, strerror(errno));
 }
 
-// A link that leads nowhere is kept, so that decoding names it.
-static bool visit(Pool *pool, FTS *walk, FTSENT *entry, FoundPhotos *found) {
-    if (entry->fts_level > 0 && is_hidden(entry->fts_name))
-        return fts_set(walk, entry, FTS_SKIP) == 0;
-    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
-        return refuse("cannot read the folder %s: %s", entry->fts_path, strerror(entry->fts_errno));
-    if (entry->fts_level == 1)
-        note_empty_class(entry, found);
-    bool is_file = entry->fts_info == FTS_F;
-    if ((!is_file && entry->fts_info != FTS_SLNONE && entry->fts_info != FTS_NS) ||
-        !photo_has_name(entry->fts_name))
-        return true;
-    FoundPhoto file = {pool_format(pool, "%s", entry->fts_path), is_file ? cache_state(entry->fts_statp) : 0};
-    return file.path && POOL_APPEND(pool, found->files, found->count, file);
+// The paths of what is in the folder and not hidden, sorted.
+static bool list_folder(Pool *pool, const char *folder, const char ***paths, int *count) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return cannot_read(folder);
+    bool ok = true;
+    for (const struct dirent *entry = NULL; ok && (errno = 0, entry = readdir(listing));) {
+        if (is_hidden(entry->d_name))
+            continue;
+        const char *path =
+            pool_format(pool, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", entry->d_name);
+        ok = path && POOL_APPEND(pool, *paths, *count, path);
+    }
+    ok = ok && (!errno || cannot_read(folder));
+    closedir(listing);
+    if (ok && *count)
+        qsort(*paths, (size_t)*count, sizeof **paths, by_name);
+    return ok;
+}
+
+static bool is_in_itself(const Level *folder) {
+    for (const Level *outer = folder->above; outer; outer = outer->above)
+        if (outer->status.st_dev == folder->status.st_dev && outer->status.st_ino == folder->status.st_ino)
+            return true;
+    return false;
+}
+
+static bool walk(Pool *pool, const Level *folder, FoundPhotos *found);
+
+// A link that leads nowhere is kept, so that decoding names it. And what might have been a class should not
+// go missing without a word.
+static bool visit(Pool *pool, const char *path, const Level *above, FoundPhotos *found) {
+    Level own = {path, .above = above};
+    const bool exists = stat(path, &own.status) == 0, may_be_class = above && !above->above;
+    if (!exists && error_kind_of(errno) == ERROR_SYSTEM)
+        return fail("cannot read %s: %s", path, strerror(errno));
+    if (exists && S_ISDIR(own.status.st_mode))
+        return is_in_itself(&own) || walk(pool, &own, found);
+    if (photo_has_name(path_name(path)) && (!exists || S_ISREG(own.status.st_mode))) {
+        FoundPhoto file = {pool_format(pool, "%s", path), exists ? cache_state(&own.status) : 0};
+        return file.path && POOL_APPEND(pool, found->files, found->count, file);
+    }
+    if (!exists && may_be_class && lstat(path, &own.status) == 0)
+        note("passing over %s, a link that leads nowhere", path);
+    return true;
+}
+
+static bool walk(Pool *pool, const Level *folder, FoundPhotos *found) {
+    Pool scratch = {0};
+    const char **paths = NULL;
+    int count = 0, before = found->count;
+    bool ok = list_folder(&scratch, folder->path, &paths, &count);
+    for (int i = 0; ok && i < count; i++)
+        ok = visit(pool, paths[i], folder, found);
+    pool_free(&scratch);
+    if (ok && found->count == before && folder->above && !folder->above->above)
+        note("passing over %s: no name there ends like .jpg or .png", folder->path);
+    return ok;
 }
 
 bool photos_find(Pool *pool, const char *folder, FoundPhotos *found) {
@@ -49,16 +96,10 @@ bool photos_find(Pool *pool, const char *folder, FoundPhotos *found) {
         return refuse(path_exists(folder) ? "%s is a file, where a folder of photos is needed"
                                           : "there is no folder %s",
                       folder);
-    FTS *walk = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
     int before = found->count;
-    bool ok = walk || fail("cannot read the folder %s: %s", folder, strerror(errno));
-    for (FTSENT *entry = NULL; ok && (entry = fts_read(walk));)
-        ok = visit(pool, walk, entry, found);
-    ok = ok && (!errno || fail("cannot read the folder %s: %s", folder, strerror(errno)));
-    if (walk)
-        fts_close(walk);
-    return ok && (found->count > before ||
-                  refuse("there are no photos in %s: no name there ends like .jpg or .png", folder));
+    return visit(pool, folder, NULL, found) &&
+           (found->count > before ||
+            refuse("there are no photos in %s: no name there ends like .jpg or .png", folder));
 }
 
 const char *photo_inner_path(const char *folder, const FoundPhoto *file) {

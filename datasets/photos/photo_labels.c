@@ -18,7 +18,10 @@ static pcre2_code *compile(const char *pattern) {
                                      &problem, &place, NULL);
     if (!code) {
         pcre2_get_error_message(problem, message, sizeof message);
-        refuse("'%.200s' is not a regular expression: %s", pattern, (const char *)message);
+        if (problem == PCRE2_ERROR_HEAP_FAILED)
+            fail("out of memory");
+        else
+            refuse("'%.200s' is not a regular expression: %s", pattern, (const char *)message);
         return NULL;
     }
     pcre2_pattern_info(code, PCRE2_INFO_CAPTURECOUNT, &groups);
@@ -57,6 +60,8 @@ static const char *class_in_name(Pool *pool, const pcre2_code *code, pcre2_match
     if (group < groups)
         name = pool_format(pool, "%.*s", (int)(bounds[2 * group + 1] - bounds[2 * group]),
                            text + bounds[2 * group]);
+    else if (groups == PCRE2_ERROR_NOMEMORY)
+        fail("out of memory");
     else if (text)
         refuse("%s: data.label finds no class in '%s', the name without its ending", path, text);
     pool_free(&scratch);

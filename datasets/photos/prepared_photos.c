@@ -12,7 +12,10 @@
 #include "datasets/photos/mask.h"
 
 bool read_photo_channels(const Option *option, Node *node, void *value) {
-    return (read_int(option, node, value) && (*(int *)value == 1 || *(int *)value == 3)) ||
+    bool is_number = read_int(option, node, value);
+    if (!is_number && error_last()->kind == ERROR_SYSTEM)
+        return false;
+    return (is_number && (*(int *)value == 1 || *(int *)value == 3)) ||
            node_refuse(node, "expected 1 for grey or 3 for colour, but found %s", node_describe(node).text);
 }
 

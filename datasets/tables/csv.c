@@ -87,12 +87,15 @@ static bool fit_table(Pool *pool, Source *source, const Split *train, const Prep
                       Preprocessing *fitted) {
     TableSource *own = (TableSource *)source;
     note_oddities(own);
-    if (inherited->table.count && count_inputs(&inherited->table) == count_inputs(&own->table.columns) &&
-        adopt_columns(pool, own, &inherited->table)) {
+    bool as_many =
+        inherited->table.count && count_inputs(&inherited->table) == count_inputs(&own->table.columns);
+    if (as_many && adopt_columns(pool, own, &inherited->table)) {
         fitted->shape = source->format.shape;
         fitted->inputs = inherited->inputs;
         return inherit_columns(pool, &own->table.columns, &inherited->table, &fitted->table);
     }
+    if (as_many && error_last()->kind == ERROR_SYSTEM)
+        return false;
     if (inherited->table.count)
         note("the weights were trained on other columns than %s has, so their first layer starts out wrong; "
              "weights.skip can leave it out",

@@ -64,7 +64,7 @@ static json_t *describe(const Table *table, Preparation *out) {
                                           ? json_integer(table->columns[i].slot)
                                           : NULL);
         present = json_with_item(present, json_integer(table->columns[i].present));
-        classes = column->role == COLUMN_TARGET ? column->categories : classes;
+        classes = slots && column->role == COLUMN_TARGET ? column->categories : classes;
         for (int word = -1; slots && column->role >= COLUMN_TARGET && word < column->categories.count;
              word++) {
             const char *text = word < 0 ? column->name : column->categories.names[word];
@@ -116,8 +116,10 @@ static bool prepare(Preparation *out, const void *context) {
     table.pool = &pool;
     table.settings = &settings;
     bool ok = table_open(&table) && write_records(&table, job->skips, out);
-    if (ok && !(out->problems.count && !job->skips))
+    if (ok && !(out->problems.count && !job->skips)) {
         out->details = describe(&table, out);
+        ok = out->details || fail("out of memory");
+    }
     table_close(&table);
     pool_free(&pool);
     return ok;

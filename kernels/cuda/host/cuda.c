@@ -77,11 +77,12 @@ static void *load_with_libraries(const char *path) {
     return NULL;
 }
 
-static BackendOpener *load_plugin(Pool *pool) {
+static BackendOpener *load_plugin(void) {
     static const char *const places[] = {"trainer-cuda.so", "../lib/trainer/trainer-cuda.so", NULL};
+    char beside[PATH_MAX];
     const char *path = getenv("TRAINER_CUDA_PLUGIN");
     if (!path || !*path)
-        path = path_near_program(pool, places);
+        path = path_near_program(places, beside);
     if (!path) {
         refuse("this trainer was built without CUDA (there is no trainer-cuda.so beside it); install the "
                "CUDA toolkit "
@@ -106,8 +107,6 @@ Backend *cuda_open(int gpu, Precision precision) {
     if (count > 0 && gpu >= count)
         refuse("there is no cuda:%d; this machine has %d GPU%s, numbered from 0", gpu, count,
                count == 1 ? "" : "s");
-    Pool pool = {0};
-    BackendOpener *opener = gpu < count ? load_plugin(&pool) : NULL;
-    pool_free(&pool);
+    BackendOpener *opener = gpu < count ? load_plugin() : NULL;
     return opener ? opener(gpu, precision) : NULL;
 }

@@ -29,9 +29,9 @@ bool launched_with_others(void) {
 
 static MpiEntry *load_plugin(void) {
     static const char *const places[] = {"trainer-mpi.so", "../lib/trainer/trainer-mpi.so", NULL};
-    Pool pool = {0};
+    char beside[PATH_MAX];
     const char *path = getenv("TRAINER_MPI_PLUGIN");
-    path = path && *path ? path : path_near_program(&pool, places);
+    path = path && *path ? path : path_near_program(places, beside);
     // Open MPI's own plug-ins look for its symbols among the global ones.
     void *plugin = path ? dlopen(path, RTLD_NOW | RTLD_GLOBAL) : NULL;
     MpiEntry *entry = plugin ? (MpiEntry *)dlsym(plugin, "trainer_mpi_plugin") : NULL;
@@ -39,7 +39,6 @@ static MpiEntry *load_plugin(void) {
         refuse("a launcher started several processes, but the MPI plug-in %s%s; 'make mpi' builds it. For "
                "separate runs, set TRAINER_MPI=off",
                path ? "does not load: " : "is missing", path ? dlerror() : "");
-    pool_free(&pool);
     return entry;
 }
 
