@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/json.h"
 #include "core/base/text.h"
 
 enum { MAX_HEADER_BYTES = 100 << 20, LENGTH_BYTES = 8, CHECKSUM_DIGITS = 16, PIECE = 1 << 18 };
@@ -21,10 +22,10 @@ static const struct {
 };
 
 static bool read_entry(const Safetensors *stored, int64_t data_start, json_t *entry, StoredTensor *tensor) {
-    json_t *shape = NULL;
+    const json_t *shape = json_object_get(entry, "shape");
     json_int_t begin = 0, end = 0;
-    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &tensor->dtype, "shape", &shape, "data_offsets",
-                    &begin, &end) != 0 ||
+    tensor->dtype = json_string_value(json_object_get(entry, "dtype")); // unpacking an object needs memory
+    if (!tensor->dtype || json_unpack(json_object_get(entry, "data_offsets"), "[II!]", &begin, &end) != 0 ||
         !json_is_array(shape) || json_array_size(shape) > STORED_MAX_RANK || begin < 0 || end < begin)
         return refuse("its entry for '%.200s' is malformed", tensor->name);
     if (end > stored->file.bytes - data_start)
@@ -60,10 +61,12 @@ static bool read_entries(Safetensors *stored, const char *text, int64_t bytes) {
         values += text[i] == ',' || text[i] == '[' || text[i] == '{';
     if (values > MOST_VALUES)
         return refuse("its header is past the limit of %s values", format_count(MOST_VALUES).text);
-    json_error_t problem;
-    stored->header = json_loadb(text, (size_t)bytes, JSON_REJECT_DUPLICATES, &problem);
+    stored->header = json_parse(text, (size_t)bytes, JSON_REJECT_DUPLICATES);
+    if (!stored->header && error_last()->kind == ERROR_SYSTEM)
+        return false;
     if (!json_is_object(stored->header))
-        return refuse("its header is damaged: %s", stored->header ? "not a JSON object" : problem.text);
+        return refuse("its header is damaged: %s",
+                      stored->header ? "not a JSON object" : error_last()->message);
     stored->tensors = POOL_NEW(&stored->pool, StoredTensor, json_object_size(stored->header));
     if (!stored->tensors)
         return false;
@@ -174,9 +177,9 @@ bool safetensors_declare(SafetensorsWriter *writer, const char *name, int bytes_
 }
 
 bool safetensors_begin(SafetensorsWriter *writer, const char *path) {
-    char *text = json_dumps(writer->header, JSON_COMPACT);
+    char *text = json_print(writer->header, JSON_COMPACT);
     if (!text)
-        return fail("out of memory");
+        return false;
     int64_t length = (int64_t)strlen(text), padded = round_up(length, LENGTH_BYTES);
     writer->checksum_offset =
         LENGTH_BYTES + (strstr(text, checksum_marker) - text) + (int64_t)strlen(checksum_marker);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <png.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -33,6 +34,7 @@ typedef struct {
     png_infop info;
     int channels, bytes; // of a pixel, and of a value
     Turn turn;
+    bool ran_out; // of memory, which libpng takes for damage, or for a reason to skip a chunk
 } Decoder;
 
 // libpng allocates whatever a chunk says that it holds, before it reads any of it.
@@ -41,6 +43,12 @@ static void read_bytes(png_structp png, png_bytep into, size_t bytes) {
     if (fread(into, 1, bytes, decoder->file) != bytes ||
         (png_get_io_state(png) & PNG_IO_CHUNK_HDR && png_get_uint_32(into) > decoder->file_bytes))
         png_error(png, "it ends inside a chunk");
+}
+
+static png_voidp allocate(png_structp png, png_alloc_size_t bytes) {
+    void *block = malloc(bytes);
+    ((Decoder *)png_get_mem_ptr(png))->ran_out |= !block;
+    return block;
 }
 
 static int value_at(const Decoder *decoder, const uint8_t *pixel, int64_t channel) {
@@ -142,11 +150,14 @@ static bool decode(Decoder *decoder, Mask *mask) {
 bool mask_read(const char *path, Mask *mask) {
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return refuse("cannot open the mask %s: %s", path, strerror(errno));
-    Decoder decoder = {
-        file, .png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, stop_reading, ignore_warning)};
+        return refuse_or_fail(errno, "cannot open the mask %s: %s", path, strerror(errno));
+    Decoder decoder = {file};
+    decoder.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, NULL, stop_reading, ignore_warning,
+                                           &decoder, allocate, NULL);
     decoder.info = decoder.png ? png_create_info_struct(decoder.png) : NULL;
-    bool ok = decoder.info ? decode(&decoder, mask) : fail("out of memory");
+    bool ok = decoder.info && decode(&decoder, mask);
+    if (!decoder.info || decoder.ran_out)
+        ok = fail("out of memory");
     if (!ok)
         error_prepend("cannot read the mask %s: ", path);
     if (decoder.turn.transposed)
@@ -169,7 +180,7 @@ bool mask_is_predicted(const char *path) {
 }
 
 static void stop_writing(png_structp png, png_const_charp message) {
-    fail("cannot write a mask: %s", message);
+    fail("cannot write a mask: %s", errno == ENOMEM ? "out of memory" : message);
     png_longjmp(png, 1);
 }
 
@@ -209,6 +220,7 @@ static void write_rows(const Encoder *encoder) {
 static bool encode(const Encoder *encoder, AtomicFile *file) {
     if (setjmp(png_jmpbuf(encoder->png)))
         return false;
+    errno = 0; // libpng has other words for some allocations that fail
     png_set_write_fn(encoder->png, file, append, flush_nothing);
     png_set_user_limits(encoder->png, MOST_PIXELS, MOST_PIXELS);
     png_set_filter(encoder->png, 0, PNG_FILTER_UP);
