@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <sha1.h>
 #include <sha2.h>
@@ -44,23 +45,36 @@ static size_t receive(char *data, size_t size, size_t count, void *context) {
     return transfer->stopped ? 0 : (size_t)bytes;
 }
 
+// libcurl copies the text, which can fail.
+static bool set_text(CURL *curl, CURLoption option, const char *text) {
+    return curl_easy_setopt(curl, option, text) == CURLE_OK;
+}
+
+static bool redirect_only_to_http(CURL *curl) {
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
+    return set_text(curl, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
+#else
+    return curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS)) ==
+           CURLE_OK;
+#endif
+}
+
 // libcurl keeps a bearer token from the hosts that it is redirected to.
 static CURL *request_new(const char *address, const char *token) {
     CURL *curl = curl_easy_init();
-    if (!curl) {
-        fail("cannot start libcurl");
+    if (!curl || !set_text(curl, CURLOPT_URL, address) ||
+        !set_text(curl, CURLOPT_USERAGENT, "trainer/" TRAINER_VERSION) ||
+        !set_text(curl, CURLOPT_XOAUTH2_BEARER, token) || !redirect_only_to_http(curl)) {
+        fail("cannot start libcurl; memory may have run out");
+        curl_easy_cleanup(curl);
         return NULL;
     }
-    curl_easy_setopt(curl, CURLOPT_URL, address);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "trainer/" TRAINER_VERSION);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)STALL_BYTES_PER_SECOND);
-    if (token) {
+    if (token)
         curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-        curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
-    }
     return curl;
 }
 
@@ -68,9 +82,15 @@ static CURL *request_new(const char *address, const char *token) {
 static bool request_perform(CURL *curl, const bool *stopped) {
     char problem[CURL_ERROR_SIZE] = "";
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, problem);
+    errno = 0;
     CURLcode status = curl_easy_perform(curl);
+    if (status == CURLE_COULDNT_RESOLVE_HOST && errno == ENOMEM)
+        status = CURLE_OUT_OF_MEMORY;
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
-    return status == CURLE_OK || (!*stopped && refuse("%s", *problem ? problem : curl_easy_strerror(status)));
+    if (status == CURLE_OK || *stopped)
+        return status == CURLE_OK;
+    return status == CURLE_OUT_OF_MEMORY ? fail("out of memory")
+                                         : refuse("%s", *problem ? problem : curl_easy_strerror(status));
 }
 
 static bool fetch(Transfer *transfer, const char *address, const char *token) {
