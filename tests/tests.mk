@@ -23,7 +23,7 @@ $(call objects,$(UNIT_SOURCES)): | packages-test
 test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 
 # The parts are targets of their own, so that one's build fills the cores that another's tests leave idle.
-test: test-unit test-e2e test-sanitized test-races test-cuda
+test: test-unit test-e2e test-sanitized test-races test-faults test-cuda
 
 test-unit: $(BUILD)/unit-tests
 	$<
@@ -55,6 +55,7 @@ coverage: | packages-build packages-test packages-mpi packages-coverage
 	done; test -z "$$short"
 
 include tests/fuzz/fuzz.mk
+include tests/faults/faults.mk
 
 ifdef HAVE_CUDA
 include tests/cuda/cuda.mk

@@ -1,0 +1,64 @@
+"""Every allocation, write, sync and rename of a command fails in turn, and kills land on each of them."""
+
+import os
+
+import pytest
+from faulty import Fault, Faulty
+from scenarios import ALL, QUICK
+from sweeping import Case, restore
+
+from support import files_under
+
+LONG = os.environ.get("FAULTS") == "all"
+SCENARIOS = ALL if LONG else QUICK
+CHECKPOINTS = ["last.safetensors", "best.safetensors"]
+LOGS = ["metrics.csv", "events.out.tfevents.trainer"]
+
+
+@pytest.mark.usefixtures("hub")
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_each_allocation_fails(faulty: Faulty, name: str) -> None:
+    met = Case(faulty, SCENARIOS[name](faulty)).sweep("allocation", "once")
+    assert {call for call, _ in met} >= {"malloc", "calloc"}
+
+
+@pytest.fixture(scope="module")
+def known_callers() -> set[int]:
+    return set()
+
+
+@pytest.mark.usefixtures("hub")
+@pytest.mark.parametrize("name", ALL if LONG else ["unpack"])
+def test_memory_runs_out_for_good(faulty: Faulty, known_callers: set[int], name: str) -> None:
+    """This adds failures on the way out, which depend on where a call is from and not on its number."""
+    case = Case(faulty, ALL[name](faulty))
+    only = case.new_allocations(known_callers)
+    assert known_callers
+    case.sweep("allocation", "onward", only)
+
+
+@pytest.mark.usefixtures("hub")
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_the_disk_fails_or_a_kill_comes(faulty: Faulty, name: str) -> None:
+    case = Case(faulty, SCENARIOS[name](faulty))
+    for effect in ("once", "onward", "kill"):
+        assert case.sweep("write", effect)
+        case.sweep("sync", effect)
+        case.sweep("rename", effect)
+
+
+def test_the_faults_reach_every_file_of_a_run(faulty: Faulty) -> None:
+    case = Case(faulty, QUICK["run"](faulty))
+    (entry,) = files_under("kept/data")
+    replaced = [*CHECKPOINTS, "config.yaml", entry.name]
+    appended = {("pwrite", name) for name in LOGS} | {("write", "report.html.partial")}
+    assert case.sweep("write", "once") >= {("pwrite", f"{name}.partial") for name in replaced} | appended
+    synced = {("fdatasync", name) for name in LOGS} | {("fsync folder", "out")}
+    assert case.sweep("sync", "once") >= {("fsync", f"{name}.partial") for name in replaced} | synced
+    assert case.sweep("rename", "once") == {("rename", name) for name in [*replaced, "report.html"]}
+
+
+def test_a_leak_is_seen(faulty: Faulty) -> None:
+    case = Case(faulty, QUICK["run"](faulty))
+    restore(case.before)
+    assert faulty(*case.arguments, fault=Fault("free", "once", 1)).leaked_blocks == 1
