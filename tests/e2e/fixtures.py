@@ -34,7 +34,18 @@ def trainer(tmp_path: Path, data_home: Path, dead_mirror: str, monkeypatch: pyte
         pytest.exit(f"there is no {BINARY}; run make, or set TRAINER", 2)
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
-    passed_on = ("PATH", "LD_", "ASAN_", "LSAN_", "UBSAN_", "TSAN_", "GCOV_", "CUDA_", "TRAINER_ISA")
+    passed_on = (
+        "PATH",
+        "LD_",
+        "ASAN_",
+        "LSAN_",
+        "UBSAN_",
+        "TSAN_",
+        "GCOV_",
+        "CUDA_",
+        "ONEDNN_",
+        "TRAINER_ISA",
+    )
     env = {name: value for name, value in os.environ.items() if name.startswith(passed_on)}
     env.update(HOME=str(tmp_path / "home"), TERM="xterm", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
     env.update(TRAINER_DATA=str(data_home), TRAINER_MIRROR=dead_mirror, HF_ENDPOINT=dead_mirror)

@@ -12,6 +12,8 @@ from support import ROOT, read_metrics, read_safetensors, read_settings
 RELEASED = ROOT / "tests" / "released"
 RUNS = sorted(str(path.parent.relative_to(RELEASED)) for path in RELEASED.glob("v*/*/run"))
 CLOCKED = {"seconds", "samples_per_s", "data_wait"}
+# These kernels round differently, which shows up a recording that holds only on the machine that made it.
+OLDEST_CPU = {"TRAINER_ISA": "portable", "ONEDNN_MAX_CPU_ISA": "SSE41"}
 
 
 @pytest.fixture(params=RUNS)
@@ -51,8 +53,10 @@ def test_it_scores_as_it_did(trainer, recorded):
     trainer("export", "run", "model.onnx")
 
 
+@pytest.mark.parametrize("cpu", [{}, OLDEST_CPU], ids=["this CPU", "the oldest CPU"])
 @pytest.mark.parametrize("stored_config", [False, True])
-def test_it_resumes_to_the_same_end(trainer, recorded, stored_config):
+def test_it_resumes_to_the_same_end(trainer, recorded, stored_config, cpu):
+    trainer.env.update(cpu)
     config = ["run/config.yaml", moved_data()] if stored_config else [f"{recorded.name}.yaml"]
     before = Path("run/metrics.csv").read_text()
     result = trainer.run(*config, "--out", "run", "--resume")

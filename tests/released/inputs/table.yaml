@@ -1,5 +1,6 @@
 data: {type: csv, path: table.csv, target: kind, id: id, val: 0.25}
-model: [dense: 4, batch_norm, relu, dropout: 0.1, dense: $classes]
+# A bias before batch_norm has a gradient of pure rounding, which Adam would blow up differently on each CPU.
+model: [dense: {units: 4, bias: false}, batch_norm, relu, dropout: 0.1, dense: $classes]
 optimizer: {type: adamw, lr: 0.02}
 schedule: {type: cosine, warmup: 2 steps}
 ema: 0.5

@@ -6,7 +6,7 @@ threads: auto
 precision: fp32
 data:
   type: csv
-  path: /tmp/released.5P7/table.csv
+  path: /tmp/released.v4a/table.csv
   val: 0.25
   limit: all
   shuffle: true
@@ -20,7 +20,7 @@ data:
   separator: 'auto'
   decimal: auto
 model:
-- dense: 4
+- dense: {units: 4, bias: false}
 - batch_norm
 - relu
 - dropout: 0.1
