@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -98,7 +99,8 @@ def test_completion(installed, typed, offered):
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="this is not Debian")
 def test_the_package_names_its_libraries_and_works(trainer):
-    if "/usr/lib" not in os.path.realpath(execute("ldd", BINARY).split("libdnnl.so")[-1].split("(")[0]):
+    onednn = re.search(r"libdnnl\S* => (\S+)", execute("ldd", BINARY))[1]
+    if not os.path.realpath(onednn).startswith("/usr/lib/"):
         pytest.skip("oneDNN is not the system's")
     package = Path("trainer.deb").resolve()
     execute("scripts/deb.sh", package, BINARY, *PLUGINS, cwd=ROOT)
