@@ -7,7 +7,8 @@ vars: {size: 200, units: 400}
 blocks:
   awd_lstm:
     layers:
-      - embedding: {size: $size, dropout: 0.1, init: 0.1, name: words}
+      # From the paper's 0.1, so little passes three LSTMs that Adam can stall at the words' frequencies.
+      - embedding: {size: $size, dropout: 0.1, init: 0.5, name: words}
       - dropout: {rate: 0.4, locked: true}
       - lstm: {units: $units, weight_dropout: 0.5, name: lstm1}
       - dropout: {rate: 0.25, locked: true}
