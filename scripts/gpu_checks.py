@@ -78,14 +78,15 @@ class Run(NamedTuple):
         return found
 
     def tensors(self) -> dict[str, bytes]:
-        """Weights and training state, apart from timings and the length of the log that holds them."""
+        """Weights and training state, apart from timings and the lengths of the logs that hold them."""
         content = (self.folder / "last.safetensors").read_bytes()
         end = 8 + int.from_bytes(content[:8], "little")
         header, body = json.loads(content[8:end]), content[end:]
         return {
             name: body[slice(*entry["data_offsets"])]
             for name, entry in header.items()
-            if not name.endswith(("__metadata__", ".seconds", ".data_wait", ".log_bytes"))
+            if not name.endswith(("__metadata__", ".seconds", ".data_wait", ".bytes"))
+            and not name.startswith("state.time.")
         }
 
 

@@ -14,6 +14,7 @@ typedef struct {
     size_t offset;
 } StateField;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a member's name cannot stand in parentheses
 // clang-format off
 #define STATE(name, field) {"state." name, offsetof(Progress, field)}
 #define TALLY(kind)                                                          \
@@ -27,6 +28,7 @@ typedef struct {
     STATE(#kind ".squared_error", kind.metrics.sums[METRIC_SQUARED_ERROR]),  \
     STATE(#kind ".absolute_error", kind.metrics.sums[METRIC_ABSOLUTE_ERROR])
 // clang-format on
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Each is one double. All but the first may be absent and are then zero, so a later release can add more.
 static const StateField state_fields[] = {
