@@ -1,8 +1,10 @@
 #include "datasets/text_stream.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
@@ -10,10 +12,22 @@
 #include "core/base/text.h"
 #include "datasets/gunzip.h"
 
+// A huge file is read once. Its pages would crowd out what is made from it, and that is written fastest to
+// pages which were just in use.
+static void release_pages(const TextStream *stream, int64_t begin, int64_t end) {
+    const int64_t huge = 512 << 20, stretch = 16 << 20;
+    begin = begin / stretch * stretch;
+    end = end / stretch * stretch;
+    if (stream->file_bytes > huge && end > begin)
+        posix_fadvise(stream->descriptor, begin, end - begin, POSIX_FADV_DONTNEED);
+}
+
 static bool read_file(void *context, char *into, int64_t room, int64_t *bytes) {
     TextStream *stream = context;
     bool ok = gzip_read(stream->file, stream->path, into, room, bytes);
-    stream->file_offset = stream->file_bytes ? gzoffset(stream->file) : 0;
+    int64_t offset = stream->file_bytes ? gzoffset(stream->file) : 0;
+    release_pages(stream, stream->file_offset, offset);
+    stream->file_offset = offset;
     return ok;
 }
 
@@ -66,9 +80,14 @@ bool text_stream_open(TextStream *stream, const char *path) {
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return refuse("%s is a folder, where a file is needed", path);
     stream->path = path;
-    stream->file = gzopen(path, "rbe");
-    if (!stream->file)
+    stream->descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (stream->descriptor < 0)
         return refuse_or_fail(errno, "cannot open %s: %s", path, strerror(errno));
+    stream->file = gzdopen(stream->descriptor, "rb");
+    if (!stream->file) {
+        close(stream->descriptor);
+        return fail("out of memory");
+    }
     stream->file_bytes = status.st_size;
     gzbuffer(stream->file, sizeof stream->raw);
     if (!refill(stream, &(bool){false}))

@@ -13,6 +13,7 @@ typedef struct {
     int64_t file_bytes; // 0 for a pipe
     int64_t bytes_read; // of text
     gzFile file;
+    int descriptor; // which `file` owns
     _Atomic int64_t file_offset;
     ReadAhead *ahead; // which then has `file`
     bool tried_ahead;
