@@ -91,8 +91,8 @@ static _Noreturn void be_trial(Invocation trial, const char *folder, const char 
         dprintf(descriptor, "%s\n", line);
     free(line);
     json_decref(result.fields);
-    run_close(&run, ok);
     trial.hides_errors = ranks_leads(&trial.ranks); // its row says it
+    run_close(&run, ok);
     _exit(team_finish(&trial, ok));
 }
 

@@ -112,14 +112,18 @@ bool team_join_devices(Ranks *ranks, Backend *backend, double timeout) {
 static void say_nothing(void) {
 }
 
+void team_abort_if_alone(Invocation *invocation, bool ok) {
+    Ranks *ranks = &invocation->ranks;
+    if (!ok && ranks->transport && !ranks->failed_together)
+        ranks_abort(ranks, invocation->hides_errors ? say_nothing : messages_print_error);
+}
+
 int team_finish(Invocation *invocation, bool ok) {
     Ranks *ranks = &invocation->ranks;
     int status = ok ? invocation->exit_status : (int)error_last()->kind;
-    void (*speak)(void) = invocation->hides_errors ? say_nothing : messages_print_error;
-    if (!ok && ranks->transport && !ranks->failed_together)
-        ranks_abort(ranks, speak);
-    if (!ok && ranks_leads(ranks))
-        speak();
+    team_abort_if_alone(invocation, ok);
+    if (!ok && ranks_leads(ranks) && !invocation->hides_errors)
+        messages_print_error();
     // A launcher kills the rest once one has failed, so none may end before rank 0 has spoken.
     ranks_minimum(ranks, &(int64_t){0});
     ranks_close(ranks);

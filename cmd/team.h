@@ -18,6 +18,8 @@ bool team_check_data(Ranks *ranks, const Data *data);
 // Refuses devices that cannot work together, and otherwise joins them.
 bool team_join_devices(Ranks *ranks, Backend *backend, double timeout);
 
-// Prints the error, once for all ranks, and returns the exit status. A rank that failed alone ends the
-// others.
+// Does not return on a rank that failed alone, but prints the error and ends the whole job.
+void team_abort_if_alone(Invocation *invocation, bool ok);
+
+// After that, prints the error, once for all ranks, and returns the exit status.
 int team_finish(Invocation *invocation, bool ok);

@@ -211,11 +211,10 @@ bool run_train(Run *run, Sink *display) {
     return ok;
 }
 
-// A device may be stuck waiting for the ranks that a lone failure has left behind, so then it is not closed.
+// After a lone failure a device may be stuck waiting for the other ranks, so nothing can be closed. The
+// process then ends here, because threads that still run point into `run`.
 bool run_close(Run *run, bool ok) {
-    const Ranks *ranks = &run->invocation->ranks;
-    if (!ok && ranks->transport && !ranks->failed_together)
-        return false;
+    team_abort_if_alone(run->invocation, ok);
     background_stop(run->training.background);
     checkpoint_close(&run->start);
     run_folder_close(&run->folder);

@@ -34,5 +34,5 @@ bool run_train(Run *run, Sink *display);
 // Makes SIGUSR1 ask for a pause, which is kept until training has started.
 void run_catch_pause(void);
 
-// Returns `ok`.
+// Returns `ok`, unless this is a rank that failed alone.
 bool run_close(Run *run, bool ok);

@@ -438,6 +438,21 @@ def test_data_that_fails_during_the_run_gives_one_error(trainer: Trainer, mpi: b
     assert "x.npy" in only_error(result)
 
 
+def test_a_lone_failure_leaves_background_validation_its_memory(trainer: Trainer) -> None:
+    """Only ASan is sure to notice a thread that reads the frame of a function which has returned."""
+    val = write_arrays(*clusters(1_000_000), prefix="val-")
+    config = write_config(data=npy_data(*clusters(), val=val), model=MLP, batch_size=4)
+    busy = ["report.validate=cpu", "report.samples=1000000", "validate_every=1000000 steps"]
+    # With that option, GCC does not align frames for wide vectors.
+    env = {"ASAN_OPTIONS": "detect_stack_use_after_return=1", "TRAINER_ISA": "portable"}
+    with start(trainer, on_ranks(2, False, "run", config, *ENDLESS, *busy, "--out", "out"), **env) as job:
+        job.reach(1)
+        os.rename("out", "gone")  # so rank 0 cannot save
+        result = job.finish()
+    assert result.status == 1
+    assert "out/" in only_error(result)
+
+
 def test_a_slow_preparation_is_no_hang_and_is_made_once(trainer: Trainer, data_home: Path) -> None:
     write_file("table.csv", "a,b,kind\n" + "".join(f"{i % 7},{i % 5},k{i % 2}\n" for i in range(60)))
     config = write_config(data={"type": "csv", "path": "table.csv", "target": "kind"}, model=MLP)
