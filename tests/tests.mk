@@ -6,6 +6,8 @@ PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider -n auto --maxprocesses 8
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 SANITIZED := $(BUILD)/sanitized
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# At a fixed address, because relocating the sanitizers' tables would take longer than most tests.
+AS_SANITIZED = BUILD=$(SANITIZED) CFLAGS='$(SANITIZE) -fno-pie' LDFLAGS='$(LDFLAGS) -no-pie'
 
 # Races are in the loader and the background, not in the kernels, so one instruction set stands in for all.
 RACES := $(BUILD)/races
@@ -32,8 +34,8 @@ test-e2e: $(BUILD)/trainer $(BUILD)/trainer-mpi.so | packages-test
 	TRAINER=$(abspath $<) $(PYTEST) tests/e2e
 
 test-sanitized: | packages-build packages-test
-	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' test-programs
-	$(SANITIZED)/unit-tests
+	@$(MAKE) $(AS_SANITIZED) test-programs
+	TRAINER_SANITIZED=1 $(SANITIZED)/unit-tests
 	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e
 
 test-races: | packages-build packages-test

@@ -60,6 +60,8 @@ def test_check_counts_parameters_without_the_data(trainer: Trainer, data_home: P
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_config_trains_and_is_scored(trainer: Trainer, data_home: Path, name: str) -> None:
+    if SANITIZED and SHIPPED[name][1] > 10_000_000:
+        pytest.skip("it runs no code that the smaller ones do not")
     kind = SHIPPED[name][0]
     fake_set(kind, train=10, test=3).write(data_home / kind)
     result = trainer.run(name, "batch_size=4", "steps=2", "data.val=0", "optimizer.lr=1e-4", "threads=2")

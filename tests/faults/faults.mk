@@ -20,4 +20,4 @@ test-faults: $(BUILD)/trainer-faults | packages-test
 	TRAINER=$(abspath $<) FAULTS=$(FAULTS) $(PYTEST) tests/faults
 
 test-faults-sanitized: | packages-build packages-test
-	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' test-faults
+	@$(MAKE) $(AS_SANITIZED) test-faults

@@ -109,6 +109,8 @@ static bool is_loss(const OpType *type) {
 }
 
 int test_gradients(void) {
+    if (is_sanitized()) // test_ops runs the same kernels on the same samples
+        return 0;
     return run_for_op_types("gradients", backward_matches_differences, has_gradient) +
            run_for_op_types("loss gradients", loss_gradient_matches_differences, is_loss);
 }

@@ -7,6 +7,12 @@
 // Odd and large counts reach the ways of dividing work that two threads do not.
 static const int thread_counts[] = {1, 2, 7};
 
+// Under the sanitizers each instruction set takes one count, and the machine's widest takes those left over.
+static bool is_tried(Isa isa, int turn) {
+    bool is_widest = isa + 1 == ISA_COUNT || !isa_supported(isa + 1);
+    return !is_sanitized() || turn == (int)isa || (is_widest && turn > (int)isa);
+}
+
 static void matches_reference(void **state) {
     const OpType *type = *state;
     Backend *backends[ISA_COUNT * COUNT_OF(thread_counts)];
@@ -14,7 +20,8 @@ static void matches_reference(void **state) {
     int count = 0;
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         for (int i = 0; i < COUNT_OF(thread_counts) && isa_supported(isa); i++)
-            assert_ok(backends[count++] = cpu_open(isa, thread_counts[i]));
+            if (is_tried(isa, i))
+                assert_ok(backends[count++] = cpu_open(isa, thread_counts[i]));
     assert_ok(op_check(type, backends, count, results));
     for (int i = 0; i < count; i++) {
         assert_true(results[i].cases >= type->sample_count);

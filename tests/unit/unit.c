@@ -8,6 +8,10 @@ void fail_with_error(const char *file, int line) {
     abort();
 }
 
+bool is_sanitized(void) {
+    return getenv("TRAINER_SANITIZED") != NULL;
+}
+
 int run_for_op_types(const char *group, CMUnitTestFunction test, bool (*wanted)(const OpType *type)) {
     struct CMUnitTest tests[128];
     size_t count = 0;

@@ -15,6 +15,10 @@ _Noreturn void fail_with_error(const char *file, int line);
 
 #define assert_ok(call) ((call) ? (void)0 : fail_with_error(__FILE__, __LINE__))
 
+// The sanitizers slow arithmetic tenfold, so under them a test leaves out what only repeats the same
+// accesses.
+bool is_sanitized(void);
+
 // Runs `test` once for each op type that `wanted` accepts, with the type as its state.
 int run_for_op_types(const char *group, CMUnitTestFunction test, bool (*wanted)(const OpType *type));
 
