@@ -39,7 +39,7 @@ LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c datasets/*/*.c kernels/cpu
 COMMAND_SOURCES := $(wildcard cmd/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 LIBRARY_OBJECTS := $(ISAS:%=$(BUILD)/objects/simd-%.o) $(call objects,$(LIBRARY_SOURCES))
-REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType DataType CpuKernel CudaKernel Command interface)
+REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType DataType CpuKernel CudaKernel Command interface cuda_sources)
 REGISTERING = $(sort $(SIMD_SOURCES) $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(CUDA_SOURCES) $(CUDA_KERNEL_SOURCES))
 PLUGIN_HEADERS := $(sort $(wildcard core/ops/*.h)) core/base/error.h core/graph/backend.h \
     core/ranks/ranks.h core/ranks/transport.h kernels/cuda/plugin.h kernels/mpi/plugin.h
@@ -87,6 +87,10 @@ $(BUILD)/generated/%.h: always
 # The program and a plug-in must agree on every struct that passes between them.
 $(BUILD)/generated/interface.h: always
 	@echo "#define PLUGIN_INTERFACE \"$$(cat $(PLUGIN_HEADERS) | cksum)\"" | $(UPDATE)
+
+# What tuning found for one version of the kernels says nothing of another.
+$(BUILD)/generated/cuda_sources.h: always
+	@echo "#define CUDA_SOURCES_CHECKSUM \"$$(cat $(sort $(wildcard kernels/cuda/*.[ch]*)) | cksum)\"" | $(UPDATE)
 
 $(BUILD)/flags: always | packages-build
 	@echo '$(subst ',,$(COMPILE) $(LDFLAGS) $(LIBRARIES))' | $(UPDATE)

@@ -25,9 +25,10 @@ static json_t *algorithms_by_layer(Event *event, const Program *program) {
     json_t *algorithms = json_object();
     for (const Call *call = program->list.calls + program->list.count - 1; call >= program->list.calls;
          call--)
-        if (call->op->type->flops)
-            event->broken |=
-                json_object_set_new(algorithms, call->op->layer, json_string(call->algorithm)) != 0;
+        for (const Op *op = call->op; op < call->op + call->op_count; op++)
+            if (op->type->flops)
+                event->broken |=
+                    json_object_set_new(algorithms, op->layer, json_string(call->algorithm)) != 0;
     return algorithms;
 }
 
@@ -56,7 +57,8 @@ static Event check_event(const Engine *engine, const TrainingPlan *plan) {
     if (pass->kind.time) // as `flops`, for a text that fills the context
         pass_flops *= (double)engine->input->shape.dims[1] / pass->kind.time;
     event_text(&event, "device", engine->backend->name);
-    event_integer(&event, "parameters", model->values[STORAGE_PARAMETERS]);
+    event_text(&event, "precision", precision_names[engine->backend->precision]);
+    event_integer(&event, "parameters", model->parameter_values);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
     if (engine->backend->gpu < 0)
         event_integer(&event, "process_bytes", host_overhead(plan) + engine_bytes(engine));
@@ -119,6 +121,12 @@ static void show_check(Sink *sink, const json_t *fields) {
             format_count(field_integer(fields, "val_samples")).text);
 }
 
+// Trials take seconds on the GPU, so only a profile has them.
+static bool tune_for_profile(Job *job, TrainingPlan *plan) {
+    return engine_bytes(&job->engine) > engine_budget(&job->engine) ||
+           (job_allow_tuning(job) && training_tune(&job->engine, plan, NULL));
+}
+
 static bool plan_job(Job *job, Checkpoint *start, TrainingPlan *plan) {
     const WeightsSettings *weights = &job->settings.weights;
     if (!job_open_weights(job, start, false))
@@ -152,6 +160,7 @@ static bool check(Invocation *invocation) {
     Ranks first_of_listed = {.count = listed, .local_count = listed, .core_sharers = listed};
     job.engine.ranks = &first_of_listed;
     ok = ok && plan_job(&job, &start, &plan) &&
+         (!invocation->flags[PROFILE] || tune_for_profile(&job, &plan)) &&
          command_report(invocation, check_event(&job.engine, &plan), show_check) &&
          check_memory(&job.engine) &&
          (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan)) &&
@@ -170,7 +179,7 @@ const Command check_command = {
     .flags = {[DATA] = {"--data", NULL,
                         "also read all the data, and report its classes, columns and problems"},
               [PROFILE] = {"--profile", NULL,
-                           "also time each layer of a training step, beside the machine's peak"}},
+                           "also time each layer of a training step, and on a GPU each tuned kernel"}},
     .details = "Plans the run in CONFIG without starting it. It downloads nothing, but for CIFAR and MNIST "
                "with --data.",
     .lists_keys = true,

@@ -63,6 +63,34 @@ Backend *device_open_cpu(const Settings *settings, const Ranks *ranks, const Pro
     return isa_choose(&isa) ? cpu_open(isa, threads) : NULL;
 }
 
+// 16 bits keep two or three digits. That is plenty for pixels and words, but would blur the readings in a
+// table or a series, and the numbers that a regression predicts.
+static Precision suitable_precision(const Engine *engine, const Backend *backend) {
+    const Preprocessing *inputs = &engine->dataset->preprocessing;
+    const bool needs_digits =
+        engine->settings->task == TASK_NUMBERS || (inputs->shape.rank < 4 && !inputs->vocabulary.count);
+    static const Precision for_digits[] = {PRECISION_TF32, PRECISION_FP32},
+                           for_speed[] = {PRECISION_BF16, PRECISION_FP16, PRECISION_FP32};
+    const Precision *precision = needs_digits ? for_digits : for_speed;
+    while (*precision != PRECISION_FP32 && !backend->accelerates[*precision])
+        precision++;
+    return *precision;
+}
+
+// A paused run keeps the precision that it had. This may be AUTO.
+static Precision asked_precision(const Engine *engine, const Progress *earlier) {
+    return earlier ? progress_precision(earlier) : engine->settings->precision;
+}
+
+static Backend *open_gpu(const Engine *engine, int number, Precision asked) {
+    Backend *gpu = cuda_open(number);
+    if (gpu)
+        gpu->precision = asked == PRECISION_AUTO ? suitable_precision(engine, gpu)
+                         : gpu->offers[asked]    ? asked
+                                                 : PRECISION_FP32;
+    return gpu;
+}
+
 // Closes the slower of the two. Only a step that is short enough for the GPU's launch costs to matter is
 // timed.
 static Backend *faster_of(const Engine *engine, const LoaderJob *job, Backend *gpu) {
@@ -89,9 +117,9 @@ static Backend *faster_of(const Engine *engine, const LoaderJob *job, Backend *g
     return chosen;
 }
 
-// A launcher may show each process only its own GPU.
+// A launcher may show each process only its own GPU, or the few that are near its cores.
 static int gpu_of_rank(const Ranks *ranks) {
-    return ranks && cuda_device_count() > 1 ? ranks->local_rank : 0;
+    return ranks ? ranks->local_rank % (int)max64(cuda_device_count(), 1) : 0;
 }
 
 // Ranks do not time their devices, and do not fall back, because all must come to the same kind.
@@ -102,7 +130,7 @@ static Backend *choose_automatically(const Engine *engine, const LoaderJob *job,
     int number = alone && earlier && earlier->gpu >= 0 && earlier->gpu < gpus ? (int)earlier->gpu
                  : gpus                                                       ? gpu_of_rank(engine->ranks)
                                                                               : 0;
-    Backend *gpu = gpus ? cuda_open(number, settings->precision) : NULL;
+    Backend *gpu = gpus ? open_gpu(engine, number, asked_precision(engine, earlier)) : NULL;
     if (gpus && !gpu && !alone) {
         error_append("; start one rank for each GPU, or set device=cpu");
         return NULL;
@@ -131,7 +159,7 @@ Backend *device_open_for_background(const Engine *trained) {
     if (!device_read(trained->settings->report.validate, &device))
         return NULL;
     if (device >= 0 || device == DEVICE_ANY_GPU)
-        return cuda_open(device >= 0 ? device : (int)max64(busy->gpu, 0), trained->settings->precision);
+        return open_gpu(trained, device >= 0 ? device : (int)max64(busy->gpu, 0), busy->precision);
     int threads = busy->gpu >= 0 && trained->settings->threads ? trained->settings->threads
                                                                : (int)max64(1, machine_threads() - taken);
     return isa_choose(&isa) ? cpu_open(isa, threads) : NULL;
@@ -139,18 +167,19 @@ Backend *device_open_for_background(const Engine *trained) {
 
 Backend *device_choose(const Engine *engine, const LoaderJob *job, const Progress *earlier) {
     const Settings *settings = engine->settings;
+    const Precision asked = asked_precision(engine, earlier);
     int device = DEVICE_AUTO;
     if (!device_of_rank(settings->device, engine->ranks, &device))
         return NULL;
     device = device == DEVICE_ANY_GPU ? gpu_of_rank(engine->ranks) : device;
     Backend *backend = device == DEVICE_AUTO  ? choose_automatically(engine, job, earlier)
                        : device == DEVICE_CPU ? device_open_cpu(settings, engine->ranks, earlier)
-                                              : cuda_open(device, settings->precision);
+                                              : open_gpu(engine, device, asked);
     if (!backend && device >= 0)
         node_blame(settings->device);
-    if (backend && backend->precision != settings->precision)
+    if (backend && asked != PRECISION_AUTO && backend->precision != asked)
         note("%s has no %s, so it uses fp32", backend->gpu < 0 ? "the CPU" : backend->name,
-             precision_names[settings->precision]);
+             precision_names[asked]);
     if (backend && earlier &&
         ((backend->gpu < 0) != (earlier->gpu < 0) || backend->threads != earlier->threads ||
          ranks_count(engine->ranks) != earlier->ranks))

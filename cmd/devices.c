@@ -28,7 +28,8 @@ static bool report_device(const Invocation *invocation, const Backend *backend) 
 static void show_op(Sink *sink, const json_t *fields) {
     fprintf(sink->stream, "  %s %-16s", field_text(fields, "precision"), field_text(fields, "op"));
     if (json_is_true(json_object_get(fields, "ok")))
-        fprintf(sink->stream, "%4d cases ok, largest error %.1e\n", (int)field_integer(fields, "cases"),
+        fprintf(sink->stream, "%4d cases ok, largest error %.1e\n",
+                (int)(field_integer(fields, "cases") + field_integer(fields, "candidate_cases")),
                 field_real(fields, "error"));
     else
         fprintf(sink->stream, "FAILED: %s\n", field_text(fields, "problem"));
@@ -38,8 +39,7 @@ static void show_op(Sink *sink, const json_t *fields) {
 static bool check_ops(const Invocation *invocation, Backend *backend, int *failures) {
     for (const OpType *const *type = op_types; *type; type++) {
         OpCheck result;
-        if (!(*type)->sample_count || ((*type)->only_f32 && backend->precision != PRECISION_FP32) ||
-            (backend->precision == PRECISION_TF32 && !(*type)->flops))
+        if (!(*type)->sample_count || (backend->precision == PRECISION_TF32 && !(*type)->flops))
             continue;
         bool ok = op_check(*type, &backend, 1, &result);
         Event event = event_new("op_check");
@@ -48,6 +48,7 @@ static bool check_ops(const Invocation *invocation, Backend *backend, int *failu
         event_text(&event, "op", (*type)->name);
         event_value(&event, "ok", json_boolean(ok));
         event_integer(&event, "cases", result.cases);
+        event_integer(&event, "candidate_cases", result.candidate_cases);
         event_real(&event, "error", result.worst_error);
         if (!ok)
             event_text(&event, "problem", error_last()->message);
@@ -61,24 +62,30 @@ static bool check_ops(const Invocation *invocation, Backend *backend, int *failu
 typedef struct {
     const Invocation *invocation;
     const Settings *settings;
-    bool every_precision; // unless one was asked for
     int failures;
 } Survey;
 
-static bool visit_device(Survey *survey, int device) {
-    bool checks = survey->invocation->flags[CHECK], ok = true;
-    Precision first = survey->settings->precision,
-              last = checks && survey->every_precision && device >= 0 ? PRECISION_FP16 : first;
-    for (Precision precision = first; ok && precision <= last; precision++) {
-        Backend *backend = device == DEVICE_CPU ? device_open_cpu(survey->settings, NULL, NULL)
-                                                : cuda_open(device, precision);
-        if (!backend)
-            return false;
-        ok = (precision != first || report_device(survey->invocation, backend)) &&
-             (!checks || (precision != first && backend->precision != precision) ||
-              check_ops(survey->invocation, backend, &survey->failures));
-        backend->close(backend);
+// With `auto`, that is each precision that the device has. One that it lacks gives way to FP32.
+static bool check_precisions(Survey *survey, Backend *backend) {
+    const Precision asked = survey->settings->precision;
+    const Precision only = asked == PRECISION_AUTO || backend->offers[asked] ? asked : PRECISION_FP32;
+    bool ok = true;
+    for (Precision precision = 0; ok && precision < PRECISION_AUTO; precision++) {
+        backend->precision = precision;
+        if (only == precision || (only == PRECISION_AUTO && backend->offers[precision]))
+            ok = check_ops(survey->invocation, backend, &survey->failures);
     }
+    return ok;
+}
+
+static bool visit_device(Survey *survey, int device) {
+    Backend *backend =
+        device == DEVICE_CPU ? device_open_cpu(survey->settings, NULL, NULL) : cuda_open(device);
+    if (!backend)
+        return false;
+    bool ok = report_device(survey->invocation, backend) &&
+              (!survey->invocation->flags[CHECK] || check_precisions(survey, backend));
+    backend->close(backend);
     return ok;
 }
 
@@ -103,7 +110,7 @@ static bool list_devices(Invocation *invocation) {
     if (!job_read_settings(&job, invocation, job_empty_config(invocation->pool)) ||
         !device_read(job.settings.device, &device))
         return false;
-    Survey survey = {invocation, &job.settings, !node_get(job.config, "precision")->document->is_argument};
+    Survey survey = {invocation, &job.settings};
     return (device == DEVICE_AUTO ? visit_all(&survey)
                                   : visit_device(&survey, device == DEVICE_ANY_GPU ? 0 : device)) &&
            (!survey.failures || fail("%d check%s failed", survey.failures, survey.failures == 1 ? "" : "s"));

@@ -27,7 +27,7 @@ static Event result_event(const Engine *engine, const Checkpoint *checkpoint, co
     event_text(&event, "path", path);
     event_integer(&event, "bytes", bytes);
     event_integer(&event, "opset", ONNX_OPSET);
-    event_integer(&event, "parameters", engine->model.values[STORAGE_PARAMETERS]);
+    event_integer(&event, "parameters", engine->model.parameter_values);
     add_shape(&event, "input", engine->input);
     add_shape(&event, "output", engine->model.output);
     return event;

@@ -8,6 +8,7 @@
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/config/config.h"
+#include "datasets/cache.h"
 #include "datasets/hub/pretrained.h"
 
 static void refuse_config(Pool *pool, const char *name, const char *shipped) {
@@ -134,6 +135,13 @@ bool job_build(Job *job) {
     job->engine.settings = &job->settings;
     job->engine.dataset = &job->data.dataset;
     return engine_build(&job->engine);
+}
+
+// Without a folder for the cache, a run only takes longer to start.
+bool job_allow_tuning(Job *job) {
+    job->engine.tunes = job->settings.tune == TUNE_AUTO;
+    job->engine.tuning_folder = data_folder(job->data.pool, "tuning");
+    return job->engine.tuning_folder || error_last()->kind == ERROR_INPUT;
 }
 
 bool job_open_device(Job *job, const LoaderJob *timed, const Progress *earlier) {

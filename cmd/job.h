@@ -34,6 +34,9 @@ bool job_open_weights(const Job *job, Checkpoint *start, bool may_download);
 // Builds the model for the opened data.
 bool job_build(Job *job);
 
+// Has the engine tuned when it is planned for training, unless the config says off.
+bool job_allow_tuning(Job *job);
+
 // Gives the built model its device, as device_choose does.
 bool job_open_device(Job *job, const LoaderJob *timed, const Progress *earlier);
 

@@ -12,7 +12,8 @@ bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation
         node_remove(checkpoint->config, machine_keys[i]);
     if (!job_read(job, invocation, checkpoint->config))
         return false;
-
+    if (job->settings.precision == PRECISION_AUTO) // so that scores and answers are the same on every device
+        job->settings.precision = PRECISION_FP32;
     job->engine.averages_views = averages_views;
     job->data.dataset.preprocessing = *known;
     data_set_augmentation(&job->data);

@@ -53,7 +53,8 @@ static bool find_start(Run *run) {
     if (run->resumes ? !checkpoint_read_progress(&run->start, &run->training.progress)
                      : !job_open_weights(&run->job, &run->start, true))
         return false;
-
+    if (run->resumes && !run_folder_check_precision(&run->folder, run->job.config, &run->training.progress))
+        return false;
     run->job.data.inherited =
         checkpoint_inheritance(&run->start, run->resumes ? NULL : run->job.settings.weights.skip);
     return true;
@@ -111,7 +112,7 @@ static bool open_data_in_turn(Run *run, Ranks *ranks) {
 static bool open_device(Run *run) {
     Job *job = &run->job;
     job->engine.counts_confusion = run->uses_folder;
-    return job_build(job) && training_plan(&job->engine, &run->plan) &&
+    return job_allow_tuning(job) && job_build(job) && training_plan(&job->engine, &run->plan) &&
            job_open_device(job, &run->plan.train, run->resumes ? &run->training.progress : NULL);
 }
 
@@ -128,7 +129,18 @@ static bool compile(Run *run) {
         note("the run had passes of up to %d samples, which no longer fit, so its last digits will differ "
              "from an unbroken run's",
              micro_batch);
-    return engine_allocate(engine);
+    return engine_check_fits(engine);
+}
+
+static bool tune(Run *run) {
+    Engine *engine = &run->job.engine;
+    const char *earlier =
+        run->resumes && ranks_leads(engine->ranks) ? checkpoint_verdicts(&run->start) : NULL;
+    if (run->resumes && engine->backend->gpu >= 0 && run->training.progress.gpu >= 0 &&
+        engine->tunes == !earlier)
+        note("the run was %s, so its last digits will differ from an unbroken run's",
+             earlier ? "tuned" : "not tuned");
+    return training_tune(engine, &run->plan, earlier);
 }
 
 static bool load_weights(Run *run) {
@@ -159,7 +171,9 @@ bool run_prepare(Run *run) {
     bool ok = ranks_agree(ranks, !leads || find_start(run)) && share_start(run, ranks) &&
               open_data_in_turn(run, ranks) && ranks_agree(ranks, open_device(run)) &&
               team_join_devices(ranks, run->job.engine.backend, run->job.settings.rank_timeout.amount) &&
-              ranks_agree(ranks, compile(run) && (!leads || load_weights(run))) && share_weights(run);
+              ranks_agree(ranks, compile(run)) && tune(run) &&
+              ranks_agree(ranks, engine_allocate(&run->job.engine) && (!leads || load_weights(run))) &&
+              share_weights(run);
     checkpoint_close(&run->start);
     return ok;
 }

@@ -8,6 +8,8 @@ typedef struct {
     char text[64];
 } ShortText;
 
+PRINTF_LIKE(1) ShortText format_short(const char *format, ...); // cut to fit
+
 ShortText format_count(int64_t count);     // 33,646,666
 ShortText format_bytes(int64_t bytes);     // 128.4 MB, in powers of 1024
 ShortText format_duration(double seconds); // 4.2s, 3m05s, 2h10m

@@ -46,6 +46,8 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
         if (input->trainable) {
             gradient.storage = STORAGE_GRADIENTS;
             gradient.offset = input->offset;
+            if (input->half_gradient)
+                gradient = tensor_in_half(&gradient, output_gradient->dtype);
             op.accumulate |= backward->accumulate || backward->gradients[input->id]; // or a tied weight
         }
         op.out[i] = graph_tensor(backward->graph, gradient);

@@ -35,6 +35,45 @@ Tensor *graph_apply(Graph *graph, Op op, size_t attribute_bytes) {
     return added ? added->out[0] : NULL;
 }
 
+bool graph_add_output(Graph *graph, Tensor *tensor) {
+    return POOL_APPEND(graph->pool, graph->outputs, graph->output_count, tensor);
+}
+
+void graph_count_readers(Graph *graph) {
+    for (int id = 0; id < graph->tensor_count; id++)
+        graph->tensors[id]->readers = 0;
+    for (int i = 0; i < graph->output_count; i++)
+        tensor_owner(graph->outputs[i])->readers++;
+    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
+        for (int i = 0; i < OP_INPUTS && !op->type->is_view; i++)
+            if (op->in[i])
+                tensor_owner(op->in[i])->readers++;
+}
+
+void graph_place_views(Graph *graph) {
+    for (int id = 0; id < graph->tensor_count; id++) {
+        Tensor *tensor = graph->tensors[id];
+        tensor->storage = tensor_owner(tensor)->storage;
+        tensor->offset = tensor_owner(tensor)->offset;
+    }
+}
+
+static bool tensors_overlap(const Tensor *a, const Tensor *b, bool planned) {
+    if (a->storage != b->storage || (a->storage == STORAGE_ARENA && !planned))
+        return a == b;
+    return a->offset < b->offset + tensor_bytes(b) && b->offset < a->offset + tensor_bytes(a);
+}
+
+bool ops_conflict(const Op *first, const Op *second, bool planned) {
+    for (int i = 0; i < OP_OPERANDS; i++)
+        for (int j = 0; op_operand(first, i) && j < OP_OPERANDS; j++)
+            if (op_operand(second, j) && (op_writes(first, i) || op_writes(second, j)) &&
+                tensors_overlap(tensor_owner(op_operand(first, i)), tensor_owner(op_operand(second, j)),
+                                planned))
+                return true;
+    return false;
+}
+
 bool graph_instantiate(Graph *graph, const Graph *model, bool training, Tensor **counterparts) {
     for (int id = 0; id < model->tensor_count; id++) {
         if (model->tensors[id]->storage == STORAGE_ARENA) // the input, or an output that its op will create

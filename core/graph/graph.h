@@ -9,7 +9,8 @@ typedef struct {
     Pool *pool;
     Tensor **tensors;
     Op *ops;
-    int tensor_count, op_count;
+    Tensor **outputs; // what is read after the last op, and so is neither fused away nor overwritten
+    int tensor_count, op_count, output_count;
 } Graph;
 
 Tensor *graph_tensor(Graph *graph, Tensor description);
@@ -22,6 +23,22 @@ Tensor *graph_apply(Graph *graph, Op op, size_t attribute_bytes);
 
 // Appends an op whose outputs exist already.
 bool graph_append(Graph *graph, Op op);
+
+bool graph_add_output(Graph *graph, Tensor *tensor);
+
+// Brings each tensor's `readers` up to date. A view's readers count for its owner.
+void graph_count_readers(Graph *graph);
+
+// Gives each view the storage and the offset of its owner.
+void graph_place_views(Graph *graph);
+
+static inline OpSpan graph_span(const Graph *graph) {
+    return (OpSpan){graph->ops, graph->op_count};
+}
+
+// Whether one of the two writes memory that the other uses, so that their order matters. Arena tensors are
+// compared by their offsets if those are `planned`, and otherwise by who they are.
+bool ops_conflict(const Op *first, const Op *second, bool planned);
 
 // Appends the ops of `model`, for training or for evaluation. `counterparts[id]` is the new tensor for each
 // of the model's: the caller gives that of the input, which sets the batch size, and receives the rest.
@@ -38,6 +55,13 @@ bool graph_differentiate(Graph *graph, Tensor *output, Tensor *output_gradient, 
 // Folds sums and activations into the epilogue of the op that produces their input.
 bool graph_fuse(Graph *graph);
 
-static inline Tensor *tensor_owner(Tensor *tensor) {
-    return tensor->viewed ? tensor->viewed : tensor;
-}
+// Gives each product of dense and convolution an op of its own, as a library wants it: biases, their
+// gradients and epilogues become separate ops. With 16-bit activations the products read the 16-bit weights.
+// It comes after fusion.
+bool graph_isolate_products(Graph *graph);
+
+// Moves the updates at the end of the graph forward, a bucket at a time, to where their parameters are no
+// longer needed. They can then run beside the rest of the backward pass.
+void graph_hoist_updates(Graph *graph);
+
+enum { UPDATE_BUCKET = 1 << 21 }; // values; an update of fewer does not repay a launch of its own

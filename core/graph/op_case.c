@@ -7,15 +7,25 @@
 #include "core/ops/input.h"
 #include "core/ops/pointwise.h"
 
-static const StepValues step_values = {.random_key = 0x5eed,
-                                       .first_sample = 3,
-                                       .sample_weight = 0.125F,
-                                       .continues = true,
-                                       .learning_rate = 0.3F,
-                                       .momentum = 0.85F,
-                                       .first_correction = {0.4F, 0.3F},
-                                       .second_correction = {0.2F, 0.1F},
-                                       .average_rate = 0.3F};
+const StepValues op_case_step = {.random_key = 0x5eed,
+                                 .first_sample = 3,
+                                 .sample_weight = 0.125F,
+                                 .continues = true,
+                                 .learning_rate = 0.3F,
+                                 .momentum = 0.85F,
+                                 .first_correction = {0.4F, 0.3F},
+                                 .second_correction = {0.2F, 0.1F},
+                                 .average_rate = 0.3F};
+
+// In fp32, long sums and Winograd transforms stay under half of this. The other precisions get four
+// roundings: of the weights, the product, the result and its gate. A misplaced or missing term is far larger
+// than any of them.
+double op_tolerance(const OpType *type, const Tensor *tensor, Precision precision) {
+    if (precision == PRECISION_FP32 || (type->only_f32 && !dtype_is_half(tensor->dtype)) ||
+        (precision == PRECISION_TF32 && !type->flops))
+        return 3e-5;
+    return 4 * (precision == PRECISION_BF16 ? 0x1p-8 : 0x1p-11);
+}
 
 double reference_get(const Tensor *tensor, const void *values, int64_t index) {
     switch (tensor->dtype) {
@@ -85,14 +95,15 @@ static bool build_forward(Graph *graph, const OpType *type, const OpSample *samp
                           OpCase *out) {
     Op op = {type, sample->attributes, .activation = sample->activation, .output_dtype = activations,
              .training = !sample->evaluating};
-    *out = (OpCase){.data.step = &step_values};
+    *out = (OpCase){.data.step = &op_case_step};
     for (int i = 0; i < OP_INPUTS; i++) {
         Tensor description = {.shape = sample->in[i].shape, .dtype = sample->in[i].dtype};
         bool is_activation = !type->only_f32 && (i == 0 || i == OP_ADDEND || type->joins);
-        if (description.dtype == DTYPE_F32 && is_activation && type != &input_op)
-            description.dtype = activations;
         if (description.dtype == DTYPE_F32 && !is_activation)
             description.storage = STORAGE_PARAMETERS;
+        if (dtype_is_half(description.dtype) ||
+            (description.dtype == DTYPE_F32 && is_activation && type != &input_op))
+            description.dtype = activations;
         if (description.shape.rank && !random_operand(graph, description, sample->in[i].low,
                                                       sample->in[i].high, &op.in[i], &out->data.in[i]))
             return false;
@@ -138,7 +149,7 @@ static bool build_backward(Graph *graph, const OpSample *sample, CaseVariant var
     double *y = forward.data.out[0];
     for (int64_t i = 0; dtype_is_half(dy->dtype) && i < tensor_count(dy); i++)
         y[i] = as_stored(dy, y[i]);
-    *test = (OpCase){forward.op.type->gradient(&forward.op, dy), {.step = &step_values}};
+    *test = (OpCase){forward.op.type->gradient(&forward.op, dy), {.step = &op_case_step}};
     test->op.training = true;
     test->op.accumulate = variant == CASE_BACKWARD_FUSED && !forward.op.type->joins;
     for (int i = 0; i < OP_INPUTS; i++)
@@ -147,7 +158,10 @@ static bool build_backward(Graph *graph, const OpSample *sample, CaseVariant var
     for (int i = 0; i < OP_OUTPUTS; i++) {
         bool wanted = has_gradient(forward.op.in[i]) &&
                       variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
-        if (wanted && !random_like(graph, forward.op.in[i], &test->op.out[i], &test->data.out[i]))
+        Tensor gradient = wanted ? tensor_like(forward.op.in[i]) : (Tensor){0};
+        if (variant == CASE_BACKWARD_PARAMETERS && forward.op.type->is_linear)
+            gradient.dtype = dy->dtype;
+        if (wanted && !random_like(graph, &gradient, &test->op.out[i], &test->data.out[i]))
             return false;
     }
     return true;

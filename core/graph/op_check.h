@@ -4,8 +4,8 @@
 #include "core/graph/backend.h"
 
 typedef struct {
-    int cases;
-    double worst_error; // relative to the largest value in the tensor
+    int cases, candidate_cases; // on the plain kernels, and with one of a device's candidates among them
+    double worst_error;         // relative to the largest value in the tensor
 } OpCheck;
 
 // The backends must have the same precision. It fills one result for each. It fails at the first case that is

@@ -8,10 +8,18 @@ typedef struct {
     Range *gaps; // free ranges in order of address, never touching; the last is endless
     int gap_count;
     int64_t peak;
-    int *last_call; // by tensor id: the last call that touches the tensor's memory
+
+    int *last_call;       // by tensor id: the call after which the tensor's memory is free
+    Tensor **first_freed; // by call, and
+    Tensor **next_freed;  // by tensor id: those tensors, as a list for each call
+    int64_t side_bytes;   // the arena starts with one workspace for all calls of the side branch
 } Planner;
 
-enum { RELEASED = -1 };
+enum { NEVER = -1 };
+
+// The side branch may fall this many main calls behind, about one layer, before the main one wants memory
+// that it still reads.
+enum { SIDE_LAG = 4 };
 
 static int64_t reserve(Planner *planner, int64_t bytes) {
     bytes = round_up(bytes, TENSOR_ALIGNMENT);
@@ -44,57 +52,91 @@ static void release(Planner *planner, int64_t offset, int64_t bytes) {
     planner->gap_count += 1 - (int)(next - first);
 }
 
-// The arena tensor behind operand `index` (inputs, then outputs), or NULL.
+// The arena tensor behind an operand, or NULL.
 static Tensor *arena_operand(const Op *op, int index) {
-    Tensor *tensor = index < OP_INPUTS ? op->in[index] : op->out[index - OP_INPUTS];
+    Tensor *tensor = op_operand(op, index);
     return tensor && tensor_owner(tensor)->storage == STORAGE_ARENA ? tensor_owner(tensor) : NULL;
 }
 
-static void plan_call(Planner *planner, Call *call, int index) {
-    const Op *op = call->op;
-    Tensor *input = arena_operand(op, 0);
+static int call_that_frees(const CallList *list, int index) {
+    for (int lag = list->calls[index].aside ? SIDE_LAG : 0; lag > 0 && index + 1 < list->count;)
+        lag -= !list->calls[++index].aside;
+    return index;
+}
+
+static void find_lifetimes(Planner *planner, const CallList *list, const Graph *graph) {
+    for (int id = 0; id < graph->tensor_count; id++)
+        planner->last_call[id] = NEVER;
+    for (int index = 0; index < list->count; index++) {
+        const Call *call = &list->calls[index];
+        const int last = call_that_frees(list, index);
+        for (const Op *op = call->op; op < call->op + call->op_count; op++)
+            for (int i = 0; i < OP_OPERANDS; i++) {
+                const Tensor *tensor = arena_operand(op, i);
+                if (tensor && planner->last_call[tensor->id] < last)
+                    planner->last_call[tensor->id] = last;
+            }
+        if (call->aside)
+            planner->side_bytes = max64(planner->side_bytes, call->workspace_bytes);
+    }
+    for (int i = 0; i < graph->output_count; i++)
+        planner->last_call[tensor_owner(graph->outputs[i])->id] = NEVER;
+    for (int id = 0; id < graph->tensor_count; id++)
+        if (planner->last_call[id] != NEVER) {
+            planner->next_freed[id] = planner->first_freed[planner->last_call[id]];
+            planner->first_freed[planner->last_call[id]] = graph->tensors[id];
+        }
+}
+
+// `rest` is the op and those after it in call number `index`.
+static void place_outputs(Planner *planner, OpSpan rest, int index) {
+    const Op *op = rest.ops;
+    const Tensor *input = arena_operand(op, 0);
     for (int i = 0; i < OP_OUTPUTS; i++) {
         Tensor *output = arena_operand(op, OP_INPUTS + i);
-        if (output && i == 0 && op->type->in_place && input && planner->last_call[input->id] == index) {
+        if (output && i == 0 && op->type->in_place && input && planner->last_call[input->id] == index &&
+            !span_readers((OpSpan){op + 1, rest.count - 1}, input)) {
             output->offset = input->offset;
-            planner->last_call[input->id] = RELEASED; // its memory now belongs to the output
+            planner->last_call[input->id] = NEVER; // its memory now belongs to the output
         } else if (output) {
             output->offset = reserve(planner, tensor_bytes(output));
         }
     }
-    if (call->workspace_bytes) {
+}
+
+// A call's ops run as one, so nothing is freed until the last of them.
+static void plan_call(Planner *planner, Call *call, int index) {
+    for (int i = 0; i < call->op_count; i++)
+        place_outputs(planner, (OpSpan){call->op + i, call->op_count - i}, index);
+    if (call->aside) {
+        call->workspace_offset = 0;
+    } else if (call->workspace_bytes) {
         call->workspace_offset = reserve(planner, call->workspace_bytes);
         release(planner, call->workspace_offset, call->workspace_bytes);
     }
-    for (int i = 0; i < OP_INPUTS + OP_OUTPUTS; i++) {
-        const Tensor *tensor = arena_operand(op, i);
-        if (tensor && planner->last_call[tensor->id] == index) {
+    for (const Tensor *tensor = planner->first_freed[index]; tensor; tensor = planner->next_freed[tensor->id])
+        if (planner->last_call[tensor->id] == index)
             release(planner, tensor->offset, tensor_bytes(tensor));
-            planner->last_call[tensor->id] = RELEASED;
-        }
-    }
 }
 
 bool program_plan(Program *program, Graph *graph) {
-    Planner planner = {.gaps = POOL_NEW(graph->pool, Range, graph->tensor_count + 2),
+    const CallList *list = &program->list;
+    Pool pool = {0};
+    Planner planner = {.gaps = POOL_NEW(&pool, Range, graph->tensor_count + 2),
                        .gap_count = 1,
-                       .last_call = POOL_NEW(graph->pool, int, graph->tensor_count)};
-    if (!planner.gaps || !planner.last_call)
-        return false;
-    planner.gaps[0] = (Range){0, INT64_MAX};
-    for (int index = 0; index < program->list.count; index++)
-        for (int i = 0; i < OP_INPUTS + OP_OUTPUTS; i++) {
-            const Tensor *tensor = arena_operand(program->list.calls[index].op, i);
-            if (tensor)
-                planner.last_call[tensor->id] = index;
-        }
-    for (int index = 0; index < program->list.count; index++)
-        plan_call(&planner, &program->list.calls[index], index);
-    for (int id = 0; id < graph->tensor_count; id++) {
-        Tensor *tensor = graph->tensors[id];
-        tensor->storage = tensor_owner(tensor)->storage;
-        tensor->offset = tensor_owner(tensor)->offset;
+                       .last_call = POOL_NEW(&pool, int, graph->tensor_count),
+                       .first_freed = POOL_NEW(&pool, Tensor *, list->count),
+                       .next_freed = POOL_NEW(&pool, Tensor *, graph->tensor_count)};
+    bool ok = planner.gaps && planner.last_call && planner.first_freed && planner.next_freed;
+    if (ok) {
+        find_lifetimes(&planner, list, graph);
+        planner.peak = round_up(planner.side_bytes, TENSOR_ALIGNMENT);
+        planner.gaps[0] = (Range){planner.peak, INT64_MAX};
+        for (int index = 0; index < list->count; index++)
+            plan_call(&planner, &list->calls[index], index);
+        graph_place_views(graph);
+        program->arena_bytes = planner.peak;
     }
-    program->arena_bytes = planner.peak;
-    return true;
+    pool_free(&pool);
+    return ok;
 }

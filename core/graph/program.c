@@ -1,20 +1,43 @@
 #include "core/graph/program.h"
 
-bool program_compile(Program *program, Graph *graph, Backend *backend) {
-    *program = (Program){.backend = backend, .list.calls = POOL_NEW(graph->pool, Call, graph->op_count)};
-    if (!program->list.calls || !graph_fuse(graph))
+#include "core/graph/tuner.h"
+
+bool graph_lower(Graph *graph, const Backend *backend) {
+    const bool on_gpu = backend->gpu >= 0;
+    if (!graph_fuse(graph) || (on_gpu && !graph_isolate_products(graph)))
         return false;
-    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        if (op->type->is_view)
-            continue;
-        Call *call = &program->list.calls[program->list.count++];
-        call->op = op;
-        if (!backend->prepare(backend, call)) {
-            error_prepend("%s: ", op->layer);
+    int kept = 0;
+    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
+        if (!op->type->is_view)
+            graph->ops[kept++] = *op;
+    graph->op_count = kept;
+    if (on_gpu)
+        graph_hoist_updates(graph);
+    graph_count_readers(graph);
+    graph_place_views(graph);
+    return true;
+}
+
+bool program_prepare(Program *program) {
+    for (Call *call = program->list.calls; call < program->list.calls + program->list.count; call++)
+        if (!program->backend->prepare(program->backend, call)) {
+            error_prepend("%s: ", call->op->layer ? call->op->layer : call->op->type->name);
             return false;
         }
-    }
-    return program_plan(program, graph);
+    return true;
+}
+
+bool program_compile(Program *program, Graph *graph, Backend *backend, Tuner *tuner) {
+    *program = (Program){.backend = backend};
+    CallList *list = &program->list;
+    list->calls = graph_lower(graph, backend) ? POOL_NEW(graph->pool, Call, graph->op_count) : NULL;
+    if (!list->calls)
+        return false;
+    if (tuner)
+        return tuner_compile(tuner, program, graph);
+    for (; list->count < graph->op_count; list->count++)
+        list->calls[list->count] = (Call){.op = &graph->ops[list->count], .op_count = 1};
+    return program_prepare(program) && program_plan(program, graph);
 }
 
 void program_free(Program *program) {

@@ -12,14 +12,30 @@ typedef struct {
     int64_t arena_bytes;
 } Program;
 
-// Fuses the graph, prepares its ops and plans its memory. The graph must outlive the program, which
-// needs program_free even after a failure.
-bool program_compile(Program *program, Graph *graph, Backend *backend);
+struct Tuner;
+
+// Lowers the graph, prepares its calls and plans its memory. Without a tuner, every op gets its plain kernel.
+// The graph must outlive the program, which needs program_free even after a failure.
+bool program_compile(Program *program, Graph *graph, Backend *backend, struct Tuner *tuner);
 void program_free(Program *program);
 
 static inline bool program_run(Program *program, const Memory *memory) {
     return program->backend->run(program->backend, &program->list, memory);
 }
 
+// The steps of program_compile.
+
+// Rewrites the graph into the ops that the backend runs. None is a view, and all readers are counted.
+bool graph_lower(Graph *graph, const Backend *backend);
+
+// Prepares the calls, of which only the ops and the candidates are set.
+bool program_prepare(Program *program);
+
+// Sets `aside`, and says whether any call is.
+bool calls_choose_branches(CallList *list);
+
 // Gives every arena tensor and workspace an offset, sharing memory between those whose lives do not overlap.
 bool program_plan(Program *program, Graph *graph);
+
+// Makes each call of a planned list wait for what it needs of the other branch.
+void calls_link_branches(CallList *list);

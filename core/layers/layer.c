@@ -27,20 +27,48 @@ Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape) {
                : layer_apply(layer, (Op){&reshape_op, &shape, {x}}, sizeof shape);
 }
 
+// A matrix or a bias has room for rows of zeros, so that a GPU can pad the product that it is in. Every
+// parameter starts at a multiple of 8 values, which is 16 bytes in any type.
+static int64_t room_for(Shape shape) {
+    const int rows = shape.dims[0];
+    return round_up(shape_count(shape) / rows * (shape.rank <= 2 ? padded_rows(rows) : rows), 8);
+}
+
+// A large parameter starts on a whole cache line of a GPU, and the one before it takes the gap.
+static void align_parameter(Model *model, int64_t count) {
+    enum { LARGE = 4096, LINE_VALUES = 64 };
+    int64_t *end = &model->values[STORAGE_PARAMETERS],
+            gap = count < LARGE ? 0 : round_up(*end, LINE_VALUES) - *end;
+    *end += gap;
+    for (int i = model->parameter_count - 1; gap && i >= 0; i--)
+        if (model->parameters[i].tensor->storage == STORAGE_PARAMETERS) {
+            model->parameters[i].room += gap;
+            return;
+        }
+}
+
 Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
                         int64_t fan_in) {
     Model *model = layer->model;
     Pool *pool = model->graph.pool;
+    const bool is_parameter = storage == STORAGE_PARAMETERS;
+    if (is_parameter)
+        align_parameter(model, shape_count(shape));
     Tensor description = {.shape = shape,
-                          .trainable = storage == STORAGE_PARAMETERS && layer->lr_scale > 0,
+                          .trainable = is_parameter && layer->lr_scale > 0,
                           .storage = storage,
                           .offset = model->values[storage] * (int64_t)sizeof(float)};
-    Parameter parameter = {pool_format(pool, "%s.%s", layer->name, suffix),
-                           graph_tensor(&model->graph, description), init, fan_in, layer->lr_scale};
+    Parameter parameter = {.name = pool_format(pool, "%s.%s", layer->name, suffix),
+                           .tensor = graph_tensor(&model->graph, description),
+                           .init = init,
+                           .fan_in = fan_in,
+                           .lr_scale = layer->lr_scale,
+                           .room = is_parameter ? room_for(shape) : shape_count(shape)};
     if (!parameter.name || !parameter.tensor ||
         !POOL_APPEND(pool, model->parameters, model->parameter_count, parameter))
         return NULL;
-    model->values[storage] += shape_count(shape);
+    model->values[storage] += parameter.room;
+    model->parameter_values += is_parameter ? shape_count(shape) : 0;
     return parameter.tensor;
 }
 

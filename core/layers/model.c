@@ -107,16 +107,19 @@ static Tensor *build_layer(const Place *inner, const Item *item, const char *nam
     Builder *builder = inner->builder;
     Model *model = builder->model;
     int first_op = model->graph.op_count, first_parameter = model->parameter_count;
-    int64_t values_before = model->values[STORAGE_PARAMETERS];
+    int64_t values_before = model->values[STORAGE_PARAMETERS], counted_before = model->parameter_values;
     Layer layer = {item->type, model, name, inner->init, item->has_init, inner->lr_scale, inner};
     bool ok = ++builder->layers <= MODEL_MAX_LAYERS || refuse("the model is past the limit of 10,000 layers");
     ok = ok && (x->dtype != DTYPE_I32 || item->type->takes_tokens ||
                 refuse("needs numbers, but gets tokens; start a model for text with embedding"));
     Tensor *y = ok ? item->type->build(&layer, item->options, x) : NULL;
     if (y && !item->type->has_layers) {
-        LayerSummary summary = {
-            name, item->word, y->shape,     model->values[STORAGE_PARAMETERS] - values_before,
-            0,    first_op,   values_before};
+        LayerSummary summary = {.name = name,
+                                .word = item->word,
+                                .output = y->shape,
+                                .parameters = model->parameter_values - counted_before,
+                                .first_op = first_op,
+                                .values_before = values_before};
         for (const Op *op = model->graph.ops + first_op; op && op < model->graph.ops + model->graph.op_count;
              op++)
             summary.flops += op_flops(op);
@@ -283,7 +286,7 @@ bool model_build(Model *model, const ModelSource *source, Tensor *input) {
     if (ok && check_vars(source->vars))
         model->output = build_list(&(Place){&builder, &(Scope){&globals}, "", 1}, source->model, input);
     ok = model->output && check_overridden_vars(source->vars, globals.used) &&
-         finish_output(model, source, input->shape);
+         finish_output(model, source, input->shape) && graph_add_output(&model->graph, model->output);
     json_decref(builder.names);
     json_decref(builder.counts);
     json_decref(globals.used);

@@ -32,6 +32,7 @@ typedef struct {
     Init init;
     int64_t fan_in;
     double lr_scale;
+    int64_t room; // its values, and the zeros between it and the next
 } Parameter;
 
 typedef struct {
@@ -56,6 +57,7 @@ typedef struct {
     LayerSummary *layers;
     int parameter_count, layer_count;
     int64_t values[STORAGE_COUNT]; // floats in STORAGE_PARAMETERS, STORAGE_STATISTICS and STORAGE_CARRIED
+    int64_t parameter_values;      // the first of those without the padding, as users count them
     bool has_batch_norm;
     bool needs_two_samples; // some batch norm sees only one value a channel from each sample
 } Model;

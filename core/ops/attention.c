@@ -121,6 +121,19 @@ static double backward_flops(const Op *op) {
     return 2 * forward_flops(op);
 }
 
+static Interval domain(const Op *op, int slot) {
+    const double log_time = log(attention_shape(op).time);
+    return slot == ATTENTION_LENGTHS          ? lengths_domain(op->in[0])
+           : slot == ATTENTION_BACKWARD_SAVED ? (Interval){log_time, log_time + 1}
+                                              : (Interval){0};
+}
+
+static ShortText describe(const Op *op) {
+    const AttentionShape shape = attention_shape(op);
+    return format_short("%d heads%s%s", shape.heads, shape.causal ? ", causal" : "",
+                        shape.dropout.rate > 0 ? ", dropout" : "");
+}
+
 // Which keys each query sees, to broadcast over [N, heads, time, time]; NULL for all. Padding comes last, so
 // a causal mask hides it too.
 static const char *mask_to_onnx(const Op *op, Onnx *onnx, const char *qkv) {
@@ -184,10 +197,14 @@ const OpType attention_op = {
     .flops = forward_flops,
     .onnx = to_onnx,
     OP_SAMPLES(samples),
+    .domain = domain,
+    .describe = describe,
 };
 
 const OpType attention_backward_op = {
     .name = "attention_backward",
     .reference = backward,
     .flops = backward_flops,
+    .domain = domain,
+    .describe = describe,
 };

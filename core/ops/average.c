@@ -15,4 +15,5 @@ const OpType average_op = {
     .reference = reference,
     OP_SAMPLES(samples),
     .only_f32 = true,
+    .rewrites = SLOT(AVERAGE_KEPT),
 };

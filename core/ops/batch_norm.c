@@ -61,6 +61,11 @@ static void backward(const Op *op, const Operands *data) {
     }
 }
 
+static Interval domain(const Op *op, int slot) {
+    (void)op;
+    return slot == NORM_RUNNING_VARIANCE ? (Interval){0.5, 2} : (Interval){0};
+}
+
 static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
     const BatchNormAttributes *norm = op->attributes;
     const Tensor *x = op->in[NORM_X];
@@ -99,6 +104,8 @@ const OpType batch_norm_op = {
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .in_place = true,
+    .domain = domain,
+    .rewrites = SLOT(NORM_RUNNING_MEAN) | SLOT(NORM_RUNNING_VARIANCE),
 };
 
 const OpType batch_norm_backward_op = {

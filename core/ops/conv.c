@@ -156,6 +156,8 @@ const OpType conv_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
+    .describe = window_describe,
+    .is_linear = true,
 };
 
 const OpType conv_backward_op = {
@@ -163,4 +165,6 @@ const OpType conv_backward_op = {
     .reference = backward,
     .flops = linear_backward_flops,
     .has_epilogue = true,
+    .describe = window_describe,
+    .is_linear = true,
 };

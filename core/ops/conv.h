@@ -19,8 +19,8 @@ typedef struct {
 static inline Convolution convolution_of(const Op *op, bool backward) {
     Convolution conv = {
         .window = (const Window *)op->attributes,
-        .x = backward ? op->in[LINEAR_BACKWARD_X] : op->in[LINEAR_X],
-        .weight = backward ? op->in[LINEAR_BACKWARD_WEIGHT] : op->in[LINEAR_WEIGHT],
+        .x = backward ? linear_backward_x(op) : op->in[LINEAR_X],
+        .weight = backward ? linear_backward_weight(op) : op->in[LINEAR_WEIGHT],
         .y = backward ? op->in[LINEAR_BACKWARD_DY] : op->out[0],
     };
     conv.groups = tensor_width(conv.x) / tensor_width(conv.weight);

@@ -51,8 +51,8 @@ static double forward_flops(const Op *op) {
 
 static double backward_flops(const Op *op) {
     int products = (op->out[LINEAR_X] != NULL) + (op->out[LINEAR_WEIGHT] != NULL);
-    return 2.0 * products * (double)tensor_rows(op->in[LINEAR_BACKWARD_X]) *
-           (double)tensor_count(op->in[LINEAR_BACKWARD_WEIGHT]);
+    return 2.0 * products * (double)tensor_rows(linear_backward_x(op)) *
+           (double)tensor_count(linear_backward_weight(op));
 }
 
 static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
@@ -95,6 +95,8 @@ const OpType conv_transpose_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
+    .describe = window_describe,
+    .is_linear = true,
 };
 
 const OpType conv_transpose_backward_op = {
@@ -102,4 +104,6 @@ const OpType conv_transpose_backward_op = {
     .reference = backward,
     .flops = backward_flops,
     .has_epilogue = true,
+    .describe = window_describe,
+    .is_linear = true,
 };

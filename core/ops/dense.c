@@ -13,7 +13,7 @@ double linear_flops(const Op *op) {
 double linear_backward_flops(const Op *op) {
     int products = (op->out[LINEAR_X] != NULL) + (op->out[LINEAR_WEIGHT] != NULL);
     return 2.0 * products * (double)tensor_rows(op->in[LINEAR_BACKWARD_DY]) *
-           (double)tensor_count(op->in[LINEAR_BACKWARD_WEIGHT]);
+           (double)tensor_count(linear_backward_weight(op));
 }
 
 static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
@@ -95,6 +95,7 @@ const OpType dense_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
+    .is_linear = true,
 };
 
 const OpType dense_backward_op = {
@@ -102,4 +103,5 @@ const OpType dense_backward_op = {
     .reference = backward,
     .flops = linear_backward_flops,
     .has_epilogue = true,
+    .is_linear = true,
 };

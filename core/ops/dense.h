@@ -7,6 +7,16 @@
 enum { LINEAR_X, LINEAR_WEIGHT, LINEAR_BIAS };
 enum { LINEAR_BACKWARD_DY, LINEAR_BACKWARD_X, LINEAR_BACKWARD_WEIGHT };
 
+// A backward op that makes just one gradient may lack the input that only the other needs. These give a
+// tensor of that input's shape.
+static inline const Tensor *linear_backward_x(const Op *op) {
+    return op->in[LINEAR_BACKWARD_X] ? op->in[LINEAR_BACKWARD_X] : op->out[LINEAR_X];
+}
+
+static inline const Tensor *linear_backward_weight(const Op *op) {
+    return op->in[LINEAR_BACKWARD_WEIGHT] ? op->in[LINEAR_BACKWARD_WEIGHT] : op->out[LINEAR_WEIGHT];
+}
+
 // Optional, and only a hint: no result depends on it.
 typedef struct {
     bool padded; // many rows of x, and of the output's gradient, may be all zeros

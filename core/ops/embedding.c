@@ -37,6 +37,11 @@ static void backward(const Op *op, const Operands *data) {
                 dy[row * size + i] * mask_factor(mask, token_at(tokens, row));
 }
 
+static Interval domain(const Op *op, int slot) {
+    const Tensor *weight = op->type == &embedding_op ? op->in[EMBEDDING_WEIGHT] : op->out[EMBEDDING_WEIGHT];
+    return op->in[slot]->dtype == DTYPE_I32 ? (Interval){0, (double)tensor_rows(weight)} : (Interval){0};
+}
+
 // Padding picks the last word, which does no harm: no later node lets a padded step reach another.
 static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
     return onnx_usual(op->out[0], ONNX_NODE(onnx, "Gather",
@@ -67,6 +72,11 @@ const OpType embedding_op = {
     .reference = forward,
     .onnx = to_onnx,
     OP_SAMPLES(samples),
+    .domain = domain,
 };
 
-const OpType embedding_backward_op = {.name = "embedding_backward", .reference = backward};
+const OpType embedding_backward_op = {
+    .name = "embedding_backward",
+    .reference = backward,
+    .domain = domain,
+};

@@ -19,10 +19,10 @@ static void cross_entropy(const Op *op, const Operands *data) {
     double smoothing = ((const LossAttributes *)op->attributes)->label_smoothing;
     double *metrics = data->in[LOSS_METRICS], *gradient = data->out[0];
     int64_t *confusion = data->in[LOSS_CONFUSION];
-    int classes = tensor_width(op->in[LOSS_OUTPUTS]);
+    const int classes = loss_classes(op), width = tensor_width(op->in[LOSS_OUTPUTS]);
     metrics[METRIC_SAMPLES] += op->in[LOSS_OUTPUTS]->shape.dims[0];
     for (int64_t row = 0; row < tensor_rows(op->in[LOSS_OUTPUTS]); row++) {
-        const double *logits = (const double *)data->in[LOSS_OUTPUTS] + row * classes;
+        const double *logits = (const double *)data->in[LOSS_OUTPUTS] + row * width;
         int label = ((const int32_t *)data->in[LOSS_TARGETS])[row], predicted = 0;
         if (label < 0)
             continue;
@@ -31,7 +31,7 @@ static void cross_entropy(const Op *op, const Operands *data) {
             double wanted = (k == label) * (1 - smoothing) + smoothing / classes;
             metrics[METRIC_LOSS] += wanted * (normaliser - logits[k]);
             if (gradient)
-                gradient[row * classes + k] = (exp(logits[k] - normaliser) - wanted) * gradient_scale(data);
+                gradient[row * width + k] = (exp(logits[k] - normaliser) - wanted) * gradient_scale(data);
             if (logits[k] > logits[predicted])
                 predicted = k;
         }
@@ -62,6 +62,18 @@ static void regression(const Op *op, const Operands *data) {
     metrics[METRIC_TARGETS] += (double)tensor_rows(op->in[LOSS_OUTPUTS]);
 }
 
+static Interval domain(const Op *op, int slot) {
+    if (slot == LOSS_TARGETS && op->type == &cross_entropy_op)
+        return (Interval){0, loss_classes(op)};
+    return slot >= LOSS_SCALING ? (Interval){1, 2} : (Interval){0};
+}
+
+static ShortText describe(const Op *op) {
+    const LossAttributes *loss = op->attributes;
+    return format_short("kind %d, padded by %d%s", (int)loss->type, loss->padding,
+                        loss->label_smoothing > 0 ? ", smoothed" : "");
+}
+
 #define METRICS \
     { DIMS(METRIC_COUNT), DTYPE_F64 }
 #define SCALER [LOSS_SCALER] = {DIMS(SCALER_COUNT), .low = 100, .high = 200}
@@ -77,6 +89,13 @@ static const OpSample cross_entropy_samples[] = {
     {&(LossAttributes){0}, {CLASSIFY(900, 70, 3), {DIMS(70, 70), DTYPE_I64, 0, 9}}, .evaluating = true},
     {&(LossAttributes){.label_smoothing = 0.1},
      {{DIMS(3, 9, 11, 3)}, {DIMS(3, 9, 11), DTYPE_I32, -2, 3}, METRICS}},
+    {&(LossAttributes){.label_smoothing = 0.1, .padding = 6},
+     {{DIMS(37, 16)}, {DIMS(37), DTYPE_I32, -2, 10}, METRICS}},
+    {&(LossAttributes){.label_smoothing = 0.1, .padding = 47},
+     {{DIMS(3, 4, 4160), .low = -9, .high = 9}, {DIMS(3, 4), DTYPE_I32, -900, 4113}, METRICS, SCALER}},
+    {&(LossAttributes){.padding = 3},
+     {{DIMS(90, 520)}, {DIMS(90), DTYPE_I32, 0, 517}, METRICS, {DIMS(517, 517), DTYPE_I64, 0, 9}},
+     .evaluating = true},
     {&(LossAttributes){0}, {{DIMS(4, 6, 50)}, {DIMS(4, 6), DTYPE_I32, -20, 50}, METRICS}},
     {&(LossAttributes){0},
      {{DIMS(2, 90, 90, 4)}, {DIMS(2, 90, 90), DTYPE_I32, -2, 4}, METRICS, {DIMS(4, 4), DTYPE_I64, 0, 9}},
@@ -100,6 +119,9 @@ const OpType cross_entropy_op = {
     .reference = cross_entropy,
     OP_SAMPLES(cross_entropy_samples),
     .in_place = true,
+    .domain = domain,
+    .describe = describe,
+    .rewrites = SLOT(LOSS_METRICS) | SLOT(LOSS_CONFUSION),
 };
 
 const OpType regression_op = {
@@ -108,4 +130,7 @@ const OpType regression_op = {
     .reference = regression,
     OP_SAMPLES(regression_samples),
     .in_place = true,
+    .domain = domain,
+    .describe = describe,
+    .rewrites = SLOT(LOSS_METRICS),
 };

@@ -8,6 +8,7 @@ typedef enum { LOSS_CROSS_ENTROPY, LOSS_MSE, LOSS_MAE } LossKind;
 typedef struct {
     LossKind type;
     double label_smoothing;
+    int padding; // columns of logits after the last class, which count for nothing and get no gradient
 } LossAttributes;
 
 // Sums, as F64, over the targets: a sample's one, or its pixels' or tokens'. Regression errors are means over
@@ -33,6 +34,10 @@ enum {
 };
 
 extern const OpType cross_entropy_op, regression_op;
+
+static inline int loss_classes(const Op *op) {
+    return tensor_width(op->in[LOSS_OUTPUTS]) - ((const LossAttributes *)op->attributes)->padding;
+}
 
 EVERYWHERE float loss_gradient_scale(const StepValues *step, const float *scaler) {
     return step->sample_weight * (scaler ? scaler[SCALER_SCALE] : 1);

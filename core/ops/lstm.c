@@ -147,6 +147,18 @@ static void backward(const Op *op, const Operands *data) {
     }
 }
 
+static Interval domain(const Op *op, int slot) {
+    return slot == LSTM_LENGTHS                                           ? lengths_domain(op->in[0])
+           : op->type == &lstm_backward_op && slot == LSTM_BACKWARD_CELLS ? (Interval){0, 1}
+                                                                          : (Interval){0};
+}
+
+static ShortText describe(const Op *op) {
+    const LstmAttributes *lstm = op->attributes;
+    return format_short("%s%s", lstm->reverse ? "reverse" : "onward",
+                        lstm->dropout.rate > 0 ? ", dropout" : "");
+}
+
 // A weight or a bias with ONNX's order of gates, and its leading axis for the one direction.
 static const char *gates_to_onnx(Onnx *onnx, const Tensor *parameter) {
     const int *dims = parameter->shape.dims;
@@ -210,6 +222,15 @@ const OpType lstm_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .onnx_covers_previous = true,
+    .domain = domain,
+    .describe = describe,
+    .rewrites = SLOT(LSTM_CARRIED),
 };
 
-const OpType lstm_backward_op = {.name = "lstm_backward", .reference = backward, .flops = flops};
+const OpType lstm_backward_op = {
+    .name = "lstm_backward",
+    .reference = backward,
+    .flops = flops,
+    .domain = domain,
+    .describe = describe,
+};

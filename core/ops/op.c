@@ -19,3 +19,32 @@ bool infer_same_shape(const Op *op, Tensor out[OP_OUTPUTS]) {
     out[0] = tensor_like(op->in[0]);
     return true;
 }
+
+ShortText span_name(OpSpan span) {
+    const char *first = span.ops->type->name, *last = span.ops[span.count - 1].type->name;
+    if (span.count > 3)
+        return format_short("%s to %s, %d ops", first, last, span.count);
+    return span.count == 3   ? format_short("%s+%s+%s", first, span.ops[1].type->name, last)
+           : span.count == 2 ? format_short("%s+%s", first, last)
+                             : format_short("%s", first);
+}
+
+static bool is_first_use(OpSpan span, const Op *user, int index) {
+    for (const Op *op = span.ops; op <= user; op++)
+        for (int i = 0; i < (op == user ? index : OP_OPERANDS); i++)
+            if (op_operand(op, i) == op_operand(user, index))
+                return false;
+    return true;
+}
+
+int64_t span_bytes(OpSpan span) {
+    int64_t bytes = 0;
+    for (const Op *op = span.ops; op < span.ops + span.count; op++)
+        for (int i = 0; i < OP_OPERANDS; i++) {
+            const Tensor *tensor = op_operand(op, i);
+            if (tensor && is_first_use(span, op, i))
+                bytes += tensor_bytes(tensor) *
+                         (i < OP_INPUTS ? 1 + op_writes(op, i) : span_exports(span, tensor));
+        }
+    return bytes;
+}

@@ -21,11 +21,17 @@ typedef struct {
     const void *attributes;                  // the struct that the type's header declares
     Tensor *in[OP_INPUTS], *out[OP_OUTPUTS]; // NULL where optional and absent
     Activation activation;
-    DType output_dtype; // for the op that makes the first activation; the others follow their input
+    DType output_dtype; // for an op without an activation among its inputs; the others follow theirs
     bool training;
     bool accumulate;   // a backward op adds to the parameter gradients, out[1] onwards
     const char *layer; // for messages
 } Op;
+
+// Ops that follow one another in a graph.
+typedef struct {
+    const Op *ops;
+    int count;
+} OpSpan;
 
 // What changes from one pass to the next. It travels to the device at the head of each batch.
 typedef struct {
@@ -46,7 +52,13 @@ typedef struct {
     const StepValues *step;
 } Operands;
 
-// A test case: inputs are filled at random from [low, high), or [-1, 1) where both are zero.
+// From `low` up to, and without, `high`.
+typedef struct {
+    double low, high;
+} Interval;
+
+// A test case: inputs are filled at random from [low, high), or [-1, 1) where both are zero. A 16-bit type
+// stands for that of the activations.
 typedef struct {
     const void *attributes;
     struct {
@@ -75,21 +87,30 @@ struct OpType {
 
     double (*flops)(const Op *op); // of products only; may be NULL
 
+    // These two serve tuning, and may be NULL. `domain` bounds the random values that an input can be given,
+    // or returns zeros where any will do. `describe` spells out the attributes that bear on speed.
+    Interval (*domain)(const Op *op, int slot);
+    ShortText (*describe)(const Op *op);
+
     // Writes the op as ONNX nodes for evaluation, and returns out[0]. Only ops that layers make need it.
     OnnxValue (*onnx)(const Op *op, Onnx *onnx);
 
     const OpSample *samples;
     int sample_count;
 
+    unsigned rewrites; // a SLOT for each input that it may change, such as running statistics
+
     bool has_epilogue;
+    bool is_linear;            // dense or a convolution, forward or backward, with the slots of dense.h
     bool in_place;             // out[0] may share memory with in[0]
     bool is_view;              // out[0] always does, and there is nothing to run
     bool joins;                // in[1] is an activation too, not a parameter
-    bool only_f32;             // it works on parameters, which never have a lower precision
+    bool only_f32;             // it works on parameters, and computes in F32 in every precision
     bool training_only;        // the identity when evaluating
     bool onnx_covers_previous; // its ONNX form also stands for the op before it, whose only reader it is
 };
 
+#define SLOT(index) (1U << (index))
 #define OP_SAMPLES(array) .samples = (array), .sample_count = COUNT_OF(array)
 
 // Every op type, from a list that the Makefile generates. It ends with NULL.
@@ -104,3 +125,40 @@ bool infer_same_shape(const Op *op, Tensor out[OP_OUTPUTS]);
 static inline double op_flops(const Op *op) {
     return op->type->flops ? op->type->flops(op) : 0;
 }
+
+// The domain of the lengths that go with a sequence[N, time, width].
+static inline Interval lengths_domain(const Tensor *sequence) {
+    Interval lengths = {1, sequence->shape.dims[1] + 1.0};
+    return lengths;
+}
+
+// An op's operands are its inputs and then its outputs.
+enum { OP_OPERANDS = OP_INPUTS + OP_OUTPUTS };
+
+static inline Tensor *op_operand(const Op *op, int index) {
+    return index < OP_INPUTS ? op->in[index] : op->out[index - OP_INPUTS];
+}
+
+static inline bool op_writes(const Op *op, int index) {
+    return index >= OP_INPUTS || op->type->rewrites & SLOT(index);
+}
+
+static inline int span_readers(OpSpan span, const Tensor *tensor) {
+    int readers = 0;
+    for (const Op *op = span.ops; op < span.ops + span.count; op++)
+        for (int i = 0; i < OP_INPUTS; i++)
+            readers += op->in[i] && tensor_owner(op->in[i]) == tensor;
+    return readers;
+}
+
+// Whether an output is wanted after the span. A kernel that runs the whole span need not store any other.
+static inline bool span_exports(OpSpan span, const Tensor *output) {
+    int inside = span_readers(span, output);
+    return output->storage != STORAGE_ARENA || !inside || output->readers > inside;
+}
+
+// As in bias+batch_norm+pooling.
+ShortText span_name(OpSpan span);
+
+// The least that a kernel for the whole span must read and write.
+int64_t span_bytes(OpSpan span);

@@ -8,7 +8,8 @@ typedef struct {
     bool average;
 } PoolingAttributes;
 
-// While training, a max also writes which tap won (the first of equals), so that x need not be kept.
+// While training, a max also writes which tap won (the first of equals), so that x need not be kept. The
+// winners are U8, or I32 for a window of more than 256 taps.
 enum { POOLING_Y, POOLING_WINNERS };
 enum { POOLING_BACKWARD_DY, POOLING_BACKWARD_WINNERS };
 

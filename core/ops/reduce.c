@@ -12,8 +12,11 @@ static const OpSample samples[] = {
     {&(ReduceAttributes){true, true}, {{DIMS(1001)}}},
 };
 
-const OpType reduce_op = {.name = "reduce",
-                          .infer = infer_no_outputs,
-                          .reference = reference,
-                          OP_SAMPLES(samples),
-                          .only_f32 = true};
+const OpType reduce_op = {
+    .name = "reduce",
+    .infer = infer_no_outputs,
+    .reference = reference,
+    OP_SAMPLES(samples),
+    .only_f32 = true,
+    .rewrites = SLOT(0),
+};

@@ -84,6 +84,12 @@ static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
                       (op->in[SEQUENCE_LENGTHS] ? padded_to_onnx : whole_to_onnx)(onnx, kind_of(op), x));
 }
 
+static Interval domain(const Op *op, int slot) {
+    return slot == SEQUENCE_LENGTHS
+               ? lengths_domain(op->type == &sequence_pooling_op ? op->in[0] : op->out[0])
+               : (Interval){0};
+}
+
 #define WHOLE(kind, samples, time, width) \
     &(SequencePooling){kind}, {           \
         { DIMS(samples, time, width) }    \
@@ -109,6 +115,11 @@ const OpType sequence_pooling_op = {
     .reference = forward,
     .onnx = to_onnx,
     OP_SAMPLES(samples),
+    .domain = domain,
 };
 
-const OpType sequence_pooling_backward_op = {.name = "sequence_pooling_backward", .reference = backward};
+const OpType sequence_pooling_backward_op = {
+    .name = "sequence_pooling_backward",
+    .reference = backward,
+    .domain = domain,
+};

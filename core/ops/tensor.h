@@ -25,10 +25,12 @@ typedef struct {
 typedef enum {
     STORAGE_ARENA,      // activations and workspaces, placed by the memory plan
     STORAGE_BATCH,      // StepValues, inputs and targets, as the loader wrote them
-    STORAGE_PARAMETERS, // flat and unpadded; the next three have the same layout
+    STORAGE_PARAMETERS, // flat, with zeros between them; the next five have each value at the same index
     STORAGE_GRADIENTS,
     STORAGE_FIRST_MOMENT,
     STORAGE_SECOND_MOMENT,
+    STORAGE_HALF_PARAMETERS,    // rounded to the activations' 16 bits, for products; the update keeps them so
+    STORAGE_HALF_GRADIENTS,     // of the parameters with `half_gradient`; all others are zero here
     STORAGE_STATISTICS,         // running means and variances
     STORAGE_AVERAGE_PARAMETERS, // with `ema`; these two stand in for the others while validating
     STORAGE_AVERAGE_STATISTICS,
@@ -44,13 +46,19 @@ struct Tensor {
     DType dtype;
     bool trainable; // a parameter whose gradient is wanted
     Storage storage;
-    int64_t offset; // in bytes
-    Tensor *viewed; // the tensor whose memory this one shares, if any
-    int id;         // its place in its graph
+    int64_t offset;     // in bytes
+    Tensor *viewed;     // the tensor whose memory this one shares, if any
+    int id;             // its place in its graph
+    int readers;        // the inputs of ops, and the outputs of the graph, that use its memory
+    bool half_gradient; // a parameter whose gradient stays in the 16 bits of the product that makes it
 };
 
 static inline bool dtype_is_half(DType dtype) {
     return dtype == DTYPE_BF16 || dtype == DTYPE_F16;
+}
+
+static inline bool dtype_is_integer(DType dtype) {
+    return dtype >= DTYPE_U8;
 }
 
 static inline int dtype_bytes(DType dtype) {
@@ -88,6 +96,26 @@ static inline int64_t tensor_rows(const Tensor *tensor) {
 static inline Tensor tensor_like(const Tensor *tensor) {
     Tensor like = {.shape = tensor->shape, .dtype = tensor->dtype};
     return like;
+}
+
+static inline Tensor *tensor_owner(Tensor *tensor) {
+    return tensor->viewed ? tensor->viewed : tensor;
+}
+
+// The same values of an F32 storage, in its 16-bit twin.
+static inline Tensor tensor_in_half(const Tensor *tensor, DType dtype) {
+    Tensor half = {.shape = tensor->shape,
+                   .dtype = dtype,
+                   .storage = tensor->storage == STORAGE_PARAMETERS ? STORAGE_HALF_PARAMETERS
+                                                                    : STORAGE_HALF_GRADIENTS,
+                   .offset = tensor->offset / 2};
+    return half;
+}
+
+// The rows that a weight has room for. Tensor cores want a multiple of 8, and a long side gains from 64. The
+// very smallest products gain nothing.
+static inline int64_t padded_rows(int64_t rows) {
+    return rows < 8 ? rows : round_up(rows, rows < 1024 ? 8 : 64);
 }
 
 bool shape_equal(Shape a, Shape b);

@@ -23,12 +23,13 @@ typedef struct {
 
 enum {
     UPDATE_PARAMETERS,
-    UPDATE_GRADIENTS,
+    UPDATE_GRADIENTS,     // F32, or the activations' 16 bits
     UPDATE_FIRST_MOMENT,  // absent without momentum
     UPDATE_SECOND_MOMENT, // absent for SGD
     UPDATE_FACTOR,        // optional, from gradient_factor_op
 };
 
+// Where the activations have 16 bits, out[0] is the new parameters in that type.
 extern const OpType update_op;
 
 // fp16 gradients would underflow, so the loss is scaled up. The scale halves when a gradient overflows,
@@ -41,8 +42,8 @@ typedef struct {
 } GradientFactorAttributes;
 
 // out[1] = what to multiply the gradients by to undo the loss scale and to clip them, or SKIP_UPDATE.
-// It moves the scaler, which is optional, on by one step.
-enum { FACTOR_GRADIENTS, FACTOR_SCALER };
+// It moves the scaler, which is optional, on by one step. 16-bit gradients are optional too.
+enum { FACTOR_GRADIENTS, FACTOR_SCALER, FACTOR_HALF_GRADIENTS };
 extern const OpType gradient_factor_op;
 
 EVERYWHERE float gradient_factor(GradientFactorAttributes attributes, double sum_of_squares, float *scaler) {

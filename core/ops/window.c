@@ -27,3 +27,10 @@ int64_t window_source_row(const Window *window, const Tensor *x, const Tensor *y
     int w = window_source(window, 1, (int)(y_row % to[2]), tap % window->kernel[1]);
     return h < 0 || h >= from[1] || w < 0 || w >= from[2] ? -1 : (sample * from[1] + h) * from[2] + w;
 }
+
+ShortText window_describe(const Op *op) {
+    const Window *w = op->attributes;
+    return format_short("%dx%d by %d,%d dilated %d,%d padded %d,%d,%d,%d", w->kernel[0], w->kernel[1],
+                        w->stride[0], w->stride[1], w->dilation[0], w->dilation[1], w->padding[0],
+                        w->padding[1], w->padding_after[0], w->padding_after[1]);
+}

@@ -33,3 +33,6 @@ bool window_infer(const Window *window, const Tensor *x, Tensor *y);
 
 // For reference kernels: the row of `x` [N * H * W, C] that `tap` sees from `y_row`, or -1 for padding.
 int64_t window_source_row(const Window *window, const Tensor *x, const Tensor *y, int64_t y_row, int tap);
+
+// The `describe` of an op whose attributes begin with a Window.
+ShortText window_describe(const Op *op);

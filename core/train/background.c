@@ -96,8 +96,8 @@ static bool open_engine(Background *background) {
 static bool validate_snapshot(Background *background) {
     Engine *engine = &background->engine;
     for (int i = 0; engine->backend->gpu >= 0 && i < COUNT_OF(copied); i++)
-        if (!engine->backend->write(engine->backend, engine->memory.base[copied[i]], background->snapshot[i],
-                                    engine->bytes[copied[i]]))
+        if (!engine_write_weights(engine, engine->memory.base[copied[i]], background->snapshot[i],
+                                  engine->bytes[copied[i]]))
             return false;
     for (int64_t step = 0; step < batching_steps(&background->loading.batching) && !background->stopping;
          step++)

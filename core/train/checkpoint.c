@@ -49,6 +49,7 @@ static const StateField state_fields[] = {
     STATE("gpu", gpu),
     STATE("micro_batch", micro_batch),
     STATE("ranks", ranks),
+    STATE("precision", precision),
     STATE("loss_scale", scaler[SCALER_SCALE]),
     STATE("loss_scale.steps", scaler[SCALER_GOOD_STEPS]),
     TALLY(epoch),
@@ -122,6 +123,15 @@ static bool is_count(double value) {
     return value >= 0 && value < 0x1p62;
 }
 
+// Before there was `auto`, the config alone said it.
+static double precision_in_config(const Node *config) {
+    const Node *given = node_get(config, "precision");
+    for (Precision precision = 0; given && precision < PRECISION_AUTO; precision++)
+        if (node_is_word(given, precision_names[precision]))
+            return 1 + precision;
+    return 1 + PRECISION_FP32;
+}
+
 bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) {
     const Safetensors *stored = &checkpoint->stored;
     *progress = (Progress){0};
@@ -133,21 +143,25 @@ bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) 
             !input_read(&stored->file, tensor->offset, (char *)progress + field->offset, sizeof(double)))
             return false;
     }
-    return (is_count(progress->step) && progress->micro_batch >= 0 && progress->micro_batch <= INT32_MAX &&
+    if (!progress->precision)
+        progress->precision = precision_in_config(checkpoint->config);
+    return (is_count(progress->step) && progress->precision >= 1 && progress->precision <= PRECISION_AUTO &&
+            progress->micro_batch >= 0 && progress->micro_batch <= INT32_MAX &&
             is_count(progress->logs.metrics_bytes) && is_count(progress->logs.tensorboard_bytes)) ||
            refuse("cannot resume from %s: its state is malformed", stored->file.path);
 }
 
-static json_t *metadata_of(const Dataset *dataset, const char *config) {
+// `verdicts` may be NULL.
+static json_t *metadata_of(const Dataset *dataset, const char *config, const char *verdicts) {
     Pool pool = {0};
     char version[16], fingerprint[17];
     snprintf(version, sizeof version, "%d", CHECKPOINT_VERSION);
     snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, dataset->fingerprint);
     // Hugging Face's loaders look for "format".
-    json_t *metadata =
-        json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "format", "pt", "format_version", version, "trainer",
-                  TRAINER_VERSION, "config", config, "preprocessing",
-                  preprocessing_write(&pool, &dataset->preprocessing), "data_fingerprint", fingerprint);
+    json_t *metadata = json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s*}", "format", "pt", "format_version",
+                                 version, "trainer", TRAINER_VERSION, "config", config, "preprocessing",
+                                 preprocessing_write(&pool, &dataset->preprocessing), "data_fingerprint",
+                                 fingerprint, "tuning", verdicts);
     pool_free(&pool);
     return metadata;
 }
@@ -157,7 +171,8 @@ bool checkpoint_save(Engine *engine, const char *path, const char *config, const
                      bool *diverged) {
     const StateField *end = state_fields + (progress ? COUNT_OF(state_fields) : 0);
     SafetensorsWriter writer;
-    bool ok = safetensors_create(&writer, metadata_of(engine->dataset, config));
+    bool ok =
+        safetensors_create(&writer, metadata_of(engine->dataset, config, progress ? engine->verdicts : NULL));
     for (const StateField *field = state_fields; ok && field < end; field++)
         ok = safetensors_declare(&writer, field->name, sizeof(double), 0, NULL);
     ok = ok && (!progress || carried_declare(engine, &writer)) &&

@@ -25,6 +25,11 @@ Inheritance checkpoint_inheritance(const Checkpoint *checkpoint, const Node *ski
 
 bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress);
 
+// What tuning chose for the run, or NULL.
+static inline const char *checkpoint_verdicts(const Checkpoint *checkpoint) {
+    return safetensors_metadata(&checkpoint->stored, "tuning");
+}
+
 // With `progress`, it also saves what a resume needs. Weights that are not finite are never saved;
 // `*diverged` then says so.
 bool checkpoint_save(Engine *engine, const char *path, const char *config, const Progress *progress,

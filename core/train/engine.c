@@ -1,3 +1,4 @@
+#include "core/train/half.h"
 #include "core/train/optimizer.h"
 #include "core/train/padding.h"
 #include "core/train/pass.h"
@@ -120,7 +121,8 @@ static bool plan_pass(Engine *engine, const LoaderJob *job, PassKind kind) {
     Pass *pass = pool_copy(pool, &(Pass){kind, {pool}}, sizeof *pass);
     if (!pass || !POOL_APPEND(pool, engine->passes, engine->pass_count, pass) ||
         !pass_build(engine, pass, loader_layout(job)) ||
-        !program_compile(&pass->program, &pass->graph, engine->backend))
+        !program_compile(&pass->program, &pass->graph, engine->backend,
+                         engine->is_tuned ? &engine->tuner : NULL))
         return false;
     engine->bytes[STORAGE_ARENA] = max64(engine->bytes[STORAGE_ARENA], pass->program.arena_bytes);
     return true;
@@ -161,10 +163,11 @@ static bool feeds_hard(const Engine *engine, const LoaderJob *job) {
 bool engine_plan(Engine *engine, const LoaderJob *job) {
     if (!engine->pass_count)
         engine->backend->feeds_hard = feeds_hard(engine, job);
-    for (Op *op = engine->model.graph.ops; op < engine->model.graph.ops + engine->model.graph.op_count; op++)
-        op->output_dtype = activation_dtype(engine->backend->precision);
-    if (job->schedule)
+    half_choose_activations(engine);
+    if (job->schedule) {
         optimizer_reserve(engine->settings, engine->bytes);
+        half_choose_gradients(engine, &job->batching);
+    }
     engine->bytes[STORAGE_BATCH] += loader_bytes(engine->backend, job);
     // A full and a short batch, in the first epoch and in the first after the thaw.
     const int64_t per_epoch = batching_steps(&job->batching),
@@ -254,6 +257,7 @@ bool engine_check_fits(Engine *engine) {
 
 bool engine_allocate(Engine *engine) {
     Backend *backend = engine->backend;
+    half_choose_activations(engine);
     if (!engine_check_fits(engine))
         return false;
     for (Storage storage = 0; storage < STORAGE_COUNT; storage++) {
@@ -273,6 +277,7 @@ void engine_free(Engine *engine) {
         if (storage != STORAGE_BATCH && engine->memory.base[storage])
             engine->backend->release(engine->backend, engine->memory.base[storage], engine->bytes[storage]);
     engine_forget_plans(engine);
+    tuner_close(&engine->tuner);
     pool_free(&engine->pool);
     *engine = (Engine){0};
 }
@@ -281,6 +286,24 @@ Storage engine_validated(const Engine *engine, Storage storage) {
     if (!engine->bytes[STORAGE_AVERAGE_PARAMETERS])
         return storage;
     return storage == STORAGE_PARAMETERS ? STORAGE_AVERAGE_PARAMETERS : STORAGE_AVERAGE_STATISTICS;
+}
+
+bool engine_write_weights(Engine *engine, void *device, const void *host, int64_t bytes) {
+    engine->rounded_from = NULL;
+    return engine->backend->write(engine->backend, device, host, bytes);
+}
+
+// The update keeps the 16-bit weights in step. So they are made here only at the start, and as validation
+// turns to the averaged weights and back.
+bool engine_run(Engine *engine, Pass *pass, const Memory *memory) {
+    Backend *backend = engine->backend;
+    const void *parameters = memory->base[STORAGE_PARAMETERS];
+    if (engine->bytes[STORAGE_HALF_PARAMETERS] && engine->rounded_from != parameters &&
+        !backend->round_weights(backend, memory->base[STORAGE_HALF_PARAMETERS], parameters,
+                                engine->model.values[STORAGE_PARAMETERS]))
+        return false;
+    engine->rounded_from = parameters;
+    return program_run(&pass->program, memory);
 }
 
 bool engine_step(Engine *engine, Loader *loader, int64_t step) {
@@ -303,7 +326,7 @@ bool engine_step(Engine *engine, Loader *loader, int64_t step) {
             return fail("a pass of %d samples was never planned, which is a bug in trainer", kind.samples);
 
         engine->mid_step = true;
-        if (pass && !program_run(&pass->program, &memory))
+        if (pass && !engine_run(engine, pass, &memory))
             return false;
     }
     engine->mid_step = false;
@@ -322,7 +345,7 @@ bool engine_share(Engine *engine, Storage storage) {
         int64_t bytes = min64(PIECE_BYTES, total - done);
         ok = (!leads || backend->read(backend, piece, device, bytes)) &&
              ranks_broadcast(engine->ranks, piece, bytes) &&
-             (leads || backend->write(backend, device, piece, bytes));
+             (leads || engine_write_weights(engine, device, piece, bytes));
     }
     pool_free(&pool);
     return ok;

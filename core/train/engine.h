@@ -1,6 +1,7 @@
 // A model on a device: its programs, and all the memory that they will ever need.
 #pragma once
 
+#include "core/graph/tuner.h"
 #include "core/layers/model.h"
 #include "core/ranks/ranks.h"
 #include "core/train/loader.h"
@@ -37,8 +38,10 @@ typedef struct {
     bool predicts;       // passes end at the outputs, with no loss
     Backend *backend;    // not needed until the plan
 
-    Ranks *ranks;           // may be NULL, except for a run
-    int64_t reserved_bytes; // of the memory limit, by another engine
+    Ranks *ranks;              // may be NULL, except for a run
+    int64_t reserved_bytes;    // of the memory limit, by another engine
+    bool tunes;                // see tuning.h
+    const char *tuning_folder; // where verdicts are cached; may be NULL
 
     Pool pool, plan_pool;
     Model model;
@@ -49,7 +52,11 @@ typedef struct {
     int pass_count;
     int64_t bytes[STORAGE_COUNT]; // STORAGE_BATCH counts the loaders' buffers, which they allocate
     Memory memory;
-    bool mid_step; // after a failure: the weights and statistics are not those of any whole step
+    const void *rounded_from; // the parameters that STORAGE_HALF_PARAMETERS is a copy of, or NULL
+    Tuner tuner;
+    bool is_tuned;        // passes are planned through the tuner
+    const char *verdicts; // of the tuner, as a checkpoint keeps them; NULL without one
+    bool mid_step;        // after a failure: the weights and statistics are not those of any whole step
 } Engine;
 
 bool engine_build(Engine *engine);
@@ -76,6 +83,12 @@ void engine_free(Engine *engine);
 
 // Where the weights that are validated lie: their averages, if the engine keeps any, or else themselves.
 Storage engine_validated(const Engine *engine, Storage storage);
+
+// All weights come from the host through here, so that their 16-bit copies are made again.
+bool engine_write_weights(Engine *engine, void *device, const void *host, int64_t bytes);
+
+// Queues one pass, on the engine's memory or a variation of it.
+bool engine_run(Engine *engine, Pass *pass, const Memory *memory);
 
 // Queues the passes of the loader's next batch, which is that of `step`.
 bool engine_step(Engine *engine, Loader *loader, int64_t step);

@@ -16,13 +16,13 @@ static float *fetch(const Engine *engine, Pool *pool, const Tensor *tensor, int6
     return ok ? values : NULL;
 }
 
-static bool put_back(const Engine *engine, const Tensor *tensor, const float *values) {
-    return engine->backend->write(engine->backend, memory_address(&engine->memory, tensor), values,
-                                  tensor_bytes(tensor));
+static bool put_back(Engine *engine, const Tensor *tensor, const float *values) {
+    return engine_write_weights(engine, memory_address(&engine->memory, tensor), values,
+                                tensor_bytes(tensor));
 }
 
 // The norm's bias becomes the layer's, which need not have had one.
-static bool fold(const Engine *engine, Op *linear, const Op *norm) {
+static bool fold(Engine *engine, Op *linear, const Op *norm) {
     Pool pool = {0};
     const Tensor *weight = linear->in[LINEAR_WEIGHT];
     const int64_t filters = weight->shape.dims[0], size = tensor_count(weight) / filters;
@@ -48,18 +48,13 @@ static bool fold(const Engine *engine, Op *linear, const Op *norm) {
 
 bool fold_norms(Engine *engine) {
     Graph *graph = &engine->model.graph;
-    int *readers = POOL_NEW(graph->pool, int, graph->tensor_count), kept = 0;
-    if (!readers)
-        return false;
-    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
-        for (int i = 0; i < OP_INPUTS; i++)
-            if (op->in[i])
-                readers[op->in[i]->id]++;
+    int kept = 0;
+    graph_count_readers(graph);
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
         Op *before = kept ? &graph->ops[kept - 1] : NULL;
         if (op->type != &batch_norm_op || !before ||
             (before->type != &conv_op && before->type != &dense_op) || before->out[0] != op->in[NORM_X] ||
-            readers[before->out[0]->id] != 1 || readers[before->in[LINEAR_WEIGHT]->id] != 1)
+            before->out[0]->readers != 1 || before->in[LINEAR_WEIGHT]->readers != 1)
             graph->ops[kept++] = *op;
         else if (!fold(engine, before, op))
             return false;

@@ -41,9 +41,9 @@ static int64_t slot_bytes(const LoaderJob *job) {
     return max64(loader_layout(job).bytes, bytes - bytes % TENSOR_ALIGNMENT);
 }
 
-// A device that the feed is copied to also keeps the pass in hand at a fixed address.
 int64_t loader_bytes(const Backend *backend, const LoaderJob *job) {
-    return 2 * slot_bytes(job) + (backend->feed_upload ? loader_layout(job).bytes : 0);
+    return 2 * slot_bytes(job) +
+           (backend->feed_upload ? feed_bytes_in_hand(slot_bytes(job), loader_layout(job).bytes) : 0);
 }
 
 static bool has_more(const Loader *loader) {

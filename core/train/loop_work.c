@@ -135,6 +135,9 @@ bool loop_save(Loop *loop) {
     progress->gpu = engine->backend->gpu;
     progress->micro_batch = loop->job->plan->train.batching.micro_batch;
     progress->ranks = ranks_count(engine->ranks);
+    if (!progress->precision) // a spell on a device that lacks it changes nothing
+        progress->precision = 1 + (loop->settings->precision == PRECISION_AUTO ? engine->backend->precision
+                                                                               : loop->settings->precision);
     if (loop->log && !checkpoint_save(loop->engine, loop->job->folder->last, loop->job->config_text, progress,
                                       &loop->diverged))
         return false;

@@ -1,4 +1,5 @@
-// The update as ops. Neighbouring parameters that are treated alike share one, so most models need just one.
+// The update as ops. Neighbouring parameters that are treated alike share one, so in F32 most models need
+// just one.
 #pragma once
 
 #include "core/train/pass.h"

@@ -3,6 +3,7 @@
 #include "core/ops/batch_norm.h"
 #include "core/train/buckets.h"
 #include "core/train/optimizer.h"
+#include "core/train/padded_logits.h"
 #include "core/train/views.h"
 
 // The batch as the model wants it. Floats that need no change are read where the loader put them.
@@ -118,10 +119,12 @@ bool pass_build(const Engine *engine, Pass *pass, PassLayout layout) {
     pass->outputs =
         engine->averages_views ? views_add(engine, pass, layout) : pass_add_model(engine, pass, layout, 0);
     if (!pass->outputs || engine->predicts)
-        return pass->outputs != NULL;
+        return pass->outputs && graph_add_output(&pass->graph, pass->outputs);
+    const Backend *backend = engine->backend;
     const Op *loss = add_loss(engine, pass, layout, pass->outputs);
-    if (!loss || !pass->kind.training)
-        return loss != NULL;
-    return graph_differentiate(&pass->graph, pass->outputs, loss->out[0], pass->kind.accumulates) &&
+    if (!loss || (pass->kind.training &&
+                  !graph_differentiate(&pass->graph, pass->outputs, loss->out[0], pass->kind.accumulates)))
+        return false;
+    return (!backend->accelerates[backend->precision] || graph_pad_logits(&pass->graph, pass->outputs)) &&
            (!pass->kind.updates || add_update(engine, pass));
 }

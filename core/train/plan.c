@@ -3,6 +3,7 @@
 #include "core/base/machine.h"
 #include "core/base/notice.h"
 #include "core/train/fit.h"
+#include "core/train/tuning.h"
 
 LoaderJob evaluation_job(const Split *split, int samples, const Ranks *ranks) {
     int batch_size = (int)min64((int64_t)samples * ranks_count(ranks), INT32_MAX);
@@ -111,4 +112,8 @@ bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int ea
         note("batch norm sees one pass of up to %d samples, not the batch of %d",
              batching_largest_pass(batching), batching->batch_size);
     return true;
+}
+
+bool training_tune(Engine *engine, TrainingPlan *plan, const char *earlier) {
+    return engine_tune(engine, &plan->train, plan->val.split ? &plan->val : NULL, earlier);
 }

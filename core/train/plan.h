@@ -16,6 +16,9 @@ bool training_plan(const Engine *engine, TrainingPlan *plan);
 // most that fit, or `earlier` if that is not 0 and fits.
 bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int earlier);
 
+// engine_tune, for a compiled plan.
+bool training_tune(Engine *engine, TrainingPlan *plan, const char *earlier);
+
 // Goes over the split again and again, in order, with each rank taking up to `samples` at a time.
 LoaderJob evaluation_job(const Split *split, int samples, const Ranks *ranks);
 

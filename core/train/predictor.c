@@ -106,7 +106,7 @@ bool predictor_run(Predictor *predictor, const void *inputs, int samples) {
         return false;
     Memory memory = engine->memory;
     memory.base[STORAGE_BATCH] = backend->feed_select(backend, feed, 0, 0);
-    if (!memory.base[STORAGE_BATCH] || !program_run(&pass->program, &memory) ||
+    if (!memory.base[STORAGE_BATCH] || !engine_run(engine, pass, &memory) ||
         !read_outputs(predictor, pass->outputs, memory_address(&memory, pass->outputs), samples))
         return false;
     finish_answers(predictor, pass->outputs, samples * predictor->answer_values);

@@ -47,6 +47,20 @@ static bool time_calls(const Program *program, const Memory *memory, double *med
     return ok;
 }
 
+// A GPU's kernels are too short for the host's clock.
+static bool time_calls_on_device(const Program *program, const Memory *memory, double *seconds) {
+    Backend *backend = program->backend;
+    bool ok = true;
+    for (int i = 0; ok && i < program->list.count; i++) {
+        CallList single = {&program->list.calls[i], 1, .on_trial = true};
+        ok = backend->run(backend, &single, memory) &&
+             backend->probe->time(backend, &single, memory, &seconds[i]);
+        if (single.recording)
+            backend->forget(backend, &single);
+    }
+    return ok;
+}
+
 // Padding is skipped, so blank sequences must be as long as the pass.
 static bool write_lengths(Backend *backend, PassKind kind, char *lengths) {
     bool ok = true;
@@ -63,7 +77,7 @@ bool profile_pass(Engine *engine, const LoaderJob *job, Pass *pass, double *seco
     void *batch = memory.base[STORAGE_BATCH] = backend->allocate(backend, loader_layout(job).bytes);
     bool ok = batch && backend->write(backend, batch, &values, sizeof values) &&
               write_lengths(backend, pass->kind, (char *)batch + loader_layout(job).lengths) &&
-              time_calls(&pass->program, &memory, seconds);
+              (backend->probe ? time_calls_on_device : time_calls)(&pass->program, &memory, seconds);
     if (batch)
         backend->release(backend, batch, loader_layout(job).bytes);
     return ok;
@@ -82,13 +96,14 @@ bool profile_peak(Backend *backend, double *flops_per_second) {
                                                   .storage = STORAGE_BATCH}),
                     graph_tensor(&graph, (Tensor){DIMS(side, side), .storage = STORAGE_PARAMETERS})}};
     bool ok = op.in[LINEAR_X] && op.in[LINEAR_WEIGHT] && graph_add(&graph, op) &&
-              program_compile(&program, &graph, backend);
+              program_compile(&program, &graph, backend, NULL);
     char *block = ok ? backend->allocate(backend, 2 * bytes + program.arena_bytes) : NULL;
     double best = INFINITY, seconds = 0;
     ok = block != NULL;
     for (int round = 0; ok && round < 2 * (WARM_ROUNDS + FEWEST_ROUNDS); round++) {
         Memory memory = {{[STORAGE_BATCH] = block,
                           [STORAGE_PARAMETERS] = block + bytes,
+                          [STORAGE_HALF_PARAMETERS] = block + bytes,
                           [STORAGE_ARENA] = block + 2 * bytes}};
         ok = time_list(backend, &program.list, &memory, &seconds);
         best = fmin(best, seconds);

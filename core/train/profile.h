@@ -3,7 +3,7 @@
 
 #include "core/train/engine.h"
 
-// Runs the pass on a blank batch, and gives each call's median time in `seconds[calls]`. Padded sequences
+// Runs the pass on a blank batch, and gives each call's time in `seconds[calls]`. Padded sequences
 // are all of the longest length. The engine must be allocated, and its weights are spoiled.
 bool profile_pass(Engine *engine, const LoaderJob *job, Pass *pass, double *seconds);
 

@@ -24,9 +24,14 @@ typedef struct {
     double watched, misses; // early stopping's best value, and the validations since
     LogMarks logs;
     double threads, gpu, micro_batch, ranks; // what `auto` should choose again; a `gpu` of -1 is the CPU
+    double precision;                        // 1 + the one that was asked for, or that `auto` came to
     double scaler[SCALER_COUNT];             // zeros unless the loss is scaled
     Tally epoch, interval;                   // since the last report of each kind
 } Progress;
+
+static inline Precision progress_precision(const Progress *progress) {
+    return (Precision)((int)progress->precision - 1);
+}
 
 // Enters a full validation at this step, which becomes `best_step` if it is the best so far.
 void progress_record(Progress *progress, const Settings *settings, int64_t step, const Metrics *metrics);

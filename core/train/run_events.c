@@ -15,7 +15,7 @@ Event start_event(const Training *training, int64_t step) {
     event_integer(&event, "threads", engine->backend->threads);
     event_text(&event, "precision", precision_names[engine->backend->precision]);
     event_integer(&event, "ranks", ranks_count(engine->ranks));
-    event_integer(&event, "parameters", engine->model.values[STORAGE_PARAMETERS]);
+    event_integer(&event, "parameters", engine->model.parameter_values);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
     event_integer(&event, "train_samples", engine->dataset->train.count);
     event_integer(&event, "val_samples", engine->dataset->val.count);

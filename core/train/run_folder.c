@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,9 +16,11 @@
 static const char runs[] = "runs";
 static const char config_title[] = "# Every setting of this run.";
 
-static const char *const free_on_resume[] = {"name",         "device",       "threads", "micro_batch",
-                                             "memory_limit", "rank_timeout", "epochs",  "steps",
-                                             "checkpoint",   "report",       NULL};
+// The precision may change only to or from `auto`, and that is checked apart.
+static const char *const free_on_resume[] = {
+    "name",         "device",    "threads", "micro_batch", "memory_limit",
+    "rank_timeout", "epochs",    "steps",   "checkpoint",  "report",
+    "tune",         "precision", NULL};
 static const char *const free_across_ranks[] = {"name", "device", "threads", "memory_limit", "weights", NULL};
 
 // Takes out of `section`, which may be NULL, the keys that are paths in `like`.
@@ -70,14 +73,31 @@ bool run_configs_match_across_ranks(const Node *config, const Node *first) {
     return false;
 }
 
-static bool check_same_config(const Node *config, const Node *earlier, const char *folder, bool anywhere) {
-    if (check_same(config, earlier, "the run", free_on_resume, anywhere))
-        return true;
+static bool refuse_change(const char *folder) {
     error_prepend("cannot resume %s: ", folder);
-    error_advise(". Only device, threads, micro_batch, memory_limit, rank_timeout, report, checkpoint, "
+    error_advise(". Only device, threads, tune, micro_batch, memory_limit, rank_timeout, report, checkpoint, "
                  "epochs and steps may change; to go on with other settings, start a new run with weights=%s",
                  folder);
     return false;
+}
+
+// `own` is what the run has, or NULL where that is not known.
+static bool check_precision(const Node *config, const char *own) {
+    const Node *asked = node_get(config, "precision");
+    return !own || strcasecmp(own, "auto") == 0 || node_is_word(asked, "auto") || node_is_word(asked, own) ||
+           refuse("precision is %s, but the run has %.20s", node_describe(asked).text, own);
+}
+
+static bool check_same_config(const Node *config, const Node *earlier, const char *folder, bool anywhere) {
+    const Node *precision = node_get(earlier, "precision");
+    return (check_same(config, earlier, "the run", free_on_resume, anywhere) &&
+            check_precision(config, precision ? precision->text : NULL)) ||
+           refuse_change(folder);
+}
+
+bool run_folder_check_precision(const RunFolder *folder, const Node *config, const Progress *earlier) {
+    return check_precision(config, precision_names[progress_precision(earlier)]) ||
+           refuse_change(folder->path);
 }
 
 static bool name_files(RunFolder *folder, Pool *pool, const char *path) {

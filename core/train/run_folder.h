@@ -15,6 +15,9 @@ typedef struct {
 // nothing behind. `out` may be NULL. For a resume, `last` is opened if there is one.
 bool run_folder_find(RunFolder *folder, const Node *config, const char *out, bool resume, Checkpoint *last);
 
+// Refuses a precision other than the one that `auto` came to for the run.
+bool run_folder_check_precision(const RunFolder *folder, const Node *config, const Progress *earlier);
+
 // Creates the folder if need be, and writes config.yaml.
 bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_text);
 

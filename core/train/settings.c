@@ -137,7 +137,7 @@ static bool read_timeout(const Option *option, Node *node, void *value) {
             node_refuse(node, "expected a time of 1s or more, but found %s", node_describe(node).text));
 }
 
-const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", NULL};
+const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", "auto", NULL};
 
 #define SETTING(field, reader) OPTION(Settings, field, reader)
 
@@ -149,8 +149,11 @@ const Option settings_options[] = {
     {SETTING(device, read_node), "auto", "auto, cpu, cuda, cuda:N, or a list to train on together",
      .forms = FORM_TEXT | FORM_LIST},
     {SETTING(threads, read_int_or_word), "auto", "CPU threads", .min = 1, .max = 1024},
-    {SETTING(precision, read_choice), "fp32", "on a GPU; the CPU always uses fp32",
+    {SETTING(precision, read_choice), "auto",
+     "on a GPU; auto is the fastest that suits the task. The CPU always uses fp32",
      .choices = precision_names},
+    {SETTING(tune, read_choice), "auto", "check and time a GPU's faster kernels, and use the best",
+     CHOICES("auto", "off")},
     {SETTING(data, read_node), NULL, "where the samples come from, as in {type: cifar10}",
      .forms = FORM_TEXT | FORM_MAP},
     {SETTING(vars, read_node), NULL, "{width: 64} gives the model $width", .forms = FORM_MAP},

@@ -83,6 +83,7 @@ typedef struct {
     Node *data, *vars, *blocks, *model, *device;
     int threads; // 0 is auto
     Precision precision;
+    enum { TUNE_AUTO, TUNE_OFF } tune;
     int batch_size, micro_batch; // a micro_batch of 0 is auto
     int64_t memory_limit;        // 0 is auto
     int64_t epochs, steps;       // one of them is 0

@@ -1,6 +1,7 @@
 #include "core/train/trial.h"
 
 #include "core/train/fit.h"
+#include "core/train/tuning.h"
 
 enum { WARM_STEPS = 3 }; // the first steps touch memory, load kernels and record graphs
 
@@ -50,11 +51,13 @@ bool trial_rate(Engine *engine, const LoaderJob *job, double seconds, double *sa
 
 bool trial_on_device(const Engine *like, Backend *backend, const LoaderJob *job, double *samples_per_second) {
     const double enough_seconds = 0.04;
-    Engine engine = {like->settings, like->dataset, .backend = backend};
+    Engine engine = {like->settings, like->dataset, .backend = backend, .tunes = like->tunes,
+                     .tuning_folder = like->tuning_folder};
     LoaderJob full = endless_full_batches(job); // one size of batch is enough to compile
     full.steps = job->steps;
     full.batching.least_room = 0;
-    bool ok = engine_build(&engine) && fit_passes(&engine, &full, NULL, 0) && engine_allocate(&engine) &&
+    bool ok = engine_build(&engine) && fit_passes(&engine, &full, NULL, 0) && engine_check_fits(&engine) &&
+              engine_tune(&engine, &full, NULL, NULL) && engine_allocate(&engine) &&
               trial_rate(&engine, &full, enough_seconds, samples_per_second);
     engine_free(&engine);
     return ok;

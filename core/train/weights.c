@@ -110,9 +110,8 @@ static bool each_array(Transfer *transfer, Range arrays, bool (*move)(Transfer *
 }
 
 static bool to_device(const Transfer *transfer) {
-    Backend *backend = transfer->engine->backend;
-    return backend->write(backend, transfer->device, transfer->values,
-                          transfer->count * (int64_t)sizeof(float));
+    return engine_write_weights(transfer->engine, transfer->device, transfer->values,
+                                transfer->count * (int64_t)sizeof(float));
 }
 
 static bool initialise_piece(Transfer *transfer) {
@@ -126,10 +125,10 @@ static bool whiten(Engine *engine) {
     const Tensor *tensor = engine->model.parameters->tensor;
     Pool pool = {0};
     float *values = POOL_NEW(&pool, float, tensor_count(tensor));
-    bool ok = values &&
-              whitening_weights(engine->dataset, tensor->shape, (uint64_t)engine->settings->seed, values) &&
-              engine->backend->write(engine->backend, memory_address(&engine->memory, tensor), values,
-                                     tensor_bytes(tensor));
+    bool ok =
+        values &&
+        whitening_weights(engine->dataset, tensor->shape, (uint64_t)engine->settings->seed, values) &&
+        engine_write_weights(engine, memory_address(&engine->memory, tensor), values, tensor_bytes(tensor));
     pool_free(&pool);
     return ok;
 }

@@ -133,7 +133,7 @@ static bool run(Backend *backend, CallList *list, const Memory *memory) {
     omp_set_num_threads(computing_threads(backend));
     for (const Call *call = list->calls; call < list->calls + list->count; call++) {
         const CpuCall *own = call->kernel;
-        Operands data = call_operands(call, memory);
+        Operands data = call_operands(call, 0, memory);
         if (!own->run(own, &data))
             return false;
     }
@@ -181,6 +181,7 @@ Backend *cpu_open(Isa isa, int threads) {
     *cpu = (CpuBackend){{.name = "cpu",
                          .threads = threads,
                          .gpu = -1,
+                         .offers = {[PRECISION_FP32] = true},
                          .close = close_backend,
                          .join = join,
                          .allocate = allocate,

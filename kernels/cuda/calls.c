@@ -1,6 +1,6 @@
-// Prepares ops, and runs a list of them as one CUDA graph.
+// Finds the kernels for calls, and queues them on their branches.
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/ops/reduce.h"
 #include "kernels/cuda/device.h"
@@ -10,18 +10,74 @@ static const CudaKernel *const kernels[] = {
 #include "generated/CudaKernel.h"
 };
 
-bool calls_prepare(Backend *backend, Call *call) {
-    Device *device = (Device *)backend;
-    const CudaKernel *kernel = NULL;
+// A candidate's id is 1 + its kernel's place * MOST_VARIANTS + its variant.
+enum { MOST_VARIANTS = 8 };
+
+typedef struct {
+    CudaCall call;
+    char name[sizeof((Candidate *)0)->name];
+    cudaEvent_t done; // only once another branch has had to wait for it
+} PreparedCall;
+
+static void name_variant(const CudaKernel *kernel, int variant, char *name, size_t room) {
+    snprintf(name, room, kernel->variants > 1 ? "%s %d" : "%s", kernel->name, variant + 1);
+}
+
+static int like_ops_before(OpSpan all, int index) {
+    int count = 0;
+    while (count < index && all.ops[index - count - 1].type == all.ops[index].type)
+        count++;
+    return count;
+}
+
+static int ops_taken(const Device *device, const CudaKernel *kernel, OpSpan all, int first) {
+    if (!kernel->name || (kernel->op && !span_has(all, first, kernel->op)) ||
+        (kernel->takes_whole && like_ops_before(all, first) % MOST_FUSED_OPS))
+        return 0;
+    return kernel->match(device, (OpSpan){all.ops + first, (int)min64(all.count - first, MOST_FUSED_OPS)});
+}
+
+int calls_candidates(Backend *backend, OpSpan all, int first, Candidate found[MOST_CANDIDATES]) {
+    int count = 0;
+    for (int i = 0; i < COUNT_OF(kernels); i++) {
+        const int ops = ops_taken((Device *)backend, kernels[i], all, first);
+        for (int variant = 0; ops && variant < max64(kernels[i]->variants, 1) && count < MOST_CANDIDATES;
+             variant++) {
+            Candidate *candidate = &found[count++];
+            *candidate = (Candidate){.id = 1 + i * MOST_VARIANTS + variant,
+                                     .op_count = ops,
+                                     .is_alternative = kernels[i]->is_library && variant > 0};
+            name_variant(kernels[i], variant, candidate->name, sizeof candidate->name);
+        }
+    }
+    return count;
+}
+
+static const CudaKernel *kernel_for(const Call *call) {
+    if (call->candidate)
+        return kernels[(call->candidate - 1) / MOST_VARIANTS];
     for (int i = 0; i < COUNT_OF(kernels); i++)
-        if (strcmp(kernels[i]->op, call->op->type->name) == 0)
-            kernel = kernels[i];
+        if (!kernels[i]->name && strcmp(kernels[i]->op, call->op->type->name) == 0)
+            return kernels[i];
+    return NULL;
+}
+
+bool calls_prepare(Backend *backend, Call *call) {
+    const CudaKernel *kernel = kernel_for(call);
     if (!kernel)
         return fail("the CUDA backend has no kernel for %s", call->op->type->name);
-    CudaCall *own = call->kernel = malloc(sizeof *own);
-    if (!own)
+    PreparedCall *prepared = call->kernel = calloc(1, sizeof *prepared);
+    if (!prepared)
         return fail("out of memory");
-    *own = (CudaCall){call->op, device, device->compute, kernel, .algorithm = "CUDA kernel"};
+    CudaCall *own = &prepared->call;
+    *own = main_call((Device *)backend);
+    own->op = call->op;
+    own->op_count = call->op_count;
+    own->variant = call->candidate ? (call->candidate - 1) % MOST_VARIANTS : 0;
+    own->kernel = kernel;
+    own->algorithm = kernel->name ? prepared->name : "CUDA kernel";
+    if (kernel->name)
+        name_variant(kernel, own->variant, prepared->name, sizeof prepared->name);
     if (kernel->prepare && !kernel->prepare(own))
         return false;
     call->algorithm = own->algorithm;
@@ -30,91 +86,76 @@ bool calls_prepare(Backend *backend, Call *call) {
 }
 
 void calls_discard(Backend *backend, Call *call) {
-    CudaCall *own = call->kernel;
-    if (own && own->kernel->discard) {
+    PreparedCall *prepared = call->kernel;
+    if (!prepared)
+        return;
+    if (prepared->call.kernel->discard) {
         device_drain((Device *)backend); // queued work may still use the plan
-        own->kernel->discard(own);
+        prepared->call.kernel->discard(&prepared->call);
     }
-    free(own);
+    if (prepared->done)
+        cudaEventDestroy(prepared->done);
+    free(prepared);
     call->kernel = NULL;
 }
 
-static bool queue_calls(const Device *device, const CallList *list, const Memory *memory) {
-    for (const Call *call = list->calls; call < list->calls + list->count; call++) {
-        const CudaCall *own = call->kernel;
-        Operands data = call_operands(call, memory);
-        if (!own->kernel->run(own, &data) || (device->debugging && !device_finish(device, "finish the op")))
-            return fail("%s, %s: %s", call->op->layer ? call->op->layer : "a sample", call->op->type->name,
-                        error_last()->message);
-    }
-    return true;
+static bool run_call(const CallList *list, const Call *call, const Branch *branch, const Memory *memory) {
+    const CudaCall placed = call_on(((const PreparedCall *)call->kernel)->call, branch);
+    Operands data[MOST_FUSED_OPS];
+    for (int i = 0; i < call->op_count; i++)
+        data[i] = call_operands(call, i, memory);
+    return (list->on_trial && placed.kernel == &reduce_kernel) || placed.kernel->run(&placed, data);
 }
 
-// A graph holds the addresses that it was recorded with.
-typedef struct {
-    cudaGraphExec_t graph;
-    Memory memory;
-    int count; // of the calls that it holds, from the first on
-} Recording;
-
-static void drop_graph(const Device *device, Recording *recording) {
-    if (recording->graph) {
-        device_drain(device);
-        cudaGraphExecDestroy(recording->graph);
-    }
-    recording->graph = NULL;
-}
-
-// Thread-local capture leaves other threads free to use CUDA. It must be ended even when it has failed.
-static bool record(const Device *device, const CallList *list, const Memory *memory, Recording *recording) {
-    cudaGraph_t graph = NULL;
-    drop_graph(device, recording);
-    recording->memory = *memory;
-    if (!cuda_check(cudaStreamBeginCapture(device->compute, cudaStreamCaptureModeThreadLocal),
-                    "begin a graph"))
-        return false;
-    bool ok = queue_calls(device, list, memory);
-    cudaError_t ended = cudaStreamEndCapture(device->compute, &graph);
-    ok = ok && cuda_check(ended, "record a graph") &&
-         cuda_check(cudaGraphInstantiate(&recording->graph, graph, 0), "build a graph");
-    if (graph)
-        cudaGraphDestroy(graph);
-    return ok;
-}
-
-// NCCL wants all ranks to record a sum together, and to replay those same graphs together.
-static int count_recordable(const CallList *list) {
+int calls_recordable(const CallList *list) {
     for (int i = 0; i < list->count; i++) {
-        const CudaCall *own = list->calls[i].kernel;
+        const CudaCall *own = &((const PreparedCall *)list->calls[i].kernel)->call;
         if (own->kernel == &reduce_kernel && ((const ReduceAttributes *)own->op->attributes)->unpaired)
             return i;
     }
     return list->count;
 }
 
-// The first run is not recorded, because the libraries set themselves up in it, which a capture forbids.
-bool calls_run(Backend *backend, CallList *list, const Memory *memory) {
-    const Device *device = (Device *)backend;
-    Recording *recording = list->recording;
-    if (device->debugging || (recording && !recording->count))
-        return queue_calls(device, list, memory);
-    if (!recording) {
-        list->recording = recording = malloc(sizeof *recording);
-        if (!recording)
-            return fail("out of memory");
-        *recording = (Recording){.count = count_recordable(list)};
-        return queue_calls(device, list, memory);
-    }
-    const CallList recorded = {list->calls, recording->count},
-                   rest = {list->calls + recording->count, list->count - recording->count};
-    bool current = recording->graph && memcmp(&recording->memory, memory, sizeof *memory) == 0;
-    return (current || record(device, &recorded, memory, recording)) &&
-           cuda_check(cudaGraphLaunch(recording->graph, device->compute), "launch a step") &&
-           queue_calls(device, &rest, memory);
+static bool follow(const Branch *later, const Branch *earlier) {
+    const char *action = "order two branches";
+    return cuda_check(cudaEventRecord(earlier->reached, earlier->stream), action) &&
+           cuda_check(cudaStreamWaitEvent(later->stream, earlier->reached, 0), action);
 }
 
-void calls_forget(Backend *backend, CallList *list) {
-    drop_graph((Device *)backend, list->recording);
-    free(list->recording);
-    list->recording = NULL;
+// What came before `first` was joined, and its events may belong to a graph.
+static bool run_linked(const CallList *list, const Call *call, const Call *first, const Branch *branch,
+                       const Memory *memory) {
+    const char *action = "order two branches";
+    PreparedCall *own = call->kernel;
+    const PreparedCall *awaited =
+        call->waits_for && call->waits_for >= first ? call->waits_for->kernel : NULL;
+    if (awaited && !cuda_check(cudaStreamWaitEvent(branch->stream, awaited->done, 0), action))
+        return false;
+    if (!run_call(list, call, branch, memory))
+        return false;
+    if (call->is_awaited && !own->done &&
+        !cuda_check(cudaEventCreateWithFlags(&own->done, cudaEventDisableTiming), "create an event"))
+        return false;
+    return !call->is_awaited || cuda_check(cudaEventRecord(own->done, branch->stream), action);
+}
+
+// A capture must get its side branch back even after a failure.
+bool calls_queue(Device *device, const CallList *list, Range range, const Memory *memory) {
+    const bool debugging = device->debugging && !list->on_trial;
+    const bool branched = list->branched && !debugging && range.begin < range.end;
+    const Call *first = list->calls + range.begin;
+    bool ok = !branched || follow(&device->side, &device->main);
+    for (const Call *call = first; ok && call < list->calls + range.end; call++) {
+        ok = branched ? run_linked(list, call, first, call->aside ? &device->side : &device->main, memory)
+                      : run_call(list, call, &device->main, memory);
+        ok = ok && (!debugging || device_finish(device, "finish the op"));
+        if (!ok && !list->on_trial)
+            fail("%s, %s: %s", call->op->layer ? call->op->layer : "a sample", call->op->type->name,
+                 error_last()->message);
+    }
+    const Error cause = *error_last();
+    const bool joined = !branched || follow(&device->main, &device->side);
+    if (!ok)
+        *error_last() = cause;
+    return ok && joined;
 }

@@ -1,8 +1,10 @@
 // Two sums down each column of a [rows, width] tensor. The shape alone fixes the order of the additions,
-// and there are no atomics, so results repeat exactly. A Job gives:
+// and there are no float atomics, so results repeat exactly. A Job gives:
 //
 //     void add(unsigned at, unsigned column, Floats<L> &sums, Floats<L> &products) const;
 //     void finish(unsigned column, double sum, double product) const;    // once for each column
+//
+// A plain kernel takes a second launch to add up the blocks' parts. In a candidate, the last block does that.
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
@@ -11,30 +13,44 @@
 // the rows. The rows are cut into `parts`, one for each block down the grid.
 struct ColumnGrid {
     unsigned rows, width, across, column_blocks, parts;
+    unsigned block_width;
+    bool in_one_launch;
 
     int64_t workspace_bytes() const {
-        return parts > 1 ? int64_t(parts) * 2 * width * int64_t(sizeof(float)) : 0;
+        return parts > 1 ? int64_t(parts) * 2 * column_blocks * block_width * int64_t(sizeof(float)) : 0;
     }
 };
 
-inline ColumnGrid column_grid(const Tensor *tensor) {
+// A candidate's variants. Narrow blocks leave the last one less to add up, and wide ones read longer runs.
+enum { NARROW_BLOCKS, WIDE_BLOCKS, COLUMN_VARIANTS };
+
+inline bool sums_in_one_launch(const Tensor *tensor) {
+    return has_wide_rows(tensor) && tensor_width(tensor) <= MOST_TICKETS * 16;
+}
+
+inline ColumnGrid column_grid(const CudaCall *call, const Tensor *tensor) {
+    ColumnGrid grid = {unsigned(tensor_rows(tensor)), unsigned(tensor_width(tensor)), 1};
+    grid.in_one_launch = is_candidate(call) && sums_in_one_launch(tensor);
+    const bool narrow = grid.in_one_launch && call->variant == NARROW_BLOCKS;
     // A thread waits for each row in turn, so only many threads keep the memory busy.
-    constexpr int64_t ENOUGH_BLOCKS = 1024, ROWS_FOR_A_THREAD = 4;
-    ColumnGrid grid = {unsigned(tensor_rows(tensor)), unsigned(tensor_width(tensor)), 1, 0, 0};
-    unsigned threads_in_row = grid.width / lanes_for(tensor->dtype, grid.width);
+    const int64_t enough_blocks = narrow ? 512 : 1024, rows_for_a_thread = grid.in_one_launch ? 2 : 4;
+    const unsigned lanes = lanes_for(tensor->dtype, grid.width), threads_in_row = grid.width / lanes;
     while (grid.across < threads_in_row && grid.across < WARP)
         grid.across *= 2;
+    if (grid.in_one_launch)
+        grid.across = narrow ? 4 : 8;
+    grid.block_width = grid.across * lanes;
     grid.column_blocks = unsigned(divide_up(threads_in_row, grid.across));
-    grid.parts = unsigned(clamp64(grid.rows / (BLOCK / grid.across * ROWS_FOR_A_THREAD), 1,
-                                  max64(1, ENOUGH_BLOCKS / grid.column_blocks)));
+    grid.parts = unsigned(clamp64(grid.rows / (BLOCK / grid.across * rows_for_a_thread), 1,
+                                  max64(1, enough_blocks / grid.column_blocks)));
     return grid;
 }
 
-// partials[parts, 2, width]
-template <class L, class Job> KERNEL sum_columns(ColumnGrid grid, Job job, float *partials) {
+// The block's own rows. Thread i has the sums of the block's column i, where it has one.
+template <class L, class Job> DEVICE float2 sum_in_block(const ColumnGrid &grid, const Job &job) {
     __shared__ float tile[2][BLOCK * L::lanes];
-    unsigned block_width = blockDim.x * L::lanes, first_column = blockIdx.x * block_width;
-    unsigned column = first_column + threadIdx.x * L::lanes, thread = threadIdx.y * blockDim.x + threadIdx.x;
+    const unsigned column = blockIdx.x * grid.block_width + threadIdx.x * L::lanes;
+    const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
     Floats<L> sums = {}, products = {};
     for (unsigned row = blockIdx.y * blockDim.y + threadIdx.y; column < grid.width && row < grid.rows;
          row += gridDim.y * blockDim.y)
@@ -44,18 +60,25 @@ template <class L, class Job> KERNEL sum_columns(ColumnGrid grid, Job job, float
         tile[1][thread * L::lanes + i] = products.lane[i];
     }
     __syncthreads();
-    column = first_column + thread;
-    if (thread >= block_width || column >= grid.width)
-        return;
-    float sum = 0, product = 0;
-    for (unsigned line = 0; line < blockDim.y; line++) {
-        sum += tile[0][line * block_width + thread];
-        product += tile[1][line * block_width + thread];
+    float2 own = {};
+    for (unsigned line = 0; thread < grid.block_width && line < blockDim.y; line++) {
+        own.x += tile[0][line * grid.block_width + thread];
+        own.y += tile[1][line * grid.block_width + thread];
     }
+    return own;
+}
+
+// partials[parts, 2, width]
+template <class L, class Job> KERNEL sum_columns(ColumnGrid grid, Job job, float *partials) {
+    const float2 own = sum_in_block<L>(grid, job);
+    const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x,
+                   column = blockIdx.x * grid.block_width + thread;
+    if (thread >= grid.block_width || column >= grid.width)
+        return;
     if (gridDim.y == 1)
-        return job.finish(column, sum, product);
-    partials[2 * blockIdx.y * grid.width + column] = sum;
-    partials[(2 * blockIdx.y + 1) * grid.width + column] = product;
+        return job.finish(column, own.x, own.y);
+    partials[2 * blockIdx.y * grid.width + column] = own.x;
+    partials[(2 * blockIdx.y + 1) * grid.width + column] = own.y;
 }
 
 constexpr unsigned FINISH_ACROSS = 8, FINISH_DOWN = BLOCK / FINISH_ACROSS;
@@ -80,8 +103,56 @@ template <class Job> KERNEL finish_columns(ColumnGrid grid, Job job, const float
     job.finish(column, sum, product);
 }
 
+// parts[gridDim.y, block_width], for one block's columns. A thread loads two columns at once.
+DEVICE float2 sum_parts(const float2 *parts, unsigned block_width, unsigned thread) {
+    __shared__ float4 tile[BLOCK];
+    const unsigned across = block_width / 2, down = BLOCK / across;
+    float4 pair = {};
+    for (unsigned part = thread / across; part < gridDim.y; part += down) {
+        const float4 next = __ldcg(reinterpret_cast<const float4 *>(parts) + part * across + thread % across);
+        pair = {pair.x + next.x, pair.y + next.y, pair.z + next.z, pair.w + next.w};
+    }
+    tile[thread] = pair;
+    __syncthreads();
+    float2 total = {};
+    for (unsigned line = 0; thread < block_width && line < down; line++) {
+        pair = tile[line * across + thread / 2];
+        total = {total.x + (thread % 2 ? pair.z : pair.x), total.y + (thread % 2 ? pair.w : pair.y)};
+    }
+    return total;
+}
+
+// partials[column_blocks, parts, block_width]. Jobs that do a second op's work need more registers.
+template <class L, class Job>
+__global__ void __launch_bounds__(BLOCK, 3)
+    sum_columns_at_once(ColumnGrid grid, Job job, float2 *partials, unsigned *tickets) {
+    float2 own = sum_in_block<L>(grid, job);
+    const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x,
+                   column = blockIdx.x * grid.block_width + thread;
+    if (gridDim.y > 1) {
+        float2 *parts = partials + blockIdx.x * gridDim.y * grid.block_width;
+        if (thread < grid.block_width)
+            parts[blockIdx.y * grid.block_width + thread] = own;
+        if (!is_last_block(&tickets[blockIdx.x], gridDim.y))
+            return;
+        own = sum_parts(parts, grid.block_width, thread);
+    }
+    if (thread < grid.block_width && column < grid.width)
+        job.finish(column, own.x, own.y);
+}
+
+template <class L, class Job>
+bool reduce_columns_at_once(const CudaCall *call, ColumnGrid grid, Job job, void *workspace) {
+    return launch(call, sum_columns_at_once<L, Job>, dim3(grid.column_blocks, grid.parts),
+                  dim3(grid.across, BLOCK / grid.across), grid, job, static_cast<float2 *>(workspace),
+                  call->tickets);
+}
+
 template <class L, class Job>
 bool reduce_columns(const CudaCall *call, ColumnGrid grid, Job job, void *workspace) {
+    if constexpr (L::lanes > 1)
+        if (grid.in_one_launch)
+            return reduce_columns_at_once<L>(call, grid, job, workspace);
     return launch(call, sum_columns<L, Job>, dim3(grid.column_blocks, grid.parts),
                   dim3(grid.across, BLOCK / grid.across), grid, job, floats(workspace)) &&
            (grid.parts == 1 ||
@@ -89,8 +160,20 @@ bool reduce_columns(const CudaCall *call, ColumnGrid grid, Job job, void *worksp
                    dim3(FINISH_ACROSS, FINISH_DOWN), grid, job, floats(workspace)));
 }
 
-// `gradients` may be null.
-DEVICE void store_gradient(float *gradients, unsigned column, double value, bool accumulate) {
-    if (gradients)
-        gradients[column] = float(value) + (accumulate ? gradients[column] : 0);
+// A parameter's gradient: F32, or the type of L.
+struct Gradient {
+    void *values; // may be null
+    bool is_half, accumulate;
+
+    template <class L> DEVICE void store(unsigned column, double sum) const {
+        if (values && is_half)
+            store_one<L>(values, column, float(sum) + (accumulate ? load_one<L>(values, column) : 0));
+        else if (values)
+            static_cast<float *>(values)[column] =
+                float(sum) + (accumulate ? static_cast<float *>(values)[column] : 0);
+    }
+};
+
+inline Gradient gradient_of(const Op *op, const Operands *data, int slot) {
+    return {data->out[slot], op->out[slot] && dtype_is_half(op->out[slot]->dtype), op->accumulate};
 }

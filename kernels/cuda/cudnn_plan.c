@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { X, WEIGHT, Y, TENSORS };
-static const int64_t tensor_ids[TENSORS] = {'x', 'w', 'y'};
+// The last two are virtual: they stay in cuDNN's registers.
+enum { PRODUCT = DNN_ROLES, SUM };
+static const int64_t tensor_ids[] = {'x', 'w', 'y', 'b', 'p', 's'};
 
 // An engine that wants more is passed over while there is any other.
 static const int64_t modest_workspace = (int64_t)256 << 20;
@@ -44,20 +45,25 @@ static cudnnBackendDescriptor_t end(Builder *builder) {
     return builder->current;
 }
 
-// cuDNN takes sizes in N, C, H, W order whatever the layout; the strides say that channels are last.
-static cudnnBackendDescriptor_t describe_tensor(Builder *builder, const Tensor *tensor, DType dtype,
-                                                int role) {
-    int64_t n = tensor->shape.dims[0], h = tensor->shape.dims[1], w = tensor->shape.dims[2],
-            c = tensor->shape.dims[3];
-    cudnnDataType_t type = dtype == DTYPE_BF16  ? CUDNN_DATA_BFLOAT16
-                           : dtype == DTYPE_F16 ? CUDNN_DATA_HALF
-                                                : CUDNN_DATA_FLOAT;
+// cuDNN takes sizes in N, C, H, W order whatever the layout; the strides say that channels are last. It has
+// precompiled engines for a bias only where the virtual tensors are floats.
+static cudnnBackendDescriptor_t describe_tensor(Builder *builder, const DnnProblem *problem, int role) {
+    const Shape *y = &problem->shapes[DNN_Y];
+    const Shape shape = role < DNN_BIAS    ? problem->shapes[role]
+                        : role == DNN_BIAS ? (Shape)DIMS(1, 1, 1, y->dims[3])
+                                           : *y;
+    const int64_t n = shape.dims[0], h = shape.dims[1], w = shape.dims[2], c = shape.dims[3];
+    const bool is_virtual = role >= PRODUCT;
+    cudnnDataType_t type = is_virtual || problem->dtype == DTYPE_F32 ? CUDNN_DATA_FLOAT
+                           : problem->dtype == DTYPE_BF16            ? CUDNN_DATA_BFLOAT16
+                                                                     : CUDNN_DATA_HALF;
     begin(builder, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
     set(builder, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type);
     set(builder, CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, 4, (int64_t[]){n, c, h, w});
     set(builder, CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, 4, (int64_t[]){h * w * c, 1, w * c, c});
     set(builder, CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &tensor_ids[role]);
     set(builder, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &(int64_t){CUDNN_ALIGNMENT});
+    set(builder, CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, 1, &is_virtual);
     return end(builder);
 }
 
@@ -77,7 +83,7 @@ static cudnnBackendDescriptor_t describe_window(Builder *builder, const Window *
 
 static const struct {
     cudnnBackendDescriptorType_t type;
-    cudnnBackendAttributeName_t tensors[TENSORS], window, alpha, beta;
+    cudnnBackendAttributeName_t tensors[DNN_BIAS], window, alpha, beta;
 } operations[] = {
 #define NAME(suffix) CUDNN_ATTR_OPERATION_CONVOLUTION_##suffix
     [CONV_FORWARD] = {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
@@ -98,22 +104,58 @@ static const struct {
 #undef NAME
 };
 
-static cudnnBackendDescriptor_t describe_graph(Builder *builder, const Device *device, Convolution conv,
-                                               ConvDirection direction) {
-    const Tensor *tensors[TENSORS] = {conv.x, conv.weight, conv.y};
-    cudnnBackendDescriptor_t described[TENSORS], window = describe_window(builder, conv.window);
-    for (int role = 0; role < TENSORS; role++)
-        described[role] = describe_tensor(builder, tensors[role], conv.x->dtype, role);
+// It leaves the descriptor of its y in `*y`.
+static cudnnBackendDescriptor_t describe_convolution(Builder *builder, const DnnProblem *problem,
+                                                     cudnnBackendDescriptor_t *y) {
+    const ConvDirection direction = problem->direction;
+    cudnnBackendDescriptor_t described[DNN_BIAS], window = describe_window(builder, problem->window);
+    for (int role = 0; role < DNN_BIAS; role++)
+        described[role] =
+            describe_tensor(builder, problem, role == DNN_Y && problem->has_bias ? PRODUCT : role);
+    *y = described[DNN_Y];
     begin(builder, operations[direction].type);
-    for (int role = 0; role < TENSORS; role++)
+    for (int role = 0; role < DNN_BIAS; role++)
         set_descriptor(builder, operations[direction].tensors[role], described[role]);
     set_descriptor(builder, operations[direction].window, window);
     set(builder, operations[direction].alpha, CUDNN_TYPE_FLOAT, 1, &(float){1});
     set(builder, operations[direction].beta, CUDNN_TYPE_FLOAT, 1, &(float){0});
-    cudnnBackendDescriptor_t operation = end(builder);
+    return end(builder);
+}
+
+// From `*value` to a tensor of the role `result`, which takes its place.
+static cudnnBackendDescriptor_t describe_pointwise(Builder *builder, const DnnProblem *problem,
+                                                   cudnnPointwiseMode_t mode, cudnnBackendDescriptor_t *value,
+                                                   int result) {
+    cudnnBackendDescriptor_t x = *value, bias = mode == CUDNN_POINTWISE_ADD
+                                                    ? describe_tensor(builder, problem, DNN_BIAS)
+                                                    : NULL;
+    *value = describe_tensor(builder, problem, result);
+    begin(builder, CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+    set(builder, CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, 1, &mode);
+    set(builder, CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, 1,
+        &(cudnnDataType_t){CUDNN_DATA_FLOAT});
+    cudnnBackendDescriptor_t function = end(builder);
+    begin(builder, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
+    set_descriptor(builder, CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function);
+    set_descriptor(builder, CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x);
+    set_descriptor(builder, CUDNN_ATTR_OPERATION_POINTWISE_YDESC, *value);
+    if (bias)
+        set_descriptor(builder, CUDNN_ATTR_OPERATION_POINTWISE_BDESC, bias);
+    return end(builder);
+}
+
+static cudnnBackendDescriptor_t describe_graph(Builder *builder, const Device *device,
+                                               const DnnProblem *problem) {
+    cudnnBackendDescriptor_t value = NULL, steps[3] = {describe_convolution(builder, problem, &value)};
+    int count = 1;
+    if (problem->has_bias)
+        steps[count++] = describe_pointwise(builder, problem, CUDNN_POINTWISE_ADD, &value,
+                                            problem->has_relu ? SUM : DNN_Y);
+    if (problem->has_relu)
+        steps[count++] = describe_pointwise(builder, problem, CUDNN_POINTWISE_RELU_FWD, &value, DNN_Y);
     begin(builder, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    set_descriptor(builder, CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
-    set(builder, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &device->dnn);
+    set(builder, CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, steps);
+    set(builder, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &device->main.dnn);
     return end(builder);
 }
 
@@ -131,54 +173,83 @@ static bool note_is_allowed(cudnnBackendNumericalNote_t note, Precision precisio
             precision != PRECISION_FP32); // on fp32 data, that is TF32
 }
 
-// The engine's number, or -1 if its arithmetic will not do.
-static int64_t acceptable_engine(cudnnBackendDescriptor_t config, Precision precision) {
-    cudnnBackendDescriptor_t engine = NULL;
+typedef struct {
+    int64_t number; // -1 if its arithmetic will not do
+    bool uses_tensor_cores;
+} Engine;
+
+static Engine engine_of(cudnnBackendDescriptor_t config, Precision precision) {
+    cudnnBackendDescriptor_t descriptor = NULL;
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
-    int64_t count = 0, number = -1;
-    if (cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine) != CUDNN_STATUS_SUCCESS)
-        return -1;
-    bool ok = get(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) &&
-              get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &count, &number) &&
-              get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, COUNT_OF(notes),
-                  &count, notes);
-    for (int64_t i = 0; ok && i < min64(count, COUNT_OF(notes)); i++)
+    int64_t count = 0;
+    Engine engine = {-1};
+    if (cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &descriptor) != CUDNN_STATUS_SUCCESS)
+        return engine;
+    bool ok =
+        get(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &descriptor) &&
+        get(descriptor, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &count, &engine.number) &&
+        get(descriptor, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, COUNT_OF(notes), &count,
+            notes);
+    for (int64_t i = 0; ok && i < min64(count, COUNT_OF(notes)); i++) {
         ok = note_is_allowed(notes[i], precision);
-    cudnnBackendDestroyDescriptor(engine);
-    return ok ? number : -1;
+        engine.uses_tensor_cores |= notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+    }
+    cudnnBackendDestroyDescriptor(descriptor);
+    return ok ? engine : (Engine){-1};
 }
 
-// A ranking is a guess, so a config may well fail to become a plan. That is not an error.
-static bool try_config(DnnPlan *plan, const Device *device, cudnnBackendDescriptor_t config,
-                       int64_t most_workspace) {
-    int64_t engine = acceptable_engine(config, device->backend.precision), count = 0;
-    if (engine < 0)
-        return false;
-    int earlier_count = plan->descriptor_count;
+// A walk down one of cuDNN's rankings.
+typedef struct {
+    DnnPlan *plan;
+    const Device *device;
+    cudnnBackendDescriptor_t graph;
+    int64_t most_workspace;
+    DnnChoice choice; // it counts down
+    bool is_exact;    // so the walk ends at the chosen engine, whether or not that can be planned
+    bool has_ended;
+} Search;
+
+// A ranking is a guess, so a config may well fail to become a plan.
+static bool plan_config(const Search *search, cudnnBackendDescriptor_t config, int engine) {
+    DnnPlan *plan = search->plan;
+    const int earlier_count = plan->descriptor_count;
     Builder builder = {plan};
     begin(&builder, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     set_descriptor(&builder, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-    set(&builder, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &device->dnn);
-    cudnnBackendDescriptor_t candidate = end(&builder);
-    if (builder.status == CUDNN_STATUS_SUCCESS &&
-        get(candidate, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count,
-            &plan->workspace_bytes) &&
-        plan->workspace_bytes <= most_workspace) {
-        snprintf(plan->name, sizeof plan->name, "cuDNN engine %d", (int)engine);
-        snprintf(plan->action, sizeof plan->action, "convolve with engine %d", (int)engine);
-        plan->plan = candidate;
-    } else if (plan->descriptor_count > earlier_count) {
+    set(&builder, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &search->device->main.dnn);
+    cudnnBackendDescriptor_t planned = end(&builder);
+    char action[48];
+    snprintf(action, sizeof action, "build engine %d", engine);
+    bool ok = dnn_check(builder.status, action) &&
+              (get(planned, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &(int64_t){0},
+                   &plan->workspace_bytes) ||
+               fail("engine %d has no workspace size", engine)) &&
+              (plan->workspace_bytes <= search->most_workspace ||
+               fail("engine %d wants %lld bytes of workspace", engine, (long long)plan->workspace_bytes));
+    if (!ok && plan->descriptor_count > earlier_count)
         cudnnBackendDestroyDescriptor(plan->descriptors[--plan->descriptor_count]);
-    }
-    return plan->plan != NULL;
+    plan->plan = ok ? planned : NULL;
+    plan->engine = engine;
+    return ok;
 }
 
-// Goes down one of cuDNN's rankings. Results are read into descriptors that exist already.
-static bool try_ranking(DnnPlan *plan, const Device *device, cudnnBackendDescriptor_t graph,
-                        cudnnBackendHeurMode_t mode, int64_t most_workspace) {
+static bool try_config(Search *search, cudnnBackendDescriptor_t config) {
+    const Engine engine = engine_of(config, search->device->backend.precision);
+    DnnChoice *choice = &search->choice;
+    if (engine.number < 0 || choice->first-- > 0 || (choice->on_tensor_cores && !engine.uses_tensor_cores) ||
+        choice->skipped-- > 0)
+        return false;
+    const bool planned = plan_config(search, config, (int)engine.number);
+    search->has_ended = planned || search->is_exact;
+    return planned;
+}
+
+// Results are read into descriptors that exist already.
+static bool try_ranking(Search *search, cudnnBackendHeurMode_t mode) {
+    DnnPlan *plan = search->plan;
     Builder builder = {plan};
     begin(&builder, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    set_descriptor(&builder, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
+    set_descriptor(&builder, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, search->graph);
     set(&builder, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
     cudnnBackendDescriptor_t ranking = end(&builder);
     int64_t offered = 0, created = 0, found = 0;
@@ -195,9 +266,9 @@ static bool try_ranking(DnnPlan *plan, const Device *device, cudnnBackendDescrip
         !get(ranking, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, created, &found, configs))
         found = 0;
     for (int64_t i = 0; i < created; i++) {
-        if (!plan->plan && i < found && try_config(plan, device, configs[i], most_workspace)) {
-            plan->descriptors[plan->descriptor_count - 1] =
-                configs[i]; // before its plan, and so destroyed after it
+        if (!search->has_ended && i < found && try_config(search, configs[i])) {
+            // Before its plan, and so destroyed after it.
+            plan->descriptors[plan->descriptor_count - 1] = configs[i];
             plan->descriptors[plan->descriptor_count++] = plan->plan;
         } else {
             cudnnBackendDestroyDescriptor(configs[i]);
@@ -207,20 +278,34 @@ static bool try_ranking(DnnPlan *plan, const Device *device, cudnnBackendDescrip
     return plan->plan != NULL;
 }
 
-bool dnn_plan_create(DnnPlan *plan, const Device *device, Convolution conv, ConvDirection direction) {
+static bool begin_search(Search *search, const DnnProblem *problem) {
+    const int64_t values = shape_count(problem->shapes[DNN_X]) + shape_count(problem->shapes[DNN_Y]);
+    Builder builder = {search->plan};
+    search->plan->roles = DNN_BIAS + problem->has_bias;
+    search->graph = describe_graph(&builder, search->device, problem);
+    search->most_workspace = max64(modest_workspace, 2 * values * dtype_bytes(problem->dtype));
+    return dnn_check(builder.status, "describe a convolution");
+}
+
+bool dnn_plan_any(DnnPlan *plan, const Device *device, const DnnProblem *problem) {
     static const char *const names[] = {"convolution", "data gradient", "weight gradient"};
-    Builder builder = {plan};
-    cudnnBackendDescriptor_t graph = describe_graph(&builder, device, conv, direction);
-    if (!dnn_check(builder.status, "describe a convolution"))
+    Search search = {.plan = plan, .device = device};
+    if (!begin_search(&search, problem))
         return false;
-    int64_t modest = max64(modest_workspace, 2 * (tensor_bytes(conv.x) + tensor_bytes(conv.y)));
-    return try_ranking(plan, device, graph, CUDNN_HEUR_MODE_A, modest) ||
-           try_ranking(plan, device, graph, CUDNN_HEUR_MODE_FALLBACK, modest) ||
-           try_ranking(plan, device, graph, CUDNN_HEUR_MODE_A, INT64_MAX) ||
-           try_ranking(plan, device, graph, CUDNN_HEUR_MODE_FALLBACK, INT64_MAX) ||
+    if (try_ranking(&search, CUDNN_HEUR_MODE_A) || try_ranking(&search, CUDNN_HEUR_MODE_FALLBACK))
+        return true;
+    search.most_workspace = INT64_MAX;
+    return try_ranking(&search, CUDNN_HEUR_MODE_A) || try_ranking(&search, CUDNN_HEUR_MODE_FALLBACK) ||
            fail("cuDNN has no repeatable engine for this %s in this precision; try another precision, or "
                 "device=cpu",
-                names[direction]);
+                names[problem->direction]);
+}
+
+bool dnn_plan_chosen(DnnPlan *plan, const Device *device, const DnnProblem *problem, DnnChoice choice) {
+    Search search = {.plan = plan, .device = device, .choice = choice, .is_exact = true};
+    return begin_search(&search, problem) &&
+           (try_ranking(&search, CUDNN_HEUR_MODE_A) ||
+            (!search.has_ended && fail("cuDNN offers no such repeatable engine")));
 }
 
 void dnn_plan_destroy(DnnPlan *plan) {
@@ -229,19 +314,20 @@ void dnn_plan_destroy(DnnPlan *plan) {
 }
 
 // A variant pack is only a list of addresses on the host, so one can be made while a graph is recorded.
-bool dnn_plan_run(const DnnPlan *plan, const Device *device, void *x, void *weight, void *y,
+bool dnn_plan_run(const DnnPlan *plan, const CudaCall *call, void *const tensors[DNN_ROLES],
                   void *workspace) {
     DnnPlan temporary = {0};
     Builder builder = {&temporary};
+    char action[48];
+    snprintf(action, sizeof action, "convolve with engine %d", plan->engine);
     begin(&builder, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    set(&builder, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, TENSORS, tensor_ids);
-    set(&builder, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, TENSORS,
-        (void *[]){x, weight, y});
+    set(&builder, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, plan->roles, tensor_ids);
+    set(&builder, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, plan->roles, tensors);
     set(&builder, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1,
         &(void *){plan->workspace_bytes ? workspace : NULL});
     cudnnBackendDescriptor_t addresses = end(&builder);
     bool ok = dnn_check(builder.status, "bind tensors") &&
-              dnn_check(cudnnBackendExecute(device->dnn, plan->plan, addresses), plan->action);
+              dnn_check(cudnnBackendExecute(cuda_dnn(call), plan->plan, addresses), action);
     dnn_plan_destroy(&temporary);
     return ok;
 }

@@ -1,6 +1,5 @@
 #include "kernels/cuda/launch.cuh"
 
-// Parameters may start at any float, so weights and their gradients move one value at a time.
 template <class L>
 KERNEL look_up(WeightDropout dropout, bool training, const StepValues *step, const int32_t *tokens,
                const float *weight, unsigned size, unsigned count, void *y) {
@@ -9,10 +8,9 @@ KERNEL look_up(WeightDropout dropout, bool training, const StepValues *step, con
         return;
     int32_t token = int32_t(token_at(tokens, at / size));
     float factor = mask_factor(weight_mask(dropout, training, step), token);
-    Floats<L> values = {};
-    for (unsigned i = 0; i < L::lanes; i++)
-        if (token >= 0)
-            values.lane[i] = weight[unsigned(token) * size + at % size + i] * factor;
+    Floats<L> values = token >= 0 ? load<Wide<L>>(weight, unsigned(token) * size + at % size) : Floats<L>{};
+    for (float &value : values.lane)
+        value *= factor;
     store<L>(y, at, values);
 }
 

@@ -11,8 +11,10 @@ struct Epilogue {
     Activation activation;
 };
 
-inline Epilogue epilogue_of(const CudaCall *call, const Operands *data) {
-    return {data->out[0], data->in[OP_ADDEND], data->in[OP_GATE], call->op->activation};
+// Of the call's op number `index`.
+inline Epilogue epilogue_of(const CudaCall *call, const Operands *data, int index = 0) {
+    return {data[index].out[0], data[index].in[OP_ADDEND], data[index].in[OP_GATE],
+            call->op[index].activation};
 }
 
 DEVICE float sigmoid(float x) {
@@ -97,7 +99,7 @@ DEVICE void apply_activation(Activation activation, const void *gates, unsigned 
                                : activate(activation, values.lane[i]);
 }
 
-template <class L> DEVICE void epilogue_store(const Epilogue &epilogue, unsigned at, Floats<L> values) {
+template <class L> DEVICE Floats<L> epilogue_apply(const Epilogue &epilogue, unsigned at, Floats<L> values) {
     if (epilogue.addend) {
         Floats<L> addend = load<L>(epilogue.addend, at);
         for (unsigned i = 0; i < L::lanes; i++)
@@ -107,5 +109,31 @@ template <class L> DEVICE void epilogue_store(const Epilogue &epilogue, unsigned
         apply_activation<L>({ACTIVATION_RELU, 0}, epilogue.gate, at, values);
     else if (epilogue.activation.kind != ACTIVATION_NONE)
         apply_activation<L>(epilogue.activation, epilogue.gate, at, values);
-    store<L>(epilogue.out, at, values);
+    return values;
+}
+
+template <class L>
+DEVICE void epilogue_store(const Epilogue &epilogue, unsigned at, const Floats<L> &values) {
+    store<L>(epilogue.out, at, epilogue_apply<L>(epilogue, at, values));
+}
+
+// For a value that the same kernel goes on with. It is stored only if `out` is not null.
+template <class L>
+DEVICE Floats<L> epilogue_pass(const Epilogue &epilogue, unsigned at, const Floats<L> &values) {
+    const Floats<L> results = epilogue_apply<L>(epilogue, at, values);
+    if (epilogue.out)
+        store<L>(epilogue.out, at, results);
+    return as_stored<L>(results);
+}
+
+// x plus an optional bias[width]. A thread's values lie in one row.
+template <class L>
+DEVICE Floats<L> load_biased(const void *x, const float *bias, unsigned at, unsigned column) {
+    Floats<L> values = load<L>(x, at);
+    if (bias) {
+        const Floats<L> offsets = load<Wide<L>>(bias, column);
+        for (unsigned i = 0; i < L::lanes; i++)
+            values.lane[i] += offsets.lane[i];
+    }
+    return values;
 }

@@ -2,7 +2,7 @@
 //
 //     loader thread   fills pinned[slot]
 //     copy stream     waits for consumed[slot], copies pinned[slot] to uploaded[slot], records copied[slot]
-//     compute stream  waits for copied[slot]; then, for each pass, copies it to `current` and runs on it;
+//     main branch     waits for copied[slot]; then, for each pass, copies it to `current` and runs on it;
 //                     records consumed[slot]
 //     host            waits for copied[slot], and hands pinned[slot] back to the loader
 //
@@ -14,7 +14,7 @@
 
 typedef struct {
     char *uploaded[2];
-    void *current; // a graph's addresses are fixed, so every pass is brought here
+    char *current; // a graph's addresses are fixed, so every pass is brought here
     cudaEvent_t copied[2], consumed[2];
 } DeviceFeed;
 
@@ -24,7 +24,8 @@ bool feed_open(Backend *backend, Feed *feed) {
     DeviceFeed *own = feed->device_side = calloc(1, sizeof *own);
     if (!own)
         return fail("out of memory");
-    bool ok = cuda_check(cudaMalloc(&own->current, (size_t)feed->pass_bytes), "allocate memory for a batch");
+    const size_t in_hand = (size_t)feed_bytes_in_hand(feed->bytes, feed->pass_bytes);
+    bool ok = cuda_check(cudaMalloc((void **)&own->current, in_hand), "allocate memory for a batch");
     for (int slot = 0; ok && slot < 2; slot++)
         ok = cuda_check(cudaMallocHost(&feed->host[slot], (size_t)feed->bytes), "pin memory for batches") &&
              cuda_check(cudaMalloc((void **)&own->uploaded[slot], (size_t)feed->bytes),
@@ -37,11 +38,12 @@ bool feed_open(Backend *backend, Feed *feed) {
 }
 
 void feed_close(Backend *backend, Feed *feed) {
-    const Device *device = (Device *)backend;
+    Device *device = (Device *)backend;
     DeviceFeed *own = feed->device_side;
     // Freeing waits for the GPU. Behind a broken link it would never return, and the process is about to end.
     if (!device_drain(device) && device->peers)
         return;
+    device->selected = (Selection){0};
     cudaStreamSynchronize(device->copy);
     for (int slot = 0; slot < 2; slot++) {
         if (own->copied[slot])
@@ -66,21 +68,24 @@ bool feed_upload(Backend *backend, Feed *feed, int slot, int64_t bytes) {
                                       cudaMemcpyHostToDevice, device->copy),
                       action) &&
            cuda_check(cudaEventRecord(own->copied[slot], device->copy), action) &&
-           cuda_check(cudaStreamWaitEvent(device->compute, own->copied[slot], 0), action);
+           cuda_check(cudaStreamWaitEvent(device->main.stream, own->copied[slot], 0), action);
 }
 
+// The copy is left to the run that follows, which may take several passes at once.
 void *feed_select(Backend *backend, Feed *feed, int slot, int pass) {
     const DeviceFeed *own = feed->device_side;
-    cudaError_t status =
-        cudaMemcpyAsync(own->current, own->uploaded[slot] + pass * feed->pass_bytes, (size_t)feed->pass_bytes,
-                        cudaMemcpyDeviceToDevice, ((Device *)backend)->compute);
-    return cuda_check(status, "take up a batch") ? own->current : NULL;
+    ((Device *)backend)->selected = (Selection){.from = own->uploaded[slot] + pass * feed->pass_bytes,
+                                                .to = own->current,
+                                                .bytes = feed->pass_bytes,
+                                                .has_room = feed->bytes >= PASSES_IN_HAND * feed->pass_bytes};
+    return own->current;
 }
 
 bool feed_recycle(Backend *backend, Feed *feed, int slot) {
+    Device *device = (Device *)backend;
     const DeviceFeed *own = feed->device_side;
-    return cuda_check(cudaEventRecord(own->consumed[slot], ((Device *)backend)->compute),
-                      "release a batch") &&
-           peers_await((Device *)backend, own->copied[slot]) &&
+    return replay_backlog(device) &&
+           cuda_check(cudaEventRecord(own->consumed[slot], device->main.stream), "release a batch") &&
+           peers_await(device, own->copied[slot]) &&
            cuda_check(cudaEventSynchronize(own->copied[slot]), "finish an upload");
 }

@@ -2,10 +2,14 @@
 //
 // `run` only queues work on the call's stream. It is recorded once and then replayed, so it may not
 // allocate, wait, or read anything that changes between steps: that is what StepValues is for.
+//
+// Every op has one plain kernel, which is the reference. A kernel with a name is a candidate: it may take
+// several ops at once, and runs only where tuning has found it right and faster.
 #pragma once
 
 #include <cuda_runtime_api.h>
 #include <math.h>
+#include <string.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -15,6 +19,7 @@ extern "C" {
 #include "core/ops/attention.h"
 #include "core/ops/average.h"
 #include "core/ops/batch_norm.h"
+#include "core/ops/bias.h"
 #include "core/ops/concat.h"
 #include "core/ops/conv_transpose.h"
 #include "core/ops/dropout.h"
@@ -30,11 +35,18 @@ extern "C" {
 #include "core/ops/softmax.h"
 #include "core/ops/upsample.h"
 
+struct Device;
+
 typedef struct {
-    const Op *op;
+    const Op *op; // the first of `op_count`
+    int op_count, variant;
     struct Device *device;
-    cudaStream_t stream;
     const struct CudaKernel *kernel;
+
+    // Of the branch that it is queued on, and so known only to `run`.
+    const struct Branch *branch;
+    cudaStream_t stream;
+    unsigned *tickets; // [MOST_TICKETS] counters, which are zero between kernels
 
     // Set by the kernel.
     void *plan;
@@ -42,11 +54,19 @@ typedef struct {
     int64_t workspace_bytes;
 } CudaCall;
 
+enum { MOST_TICKETS = 4096 };
+
 typedef struct CudaKernel {
-    const char *op; // by name, because the op types live in the program
-    bool (*run)(const CudaCall *call, const Operands *data);
-    bool (*prepare)(CudaCall *call); // may be NULL
-    void (*discard)(CudaCall *call); // may be NULL
+    const char *op; // by name, because the op types live in the program; NULL where `match` looks itself
+    bool (*run)(const CudaCall *call, const Operands *data); // data[i] goes with op[i]
+    bool (*prepare)(CudaCall *call);                         // may be NULL
+    void (*discard)(CudaCall *call);                         // may be NULL
+
+    const char *name;
+    int (*match)(const struct Device *device, OpSpan rest); // how many of these ops it would take, or 0
+    int variants;                                           // where it has more than one way to do so
+    bool is_library;  // the variants are a library's algorithms, and not code of ours
+    bool takes_whole; // of a run of like ops, so it is not offered from the middle of one
 } CudaKernel;
 
 #define REGISTER(name) extern const CudaKernel name;
@@ -56,6 +76,25 @@ typedef struct CudaKernel {
 // Fails with "CUDA could not ACTION: ..." unless the status is success.
 bool cuda_check(cudaError_t status, const char *action);
 
+// The GPU's multiprocessors.
+int cuda_processors(const struct Device *device);
+
+// Whether the span has an op of this type at `index`.
+static inline bool span_has(OpSpan span, int index, const char *type) {
+    return index < span.count && strcmp(span.ops[index].type->name, type) == 0;
+}
+
+// The same, where its first input is the result of the op before it.
+static inline bool span_continues(OpSpan span, int index, const char *type) {
+    return span_has(span, index, type) && span.ops[index].in[0] == span.ops[index - 1].out[0];
+}
+
+// Whether the call must store the result of its op number `index`.
+static inline bool call_exports(const CudaCall *call, int index) {
+    OpSpan span = {call->op, call->op_count};
+    return span_exports(span, call->op[index].out[0]);
+}
+
 // Reserves bytes in the call's workspace, aligned for any library, and returns their offset.
 static inline int64_t workspace_reserve(CudaCall *call, int64_t bytes) {
     int64_t offset = call->workspace_bytes;
@@ -63,19 +102,20 @@ static inline int64_t workspace_reserve(CudaCall *call, int64_t bytes) {
     return offset;
 }
 
-// The kernels that go around a library's products.
+// Copies from[rows, width] to a tensor of another type or size. What `from` lacks is zeros.
+bool cuda_convert(const CudaCall *call, const void *from, const Tensor *from_like, void *to,
+                  const Tensor *to_like, bool accumulate);
 
-// Adds `bias`, which may be NULL, to the out[0] that a library wrote, and applies the op's epilogue.
-bool cuda_finish(const CudaCall *call, const Operands *data, const float *bias);
+// The sums down dy[rows, width], for the op's out[slot]. It uses the start of the workspace.
+int64_t cuda_bias_gradient_bytes(const CudaCall *call, const Tensor *dy);
+bool cuda_bias_gradient(const CudaCall *call, const Operands *data, const void *dy, const Tensor *dy_like,
+                        int slot);
 
-// Copies parameters to an aligned array of `dtype`, and gradients back from one.
-bool cuda_stage(const CudaCall *call, const float *parameters, void *staged, DType dtype, int64_t count);
-bool cuda_unstage(const CudaCall *call, const void *staged, DType dtype, float *gradients, int64_t count,
-                  bool accumulate);
-
-// The bias gradient of a backward op with the slots of dense. It uses the start of the workspace.
-int64_t cuda_bias_gradient_bytes(const Op *op);
-bool cuda_bias_gradient(const CudaCall *call, const Operands *data);
+// The kernels of the Probe.
+bool cuda_fill(const CudaCall *call, void *values, const Tensor *tensor, Interval domain, int64_t first);
+bool cuda_compare(const CudaCall *call, const void *values, const void *expected, const Tensor *tensor,
+                  Comparison *zeroed);
+bool cuda_hold(const CudaCall *call, double seconds);
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,7 @@
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <string.h>
+#include <type_traits>
 
 #include "kernels/cuda/kernel.h"
 
@@ -43,6 +44,24 @@ DEVICE unsigned thread_number() {
     return blockIdx.x * BLOCK + threadIdx.x;
 }
 
+// For a reduction in one launch: each of `blocks` stores its part and calls this, and the last to do so adds
+// them up, with __ldcg. Which block that is changes nothing, since it takes the parts in a fixed order. The
+// ticket ends as zero again.
+DEVICE bool is_last_block(unsigned *ticket, unsigned blocks) {
+    __shared__ bool is_last;
+    __threadfence();
+    __syncthreads();
+    if (threadIdx.x == 0 && threadIdx.y == 0)
+        is_last = atomicInc(ticket, blocks - 1) == blocks - 1;
+    __syncthreads();
+    __threadfence();
+    return is_last;
+}
+
+inline bool is_candidate(const CudaCall *call) {
+    return call->kernel->name != nullptr;
+}
+
 // How a thread takes its values: `lanes` neighbours of type `Stored` at once.
 template <class T, unsigned N> struct Layout {
     using Stored = T;
@@ -69,6 +88,23 @@ template <class Function> bool with_layout(DType dtype, int64_t run, Function fu
     });
 }
 
+// For candidates, which take only rows that `has_wide_rows`, and so need no code for single values.
+template <class Function> bool with_wide_layout(DType dtype, Function function) {
+    return with_type(dtype, [&](auto single) {
+        using T = typename decltype(single)::Stored;
+        return function(Layout<T, sizeof(uint4) / sizeof(T)>{});
+    });
+}
+
+inline bool has_wide_rows(const Tensor *tensor) {
+    return lanes_for(tensor->dtype, tensor_width(tensor)) > 1;
+}
+
+// The widest access that values of this size allow.
+template <size_t BYTES>
+using Word = std::conditional_t<BYTES % sizeof(uint4) == 0, uint4,
+                                std::conditional_t<BYTES == sizeof(uint2), uint2, unsigned>>;
+
 template <class T, unsigned N> struct Values { T lane[N]; };
 
 template <class T, unsigned N> DEVICE Values<T, N> load_raw(const void *array, unsigned at) {
@@ -77,9 +113,10 @@ template <class T, unsigned N> DEVICE Values<T, N> load_raw(const void *array, u
     if constexpr (N == 1) {
         values.lane[0] = *from;
     } else {
-        uint4 words[sizeof values / sizeof(uint4)];
-        for (unsigned i = 0; i < sizeof values / sizeof(uint4); i++)
-            words[i] = reinterpret_cast<const uint4 *>(from)[i];
+        using W = Word<sizeof values>;
+        W words[sizeof values / sizeof(W)];
+        for (unsigned i = 0; i < sizeof values / sizeof(W); i++)
+            words[i] = reinterpret_cast<const W *>(from)[i];
         memcpy(static_cast<void *>(&values), words, sizeof values);
     }
     return values;
@@ -90,10 +127,11 @@ template <class T, unsigned N> DEVICE void store_raw(void *array, unsigned at, c
     if constexpr (N == 1) {
         *to = values.lane[0];
     } else {
-        uint4 words[sizeof values / sizeof(uint4)];
+        using W = Word<sizeof values>;
+        W words[sizeof values / sizeof(W)];
         memcpy(words, &values, sizeof values);
-        for (unsigned i = 0; i < sizeof values / sizeof(uint4); i++)
-            reinterpret_cast<uint4 *>(to)[i] = words[i];
+        for (unsigned i = 0; i < sizeof values / sizeof(W); i++)
+            reinterpret_cast<W *>(to)[i] = words[i];
     }
 }
 
@@ -115,6 +153,14 @@ template <class L> DEVICE void store(void *array, unsigned at, const Floats<L> &
     for (unsigned i = 0; i < L::lanes; i++)
         stored.lane[i] = typename L::Stored(values.lane[i]);
     store_raw(array, at, stored);
+}
+
+// What storing the values and loading them again would give. A kernel that keeps a result in registers goes
+// on with these, and so computes what two kernels would.
+template <class L> DEVICE Floats<L> as_stored(Floats<L> values) {
+    for (float &value : values.lane)
+        value = float(typename L::Stored(value));
+    return values;
 }
 
 template <class L> DEVICE float load_one(const void *array, unsigned at) {

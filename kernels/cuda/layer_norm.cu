@@ -3,22 +3,35 @@
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/rows.cuh"
 
+// The plain kernels take single values, and the candidates 16 bytes at a time.
+template <class Function> static bool with_rows(const CudaCall *call, Function function) {
+    const Tensor *x = call->op->in[0];
+    return with_layout(x->dtype, is_candidate(call) ? tensor_width(x) : 1,
+                       [&](auto layout) { return function(layout, rows_of(x, decltype(layout)::lanes)); });
+}
+
 template <class L>
 KERNEL normalise_rows(Rows rows, float eps, const void *x, const float *weight, const float *bias,
                       float *saved, Epilogue epilogue) {
-    RowShare share = share_of(rows, blockIdx.x);
+    const RowShare share = share_of(rows, blockIdx.x);
+    const float width = float(rows.width * L::lanes);
     float sum = 0, squares = 0;
     for (unsigned k = share.first; k < share.end; k += share.team)
-        sum += load_one<L>(x, share.start + k);
-    float mean = team_sum(sum, share.team) / float(rows.width);
-    for (unsigned k = share.first; k < share.end; k += share.team) {
-        float distance = load_one<L>(x, share.start + k) - mean;
-        squares += distance * distance;
-    }
-    float inverse_std = 1 / sqrtf(team_sum(squares, share.team) / float(rows.width) + eps);
+        for (float value : load<L>(x, (share.start + k) * L::lanes).lane)
+            sum += value;
+    const float mean = team_sum(sum, share.team) / width;
     for (unsigned k = share.first; k < share.end; k += share.team)
-        epilogue_store<L>(epilogue, share.start + k,
-                          {{(load_one<L>(x, share.start + k) - mean) * inverse_std * weight[k] + bias[k]}});
+        for (float value : load<L>(x, (share.start + k) * L::lanes).lane)
+            squares += (value - mean) * (value - mean);
+    const float inverse_std = 1 / sqrtf(team_sum(squares, share.team) / width + eps);
+    for (unsigned k = share.first; k < share.end; k += share.team) {
+        const Floats<L> weights = load<Wide<L>>(weight, k * L::lanes),
+                        biases = load<Wide<L>>(bias, k * L::lanes);
+        Floats<L> values = load<L>(x, (share.start + k) * L::lanes);
+        for (unsigned i = 0; i < L::lanes; i++)
+            values.lane[i] = (values.lane[i] - mean) * inverse_std * weights.lane[i] + biases.lane[i];
+        epilogue_store<L>(epilogue, (share.start + k) * L::lanes, values);
+    }
     if (saved && share.end && share.first == 0) {
         saved[2 * share.row] = mean;
         saved[2 * share.row + 1] = inverse_std;
@@ -26,8 +39,7 @@ KERNEL normalise_rows(Rows rows, float eps, const void *x, const float *weight, 
 }
 
 static bool forward(const CudaCall *call, const Operands *data) {
-    Rows rows = rows_of(call->op->in[NORM_X]);
-    return with_type(call->op->in[NORM_X]->dtype, [&](auto layout) {
+    return with_rows(call, [&](auto layout, Rows rows) {
         return launch_each(call, normalise_rows<decltype(layout)>, int64_t(rows.count) * rows.team, rows,
                            attributes_of<LayerNormAttributes>(call).eps, data->in[NORM_X],
                            floats(data->in[NORM_WEIGHT]), floats(data->in[NORM_BIAS]),
@@ -36,31 +48,46 @@ static bool forward(const CudaCall *call, const Operands *data) {
 }
 
 template <class L>
+DEVICE Floats<L> load_weighted(const void *dy, const float *weight, unsigned row_start, unsigned k) {
+    const Floats<L> weights = load<Wide<L>>(weight, k * L::lanes);
+    Floats<L> slopes = load<L>(dy, (row_start + k) * L::lanes);
+    for (unsigned i = 0; i < L::lanes; i++)
+        slopes.lane[i] *= weights.lane[i];
+    return slopes;
+}
+
+template <class L>
 KERNEL differentiate_rows(Rows rows, const void *dy, const void *x, const float *weight, const float *saved,
                           Epilogue epilogue) {
-    RowShare share = share_of(rows, blockIdx.x);
-    float mean = share.end ? saved[2 * share.row] : 0, inverse_std = share.end ? saved[2 * share.row + 1] : 0;
+    const RowShare share = share_of(rows, blockIdx.x);
+    const float width = float(rows.width * L::lanes);
+    const float mean = share.end ? saved[2 * share.row] : 0,
+                inverse_std = share.end ? saved[2 * share.row + 1] : 0;
     float sum = 0, product = 0;
     for (unsigned k = share.first; k < share.end; k += share.team) {
-        float slope = load_one<L>(dy, share.start + k) * weight[k];
-        sum += slope;
-        product += slope * (load_one<L>(x, share.start + k) - mean);
+        const Floats<L> slopes = load_weighted<L>(dy, weight, share.start, k),
+                        values = load<L>(x, (share.start + k) * L::lanes);
+        for (unsigned i = 0; i < L::lanes; i++) {
+            sum += slopes.lane[i];
+            product += slopes.lane[i] * (values.lane[i] - mean);
+        }
     }
-    float offset = team_sum(sum, share.team) / float(rows.width);
-    float tilt = team_sum(product, share.team) * inverse_std * inverse_std / float(rows.width);
+    const float offset = team_sum(sum, share.team) / width;
+    const float tilt = team_sum(product, share.team) * inverse_std * inverse_std / width;
     for (unsigned k = share.first; k < share.end; k += share.team) {
-        float slope = load_one<L>(dy, share.start + k) * weight[k] - offset -
-                      (load_one<L>(x, share.start + k) - mean) * tilt;
-        epilogue_store<L>(epilogue, share.start + k, {{slope * inverse_std}});
+        const Floats<L> values = load<L>(x, (share.start + k) * L::lanes);
+        Floats<L> slopes = load_weighted<L>(dy, weight, share.start, k);
+        for (unsigned i = 0; i < L::lanes; i++)
+            slopes.lane[i] = (slopes.lane[i] - offset - (values.lane[i] - mean) * tilt) * inverse_std;
+        epilogue_store<L>(epilogue, (share.start + k) * L::lanes, slopes);
     }
 }
 
 template <class L> struct RowNormGradients {
     const void *dy, *x;
     const float *saved;
-    float *dweight, *dbias;
+    Gradient weight, bias;
     unsigned width;
-    bool accumulate;
 
     DEVICE void add(unsigned at, unsigned, Floats<L> &sums, Floats<L> &products) const {
         Floats<L> slopes = load<L>(dy, at), values = load<L>(x, at);
@@ -72,13 +99,13 @@ template <class L> struct RowNormGradients {
     }
 
     DEVICE void finish(unsigned column, double sum, double product) const {
-        store_gradient(dbias, column, sum, accumulate);
-        store_gradient(dweight, column, product, accumulate);
+        bias.store<L>(column, sum);
+        weight.store<L>(column, product);
     }
 };
 
 static bool prepare_backward(CudaCall *call) {
-    workspace_reserve(call, column_grid(call->op->in[NORM_BACKWARD_DY]).workspace_bytes());
+    workspace_reserve(call, column_grid(call, call->op->in[NORM_BACKWARD_DY]).workspace_bytes());
     return true;
 }
 
@@ -89,20 +116,17 @@ static bool parameter_gradients(const CudaCall *call, const Operands *data) {
         RowNormGradients<L> job = {data->in[NORM_BACKWARD_DY],
                                    data->in[NORM_BACKWARD_X],
                                    floats(data->in[NORM_BACKWARD_SAVED]),
-                                   floats(data->out[NORM_WEIGHT]),
-                                   floats(data->out[NORM_BIAS]),
-                                   unsigned(tensor_width(dy)),
-                                   call->op->accumulate};
-        return reduce_columns<L>(call, column_grid(dy), job, data->workspace);
+                                   gradient_of(call->op, data, NORM_WEIGHT),
+                                   gradient_of(call->op, data, NORM_BIAS),
+                                   unsigned(tensor_width(dy))};
+        return reduce_columns<L>(call, column_grid(call, dy), job, data->workspace);
     });
 }
 
 static bool backward(const CudaCall *call, const Operands *data) {
-    const Tensor *dy = call->op->in[NORM_BACKWARD_DY];
-    Rows rows = rows_of(dy);
     if ((data->out[NORM_WEIGHT] || data->out[NORM_BIAS]) && !parameter_gradients(call, data))
         return false;
-    return !data->out[NORM_X] || with_type(dy->dtype, [&](auto layout) {
+    return !data->out[NORM_X] || with_rows(call, [&](auto layout, Rows rows) {
         return launch_each(call, differentiate_rows<decltype(layout)>, int64_t(rows.count) * rows.team, rows,
                            data->in[NORM_BACKWARD_DY], data->in[NORM_BACKWARD_X],
                            floats(data->in[NORM_BACKWARD_WEIGHT]), floats(data->in[NORM_BACKWARD_SAVED]),
@@ -112,3 +136,11 @@ static bool backward(const CudaCall *call, const Operands *data) {
 
 const CudaKernel layer_norm_kernel = {"layer_norm", forward};
 const CudaKernel layer_norm_backward_kernel = {"layer_norm_backward", backward, prepare_backward};
+
+static int match(const Device *, OpSpan rest) {
+    return sums_in_one_launch(rest.ops->in[0]);
+}
+
+const CudaKernel layer_norm_wide_kernel = {"layer_norm", forward, nullptr, nullptr, "wide loads", match};
+const CudaKernel layer_norm_backward_wide_kernel = {
+    "layer_norm_backward", backward, prepare_backward, nullptr, "wide loads", match, COLUMN_VARIANTS};

@@ -1,119 +1,144 @@
 // Loss, metrics and gradient in one pass. A thread writes only values that it alone reads, so the gradient
 // may lie over the outputs.
+#include "kernels/cuda/loss.cuh"
+
+#include <float.h>
+
 #include "kernels/cuda/rows.cuh"
-#include "kernels/cuda/totals.cuh"
 
-struct Loss {
-    Rows rows;
-    const void *outputs, *targets;
-    void *gradient; // may be null
-    double *metrics;
-    const StepValues *step;
-    const float *scaler;
-    int samples;
-};
-
-static Loss loss_of(const CudaCall *call, const Operands *data) {
-    return {rows_of(call->op->in[LOSS_OUTPUTS]),
-            data->in[LOSS_OUTPUTS],
-            data->in[LOSS_TARGETS],
-            data->out[0],
-            static_cast<double *>(data->in[LOSS_METRICS]),
-            data->step,
-            floats(data->in[LOSS_SCALER]),
-            call->op->in[LOSS_OUTPUTS]->shape.dims[0]};
-}
-
-// The totals are the loss, the number right, the number of labels, and the loss without smoothing.
-template <class L> struct CrossEntropy {
-    Loss loss;
-    float smoothing;
-    unsigned long long *confusion; // may be null
+// A team of threads for each row.
+template <class L> struct CrossEntropy : Loss {
+    Rows teams;
 
     DEVICE void add(unsigned piece, Totals<float> &sums) const {
-        RowShare share = share_of(loss.rows, piece);
-        unsigned label = share.end ? static_cast<const unsigned *>(loss.targets)[share.row] : 0;
-        bool counts = int(label) >= 0;
-        Largest largest = row_largest<L>(loss.outputs, share);
-        float sum = row_exp_sum<L>(loss.outputs, share, largest.value),
-              scale = loss_gradient_scale(loss.step, loss.scaler);
-        for (unsigned k = share.first; k < share.end; k += share.team) {
-            float below = largest.value - load_one<L>(loss.outputs, share.start + k);
-            float wanted = (k == label ? 1 - smoothing : 0) + smoothing / float(loss.rows.width);
-            sums.first += counts ? wanted * below : 0;
-            sums.fourth += k == label ? below : 0;
-            if (loss.gradient)
-                store_one<L>(loss.gradient, share.start + k,
-                             counts ? (expf(-below) / sum - wanted) * scale : 0);
+        const RowShare whole = share_of(teams, piece);
+        RowShare share = whole;
+        share.end = min(whole.end, classes);
+        const int label = share.end ? label_of(share.row) : -1;
+        const Largest largest = row_largest<L>(outputs, share);
+        const float sum = row_exp_sum<L>(outputs, share, largest.value), factor = scale();
+        for (unsigned k = share.first; k < whole.end; k += share.team) {
+            const float below = largest.value - load_one<L>(outputs, share.start + k);
+            const float slope = add_logit(sums, k, label, below, expf(-below) / sum);
+            if (gradient)
+                store_one<L>(gradient, share.start + k, slope * factor);
         }
-        if (share.first > 0 || !share.end || !counts)
-            return;
-        sums.third += 1;
-        sums.first += logf(sum);
-        sums.fourth += logf(sum);
-        sums.second += unsigned(largest.place) == label ? 1 : 0;
-        if (confusion) // whole numbers add up the same in any order
-            atomicAdd(&confusion[label * loss.rows.width + unsigned(largest.place)], 1ULL);
-    }
-
-    DEVICE void finish(Totals<double> totals) const {
-        loss.metrics[METRIC_SAMPLES] += loss.samples;
-        loss.metrics[METRIC_TARGETS] += totals.third;
-        loss.metrics[METRIC_LOSS] += totals.first;
-        loss.metrics[METRIC_LOG_LOSS] += totals.fourth;
-        loss.metrics[METRIC_CORRECT] += totals.second;
+        if (share.first == 0)
+            add_row(sums, label, largest.place, sum);
     }
 };
 
 static bool classify(const CudaCall *call, const Operands *data) {
-    Loss loss = loss_of(call, data);
-    return with_type(call->op->in[LOSS_OUTPUTS]->dtype, [&](auto layout) {
-        CrossEntropy<decltype(layout)> job = {loss,
-                                              float(attributes_of<LossAttributes>(call).label_smoothing),
-                                              static_cast<unsigned long long *>(data->in[LOSS_CONFUSION])};
-        return reduce_totals(call, job, divide_up(loss.rows.count, loss.rows.per_block()), data->workspace);
+    const Tensor *logits = call->op->in[LOSS_OUTPUTS];
+    const Rows rows = rows_of(logits);
+    return with_type(logits->dtype, [&](auto layout) {
+        return reduce_totals(call, CrossEntropy<decltype(layout)>{loss_of(call->op, data), rows},
+                             divide_up(rows.count, rows.per_block()), data->workspace);
     });
 }
 
-const CudaKernel cross_entropy_kernel = {"cross_entropy", classify, prepare_totals};
-
-// The totals are the squared and the absolute errors.
-template <class L> struct Regression {
-    Loss loss;
-    const float *scaling; // [2, targets]
-    bool squared;
-
+template <class L> struct Regression : Loss {
     DEVICE void add(unsigned piece, Totals<float> &sums) const {
-        unsigned at = piece * BLOCK + threadIdx.x, width = loss.rows.width;
-        if (at >= loss.rows.count * width)
+        const unsigned at = piece * BLOCK + threadIdx.x;
+        if (at >= rows * width)
             return;
-        float mean = scaling[at % width], std = scaling[width + at % width];
-        float miss =
-            load_one<L>(loss.outputs, at) - (static_cast<const float *>(loss.targets)[at] - mean) / std;
-        float slope = squared ? 2 * miss : float((miss > 0) - (miss < 0)), error = fabsf(miss * std);
-        sums.first += error * error;
-        sums.second += error;
-        if (loss.gradient)
-            store_one<L>(loss.gradient, at,
-                         slope * loss_gradient_scale(loss.step, loss.scaler) / float(width));
-    }
-
-    DEVICE void finish(Totals<double> totals) const {
-        loss.metrics[METRIC_SAMPLES] += loss.samples;
-        loss.metrics[METRIC_TARGETS] += loss.samples;
-        loss.metrics[METRIC_SQUARED_ERROR] += totals.first / loss.rows.width;
-        loss.metrics[METRIC_ABSOLUTE_ERROR] += totals.second / loss.rows.width;
-        loss.metrics[METRIC_LOSS] += (squared ? totals.first : totals.second) / loss.rows.width;
+        const float slope = add_prediction(sums, at, load_one<L>(outputs, at));
+        if (gradient)
+            store_one<L>(gradient, at, slope);
     }
 };
 
 static bool regress(const CudaCall *call, const Operands *data) {
     const Tensor *outputs = call->op->in[LOSS_OUTPUTS];
     return with_type(outputs->dtype, [&](auto layout) {
-        Regression<decltype(layout)> job = {loss_of(call, data), floats(data->in[LOSS_SCALING]),
-                                            attributes_of<LossAttributes>(call).type == LOSS_MSE};
-        return reduce_totals(call, job, divide_up(tensor_count(outputs), BLOCK), data->workspace);
+        return reduce_totals(call, Regression<decltype(layout)>{loss_of(call->op, data)},
+                             divide_up(tensor_count(outputs), BLOCK), data->workspace);
     });
 }
 
+const CudaKernel cross_entropy_kernel = {"cross_entropy", classify, prepare_totals};
 const CudaKernel regression_kernel = {"regression", regress, prepare_totals};
+
+static int match_many_values(const Device *, OpSpan rest) {
+    return tensor_count(rest.ops->in[LOSS_OUTPUTS]) > 4 * BLOCK;
+}
+
+const CudaKernel cross_entropy_at_once_kernel = {"cross_entropy", classify,     prepare_totals,
+                                                 nullptr,         "one launch", match_many_values};
+const CudaKernel regression_at_once_kernel = {"regression", regress,      prepare_totals,
+                                              nullptr,      "one launch", match_many_values};
+
+// A softmax's largest logit, and the sum of exponentials below it.
+struct Peak {
+    Largest largest;
+    float sum;
+};
+
+// The result is in every thread.
+DEVICE Peak block_peak(Peak own) {
+    __shared__ Peak warps[BLOCK / WARP];
+    Peak warp = own;
+    warp.largest.meet_team(WARP);
+    warp.sum = team_sum(own.sum * __expf(own.largest.value - warp.largest.value), WARP);
+    __syncthreads(); // the row before may still be reading
+    if (threadIdx.x % WARP == 0)
+        warps[threadIdx.x / WARP] = warp;
+    __syncthreads();
+    Peak all = {warp.largest, 0};
+    for (const Peak &other : warps)
+        all.largest.meet(other.largest);
+    for (const Peak &other : warps)
+        all.sum += other.sum * __expf(other.largest.value - all.largest.value);
+    return all;
+}
+
+// A whole block for each row of a large vocabulary, which it reads twice and not three times.
+template <class L> struct WideCrossEntropy : Loss {
+    DEVICE Peak peak_of(unsigned start) const {
+        Peak peak = {{-FLT_MAX, 0}, 0};
+        for (unsigned k = threadIdx.x * L::lanes; k < classes; k += BLOCK * L::lanes) {
+            const Floats<L> logits = load<L>(outputs, start + k);
+            const float before = peak.largest.value;
+            for (unsigned i = 0; i < L::lanes; i++)
+                if (k + i < classes && logits.lane[i] > peak.largest.value)
+                    peak.largest = {logits.lane[i], int(k + i)};
+            peak.sum *= __expf(before - peak.largest.value);
+            for (unsigned i = 0; i < L::lanes; i++)
+                peak.sum += k + i < classes ? __expf(logits.lane[i] - peak.largest.value) : 0;
+        }
+        return block_peak(peak);
+    }
+
+    DEVICE void add(unsigned row, Totals<float> &sums) const {
+        const unsigned start = row * width;
+        const int label = label_of(row);
+        const Peak peak = peak_of(start);
+        const float share = 1 / peak.sum, factor = scale();
+        for (unsigned k = threadIdx.x * L::lanes; k < width; k += BLOCK * L::lanes) {
+            Floats<L> values = load<L>(outputs, start + k);
+            for (unsigned i = 0; i < L::lanes; i++) {
+                const float below = peak.largest.value - values.lane[i];
+                values.lane[i] = add_logit(sums, k + i, label, below, __expf(-below) * share) * factor;
+            }
+            if (gradient)
+                store<L>(gradient, start + k, values);
+        }
+        if (threadIdx.x == 0)
+            add_row(sums, label, peak.largest.place, peak.sum);
+    }
+};
+
+static bool classify_wide(const CudaCall *call, const Operands *data) {
+    const Loss loss = loss_of(call->op, data);
+    return with_wide_layout(call->op->in[LOSS_OUTPUTS]->dtype, [&](auto layout) {
+        return reduce_totals(call, WideCrossEntropy<decltype(layout)>{loss}, loss.rows, data->workspace);
+    });
+}
+
+static int match_many_classes(const Device *, OpSpan rest) {
+    const Tensor *logits = rest.ops->in[LOSS_OUTPUTS];
+    return has_wide_rows(logits) && tensor_width(logits) >= 2 * int(BLOCK);
+}
+
+const CudaKernel cross_entropy_wide_kernel = {"cross_entropy", classify_wide,          prepare_totals,
+                                              nullptr,         "a block for each row", match_many_classes};

@@ -1,10 +1,11 @@
 // The GPUs of the other ranks, reached through NCCL, which is loaded only when there are any.
 //
-//     compute stream  fills a bucket and records `filled`; after the last bucket, waits for `summed`
+//     a branch        fills a bucket and records `filled`; after the last bucket, waits for `summed`
 //     sum stream      waits for `filled`, and sums the bucket; after the last bucket, records `summed`
 //
 // So sums overlap the backward pass, and a capture takes the sum stream in and gets it back.
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -83,30 +84,30 @@ static bool check_invitation(const Invitation *own, const Invitation *first) {
     return own->debugging == first->debugging || refuse("TRAINER_CUDA_DEBUG is not the same as on rank 0");
 }
 
-static bool queue_sum(const Device *device, void *values, int64_t count, bool last) {
-    const Peers *peers = device->peers;
+static bool queue_sum(const Peers *peers, cudaStream_t branch, void *values, int64_t count, bool last) {
     const char *action = "sum over the ranks";
-    return cuda_check(cudaEventRecord(peers->filled, device->compute), action) &&
+    return cuda_check(cudaEventRecord(peers->filled, branch), action) &&
            cuda_check(cudaStreamWaitEvent(peers->stream, peers->filled, 0), action) &&
            nccl_check(peers,
                       peers->ncclAllReduce(values, values, (size_t)count, NCCL_FLOAT32, NCCL_SUM,
                                            peers->communicator, peers->stream),
                       action) &&
            (!last || (cuda_check(cudaEventRecord(peers->summed, peers->stream), action) &&
-                      cuda_check(cudaStreamWaitEvent(device->compute, peers->summed, 0), action)));
+                      cuda_check(cudaStreamWaitEvent(branch, peers->summed, 0), action)));
 }
 
 // NCCL connects, and takes its buffers, at the first sum that needs each of its algorithms. A short and a
 // long sum of scratch memory bring that forward, to before free memory is measured.
-static bool warm_up(const Device *device) {
+static bool warm_up(Device *device) {
+    const Branch *main = &device->main;
     enum { LONG_SUM = BLAS_WORKSPACE_BYTES / 2 / sizeof(float) };
-    return queue_sum(device, device->blas_workspace, 1, false) &&
-           queue_sum(device, device->blas_workspace, LONG_SUM, true) &&
+    return queue_sum(device->peers, main->stream, main->blas_workspace, 1, false) &&
+           queue_sum(device->peers, main->stream, main->blas_workspace, LONG_SUM, true) &&
            device_finish(device, "reach the ranks");
 }
 
 // ncclCommInitRank waits for every rank, so none enters it until all are known to be coming.
-bool peers_join(Backend *backend, Ranks *ranks) {
+static bool connect_all(Backend *backend, Ranks *ranks) {
     Device *device = (Device *)backend;
     Invitation own = {.debugging = device->debugging};
     bool ready = get_ready(device, ranks, &own);
@@ -122,6 +123,16 @@ bool peers_join(Backend *backend, Ranks *ranks) {
            warm_up(device) && device_measure_memory(backend);
 }
 
+// NCCL logs to what is `stdout` as it starts, and ours may be JSON. NCCL_DEBUG_FILE=/dev/stderr would not do:
+// it empties a file that standard error goes to, and older versions print their banner to `stdout` anyway.
+bool peers_join(Backend *backend, Ranks *ranks) {
+    FILE *own = stdout;
+    stdout = stderr;
+    bool ok = connect_all(backend, ranks);
+    stdout = own;
+    return ok;
+}
+
 static bool links_hold(const Peers *peers) {
     ncclResult_t state = NCCL_SUCCESS;
     return nccl_check(peers, peers->ncclCommGetAsyncError(peers->communicator, &state), "report its state") &&
@@ -132,7 +143,7 @@ bool peers_await(const Device *device, cudaEvent_t event) {
     enum { PAUSE_MICROSECONDS = 20 };
     const Peers *peers = device->peers;
     while (peers && peers->communicator &&
-           (event ? cudaEventQuery(event) : cudaStreamQuery(device->compute)) == cudaErrorNotReady) {
+           (event ? cudaEventQuery(event) : cudaStreamQuery(device->main.stream)) == cudaErrorNotReady) {
         if (!links_hold(peers))
             return false;
         usleep(PAUSE_MICROSECONDS);
@@ -165,8 +176,8 @@ static bool run(const CudaCall *call, const Operands *data) {
     return (!reduce->is_empty ||
             cuda_check(cudaMemsetAsync(data->in[0], 0, (size_t)tensor_bytes(bucket), call->stream),
                        "clear gradients")) &&
-           (!device->peers ||
-            queue_sum(device, data->in[0], tensor_count(bucket), reduce->last || device->debugging));
+           (!device->peers || queue_sum(device->peers, call->stream, data->in[0], tensor_count(bucket),
+                                        reduce->last || device->debugging));
 }
 
 const CudaKernel reduce_kernel = {"reduce", run};

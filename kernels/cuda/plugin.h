@@ -12,7 +12,7 @@ typedef struct {
     bool (*ranks_broadcast)(struct Ranks *ranks, void *data, int64_t bytes);
 } PluginHost;
 
-typedef Backend *BackendOpener(int gpu, Precision precision);
+typedef Backend *BackendOpener(int gpu);
 
 // The one symbol that the plug-in exports. `interface` is a checksum of the headers that both sides were
 // built with; it returns NULL for any other than its own.

@@ -1,4 +1,4 @@
-// Rows shared out to teams of neighbouring threads, for softmax and cross-entropy.
+// Rows shared out to teams of neighbouring threads, for softmax, cross-entropy and layer norm.
 //
 // A shuffle needs the whole warp, so a thread that has no row still comes along, with nothing to read.
 #pragma once
@@ -14,10 +14,11 @@ struct Rows {
     }
 };
 
-inline Rows rows_of(const Tensor *tensor) {
-    constexpr unsigned VALUES_FOR_A_THREAD = 4;
-    Rows rows = {unsigned(tensor_rows(tensor)), unsigned(tensor_width(tensor)), 1};
-    while (rows.team < WARP && rows.team * VALUES_FOR_A_THREAD < rows.width)
+// For threads that take `lanes` values at once, the width counts those groups.
+inline Rows rows_of(const Tensor *tensor, unsigned lanes = 1) {
+    const unsigned for_a_thread = lanes > 1 ? 1 : 4;
+    Rows rows = {unsigned(tensor_rows(tensor)), unsigned(tensor_width(tensor)) / lanes, 1};
+    while (rows.team < WARP && rows.team * for_a_thread < rows.width)
         rows.team *= 2;
     return rows;
 }
@@ -41,6 +42,17 @@ DEVICE float team_sum(float value, unsigned team) {
 struct Largest {
     float value;
     int place; // the first, among equals
+
+    DEVICE void meet(Largest other) {
+        if (other.value > value || (other.value == value && other.place < place))
+            *this = other;
+    }
+
+    DEVICE void meet_team(unsigned team) {
+        for (unsigned distance = team / 2; distance > 0; distance /= 2)
+            meet(
+                {__shfl_xor_sync(WHOLE_WARP, value, distance), __shfl_xor_sync(WHOLE_WARP, place, distance)});
+    }
 };
 
 template <class L> DEVICE Largest row_largest(const void *x, const RowShare &share) {
@@ -48,12 +60,7 @@ template <class L> DEVICE Largest row_largest(const void *x, const RowShare &sha
     for (unsigned k = share.first; k < share.end; k += share.team)
         if (load_one<L>(x, share.start + k) > largest.value)
             largest = {load_one<L>(x, share.start + k), int(k)};
-    for (unsigned distance = share.team / 2; distance > 0; distance /= 2) {
-        Largest other = {__shfl_xor_sync(WHOLE_WARP, largest.value, distance),
-                         __shfl_xor_sync(WHOLE_WARP, largest.place, distance)};
-        if (other.value > largest.value || (other.value == largest.value && other.place < largest.place))
-            largest = other;
-    }
+    largest.meet_team(share.team);
     return largest;
 }
 

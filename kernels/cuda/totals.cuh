@@ -2,6 +2,8 @@
 //
 //     void add(unsigned piece, Totals<float> &sums) const;  in every thread of a block, for each piece
 //     void finish(Totals<double> totals) const;             in one thread, at the end
+//
+// A plain kernel takes a second launch to add up the blocks' parts. In a candidate, the last block does that.
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
@@ -40,7 +42,19 @@ DEVICE Totals<double> block_total(Totals<double> own) {
     return own;
 }
 
-template <class Job> KERNEL sum_pieces(Job job, unsigned pieces, Totals<double> *partials) {
+template <class Job>
+DEVICE void finish_totals(const Job &job, unsigned blocks, const Totals<double> *partials) {
+    Totals<double> totals = {};
+    for (const Totals<double> *part = partials + threadIdx.x; part < partials + blocks; part += BLOCK)
+        totals.add(
+            {__ldcg(&part->first), __ldcg(&part->second), __ldcg(&part->third), __ldcg(&part->fourth)});
+    totals = block_total(totals);
+    if (threadIdx.x == 0)
+        job.finish(totals);
+}
+
+// `ticket` is null where another launch finishes.
+template <class Job> KERNEL sum_pieces(Job job, unsigned pieces, Totals<double> *partials, unsigned *ticket) {
     Totals<float> sums = {};
     for (unsigned piece = blockIdx.x; piece < pieces; piece += gridDim.x)
         job.add(piece, sums);
@@ -49,22 +63,22 @@ template <class Job> KERNEL sum_pieces(Job job, unsigned pieces, Totals<double> 
         job.finish(totals);
     else if (threadIdx.x == 0)
         partials[blockIdx.x] = totals;
+    if (ticket && gridDim.x > 1 && is_last_block(ticket, gridDim.x))
+        finish_totals(job, gridDim.x, partials);
 }
 
 template <class Job> KERNEL finish_pieces(Job job, unsigned blocks, const Totals<double> *partials) {
-    Totals<double> totals = {};
-    for (unsigned block = threadIdx.x; block < blocks; block += BLOCK)
-        totals.add(partials[block]);
-    totals = block_total(totals);
-    if (threadIdx.x == 0)
-        job.finish(totals);
+    finish_totals(job, blocks, partials);
 }
 
-// A piece is the work of one block. Few pieces go to a single block, which saves the second launch.
+// A piece is the work of one block. A plain kernel gives few pieces to a single block, to save a launch.
 template <class Job> bool reduce_totals(const CudaCall *call, Job job, int64_t pieces, void *workspace) {
     constexpr int64_t FEW_PIECES = 4;
-    unsigned blocks = pieces <= FEW_PIECES ? 1 : unsigned(min64(pieces, MOST_TOTAL_BLOCKS));
+    unsigned *ticket = is_candidate(call) ? call->tickets : nullptr;
+    unsigned blocks = pieces <= FEW_PIECES && !ticket ? 1 : unsigned(min64(pieces, MOST_TOTAL_BLOCKS));
     auto *partials = static_cast<Totals<double> *>(workspace);
-    return launch(call, sum_pieces<Job>, dim3(blocks), dim3(BLOCK), job, unsigned(pieces), partials) &&
-           (blocks == 1 || launch(call, finish_pieces<Job>, dim3(1), dim3(BLOCK), job, blocks, partials));
+    return launch(call, sum_pieces<Job>, dim3(blocks), dim3(BLOCK), job, unsigned(pieces), partials,
+                  ticket) &&
+           (blocks == 1 || ticket ||
+            launch(call, finish_pieces<Job>, dim3(1), dim3(BLOCK), job, blocks, partials));
 }

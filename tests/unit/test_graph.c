@@ -134,7 +134,7 @@ static double check_against_differences(Trial *trial) {
 // The distance from the compiled program's gradients to the reference's.
 static double run_compiled(Trial *trial, Backend *backend) {
     Program program;
-    assert_ok(program_compile(&program, &trial->graph, backend));
+    assert_ok(program_compile(&program, &trial->graph, backend, NULL));
     Memory memory = {{[STORAGE_ARENA] = backend->allocate(backend, program.arena_bytes),
                       [STORAGE_BATCH] = (void *)&step_values}};
     int64_t parameters = trial->model.values[STORAGE_PARAMETERS], count = max64(parameters, 1000);

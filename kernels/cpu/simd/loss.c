@@ -11,7 +11,7 @@ typedef struct {
     const int32_t *labels;
     float *gradient; // may be NULL, and may be the logits
     int64_t *confusion;
-    int64_t classes;
+    int64_t classes, width;        // a row may end in padding
     float right_share, even_share; // of the wanted probability: the label's own, and every class's
     float scale;
     double *metrics;
@@ -34,13 +34,13 @@ static inline void count_sample(const CrossEntropy *job, int64_t label, int64_t 
 
 static void classify_row(const CrossEntropy *job, int64_t row) {
     const int64_t classes = job->classes, label = job->labels[row];
-    float *gradient = job->gradient ? job->gradient + row * classes : NULL;
+    float *gradient = job->gradient ? job->gradient + row * job->width : NULL;
     if (label < 0) {
         if (gradient)
             memset(gradient, 0, (size_t)classes * sizeof *gradient);
         return;
     }
-    const float *logits = job->logits + row * classes, largest = row_max(logits, classes);
+    const float *logits = job->logits + row * job->width, largest = row_max(logits, classes);
     int64_t predicted = 0;
     while (predicted < classes - 1 && logits[predicted] != largest)
         predicted++;
@@ -65,7 +65,7 @@ static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count
                              shortfall = splat(0);
     for (int64_t k = 0; k < classes; k++)
         for (int lane = 0; lane < LANES; lane++)
-            values[k][lane] = lane < count ? job->logits[(first + lane) * classes + k] : 0;
+            values[k][lane] = lane < count ? job->logits[(first + lane) * job->width + k] : 0;
     for (int k = 0; k < classes; k++) {
         predicted = if_greater(values[k], largest, splat((float)k), predicted);
         largest = larger(largest, values[k]);
@@ -79,26 +79,29 @@ static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count
     for (int lane = 0; lane < count; lane++)
         if (labels[lane] >= 0)
             count_sample(job, labels[lane], (int64_t)predicted[lane], sum[lane], shortfall[lane],
-                         largest[lane] - job->logits[(first + lane) * classes + labels[lane]]);
+                         largest[lane] - job->logits[(first + lane) * job->width + labels[lane]]);
     for (int k = 0; job->gradient && k < classes; k++) {
         Vec gradient = (values[k] / sum - if_equal(labels, (IntVec){0} + k, right, other)) * job->scale;
         for (int lane = 0; lane < count; lane++)
-            job->gradient[(first + lane) * classes + k] = labels[lane] < 0 ? 0 : gradient[lane];
+            job->gradient[(first + lane) * job->width + k] = labels[lane] < 0 ? 0 : gradient[lane];
     }
 }
 
 static void classify(const Op *op, const Operands *data, Range rows, double *metrics) {
     float smoothing = (float)((const LossAttributes *)op->attributes)->label_smoothing;
-    int classes = tensor_width(op->in[LOSS_OUTPUTS]);
+    const int classes = loss_classes(op), width = tensor_width(op->in[LOSS_OUTPUTS]);
     CrossEntropy job = {data->in[LOSS_OUTPUTS],
                         data->in[LOSS_TARGETS],
                         data->out[0],
                         data->in[LOSS_CONFUSION],
                         classes,
+                        width,
                         1 - smoothing,
                         smoothing / (float)classes,
                         loss_gradient_scale(data->step, data->in[LOSS_SCALER]),
                         metrics};
+    for (int64_t row = rows.begin; job.gradient && width > classes && row < rows.end; row++)
+        memset(job.gradient + row * width + classes, 0, (size_t)(width - classes) * sizeof(float));
     if (classes > FEW_CLASSES) {
         for (int64_t row = rows.begin; row < rows.end; row++)
             classify_row(&job, row);

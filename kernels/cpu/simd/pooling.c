@@ -3,6 +3,28 @@
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/epilogue.h"
 
+// Winners are I32 or U8, and a Vec holds them as integers.
+typedef struct {
+    void *values; // NULL where there are none
+    bool in_bytes;
+} Winners;
+
+static Winners winners_of(const Tensor *tensor, void *values) {
+    return (Winners){values, tensor && tensor->dtype == DTYPE_U8};
+}
+
+SPECIALISED void store_winners(Winners winners, int64_t at, Vec taps, int64_t count) {
+    if (winners.in_bytes)
+        store_as_bytes((uint8_t *)winners.values + at, (IntVec)taps, count);
+    else
+        store_some((float *)winners.values + at, taps, first_lanes(count));
+}
+
+SPECIALISED IntVec load_winners(Winners winners, int64_t at, int64_t count) {
+    return winners.in_bytes ? load_from_bytes((const uint8_t *)winners.values + at, count)
+                            : (IntVec)load_some((const float *)winners.values + at, first_lanes(count));
+}
+
 SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
     const Op *op = work->call->op;
     const Window window = ((const PoolingAttributes *)op->attributes)->window;
@@ -10,7 +32,8 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
     const int64_t channels = from[3], width = from[2];
     const float *image = (const float *)work->data->in[0] + line / to[1] * from[1] * width * channels;
     const float share = 1 / ((float)window.kernel[0] * (float)window.kernel[1]);
-    float *y = work->data->out[POOLING_Y], *winners = work->data->out[POOLING_WINNERS];
+    float *y = work->data->out[POOLING_Y];
+    const Winners winners = winners_of(op->out[POOLING_WINNERS], work->data->out[POOLING_WINNERS]);
     Range rows = taps_inside(&window, 0, out_h, from[1]);
     for (int out_w = 0; out_w < to[2]; out_w++) {
         Range columns = taps_inside(&window, 1, out_w, from[2]);
@@ -27,8 +50,8 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
                     result = average ? result + value : larger(result, value);
                 }
             store_some(y + at, average ? result * share : result, lanes);
-            if (!average && winners)
-                store_some(winners + at, winner, lanes);
+            if (!average && winners.values)
+                store_winners(winners, at, winner, channels - c);
         }
     }
 }
@@ -66,7 +89,9 @@ static void average_line(const void *context, int64_t line, int thread) {
 
 // The windows over one pixel of the input.
 typedef struct {
-    const float *dy, *winners;     // at the first of them
+    const float *dy;
+    Winners winners;
+    int64_t first;                 // where the first of them is in those two
     int64_t line, channels;        // from one window to the next, down and across
     int tap, tap_down, tap_across; // which of the first's taps the pixel is, and how that falls
     float share;
@@ -78,12 +103,12 @@ SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilo
         Vec sum = splat(0);
         for (int row = 0; row < rows; row++)
             for (int column = 0; column < columns; column++) {
-                int64_t source = row * cover.line + column * cover.channels + c;
+                int64_t source = cover.first + row * cover.line + column * cover.channels + c;
                 int tap = cover.tap - row * cover.tap_down - column * cover.tap_across;
                 Vec with = sum + load_some(cover.dy + source, lanes);
-                sum = cover.winners ? if_equal((IntVec)load_some(cover.winners + source, lanes),
-                                               (IntVec){0} + tap, with, sum)
-                                    : with;
+                sum = cover.winners.values ? if_equal(load_winners(cover.winners, source, cover.channels - c),
+                                                      (IntVec){0} + tap, with, sum)
+                                           : with;
             }
         prefetch_stream(epilogue.out + at + c);
         if (epilogue.addend)
@@ -103,11 +128,12 @@ static void backward_line(const void *context, int64_t line, int thread) {
     const Epilogue epilogue = epilogue_of(op, work->data);
     const int *from = op->out[0]->shape.dims, *to = op->in[POOLING_BACKWARD_DY]->shape.dims,
               h = (int)(line % from[1]);
-    const float *dy = work->data->in[POOLING_BACKWARD_DY],
-                *winners = work->data->in[POOLING_BACKWARD_WINNERS];
+    void *winners = work->data->in[POOLING_BACKWARD_WINNERS];
     const Range rows = windows_over(&window, 0, h, to[1]);
     const int down = (int)(rows.end - rows.begin);
-    Cover cover = {.line = (int64_t)to[2] * to[3],
+    Cover cover = {.dy = work->data->in[POOLING_BACKWARD_DY],
+                   .winners = winners_of(op->in[POOLING_BACKWARD_WINNERS], winners),
+                   .line = (int64_t)to[2] * to[3],
                    .channels = to[3],
                    .tap_down = window.stride[0] * window.kernel[1],
                    .tap_across = window.stride[1],
@@ -116,10 +142,8 @@ static void backward_line(const void *context, int64_t line, int thread) {
     for (int w = 0; w < from[2]; w++) {
         Range columns = windows_over(&window, 1, w, to[2]);
         int across = (int)(columns.end - columns.begin);
-        int64_t start = down > 0 && across > 0 ? first_line * cover.line + columns.begin * cover.channels : 0;
+        cover.first = down > 0 && across > 0 ? first_line * cover.line + columns.begin * cover.channels : 0;
         int64_t at = (line * from[2] + w) * cover.channels;
-        cover.dy = dy + start;
-        cover.winners = winners ? winners + start : NULL;
         cover.tap = (h - window_source(&window, 0, (int)rows.begin, 0)) * window.kernel[1] + w -
                     window_source(&window, 1, (int)columns.begin, 0);
         if (down == 1 && across == 1)

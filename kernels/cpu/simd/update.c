@@ -58,11 +58,19 @@ static bool run_update(const CpuCall *call, const Operands *data) {
 
 const CpuKernel update_kernel = {&update_op, run_update};
 
+// The chunks of FACTOR_HALF_GRADIENTS, which are floats here too, follow those of the first input.
+static Chunks half_chunks_for(const Op *op) {
+    return chunks_of(op->in[FACTOR_HALF_GRADIENTS] ? tensor_count(op->in[FACTOR_HALF_GRADIENTS]) : 0, 1);
+}
+
 static void square_chunk(const void *context, int64_t index, int thread) {
     (void)thread;
     const Work *work = context;
-    const float *values = work->data->in[0];
-    const Range range = chunk_range(chunks_for(work->call->op), index);
+    const Op *op = work->call->op;
+    const int64_t half_index = index - chunks_for(op).tasks;
+    const float *values = work->data->in[half_index < 0 ? FACTOR_GRADIENTS : FACTOR_HALF_GRADIENTS];
+    const Range range =
+        half_index < 0 ? chunk_range(chunks_for(op), index) : chunk_range(half_chunks_for(op), half_index);
     Vec sum = splat(0);
     for (int64_t i = range.begin; i < range.end; i += LANES) {
         Vec value = load_some(values + i, first_lanes(range.end - i));
@@ -72,14 +80,16 @@ static void square_chunk(const void *context, int64_t index, int thread) {
 }
 
 static bool prepare_factor(CpuCall *call) {
-    workspace_reserve(call, chunks_for(call->op).tasks);
+    workspace_reserve(call, chunks_for(call->op).tasks + half_chunks_for(call->op).tasks);
     return true;
 }
 
 static bool run_factor(const CpuCall *call, const Operands *data) {
-    for_each_chunk(call, data, square_chunk);
+    const int64_t tasks = chunks_for(call->op).tasks + half_chunks_for(call->op).tasks;
+    parallel_for(threads_for_values(call->threads, chunks_for(call->op).count), tasks, square_chunk,
+                 &(Work){call, data});
     double sum = 0;
-    for (int64_t task = 0; task < chunks_for(call->op).tasks; task++)
+    for (int64_t task = 0; task < tasks; task++)
         sum += ((const float *)data->workspace)[task];
     *(float *)data->out[0] = gradient_factor(*(const GradientFactorAttributes *)call->op->attributes, sum,
                                              data->in[FACTOR_SCALER]);

@@ -54,6 +54,7 @@ SPECIALISED IntVec lane_numbers(void) {
 // Each instruction set gives these:
 //   Lanes, first_lanes(count)     the leading lanes, for the ragged end of a row; any count past LANES is all
 //   load_some, store_some         touch only those lanes; the others load as zero
+//   load_from_bytes, store_as_bytes   the same for a count of integers from 0 to 255, each in one byte
 //   if_greater, if_equal          (a, b, then, otherwise), lane by lane
 //   larger, smaller               the second argument wins where either is a NaN
 //   square_root, sum_lanes, max_lanes

@@ -77,3 +77,22 @@ SPECIALISED void transpose_square(Vec rows[LANES]) {
         rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }
 }
+
+SPECIALISED IntVec load_from_bytes(const uint8_t *from, int64_t count) {
+    int64_t bytes = 0;
+    if (count >= LANES)
+        memcpy(&bytes, from, LANES);
+    for (int lane = 0; count < LANES && lane < count; lane++)
+        bytes |= (int64_t)from[lane] << 8 * lane;
+    return (IntVec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes));
+}
+
+SPECIALISED void store_as_bytes(uint8_t *to, IntVec values, int64_t count) {
+    __m128i shorts = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)values),
+                                      _mm256_extracti128_si256((__m256i)values, 1));
+    int64_t bytes = _mm_cvtsi128_si64(_mm_packus_epi16(shorts, shorts));
+    if (count >= LANES)
+        memcpy(to, &bytes, LANES);
+    for (int lane = 0; count < LANES && lane < count; lane++)
+        to[lane] = (uint8_t)(bytes >> 8 * lane);
+}

@@ -62,3 +62,11 @@ SPECIALISED void transpose_square(Vec rows[LANES]) {
             rows[i] = mixed[i];
     }
 }
+
+SPECIALISED IntVec load_from_bytes(const uint8_t *from, int64_t count) {
+    return (IntVec)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_lanes(count), from));
+}
+
+SPECIALISED void store_as_bytes(uint8_t *to, IntVec values, int64_t count) {
+    _mm512_mask_cvtepi32_storeu_epi8(to, first_lanes(count), (__m512i)values);
+}

@@ -65,3 +65,15 @@ SPECIALISED void transpose_square(Vec rows[LANES]) {
     for (int i = 0; i < LANES; i++)
         rows[i] = (Vec){a[i], b[i], c[i], d[i]};
 }
+
+SPECIALISED IntVec load_from_bytes(const uint8_t *from, int64_t count) {
+    IntVec values = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        values[lane] = lane < count ? from[lane] : 0;
+    return values;
+}
+
+SPECIALISED void store_as_bytes(uint8_t *to, IntVec values, int64_t count) {
+    for (int lane = 0; lane < LANES && lane < count; lane++)
+        to[lane] = (uint8_t)values[lane];
+}

@@ -102,11 +102,11 @@ static BackendOpener *load_plugin(void) {
     return opener;
 }
 
-Backend *cuda_open(int gpu, Precision precision) {
+Backend *cuda_open(int gpu) {
     int count = cuda_device_count();
     if (count > 0 && gpu >= count)
         refuse("there is no cuda:%d; this machine has %d GPU%s, numbered from 0", gpu, count,
                count == 1 ? "" : "s");
     BackendOpener *opener = gpu < count ? load_plugin() : NULL;
-    return opener ? opener(gpu, precision) : NULL;
+    return opener ? opener(gpu) : NULL;
 }

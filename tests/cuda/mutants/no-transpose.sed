@@ -1,2 +1,2 @@
 # kernels/cuda/dense.c
-s/{weights, features, true}/{weights, features, false}/
+s/{data->in\[LINEAR_WEIGHT\], features, true}/{data->in[LINEAR_WEIGHT], features, false}/

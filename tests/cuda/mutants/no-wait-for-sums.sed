@@ -1,2 +1,2 @@
 # kernels/cuda/peers.c
-s/cudaStreamWaitEvent(device->compute, peers->summed, 0)/cudaSuccess/
+s/cudaStreamWaitEvent(branch, peers->summed, 0)/cudaSuccess/

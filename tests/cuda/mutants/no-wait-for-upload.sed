@@ -1,2 +1,2 @@
 # kernels/cuda/feed.c
-s/cudaStreamWaitEvent(device->compute, own->copied\[slot\], 0)/cudaSuccess/
+s/cudaStreamWaitEvent(device->main.stream, own->copied\[slot\], 0)/cudaSuccess/

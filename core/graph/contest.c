@@ -1,0 +1,152 @@
+#include "core/graph/contest.h"
+
+#include <math.h>
+
+#include "core/graph/testbed.h"
+
+// A candidate must gain more than timings scatter, so that equal ones leave the plain kernels in place.
+static const double clear_gain = 0.98;
+
+typedef struct {
+    Testbed bed;
+    json_t *dropped;
+    const char *choice;
+    double seconds; // of the choice
+} Standing;
+
+static bool has_faulted(const Testbed *bed) {
+    const Error cause = *error_last();
+    bool faulted = !bed->backend->read(bed->backend, &(char){0}, bed->blocks[STORAGE_BATCH], 1);
+    *error_last() = cause;
+    return faulted;
+}
+
+static bool dropped_for(const char *stage) {
+    error_prepend("%s: ", stage);
+    return false;
+}
+
+static bool time_list(Testbed *bed, const CallList *list, double *seconds) {
+    return bed->backend->probe->time(bed->backend, list, &bed->memory, seconds);
+}
+
+// A backend records a list at its second run. Without `exact`, the first must be near the expected results;
+// with it, the first must have those bits.
+static bool prove(Testbed *bed, CallList *list, const uint64_t *exact, double *seconds) {
+    uint64_t first = 0, second = 0;
+    if (!testbed_run(bed, list, &first))
+        return dropped_for("it fails to launch");
+    if (exact && first != *exact)
+        return fail("it is wrong: its bits differ from those of a run in order");
+    if (!exact && !testbed_check(bed))
+        return dropped_for("it is wrong");
+    if (!testbed_run(bed, list, &second))
+        return dropped_for("it fails to record");
+    if (second != first)
+        return fail("it does not repeat: a second run gave other bits");
+    return time_list(bed, list, seconds) || dropped_for("it fails to launch");
+}
+
+// Enters a candidate's time, or with `passed` false, the error that it is dropped for.
+static bool enter(Standing *standing, const char *name, bool passed, double seconds) {
+    if (passed && seconds < clear_gain * standing->seconds) {
+        standing->choice = name;
+        standing->seconds = seconds;
+    }
+    if (passed)
+        return true;
+    if (json_object_set_new(standing->dropped, name, json_string(error_last()->message)) != 0)
+        return fail("out of memory");
+    if (!has_faulted(&standing->bed))
+        return true;
+    error_prepend("'%s' faulted the GPU in its trial, and ", name);
+    error_append(". Run the command again: it will be left out");
+    standing->choice = NULL;
+    return false;
+}
+
+static void release(Backend *backend, CallList *list) {
+    Program program = {backend, *list};
+    program_free(&program);
+}
+
+static bool try_candidate(Standing *standing, OpSpan span, const Candidate *candidate) {
+    Backend *backend = standing->bed.backend;
+    Call call = {.op = span.ops, .op_count = span.count, .candidate = candidate->id};
+    CallList list = {&call, 1, .on_trial = true};
+    double seconds = 0;
+    bool passed = (backend->prepare(backend, &call) && testbed_fit(&standing->bed, &list))
+                      ? prove(&standing->bed, &list, NULL, &seconds)
+                      : dropped_for("it fails to plan");
+    bool ok = enter(standing, candidate->name, passed, seconds);
+    release(backend, &list);
+    return ok;
+}
+
+// `*has_room` turns false where the device lacks the memory for a trial.
+static bool run_plain(Standing *standing, const Contest *contest, bool *has_room) {
+    Testbed *bed = &standing->bed;
+    Call calls[MOST_FUSED_OPS];
+    Program plain = {bed->backend, {calls, contest->span.count, .on_trial = true}};
+    for (int i = 0; i < contest->span.count; i++)
+        calls[i] = (Call){.op = &contest->span.ops[i], .op_count = 1};
+    bool ok = program_prepare(&plain);
+    *has_room = ok && testbed_fit(bed, &plain.list) && testbed_make_room_to_expect(bed);
+    if (*has_room)
+        ok = testbed_run(bed, &plain.list, NULL) && testbed_expect(bed) &&
+             time_list(bed, &plain.list, &standing->seconds);
+    program_free(&plain);
+    return ok;
+}
+
+static Standing standing_of(const Verdicts *verdicts, const char *key) {
+    json_t *earlier = json_object_get(json_object_get(verdicts->known, key), "dropped");
+    return (Standing){.dropped = json_is_object(earlier) ? json_incref(earlier) : json_object(),
+                      .choice = ""};
+}
+
+// It keeps the error of a contest that is not `ok`.
+static bool conclude(Standing *standing, const char *key, Verdicts *verdicts, bool ok, bool held) {
+    json_t *verdict = json_pack("{s:s*, s:I, s:o}", "choice", standing->choice, "nanoseconds",
+                                (json_int_t)llround(1e9 * standing->seconds), "dropped", standing->dropped);
+    const Error cause = *error_last();
+    testbed_close(&standing->bed);
+    if (ok)
+        return (held ? verdicts_add : verdicts_add_for_now)(verdicts, key, verdict);
+    if (standing->choice)
+        json_decref(verdict);
+    else
+        verdicts_add(verdicts, key, verdict);
+    *error_last() = cause;
+    return false;
+}
+
+bool contest_hold(const Contest *contest, Backend *backend, Graph *graph, Verdicts *verdicts) {
+    Standing standing = standing_of(verdicts, contest->key);
+    bool has_room = testbed_open(&standing.bed, backend, graph, contest->span);
+    bool ok = !has_room || run_plain(&standing, contest, &has_room);
+    for (int i = 0; ok && has_room && i < contest->candidate_count; i++)
+        if (!json_object_get(standing.dropped, contest->candidates[i].name))
+            ok = try_candidate(&standing, contest->span, &contest->candidates[i]);
+    return conclude(&standing, contest->key, verdicts, ok, has_room);
+}
+
+bool contest_hold_for_branches(const char *key, Program *program, const Graph *graph, Verdicts *verdicts) {
+    Standing standing = standing_of(verdicts, key);
+    Backend *backend = program->backend;
+    CallList in_order = {program->list.calls, program->list.count, .on_trial = true}, branched = in_order;
+    branched.branched = true;
+    uint64_t digest = 0;
+    double seconds = 0;
+    bool has_room = testbed_open_program(&standing.bed, program, graph), ok = true;
+    if (has_room && !json_object_get(standing.dropped, BRANCHES_CANDIDATE)) {
+        ok = testbed_run(&standing.bed, &in_order, &digest) &&
+             time_list(&standing.bed, &in_order, &standing.seconds);
+        bool passed = ok && prove(&standing.bed, &branched, &digest, &seconds);
+        ok = ok && enter(&standing, BRANCHES_CANDIDATE, passed, seconds);
+    }
+    for (CallList **list = (CallList *[]){&in_order, &branched, NULL}; *list; list++)
+        if ((*list)->recording)
+            backend->forget(backend, *list);
+    return conclude(&standing, key, verdicts, ok, has_room);
+}

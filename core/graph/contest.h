@@ -1,0 +1,26 @@
+// The trials behind a verdict. A candidate is dropped unless it plans, launches, agrees with the plain
+// kernels, can be recorded, and gives the same bits again. The fastest of the rest wins.
+#pragma once
+
+#include "core/graph/program.h"
+#include "core/graph/verdicts.h"
+
+// Some ops in a row, and the candidates for just those.
+typedef struct {
+    OpSpan span;
+    char key[17];
+    Candidate *candidates;
+    int candidate_count;
+} Contest;
+
+// Adds the contest's verdict. Where the device has no room for a trial, that is for the plain kernels and
+// lasts only as long as this run.
+//
+// It fails if the plain kernels do, or if a candidate faults the device. Only a new process can then go on,
+// so the verdict is left unfinished, with that candidate dropped.
+bool contest_hold(const Contest *contest, Backend *backend, Graph *graph, Verdicts *verdicts);
+
+// The same between running a planned and linked program in order, and on its two branches.
+bool contest_hold_for_branches(const char *key, Program *program, const Graph *graph, Verdicts *verdicts);
+
+#define BRANCHES_CANDIDATE "two branches"

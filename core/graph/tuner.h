@@ -1,0 +1,25 @@
+// Chooses how each op of a graph runs, from trials on the device itself. No candidate is used untried.
+//
+// Candidates may span several ops, and overlap. Each such span gets a contest, and the program is the
+// quickest way through the graph by the winners' times. So the verdicts alone fix it, and whoever has the
+// same verdicts computes the same bits.
+#pragma once
+
+#include "core/graph/program.h"
+#include "core/graph/verdicts.h"
+
+typedef struct Tuner {
+    Verdicts verdicts;
+    bool holds_contests; // otherwise, ops without a verdict keep their plain kernels
+    bool may_branch;     // which takes more memory, and changes no bit
+    int contests;        // held so far
+    json_t *dropped;     // what the used verdicts dropped: [{layer, ops, candidate, reason}]
+} Tuner;
+
+// It starts out holding no contests. `folder`, where verdicts are cached, may be NULL. A zeroed Tuner may be
+// closed.
+bool tuner_open(Tuner *tuner, const Backend *backend, const char *folder);
+void tuner_close(Tuner *tuner);
+
+// The end of program_compile, for a lowered graph and a program with room for its calls.
+bool tuner_compile(Tuner *tuner, Program *program, Graph *graph);
