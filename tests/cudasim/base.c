@@ -42,6 +42,7 @@ const Settings *settings(void) {
         .arch = (int)number_from("CUDASIM_ARCH", 90, 999),
         .memory = number_from("CUDASIM_MEMORY", (uint64_t)8 << 30, (uint64_t)1 << 40),
         .seed = number_from("CUDASIM_SEED", 0, UINT64_MAX),
+        .timing_seed = number_from("CUDASIM_TIMING_SEED", 0, UINT64_MAX),
         .fault_at = number_from("CUDASIM_FAULT_AT", 0, UINT64_MAX),
         .link_fault_at = number_from("CUDASIM_LINK_FAULT_AT", 0, UINT64_MAX),
         .fault_device = (int)number_from("CUDASIM_FAULT_DEVICE", MAX_DEVICES, MAX_DEVICES - 1),
@@ -53,12 +54,16 @@ const Settings *settings(void) {
 }
 
 // SplitMix64, whose mixing makes neighbouring seeds unrelated.
-uint32_t random_below(uint32_t limit) {
-    static uint64_t draws;
-    uint64_t bits = settings()->seed + ++draws * 0x9e3779b97f4a7c15;
+uint32_t random_bits(uint64_t seed, uint64_t draw) {
+    uint64_t bits = seed + draw * 0x9e3779b97f4a7c15;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return (uint32_t)((bits >> 32) * limit >> 32);
+    return (uint32_t)(bits >> 32);
+}
+
+uint32_t random_below(uint32_t limit) {
+    static uint64_t draws;
+    return (uint32_t)((uint64_t)random_bits(settings()->seed, ++draws) * limit >> 32);
 }
 
 void violation(const char *format, ...) {

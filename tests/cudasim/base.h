@@ -16,7 +16,7 @@ typedef struct {
     int devices;
     int arch; // 90 is compute capability 9.0
     size_t memory;
-    uint64_t seed, fault_at, link_fault_at;
+    uint64_t seed, timing_seed, fault_at, link_fault_at;
     int fault_device; // or MAX_DEVICES for all
     bool skip_work;
 } Settings;
@@ -33,6 +33,9 @@ static inline bool faults_apply_to(int device) {
 bool lock_simulator(void);
 void unlock_simulator(const bool *locked);
 
+uint32_t random_bits(uint64_t seed, uint64_t draw);
+
+// The next draw from CUDASIM_SEED.
 uint32_t random_below(uint32_t limit);
 
 // The program did something that real CUDA would punish only sometimes, or silently.

@@ -49,6 +49,7 @@ cudaError_t capture_append(cudaStream_t stream, Work *work) {
         return cudaErrorStreamCaptureInvalidated;
     }
     stream->captured.clock.ticks[stream->queue] = ++capture.everything.ticks[stream->queue];
+    stream->captured.clock.time++;
     *capture.end = work;
     capture.end = &work->next;
     return cudaSuccess;
@@ -114,6 +115,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) {
         work_release(capture.first);
         return remember(capture.invalid ? cudaErrorStreamCaptureInvalidated : cudaErrorStreamCaptureUnjoined);
     }
+    if (capture.first)
+        capture.first->depth = stream->captured.clock.time;
     *pGraph = object_create(OBJECT_GRAPH, sizeof **pGraph);
     (*pGraph)->chain = capture.first;
     return cudaSuccess;

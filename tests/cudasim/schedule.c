@@ -1,6 +1,7 @@
 #include "tests/cudasim/schedule.h"
 
 #include "tests/cudasim/race.h"
+#include "tests/cudasim/timing.h"
 
 enum {
     MAX_PENDING = 1024, // a real launch queue fills too
@@ -28,6 +29,8 @@ void clock_merge(Clock *clock, const Clock *other) {
     for (int q = 0; q < queue_count; q++)
         if (clock->ticks[q] < other->ticks[q])
             clock->ticks[q] = other->ticks[q];
+    if (clock->time < other->time)
+        clock->time = other->time;
 }
 
 bool clock_covers(const Clock *clock, const Clock *other) {
@@ -118,6 +121,8 @@ static void run_until(const Clock *goal) {
 void schedule_submit(int queue, Clock *clock, Work *chain) {
     clock_merge(clock, &observed);
     clock->ticks[queue] = ++issued.ticks[queue];
+    clock->time += chain ? chain->depth * timing_of_piece() : 0;
+    clock_merge(&issued, clock);
     Entry *entry = entry_at(queue, issued.ticks[queue]);
     work_release(entry->chain);
     *entry = (Entry){*clock, chain};
@@ -126,6 +131,14 @@ void schedule_submit(int queue, Clock *clock, Work *chain) {
         queues[queue].eager = draw_eagerness();
     bool full = issued.ticks[queue] - finished.ticks[queue] >= MAX_PENDING;
     run_until(full ? &entry_at(queue, finished.ticks[queue] + MAX_PENDING / 4)->clock : &observed);
+}
+
+uint64_t schedule_time_after(const Clock *clock) {
+    return clock->time > observed.time ? clock->time : observed.time;
+}
+
+bool schedule_has_reached(const Clock *moment) {
+    return clock_covers(&finished, moment);
 }
 
 void schedule_run_unobserved(void) {
@@ -154,7 +167,7 @@ cudaError_t schedule_wait_for_all(void) {
 }
 
 cudaError_t schedule_poll(const Clock *moment) {
-    if (!clock_covers(&finished, moment) && random_below(4))
+    if (!schedule_has_reached(moment) && random_below(4))
         return cudaErrorNotReady;
     run_until(moment);
     return stalled ? cudaErrorNotReady : schedule_wait_for(moment);

@@ -10,6 +10,7 @@ enum { MAX_QUEUES = 32 };
 // How many entries of each queue come before some moment.
 typedef struct {
     uint64_t ticks[MAX_QUEUES];
+    uint64_t time; // by the model clock, in nanoseconds; within a capture, in pieces of work
 } Clock;
 
 void clock_merge(Clock *clock, const Clock *other);
@@ -20,6 +21,10 @@ void schedule_close_queue(int queue); // its work still runs
 
 // Queues a chain, taking the caller's reference, to run after `clock`, which is moved past it.
 void schedule_submit(int queue, Clock *clock, Work *chain);
+
+// The time of an event that is recorded now, after `clock`: no earlier than the host's last wait ended.
+uint64_t schedule_time_after(const Clock *clock);
+bool schedule_has_reached(const Clock *moment);
 
 // The host waits. These return the sticky error, if there is one by then.
 cudaError_t schedule_wait_for(const Clock *moment);

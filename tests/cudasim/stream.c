@@ -1,6 +1,7 @@
 #include "tests/cudasim/stream.h"
 
 #include "tests/cudasim/capture.h"
+#include "tests/cudasim/timing.h"
 
 void stream_check(cudaStream_t stream) {
     if (!stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread)
@@ -99,6 +100,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
     REQUIRE(event && !(flags & ~(unsigned)(cudaEventBlockingSync | cudaEventDisableTiming)),
             cudaErrorInvalidValue);
     *event = object_create(OBJECT_EVENT, sizeof **event);
+    (*event)->timed = !(flags & cudaEventDisableTiming);
     return cudaSuccess;
 }
 
@@ -116,8 +118,15 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     stream_check(stream);
     object_check(event, OBJECT_EVENT);
     REQUIRE(event->object.device == stream->object.device, cudaErrorInvalidResourceHandle);
-    event->position = capture_includes(stream) ? stream->captured : (Position){stream->clock};
     event->recorded = true;
+    if (capture_includes(stream)) {
+        event->position = stream->captured;
+        return cudaSuccess;
+    }
+    event->position = (Position){.clock = stream->clock};
+    event->position.clock.time = schedule_time_after(&stream->clock);
+    if (event->timed)
+        timing_begin_stretch();
     return cudaSuccess;
 }
 
@@ -131,4 +140,19 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
     TRACE();
     TRY(check_event_for_host(event));
     return query(&event->position.clock);
+}
+
+cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
+    TRACE();
+    TRY(check_event_for_host(start));
+    TRY(check_event_for_host(end));
+    REQUIRE(ms, cudaErrorInvalidValue);
+    REQUIRE(start->timed && end->timed && start->recorded && end->recorded &&
+                start->object.device == end->object.device,
+            cudaErrorInvalidResourceHandle);
+    const Clock *from = &start->position.clock, *to = &end->position.clock;
+    if (!schedule_has_reached(from) || !schedule_has_reached(to))
+        return cudaErrorNotReady;
+    *ms = (float)(((double)to->time - (double)from->time) / 1e6);
+    return cudaSuccess;
 }

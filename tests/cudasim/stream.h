@@ -18,7 +18,7 @@ struct CUstream_st {
 
 struct CUevent_st {
     Object object;
-    bool recorded;
+    bool timed, recorded;
     Position position;
 };
 

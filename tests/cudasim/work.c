@@ -10,8 +10,14 @@ Work *work_create(WorkKind kind, const char *name, void (*run)(const void *), co
                   size_t bytes) {
     Work *work = allocate(sizeof *work);
     *work = (Work){
-        kind,           name, run, memcpy(allocate(bytes), arguments, bytes), .device = device_current(),
-        .references = 1};
+        .kind = kind,
+        .name = name,
+        .run = run,
+        .arguments = memcpy(allocate(bytes), arguments, bytes),
+        .device = device_current(),
+        .references = 1,
+        .depth = 1,
+    };
     return work;
 }
 

@@ -20,6 +20,7 @@ typedef struct Work {
     int access_count;
     int device;
     int references; // to the chain that starts here
+    uint64_t depth; // of that chain: the most pieces that must run one after another
     struct Work *next;
 } Work;
 

@@ -103,8 +103,31 @@ template <typename T> T atomicAdd(T *address, std::common_type_t<T> value) {
     return std::exchange(*address, *address + value);
 }
 
+template <typename T> T atomicMax(T *address, std::common_type_t<T> value) {
+    static_assert(std::is_integral_v<T>, "only integer atomics are simulated");
+    return std::exchange(*address, *address < value ? value : *address);
+}
+
+inline unsigned atomicInc(unsigned *address, unsigned limit) {
+    return std::exchange(*address, *address >= limit ? 0 : *address + 1);
+}
+
+// There are no caches, so every write is seen at once.
+inline void __threadfence() {
+}
+
 template <typename T> T __ldg(const T *address) {
     return *address;
+}
+
+template <typename T> T __ldcg(const T *address) {
+    return *address;
+}
+
+// Seconds pass between two readings, so that a kernel which spins to let time go by ends at once.
+inline long long clock64() {
+    static unsigned long long cycles;
+    return static_cast<long long>(cycles += 1ULL << 34);
 }
 
 // As on the device, floats ignore a NaN, and mixed integers follow the usual conversions.

@@ -1,18 +1,5 @@
 #include "tests/cudasim/self-test/cases.h"
 
-static void begin(void) {
-    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
-}
-
-static cudaGraphExec_t end(void) {
-    cudaGraph_t graph;
-    cudaGraphExec_t executable;
-    OK(cudaStreamEndCapture(stream, &graph));
-    OK(cudaGraphInstantiate(&executable, graph, 0));
-    OK(cudaGraphDestroy(graph));
-    return executable;
-}
-
 static void expect_no_graph(cudaError_t error) {
     cudaGraph_t graph;
     EXPECT(cudaStreamEndCapture(stream, &graph) == error && !graph);
@@ -21,11 +8,11 @@ static void expect_no_graph(cudaError_t error) {
 static void rate_changes(int passed_by_value) {
     float *sum = device_floats(1), *term = device_floats(1), rate = 1;
     OK(launch_fill(stream, sum, 1, 0));
-    begin();
+    begin_capture();
     if (passed_by_value)
         OK(launch_fill(stream, term, 1, rate));
     OK(launch_add(stream, sum, term, 1));
-    cudaGraphExec_t step = end();
+    cudaGraphExec_t step = end_capture();
     EXPECT(first_value(sum) == 0);
     for (int i = 1; i <= 3; i++) {
         rate = (float)i;
@@ -42,7 +29,7 @@ static void calls_while_capturing(int call) {
     float *value = device_floats(1);
     cudaEvent_t inside = new_event(), outside = new_event();
     OK(cudaEventRecord(outside, other_stream));
-    begin();
+    begin_capture();
     OK(cudaEventRecord(inside, stream));
     void *memory;
     if (call == ALLOCATE)
@@ -64,7 +51,7 @@ static void calls_while_capturing(int call) {
 static void forks(int rejoins) {
     float *value = device_floats(1);
     cudaEvent_t event = new_event();
-    begin();
+    begin_capture();
     OK(cudaEventRecord(event, stream));
     OK(cudaStreamWaitEvent(other_stream, event, 0));
     OK(launch_fill(other_stream, value, 1, 4));
@@ -74,7 +61,7 @@ static void forks(int rejoins) {
     }
     OK(cudaEventRecord(event, other_stream));
     OK(cudaStreamWaitEvent(stream, event, 0));
-    cudaGraphExec_t graph = end();
+    cudaGraphExec_t graph = end_capture();
     OK(cudaGraphLaunch(graph, stream));
     EXPECT(first_value(value) == 4);
     OK(cudaGraphExecDestroy(graph));
@@ -83,9 +70,9 @@ static void forks(int rejoins) {
 static void graph_races_with_copy(int variant) {
     (void)variant;
     float *sum = device_floats(1), *term = device_floats(1);
-    begin();
+    begin_capture();
     OK(launch_add(stream, sum, term, 1));
-    OK(cudaGraphLaunch(end(), stream));
+    OK(cudaGraphLaunch(end_capture(), stream));
     OK(cudaMemsetAsync(term, 0, sizeof *term, other_stream));
 }
 

@@ -23,6 +23,15 @@ static void every_thread_runs_once(int variant) {
     EXPECT(total == threads * (threads + 1) / 2);
 }
 
+static void last_block_finishes(int variant) {
+    (void)variant;
+    unsigned *device = (void *)device_floats(3), words[3];
+    OK(cudaMemsetAsync(device, 0, sizeof words, stream));
+    OK(launch_last_block(stream, 9, device));
+    download(words, device, sizeof words);
+    EXPECT(words[0] == 0 && words[2] == 8);
+}
+
 static void launches_have_limits(int variant) {
     (void)variant;
     dim3 one = {1, 1, 1};
@@ -49,6 +58,7 @@ const Case kernel_cases[] = {
     {"kernels: a divergent barrier", sums_rows, SUM_DIVERGENT_BARRIER, "divergent barrier"},
     {"kernels: a divergent shuffle", sums_rows, SUM_DIVERGENT_SHUFFLE, "divergent shuffle"},
     {"kernels: grids of three dimensions", every_thread_runs_once, .seeds = 2},
+    {"kernels: a spin, atomics and a fence", last_block_finishes, .seeds = 3},
     {"kernels: launch limits", launches_have_limits},
     {"kernels: vectors and 16-bit floats", narrows},
     {0},

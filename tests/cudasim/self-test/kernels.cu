@@ -59,6 +59,16 @@ __global__ void census(unsigned long long *total) {
     atomicAdd(total, 1 + thread + block * blockDim.x * blockDim.y * blockDim.z);
 }
 
+__global__ void last_block(unsigned *words) {
+    long long start = clock64();
+    while (clock64() - start < 10'000'000'000)
+        continue;
+    atomicMax(&words[1], blockIdx.x);
+    __threadfence();
+    if (atomicInc(&words[0], gridDim.x - 1) == gridDim.x - 1)
+        words[2] = __ldcg(&words[1]);
+}
+
 struct alignas(16) Narrow {
     __half fp16[4];
     __nv_bfloat16 bf16[4];
@@ -93,6 +103,10 @@ cudaError_t launch_row_sums(cudaStream_t queue, float *sums, const float *rows, 
 
 cudaError_t launch_census(cudaStream_t queue, dim3 grid, dim3 block, unsigned long long *total) {
     return launch(queue, grid, block, census, total);
+}
+
+cudaError_t launch_last_block(cudaStream_t queue, int blocks, unsigned *words) {
+    return launch(queue, blocks, 1, last_block, words);
 }
 
 cudaError_t launch_narrow(cudaStream_t queue, void *narrow, const float *wide) {

@@ -27,6 +27,10 @@ cudaError_t launch_row_sums(cudaStream_t queue, float *sums, const float *rows, 
 // Adds up each thread's position in the whole grid, counted from 1.
 cudaError_t launch_census(cudaStream_t queue, dim3 grid, dim3 block, unsigned long long *total);
 
+// After a long spin, each block offers its number. Of three zeroed words, the first counts blocks and ends
+// at 0 again, the second is the largest offer, and the last block to finish copies that to the third.
+cudaError_t launch_last_block(cudaStream_t queue, int blocks, unsigned *words);
+
 // Four floats become four fp16 values and four bf16 values, in one load and one store.
 cudaError_t launch_narrow(cudaStream_t queue, void *narrow, const float *wide);
 

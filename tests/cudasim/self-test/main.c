@@ -41,10 +41,35 @@ float *pinned_floats(size_t count) {
     return owned[owned_count++].pinned;
 }
 
-cudaEvent_t new_event(void) {
+cudaEvent_t event_with(unsigned flags) {
     EXPECT(owned_count < MAX_OWNED);
-    OK(cudaEventCreateWithFlags(&owned[owned_count].event, cudaEventDisableTiming));
+    OK(cudaEventCreateWithFlags(&owned[owned_count].event, flags));
     return owned[owned_count++].event;
+}
+
+cudaEvent_t new_event(void) {
+    return event_with(cudaEventDisableTiming);
+}
+
+void wait_for(cudaStream_t waiter, cudaStream_t other) {
+    cudaEvent_t event;
+    OK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    OK(cudaEventRecord(event, other));
+    OK(cudaStreamWaitEvent(waiter, event, 0));
+    OK(cudaEventDestroy(event));
+}
+
+void begin_capture(void) {
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+}
+
+cudaGraphExec_t end_capture(void) {
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    OK(cudaStreamEndCapture(stream, &graph));
+    OK(cudaGraphInstantiate(&executable, graph, 0));
+    OK(cudaGraphDestroy(graph));
+    return executable;
 }
 
 void upload(void *to, const void *from, size_t bytes) {
@@ -121,8 +146,8 @@ static void run_case(void **state) {
 int main(int count, char **arguments) {
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
-    const Case *groups[] = {memory_cases, stream_cases, capture_cases,     kernel_cases, cublas_cases,
-                            cudnn_cases,  nccl_cases,   environment_cases, NULL};
+    const Case *groups[] = {memory_cases, stream_cases, capture_cases, kernel_cases,      cublas_cases,
+                            cudnn_cases,  nccl_cases,   timing_cases,  environment_cases, NULL};
     static struct CMUnitTest tests[MAX_CASES];
     size_t total = 0;
     for (const Case **group = groups; *group; group++)
