@@ -16,10 +16,10 @@ find_cuda = $(or $(call find_under,$(CUDNN_HOME) $(CUDA_ROOT),$(1)),$(call find_
 find_header = $(call find_cuda,include/$(1) include/*-linux-gnu/$(1))
 # Wheels hold only versioned names, so libraries are linked by those.
 find_library = $(call find_cuda,lib64/$(1) lib/$(1) lib/*-linux-gnu/$(1))
-CUDA_HEADERS := $(foreach header,cuda_runtime_api.h cublas_v2.h cudnn.h,$(call find_header,$(header)))
+CUDA_HEADERS := $(foreach header,cuda_runtime_api.h cublas_v2.h cublasLt.h cudnn.h,$(call find_header,$(header)))
 CUDNN_LIBRARY := $(call find_library,libcudnn.so.9)
-CUDA_LIBRARIES := $(foreach name,cudart cublas,$(call find_library,lib$(name).so.$(CUDA_MAJOR))) $(CUDNN_LIBRARY)
-HAVE_CUDA := $(filter 6,$(words $(CUDA_HEADERS) $(CUDA_LIBRARIES)))
+CUDA_LIBRARIES := $(foreach name,cudart cublas cublasLt,$(call find_library,lib$(name).so.$(CUDA_MAJOR))) $(CUDNN_LIBRARY)
+HAVE_CUDA := $(filter 8,$(words $(CUDA_HEADERS) $(CUDA_LIBRARIES)))
 endif
 
 ifdef HAVE_CUDA
