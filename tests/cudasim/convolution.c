@@ -74,6 +74,16 @@ static void convolve_band(const Band *band, int64_t filters, int64_t patch_size)
         multiply_add(filters, patch_size, band->pixels, transposed(y), patches, w);
 }
 
+// A NaN stays one, so that reading what was never written shows.
+static void finish(const Convolution *convolution, float *result, const float *bias) {
+    int64_t count = tensor_count(&convolution->tensors[convolution->output]);
+    int64_t channels = tensor_count(&convolution->tensors[ROLE_BIAS]);
+    for (int64_t i = 0; i < count; i++) {
+        float value = convolution->alpha * result[i] + (channels ? bias[i % channels] : -0.0f);
+        result[i] = convolution->relu && value < 0 ? 0 : value;
+    }
+}
+
 void convolve(const Convolution *convolution) {
     const Tensor *tensors = convolution->tensors;
     const int64_t *y = tensors[ROLE_Y].sizes, *w = tensors[ROLE_W].sizes;
@@ -82,16 +92,17 @@ void convolve(const Convolution *convolution) {
 
     Band band = {convolution, .patches = allocate((size_t)(BAND_PIXELS * patch_size) * sizeof(float))};
     for (Role role = 0; role < ROLES; role++)
-        band.dense[role] = role == convolution->output
-                               ? allocate((size_t)tensor_count(&tensors[role]) * sizeof(float))
-                               : tensor_load(&tensors[role], convolution->rounding);
+        band.dense[role] =
+            role == convolution->output
+                ? allocate((size_t)tensor_count(&tensors[role]) * sizeof(float))
+                : tensor_load(&tensors[role], role == ROLE_BIAS ? ROUND_NONE : convolution->rounding);
     for (band.first_pixel = 0; band.first_pixel < pixels; band.first_pixel += BAND_PIXELS) {
         band.pixels = min64(BAND_PIXELS, pixels - band.first_pixel);
         for (band.group = 0; band.group < groups; band.group++)
             convolve_band(&band, y[CHANNELS] / groups, patch_size);
     }
-    tensor_store(&tensors[convolution->output], band.dense[convolution->output], convolution->alpha,
-                 convolution->beta);
+    finish(convolution, band.dense[convolution->output], band.dense[ROLE_BIAS]);
+    tensor_store(&tensors[convolution->output], band.dense[convolution->output], 1, convolution->beta);
     for (Role role = 0; role < ROLES; role++)
         free(band.dense[role]);
     free(band.patches);

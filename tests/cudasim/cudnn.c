@@ -86,7 +86,7 @@ static void *pointer_for(const Pack *pack, int64_t id) {
 }
 
 static Work *execution_work(const Execution *execution, const Binding bindings[ROLES]) {
-    static const char *const names[ROLES] = {"y or dy", "x or dx", "w or dw"};
+    static const char *const names[ROLES] = {"y or dy", "x or dx", "w or dw", "the bias"};
     const Tensor *tensors = execution->convolution.tensors;
     Role output = execution->convolution.output;
     require_device_span(execution->workspace, WORKSPACE_ALIGNMENT, "the workspace");
@@ -94,6 +94,8 @@ static Work *execution_work(const Execution *execution, const Binding bindings[R
     Work *work =
         work_create(WORK_LIBRARY, "cudnnBackendExecute", run_execution, execution, sizeof *execution);
     for (Role role = 0; role < ROLES; role++) {
+        if (!tensor_count(&tensors[role]))
+            continue;
         Span solid = tensor_solid_span(&tensors[role]);
         require_device_span(tensor_span(&tensors[role]), (size_t)bindings[role].alignment, names[role]);
         if (spans_overlap(solid, execution->workspace))
@@ -124,8 +126,9 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     const Pack *pack = &((const Descriptor *)variantPack)->pack;
     Execution execution = {plan->convolution, span_at(pack->workspace, (size_t)plan->workspace_bytes)};
     for (Role role = 0; role < ROLES; role++) {
-        execution.convolution.tensors[role].data = pointer_for(pack, plan->bindings[role].id);
-        if (!execution.convolution.tensors[role].data)
+        Tensor *tensor = &execution.convolution.tensors[role];
+        tensor->data = pointer_for(pack, plan->bindings[role].id);
+        if (!tensor->data && tensor_count(tensor))
             return refuse(CUDNN_STATUS_BAD_PARAM, "the variant pack needs one pointer for each tensor's id");
     }
     if (stream_submit(handle->stream, execution_work(&execution, plan->bindings)) != cudaSuccess)

@@ -128,6 +128,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
         for (int64_t i = 0; i < requestedElementCount; i++) {
             Descriptor *result = ((cudnnBackendDescriptor_t *)arrayOfElements)[i];
             result->plan = self->plan;
+            result->unsimulated = self->unsimulated;
         }
     free(reals);
     return forwarded(status);
@@ -154,11 +155,15 @@ static void trace_plan(const Plan *plan) {
             length += snprintf(notes + length, sizeof notes - (size_t)length, "%s%s", length ? "," : "",
                                note_names[note]);
     const Convolution *convolution = &plan->convolution;
-    trace_line("plan direction=%s type=%s notes=%s workspace=%jd", directions[convolution->output],
-               type_name(convolution->tensors[ROLE_X].type), notes, (intmax_t)plan->workspace_bytes);
+    trace_line("plan direction=%s%s%s type=%s notes=%s workspace=%jd", directions[convolution->output],
+               tensor_count(&convolution->tensors[ROLE_BIAS]) ? "+bias" : "",
+               convolution->relu ? "+relu" : "", type_name(convolution->tensors[ROLE_X].type), notes,
+               (intmax_t)plan->workspace_bytes);
 }
 
 static void complete_plan(Descriptor *self) {
+    if (self->unsimulated)
+        violation("cuDNN plans with %s are not simulated", self->unsimulated);
     Plan *plan = &self->plan;
     plan->workspace_bytes = planner_workspace_bytes(self->real);
     plan->convolution.rounding = plan->notes.numerical >> CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS & 1

@@ -13,8 +13,10 @@ typedef struct {
     Binding binding;
 } Operand;
 
-// Handed on from the operation to the graph, heuristic, engine, configuration and plan.
+// Handed on from the operation to the graph, heuristic, engine, configuration and plan. A pointwise
+// operation fills in only its mode and tensors.
 typedef struct {
+    cudnnPointwiseMode_t mode;
     Convolution convolution;
     Binding bindings[ROLES];
     Notes notes;
@@ -34,6 +36,7 @@ typedef struct {
     cudnnBackendDescriptorType_t type;
     cudnnBackendDescriptor_t real;
     bool finalized, has_handle;
+    const char *unsimulated; // what it or a part of it uses that can be planned, but not executed
     union {
         Operand operand;
         Window window;

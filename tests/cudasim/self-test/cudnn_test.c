@@ -5,7 +5,7 @@
 
 enum { MAX_VALUES = 1 << 14, WORKSPACE_FLOATS = 1 << 24 };
 
-static const int64_t ids[TENSORS] = {Y, X, W};
+static const int64_t ids[] = {Y, X, W, BIAS};
 
 static const Problem plain = {
     .sizes = {{2, 16, 9, 9}, {2, 8, 9, 9}, {16, 8, 3, 3}},
@@ -83,7 +83,7 @@ static cudnnHandle_t open_handle(void) {
     return handle;
 }
 
-static void compare(cudnnHandle_t handle, const Problem *p, void *const device[TENSORS], void *workspace) {
+static void compare(cudnnHandle_t handle, const Problem *p, void *const *device, void *workspace) {
     static float values[TENSORS][MAX_VALUES];
     static uint32_t wanted[MAX_VALUES], got[MAX_VALUES];
     for (int id = 0; id < TENSORS; id++) {
@@ -91,15 +91,21 @@ static void compare(cudnnHandle_t handle, const Problem *p, void *const device[T
             values[id][i] = (float)((i * i / 7 + i * id) % 3 - 1);
         upload(device[id], got, encode(got, values[id], count_of(p->sizes[id]), p->type));
     }
+    const float *bias = values[W] + 1; // any numbers will do
+    if (p->epilogue)
+        upload(device[BIAS], got, encode(got, bias, p->sizes[Y][1], p->type));
     if (p->beta == 0) {
         memset(values[p->output], 0, sizeof *values);
         OK(launch_fill(stream, device[p->output], MAX_VALUES, NAN));
     }
     cudnnBackendDescriptor_t plan = plan_for(handle, p);
     EXPECT(plan);
-    OK(execute(handle, plan, ids, device, workspace));
+    OK(execute(handle, plan, TENSORS + (p->epilogue != NOTHING), ids, device, workspace));
     release_descriptors();
     add_convolution(p, values);
+    for (int64_t i = 0; p->epilogue && i < count_of(p->sizes[Y]); i++)
+        values[Y][i] =
+            fmaxf(values[Y][i] + bias[i % p->sizes[Y][1]], p->epilogue == ADD_BIAS ? -INFINITY : 0);
     size_t bytes = encode(wanted, values[p->output], count_of(p->sizes[p->output]), p->type);
     download(got, device[p->output], bytes);
     EXPECT(memcmp(got, wanted, bytes) == 0);
@@ -116,6 +122,25 @@ static void convolves(int type) {
             problems[i].output = output;
             compare(handle, &problems[i], device, workspace);
         }
+    OK(cudnnDestroy(handle));
+}
+
+enum { WITHOUT_BF16 = 1, CLIPPED };
+
+static void fuses(int variant) {
+    cudnnHandle_t handle = open_handle();
+    void *device[] = {device_floats(MAX_VALUES), device_floats(MAX_VALUES), device_floats(MAX_VALUES),
+                      device_floats(MAX_VALUES)};
+    void *workspace = device_floats(WORKSPACE_FLOATS);
+    const cudnnDataType_t types[] = {CUDNN_DATA_FLOAT, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16};
+    Problem problem = plain;
+    for (int i = 0; i < (variant == WITHOUT_BF16 ? 2 : 3); i++) {
+        problem.type = types[i];
+        problem.epilogue = ADD_BIAS;
+        compare(handle, &problem, device, workspace);
+        problem.epilogue = variant == CLIPPED ? ADD_BIAS_THEN_CLIP : ADD_BIAS_THEN_RELU;
+        compare(handle, &problem, device, workspace);
+    }
     OK(cudnnDestroy(handle));
 }
 
@@ -138,7 +163,7 @@ static void strict_fp32(int flaw) {
     OK(launch_fill(stream, x, MAX_VALUES, fine));
     OK(launch_fill(stream, w, MAX_VALUES, 0));
     OK(launch_fill(stream, w + 4 * problem.sizes[W][1], 1, 1));
-    cudnnStatus_t status = execute(handle, plan, flaw == WRONG_ID ? (int64_t[]){Y, X, 9} : ids,
+    cudnnStatus_t status = execute(handle, plan, TENSORS, flaw == WRONG_ID ? (int64_t[]){Y, X, 9} : ids,
                                    (void *[]){y, x + (flaw == MISALIGNED), w},
                                    flaw == WORKSPACE_ON_INPUT ? x : device_floats((size_t)workspace_floats));
     EXPECT(status != CUDNN_STATUS_BAD_PARAM);
@@ -160,6 +185,10 @@ const Case cudnn_cases[] = {
     {"cudnn: fp32 in three directions", convolves, CUDNN_DATA_FLOAT},
     {"cudnn: fp16 in three directions", convolves, CUDNN_DATA_HALF},
     {"cudnn: bf16 in three directions", convolves, CUDNN_DATA_BFLOAT16},
+    {"cudnn: bias and ReLU on 7.5", fuses, WITHOUT_BF16, .setting = "CUDASIM_ARCH=75"},
+    {"cudnn: bias and ReLU on 8.0", fuses, RIGHT, .setting = "CUDASIM_ARCH=80"},
+    {"cudnn: bias and ReLU on 9.0", fuses, RIGHT},
+    {"cudnn: a plan that cannot be simulated", fuses, CLIPPED, "plans with clipped"},
     {"cudnn: strict fp32", strict_fp32, RIGHT},
     {"cudnn: tensor cores for strict fp32", strict_fp32, TENSOR_CORES, "expected first_value(y) == fine"},
     {"cudnn: a wrong output size", strict_fp32, WRONG_SIZE, "cudnnBackendFinalize"},

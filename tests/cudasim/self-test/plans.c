@@ -31,11 +31,17 @@ static cudnnBackendDescriptor_t finalized(cudnnBackendDescriptor_t descriptor) {
     return descriptor;
 }
 
+// cuDNN's precompiled engines take an epilogue only if the virtual tensors are floats and the bias has the
+// type of x.
 static cudnnBackendDescriptor_t tensor_for(const Problem *problem, int64_t id) {
-    const int64_t *sizes = problem->sizes[id];
+    bool is_virtual = id == PRODUCT || id == SUM;
+    const int64_t bias_sizes[4] = {1, problem->sizes[Y][1], 1, 1};
+    const int64_t *sizes = id == BIAS ? bias_sizes : problem->sizes[is_virtual ? Y : id];
     int64_t strides[4] = {sizes[1] * sizes[2] * sizes[3], 1, sizes[1] * sizes[3], sizes[1]};
     cudnnBackendDescriptor_t tensor = create(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
-    SET(tensor, TENSOR_DATA_TYPE, DATA_TYPE, 1, &problem->type);
+    SET(tensor, TENSOR_DATA_TYPE, DATA_TYPE, 1,
+        &(cudnnDataType_t){is_virtual ? CUDNN_DATA_FLOAT : problem->type});
+    SET(tensor, TENSOR_IS_VIRTUAL, BOOLEAN, 1, &is_virtual);
     SET(tensor, TENSOR_DIMENSIONS, INT64, 4, sizes);
     SET(tensor, TENSOR_STRIDES, INT64, 4, strides);
     SET(tensor, TENSOR_UNIQUE_ID, INT64, 1, &id);
@@ -71,13 +77,33 @@ static cudnnBackendDescriptor_t operation_for(const Problem *problem) {
     const struct Direction *names = &directions[problem->output];
     cudnnBackendDescriptor_t operation = create(names->type), window = window_for(problem);
     for (int id = 0; id < TENSORS; id++) {
-        cudnnBackendDescriptor_t tensor = tensor_for(problem, id);
+        cudnnBackendDescriptor_t tensor = tensor_for(problem, id == Y && problem->epilogue ? PRODUCT : id);
         OK(cudnnBackendSetAttribute(operation, names->tensors[id], CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
                                     &tensor));
     }
     OK(cudnnBackendSetAttribute(operation, names->window, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &window));
     OK(cudnnBackendSetAttribute(operation, names->alpha, CUDNN_TYPE_FLOAT, 1, &problem->alpha));
     OK(cudnnBackendSetAttribute(operation, names->beta, CUDNN_TYPE_FLOAT, 1, &problem->beta));
+    return finalized(operation);
+}
+
+static cudnnBackendDescriptor_t pointwise_for(const Problem *problem, cudnnPointwiseMode_t mode, int64_t from,
+                                              int64_t to) {
+    cudnnBackendDescriptor_t function = create(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+    SET(function, POINTWISE_MODE, POINTWISE_MODE, 1, &mode);
+    SET(function, POINTWISE_MATH_PREC, DATA_TYPE, 1, &(cudnnDataType_t){CUDNN_DATA_FLOAT});
+    if (mode == CUDNN_POINTWISE_RELU_FWD && problem->epilogue == ADD_BIAS_THEN_CLIP)
+        SET(function, POINTWISE_RELU_LOWER_CLIP, DOUBLE, 1, &(double){0});
+    finalized(function);
+    cudnnBackendDescriptor_t x = tensor_for(problem, from), y = tensor_for(problem, to);
+    cudnnBackendDescriptor_t operation = create(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
+    SET(operation, OPERATION_POINTWISE_PW_DESCRIPTOR, BACKEND_DESCRIPTOR, 1, &function);
+    SET(operation, OPERATION_POINTWISE_XDESC, BACKEND_DESCRIPTOR, 1, &x);
+    SET(operation, OPERATION_POINTWISE_YDESC, BACKEND_DESCRIPTOR, 1, &y);
+    if (mode == CUDNN_POINTWISE_ADD) {
+        cudnnBackendDescriptor_t bias = tensor_for(problem, BIAS);
+        SET(operation, OPERATION_POINTWISE_BDESC, BACKEND_DESCRIPTOR, 1, &bias);
+    }
     return finalized(operation);
 }
 
@@ -116,9 +142,15 @@ static cudnnBackendDescriptor_t first_plan(cudnnHandle_t handle, const Problem *
 }
 
 cudnnBackendDescriptor_t plan_for(cudnnHandle_t handle, const Problem *problem) {
-    cudnnBackendDescriptor_t operation = operation_for(problem);
+    cudnnBackendDescriptor_t operations[3] = {operation_for(problem)};
+    int count = 1;
+    if (problem->epilogue)
+        operations[count++] =
+            pointwise_for(problem, CUDNN_POINTWISE_ADD, PRODUCT, problem->epilogue == ADD_BIAS ? Y : SUM);
+    if (problem->epilogue > ADD_BIAS)
+        operations[count++] = pointwise_for(problem, CUDNN_POINTWISE_RELU_FWD, SUM, Y);
     cudnnBackendDescriptor_t graph = create(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    SET(graph, OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, 1, &operation);
+    SET(graph, OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, count, operations);
     SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &handle);
     cudnnBackendDescriptor_t plan = first_plan(handle, problem, finalized(graph), CUDNN_HEUR_MODE_A);
     return plan ? plan : first_plan(handle, problem, graph, CUDNN_HEUR_MODE_FALLBACK);
@@ -130,11 +162,11 @@ int64_t workspace_bytes_of(cudnnBackendDescriptor_t plan) {
     return bytes;
 }
 
-cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, const int64_t ids[TENSORS],
-                      void *const pointers[TENSORS], void *workspace) {
+cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, int count, const int64_t *ids,
+                      void *const *pointers, void *workspace) {
     cudnnBackendDescriptor_t pack = create(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    SET(pack, VARIANT_PACK_UNIQUE_IDS, INT64, TENSORS, ids);
-    SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, TENSORS, pointers);
+    SET(pack, VARIANT_PACK_UNIQUE_IDS, INT64, count, ids);
+    SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, count, pointers);
     SET(pack, VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace);
     return cudnnBackendExecute(handle, plan, finalized(pack));
 }
