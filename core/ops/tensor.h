@@ -104,12 +104,12 @@ static inline Tensor *tensor_owner(Tensor *tensor) {
 
 // The same values of an F32 storage, in its 16-bit twin.
 static inline Tensor tensor_in_half(const Tensor *tensor, DType dtype) {
-    Tensor half = {.shape = tensor->shape,
+    Tensor twin = {.shape = tensor->shape,
                    .dtype = dtype,
                    .storage = tensor->storage == STORAGE_PARAMETERS ? STORAGE_HALF_PARAMETERS
                                                                     : STORAGE_HALF_GRADIENTS,
                    .offset = tensor->offset / 2};
-    return half;
+    return twin;
 }
 
 // The rows that a weight has room for. Tensor cores want a multiple of 8, and a long side gains from 64. The
