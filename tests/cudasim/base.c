@@ -99,8 +99,12 @@ const char *current_call(void) {
     return call_name;
 }
 
-void trace_call(const char *function, const char *format, ...) {
+void name_call(const char *function) {
     call_symbol = function;
+}
+
+void trace_call(const char *function, const char *format, ...) {
+    name_call(function);
     if (!trace_file())
         return;
     char details[256] = "";

@@ -48,6 +48,7 @@ _Noreturn void violation(const char *format, ...) __attribute__((format(printf, 
     LOCK();             \
     trace_call(__func__, __VA_ARGS__)
 void trace_call(const char *function, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void name_call(const char *function); // for checks that must precede the call's line
 void trace_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *current_call(void);
 

@@ -15,6 +15,10 @@ static const char *const kind_names[OBJECT_KINDS] = {
     [OBJECT_GRAPH] = "graph",
     [OBJECT_EXECUTABLE] = "executable graph",
     [OBJECT_CUBLAS] = "cuBLAS handle",
+    [OBJECT_LT] = "cuBLASLt handle",
+    [OBJECT_LT_OPERATION] = "cuBLASLt matmul descriptor",
+    [OBJECT_LT_LAYOUT] = "cuBLASLt layout",
+    [OBJECT_LT_PREFERENCE] = "cuBLASLt preference",
     [OBJECT_CUDNN] = "cuDNN handle",
     [OBJECT_DESCRIPTOR] = "cuDNN descriptor",
     [OBJECT_COMMUNICATOR] = "NCCL communicator",
@@ -63,7 +67,7 @@ __attribute__((destructor)) static void report_leaks(void) {
     int alive[OBJECT_KINDS] = {0};
     for (const Object *object = newest; object; object = object->older)
         alive[object->kind] += object->alive;
-    char list[512];
+    char list[1024];
     int length = 0;
     for (int kind = 0; kind < OBJECT_KINDS; kind++)
         if (alive[kind])
