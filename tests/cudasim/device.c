@@ -46,6 +46,11 @@ cudaError_t remember(cudaError_t error) {
     return error;
 }
 
+// Registers are not simulated, and two blocks is what a kernel that uses many can count on.
+uint64_t device_resident_blocks(unsigned block_threads) {
+    return (uint64_t)(model()->processors * min64(2, model()->threads_per_processor / block_threads));
+}
+
 void device_describe(char *json, size_t capacity) {
     const Model *m = model();
     snprintf(json, capacity,
@@ -93,6 +98,7 @@ static struct cudaDeviceProp properties_of(int device) {
         .l2CacheSize = m->l2_bytes,
         .memoryBusWidth = m->bus_bits,
         .concurrentKernels = 1,
+        .cooperativeLaunch = 1,
         .asyncEngineCount = 2,
         .unifiedAddressing = 1,
         .pciBusID = FIRST_PCI_BUS + device,
@@ -163,6 +169,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int dev
         {cudaDevAttrGlobalMemoryBusWidth, p.memoryBusWidth},
         {cudaDevAttrAsyncEngineCount, p.asyncEngineCount},
         {cudaDevAttrConcurrentKernels, p.concurrentKernels},
+        {cudaDevAttrCooperativeLaunch, p.cooperativeLaunch},
         {cudaDevAttrUnifiedAddressing, p.unifiedAddressing},
         {cudaDevAttrIntegrated, p.integrated},
         {cudaDevAttrComputeMode, cudaComputeModeDefault},
@@ -228,6 +235,7 @@ static ErrorWords words_for(cudaError_t error) {
         WORDS(cudaErrorIllegalState, "the operation cannot be performed in the present state"),
         WORDS(cudaErrorNotReady, "device not ready"),
         WORDS(cudaErrorIllegalAddress, "an illegal memory access was encountered"),
+        WORDS(cudaErrorCooperativeLaunchTooLarge, "too many blocks in cooperative launch"),
         WORDS(cudaErrorStreamCaptureUnsupported, "operation not permitted when stream is capturing"),
         WORDS(cudaErrorStreamCaptureInvalidated, "operation failed due to a previous error during capture"),
         WORDS(cudaErrorStreamCaptureUnmatched, "capture was not ended in the same stream as it began"),

@@ -22,5 +22,8 @@ cudaError_t remember(cudaError_t error);
 
 #define REQUIRE(condition, error) TRY((condition) ? cudaSuccess : (error))
 
+// How many blocks of this size a cooperative launch may have.
+uint64_t device_resident_blocks(unsigned block_threads);
+
 // The device as cuDNN's DEVICEPROP descriptor reads it.
 void device_describe(char *json, size_t capacity);

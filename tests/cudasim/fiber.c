@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-enum { STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10 };
+enum { STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10, PACKED_BYTES = 64 << 10, PACKED_PER_SLAB = 1024 };
 
 static Span stack_create(void) {
     char *guard = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -17,6 +17,20 @@ static Span stack_create(void) {
     static size_t created;
     stack.bytes -= created++ % 61 * 320;
     return stack;
+}
+
+static Span packed_stack_create(void) {
+    static char *slab;
+    static size_t created;
+    size_t slot = created++ % PACKED_PER_SLAB, bytes = (size_t)PACKED_PER_SLAB * PACKED_BYTES;
+    if (!slot) {
+        slab = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (slab == MAP_FAILED)
+            violation("the host has no room for the stacks of a cooperative launch");
+        // Most threads touch one page, and huge pages would make all the rest resident.
+        madvise(slab, bytes, MADV_NOHUGEPAGE);
+    }
+    return (Span){slab + slot * PACKED_BYTES, PACKED_BYTES - slot % 7 * 320};
 }
 
 #if defined(__x86_64__) && !defined(CUDASIM_PORTABLE_FIBERS)
@@ -41,16 +55,11 @@ __asm__(".pushsection .text\n"
         ".size fiber_switch, . - fiber_switch\n"
         ".popsection");
 
-Fiber *fiber_create(void (*main)(void)) {
-    Fiber *fiber = allocate(sizeof *fiber);
-    if (!main)
-        return fiber;
-    // The first switch "returns" into main, and leaves the stack aligned as a call would.
-    Span stack = stack_create();
+// The first switch "returns" into main, and leaves the stack aligned as a call would.
+static void prepare(Fiber *fiber, Span stack, void (*main)(void)) {
     uintptr_t *return_address = (uintptr_t *)(stack.start + stack.bytes) - 2;
     *return_address = (uintptr_t)main;
     fiber->stack_pointer = return_address - SAVED_REGISTERS;
-    return fiber;
 }
 
 #else
@@ -59,17 +68,11 @@ struct Fiber {
     ucontext_t context;
 };
 
-static void prepare(ucontext_t *context, Span stack, void (*main)(void)) {
+static void prepare(Fiber *fiber, Span stack, void (*main)(void)) {
+    ucontext_t *context = &fiber->context;
     getcontext(context);
     context->uc_stack = (stack_t){.ss_sp = stack.start, .ss_size = stack.bytes};
     makecontext(context, main, 0);
-}
-
-Fiber *fiber_create(void (*main)(void)) {
-    Fiber *fiber = allocate(sizeof *fiber);
-    if (main)
-        prepare(&fiber->context, stack_create(), main);
-    return fiber;
 }
 
 void fiber_switch(Fiber *from, Fiber *to) {
@@ -77,3 +80,16 @@ void fiber_switch(Fiber *from, Fiber *to) {
 }
 
 #endif
+
+Fiber *fiber_create(void (*main)(void)) {
+    Fiber *fiber = allocate(sizeof *fiber);
+    if (main)
+        prepare(fiber, stack_create(), main);
+    return fiber;
+}
+
+Fiber *fiber_create_packed(void (*main)(void)) {
+    Fiber *fiber = allocate(sizeof *fiber);
+    prepare(fiber, packed_stack_create(), main);
+    return fiber;
+}

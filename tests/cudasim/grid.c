@@ -4,6 +4,7 @@
 #include "tests/cudasim/fiber.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { LANES = 32 };
@@ -26,6 +27,13 @@ typedef struct {
     uint64_t count, position, step, remaining;
 } Walk;
 
+// Fibers that no thread is using.
+typedef struct {
+    Fiber *(*create)(void (*main)(void));
+    Fiber **idle;
+    size_t count, capacity;
+} Pool;
+
 CudasimPlace cudasim_place;
 
 static Grid grid;
@@ -37,9 +45,13 @@ static unsigned lane_rotation;
 static bool lanes_descend;
 static const char *barrier_file; // NULL while nobody waits
 static int barrier_line;
+static bool barrier_spans_grid;
 
-static Fiber *host_fiber, *running_fiber, *idle_fibers[MAX_BLOCK_THREADS];
-static int idle_count;
+static Fiber **parked; // in a cooperative launch, of each thread that has been at the grid's barrier
+static uint64_t parked_blocks;
+
+static Fiber *host_fiber, *running_fiber;
+static Pool guarded = {.create = fiber_create}, packed = {.create = fiber_create_packed}, *pool;
 
 static Walk walk_begin(uint64_t count) {
     assert(count > 0);
@@ -61,6 +73,7 @@ static void begin_round(void) {
     lane_rotation = random_below(LANES);
     lanes_descend = random_below(2);
     barrier_file = NULL;
+    barrier_spans_grid = false;
 }
 
 static void begin_block(void) {
@@ -70,7 +83,36 @@ static void begin_block(void) {
     for (unsigned w = 0; w < warp_count; w++)
         warps[w] = (Warp){.ready = UINT32_MAX};
     warps[warp_count - 1].ready >>= -thread_count % LANES;
+    for (unsigned t = 0; parked && t < thread_count; t++)
+        threads[t].fiber = parked[block * thread_count + t];
     begin_round();
+}
+
+static void park_block(void) {
+    for (unsigned t = 0; t < thread_count; t++) {
+        if (!(warps[t / LANES].at_barrier >> t % LANES & 1))
+            violation("divergent grid barrier: thread %u of a block returns while others wait at %s:%d", t,
+                      barrier_file, barrier_line);
+        parked[block_walk.position * thread_count + t] = threads[t].fiber;
+    }
+    parked_blocks++;
+}
+
+// The block has returned or is at the grid's barrier. Begins another, unless the grid is finished.
+static bool leave_block(void) {
+    if (barrier_spans_grid)
+        park_block();
+    if (!walk_advance(&block_walk)) {
+        if (!parked_blocks)
+            return false;
+        if (parked_blocks < block_walk.count)
+            violation("divergent grid barrier: %ju of %ju blocks wait for others that have returned",
+                      (uintmax_t)parked_blocks, (uintmax_t)block_walk.count);
+        parked_blocks = 0;
+        block_walk = walk_begin(block_walk.count);
+    }
+    begin_block();
+    return true;
 }
 
 // Threads that have returned are not waited for.
@@ -120,11 +162,9 @@ static bool find_ready_warp(void) {
             finish_exchange(&warps[warp_walk.position], &threads[warp_walk.position * LANES]);
         else if (walk_advance(&warp_walk))
             continue;
-        else if (barrier_file)
+        else if (barrier_file && !barrier_spans_grid)
             release_barrier();
-        else if (walk_advance(&block_walk))
-            begin_block();
-        else
+        else if (!leave_block())
             return false;
     }
     return true;
@@ -152,13 +192,26 @@ static void fiber_main(void) {
         choose_thread();
         if (running && !running->fiber)
             continue;
-        idle_fibers[idle_count++] = running_fiber;
+        pool->idle[pool->count++] = running_fiber;
         switch_to(running ? running->fiber : host_fiber);
     }
 }
 
 static Fiber *idle_fiber(void) {
-    return idle_count ? idle_fibers[--idle_count] : fiber_create(fiber_main);
+    return pool->count ? pool->idle[--pool->count] : pool->create(fiber_main);
+}
+
+// Between launches, when all its fibers are idle.
+static void use_pool(Pool *chosen, size_t live_threads) {
+    pool = chosen;
+    if (pool->capacity >= live_threads)
+        return;
+    Fiber **idle = allocate(live_threads * sizeof *idle);
+    for (size_t i = 0; i < pool->count; i++)
+        idle[i] = pool->idle[i];
+    free(pool->idle);
+    pool->idle = idle;
+    pool->capacity = live_threads;
 }
 
 static void suspend(void) {
@@ -186,6 +239,14 @@ void cudasim_barrier(const char *file, int line) {
     suspend();
 }
 
+// Blocks may meet from different places in the source, but the threads of one block may not.
+void cudasim_grid_barrier(const char *file, int line) {
+    if (!grid.cooperative)
+        violation("the grid barrier at %s:%d is outside a cooperative launch", file, line);
+    barrier_spans_grid = true;
+    cudasim_barrier(file, line);
+}
+
 uint64_t cudasim_exchange(uint32_t mask, uint64_t offered, int source_lane) {
     uint32_t lane_bit = running_lane_bit();
     if (!(mask & lane_bit))
@@ -210,10 +271,14 @@ void grid_run(const Grid *launched) {
                 threads[thread_count++].index = (uint3){x, y, z};
     warp_count = (thread_count + LANES - 1) / LANES;
     block_walk = walk_begin((uint64_t)grid.grid_size.x * grid.grid_size.y * grid.grid_size.z);
+    size_t live_threads = thread_count * (grid.cooperative ? block_walk.count : 1);
+    use_pool(grid.cooperative ? &packed : &guarded, live_threads);
+    parked = grid.cooperative ? allocate(live_threads * sizeof *parked) : NULL;
     begin_block();
     choose_thread();
 
     if (!host_fiber)
         running_fiber = host_fiber = fiber_create(NULL);
     switch_to(idle_fiber());
+    free(parked);
 }

@@ -72,24 +72,42 @@ static bool fits(dim3 size, unsigned x, unsigned y, unsigned z) {
     return size.x && size.y && size.z && size.x <= x && size.y <= y && size.z <= z;
 }
 
+static bool is_cooperative(const cudaLaunchConfig_t *config) {
+    if (!config->numAttrs)
+        return false;
+    if (config->numAttrs > 1 || config->attrs->id != cudaLaunchAttributeCooperative)
+        violation("the only launch attribute that is simulated is cudaLaunchAttributeCooperative");
+    return config->attrs->val.cooperative;
+}
+
 cudaError_t cudasim_launch(const cudaLaunchConfig_t *config, CudasimInvoke *invoke, CudasimKernel *kernel,
                            const void *arguments, size_t bytes) {
     LOCK();
-    REQUIRE(config && kernel, cudaErrorInvalidValue);
+    REQUIRE(config && kernel && (config->attrs || !config->numAttrs), cudaErrorInvalidValue);
     dim3 grid = config->gridDim, block = config->blockDim;
-    trace_call("cudaLaunchKernelEx", "grid=%u,%u,%u block=%u,%u,%u", grid.x, grid.y, grid.z, block.x, block.y,
-               block.z);
+    bool cooperative = is_cooperative(config);
+    trace_call("cudaLaunchKernelEx", "grid=%u,%u,%u block=%u,%u,%u%s", grid.x, grid.y, grid.z, block.x,
+               block.y, block.z, cooperative ? " cooperative" : "");
     TRY(device_status());
     stream_check(config->stream);
-    if (config->numAttrs || config->dynamicSmemBytes)
-        violation("launch attributes and dynamic shared memory are not simulated");
+    if (config->dynamicSmemBytes)
+        violation("dynamic shared memory is not simulated");
     REQUIRE(config->stream->object.device == device_current(), cudaErrorInvalidResourceHandle);
     REQUIRE(fits(grid, INT32_MAX, 65535, 65535) && fits(block, 1024, 1024, 64) &&
                 block.x * block.y * block.z <= MAX_BLOCK_THREADS,
             cudaErrorInvalidConfiguration);
+    REQUIRE(!cooperative ||
+                (uint64_t)grid.x * grid.y * grid.z <= device_resident_blocks(block.x * block.y * block.z),
+            cudaErrorCooperativeLaunchTooLarge);
 
     Launch *launch = allocate(sizeof *launch + bytes);
-    launch->grid = (Grid){{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, invoke, kernel};
+    launch->grid = (Grid){
+        .grid_size = {grid.x, grid.y, grid.z},
+        .block_size = {block.x, block.y, block.z},
+        .invoke = invoke,
+        .kernel = kernel,
+        .cooperative = cooperative,
+    };
     memcpy(launch->arguments, arguments, bytes);
     bend_foreign_pointers(launch->arguments, bytes);
     Work *work = work_create(WORK_KERNEL, name_of(kernel), run_launch, launch, sizeof *launch + bytes);

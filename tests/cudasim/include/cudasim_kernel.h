@@ -25,6 +25,7 @@ cudaError_t cudasim_launch(const cudaLaunchConfig_t *config, CudasimInvoke *invo
 
 // The place in the source identifies a barrier. Its address would not: compilers duplicate code.
 void cudasim_barrier(const char *file, int line);
+void cudasim_grid_barrier(const char *file, int line);
 
 // Waits for the lanes of the mask, and returns what the source lane offered.
 uint64_t cudasim_exchange(uint32_t mask, uint64_t offered, int source_lane);

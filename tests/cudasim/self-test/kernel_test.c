@@ -32,6 +32,42 @@ static void last_block_finishes(int variant) {
     EXPECT(words[0] == 0 && words[2] == 8);
 }
 
+enum { MOST_BLOCKS = 264, MOST_THREADS = 256, ROUNDS = 3 };
+
+static void expect_turned(const float *device, int blocks, int threads) {
+    static float values[MOST_BLOCKS * MOST_THREADS];
+    int count = blocks * threads;
+    download(values, device, (size_t)count * sizeof(float));
+    for (int i = 0; i < count; i++)
+        EXPECT(values[i] == (float)((i + ROUNDS * threads) % count));
+}
+
+static void turns_ring(int flaw) {
+    enum { BLOCKS = 7, THREADS = 70 };
+    float *values = device_floats(2 * BLOCKS * THREADS);
+    OK(launch_ring(stream, BLOCKS, THREADS, values, ROUNDS, flaw));
+    expect_turned(values, BLOCKS, THREADS);
+    sums_rows(SUM_RIGHT);
+}
+
+static void fills_device(int variant) {
+    (void)variant;
+    struct cudaDeviceProp properties;
+    OK(cudaGetDeviceProperties(&properties, 0));
+    EXPECT(properties.cooperativeLaunch && 2 * properties.multiProcessorCount == MOST_BLOCKS);
+    float *values = device_floats(2 * MOST_BLOCKS * MOST_THREADS);
+    EXPECT(launch_ring(stream, MOST_BLOCKS + 1, 1, values, ROUNDS, RING_RIGHT) ==
+           cudaErrorCooperativeLaunchTooLarge);
+    turns_ring(RING_RIGHT);
+    begin_capture();
+    OK(launch_ring(stream, MOST_BLOCKS, MOST_THREADS, values, ROUNDS, RING_RIGHT));
+    cudaGraphExec_t graph = end_capture();
+    for (int i = 0; i < 2; i++)
+        OK(cudaGraphLaunch(graph, stream));
+    expect_turned(values, MOST_BLOCKS, MOST_THREADS);
+    OK(cudaGraphExecDestroy(graph));
+}
+
 static void launches_have_limits(int variant) {
     (void)variant;
     dim3 one = {1, 1, 1};
@@ -59,6 +95,15 @@ const Case kernel_cases[] = {
     {"kernels: a divergent shuffle", sums_rows, SUM_DIVERGENT_SHUFFLE, "divergent shuffle"},
     {"kernels: grids of three dimensions", every_thread_runs_once, .seeds = 2},
     {"kernels: a spin, atomics and a fence", last_block_finishes, .seeds = 3},
+    {"kernels: grid barriers", turns_ring, RING_RIGHT, .seeds = 3},
+    {"kernels: a missing grid barrier", turns_ring, RING_NO_BARRIER, "expected values[i]", .seeds = 3},
+    {"kernels: a grid barrier in an ordinary launch", turns_ring, RING_NOT_COOPERATIVE,
+     "outside a cooperative"},
+    {"kernels: a thread misses a grid barrier", turns_ring, RING_THREAD_RETURNS,
+     "thread 3 of a block returns"},
+    {"kernels: a block misses a grid barrier", turns_ring, RING_BLOCK_RETURNS, "6 of 7 blocks wait",
+     .seeds = 3},
+    {"kernels: the largest cooperative grid, captured", fills_device},
     {"kernels: launch limits", launches_have_limits},
     {"kernels: vectors and 16-bit floats", narrows},
     {0},

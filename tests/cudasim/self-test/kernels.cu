@@ -1,5 +1,6 @@
 #include "tests/cudasim/self-test/kernels.h"
 
+#include <cooperative_groups.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -69,6 +70,26 @@ __global__ void last_block(unsigned *words) {
         words[2] = __ldcg(&words[1]);
 }
 
+__global__ void ring(float *values, int rounds, RingFlaw flaw) {
+    __shared__ float mirror[1024];
+    unsigned count = gridDim.x * blockDim.x, own = blockIdx.x * blockDim.x + threadIdx.x;
+    if ((flaw == RING_THREAD_RETURNS && own == 3) || (flaw == RING_BLOCK_RETURNS && blockIdx.x == 1))
+        return;
+    float value = static_cast<float>(own);
+    for (int round = 0; round < rounds; round++) {
+        float *half = values + (rounds - round) % 2 * count;
+        // Through shared memory, so that the two kinds of barrier are mixed.
+        mirror[threadIdx.x] = value;
+        __syncthreads();
+        unsigned opposite = blockDim.x - 1 - threadIdx.x;
+        half[blockIdx.x * blockDim.x + opposite] = mirror[opposite];
+        if (flaw != RING_NO_BARRIER)
+            cooperative_groups::this_grid().sync();
+        value = __ldcg(&half[(own + blockDim.x) % count]);
+    }
+    values[own] = value;
+}
+
 struct alignas(16) Narrow {
     __half fp16[4];
     __nv_bfloat16 bf16[4];
@@ -107,6 +128,15 @@ cudaError_t launch_census(cudaStream_t queue, dim3 grid, dim3 block, unsigned lo
 
 cudaError_t launch_last_block(cudaStream_t queue, int blocks, unsigned *words) {
     return launch(queue, blocks, 1, last_block, words);
+}
+
+cudaError_t launch_ring(cudaStream_t queue, int blocks, int threads, float *values, int rounds,
+                        RingFlaw flaw) {
+    cudaLaunchAttribute attribute = {};
+    attribute.id = cudaLaunchAttributeCooperative;
+    attribute.val.cooperative = flaw != RING_NOT_COOPERATIVE;
+    cudaLaunchConfig_t config = {dim3(blocks), dim3(threads), 0, queue, &attribute, 1};
+    return cudaLaunchKernelEx(&config, ring, values, rounds, flaw);
 }
 
 cudaError_t launch_narrow(cudaStream_t queue, void *narrow, const float *wide) {

@@ -15,6 +15,14 @@ typedef enum {
     SUM_EARLY_EXIT
 } SumFlaw;
 
+typedef enum {
+    RING_RIGHT,
+    RING_NO_BARRIER,
+    RING_NOT_COOPERATIVE,
+    RING_THREAD_RETURNS,
+    RING_BLOCK_RETURNS
+} RingFlaw;
+
 cudaError_t launch_fill(cudaStream_t queue, float *values, int count, float value);
 
 // The pointers travel inside a lambda.
@@ -30,6 +38,11 @@ cudaError_t launch_census(cudaStream_t queue, dim3 grid, dim3 block, unsigned lo
 // After a long spin, each block offers its number. Of three zeroed words, the first counts blocks and ends
 // at 0 again, the second is the largest offer, and the last block to finish copies that to the third.
 cudaError_t launch_last_block(cudaStream_t queue, int blocks, unsigned *words);
+
+// Each thread starts with its position, and in each round takes the value of the same thread in the next
+// block. The values hold two floats for each thread, of which the first half receives the result.
+cudaError_t launch_ring(cudaStream_t queue, int blocks, int threads, float *values, int rounds,
+                        RingFlaw flaw);
 
 // Four floats become four fp16 values and four bf16 values, in one load and one store.
 cudaError_t launch_narrow(cudaStream_t queue, void *narrow, const float *wide);
