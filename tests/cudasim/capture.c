@@ -1,5 +1,7 @@
 #include "tests/cudasim/capture.h"
 
+#include "tests/cudasim/branches.h"
+
 struct CUgraph_st {
     Object object;
     Work *chain;
@@ -50,6 +52,8 @@ cudaError_t capture_append(cudaStream_t stream, Work *work) {
     }
     stream->captured.clock.ticks[stream->queue] = ++capture.everything.ticks[stream->queue];
     stream->captured.clock.time++;
+    work->place = allocate(sizeof *work->place);
+    *work->place = (Place){.queue = stream->queue, .clock = stream->captured.clock};
     *capture.end = work;
     capture.end = &work->next;
     return cudaSuccess;
@@ -115,8 +119,10 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) {
         work_release(capture.first);
         return remember(capture.invalid ? cudaErrorStreamCaptureInvalidated : cudaErrorStreamCaptureUnjoined);
     }
-    if (capture.first)
+    if (capture.first) {
         capture.first->depth = stream->captured.clock.time;
+        capture.first->branches = branches_create(capture.first, stream->queue);
+    }
     *pGraph = object_create(OBJECT_GRAPH, sizeof **pGraph);
     (*pGraph)->chain = capture.first;
     return cudaSuccess;

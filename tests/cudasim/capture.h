@@ -1,5 +1,4 @@
 // Stream capture and graphs. A thread may have one capture open; streams join it by waiting for its events.
-// A graph runs its work in the order of capture, which respects every dependency.
 #pragma once
 
 #include "tests/cudasim/stream.h"

@@ -2,6 +2,7 @@
 
 #include "tests/cudasim/fault.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 typedef struct {
@@ -9,12 +10,12 @@ typedef struct {
     const char *rival;
 } Watch;
 
-static Watch watches[64];
+static Watch watches[256];
 static size_t watch_count;
 
 static _Noreturn void report(const char *work, const char *rival, bool rival_writes, const void *address) {
     const Allocation *allocation = allocation_near(address);
-    violation("race: %s uses memory that %s %s on another stream, and no event orders them "
+    violation("race: %s uses memory that %s %s on another stream or branch, and no event orders them "
               "(offset %td of an allocation of %zu bytes)",
               work, rival, rival_writes ? "writes" : "reads",
               allocation ? (const char *)address - allocation->span.start : 0,
@@ -22,22 +23,22 @@ static _Noreturn void report(const char *work, const char *rival, bool rival_wri
 }
 
 static void add_watch(Access access, const char *rival) {
+    if (watch_count == COUNT_OF(watches))
+        return;
     for (size_t i = 0; i < watch_count; i++) {
         Access known = watches[i].access;
         if (known.span.start == access.span.start && known.span.bytes == access.span.bytes &&
             known.writes == access.writes)
             return;
     }
-    if (watch_count == COUNT_OF(watches))
-        return;
     const Allocation *allocation = allocation_near(access.span.start);
     if (allocation && allocation->object.alive && allocation->object.kind == OBJECT_DEVICE_MEMORY)
         watches[watch_count++] = (Watch){access, rival};
 }
 
-static void check_access(const Work *chain, Access theirs, const char *rival) {
+static void check_access(const Work *chain, const Work *end, Access theirs, const char *rival) {
     bool has_kernel = false;
-    for (const Work *work = chain; work; work = work->next) {
+    for (const Work *work = chain; work != end; work = work->next) {
         has_kernel |= work->kind == WORK_KERNEL;
         for (int i = 0; i < work->access_count; i++) {
             Access ours = work->accesses[i];
@@ -53,13 +54,34 @@ static void check_access(const Work *chain, Access theirs, const char *rival) {
 void race_check(const Work *chain, const Work *rival) {
     for (; rival; rival = rival->next)
         for (int i = 0; i < rival->access_count; i++)
-            check_access(chain, rival->accesses[i], rival->name);
+            check_access(chain, NULL, rival->accesses[i], rival->name);
 }
 
-static void protect_watches(bool written, int protection) {
-    for (size_t i = 0; i < watch_count; i++)
+void race_check_piece(const Work *work, const Work *rival) {
+    for (int i = 0; i < rival->access_count; i++)
+        check_access(work, work->next, rival->accesses[i], rival->name);
+}
+
+static int by_start(const void *a, const void *b) {
+    uintptr_t first = (uintptr_t)((const Span *)a)->start, second = (uintptr_t)((const Span *)b)->start;
+    return (first > second) - (first < second);
+}
+
+// Buffers in an arena are often neighbours, and one system call serves a whole run of them.
+static void protect_watches(size_t first, bool written, int protection) {
+    Span pages[COUNT_OF(watches)];
+    size_t count = 0;
+    for (size_t i = first; i < watch_count; i++)
         if (watches[i].access.writes == written)
-            span_protect(watches[i].access.span, protection);
+            pages[count++] = span_pages(watches[i].access.span);
+    qsort(pages, count, sizeof *pages, by_start);
+    for (size_t i = 0; i < count;) {
+        char *start = pages[i].start, *end = start;
+        for (; i < count && pages[i].start <= end; i++)
+            if (end < pages[i].start + pages[i].bytes)
+                end = pages[i].start + pages[i].bytes;
+        span_protect(span_at(start, (size_t)(end - start)), protection);
+    }
 }
 
 void race_watch(void) {
@@ -67,14 +89,21 @@ void race_watch(void) {
         return;
     fault_install_handler();
     memory_open_all();
-    protect_watches(false, PROT_READ);
-    protect_watches(true, PROT_NONE);
+    protect_watches(0, false, PROT_READ);
+    protect_watches(0, true, PROT_NONE);
 }
 
-void race_forget(void) {
-    protect_watches(false, PROT_READ | PROT_WRITE);
-    protect_watches(true, PROT_READ | PROT_WRITE);
-    watch_count = 0;
+void race_forget_after(size_t kept) {
+    if (watch_count == kept)
+        return;
+    protect_watches(kept, false, PROT_READ | PROT_WRITE);
+    protect_watches(kept, true, PROT_READ | PROT_WRITE);
+    watch_count = kept;
+    race_watch(); // those that stay may share pages with those that went
+}
+
+size_t race_watch_count(void) {
+    return watch_count;
 }
 
 // Reports a fault inside such a watch, and says whether one shares its page.

@@ -1,5 +1,6 @@
 #include "tests/cudasim/schedule.h"
 
+#include "tests/cudasim/branches.h"
 #include "tests/cudasim/race.h"
 #include "tests/cudasim/timing.h"
 
@@ -88,15 +89,27 @@ static void check_rivals(int queue, const Entry *entry, int other) {
     }
 }
 
+static bool execute(const Work *work) {
+    work_execute(work);
+    return !stalled;
+}
+
+static void run_chain(const Work *chain) {
+    if (chain && chain->branches)
+        branches_run(chain->branches, execute);
+    else
+        while (chain && execute(chain))
+            chain = chain->next;
+}
+
 static void run_next(int queue) {
     const Entry *entry = entry_at(queue, ++finished.ticks[queue]);
     for (int other = 0; other < queue_count; other++)
         if (other != queue)
             check_rivals(queue, entry, other);
     race_watch();
-    for (const Work *work = entry->chain; work && !stalled; work = work->next)
-        work_execute(work);
-    race_forget();
+    run_chain(entry->chain);
+    race_forget_after(0);
 }
 
 // An eager queue if one can run, or else any that the goal needs, or else -1.

@@ -38,6 +38,8 @@ void work_release(Work *chain) {
     while (chain) {
         Work *next = chain->next;
         free(chain->arguments);
+        free(chain->branches);
+        free(chain->place);
         free(chain);
         chain = next;
     }

@@ -11,6 +11,8 @@ typedef struct {
     bool writes;
 } Access;
 
+typedef struct Branches Branches;
+
 typedef struct Work {
     WorkKind kind;
     const char *name;
@@ -19,8 +21,10 @@ typedef struct Work {
     Access accesses[6];
     int access_count;
     int device;
-    int references; // to the chain that starts here
-    uint64_t depth; // of that chain: the most pieces that must run one after another
+    int references;      // to the chain that starts here
+    uint64_t depth;      // of that chain: the most pieces that must run one after another
+    Branches *branches;  // of that chain, if it has any
+    struct Place *place; // if captured
     struct Work *next;
 } Work;
 

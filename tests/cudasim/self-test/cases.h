@@ -15,8 +15,8 @@ typedef struct {
 } Case;
 
 // Each ends with a case without a name.
-extern const Case memory_cases[], stream_cases[], capture_cases[], kernel_cases[], cublas_cases[],
-    cublaslt_cases[], cudnn_cases[], nccl_cases[], timing_cases[], environment_cases[];
+extern const Case memory_cases[], stream_cases[], capture_cases[], branch_cases[], kernel_cases[],
+    cublas_cases[], cublaslt_cases[], cudnn_cases[], nccl_cases[], timing_cases[], environment_cases[];
 
 // A program's own checks. A complaint may name them: "expected ...".
 #define EXPECT(condition) ((condition) ? (void)0 : expectation_failed(#condition, __FILE__, __LINE__))

@@ -146,9 +146,9 @@ static void run_case(void **state) {
 int main(int count, char **arguments) {
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);
-    const Case *groups[] = {memory_cases, stream_cases,      capture_cases, kernel_cases,
-                            cublas_cases, cublaslt_cases,    cudnn_cases,   nccl_cases,
-                            timing_cases, environment_cases, NULL};
+    const Case *groups[] = {memory_cases, stream_cases, capture_cases,     branch_cases,
+                            kernel_cases, cublas_cases, cublaslt_cases,    cudnn_cases,
+                            nccl_cases,   timing_cases, environment_cases, NULL};
     static struct CMUnitTest tests[MAX_CASES];
     size_t total = 0;
     for (const Case **group = groups; *group; group++)
