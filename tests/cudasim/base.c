@@ -48,8 +48,9 @@ const Settings *settings(void) {
         .fault_device = (int)number_from("CUDASIM_FAULT_DEVICE", MAX_DEVICES, MAX_DEVICES - 1),
         .skip_work = number_from("CUDASIM_SKIP_WORK", 0, 1),
     };
-    if (values.arch != 75 && values.arch != 80 && values.arch != 90)
-        violation("CUDASIM_ARCH must be 75, 80 or 90");
+    int arch = values.arch;
+    if (arch != 60 && arch != 61 && arch != 70 && arch != 75 && arch != 80 && arch != 90)
+        violation("CUDASIM_ARCH must be 60, 61, 70, 75, 80 or 90");
     return &values;
 }
 

@@ -101,6 +101,21 @@ static void sixteen_bits(int variant) {
     OK(cublasDestroy(handle));
 }
 
+static void older_card(int processors) {
+    struct cudaDeviceProp properties;
+    OK(cudaGetDeviceProperties(&properties, 0));
+    EXPECT(properties.multiProcessorCount == processors);
+    cublasHandle_t handle = open_handle();
+    float *numbers = device_floats(3), fine = 1 + 0x1p-12f;
+    upload(numbers, (float[]){fine, 1}, 2 * sizeof(float));
+    OK(multiply(handle, numbers, CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32, 0));
+    EXPECT(first_value(numbers + 2) == fine);
+    OK(multiply(handle, numbers, CUDA_R_16F, CUDA_R_32F, CUBLAS_COMPUTE_32F, 0));
+    EXPECT(multiply(handle, numbers, CUDA_R_16BF, CUDA_R_32F, CUBLAS_COMPUTE_32F, 0) ==
+           CUBLAS_STATUS_NOT_SUPPORTED);
+    OK(cublasDestroy(handle));
+}
+
 static void captures_product(int sets_stream_again) {
     cublasHandle_t handle = open_handle();
     float *numbers = device_floats(3), *workspace = device_floats(1024);
@@ -125,6 +140,10 @@ const Case cublas_cases[] = {
     {"cublas: a product in place", dense_layer, IN_PLACE, "B overlaps C"},
     {"cublas: only TF32 rounds", only_tf32_rounds},
     {"cublas: 16-bit types", sixteen_bits},
+    {"cublas: a P100", older_card, 56, .setting = "CUDASIM_ARCH=60"},
+    {"cublas: a GTX 1060", older_card, 10, .setting = "CUDASIM_ARCH=61"},
+    {"cublas: a V100", older_card, 80, .setting = "CUDASIM_ARCH=70"},
+    {"cublas: an unknown card", older_card, 0, "CUDASIM_ARCH must be", "CUDASIM_ARCH=52"},
     {"cublas: capture with a workspace", captures_product, false},
     {"cublas: capture after losing the workspace", captures_product, true, "without a workspace"},
     {0},
