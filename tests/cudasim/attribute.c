@@ -1,5 +1,5 @@
 // Reads cuDNN's attributes into the terms of convolution.h.
-#include "tests/cudasim/descriptor.h"
+#include "tests/cudasim/interpreter.h"
 
 #include <string.h>
 
@@ -17,6 +17,7 @@ static void record_operand(Descriptor *self, cudnnBackendAttributeName_t name, i
         operand->tensor.type = type == CUDNN_DATA_HALF       ? TYPE_FP16
                                : type == CUDNN_DATA_BFLOAT16 ? TYPE_BF16
                                                              : TYPE_FP32;
+        operand->is_integer = type == CUDNN_DATA_INT32;
         simulated_if(self, operand->tensor.type != TYPE_FP32 || type == CUDNN_DATA_FLOAT,
                      "types other than fp32, fp16 and bf16");
     } else if (name == CUDNN_ATTR_TENSOR_DIMENSIONS || name == CUDNN_ATTR_TENSOR_STRIDES) {
@@ -29,8 +30,11 @@ static void record_operand(Descriptor *self, cudnnBackendAttributeName_t name, i
         operand->binding.id = *(const int64_t *)values;
     } else if (name == CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) {
         operand->binding.alignment = *(const int64_t *)values;
-    } else if (name != CUDNN_ATTR_TENSOR_IS_VIRTUAL) {
-        simulated_if(self, name == CUDNN_ATTR_TENSOR_IS_BY_VALUE && !*(const bool *)values,
+    } else if (name == CUDNN_ATTR_TENSOR_IS_VIRTUAL) {
+        operand->is_virtual = *(const bool *)values;
+    } else {
+        operand->by_value |= name == CUDNN_ATTR_TENSOR_IS_BY_VALUE && *(const bool *)values;
+        simulated_if(self, name == CUDNN_ATTR_TENSOR_IS_BY_VALUE && !operand->by_value,
                      "tensors that are not plain arrays on the device");
     }
 }
@@ -87,8 +91,8 @@ static bool fuse(Plan *plan, const Descriptor *operation) {
         return false;
     convolution->tensors[ROLE_Y] = next->convolution.tensors[ROLE_Y];
     plan->bindings[ROLE_Y] = next->bindings[ROLE_Y];
-    convolution->relu = next->mode == CUDNN_POINTWISE_RELU_FWD;
-    if (next->mode != CUDNN_POINTWISE_ADD || tensor_count(&convolution->tensors[ROLE_BIAS]))
+    convolution->relu = operation->node.mode == CUDNN_POINTWISE_RELU_FWD;
+    if (operation->node.mode != CUDNN_POINTWISE_ADD || tensor_count(&convolution->tensors[ROLE_BIAS]))
         return convolution->relu;
     const Tensor *bias = &next->convolution.tensors[ROLE_BIAS];
     convolution->tensors[ROLE_BIAS] = *bias;
@@ -108,9 +112,6 @@ static void record_plan(Descriptor *self, cudnnBackendAttributeName_t name, cudn
                         int64_t count, const void *values) {
     Plan *plan = &self->plan;
     switch (name) {
-    case CUDNN_ATTR_POINTWISE_MODE:
-        plan->mode = *(const cudnnPointwiseMode_t *)values;
-        break;
     case CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP:
     case CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP:
     case CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE:
@@ -120,9 +121,6 @@ static void record_plan(Descriptor *self, cudnnBackendAttributeName_t name, cudn
         break;
     case CUDNN_ATTR_OPERATION_POINTWISE_BDESC:
         bind(plan, ROLE_BIAS, values);
-        break;
-    case CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR:
-        plan->mode = descriptor_in(values)->plan.mode;
         break;
     case CUDNN_ATTR_OPERATION_POINTWISE_XDESC:
     case CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X:
@@ -184,6 +182,11 @@ void record_attribute(Descriptor *descriptor, cudnnBackendAttributeName_t name,
         record_pack(&descriptor->pack, name, count, values);
     else
         record_plan(descriptor, name, type, count, values);
-    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
+    interpreter_record(descriptor, name, count, values);
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) {
         descriptor->plan.notes = planner_notes(descriptor_in(values)->real);
+        if (is_compiled_at_run_time(&descriptor->plan))
+            descriptor->plan.workspace_bytes =
+                planner_workspace_bytes(descriptor_in(values)->real, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
+    }
 }

@@ -1,10 +1,8 @@
 // cuDNN: handles, and the execution of plans.
 #include "tests/cudasim/capture.h"
-#include "tests/cudasim/descriptor.h"
+#include "tests/cudasim/interpreter.h"
 
 #include <string.h>
-
-enum { WORKSPACE_ALIGNMENT = 16 };
 
 struct cudnnContext {
     Object object;
@@ -59,6 +57,19 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
     return CUDNN_STATUS_SUCCESS;
 }
 
+cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t *streamId) {
+    TRACE();
+    object_check(handle, OBJECT_CUDNN);
+    *streamId = handle->stream;
+    return CUDNN_STATUS_SUCCESS;
+}
+
+// cuDNN's frontend links to this, for a tuner of its own that the plug-in does not use.
+cudaError_t cudaEventCreate(cudaEvent_t *event) {
+    (void)event;
+    violation("cudaEventCreate is not simulated");
+}
+
 static void run_execution(const void *arguments) {
     const Execution *execution = arguments;
     if (execution->workspace.bytes)
@@ -73,8 +84,7 @@ static bool is_finalized(const Descriptor *descriptor, cudnnBackendDescriptorTyp
     return descriptor->type == type && descriptor->finalized;
 }
 
-// NULL unless the pack has the id exactly once.
-static void *pointer_for(const Pack *pack, int64_t id) {
+void *pack_pointer(const Pack *pack, int64_t id) {
     void *pointer = NULL;
     int matches = 0;
     for (int64_t i = 0; i < min64(pack->id_count, pack->pointer_count); i++)
@@ -108,6 +118,12 @@ static Work *execution_work(const Execution *execution, const Binding bindings[R
     return work;
 }
 
+static cudnnStatus_t submit(cudnnHandle_t handle, Work *work) {
+    if (stream_submit(handle->stream, work) != cudaSuccess)
+        return refuse(CUDNN_STATUS_EXECUTION_FAILED_CUDART, "the capture was invalidated");
+    return CUDNN_STATUS_SUCCESS;
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
     TRACE();
@@ -124,14 +140,14 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
 
     const Plan *plan = &((const Descriptor *)executionPlan)->plan;
     const Pack *pack = &((const Descriptor *)variantPack)->pack;
+    if (is_compiled_at_run_time(plan))
+        return submit(handle, interpreter_work(plan, pack));
     Execution execution = {plan->convolution, span_at(pack->workspace, (size_t)plan->workspace_bytes)};
     for (Role role = 0; role < ROLES; role++) {
         Tensor *tensor = &execution.convolution.tensors[role];
-        tensor->data = pointer_for(pack, plan->bindings[role].id);
+        tensor->data = pack_pointer(pack, plan->bindings[role].id);
         if (!tensor->data && tensor_count(tensor))
             return refuse(CUDNN_STATUS_BAD_PARAM, "the variant pack needs one pointer for each tensor's id");
     }
-    if (stream_submit(handle->stream, execution_work(&execution, plan->bindings)) != cudaSuccess)
-        return refuse(CUDNN_STATUS_EXECUTION_FAILED_CUDART, "the capture was invalidated");
-    return CUDNN_STATUS_SUCCESS;
+    return submit(handle, execution_work(&execution, plan->bindings));
 }

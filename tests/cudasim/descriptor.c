@@ -119,6 +119,13 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
         return refuse(CUDNN_STATUS_BAD_PARAM_NULL_POINTER, "the descriptor is null");
     object_check(descriptor, OBJECT_DESCRIPTOR);
     const Descriptor *self = descriptor;
+    if (attributeName == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE && self->finalized &&
+        is_compiled_at_run_time(&self->plan)) {
+        *(int64_t *)arrayOfElements = self->plan.workspace_bytes;
+        if (elementCount)
+            *elementCount = 1;
+        return CUDNN_STATUS_SUCCESS;
+    }
     cudnnBackendDescriptor_t *reals = unwrap(attributeType, requestedElementCount, arrayOfElements);
     cudnnStatus_t status = planner_get(self->real, attributeName, attributeType, requestedElementCount,
                                        elementCount, reals ? reals : arrayOfElements);
@@ -165,7 +172,7 @@ static void complete_plan(Descriptor *self) {
     if (self->unsimulated)
         violation("cuDNN plans with %s are not simulated", self->unsimulated);
     Plan *plan = &self->plan;
-    plan->workspace_bytes = planner_workspace_bytes(self->real);
+    plan->workspace_bytes = planner_workspace_bytes(self->real, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
     plan->convolution.rounding = plan->notes.numerical >> CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS & 1
                                      ? ROUND_FP16
                                  : plan->notes.numerical >> CUDNN_NUMERICAL_NOTE_TENSOR_CORE & 1 ? ROUND_TF32
@@ -186,18 +193,27 @@ static cudnnStatus_t attach_device(const Descriptor *self) {
     }
 }
 
+// The real library would compile for most of a second, and then fail to load the result.
+static cudnnStatus_t finalize_for_interpreter(Descriptor *self) {
+    const char *wanted = getenv("CUDASIM_INTERPRET");
+    const bool convolves = tensor_count(&self->plan.convolution.tensors[ROLE_W]) > 0;
+    if (!wanted || *wanted != '1' || convolves)
+        return refuse(CUDNN_STATUS_NOT_SUPPORTED, "engines compiled at run time are not simulated");
+    trace_line("interpreted workspace=%jd", (intmax_t)self->plan.workspace_bytes);
+    self->finalized = true;
+    return CUDNN_STATUS_SUCCESS;
+}
+
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
     TRACE();
     if (!descriptor)
         return refuse(CUDNN_STATUS_BAD_PARAM_NULL_POINTER, "the descriptor is null");
     object_check(descriptor, OBJECT_DESCRIPTOR);
     Descriptor *self = descriptor;
+    if (self->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR && is_compiled_at_run_time(&self->plan))
+        return finalize_for_interpreter(self);
     if (handle_attribute(self) >= 0 && !self->has_handle)
         return refuse(CUDNN_STATUS_BAD_PARAM, "the descriptor was given no handle");
-    // The real library would compile for most of a second, and then fail to load the result.
-    if (self->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
-        self->plan.notes.behaviour >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1)
-        return refuse(CUDNN_STATUS_NOT_SUPPORTED, "engines compiled at run time are not simulated");
     cudnnStatus_t status = attach_device(self);
     if (status == CUDNN_STATUS_SUCCESS)
         status = planner_finalize(self->real);

@@ -107,10 +107,9 @@ Notes planner_notes(cudnnBackendDescriptor_t engine_config) {
     return notes;
 }
 
-int64_t planner_workspace_bytes(cudnnBackendDescriptor_t plan) {
+int64_t planner_workspace_bytes(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name) {
     int64_t bytes = 0, count = 0;
-    expect_success(
-        planner_get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count, &bytes),
-        "size a plan's workspace");
+    expect_success(planner_get(descriptor, name, CUDNN_TYPE_INT64, 1, &count, &bytes),
+                   "size a plan's workspace");
     return bytes;
 }

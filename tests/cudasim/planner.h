@@ -34,4 +34,5 @@ typedef struct {
 
 Notes planner_notes(cudnnBackendDescriptor_t engine_config);
 
-int64_t planner_workspace_bytes(cudnnBackendDescriptor_t plan);
+// Of a plan or a configuration, which each have an attribute for it.
+int64_t planner_workspace_bytes(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name);

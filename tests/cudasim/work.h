@@ -18,7 +18,7 @@ typedef struct Work {
     const char *name;
     void (*run)(const void *arguments);
     void *arguments;
-    Access accesses[6];
+    Access accesses[8];
     int access_count;
     int device;
     int references;      // to the chain that starts here
