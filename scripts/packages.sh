@@ -23,12 +23,12 @@ for group in "$@"; do
     fuzz) wanted="$wanted clang libclang-rt-dev llvm libomp-dev" ;;
     coverage) wanted="$wanted gcovr" ;;
     mpi) command -v "${MPICC:-mpicc}" >/dev/null || wanted="$wanted libopenmpi-dev openmpi-bin" ;;
-    cuda) wanted="$wanted g++ python3-venv" ;;
+    cuda | frontend) wanted="$wanted g++ python3-venv" ;;
     peers) wanted="$wanted python3-venv" ;;
     dist) wanted="$wanted patchelf python3-yaml" ;;
     deb) wanted="$wanted patchelf dpkg-dev" ;;
     *)
-        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, fuzz, coverage, mpi, cuda, peers, dist or deb" >&2
+        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, fuzz, coverage, mpi, cuda, frontend, peers, dist or deb" >&2
         exit 2
         ;;
     esac

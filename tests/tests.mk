@@ -83,7 +83,7 @@ test-peers: $(PEERS)
 bench: $(PEERS)
 	$(PEER_PYTHON) scripts/bench.py --trainer $(BUILD)/trainer --chart $(BUILD)/speed.svg $(WORKLOADS)
 
-FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(FORMATTED)))
 
 # The paths that the analyzer follows from each function. Its own 225000 would take ten minutes of CI.

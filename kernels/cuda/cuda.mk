@@ -53,6 +53,8 @@ NVCC_FLAGS += -Wno-deprecated-gpu-targets
 endif
 CUDA_OBJECTS := $(call objects,$(CUDA_SOURCES))
 
+include kernels/cuda/frontend.mk
+
 all: $(BUILD)/trainer-cuda.so
 
 $(CUDA_OBJECTS): COMPILE += -fPIC -fvisibility=hidden $(CUDA_INCLUDES)
@@ -67,7 +69,7 @@ $(BUILD)/objects/%.cu.o: %.cu $(BUILD)/cuda-flags | $(REGISTRIES) packages-build
 
 $(BUILD)/trainer-cuda.so: $(CUDA_OBJECTS) $(CUDA_KERNEL_SOURCES:%=$(BUILD)/objects/%.o)
 	@echo "link $@"
-	@$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,defs $^ $(CUDA_LIBRARIES) -ldl -lm -o $@ \
+	@$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,defs $^ $(CUDA_LIBRARIES) $(FRONTEND_LINK) -ldl -lm -o $@ \
 	    $(addprefix -Wl$(comma)-rpath$(comma),$(sort $(dir $(CUDA_LIBRARIES))))
 else ifneq ($(NVCC),)
 .PHONY: cuda-advice

@@ -8,7 +8,7 @@ SIMULATED_KERNELS := $(CUDA_KERNEL_SOURCES:%=$(SIMULATED)/objects/%.o)
 CATCH_MISALIGNMENT := -fsanitize=alignment,bounds -fno-sanitize-recover=all
 SIMULATE = $(CXX) $(CUDASIM_CXXFLAGS) -I. -I$(BUILD) $(filter-out %-prototypes,$(WARNINGS)) $(if $(WERROR),-Werror) \
     -O1 -g1 -fvisibility=hidden $(CATCH_MISALIGNMENT) -MMD -MP
-LINK_SIMULATED = $(CC) -shared $(CFLAGS) $(CATCH_MISALIGNMENT) $(filter %.o,$^) $(SIMULATED)/libcudasim.so -ldl -lm -o $@
+LINK_SIMULATED = $(CC) -shared $(CFLAGS) $(CATCH_MISALIGNMENT) $(filter %.o,$^) $(SIMULATED)/libcudasim.so $(FRONTEND_LINK) -ldl -lm -o $@
 
 $(SIMULATED)/objects/kernels/%.cu.o: kernels/%.cu | $(REGISTRIES) packages-test
 	@echo "c++ $< (simulated)"
