@@ -301,9 +301,12 @@ Weighted = nn.Linear | nn.Conv2d | nn.ConvTranspose2d
 
 
 def initialise(layer: nn.Module, init: str | float) -> None:
+    """`identity` and `whiten` keep PyTorch's own weights, so a comparison must load trainer's."""
     for parameter in layer.parameters():
         if parameter.ndim == 1:
             nn.init.zeros_(parameter)
+        elif init in ("identity", "whiten"):
+            continue
         elif isinstance(init, str):
             getattr(nn.init, f"{init}_")(parameter)
         else:
@@ -324,7 +327,10 @@ class Builder:
 
     def __init__(self, config: Config, classes: int, vocabulary: int) -> None:
         self.vocabulary = vocabulary
-        self.blocks: Config = config.get("blocks", {})
+        self.blocks: Config = {
+            name: {"layers": block} if isinstance(block, list) else block
+            for name, block in config.get("blocks", {}).items()
+        }
         variables = config.get("vars", {}) | {"classes": classes}
         self.variables: Config = substitute(variables, [variables])
         self.counts: Counter[str] = Counter()
