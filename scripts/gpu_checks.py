@@ -1,51 +1,26 @@
-"""The parts of the GPU report. Each yields its cases, so that one failure costs only one row."""
+"""The checks of the GPU report. Each part yields its cases, so that one failure costs only one row."""
 
 import json
 import math
 import os
-import random
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from program import Event, Failure, Outcome, Program, gpu_precisions, half_precision, is_simulated
-from timing import Setup, Side, Trainer, benchmark
-from workloads import CUDA_WORKLOADS, Job, config_for, write_npy
+from program import Event, Failure, Outcome, Program, gpu_precisions, is_simulated, nearest_precision
+from small_networks import NETWORKS, SHARED_CNN, SHARP, SMOOTH, Network, Settings
+from timing import Trainer
+from workloads import Job, config_for
 
-SAMPLES, SHAPE, CLASSES = 100, (3, 8, 8), 4
 STEPS, PAUSE_STEP, SANITIZED_STEPS = 24, 9, 7  # an epoch is 6 steps, the last with a short batch
 LOSS_TOLERANCES = {"fp32": 1e-4, "tf32": 5e-3, "bf16": 2e-2, "fp16": 5e-3}
-# Rounding can tip the choice of max_pool or relu, so CPU and GPU are compared without them.
-SMOOTH = {
-    "vars": {"act": ["silu"], "pool": [{"avg_pool": 2}]},
-    "optimizer": {"type": "sgd", "lr": 0.03, "momentum": 0.9, "clip_norm": 1},
-}
-SHARP = {
-    "vars": {"act": ["relu"], "pool": [{"max_pool": 2}]},
-    "optimizer": {"type": "adamw", "lr": 0.003, "clip_norm": 1},
-}
-MODEL = [
-    {"conv": {"filters": 8, "padding": "same"}},
-    "batch_norm",
-    "$act",
-    "$pool",
-    {"residual": [{"conv": {"filters": 8, "padding": "same", "bias": False}}, "batch_norm"]},
-    "$act",
-    "flatten",
-    {"dense": 16},
-    "$act",
-    {"dropout": 0.2},
-    {"dense": "$classes"},
-]
 NO_SIMULATED_SPEED = "the simulator's speed says nothing about a GPU's"
 TWO_GPUS, SHARED_WORKLOAD = "[cuda:0,cuda:1]", "cifar10_resnet18"
-# Batch norm would see only each GPU's part of the batch. The wide layer fills a bucket of gradients.
-SHARED_MODEL = [MODEL[0], "$act", "flatten", {"dense": 520}, *MODEL[-3:]]
 # racecheck is slow, and NVIDIA's own kernels are not ours to mend.
 NVIDIA_KERNELS = ["cudnn", "cublas", "cutlass", "xmma", "nvjet"]
 SANITIZER_OPTIONS = {
@@ -90,6 +65,12 @@ class Run(NamedTuple):
         }
 
 
+@cache
+def write_once(write_data: Callable[[Path], Settings], folder: Path) -> Settings:
+    """A resume would take a file that was written again for other data."""
+    return write_data(folder)
+
+
 @dataclass
 class Subject:
     """The program and GPU under test."""
@@ -97,55 +78,55 @@ class Subject:
     program: Program
     gpu: Event
     precisions: list[str]
+    networks: list[str]
     configs: Path
-    pytorch: dict[str, Any]
     folder: Path
     deadline: float = math.inf  # of the present part, on time.monotonic's clock
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    @cached_property
-    def data(self) -> dict[str, Any]:
-        """Noisy images whose class shows in their colour, which augmentation leaves alone."""
-        chance, pixels = random.Random(0), math.prod(SHAPE[1:])
-        labels = bytes(index % CLASSES for index in range(SAMPLES))
-        planes = (
-            bytes(chance.randrange(192) + 64 * (channel == label) for _ in range(pixels))
-            for label in labels
-            for channel in range(SHAPE[0])
-        )
-        write_npy(self.folder / "images.npy", "|u1", (SAMPLES, *SHAPE), planes)
-        write_npy(self.folder / "labels.npy", "|u1", (SAMPLES,), [labels])
-        place = {"path": "images.npy", "labels": "labels.npy"}
-        return {"type": "npy", **place, "layout": "nchw", "augment": [{"shift": 1}, "flip", {"cutout": 2}]}
-
     def train(
-        self, recipe: dict[str, Any], *arguments: str, program: Program | None = None, out: Path | None = None
+        self,
+        network: Network,
+        recipe: Settings,
+        precision: str,
+        *arguments: str,
+        program: Program | None = None,
+        out: Path | None = None,
     ) -> Run:
+        """All runs share one cache of tuning, so a network's first run chooses for the rest."""
         config = self.folder / "small.yaml"
         settings = {
-            "data": self.data,
-            "model": MODEL,
+            "data": write_once(network.write_data, self.folder),
             "batch_size": 16,
             "steps": STEPS,
             "schedule": "cosine",
             "device": "cuda",
+            "precision": precision,
+            "tune": "auto",
             "report": {"every": "1000 steps"},  # a span of time would make the saved tallies vary
         }
-        config.write_text(json.dumps(settings | recipe))
+        config.write_text(json.dumps(settings | recipe | network.settings))
         out = out or Path(tempfile.mkdtemp(dir=self.folder))
         return Run(
             out, (program or self.program).run("run", str(config), "--json", "--out", str(out), *arguments)
         )
 
     def contrasting_precisions(self) -> list[str]:
-        """fp32 and one of 16 bits, unless some were asked for."""
-        every = self.precisions == gpu_precisions(self.gpu)
-        return ["fp32", half_precision(self.precisions)] if every else self.precisions
+        """fp32 and the fastest, unless some were asked for."""
+        if self.precisions != gpu_precisions(self.gpu):
+            return self.precisions
+        return list(dict.fromkeys(["fp32", nearest_precision("bf16", self.gpu)]))
 
-    def each_precision(self, check: Callable[["Subject", str], str]) -> Iterator[Case]:
-        return (Case(precision, partial(check, self, precision)) for precision in self.precisions)
+    def cases(self, check: Callable[["Subject", Network, str], str]) -> Iterator[Case]:
+        """The CNN in every precision, and the others in the one that they would be given."""
+        for name in self.networks:
+            for precision in self.precisions if name == "cnn" else [self.usual_precision(name)]:
+                yield Case(f"{name}, {precision}", partial(check, self, NETWORKS[name], precision))
+
+    def usual_precision(self, network: str) -> str:
+        return self.contrasting_precisions()[0 if network == "mlp" else -1]
 
 
 def within(found: list[float], expected: list[float], tolerance: float) -> str:
@@ -178,64 +159,79 @@ def check_ops(subject: Subject, precision: str) -> str:
 
 
 def ops(subject: Subject) -> Iterator[Case]:
-    return subject.each_precision(check_ops)
+    return (Case(precision, partial(check_ops, subject, precision)) for precision in subject.precisions)
+
+
+def check_training(
+    subject: Subject, network: Network, precision: str, expected: Callable[[], list[float]]
+) -> str:
+    def compare(*arguments: str) -> str:
+        found = subject.train(network, SMOOTH, precision, "report.every=1 step", *arguments).losses()
+        summary = within(found, expected(), LOSS_TOLERANCES[precision])
+        return f"GPU against CPU, {STEPS} steps from {found[0]:.2f} to {found[STEPS - 1]:.2f}: {summary}"
+
+    try:
+        return compare()
+    except Failure as tuned:  # which of the two paths is at fault?
+        try:
+            compare("tune=off")
+        except Failure as untuned:
+            raise Failure(f"{tuned}; and with tune=off, {untuned}") from tuned
+        raise Failure(f"{tuned}; but it passes with tune=off") from tuned
+
+
+def losses_on_cpu(subject: Subject, network: Network) -> list[float]:
+    return subject.train(network, SMOOTH, "fp32", "report.every=1 step", "device=cpu").losses()
 
 
 def training(subject: Subject) -> Iterator[Case]:
-    expected = subject.train(SMOOTH, "report.every=1 step", "device=cpu").losses()
-
-    def check(subject: Subject, precision: str) -> str:
-        found = subject.train(SMOOTH, "report.every=1 step", f"precision={precision}").losses()
-        summary = within(found, expected, LOSS_TOLERANCES[precision])
-        return f"GPU against CPU, {STEPS} steps from {found[0]:.2f} to {found[STEPS - 1]:.2f}: {summary}"
-
-    return subject.each_precision(check)
+    for name in subject.networks:
+        expected = cache(partial(losses_on_cpu, subject, NETWORKS[name]))
+        for precision in subject.precisions:
+            yield Case(
+                f"{name}, {precision}", partial(check_training, subject, NETWORKS[name], precision, expected)
+            )
 
 
-def check_replay(subject: Subject, precision: str) -> str:
+def check_replay(subject: Subject, network: Network, precision: str) -> str:
     stepwise = subject.program.with_variables(TRAINER_CUDA_DEBUG="1")
-    runs = (
-        subject.train(SHARP, f"precision={precision}", program=each) for each in (subject.program, stepwise)
-    )
+    runs = (subject.train(network, SHARP, precision, program=each) for each in (subject.program, stepwise))
     return f"graphs against single launches: {same_bits(*runs)}"
 
 
 def replay(subject: Subject) -> Iterator[Case]:
-    return subject.each_precision(check_replay)
+    return subject.cases(check_replay)
 
 
-def check_resume(subject: Subject, precision: str) -> str:
-    paused = subject.train(SHARP, f"precision={precision}", "--stop-after", f"{PAUSE_STEP} steps")
+def check_resume(subject: Subject, network: Network, precision: str) -> str:
+    train = partial(subject.train, network, SHARP, precision)
+    paused = train("--stop-after", f"{PAUSE_STEP} steps")
     if (step := paused.outcome.events("done")[0]["step"]) != PAUSE_STEP:
         raise Failure(f"the run paused at step {step}, not {PAUSE_STEP}")
-    resumed = subject.train(SHARP, f"precision={precision}", "--resume", out=paused.folder)
-    return f"paused against unbroken: {same_bits(resumed, subject.train(SHARP, f'precision={precision}'))}"
+    # With an empty cache, as on another host, the choices can come only from the checkpoint.
+    elsewhere = subject.program.with_variables(TRAINER_DATA=tempfile.mkdtemp(dir=subject.folder))
+    resumed = train("--resume", program=elsewhere, out=paused.folder)
+    return f"paused against unbroken: {same_bits(resumed, train())}"
 
 
 def check_move(subject: Subject) -> str:
-    checkpoint = str(subject.train(SHARP).folder / "last.safetensors")
+    checkpoint = str(subject.train(NETWORKS["cnn"], SHARP, "fp32").folder / "last.safetensors")
+    evaluate = partial(subject.program.run, "eval", checkpoint, "--json", "precision=fp32")
     cpu, gpu = (
-        [
-            event["loss"]
-            for event in subject.program.run("eval", checkpoint, "--json", f"device={device}").events("eval")
-        ]
-        for device in ("cpu", "cuda")
+        [event["loss"] for event in evaluate(f"device={device}").events("eval")] for device in ("cpu", "cuda")
     )
     return f"a GPU checkpoint evaluated on both: {within(cpu, gpu, LOSS_TOLERANCES['fp32'])}"
 
 
 def resume(subject: Subject) -> Iterator[Case]:
-    yield from subject.each_precision(check_resume)
+    yield from subject.cases(check_resume)
     yield Case("to the CPU", partial(check_move, subject))
 
 
 def check_two_gpus(subject: Subject, precision: str) -> str:
     # 90 samples in batches of 17 are shared unevenly, and leave a short batch.
-    recipe = SMOOTH | {"model": SHARED_MODEL, "batch_size": 17, "precision": precision}
-    two, one = (
-        subject.train(recipe, "report.every=1 step", f"device={device}").losses()
-        for device in (TWO_GPUS, "cuda:0")
-    )
+    train = partial(subject.train, SHARED_CNN, SMOOTH, precision, "batch_size=17", "report.every=1 step")
+    two, one = (train(f"device={device}").losses() for device in (TWO_GPUS, "cuda:0"))
     return f"two GPUs against one, {STEPS} steps: {within(two, one, LOSS_TOLERANCES[precision])}"
 
 
@@ -246,14 +242,12 @@ def measure_speed_up(subject: Subject, precision: str) -> str:
     threads, batch = subject.program.device("cpu")["threads"], 256
 
     def rate(device: str, batch_size: int) -> float:
-        side = Trainer(
-            Job(SHARED_WORKLOAD, config, device, precision, threads), subject.program, subject.folder
-        )
-        side.command += [f"batch_size={batch_size}"]
-        side.measure(2)
-        if side.problem:
-            raise Failure("trainer failed; its message is on stderr")
-        return side.median()
+        job = Job(SHARED_WORKLOAD, config, device, precision, threads)
+        trainer = Trainer(job, subject.program, subject.folder, f"batch_size={batch_size}")
+        trainer.measure(2)
+        if trainer.timing.problem:
+            raise Failure(trainer.timing.reason)
+        return trainer.timing.median()
 
     one, halved, doubled = rate("cuda:0", batch), rate(TWO_GPUS, batch), rate(TWO_GPUS, 2 * batch)
     return (
@@ -278,8 +272,10 @@ def find_sanitizer() -> str | None:
     return shutil.which("compute-sanitizer", path=":".join(folders))
 
 
-def check_sanitized(subject: Subject, sanitizer: str, tool: str, precision: str) -> str:
-    log = subject.folder / f"{tool}-{precision}.log"
+def check_sanitized(subject: Subject, sanitizer: str, tool: str, network: str, precision: str) -> str:
+    train = partial(subject.train, NETWORKS[network], SHARP, precision, f"steps={SANITIZED_STEPS}")
+    train()  # to tune: under the tool that would be slow, and would choose other kernels than a real run
+    log = subject.folder / f"{tool}-{network}-{precision}.log"
     log.touch()
     launcher = (
         sanitizer,
@@ -298,7 +294,7 @@ def check_sanitized(subject: Subject, sanitizer: str, tool: str, precision: str)
         return [line for line in lines if line not in ("", "COMPUTE-SANITIZER")]
 
     try:
-        run = subject.train(SHARP, f"precision={precision}", f"steps={SANITIZED_STEPS}", program=program)
+        run = train(program=program)
     except Failure as failure:
         refusal = "first instrumented API call" if is_simulated(subject.gpu) else "Device not supported"
         if any(refusal in line for line in findings()):
@@ -316,30 +312,7 @@ def sanitizer(subject: Subject) -> Iterator[Case]:
     # tf32 runs the same kernels of ours as fp32, and fp16 adds loss scaling to those of bf16.
     precisions = [each for each in subject.precisions if each in ("fp32", "fp16")] or subject.precisions[:1]
     for tool in SANITIZER_OPTIONS:
-        for precision in precisions:
-            yield Case(f"{tool}, {precision}", partial(check_sanitized, subject, path, tool, precision))
-
-
-def describe_speed(row: list[Side]) -> str:
-    ours = row[0]
-    if ours.problem:
-        raise Failure("trainer failed; its message is on stderr")
-    texts = [f"{ours.speed()} samples/s" + (f", GPU {ours.utilization()} busy" if ours.utilizations else "")]
-    for name, side in zip(["eager PyTorch", "compiled"], row[1:], strict=False):
-        texts.append(
-            f"{name} {side.problem}" if side.problem else f"{ours.ratio(side)}x {name} ({side.speed()})"
-        )
-    return "; ".join(texts)
-
-
-def speed(subject: Subject) -> Iterator[Case]:
-    if is_simulated(subject.gpu):
-        raise Skipped(NO_SIMULATED_SPEED)
-    precisions = subject.contrasting_precisions()
-    budget, threads = 0.85 * subject.seconds_left(), subject.program.device("cpu")["threads"]
-    rounds = 3 if budget > 250 else 2 if budget > 150 else 1
-    setup = Setup(
-        subject.program, subject.configs, "cuda", precisions, threads, subject.pytorch, rounds, 1, budget
-    )
-    for row in benchmark(setup, CUDA_WORKLOADS, subject.folder):
-        yield Case(f"{row[0].job.workload}, {row[0].job.precision}", partial(describe_speed, row))
+        for name in subject.networks:
+            for precision in precisions if name == "cnn" else [subject.usual_precision(name)]:
+                check = partial(check_sanitized, subject, path, tool, name, precision)
+                yield Case(f"{tool}, {name}, {precision}", check)

@@ -1,11 +1,10 @@
-"""Checks trainer on this machine's first GPU, and on two together, and prints one Markdown table.
+"""Checks trainer on this machine's first GPU, and on two together, and times it beside PyTorch.
 
 The exit status is 0 when nothing failed, 1 when something did, and 2 when there is no usable GPU.
 CUDA_VISIBLE_DEVICES picks another GPU.
 """
 
 import argparse
-import math
 import platform
 import shutil
 import signal
@@ -19,13 +18,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gpu_checks
-from gpu_checks import Case, Skipped, Subject
-from markdown_table import markdown_table
+from gpu_checks import NO_SIMULATED_SPEED, Case, Skipped, Subject
+from gpu_findings import Findings, Row
+from gpu_timing import Session, gpu_jobs
 from program import PRECISIONS, Failure, Program, gpu_precisions, is_simulated
+from small_networks import NETWORKS
 from timing import find_pytorch, pytorch_method
+from workloads import GPU_WORKLOADS, missing_config
 
-TOTAL_SECONDS, SEARCH_SECONDS = 465, 45
-SIMULATOR_WARNING = "**The device is the host simulator. Nothing below ran on a GPU.**"
+TOTAL_MINUTES, SEARCH_SECONDS = 20, 45
 
 
 class Part(NamedTuple):
@@ -33,22 +34,15 @@ class Part(NamedTuple):
     seconds: float
 
 
-PARTS = {
+CHECKS = {
     "ops": Part(gpu_checks.ops, 120),
-    "training": Part(gpu_checks.training, 40),
-    "replay": Part(gpu_checks.replay, 50),
-    "resume": Part(gpu_checks.resume, 70),
-    "ranks": Part(gpu_checks.ranks, 90),
-    "sanitizer": Part(gpu_checks.sanitizer, 80),
-    "speed": Part(gpu_checks.speed, math.inf),
+    "training": Part(gpu_checks.training, 180),
+    "replay": Part(gpu_checks.replay, 90),
+    "resume": Part(gpu_checks.resume, 120),
+    "ranks": Part(gpu_checks.ranks, 150),
+    "sanitizer": Part(gpu_checks.sanitizer, 120),
 }
-
-
-class Row(NamedTuple):
-    part: str
-    case: str
-    result: str
-    details: str
+PARTS = [*CHECKS, "speed"]
 
 
 class OutOfTime(BaseException):
@@ -74,21 +68,45 @@ def row_of_error(part: str, case: str, error: BaseException) -> Row:
     return Row(part, case, "skipped" if optional or isinstance(error, Skipped) else "FAILED", details)
 
 
-def run_part(name: str, subject: Subject) -> list[Row]:
+def run_part(name: str, subject: Subject, findings: Findings) -> None:
     print(f"checking {name}", file=sys.stderr)
-    rows, running = [], "-"
+    rows, running = findings.rows, "-"
     try:
+        if subject.seconds_left() <= 0:
+            raise Skipped("no time was left")
         with time_limit(subject.seconds_left()):
-            for case in PARTS[name].cases(subject):
+            for case in CHECKS[name].cases(subject):
                 running = case.name
                 try:
                     rows.append(Row(name, running, "ok", case.run()))
                 except Exception as error:
                     rows.append(row_of_error(name, running, error))
                 running = "-"
+                findings.save()
     except (Exception, OutOfTime) as error:
         rows.append(row_of_error(name, running, error))
-    return rows
+    findings.save()
+
+
+def run_speed(args: argparse.Namespace, subject: Subject, findings: Findings) -> None:
+    if is_simulated(subject.gpu) and not args.workloads:
+        findings.rows.append(Row("speed", "-", "skipped", NO_SIMULATED_SPEED))
+        return
+    pytorch = find_pytorch("cuda", args.time_scale * SEARCH_SECONDS)
+    findings.facts.append(pytorch_method(pytorch, "cuda"))
+    session = Session(
+        subject.program,
+        subject.gpu,
+        subject.configs,
+        subject.folder,
+        with_pytorch="missing" not in pytorch,
+        deadline=subject.deadline,
+        time_scale=args.time_scale,
+        on_progress=findings.save,
+        results=findings.results,
+    )
+    precisions = subject.precisions if args.precision else []
+    session.run(gpu_jobs(args.workloads or list(GPU_WORKLOADS), precisions, subject.gpu))
 
 
 def describe_machine(subject: Subject) -> list[str]:
@@ -105,37 +123,42 @@ def describe_machine(subject: Subject) -> list[str]:
     return lines
 
 
-def write_report(args: argparse.Namespace, folder: Path) -> tuple[str, bool]:
-    """The report, and whether all went well."""
-    started, scale = time.monotonic(), args.time_scale
+def find_subject(args: argparse.Namespace, folder: Path) -> Subject:
     program = Program(args.trainer).with_variables(TRAINER_CUDA_DEBUG="0", TRAINER_DATA=str(folder))
-    with time_limit(scale * SEARCH_SECONDS):
-        program, gpu = program.find_gpu()
-        precisions = [each for each in gpu_precisions(gpu) if each in (args.precision or PRECISIONS)]
-        if not precisions:
-            raise Failure(f"this GPU has only {' and '.join(gpu_precisions(gpu))}")
-        subject = Subject(program, gpu, precisions, args.configs, {}, folder)
-        facts = describe_machine(subject)
-    if "speed" in args.parts and not is_simulated(gpu):
-        subject.pytorch = find_pytorch("cuda", scale * SEARCH_SECONDS)
-        facts.append(pytorch_method(subject.pytorch, "cuda"))
-    heading = ["# GPU report", *([SIMULATOR_WARNING] if is_simulated(gpu) else [])]
-    heading.append("\n".join(f"- {fact}" for fact in facts))
-    print(*heading, sep="\n\n", end="\n\n", flush=True)
+    program, gpu = program.find_gpu()
+    precisions = [each for each in gpu_precisions(gpu) if each in (args.precision or PRECISIONS)]
+    if not precisions:
+        raise Failure(f"this GPU has only {' and '.join(gpu_precisions(gpu))}")
+    return Subject(program, gpu, precisions, args.network or list(NETWORKS), args.configs, folder)
 
-    rows = []
-    for name in filter(args.parts.__contains__, PARTS):
-        subject.deadline = min(
-            time.monotonic() + scale * PARTS[name].seconds, started + scale * TOTAL_SECONDS
-        )
-        rows += run_part(name, subject)
-    ok, failed, skipped = (sum(row.result == word for row in rows) for word in ("ok", "FAILED", "skipped"))
-    results = [
-        markdown_table(Row._fields, rows, text_columns=len(Row._fields)),
-        f"{ok} ok, {failed} failed, {skipped} skipped, in {time.monotonic() - started:.0f} s.",
-    ]
-    print(*results, sep="\n\n", flush=True)
-    return "\n\n".join([*heading, *results]) + "\n", not failed
+
+def write_report(args: argparse.Namespace, folder: Path) -> int:
+    """Returns the exit status."""
+    started, scale = time.monotonic(), args.time_scale
+    deadline = started + 60 * (args.minutes or scale * TOTAL_MINUTES)
+    try:
+        with time_limit(max(scale, 1) * SEARCH_SECONDS):
+            subject = find_subject(args, folder)
+            findings = Findings(args.out, subject.gpu, describe_machine(subject), started)
+    except (Failure, OutOfTime) as error:
+        print(f"gpu-report: no usable GPU: {error}", file=sys.stderr)
+        return 2
+    for name in filter(args.parts.__contains__, CHECKS):
+        subject.deadline = min(time.monotonic() + scale * CHECKS[name].seconds, deadline)
+        run_part(name, subject, findings)
+    if "speed" in args.parts:
+        subject.deadline = deadline
+        try:
+            run_speed(args, subject, findings)
+        except Exception as error:
+            findings.rows.append(row_of_error("speed", "-", error))
+    findings.is_finished = True
+    print(findings.summary(), end="", flush=True)
+    if problem := findings.save():
+        print(f"gpu-report: {problem}", file=sys.stderr)
+        return 1
+    print(f"saved as {args.out} and {findings.json_path}", file=sys.stderr)
+    return 1 if findings.count("FAILED") else 0
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -144,21 +167,38 @@ def parse_arguments() -> argparse.Namespace:
     binary = packed if root.parent.name == "share" and packed.exists() else root / "build/trainer"
     parser = argparse.ArgumentParser(prog="gpu-report", description=__doc__)
     add = parser.add_argument
-    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (all)")
+    choices = f"the parts {', '.join(PARTS)}, and the workloads {', '.join(GPU_WORKLOADS)}"
+    add("names", nargs="*", metavar="NAME", help=f"any of {choices} (all)")
     add("--precision", action="append", choices=PRECISIONS, help="only this one; may be repeated")
-    add("--out", metavar="FILE", type=Path, default="gpu-report.md", help="for a copy (gpu-report.md)")
-    add("--time-scale", metavar="X", type=float, default=1, help="multiplies every time limit (1)")
+    add("--network", action="append", choices=NETWORKS, help="only this one in the checks; may be repeated")
+    add(
+        "--out",
+        metavar="FILE",
+        type=Path,
+        default="gpu-report.md",
+        help="JSON goes beside it (gpu-report.md)",
+    )
+    add("--minutes", metavar="M", type=float, help=f"the limit for everything ({TOTAL_MINUTES})")
+    add("--time-scale", metavar="X", type=float, default=1, help="multiplies every default limit (1)")
     add("--trainer", metavar="PATH", default=str(binary), help="the binary")
     add("--configs", metavar="DIR", type=Path, default=root / "configs", help="the shipped configs")
     args = parser.parse_intermixed_args()
-    args.parts = args.parts or list(PARTS)
-    for name in args.parts:
-        if name not in PARTS:
-            parser.error(f"there is no part '{name}'; choose from {', '.join(PARTS)}")
+    for name in args.names:
+        if name not in PARTS and name not in GPU_WORKLOADS:
+            parser.error(f"there is no part or workload '{name}'; choose from {choices}")
+    args.workloads = [name for name in args.names if name in GPU_WORKLOADS]
+    args.parts = {name if name in PARTS else "speed" for name in args.names or PARTS}
+    for name in (args.workloads or GPU_WORKLOADS) if "speed" in args.parts else []:
+        if config := missing_config(name, args.configs):
+            parser.error(f"there is no {config} in {args.configs}; give --configs DIR")
     if not shutil.which(args.trainer):
         parser.error(f"cannot run {args.trainer}; run make, or give --trainer PATH")
     if not args.out.parent.is_dir() or args.out.is_dir():
         parser.error(f"cannot write {args.out}; give --out a file in a folder that exists")
+    if args.out.suffix == ".json":
+        parser.error("--out names the Markdown file, and the JSON goes beside it")
+    if args.minutes is not None and not 0 < args.minutes <= 10_000:
+        parser.error("--minutes must be above 0 and at most 10000")
     if not 0 < args.time_scale <= 1000:
         parser.error("--time-scale must be above 0 and at most 1000")
     return args
@@ -167,19 +207,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     args = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that the cleaning-up runs
-    try:
-        with tempfile.TemporaryDirectory(prefix="trainer-gpu-report-") as folder:
-            report, passed = write_report(args, Path(folder))
-    except (Failure, OutOfTime) as error:
-        print(f"gpu-report: no usable GPU: {error}", file=sys.stderr)
-        return 2
-    try:
-        args.out.write_text(report)
-    except OSError as error:
-        print(f"gpu-report: cannot write {args.out}: {error.strerror}", file=sys.stderr)
-        return 1
-    print(f"saved as {args.out}", file=sys.stderr)
-    return 0 if passed else 1
+    with tempfile.TemporaryDirectory(prefix="trainer-gpu-report-") as folder:
+        return write_report(args, Path(folder))
 
 
 if __name__ == "__main__":

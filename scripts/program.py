@@ -6,11 +6,12 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 Event = dict[str, Any]
 PRECISIONS = ["fp32", "tf32", "bf16", "fp16"]
@@ -18,6 +19,10 @@ PRECISIONS = ["fp32", "tf32", "bf16", "fp16"]
 
 class Failure(Exception):
     """Something went wrong, and the message says what."""
+
+
+class TimedOut(Failure):
+    """A process was ended, or never started, for lack of time."""
 
 
 class Outcome(NamedTuple):
@@ -36,6 +41,13 @@ class Outcome(NamedTuple):
         return error.strip() if label else f"{ending}: {last_line}".strip(": ")
 
 
+def kill(process: "subprocess.Popen[str]") -> None:
+    """Ends the leader of a session, with its children."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
 @dataclass(frozen=True)
 class Program:
     binary: str
@@ -46,8 +58,11 @@ class Program:
         return replace(self, variables=self.variables | variables)
 
     @contextmanager
-    def start(self, *arguments: str, stderr: int | None = None) -> Iterator["subprocess.Popen[str]"]:
-        """A process that ends with the block, and takes its children along."""
+    def start(
+        self, *arguments: str, stderr: int | IO[str] | None = None, limit: float | None = None
+    ) -> Iterator["subprocess.Popen[str]"]:
+        """A process that ends with the block or after `limit` seconds, and takes its children along."""
+        expired = threading.Event()
         with subprocess.Popen(
             [*self.launcher, self.binary, *arguments],
             env=os.environ | self.variables,
@@ -58,19 +73,29 @@ class Program:
             errors="replace",
             start_new_session=True,
         ) as process:
+
+            def expire() -> None:
+                expired.set()
+                kill(process)
+
+            timer = threading.Timer(limit or 0, expire)
             try:
+                if limit is not None:
+                    timer.start()
                 yield process
             finally:
-                if process.returncode is None:
-                    os.killpg(process.pid, signal.SIGKILL)
+                timer.cancel()
+                kill(process)
+        if expired.is_set():
+            raise TimedOut(f"trainer was stopped after {limit:.0f} s")
 
-    def attempt(self, *arguments: str) -> Outcome:
-        with self.start(*arguments, stderr=subprocess.PIPE) as process:
+    def attempt(self, *arguments: str, limit: float | None = None) -> Outcome:
+        with self.start(*arguments, stderr=subprocess.PIPE, limit=limit) as process:
             stdout, stderr = process.communicate()
         return Outcome(process.returncode, stdout, stderr)
 
-    def run(self, *arguments: str) -> Outcome:
-        outcome = self.attempt(*arguments)
+    def run(self, *arguments: str, limit: float | None = None) -> Outcome:
+        outcome = self.attempt(*arguments, limit=limit)
         if outcome.status:
             raise Failure(outcome.problem())
         return outcome
@@ -101,10 +126,17 @@ def is_simulated(gpu: Event) -> bool:
     return bool(gpu["description"].startswith("Simulated"))
 
 
-def gpu_precisions(gpu: Event) -> list[str]:
+def capability(gpu: Event) -> int:
     architecture = re.search(r"sm_(\d+)", gpu["description"])
-    return ["fp32", "fp16"] if architecture and int(architecture[1]) < 80 else PRECISIONS
+    return int(architecture[1]) if architecture else 80
 
 
-def half_precision(precisions: list[str]) -> str:
-    return "bf16" if "bf16" in precisions else "fp16"
+def gpu_precisions(gpu: Event) -> list[str]:
+    return ["fp32", "fp16"] if capability(gpu) < 80 else PRECISIONS
+
+
+def nearest_precision(precision: str, gpu: Event) -> str:
+    """What someone who wants `precision` for its speed would use on this card."""
+    if capability(gpu) < 70:  # no tensor cores, and a GTX 1060 is far slower in fp16 than in fp32
+        return "fp32"
+    return {"tf32": "fp32", "bf16": "fp16"}.get(precision, precision) if capability(gpu) < 80 else precision

@@ -1,4 +1,4 @@
-"""Times trainer and PyTorch in turns.
+"""Times one job, in trainer or in a PyTorch process.
 
 A child's peak memory starts from its parent's, so only the PyTorch processes import anything large.
 """
@@ -10,193 +10,175 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
-from program import Program
-from workloads import WORKLOADS, Job, config_for, write_data
+from program import Event, Failure, Outcome, Program, TimedOut, kill
+from workloads import WORKLOADS, Job, write_data
 
-CUDA_START_SECONDS = 4  # allowed for trainer to start and to save, each round
-SETUP_SECONDS = 300  # allowed for anything but compiling, before a process is taken to hang
+HANG_SECONDS = 300
 WORKER = str(Path(__file__).with_name("torch_worker.py"))
+FAILED, TOO_LARGE, TIMED_OUT = "failed", "does not fit", "out of time"
 
 
-class Setup(NamedTuple):
-    program: Program
-    configs: Path
-    device: str
-    precisions: list[str]
-    threads: int
-    pytorch: dict[str, Any]  # from find_pytorch
-    rounds: int
-    seconds: float  # timed in each turn
-    budget: float  # seconds for all workloads; torch.compile gets what the timings leave
-    compile_limit: float | None = None  # seconds for each torch.compile, whatever the budget
+@dataclass
+class Timing:
+    """What was measured of one way to train one job."""
+
+    rates: list[float] = field(default_factory=list)  # samples a second
+    utilizations: list[float] = field(default_factory=list)
+    data_waits: list[float] = field(default_factory=list)
+    start_seconds: list[float] = field(default_factory=list)  # from each launch to the start event
+    start: Event = field(default_factory=dict)
+    peak_mb: float = 0  # of the host
+    problem: str = ""  # a word or two, for a table
+    reason: str = ""
+
+    def fail(self, error: Exception) -> None:
+        self.reason = str(error) if isinstance(error, Failure) else repr(error)
+        too_large = "out of memory" in self.reason
+        self.problem = TIMED_OUT if isinstance(error, TimedOut) else TOO_LARGE if too_large else FAILED
+
+    def median(self) -> float:
+        return median(self.rates) if self.rates else 0
+
+    def speed(self) -> str:
+        rate = self.median()
+        return f"{rate:,.{1 if rate < 1000 else 0}f}" if rate else self.problem or "-"
+
+    def ratio(self, other: "Timing") -> str:
+        return f"{self.median() / other.median():.2f}" if self.median() and other.median() else "-"
 
 
-def reap(process: subprocess.Popen[str]) -> float:
+def reap(process: "subprocess.Popen[str]") -> float:
     """Waits for a process, and returns its peak resident memory in MB."""
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return usage.ru_maxrss / 1024
 
 
-class Side:
-    """One way of training one workload, and its results."""
+class Trainer:
+    """Starts anew for each measurement."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.rates: list[float] = []
-        self.utilizations: list[float] = []
+    def __init__(self, job: Job, program: Program, folder: Path, *overrides: str) -> None:
+        self.job, self.program, self.out, self.timing = job, program, folder / "run", Timing()
+        self.settings = [job.config, "--json", *write_data(WORKLOADS[job.workload].data, folder, job.device)]
+        self.settings += ["data.val=0", f"device={job.device}", f"precision={job.precision}"]
+        self.settings += [f"threads={job.threads}", *overrides]
+
+    def profile(self, limit: float = HANG_SECONDS) -> tuple[Event, Event]:
+        """The check and profile events."""
+        outcome = self.program.run("check", *self.settings, "--profile", limit=limit)
+        return outcome.events("check")[0], outcome.events("profile")[0]
+
+    def measure(self, seconds: float, limit: float = HANG_SECONDS) -> None:
+        try:
+            self.timing.rates.append(self.train(seconds, limit))
+        except Failure as failure:
+            self.timing.fail(failure)
+        finally:
+            shutil.rmtree(self.out, ignore_errors=True)
+
+    def train(self, seconds: float, limit: float) -> float:
+        command = ["run", *self.settings, "--out", str(self.out), "steps=1000000000", "report.every=0.25s"]
+        command += ["report.validate=off", "--stop-after", f"{HANG_SECONDS}s"]
+        with tempfile.TemporaryFile("w+", errors="replace") as errors:
+            with self.program.start(*command, stderr=errors, limit=limit) as process:
+                rate = self.follow(process.stdout or [], seconds)
+                if rate and self.job.device == "cpu":
+                    os.kill(process.pid, signal.SIGUSR1)  # so that peak memory covers a checkpoint too
+                elif rate:
+                    kill(process)  # a large model's checkpoint takes longer than its timing
+                list(process.stdout or [])
+                self.timing.peak_mb = max(self.timing.peak_mb, reap(process))
+            errors.seek(0)
+            if not rate or (self.job.device == "cpu" and process.returncode):
+                raise Failure(Outcome(process.returncode, "", errors.read()).problem())
+        return rate
+
+    def follow(self, lines: Iterable[str], seconds: float) -> float:
+        """The rate over `seconds` of reports after the first, or 0 if they end too soon."""
+        launched, timing, step, samples, spent = time.monotonic(), self.timing, 0, 0, 0.0
+        for event in (json.loads(line) for line in lines if line[0] == "{" and line[-1] == "\n"):
+            if event["event"] == "start":
+                timing.start = event
+                timing.start_seconds.append(time.monotonic() - launched)
+            elif event["event"] == "progress":
+                fresh, step = (
+                    (event["step"] - step) * timing.start["batch_size"] if step else 0,
+                    event["step"],
+                )
+                if not fresh:
+                    continue
+                samples += fresh
+                spent += fresh / event["samples_per_s"]
+                timing.data_waits.append(event["data_wait"])
+                if event.get("gpu_utilization") is not None:
+                    timing.utilizations.append(event["gpu_utilization"])
+                if spent >= seconds:
+                    return float(samples / spent)
+        return 0
+
+
+class PyTorch:
+    """A process of torch_worker.py. A failure ends it, because CUDA may be unusable there afterwards."""
+
+    def __init__(self, job: Job, **variables: str) -> None:
         self.peak_mb = 0.0
-        self.problem = ""
-
-    def measure(self, seconds: float) -> None:
-        raise NotImplementedError
-
-    def median(self) -> float:
-        return median(self.rates) if self.rates and not self.problem else 0
-
-    def speed(self) -> str:
-        return self.problem or f"{self.median():,.{1 if self.median() < 1000 else 0}f}"
-
-    def ratio(self, other: "Side") -> str:
-        return f"{self.median() / other.median():.2f}" if self.median() and other.median() else "-"
-
-    def share_of_peak(self) -> str:
-        raise NotImplementedError
-
-    def utilization(self) -> str:
-        return f"{median(self.utilizations):.0%}" if self.utilizations else "-"
-
-
-class Trainer(Side):
-    def __init__(self, job: Job, program: Program, folder: Path) -> None:
-        super().__init__(job)
-        self.program, self.out = program, folder / "run"
-        self.settings = [job.config, "--json"]
-        self.settings += [*write_data(WORKLOADS[job.workload].data, folder), "data.val=0"]
-        self.settings += [f"device={job.device}", f"precision={job.precision}", f"threads={job.threads}"]
-        self.command = ["run", *self.settings, "--out", str(self.out)]
-        self.command += ["steps=1000000000", "report.every=0.25s", "--stop-after", f"{SETUP_SECONDS}s"]
-
-    def share_of_peak(self) -> str:
-        """Its products a second, counted as direct convolutions, over the rate of a large matrix product."""
-        lines = self.program.run("check", *self.settings, "--profile").stdout.splitlines()
-        if len(lines) != 2 or not self.median():
-            return "-"
-        check, profile = map(json.loads, lines)
-        return f"{self.median() * check['training_flops'] / profile['peak_flops_per_s']:.0%}"
-
-    def measure(self, seconds: float) -> None:
-        """Pauses the run once it has trained for long enough after its first report, which is left out."""
-        batch, step, samples, spent, pausing = 0, 0, 0, 0.0, False
-        with self.program.start(*self.command) as process:
-            for event in map(json.loads, process.stdout or []):
-                if event["event"] == "start":
-                    batch = event["batch_size"]
-                elif event["event"] == "progress":
-                    fresh, step = (event["step"] - step) * batch if step else 0, event["step"]
-                    samples += fresh
-                    spent += fresh / event["samples_per_s"]
-                    if fresh and event.get("gpu_utilization") is not None:
-                        self.utilizations.append(event["gpu_utilization"])
-                    if samples and spent >= seconds and not pausing:
-                        os.kill(process.pid, signal.SIGUSR1)
-                        pausing = True
-            self.peak_mb = max(self.peak_mb, reap(process))
-        shutil.rmtree(self.out, ignore_errors=True)
-        if process.returncode == 0 and samples:
-            self.rates.append(samples / spent)
-        else:
-            self.problem = "failed"
-
-
-class PyTorch(Side):
-    """Keeps its process between rounds, idle, so that it starts and compiles only once."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self.started = time.monotonic()
+        self.errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self.process = subprocess.Popen(
             [sys.executable, WORKER, json.dumps(job)],
+            env=variables | os.environ,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=self.errors,
             text=True,
             start_new_session=True,  # so that the compiler's helpers end with it
         )
+        self.send("build")
 
-    def answer(self, since: float, limit: float) -> float:
-        assert self.process.stdout
-        if not select.select([self.process.stdout], [], [], max(0, since + limit - time.monotonic()))[0]:
-            self.problem = f"timed out ({limit:.0f} s)"
-        elif line := self.process.stdout.readline():
-            return float(line)
-        else:
-            self.problem = "failed"
-        self.close()
-        return 0
+    def is_alive(self) -> bool:
+        return self.process.returncode is None
 
-    def measure(self, seconds: float) -> None:
+    def send(self, *request: object) -> None:
+        """Calls a method of the worker's Model, without waiting."""
         assert self.process.stdin
+        self.asked = time.monotonic()
         with suppress(BrokenPipeError):  # the missing answer reports it
-            os.write(self.process.stdin.fileno(), f"{seconds}\n".encode())
-        self.rates.append(self.answer(time.monotonic(), seconds + SETUP_SECONDS))
+            os.write(self.process.stdin.fileno(), f"{json.dumps(request)}\n".encode())
+
+    def receive(self, limit: float = HANG_SECONDS) -> Any:
+        """The answer, if it comes within `limit` seconds of the request."""
+        assert self.process.stdout
+        if not select.select([self.process.stdout], [], [], max(0, self.asked + limit - time.monotonic()))[0]:
+            self.close()
+            raise TimedOut(f"PyTorch was stopped after {limit:.0f} s")
+        answer = json.loads(self.process.stdout.readline() or "{}")
+        if "value" in answer:
+            return answer["value"]
+        self.errors.seek(0)
+        last_line = self.errors.read().strip().rpartition("\n")[2]
+        self.close()
+        raise Failure(answer.get("error") or f"PyTorch's process ended: {last_line}".strip(": "))
+
+    def ask(self, *request: object, limit: float = HANG_SECONDS) -> Any:
+        self.send(*request)
+        return self.receive(limit)
 
     def close(self) -> None:
-        if self.process.returncode is None:
-            with self.process:
-                os.killpg(self.process.pid, signal.SIGKILL)
+        if self.is_alive():
+            with self.process, self.errors:
+                kill(self.process)
                 self.peak_mb = reap(self.process)
 
 
-def pytorch_forms(job: Job) -> list[list[Job]]:
-    """For each PyTorch column, the forms of which it shows the fastest."""
-    convolves = WORKLOADS[job.workload].convolves
-    last = job._replace(channels_last=convolves)
-    if job.device == "cuda":
-        return [[last], [last._replace(compiled=True)]]
-    return [[last, job] if convolves else [job]]
-
-
-def compare(trainers: list[Trainer], setup: Setup, compile_limit: float) -> list[list[Side]]:
-    """A row for each trainer: it, and the fastest side of each PyTorch column."""
-    with ExitStack() as stack:
-
-        def start(job: Job) -> PyTorch:
-            side = PyTorch(job)
-            stack.callback(side.close)
-            return side
-
-        rows = [
-            [
-                [start(job) for job in forms]
-                for forms in pytorch_forms(trainer.job)
-                if "missing" not in setup.pytorch
-            ]
-            for trainer in trainers
-        ]
-        for side in (side for row in rows for column in row for side in column):
-            side.answer(side.started, compile_limit if side.job.compiled else SETUP_SECONDS)
-        for _ in range(setup.rounds):
-            for trainer, row in zip(trainers, rows, strict=True):
-                for each in [trainer, *(side for column in row for side in column)]:
-                    if not each.problem:
-                        each.measure(setup.seconds)
-                for column in row:  # a form that is far behind is not worth more rounds
-                    best = max(side.median() for side in column)
-                    column[:] = [side for side in column if side.median() >= 0.8 * best]
-    return [
-        [trainer, *(max(column, key=Side.median) for column in row)]
-        for trainer, row in zip(trainers, rows, strict=True)
-    ]
-
-
-def find_pytorch(device: str, limit: float = SETUP_SECONDS) -> dict[str, Any]:
+def find_pytorch(device: str, limit: float = HANG_SECONDS) -> dict[str, Any]:
     """What PyTorch says of itself; under "missing", why it cannot be timed."""
     try:
         answer = subprocess.check_output([sys.executable, WORKER], text=True, timeout=limit)
@@ -212,22 +194,8 @@ def pytorch_method(pytorch: dict[str, Any], device: str) -> str:
     if "missing" in pytorch:
         return f"PyTorch is left out: {pytorch['missing']}"
     forms = (
-        f"{pytorch['cuda']}, TF32 off, autocast for 16 bits, channels-last, cudnn.benchmark, "
-        "compiled with reduce-overhead"
+        f"{pytorch['cuda']}, TF32 unless fp32, autocast for 16 bits, channels-last, cudnn.benchmark"
         if device == "cuda"
         else "eager, fp32, the faster of contiguous and channels-last"
     )
     return f"PyTorch {pytorch['version']}, on one batch in memory: {forms}, fused optimizer"
-
-
-def benchmark(setup: Setup, workloads: list[str], folder: Path) -> Iterator[list[Side]]:
-    """A row for each workload and precision, as soon as it is known."""
-    deadline = time.monotonic() + setup.budget
-    timing_seconds = len(setup.precisions) * setup.rounds * (3 * setup.seconds + CUDA_START_SECONDS)
-    for index, name in enumerate(workloads):
-        print(f"timing {name}", file=sys.stderr)
-        config = config_for(name, setup.configs, folder)
-        jobs = [Job(name, config, setup.device, precision, setup.threads) for precision in setup.precisions]
-        trainers = [Trainer(job, setup.program, folder) for job in jobs]
-        spare = max(0, (deadline - time.monotonic()) / (len(workloads) - index) - timing_seconds)
-        yield from compare(trainers, setup, spare if setup.compile_limit is None else setup.compile_limit)

@@ -1,4 +1,4 @@
-"""What the benchmark trains, and the generated data that it trains on."""
+"""What the benchmark and the GPU report train, and the generated data that they train on."""
 
 import json
 import math
@@ -12,68 +12,123 @@ from typing import NamedTuple
 
 class Data(NamedTuple):
     name: str
-    samples: int
     shape: tuple[int, ...]
     classes: int
-    is_text: bool = False  # a sample is then a window of characters, and each step has a target
+    cpu_samples: int
+    gpu_samples: int  # whole batches, and enough of them that the end of an epoch is rare
+    tokens: str = ""  # char or word: a sample is then a window of text, and each step has a target
+
+    def samples(self, device: str) -> int:
+        return self.cpu_samples if device == "cpu" else self.gpu_samples
 
 
 class Workload(NamedTuple):
     data: Data
+    shipped: str = ""  # the config that it starts from
+    config: str = ""  # the settings of its own
     convolves: bool = False
-    config: str = ""  # the text of its own
-    fine_tunes: str = ""  # a shipped config; without either, the workload is the shipped config of its name
+    is_recurrent: bool = False
 
 
-CIFAR = Data("colour", 50_000, (3, 32, 32), 10)
-MNIST = Data("grey", 60_000, (1, 28, 28), 10)
-TABLE = Data("table", 204_800, (50,), 2)
-PHOTOS = Data("photos", 1024, (3, 224, 224), 37)
-TEXT = Data("text", 16_000, (64,), 65, is_text=True)
-TABULAR_CONFIG = """\
-data: {type: npy}
+def fine_tuning(shipped: str, batch_size: int = 32) -> Workload:
+    """Every layer is trained, as after the thaw. Random weights are as fast, and need no download."""
+    config = f"""\
+data: {{type: npy, augment: [resized_crop: 0.35, flip]}}
+weights: none
+freeze: none
+batch_size: {batch_size}
+"""
+    return Workload(PHOTOS, shipped, config, convolves=True)
+
+
+def tabular(batch_size: int) -> Workload:
+    config = f"""\
+data: {{type: npy}}
 model: [dense: 32, relu, dense: 32, relu, dense: 2]
-optimizer: {type: adam, lr: 3e-4}
+optimizer: {{type: adam, lr: 3e-4}}
+batch_size: {batch_size}
 """
-LSTM_CONFIG = """\
-data: {type: text}
-model: [embedding: 128, lstm: {units: 256, repeat: 2}, dense: $classes]
-optimizer: {type: adam, lr: 2e-3, clip_norm: 1.0}
-batch_size: 32
+    return Workload(TABLE, config=config)
+
+
+def lstm(data: Data, embedding: int, units: int, layers: int, batch_size: int) -> Workload:
+    config = f"""\
+data: {{type: text}}
+model: [embedding: {embedding}, lstm: {{units: {units}, repeat: {layers}}}, dense: $classes]
+optimizer: {{type: adam, lr: 2e-3, clip_norm: 1.0}}
+batch_size: {batch_size}
 """
-GPT_CONFIG = """\
-data: {type: text}
+    return Workload(data, config=config, is_recurrent=True)
+
+
+def gpt(data: Data, width: int, heads: int, blocks: int, batch_size: int) -> Workload:
+    config = f"""\
+data: {{type: text}}
 blocks:
   transformer:
     layers:
-      - residual: [layer_norm, attention: {heads: 4, causal: true}]
-      - residual: [layer_norm, dense: 512, gelu, dense: 128]
-model: [embedding: 128, position_embedding, transformer: {repeat: 4}, layer_norm, dense: $classes]
-optimizer: {type: adamw, lr: 1e-3, clip_norm: 1.0}
-batch_size: 12
+      - residual: [layer_norm, attention: {{heads: {heads}, causal: true}}]
+      - residual: [layer_norm, dense: {4 * width}, gelu, dense: {width}]
+model:
+  - embedding: {{name: tokens, size: {width}, init: 0.02}}
+  - position_embedding
+  - transformer: {{repeat: {blocks}}}
+  - layer_norm
+  - dense: {{tie: tokens, units: $classes, bias: false}}
+optimizer: {{type: adamw, lr: 3e-4, clip_norm: 1.0}}
+batch_size: {batch_size}
 """
+    return Workload(data, config=config)
+
+
+CIFAR = Data("colour", (3, 32, 32), 10, 50_000, 51_200)
+MNIST = Data("grey", (1, 28, 28), 10, 60_000, 61_440)
+TABLE = Data("table", (50,), 2, 204_800, 1_024_000)
+PHOTOS = Data("photos", (3, 224, 224), 37, 1024, 4096)
+LETTERS = Data("letters", (64,), 65, 16_000, 28_800, "char")
+WORDS = Data("words", (70,), 30_000, 32_000, 32_000, "word")
+PAGES = Data("pages", (1024,), 50_304, 2048, 2048, "word")
 WORKLOADS = {
-    "cifar10_vgg16": Workload(CIFAR, convolves=True),
-    "cifar10_resnet18": Workload(CIFAR, convolves=True),
-    "fashion_mnist_cnn": Workload(MNIST, convolves=True),
-    "quickstart": Workload(MNIST, convolves=True),
-    "mnist_mlp": Workload(MNIST),
-    "tabular_32": Workload(TABLE, config=f"{TABULAR_CONFIG}batch_size: 32\n"),
-    "tabular_2048": Workload(TABLE, config=f"{TABULAR_CONFIG}batch_size: 2048\n"),
-    "char_lstm": Workload(TEXT, config=LSTM_CONFIG),
-    "char_gpt": Workload(TEXT, config=GPT_CONFIG),
-    "finetune_resnet18": Workload(PHOTOS, convolves=True, fine_tunes="pets_resnet18"),
-    "finetune_resnet50": Workload(PHOTOS, convolves=True, fine_tunes="pets_resnet50"),
+    "cifar10_vgg16": Workload(CIFAR, "cifar10_vgg16", convolves=True),
+    "cifar10_resnet18": Workload(CIFAR, "cifar10_resnet18", convolves=True),
+    "cifar10_fast": Workload(
+        CIFAR._replace(gpu_samples=50_000), "cifar10_fast", "batch_size: 2000\n", convolves=True
+    ),
+    "fashion_mnist_cnn": Workload(MNIST._replace(gpu_samples=60_000), "fashion_mnist_cnn", convolves=True),
+    "quickstart": Workload(MNIST, "quickstart", convolves=True),
+    "mnist_mlp": Workload(MNIST, "mnist_mlp"),
+    "tabular_32": tabular(batch_size=32),
+    "tabular_2048": tabular(batch_size=2048),
+    "char_lstm": lstm(LETTERS, embedding=128, units=256, layers=2, batch_size=32),
+    "word_lstm": lstm(WORDS, embedding=400, units=1152, layers=3, batch_size=64),
+    "char_gpt": gpt(LETTERS, width=128, heads=4, blocks=4, batch_size=12),
+    "gpt2": gpt(PAGES, width=768, heads=12, blocks=12, batch_size=16),
+    "finetune_resnet18": fine_tuning("pets_resnet18"),
+    "finetune_resnet50": fine_tuning("pets_resnet50"),
+    "resnet50": fine_tuning("pets_resnet50", batch_size=256),
+    "mobilenet_v3": fine_tuning("pets_mobilenet_v3", batch_size=128),
 }
-GROUPS = {"finetune": [name for name, workload in WORKLOADS.items() if workload.fine_tunes]}
-# The quickest to compile goes first, and leaves its spare time to the others.
-CUDA_WORKLOADS = ["tabular_32", "cifar10_vgg16", "cifar10_resnet18"]
-# Every layer is trained, as after the thaw. Random weights are as fast, and need no download.
-FINE_TUNING_CONFIG = """\
-data: {type: npy, augment: [resized_crop: 0.35, flip]}
-weights: none
-freeze: none
-"""
+GROUPS = {"finetune": ["finetune_resnet18", "finetune_resnet50"]}
+CPU_WORKLOADS = [
+    *("cifar10_vgg16", "cifar10_resnet18", "fashion_mnist_cnn", "quickstart", "mnist_mlp"),
+    *("tabular_32", "tabular_2048", "char_lstm", "char_gpt", *GROUPS["finetune"]),
+]
+# With their precisions. The most important come first, because time may run out before the last.
+GPU_WORKLOADS = {
+    "cifar10_vgg16": ["bf16", "tf32", "fp32"],
+    "cifar10_resnet18": ["bf16", "tf32"],
+    "char_gpt": ["bf16"],
+    "char_lstm": ["tf32"],
+    "tabular_32": ["fp32"],
+    "cifar10_fast": ["bf16"],
+    "resnet50": ["bf16"],
+    "gpt2": ["bf16"],
+    "mobilenet_v3": ["bf16"],
+    "word_lstm": ["fp16"],
+    "fashion_mnist_cnn": ["bf16"],
+    "mnist_mlp": ["fp32"],
+    "tabular_2048": ["fp32"],
+}
 
 
 class Job(NamedTuple):
@@ -84,8 +139,7 @@ class Job(NamedTuple):
     device: str
     precision: str
     threads: int
-    channels_last: bool = False
-    compiled: bool = False
+    channels_last: bool = False  # for PyTorch
 
 
 def write_npy(path: Path, dtype: str, shape: tuple[int, ...], rows: Iterable[bytes]) -> None:
@@ -97,44 +151,46 @@ def write_npy(path: Path, dtype: str, shape: tuple[int, ...], rows: Iterable[byt
         os.fsync(file.fileno())  # or it is written back during a timing
 
 
-def write_arrays(data: Data, folder: Path) -> tuple[Path, Path]:
+def write_arrays(data: Data, samples: int, folder: Path) -> list[str]:
     """Draws rows from a small stock, which is quick and keeps this process small."""
-    inputs, labels = folder / f"{data.name}.npy", folder / f"{data.name}_labels.npy"
-    if not inputs.exists():
+    inputs, labels = (folder / f"{data.name}_{samples}_{part}.npy" for part in ("inputs", "labels"))
+    if not labels.exists():
         chance, size, images = random.Random(0), math.prod(data.shape), len(data.shape) == 3
         stock = [
             chance.randbytes(size) if images else bytes(array("f", (chance.gauss(0, 1) for _ in range(size))))
             for _ in range(256)
         ]
-        rows = chance.choices(stock, k=data.samples)
-        write_npy(inputs, "|u1" if images else "<f4", (data.samples, *data.shape), rows)
         write_npy(
-            labels, "|u1", (data.samples,), [bytes(chance.choices(range(data.classes), k=data.samples))]
+            inputs, "|u1" if images else "<f4", (samples, *data.shape), chance.choices(stock, k=samples)
         )
-    return inputs, labels
+        write_npy(labels, "|u1", (samples,), [bytes(chance.choices(range(data.classes), k=samples))])
+    return ["data.type=npy", f"data.path={inputs}", f"data.labels={labels}"]
 
 
-def write_data(data: Data, folder: Path) -> list[str]:
-    """Returns the overrides with which trainer reads it."""
-    if not data.is_text:
-        inputs, labels = write_arrays(data, folder)
-        return ["data.type=npy", f"data.path={inputs}", f"data.labels={labels}"]
-    path, letters = folder / f"{data.name}.txt", [chr(ord("0") + i) for i in range(data.classes)]
+def write_text(data: Data, samples: int, folder: Path) -> list[str]:
+    """The text starts with every token, so that with <unk> the vocabulary has exactly `classes` entries."""
+    path, (context,) = folder / f"{data.name}_{samples}.txt", data.shape
     if not path.exists():
-        path.write_text("".join(random.Random(0).choices(letters, k=data.samples * data.shape[0] + 1)))
-    return [f"data.path={path}", "data.tokens=char", f"data.context={data.shape[0]}"]
+        tokens = [chr(ord("0") + i) if data.tokens == "char" else f"t{i} " for i in range(data.classes - 1)]
+        rest = random.Random(0).choices(tokens, k=samples * context + 1 - len(tokens))
+        path.write_text("".join(tokens + rest))
+    sizes = [f"data.context={context}", f"data.vocabulary={data.classes}"]
+    return [f"data.path={path}", f"data.tokens={data.tokens}", *sizes]
 
 
-def shipped_config(name: str, configs: Path) -> Path:
-    return configs.resolve() / f"{WORKLOADS[name].fine_tunes or name}.yaml"
+def write_data(data: Data, folder: Path, device: str = "cpu") -> list[str]:
+    """Returns the overrides with which trainer reads it."""
+    return (write_text if data.tokens else write_arrays)(data, data.samples(device), folder)
+
+
+def missing_config(name: str, configs: Path) -> str:
+    """The file that the workload starts from, if the folder lacks it."""
+    shipped = WORKLOADS[name].shipped
+    return f"{shipped}.yaml" if shipped and not (configs / f"{shipped}.yaml").is_file() else ""
 
 
 def config_for(name: str, configs: Path, folder: Path) -> str:
-    workload, shipped, path = WORKLOADS[name], shipped_config(name, configs), folder / f"{name}.yaml"
-    if workload.config:
-        path.write_text(workload.config)
-    elif workload.fine_tunes:
-        path.write_text(f"include: {json.dumps(str(shipped), ensure_ascii=False)}\n{FINE_TUNING_CONFIG}")
-    else:
-        return str(shipped)
+    workload, path = WORKLOADS[name], folder / f"{name}.yaml"
+    shipped = json.dumps(str(configs.resolve() / f"{workload.shipped}.yaml"), ensure_ascii=False)
+    path.write_text((f"include: {shipped}\n" if workload.shipped else "") + workload.config)
     return str(path)
