@@ -154,8 +154,12 @@ def check_ops(subject: Subject, precision: str) -> str:
         raise Failure(f"{', '.join(check['op'] for check in failed)}; the first: {failed[0]['problem']}")
     if outcome.status or not checks:
         raise Failure(f"after {len(checks)} ops: {outcome.problem()}")
-    cases, worst = sum(check["cases"] for check in checks), max(checks, key=lambda check: check["error"])
-    return f"{len(checks)} ops, {cases} cases; largest error {worst['error']:.1e}, in {worst['op']}"
+    plain, fast = (sum(check[key] for check in checks) for key in ("cases", "candidate_cases"))
+    worst = max(checks, key=lambda check: check["error"])
+    return (
+        f"{len(checks)} ops, {plain} cases and {fast} of fast candidates; "
+        f"largest error {worst['error']:.1e}, in {worst['op']}"
+    )
 
 
 def ops(subject: Subject) -> Iterator[Case]:

@@ -128,4 +128,6 @@ def details(result: Result) -> list[str]:
     """Paragraphs."""
     ours = our_kernels(result) if "kernels" in result.profile else []
     theirs = peer_kernels(result) if result.peer_kernels else []
-    return [f"## {result.name()}", *ours, *theirs] if ours or theirs else []
+    said = "\n".join(f"- trainer notes: {note}" for note in result.tuned.notes)
+    paragraphs = list(filter(None, [said, *ours, *theirs]))
+    return [f"## {result.name()}", *paragraphs] if paragraphs else []

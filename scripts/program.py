@@ -34,6 +34,9 @@ class Outcome(NamedTuple):
         events = (json.loads(line) for line in self.stdout.splitlines() if line.startswith("{"))
         return [event for event in events if event["event"] == name]
 
+    def notes(self) -> list[str]:
+        return re.findall(r"^note: (.*)", self.stderr, re.MULTILINE)
+
     def problem(self) -> str:
         _, label, error = self.stderr.partition("error: ")
         ending = f"exit status {self.status}" if self.status >= 0 else signal.strsignal(-self.status)
@@ -137,6 +140,6 @@ def gpu_precisions(gpu: Event) -> list[str]:
 
 def nearest_precision(precision: str, gpu: Event) -> str:
     """What someone who wants `precision` for its speed would use on this card."""
-    if capability(gpu) < 70:  # no tensor cores, and a GTX 1060 is far slower in fp16 than in fp32
+    if capability(gpu) < 70 or "GTX" in gpu["description"]:  # no tensor cores
         return "fp32"
     return {"tf32": "fp32", "bf16": "fp16"}.get(precision, precision) if capability(gpu) < 80 else precision

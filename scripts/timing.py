@@ -36,6 +36,7 @@ class Timing:
     data_waits: list[float] = field(default_factory=list)
     start_seconds: list[float] = field(default_factory=list)  # from each launch to the start event
     start: Event = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # trainer's own
     peak_mb: float = 0  # of the host
     problem: str = ""  # a word or two, for a table
     reason: str = ""
@@ -98,8 +99,10 @@ class Trainer:
                 list(process.stdout or [])
                 self.timing.peak_mb = max(self.timing.peak_mb, reap(process))
             errors.seek(0)
-            if not rate or (self.job.device == "cpu" and process.returncode):
-                raise Failure(Outcome(process.returncode, "", errors.read()).problem())
+            outcome = Outcome(process.returncode, "", errors.read())
+        self.timing.notes += [note for note in outcome.notes() if note not in self.timing.notes]
+        if not rate or (self.job.device == "cpu" and outcome.status):
+            raise Failure(outcome.problem())
         return rate
 
     def follow(self, lines: Iterable[str], seconds: float) -> float:

@@ -1,5 +1,6 @@
 """The tarball of `make dist`, and the GPU report in it."""
 
+import json
 import os
 import re
 import shutil
@@ -17,6 +18,22 @@ MUTANTS = BINARY.parent / "cudasim" / "mutants"
 NVIDIA = re.compile(r"lib(cuda|cublas|cudnn|nccl|nv)")
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl))\.so")
 SHARED_WITH_NVIDIA = {"libstdc++.so.6", "libgcc_s.so.1", "libz.so.1"}
+FP32_CNN = ["--network", "cnn", "--precision", "fp32"]
+# In place of torch_worker.py. Its process dies when it captures the eager form.
+FAKE_PYTORCH = """
+import json, sys
+
+if not sys.argv[1:]:
+    print(json.dumps({"version": "0.0", "cuda": "CUDA 0"}))
+for method, *arguments in map(json.loads, sys.stdin if sys.argv[1:] else []):
+    value = None
+    if method == "time":
+        rates = {(False, False): 100, (True, False): 200, (True, True): 1e9}
+        value = [rates.get(tuple(arguments[:2])) or sys.exit("no capture")]
+    if method == "kernels":
+        value = [{"name": f"compiled={arguments[0]}", "launches": 2, "seconds": 1e-5}]
+    print(json.dumps({"value": value}), flush=True)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +62,21 @@ def report(unpacked, env, *arguments, status=0):
     """The output, and the result and details of each (part, case)."""
     env = {"PATH": os.defpath, **env, "PYTHON": sys.executable}
     result = execute(unpacked / "gpu-report", *arguments, env=env, status=status)
-    lines = [line for line in result.stdout.splitlines() if line.startswith("|")]
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[2:]]
-    return result, {(part, case): (word, details) for part, case, word, details in rows}
+    rows = table(result.stdout, "part")
+    return result, {(row["part"], row["case"]): (row["result"], row["details"]) for row in rows}
+
+
+def table(text, heading):
+    """The rows of the first table with that heading."""
+    for paragraph in text.split("\n\n"):
+        lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in paragraph.splitlines()]
+        if lines and heading in lines[0]:
+            return [dict(zip(lines[0], cells, strict=True)) for cells in lines[2:]]
+    return []
+
+
+def saved_json():
+    return json.loads(Path("gpu-report.json").read_text())
 
 
 def verdicts(rows):
@@ -117,17 +146,65 @@ def test_it_finds_its_configs_and_plugin(unpacked, gpu):
 
 def test_the_report_passes_on_the_simulator(unpacked, gpu):
     parts = ["training", "replay", "resume", "ranks", "speed"]
-    result, rows = report(unpacked, gpu.env, *parts, "--precision", "fp32")
+    result, rows = report(unpacked, gpu.env, *parts, *FP32_CNN)
     assert verdicts(rows) == {
-        ("training", "fp32"): "ok",
-        ("replay", "fp32"): "ok",
-        ("resume", "fp32"): "ok",
+        ("training", "cnn, fp32"): "ok",
+        ("replay", "cnn, fp32"): "ok",
+        ("resume", "cnn, fp32"): "ok",
         ("resume", "to the CPU"): "ok",
         ("ranks", "-"): "skipped",
         ("speed", "-"): "skipped",
     }
     assert "Nothing below ran on a GPU" in result.stdout
-    assert Path("gpu-report.md").read_text() == result.stdout
+    assert Path("gpu-report.md").read_text().partition(" skipped, in")[0] in result.stdout
+    assert [(row["part"], row["case"]) for row in saved_json()["checks"]] == list(rows)
+    assert saved_json()["finished"]
+
+
+@pytest.mark.parametrize("network", ["mlp", "lstm", "gpt"])
+def test_the_report_trains_other_kinds_of_network(unpacked, gpu, network):
+    _, rows = report(unpacked, gpu.env, "training", "--network", network, "--precision", "bf16")
+    assert verdicts(rows) == {("training", f"{network}, bf16"): "ok"}
+
+
+def test_the_report_times_a_workload_beside_each_form_that_works(unpacked, gpu):
+    copy = Path(shutil.copytree(unpacked, "copy", copy_function=os.link)).resolve()
+    worker = copy / "share/trainer/report/torch_worker.py"
+    worker.unlink()
+    worker.write_text(FAKE_PYTORCH)
+    env = {**gpu.env, "CUDASIM_SKIP_WORK": "1", "CUDASIM_ARCH": "75"}
+    result, rows = report(copy, env, "char_gpt")
+    assert verdicts(rows) == {("speed", "-"): "ok"}
+    (speed,), (job,) = table(result.stdout, "x best"), saved_json()["speed"]
+    assert speed["precision"] == job["profile"]["precision"] == "fp16"
+    peers = [speed[form] for form in ("eager", "eager graph", "compiled", "compiled graph")]
+    assert peers == ["100.0", "failed", "200.0", "1,000,000,000"]
+    assert float(speed["x eager"]) == pytest.approx(sum(job["tuned"]["rates"]) / 2 / 100, abs=0.01)
+    assert speed["target"] == "1x best: MISSED"
+    assert "eager graph: PyTorch's process ended: no capture" in result.stdout
+    assert job["untuned"]["rates"]
+    assert len(job["tuned"]["start_seconds"]) == 2
+    assert job["tuning"][0]["verdicts"]
+
+    saved = Path("gpu-report.md").read_text()
+    assert [row["ops"] for row in table(saved, "algorithm")] == [x["ops"] for x in job["profile"]["kernels"]]
+    assert [row["candidate"] for row in table(saved, "reason")] == [
+        each["candidate"] for each in job["profile"]["dropped"]
+    ]
+    assert table(saved, "launches") == [{"kernel": "`compiled=True`", "launches": "2", "µs": "10.0"}]
+    assert not table(result.stdout, "algorithm")
+
+
+def test_a_workload_that_does_not_fit_is_no_failure(unpacked, gpu):
+    result, rows = report(unpacked, {**gpu.env, "CUDASIM_MEMORY": str(700 << 20)}, "word_lstm")
+    assert verdicts(rows) == {("speed", "-"): "skipped"}
+    assert table(result.stdout, "x best")[0]["trainer"] == "does not fit"
+
+
+def test_the_report_ends_when_its_minutes_are_up(unpacked, gpu):
+    result, rows = report(unpacked, gpu.env, "ops", "gpt2", "--minutes", "0.00001")
+    assert verdicts(rows) == {("ops", "-"): "skipped", ("speed", "-"): "skipped"}
+    assert table(result.stdout, "x best")[0]["trainer"] == "out of time"
 
 
 def test_the_report_covers_a_second_gpu(unpacked, gpu):
@@ -146,8 +223,9 @@ def test_it_trains_under_the_hosts_mpi(unpacked, trainer, net):
 
 def test_the_report_fails_on_a_mutant_and_goes_on(unpacked, gpu):
     env = {**gpu.env, "TRAINER_CUDA_PLUGIN": str(MUTANTS / "no-transpose.so")}
-    _, rows = report(unpacked, env, "training", "speed", "--precision", "fp32", status=1)
-    assert verdicts(rows) == {("training", "fp32"): "FAILED", ("speed", "-"): "skipped"}
+    _, rows = report(unpacked, env, "training", "speed", *FP32_CNN, status=1)
+    assert verdicts(rows) == {("training", "cnn, fp32"): "FAILED", ("speed", "-"): "skipped"}
+    assert "and with tune=off, losses differ" in rows["training", "cnn, fp32"][1]
 
 
 def test_the_report_explains_a_missing_gpu(unpacked, gpu):
@@ -165,16 +243,18 @@ def test_the_report_passes_on_what_the_sanitizer_finds(unpacked, gpu):
         "$@"
         [ $tool = memcheck ] || { echo "========= Race reported" >"$log"; exit $status; }
     """
-    _, rows = report(unpacked, with_tool(gpu, script), "sanitizer", "--precision", "fp32", status=1)
+    _, rows = report(unpacked, with_tool(gpu, script), "sanitizer", *FP32_CNN, status=1)
     assert verdicts(rows) == {
-        ("sanitizer", "memcheck, fp32"): "ok",
-        ("sanitizer", "racecheck, fp32"): "FAILED",
+        ("sanitizer", "memcheck, cnn, fp32"): "ok",
+        ("sanitizer", "racecheck, cnn, fp32"): "FAILED",
     }
-    assert "Race reported" in rows["sanitizer", "racecheck, fp32"][1]
+    assert "Race reported" in rows["sanitizer", "racecheck, cnn, fp32"][1]
 
 
 def test_a_part_that_hangs_is_cut_short(unpacked, gpu):
-    env = with_tool(gpu, "sleep 600")
-    _, rows = report(unpacked, env, "sanitizer", "speed", "--time-scale", "0.05", status=1)
-    assert rows["sanitizer", "memcheck, fp32"] == ("FAILED", "out of time after 4 s")
+    env = with_tool(gpu, "cp gpu-report.json so-far.json; sleep 600")
+    _, rows = report(unpacked, env, "ranks", "sanitizer", "speed", "--time-scale", "0.05", status=1)
+    assert rows["sanitizer", "memcheck, cnn, fp32"] == ("FAILED", "out of time after 6 s")
     assert ("speed", "-") in rows
+    so_far = json.loads(Path("so-far.json").read_text())
+    assert (so_far["finished"], [row["part"] for row in so_far["checks"]]) == (False, ["ranks"])
