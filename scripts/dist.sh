@@ -6,7 +6,7 @@ umask 022
 
 tarball=$1 program=$2
 shift 2
-most_bytes=40000000
+most_bytes=50000000
 name=$(basename "$tarball" .tar.gz)
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT

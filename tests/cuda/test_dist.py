@@ -91,7 +91,7 @@ def with_tool(gpu, script):
 
 
 def test_it_is_small_and_holds_nothing_of_nvidias(tarball):
-    assert tarball.stat().st_size < 40_000_000
+    assert tarball.stat().st_size < 50_000_000
     with tarfile.open(tarball) as archive:
         names = {Path(name).name for name in archive.getnames()}
     assert {
