@@ -99,7 +99,7 @@ static void show_dropped(FILE *out, const json_t *fields) {
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         print_padded(out, field_text(row, "layer"), widest(rows, "layer"));
-        fprintf(out, "  %s, ", field_text(row, "ops"));
+        fprintf(out, "  %s on %s, ", field_text(row, "ops"), field_text(row, "input"));
         print_plain(out, field_text(row, "candidate"));
         fputs(": ", out);
         print_plain(out, field_text(row, "reason"));
@@ -172,6 +172,7 @@ bool report_profile(const Invocation *invocation, Engine *engine, const Training
     event_integer(&event, "moved_bytes", bytes);
     event_value(&event, "branched", json_boolean(list->branched));
     event_value(&event, "kernels", kernel_rows(&event, list, seconds));
+    event_value(&event, "timed", engine->tuner.timed ? json_incref(engine->tuner.timed) : json_array());
     event_value(&event, "dropped", engine->tuner.dropped ? json_incref(engine->tuner.dropped) : json_array());
     return command_report(invocation, event, show_profile);
 }

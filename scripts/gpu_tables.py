@@ -93,13 +93,13 @@ def our_kernels(result: Result) -> list[str]:
     longest = ", ".join(f"{ops} {spent / (total or 1):.0%}" for ops, spent in by_ops.most_common(5))
     rate = result.tuned.median()
     step = f" In training, those samples take {1e3 * profile['samples'] / rate:.3f} ms." if rate else ""
-    heads = ["layer", "ops", "candidate", "reason"]
+    heads = ["layer", "ops", "input", "candidate", "reason"]
     return [
         f"One at a time, trainer's {len(kernels)} kernels take {total / 1e6:.3f} ms for {profile['samples']} "
         f"samples, and move {profile['moved_bytes'] / 2**20:,.0f} MB.{step} Weight gradients run on "
         f"{'a second' if profile['branched'] else 'the same'} stream. The largest shares: {longest}.",
         f"Candidates dropped: {len(dropped)}.",
-        *([markdown_table(heads, [[each[key] for key in heads] for each in dropped], 4)] if dropped else []),
+        *([markdown_table(heads, [[each[key] for key in heads] for each in dropped], 5)] if dropped else []),
         markdown_table(
             ["layer", "ops", "algorithm", "branch", "µs", "GFLOP/s", "GB/s"], rows, text_columns=3
         ),

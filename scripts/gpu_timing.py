@@ -4,7 +4,6 @@ Nothing is timed while anything else runs. Compiling takes most of the time, so 
 large as the cores and the memory allow, whose PyTorch processes compile together.
 """
 
-import json
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -45,7 +44,6 @@ class Result:
     tuned: Timing = field(default_factory=Timing)  # its first start tunes, and the later ones are cached
     untuned: Timing = field(default_factory=Timing)
     profile: Event = field(default_factory=dict)
-    tuning: list[Any] = field(default_factory=list)  # what its cache holds afterwards
     peers: dict[str, Timing] = field(default_factory=dict)  # by form
     peer_kernels: list[dict[str, Any]] = field(default_factory=list)  # of the best form
     problems: dict[str, Timing] = field(default_factory=dict)  # of the two profiles
@@ -155,7 +153,6 @@ class Session:
         if result.tuned.problem not in (TOO_LARGE, TIMED_OUT):
             with blaming(result.problems.setdefault("profile", Timing())):
                 result.profile = tuned.profile(self.limit(TRAINER_SECONDS))[1]
-        result.tuning = [json.loads(path.read_text()) for path in cache.glob("tuning/*.json")]
 
     def time_pytorch(self, group: list[Result], jobs_after: int) -> None:
         print(f"timing PyTorch on {'; '.join(result.name() for result in group)}", file=sys.stderr)

@@ -9,7 +9,7 @@ static const double clear_gain = 0.98;
 
 typedef struct {
     Testbed bed;
-    json_t *dropped;
+    json_t *timed, *dropped; // by name
     const char *choice;
     double seconds; // of the choice
 } Standing;
@@ -47,6 +47,11 @@ static bool prove(Testbed *bed, CallList *list, const uint64_t *exact, double *s
     return time_list(bed, list, seconds) || dropped_for("it fails to launch");
 }
 
+static bool enter_time(Standing *standing, const char *name, double seconds) {
+    return json_object_set_new(standing->timed, name, json_integer(llround(1e9 * seconds))) == 0 ||
+           fail("out of memory");
+}
+
 // Enters a candidate's time, or with `passed` false, the error that it is dropped for.
 static bool enter(Standing *standing, const char *name, bool passed, double seconds) {
     if (passed && seconds < clear_gain * standing->seconds) {
@@ -54,7 +59,7 @@ static bool enter(Standing *standing, const char *name, bool passed, double seco
         standing->seconds = seconds;
     }
     if (passed)
-        return true;
+        return enter_time(standing, name, seconds);
     if (json_object_set_new(standing->dropped, name, json_string(error_last()->message)) != 0)
         return fail("out of memory");
     if (!has_faulted(&standing->bed))
@@ -63,6 +68,11 @@ static bool enter(Standing *standing, const char *name, bool passed, double seco
     error_append(". Run the command again: it will be left out");
     standing->choice = NULL;
     return false;
+}
+
+static bool time_plain(Standing *standing, const CallList *list) {
+    return time_list(&standing->bed, list, &standing->seconds) &&
+           enter_time(standing, "plain", standing->seconds);
 }
 
 static void release(Backend *backend, CallList *list) {
@@ -93,22 +103,23 @@ static bool run_plain(Standing *standing, const Contest *contest, bool *has_room
     bool ok = program_prepare(&plain);
     *has_room = ok && testbed_fit(bed, &plain.list) && testbed_make_room_to_expect(bed);
     if (*has_room)
-        ok = testbed_run(bed, &plain.list, NULL) && testbed_expect(bed) &&
-             time_list(bed, &plain.list, &standing->seconds);
+        ok = testbed_run(bed, &plain.list, NULL) && testbed_expect(bed) && time_plain(standing, &plain.list);
     program_free(&plain);
     return ok;
 }
 
 static Standing standing_of(const Verdicts *verdicts, const char *key) {
     json_t *earlier = json_object_get(json_object_get(verdicts->known, key), "dropped");
-    return (Standing){.dropped = json_is_object(earlier) ? json_incref(earlier) : json_object(),
+    return (Standing){.timed = json_object(),
+                      .dropped = json_is_object(earlier) ? json_incref(earlier) : json_object(),
                       .choice = ""};
 }
 
 // It keeps the error of a contest that is not `ok`.
 static bool conclude(Standing *standing, const char *key, Verdicts *verdicts, bool ok, bool held) {
-    json_t *verdict = json_pack("{s:s*, s:I, s:o}", "choice", standing->choice, "nanoseconds",
-                                (json_int_t)llround(1e9 * standing->seconds), "dropped", standing->dropped);
+    json_t *verdict = json_pack("{s:s*, s:I, s:o, s:o}", "choice", standing->choice, "nanoseconds",
+                                (json_int_t)llround(1e9 * standing->seconds), "timed", standing->timed,
+                                "dropped", standing->dropped);
     const Error cause = *error_last();
     testbed_close(&standing->bed);
     if (ok)
@@ -140,8 +151,7 @@ bool contest_hold_for_branches(const char *key, Program *program, const Graph *g
     double seconds = 0;
     bool has_room = testbed_open_program(&standing.bed, program, graph), ok = true;
     if (has_room && !json_object_get(standing.dropped, BRANCHES_CANDIDATE)) {
-        ok = testbed_run(&standing.bed, &in_order, &digest) &&
-             time_list(&standing.bed, &in_order, &standing.seconds);
+        ok = testbed_run(&standing.bed, &in_order, &digest) && time_plain(&standing, &in_order);
         bool passed = ok && prove(&standing.bed, &branched, &digest, &seconds);
         ok = ok && enter(&standing, BRANCHES_CANDIDATE, passed, seconds);
     }

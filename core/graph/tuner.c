@@ -19,13 +19,14 @@ typedef struct {
 } Tuning;
 
 bool tuner_open(Tuner *tuner, const Backend *backend, const char *folder) {
-    *tuner = (Tuner){.may_branch = true, .dropped = json_array()};
-    return tuner->dropped ? verdicts_open(&tuner->verdicts, backend->platform, folder)
-                          : fail("out of memory");
+    *tuner = (Tuner){.may_branch = true, .timed = json_array(), .dropped = json_array()};
+    return tuner->timed && tuner->dropped ? verdicts_open(&tuner->verdicts, backend->platform, folder)
+                                          : fail("out of memory");
 }
 
 void tuner_close(Tuner *tuner) {
     verdicts_close(&tuner->verdicts);
+    json_decref(tuner->timed);
     json_decref(tuner->dropped);
     *tuner = (Tuner){0};
 }
@@ -119,19 +120,27 @@ static bool hold_contests(Tuning *tuning) {
     return ok;
 }
 
+// Appends a row to `list` for each candidate in `results`, with its result under `field`.
+static json_t *with_rows(json_t *list, OpSpan span, json_t *results, const char *field) {
+    const char *name = NULL;
+    json_t *result = NULL;
+    json_object_foreach(results, name, result) {
+        list = json_with_item(list, json_pack("{s:s, s:s, s:s, s:s, s:O}", "layer", span.ops->layer, "ops",
+                                              span_name(span).text, "input",
+                                              format_shape(span.ops->in[0]->shape).text, "candidate", name,
+                                              field, result));
+    }
+    return list;
+}
+
 // Notes that the program depends on this verdict, if there is one.
-static bool use_verdict(Tuner *tuner, const char *key, const char *layer, const char *ops, json_t **verdict) {
+static bool use_verdict(Tuner *tuner, const char *key, OpSpan span, json_t **verdict) {
     *verdict = verdicts_find(&tuner->verdicts, key);
     if (!verdict_choice(*verdict) || json_object_get(tuner->verdicts.used, key))
         return true;
-    const char *name = NULL;
-    json_t *reason = NULL;
-    json_object_foreach(json_object_get(*verdict, "dropped"), name, reason) {
-        tuner->dropped =
-            json_with_item(tuner->dropped, json_pack("{s:s, s:s, s:s, s:O}", "layer", layer, "ops", ops,
-                                                     "candidate", name, "reason", reason));
-    }
-    return (tuner->dropped && json_object_set(tuner->verdicts.used, key, *verdict) == 0) ||
+    tuner->timed = with_rows(tuner->timed, span, json_object_get(*verdict, "timed"), "nanoseconds");
+    tuner->dropped = with_rows(tuner->dropped, span, json_object_get(*verdict, "dropped"), "reason");
+    return (tuner->timed && tuner->dropped && json_object_set(tuner->verdicts.used, key, *verdict) == 0) ||
            fail("out of memory");
 }
 
@@ -156,8 +165,7 @@ static bool choose_calls(Tuning *tuning, CallList *list) {
         for (; next >= 0 && tuning->contests[next].span.ops == &all.ops[first]; next--) {
             const Contest *contest = &tuning->contests[next];
             json_t *verdict = NULL;
-            if (!use_verdict(tuning->tuner, contest->key, contest->span.ops->layer,
-                             span_name(contest->span).text, &verdict))
+            if (!use_verdict(tuning->tuner, contest->key, contest->span, &verdict))
                 return false;
             Route route = {verdict_nanoseconds(verdict) + routes[first + contest->span.count].nanoseconds,
                            contest->span.count, chosen_candidate(contest, verdict)};
@@ -199,7 +207,7 @@ static bool try_branches(Tuner *tuner, Program *program, Graph *graph) {
         if (!contest_hold_for_branches(key, program, graph, &tuner->verdicts))
             return false;
     }
-    if (!use_verdict(tuner, key, "the step", "all", &verdict))
+    if (!use_verdict(tuner, key, graph_span(graph), &verdict))
         return false;
     program->list.branched = verdict_choice(verdict) && *verdict_choice(verdict);
     return true;

@@ -13,7 +13,9 @@ typedef struct Tuner {
     bool holds_contests; // otherwise, ops without a verdict keep their plain kernels
     bool may_branch;     // which takes more memory, and changes no bit
     int contests;        // held so far
-    json_t *dropped;     // what the used verdicts dropped: [{layer, ops, candidate, reason}]
+
+    // The candidates in the used verdicts: [{layer, ops, input, candidate}], with `nanoseconds` or `reason`.
+    json_t *timed, *dropped;
 } Tuner;
 
 // It starts out holding no contests. `folder`, where verdicts are cached, may be NULL. A zeroed Tuner may be

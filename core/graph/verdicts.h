@@ -2,7 +2,8 @@
 //
 // A verdict is about some ops with their shapes, which its key is a hash of:
 //
-//     {"choice": "cuBLASLt 2", "nanoseconds": 8100, "dropped": {"cuBLASLt 3": "it fails to plan: ..."}}
+//     {"choice": "cuBLASLt 1", "nanoseconds": 8100, "timed": {"plain": 9400, "cuBLASLt 1": 8100},
+//      "dropped": {"cuBLASLt 2": "it fails to plan: ..."}}
 //
 // An empty choice is the plain kernels. One without a choice is from a trial that was cut short.
 #pragma once
@@ -38,7 +39,7 @@ json_t *verdicts_find(const Verdicts *verdicts, const char *key);
 bool verdicts_add(Verdicts *verdicts, const char *key, json_t *verdict);
 bool verdicts_add_for_now(Verdicts *verdicts, const char *key, json_t *verdict);
 
-// The used verdicts as text, without the dropped candidates.
+// The used verdicts as text, with only their choices and times.
 const char *verdicts_write(const Verdicts *verdicts, Pool *pool);
 
 // Pins such a text. `*count` is how many verdicts it had, or -1 if they are for another platform.

@@ -20,13 +20,19 @@ bool infer_same_shape(const Op *op, Tensor out[OP_OUTPUTS]) {
     return true;
 }
 
+// A GPU has an op for each of a product's two gradients.
+static ShortText op_name(const Op *op) {
+    const bool is_one_gradient = op->type->is_linear && !op->type->gradient && !op->out[0] != !op->out[1];
+    return format_short("%s%s", op->type->name, !is_one_gradient ? "" : op->out[0] ? "_data" : "_weight");
+}
+
 ShortText span_name(OpSpan span) {
-    const char *first = span.ops->type->name, *last = span.ops[span.count - 1].type->name;
+    const ShortText first = op_name(span.ops), last = op_name(&span.ops[span.count - 1]);
     if (span.count > 3)
-        return format_short("%s to %s, %d ops", first, last, span.count);
-    return span.count == 3   ? format_short("%s+%s+%s", first, span.ops[1].type->name, last)
-           : span.count == 2 ? format_short("%s+%s", first, last)
-                             : format_short("%s", first);
+        return format_short("%s to %s, %d ops", first.text, last.text, span.count);
+    return span.count == 3   ? format_short("%s+%s+%s", first.text, op_name(&span.ops[1]).text, last.text)
+           : span.count == 2 ? format_short("%s+%s", first.text, last.text)
+                             : first;
 }
 
 static bool is_first_use(OpSpan span, const Op *user, int index) {

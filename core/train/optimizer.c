@@ -106,8 +106,8 @@ static Run run_from(Run run, const Parameter *parameter) {
 
 // Without a factor to wait for, a GPU can start on a bucket as soon as its gradients are there.
 static bool run_goes_on(const Run *run, const Run *next) {
-    const bool fills_bucket = run->engine->backend->gpu >= 0 && !run->factor &&
-                              run->values.end - run->values.begin >= UPDATE_BUCKET;
+    const int64_t larger = max64(run->values.end - run->values.begin, next->values.end - next->values.begin);
+    const bool fills_bucket = run->engine->backend->gpu >= 0 && !run->factor && larger >= UPDATE_BUCKET;
     return run->values.end && run->values.end == next->values.begin &&
            next->values.end - run->values.begin <= INT_MAX && !fills_bucket &&
            run->half_gradients == next->half_gradients &&

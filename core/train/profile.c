@@ -83,10 +83,8 @@ bool profile_pass(Engine *engine, const LoaderJob *job, Pass *pass, double *seco
     return ok;
 }
 
-bool profile_peak(Backend *backend, double *flops_per_second) {
-    bool feeds_hard = backend->feeds_hard;
-    backend->feeds_hard = false; // the peak is that of every thread
-    int side = backend->gpu < 0 ? 1536 : 4096;
+// The best time for a product of two square matrices.
+static bool time_product(Backend *backend, int side, double *best) {
     int64_t bytes = (int64_t)side * side * (int64_t)sizeof(float);
     Pool pool = {0};
     Graph graph = {&pool};
@@ -98,7 +96,7 @@ bool profile_peak(Backend *backend, double *flops_per_second) {
     bool ok = op.in[LINEAR_X] && op.in[LINEAR_WEIGHT] && graph_add(&graph, op) &&
               program_compile(&program, &graph, backend, NULL);
     char *block = ok ? backend->allocate(backend, 2 * bytes + program.arena_bytes) : NULL;
-    double best = INFINITY, seconds = 0;
+    double seconds = *best = INFINITY;
     ok = block != NULL;
     for (int round = 0; ok && round < 2 * (WARM_ROUNDS + FEWEST_ROUNDS); round++) {
         Memory memory = {{[STORAGE_BATCH] = block,
@@ -106,13 +104,27 @@ bool profile_peak(Backend *backend, double *flops_per_second) {
                           [STORAGE_HALF_PARAMETERS] = block + bytes,
                           [STORAGE_ARENA] = block + 2 * bytes}};
         ok = time_list(backend, &program.list, &memory, &seconds);
-        best = fmin(best, seconds);
+        *best = fmin(*best, seconds);
     }
-    backend->feeds_hard = feeds_hard;
-    *flops_per_second = 2.0 * side * side * side / best;
     if (block)
         backend->release(backend, block, 2 * bytes + program.arena_bytes);
     program_free(&program);
     pool_free(&pool);
+    return ok;
+}
+
+// GPUs differ too much for one size, so theirs grows until it is long beside a launch.
+bool profile_peak(Backend *backend, double *flops_per_second) {
+    const double long_seconds = 5e-3;
+    const bool on_gpu = backend->gpu >= 0, feeds_hard = backend->feeds_hard;
+    backend->feeds_hard = false; // the peak is that of every thread
+    double seconds = 0;
+    bool ok = true;
+    for (int side = on_gpu ? 256 : 1536; ok && side <= (on_gpu ? 4096 : 1536) && seconds < long_seconds;
+         side *= 2) {
+        ok = time_product(backend, side, &seconds);
+        *flops_per_second = 2.0 * side * side * side / seconds;
+    }
+    backend->feeds_hard = feeds_hard;
     return ok;
 }

@@ -41,6 +41,7 @@ def convnet():
         optimizer={"type": "sgd", "lr": 0.05, "momentum": 0.9, "clip_norm": 1},
         batch_size=16,
         epochs=3,
+        precision="fp32",
     )
 
 
@@ -49,4 +50,5 @@ def wide_net():
     """Batches of 0.8 MB, two to a buffer, so that 12 steps go round the double buffer three times."""
     data = npy_data(*clusters(96, (25_000,)), val=0, normalize="none")
     optimizer = {"type": "sgd", "lr": 1e-5}
-    return write_config(data=data, model=[{"dense": "$classes"}], optimizer=optimizer, batch_size=8)
+    model = [{"dense": "$classes"}]
+    return write_config(data=data, model=model, optimizer=optimizer, batch_size=8, precision="fp32")

@@ -22,7 +22,7 @@ def transformer(layers, *, width, padded, time=12):
         path = write_file("texts.csv", f"text,label\n{rows}")
         data = {"type": "csv", "path": str(path), "text": "text", "target": "label"}
     else:
-        data = npy_data(*clusters(40, (time, 3)))
+        data = npy_data(*clusters(40, (time, 3)), val=0)
     first = {"embedding" if padded else "dense": width}
     model = [first, *({"attention": layer} for layer in layers), "last", {"dense": "$classes"}]
     return write_config(data=data, model=model, batch_size=4)

@@ -106,7 +106,7 @@ def test_a_fault_never_reaches_the_checkpoint(gpu, convnet, kernel, every):
 
 def test_debugging_names_the_layer_that_faulted(gpu, convnet):
     env = {"CUDASIM_FAULT_AT": "1", "TRAINER_CUDA_DEBUG": "1"}
-    assert "error: input, input:" in gpu.run(convnet, "device=cuda", status=1, env=env).stderr
+    assert "error: input, input:" in gpu.run(convnet, "device=cuda", "tune=off", status=1, env=env).stderr
 
 
 def test_reports_show_utilization(gpu, net):
@@ -114,3 +114,13 @@ def test_reports_show_utilization(gpu, net):
     assert 0 <= epoch["gpu_utilization"] <= 1
     assert float(read_metrics("run")[-1]["gpu_utilization"]) == epoch["gpu_utilization"]
     assert re.search(r"samples/s +GPU", gpu("run", net, "device=cuda").stdout)
+
+
+@pytest.mark.parametrize(("architecture", "model"), [("60", "P100"), ("61", "GTX 1060"), ("70", "V100")])
+def test_an_old_gpu_trains_or_is_told_what_to_install(gpu, net, architecture, model):
+    is_cuda_12 = "runtime 12." in gpu("devices", "--json", "device=cuda").event("device")["description"]
+    env = {"CUDASIM_ARCH": architecture}
+    if is_cuda_12:
+        assert gpu.run(net, "device=cuda", env=env).event("start")["precision"] == "fp32"
+    else:
+        gpu.refuses("run", net, "device=cuda", says=[model, "CUDA 12 toolkit and cuDNN 9.10"], env=env)

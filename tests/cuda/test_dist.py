@@ -172,8 +172,7 @@ def test_the_report_times_a_workload_beside_each_form_that_works(unpacked, gpu):
     worker = copy / "share/trainer/report/torch_worker.py"
     worker.unlink()
     worker.write_text(FAKE_PYTORCH)
-    env = {**gpu.env, "CUDASIM_SKIP_WORK": "1", "CUDASIM_ARCH": "75"}
-    result, rows = report(copy, env, "char_gpt")
+    result, rows = report(copy, {**gpu.env, "CUDASIM_ARCH": "75"}, "tabular_32", "--precision", "fp16")
     assert verdicts(rows) == {("speed", "-"): "ok"}
     (speed,), (job,) = table(result.stdout, "x best"), saved_json()["speed"]
     assert speed["precision"] == job["profile"]["precision"] == "fp16"
@@ -184,7 +183,7 @@ def test_the_report_times_a_workload_beside_each_form_that_works(unpacked, gpu):
     assert "eager graph: PyTorch's process ended: no capture" in result.stdout
     assert job["untuned"]["rates"]
     assert len(job["tuned"]["start_seconds"]) == 2
-    assert job["tuning"][0]["verdicts"]
+    assert job["profile"]["timed"]
 
     saved = Path("gpu-report.md").read_text()
     assert [row["ops"] for row in table(saved, "algorithm")] == [x["ops"] for x in job["profile"]["kernels"]]

@@ -9,11 +9,12 @@ from support import BINARY, ROOT, assert_same_weights, read_weights
 
 MUTANTS = sorted(path.stem for path in (ROOT / "tests/cuda/mutants").glob("*.sed"))
 OF_RANKS = ["no-wait-for-gradients", "no-wait-for-sums"]
+OF_TUNING = ["faulty-candidate", "no-wait-between-branches"]  # see test_tuning.py
 
 
 def matches_the_cpu(gpu, config, plugin, seed):
     env = {**gpu.env, "TRAINER_CUDA_PLUGIN": plugin, "CUDASIM_SEED": str(seed)}
-    command = [BINARY, "run", config, "device=cuda", "--out", f"gpu-{seed}"]
+    command = [BINARY, "run", config, "device=cuda", "tune=off", "--out", f"gpu-{seed}"]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
     assert done.returncode != 2, done.stderr  # it must at least have loaded
     try:
@@ -24,7 +25,7 @@ def matches_the_cpu(gpu, config, plugin, seed):
     return True
 
 
-@pytest.mark.parametrize("mutant", [mutant for mutant in MUTANTS if mutant not in OF_RANKS])
+@pytest.mark.parametrize("mutant", [mutant for mutant in MUTANTS if mutant not in OF_RANKS + OF_TUNING])
 def test_the_fault_is_noticed(gpu, request, mutant):
     config = request.getfixturevalue("wide_net" if mutant.startswith("no-wait") else "convnet")
     gpu.run(config, "device=cpu", "--out", "cpu")

@@ -1,5 +1,6 @@
 """Ranks on simulated GPUs train the model that one process would, and fail as one."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def perceptron(samples, batch_size, hidden=(8,)):
         optimizer={"type": "sgd", "lr": 0.05, "momentum": 0.9, "clip_norm": 1},
         batch_size=batch_size,
         epochs=3,
+        precision="fp32",
     )
 
 
@@ -81,7 +83,7 @@ def test_buckets_are_summed_during_the_backward_pass(gpus, trace):
     mpirun(gpus, config, "device=cuda", "steps=1", second=["CUDASIM_TRACE="])
     calls = [line.split()[0] for line in trace()]
     *_, first, last = (place for place, call in enumerate(calls) if call == "ncclAllReduce")
-    assert "cublasGemmEx" in calls[first:last]
+    assert {"cublasGemmEx", "cublasLtMatmul"} & set(calls[first:last])
     assert "cudaStreamSynchronize" not in calls[first:last]
 
 
@@ -113,7 +115,9 @@ def test_an_overflow_on_one_rank_skips_the_update_on_all(gpus):
         report={"every": "1 step"},
     )
     scales = gpus.run(config, TWO, "--out", "ranks").column("progress", "loss_scale")
-    assert scales == gpus.run(config, "device=cuda", "--out", "alone").column("progress", "loss_scale")
+    # As over ranks, gradients that are summed over passes are fp32, and overflow later than fp16 ones.
+    alone = gpus.run(config, "device=cuda", "micro_batch=2", "--out", "alone")
+    assert scales == alone.column("progress", "loss_scale")
     assert scales[:3] == [2**15, 2**14, 2**13]
     assert scales[-1] == scales[-2]
     assert_same_weights(read_weights("ranks"), read_weights("alone"), 1e-5)
@@ -155,7 +159,7 @@ def test_a_rank_that_cannot_join_is_named(gpus, net, devices, variable, says):
 @pytest.mark.parametrize(
     ("fault", "says"),
     [
-        ({"CUDASIM_FAULT_AT": "30"}, "cudaErrorIllegalAddress"),
+        ({"CUDASIM_FAULT_AT": "12"}, "cudaErrorIllegalAddress"),
         ({"CUDASIM_LINK_FAULT_AT": "5"}, "link is down"),
     ],
 )
@@ -168,3 +172,32 @@ def test_a_fault_on_one_rank_ends_the_job_and_spares_the_checkpoint(gpus, net, d
     assert ("error: rank 1 on " in result.stderr) == (device == "1")
     assert "cudasim:" not in result.stderr
     assert Path("run/last.safetensors").read_bytes() == before
+
+
+def test_what_nccl_logs_stays_out_of_the_json(gpus, net):
+    result = gpus.run(net, TWO, "steps=1", env={"NCCL_DEBUG": "INFO"})
+    assert result.stderr.count("NCCL INFO") == 2
+    assert result.events()[-1]["event"] == "done"
+
+
+def test_a_rank_takes_a_gpu_that_it_can_see(gpus):
+    """Under Slurm's --gpu-bind, a machine's third rank may see only two GPUs."""
+    gpus.env["CUDASIM_DEVICES"] = "2"
+    command = [*MPIRUN, "-n", "3", BINARY, "run", perceptron(8, 4), "device=cuda"]
+    done = subprocess.run(command, env=gpus.env, capture_output=True, text=True, timeout=HANG_SECONDS)
+    # Here all three see the same two, so the third comes to the first one's.
+    assert "error: rank 2 on " in done.stderr
+    assert "the same GPU as rank 0" in done.stderr
+
+
+def test_rank_0_chooses_the_kernels_for_all(gpus, data_home):
+    """Each device has its own random timings, and the ranks' shares of a batch are unequal."""
+    job = (perceptron(32, 11), THREE)
+    gpus.run(*job, "--out", "whole", env={"CUDASIM_TIMING_SEED": "1"})
+    for rank in ("1", "2"):  # these would fault in a trial, which takes hundreds of kernels
+        shutil.rmtree(data_home / "tuning")
+        env = {"CUDASIM_TIMING_SEED": "1", "CUDASIM_FAULT_AT": "100", "CUDASIM_FAULT_DEVICE": rank}
+        gpus.run(*job, "--out", f"parts{rank}", "--stop-after", "1 step", env=env)
+    shutil.rmtree(data_home / "tuning")
+    gpus.run(*job, "--out", "parts2", "--resume", env={"CUDASIM_TIMING_SEED": "2"})
+    assert_same_weights(read_weights("parts2"), read_weights("whole"))

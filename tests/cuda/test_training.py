@@ -86,7 +86,7 @@ def test_regression_matches_the_cpu(gpu, loss):
     config = write_config(
         data=npy_data(inputs, 50 + 9 * inputs[:, :2]), model=[{"dense": 2}], loss=loss, epochs=2
     )
-    runs = [losses(gpu.run(config, f"device={device}")) for device in ("cuda", "cpu")]
+    runs = [losses(gpu.run(config, f"device={device}", "precision=fp32")) for device in ("cuda", "cpu")]
     np.testing.assert_allclose(*runs, rtol=2e-5)
 
 
@@ -154,7 +154,7 @@ def test_checkpoints_move_between_devices(gpu, convnet):
 
 
 def test_a_step_is_one_copy_and_one_graph_launch(gpu, trace, convnet):
-    gpu.run(convnet, "device=cuda", "data.val=0", "batch_size=3", "epochs=1", "report.every=1h")
+    gpu.run(convnet, "device=cuda", "data.val=0", "batch_size=3", "epochs=1", "report.every=1h", "tune=off")
     calls = [line.split()[0] for line in trace()]
     assert calls.count("cudaGraphLaunch") == 29  # the first of 30 steps runs uncaptured
     first = calls.index("cudaGraphLaunch")
@@ -165,7 +165,7 @@ def test_bytes_travel_as_bytes_and_the_host_waits_only_for_copies(gpu, trace):
     images = np.zeros((2560, 3, 32, 32), np.uint8)
     data = npy_data(images, np.arange(len(images)) % 2, val=0, augment=["flip"])
     config = write_config(data=data, model=["flatten", {"dense": 2}], batch_size=128, report="1h")
-    gpu.run(config, "device=cuda", env={"CUDASIM_SKIP_WORK": "1"})
+    gpu.run(config, "device=cuda", "tune=off", env={"CUDASIM_SKIP_WORK": "1"})
     lines = trace()
     uploads = [
         int(line.rpartition("=")[2]) for line in lines if "HostToDevice" in line and "pageable" not in line

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -189,6 +190,8 @@ static void leave(ncclComm_t comm) {
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank) {
     TRACE_WITH("rank=%d ranks=%d", rank, nranks);
+    if (getenv("NCCL_DEBUG"))
+        printf("NCCL INFO rank %d of %d\n", rank, nranks);
     if (!comm || rank < 0 || rank >= nranks || nranks > MAX_DEVICES)
         return problem(INVALID_ARGUMENT, "there is no such rank");
     *comm = NULL;

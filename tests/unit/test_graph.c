@@ -195,10 +195,88 @@ static void residual_blocks_need_no_pass_of_their_own(void **state) {
     pool_free(&pool);
 }
 
+static void build_model(Model *model, const char *text, Shape input) {
+    Document document = {model->graph.pool, "model"};
+    ModelSource source = {yaml_read(document, text, strlen(text)), .classes = CLASSES};
+    Tensor *x = graph_tensor(&model->graph, (Tensor){input, .storage = STORAGE_BATCH});
+    assert_ok(source.model && x && model_build(model, &source, x));
+}
+
+static void an_output_is_neither_fused_away_nor_overwritten(void **state) {
+    (void)state;
+    Pool pool = {0};
+    Model model = {{&pool}};
+    build_model(&model, "[dense: 8, tanh, dense: 8, tanh, dense: 8, tanh, dense: 3]", (Shape)DIMS(1, 4));
+    Graph *graph = &model.graph;
+    Tensor *kept = graph->ops[0].out[0];
+    Backend *backend = open_cpu();
+    Program program;
+    assert_ok(graph_add_output(graph, kept) && program_compile(&program, graph, backend, NULL));
+    assert_ptr_equal(graph->ops[0].out[0], kept);
+    assert_int_equal(graph->ops[0].activation.kind, ACTIVATION_NONE);
+    for (const Op *op = graph->ops + 1; op < graph->ops + graph->op_count; op++)
+        assert_true(op->out[0]->offset >= kept->offset + tensor_bytes(kept) ||
+                    op->out[0]->offset + tensor_bytes(op->out[0]) <= kept->offset);
+    program_free(&program);
+    backend->close(backend);
+    pool_free(&pool);
+}
+
+static void parameters_are_aligned_and_counted_without_their_padding(void **state) {
+    (void)state;
+    Pool pool = {0};
+    Model model = {{&pool}};
+    build_model(&model, "[dense: 7, batch_norm, dense: 999, dense: 3]", (Shape)DIMS(1, 5));
+    assert_int_equal(model.parameter_values, 6 * 7 + 2 * 7 + 8 * 999 + 1000 * 3);
+    int64_t end = 0;
+    for (const Parameter *own = model.parameters; own < model.parameters + model.parameter_count; own++) {
+        if (own->tensor->storage != STORAGE_PARAMETERS)
+            continue;
+        assert_int_equal(own->tensor->offset, end);
+        assert_int_equal(own->tensor->offset % (tensor_count(own->tensor) < 4096 ? 32 : 256), 0);
+        end += own->room * (int64_t)sizeof(float);
+    }
+    assert_int_equal(end, model.values[STORAGE_PARAMETERS] * (int64_t)sizeof(float));
+    pool_free(&pool);
+}
+
+// Branches are linked by what ops declare, so a write that is not declared would be a race.
+static void ops_write_only_the_inputs_that_they_declare(void **state) {
+    (void)state;
+    for (const OpType *const *type = op_types; *type; type++)
+        for (int index = 0; index < (*type)->sample_count * CASE_VARIANTS; index++) {
+            Pool pool = {0};
+            Graph graph = {&pool};
+            OpCase test;
+            const void *before[OP_INPUTS] = {0};
+            size_t bytes[OP_INPUTS] = {0};
+            assert_ok(
+                op_case_build(&graph, *type, index / CASE_VARIANTS, index % CASE_VARIANTS, DTYPE_F32, &test));
+            if (test.op.type && op_flops(&test.op) < 1e6) {
+                for (int i = 0; i < OP_INPUTS; i++) {
+                    const Tensor *input = op_writes(&test.op, i) ? NULL : test.op.in[i];
+                    if (!input)
+                        continue;
+                    bytes[i] = float_type_of(input).bytes ? (size_t)tensor_count(input) * sizeof(double)
+                                                          : (size_t)tensor_bytes(input);
+                    before[i] = pool_copy(&pool, test.data.in[i], bytes[i]);
+                }
+                assert_ok(op_case_run_reference(&pool, &test));
+            }
+            for (int i = 0; i < OP_INPUTS; i++)
+                assert_ok(!before[i] || memcmp(before[i], test.data.in[i], bytes[i]) == 0 ||
+                          fail("%s changes in[%d]", test.op.type->name, i));
+            pool_free(&pool);
+        }
+}
+
 int test_graph(void) {
     const struct CMUnitTest graph[] = {
         cmocka_unit_test(random_models_get_right_gradients),
         cmocka_unit_test(residual_blocks_need_no_pass_of_their_own),
+        cmocka_unit_test(an_output_is_neither_fused_away_nor_overwritten),
+        cmocka_unit_test(parameters_are_aligned_and_counted_without_their_padding),
+        cmocka_unit_test(ops_write_only_the_inputs_that_they_declare),
     };
     return cmocka_run_group_tests(graph, NULL, NULL);
 }

@@ -1,2 +1,2 @@
 # kernels/cuda/dense.c
-s/{data->in\[LINEAR_WEIGHT\], features, true}/{data->in[LINEAR_WEIGHT], features, false}/
+s/{data->in\[LINEAR_BACKWARD_DY\], units, true}/{data->in[LINEAR_BACKWARD_DY], rows, false}/
