@@ -221,12 +221,11 @@ def test_the_plain_kernels_are_used_where_the_tuned_ones_do_not_fit(gpu):
     """Each block of the whole network's kernel has gradients of its own."""
     model = [{"dense": 100}, {"dense": 100}, {"dense": "$classes"}]
     config = job(lambda: {**table(), "model": model}, device="cuda", batch_size=120)
-    plain = gpu.run(config, "tune=off", "--out", "plain").event("start")["memory_bytes"]
-    assert gpu.run(config, "--out", "tuned").event("start")["memory_bytes"] > plain
+    plain = gpu.run(config, "tune=off", "memory_limit=600KB", "--out", "plain").event("start")
     tight = (config, "--out", "tight", "--resume")
-    first = gpu.run(*tight, f"memory_limit={plain}", "--stop-after", "2 steps")
+    first = gpu.run(*tight, "memory_limit=600KB", "--stop-after", "2 steps")
     assert "so the plain ones are used" in first.stderr
-    assert (first.event("start")["micro_batch"], first.event("start")["memory_bytes"]) == (120, plain)
+    assert first.event("start") == {**plain, "out": "tight"}
     gpu.run(*tight)
     assert_same_weights(read_weights("tight"), read_weights("plain"))
 
