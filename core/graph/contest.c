@@ -11,7 +11,8 @@ typedef struct {
     Testbed bed;
     json_t *timed, *dropped; // by name
     const char *choice;
-    double seconds; // of the choice
+    double seconds;  // of the choice
+    bool may_change; // it lacked memory, or something that the user can install
 } Standing;
 
 static bool has_faulted(const Testbed *bed) {
@@ -62,6 +63,7 @@ static bool enter(Standing *standing, const char *name, bool passed, double seco
         return enter_time(standing, name, seconds);
     if (json_object_set_new(standing->dropped, name, json_string(error_last()->message)) != 0)
         return fail("out of memory");
+    standing->may_change |= error_last()->kind == ERROR_INPUT;
     if (!has_faulted(&standing->bed))
         return true;
     error_prepend("'%s' faulted the GPU in its trial, and ", name);
@@ -85,26 +87,44 @@ static bool try_candidate(Standing *standing, OpSpan span, const Candidate *cand
     Call call = {.op = span.ops, .op_count = span.count, .candidate = candidate->id};
     CallList list = {&call, 1, .on_trial = true};
     double seconds = 0;
-    bool passed = (backend->prepare(backend, &call) && testbed_fit(&standing->bed, &list))
-                      ? prove(&standing->bed, &list, NULL, &seconds)
-                      : dropped_for("it fails to plan");
+    const bool planned = backend->prepare(backend, &call),
+               fits = planned && testbed_fit(&standing->bed, &list);
+    standing->may_change |= planned && !fits;
+    bool passed = fits ? prove(&standing->bed, &list, NULL, &seconds) : dropped_for("it fails to plan");
     bool ok = enter(standing, candidate->name, passed, seconds);
     release(backend, &list);
     return ok;
 }
 
-// `*has_room` turns false where the device lacks the memory for a trial.
-static bool run_plain(Standing *standing, const Contest *contest, bool *has_room) {
+// Their results become the expected ones. `*has_room` turns false where the device lacks the memory.
+static bool run_plain(Standing *standing, OpSpan span, bool is_timed, bool *has_room) {
     Testbed *bed = &standing->bed;
     Call calls[MOST_FUSED_OPS];
-    Program plain = {bed->backend, {calls, contest->span.count, .on_trial = true}};
-    for (int i = 0; i < contest->span.count; i++)
-        calls[i] = (Call){.op = &contest->span.ops[i], .op_count = 1};
+    Program plain = {bed->backend, {calls, span.count, .on_trial = true}};
+    for (int i = 0; i < span.count; i++)
+        calls[i] = (Call){.op = &span.ops[i], .op_count = 1};
     bool ok = program_prepare(&plain);
-    *has_room = ok && testbed_fit(bed, &plain.list) && testbed_make_room_to_expect(bed);
+    *has_room = ok && testbed_fit(bed, &plain.list) && (bed->expected || testbed_make_room_to_expect(bed));
     if (*has_room)
-        ok = testbed_run(bed, &plain.list, NULL) && testbed_expect(bed) && time_plain(standing, &plain.list);
+        ok = testbed_run(bed, &plain.list, NULL) && testbed_expect(bed) &&
+             (!is_timed || time_plain(standing, &plain.list));
     program_free(&plain);
+    return ok;
+}
+
+// In a chain of products, TF32's rounding would flip a few ReLU gates, and each moves a gradient by far more
+// than any rounding. Such a chain's expected results are therefore made in FP32.
+static bool set_standard(Standing *standing, OpSpan span, bool *has_room) {
+    Backend *backend = standing->bed.backend;
+    int products = 0;
+    for (int i = 0; i < span.count; i++)
+        products += span.ops[i].type->is_linear;
+    bool ok = run_plain(standing, span, true, has_room);
+    if (ok && *has_room && products > 1 && backend->precision == PRECISION_TF32) {
+        backend->precision = PRECISION_FP32;
+        ok = run_plain(standing, span, false, has_room);
+        backend->precision = PRECISION_TF32;
+    }
     return ok;
 }
 
@@ -123,7 +143,7 @@ static bool conclude(Standing *standing, const char *key, Verdicts *verdicts, bo
     const Error cause = *error_last();
     testbed_close(&standing->bed);
     if (ok)
-        return (held ? verdicts_add : verdicts_add_for_now)(verdicts, key, verdict);
+        return (held && !standing->may_change ? verdicts_add : verdicts_add_for_now)(verdicts, key, verdict);
     if (standing->choice)
         json_decref(verdict);
     else
@@ -135,7 +155,7 @@ static bool conclude(Standing *standing, const char *key, Verdicts *verdicts, bo
 bool contest_hold(const Contest *contest, Backend *backend, Graph *graph, Verdicts *verdicts) {
     Standing standing = standing_of(verdicts, contest->key);
     bool has_room = testbed_open(&standing.bed, backend, graph, contest->span);
-    bool ok = !has_room || run_plain(&standing, contest, &has_room);
+    bool ok = !has_room || set_standard(&standing, contest->span, &has_room);
     for (int i = 0; ok && has_room && i < contest->candidate_count; i++)
         if (!json_object_get(standing.dropped, contest->candidates[i].name))
             ok = try_candidate(&standing, contest->span, &contest->candidates[i]);

@@ -13,8 +13,8 @@ typedef struct {
     int candidate_count;
 } Contest;
 
-// Adds the contest's verdict. Where the device has no room for a trial, that is for the plain kernels and
-// lasts only as long as this run.
+// Adds the contest's verdict. It lasts only as long as this run where the device had no room for a trial, or
+// a candidate refused for want of something that the user can install.
 //
 // It fails if the plain kernels do, or if a candidate faults the device. Only a new process can then go on,
 // so the verdict is left unfinished, with that candidate dropped.

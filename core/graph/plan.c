@@ -17,9 +17,9 @@ typedef struct {
 
 enum { NEVER = -1 };
 
-// The side branch may fall this many main calls behind, about one layer, before the main one wants memory
-// that it still reads.
-enum { SIDE_LAG = 4 };
+// The side branch may fall this many main calls behind, which is a few layers, before the main one wants
+// memory that it still reads.
+enum { SIDE_LAG = 8 };
 
 static int64_t reserve(Planner *planner, int64_t bytes) {
     bytes = round_up(bytes, TENSOR_ALIGNMENT);

@@ -111,7 +111,6 @@ static bool hold_contests(Tuning *tuning) {
         if (!is_open(tuner, contest->key))
             continue;
         notice_count("tuning", i, tuning->contest_count);
-        tuner->contests++;
         ok = contest_hold(contest, tuning->backend, tuning->graph, &tuner->verdicts);
         if (!ok)
             error_prepend("%s, %s: ", contest->span.ops->layer, span_name(contest->span).text);
@@ -182,6 +181,43 @@ static bool choose_calls(Tuning *tuning, CallList *list) {
     return routes != NULL;
 }
 
+// Replaces the verdict that chose this call with one for the plain kernels.
+static bool overrule(Tuning *tuning, const Call *call) {
+    const Contest *contest = tuning->contests;
+    while (contest->span.ops != call->op || contest->span.count != call->op_count)
+        contest++;
+    Verdicts *verdicts = &tuning->tuner->verdicts;
+    const json_t *verdict = verdicts_find(verdicts, contest->key);
+    note("%s goes back to its plain kernel, and the last digits may differ, because '%s' no longer plans: %s",
+         call->op->layer, verdict_choice(verdict), error_last()->message);
+    json_t *plain =
+        json_pack("{s:s, s:I}", "choice", "", "nanoseconds", (json_int_t)verdict_nanoseconds(verdict));
+    json_object_del(verdicts->used, contest->key);
+    return verdicts_add_for_now(verdicts, contest->key, plain);
+}
+
+// A candidate that won in an earlier run may have lost a library since.
+static bool choose_and_prepare(Tuning *tuning, Program *program) {
+    Backend *backend = program->backend;
+    Call *calls = program->list.calls;
+    while (choose_calls(tuning, &program->list)) {
+        Call *call = calls, *end = calls + program->list.count;
+        while (call < end && backend->prepare(backend, call))
+            call++;
+        if (call == end)
+            return true;
+        if (!call->candidate) {
+            error_prepend("%s: ", call->op->layer);
+            return false;
+        }
+        if (!overrule(tuning, call))
+            return false;
+        program_free(program);
+        *program = (Program){backend, {calls}};
+    }
+    return false;
+}
+
 // Sums over ranks are left out of the trial, and so of the key.
 static void key_of_program(const Program *program, char key[17]) {
     Hash hash;
@@ -202,11 +238,8 @@ static bool try_branches(Tuner *tuner, Program *program, Graph *graph) {
     if (!program_plan(program, graph))
         return false;
     calls_link_branches(&program->list);
-    if (is_open(tuner, key)) {
-        tuner->contests++;
-        if (!contest_hold_for_branches(key, program, graph, &tuner->verdicts))
-            return false;
-    }
+    if (is_open(tuner, key) && !contest_hold_for_branches(key, program, graph, &tuner->verdicts))
+        return false;
     if (!use_verdict(tuner, key, graph_span(graph), &verdict))
         return false;
     program->list.branched = verdict_choice(verdict) && *verdict_choice(verdict);
@@ -216,9 +249,9 @@ static bool try_branches(Tuner *tuner, Program *program, Graph *graph) {
 bool tuner_compile(Tuner *tuner, Program *program, Graph *graph) {
     CallList *list = &program->list;
     Tuning tuning = {.tuner = tuner, .backend = program->backend, .graph = graph};
-    bool ok = list_contests(&tuning) && hold_contests(&tuning) && choose_calls(&tuning, list);
+    bool ok = list_contests(&tuning) && hold_contests(&tuning) && choose_and_prepare(&tuning, program);
     pool_free(&tuning.pool);
-    if (!ok || !program_prepare(program))
+    if (!ok)
         return false;
     list->tuned = true;
     if (tuner->may_branch && calls_choose_branches(list) && !try_branches(tuner, program, graph))

@@ -12,7 +12,6 @@ typedef struct Tuner {
     Verdicts verdicts;
     bool holds_contests; // otherwise, ops without a verdict keep their plain kernels
     bool may_branch;     // which takes more memory, and changes no bit
-    int contests;        // held so far
 
     // The candidates in the used verdicts: [{layer, ops, input, candidate}], with `nanoseconds` or `reason`.
     json_t *timed, *dropped;

@@ -65,9 +65,10 @@ static bool lead(Jobs jobs, const char *earlier) {
     const double start = clock_seconds();
     tuner->holds_contests = true;
     bool ok = (!earlier || follow_earlier(tuner, earlier)) && plan_for_other_ranks(jobs) && plan(jobs);
+    const bool has_news = tuner->verdicts.has_news && tuner->verdicts.cache;
     verdicts_save(&tuner->verdicts);
     tuner->holds_contests = false;
-    if (ok && tuner->contests)
+    if (ok && has_news)
         note("tuning for this GPU took %s, which later runs will not; 'trainer check --profile' shows its "
              "choices",
              format_duration(clock_seconds() - start).text);

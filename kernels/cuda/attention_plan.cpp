@@ -91,7 +91,7 @@ static void describe(Graph &graph, const FusedAttention &p) {
 // The frontend's messages can run to many lines, and name every operation of the graph.
 static bool report(const char *what, std::string why) {
     if (why.find("RUNTIME_PREREQUISITE_MISSING") != std::string::npos)
-        return fail(
+        return refuse(
             "cuDNN cannot load NVRTC, which compiles its kernels; pip install nvidia-cuda-nvrtc%s brings it",
             CUDA_VERSION < 13000 ? "-cu12" : "");
     std::replace(why.begin(), why.end(), '\n', ' ');

@@ -108,7 +108,7 @@ static bool prepare(CudaCall *call) {
     if (!shared->plan)
         return false;
     // To repeat its bits, the backward pass stores a gradient for every pair of steps.
-    if (shared->workspace_bytes > call->device->backend.memory_bytes / 8)
+    if (shared->workspace_bytes > call->device->total_bytes / 8)
         return fail("cuDNN wants a workspace of %.0f MB, over an eighth of the GPU's memory",
                     (double)shared->workspace_bytes / 1e6);
     workspace_reserve(call, shared->workspace_bytes);

@@ -49,6 +49,7 @@ bool device_drain(Device *device) {
 bool device_measure_memory(Backend *backend) {
     size_t free_bytes = 0, total_bytes = 0;
     bool ok = cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure its memory");
+    ((Device *)backend)->total_bytes = (int64_t)total_bytes;
     backend->memory_bytes = max64((int64_t)free_bytes - SPARE_BYTES, 0);
     return ok;
 }
@@ -107,11 +108,16 @@ static bool round_weights(Backend *backend, void *halves, const void *parameters
     return ok;
 }
 
+bool stream_open(cudaStream_t *stream, StreamPriority priority) {
+    return cuda_check(cudaStreamCreateWithPriority(stream, cudaStreamNonBlocking, priority),
+                      "create a stream");
+}
+
 // Setting cuBLAS's stream discards its workspace, so that comes second. Without one of ours, a recorded
 // product would allocate.
-static bool open_branch(Branch *branch) {
+static bool open_branch(Branch *branch, StreamPriority priority) {
     const size_t ticket_bytes = MOST_TICKETS * sizeof *branch->tickets;
-    return cuda_check(cudaStreamCreateWithFlags(&branch->stream, cudaStreamNonBlocking), "create a stream") &&
+    return stream_open(&branch->stream, priority) &&
            cuda_check(cudaEventCreateWithFlags(&branch->reached, cudaEventDisableTiming),
                       "create an event") &&
            cuda_check(cudaMalloc((void **)&branch->tickets, ticket_bytes), "allocate memory") &&
@@ -161,9 +167,9 @@ static void close_device(Backend *backend) {
 }
 
 static bool open_libraries(Device *device) {
-    return cuda_check(cudaSetDevice(device->backend.gpu), "open the GPU") && open_branch(&device->main) &&
-           open_branch(&device->side) &&
-           cuda_check(cudaStreamCreateWithFlags(&device->copy, cudaStreamNonBlocking), "create a stream") &&
+    return cuda_check(cudaSetDevice(device->backend.gpu), "open the GPU") &&
+           open_branch(&device->main, STREAM_URGENT) && open_branch(&device->side, STREAM_YIELDING) &&
+           stream_open(&device->copy, STREAM_URGENT) &&
            cuda_check(cudaMalloc((void **)&device->comparison, sizeof *device->comparison),
                       "allocate memory") &&
            blas_check(cublasLtCreate(&device->blas_lt), "start");

@@ -39,6 +39,7 @@ typedef struct {
 typedef struct Device {
     Backend backend;
     int architecture, processors; // 90 is compute capability 9.0
+    int64_t total_bytes;
     Branch main, side;
     cudaStream_t copy;
     cublasLtHandle_t blas_lt;
@@ -78,6 +79,10 @@ extern PluginHost plugin_host;
 Backend *device_open(int gpu);
 bool device_measure_memory(Backend *backend);
 
+// The side branch yields. Otherwise the thousands of blocks of one large update would hold up the chain.
+typedef enum { STREAM_URGENT = -1, STREAM_YIELDING = 0 } StreamPriority;
+bool stream_open(cudaStream_t *stream, StreamPriority priority);
+
 // Both wait for all queued work. The second is for cleaning up, and keeps the error that led there.
 bool device_finish(Device *device, const char *action);
 bool device_drain(Device *device);
@@ -101,6 +106,9 @@ bool calls_queue(Device *device, const CallList *list, Range range, const Memory
 int calls_recordable(const CallList *list);
 
 // replay.c
+// A graph of `steps` runs of the list's first `count` calls, each on a batch `pass_bytes` after the last.
+bool replay_record(Device *device, const CallList *list, int count, Memory memory, int steps,
+                   int64_t pass_bytes, cudaGraphExec_t *graph);
 bool replay_run(Backend *backend, CallList *list, const Memory *memory);
 void replay_forget(Backend *backend, CallList *list);
 bool replay_backlog(Device *device); // comes before all else that is queued on the main branch

@@ -71,7 +71,7 @@ static bool get_ready(Device *device, const Ranks *ranks, Invitation *own) {
     if (!peers)
         return fail("out of memory");
     return load_nccl(peers) && nccl_check(peers, peers->ncclGetVersion(&own->version), "start") &&
-           cuda_check(cudaStreamCreateWithFlags(&peers->stream, cudaStreamNonBlocking), "create a stream") &&
+           stream_open(&peers->stream, STREAM_URGENT) &&
            cuda_check(cudaEventCreateWithFlags(&peers->filled, cudaEventDisableTiming), "create an event") &&
            cuda_check(cudaEventCreateWithFlags(&peers->summed, cudaEventDisableTiming), "create an event") &&
            (!ranks_leads(ranks) || nccl_check(peers, peers->ncclGetUniqueId(&own->id), "start"));

@@ -26,23 +26,23 @@ static void drop_graph(Device *device, Graph *graph) {
 }
 
 // Thread-local capture leaves other threads free to use CUDA. It must be ended even when it has failed.
-static bool record(Device *device, const CallList *list, Graph *graph, int steps, int64_t pass_bytes) {
-    const Range recorded = {0, ((const Recording *)list->recording)->count};
+bool replay_record(Device *device, const CallList *list, int count, Memory memory, int steps,
+                   int64_t pass_bytes, cudaGraphExec_t *graph) {
     cudaGraph_t captured = NULL;
-    Memory memory = graph->memory;
     bool ok = cuda_check(cudaStreamBeginCapture(device->main.stream, cudaStreamCaptureModeThreadLocal),
                          "begin a graph");
     if (!ok)
         return false;
     for (int step = 0; ok && step < steps; step++) {
-        memory.base[STORAGE_BATCH] = (char *)graph->memory.base[STORAGE_BATCH] + step * pass_bytes;
-        ok = calls_queue(device, list, recorded, &memory);
+        ok = calls_queue(device, list, (Range){0, count}, &memory);
+        memory.base[STORAGE_BATCH] = (char *)memory.base[STORAGE_BATCH] + pass_bytes;
     }
     const cudaError_t ended = cudaStreamEndCapture(device->main.stream, &captured);
     if (!ok)
         cudaGetLastError();
     ok = ok && cuda_check(ended, "record a graph") &&
-         cuda_check(cudaGraphInstantiate(&graph->graph, captured, 0), "build a graph");
+         cuda_check(cudaGraphInstantiate(graph, captured, cudaGraphInstantiateFlagUseNodePriority),
+                    "build a graph");
     if (captured)
         cudaGraphDestroy(captured);
     return ok;
@@ -55,7 +55,7 @@ static bool launch(Device *device, const CallList *list, const Memory *memory, i
     if (!graph->graph || memcmp(&graph->memory, memory, sizeof *memory) != 0) {
         drop_graph(device, graph);
         graph->memory = *memory;
-        if (!record(device, list, graph, steps, pass_bytes))
+        if (!replay_record(device, list, recording->count, *memory, steps, pass_bytes, &graph->graph))
             return false;
     }
     return cuda_check(cudaGraphLaunch(graph->graph, device->main.stream), "launch a step");

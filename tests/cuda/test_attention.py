@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import BINARY, clusters, npy_data, write_config, write_file
+from support import BINARY, clusters, npy_data, read_safetensors, write_config, write_file
 
 FRONTEND_FLAGS = BINARY.parent / "frontend-flags"
 pytestmark = pytest.mark.skipif(
@@ -73,3 +73,17 @@ def test_the_graphs_agree_with_the_plain_kernels(gpu, trace, precision, padded, 
 def test_it_is_not_offered_what_cudnn_cannot_do(gpu, layer, precision, architecture):
     config = transformer([layer], width=16, padded=False)
     assert dropped(gpu, config, precision, CUDASIM_ARCH=architecture, CUDASIM_SKIP_WORK="1") == {}
+
+
+def test_a_cached_choice_that_no_longer_plans_gives_way(gpu):
+    """The clock is random, because by its count of launches the plain kernel would win."""
+    config = transformer([{"heads": 1}], width=8, padded=False)
+    for seed in range(1, 10):
+        gpu.env["TRAINER_DATA"] = f"data-{seed}"
+        env = {"CUDASIM_INTERPRET": "1", "CUDASIM_TIMING_SEED": str(seed)}
+        gpu.run(config, "device=cuda", "precision=bf16", "steps=1", "--out", f"run-{seed}", env=env)
+        if "cuDNN attention" in read_safetensors(f"run-{seed}/last.safetensors")[1]["tuning"]:
+            break
+    again = gpu.run(config, "device=cuda", "precision=bf16", "steps=1", "--out", "again")
+    assert "'cuDNN attention' no longer plans" in again.stderr
+    assert "cuDNN attention" not in read_safetensors("again/last.safetensors")[1]["tuning"]

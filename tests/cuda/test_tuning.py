@@ -143,6 +143,18 @@ def test_a_faulty_candidate_is_dropped(gpu, fault, reason):
     assert_same_weights(read_weights("cuda"), read_weights("cpu"), 1e-6)
 
 
+def test_a_candidate_that_lacks_a_library_is_tried_again(gpu):
+    gpu.env["TRAINER_CUDA_PLUGIN"] = str(MUTANTS / "faulty-candidate.so")
+    assert "whole network" not in algorithms(profile(gpu, job(table), FAULT="library"))
+    assert "whole network" in algorithms(profile(gpu, job(table), FAULT="none"))
+
+
+def test_gates_that_tf32_flips_do_not_count_against_a_whole_network(gpu):
+    model = [{"dense": 128}, "relu", {"dense": 128}, "relu", {"dense": "$classes"}]
+    config = write_config(data=npy_data(*clusters(128, (20,)), val=0), model=model, batch_size=128)
+    assert "whole network" in algorithms(profile(gpu, config, "precision=tf32"))
+
+
 def test_a_candidate_that_faults_the_gpu_is_left_out_the_next_time(gpu):
     config = job(table)
     for kernel in range(10, 100, 10):  # until the fault strikes in a candidate's trial
@@ -221,9 +233,9 @@ def test_the_plain_kernels_are_used_where_the_tuned_ones_do_not_fit(gpu):
     """Each block of the whole network's kernel has gradients of its own."""
     model = [{"dense": 100}, {"dense": 100}, {"dense": "$classes"}]
     config = job(lambda: {**table(), "model": model}, device="cuda", batch_size=120)
-    plain = gpu.run(config, "tune=off", "memory_limit=600KB", "--out", "plain").event("start")
+    plain = gpu.run(config, "tune=off", "memory_limit=450KB", "--out", "plain").event("start")
     tight = (config, "--out", "tight", "--resume")
-    first = gpu.run(*tight, "memory_limit=600KB", "--stop-after", "2 steps")
+    first = gpu.run(*tight, "memory_limit=450KB", "--stop-after", "2 steps")
     assert "so the plain ones are used" in first.stderr
     assert first.event("start") == {**plain, "out": "tight"}
     gpu.run(*tight)

@@ -143,8 +143,8 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
     TRY(device_status());
     REQUIRE(pGraphExec && graph, cudaErrorInvalidValue);
     object_check(graph, OBJECT_GRAPH);
-    if (flags)
-        violation("flags for cudaGraphInstantiate are not simulated");
+    if (flags & ~(unsigned)cudaGraphInstantiateFlagUseNodePriority)
+        violation("other flags for cudaGraphInstantiate are not simulated");
     *pGraphExec = object_create(OBJECT_EXECUTABLE, sizeof **pGraphExec);
     (*pGraphExec)->chain = work_retain(graph->chain);
     return cudaSuccess;
@@ -158,6 +158,13 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
     work_release(graphExec->chain);
     object_destroy(&graphExec->object);
     return cudaSuccess;
+}
+
+cudaError_t cudaGraphUpload(cudaGraphExec_t graphExec, cudaStream_t stream) {
+    TRACE();
+    object_check(graphExec, OBJECT_EXECUTABLE);
+    stream_check(stream);
+    return device_status();
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
