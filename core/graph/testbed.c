@@ -67,10 +67,9 @@ static int64_t block_bytes(const Testbed *bed, Storage storage) {
 
 static bool allocate(Testbed *bed, Storage storage) {
     bed->blocks[storage] = bed->backend->allocate(bed->backend, block_bytes(bed, storage));
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be moved outside its block, but a number
-    // may
-    bed->memory.base[storage] =
-        (void *)((uintptr_t)bed->blocks[storage] - (uintptr_t)bed->used[storage].begin);
+    // A pointer may not be moved outside its block, but a number may.
+    uintptr_t base = (uintptr_t)bed->blocks[storage] - (uintptr_t)bed->used[storage].begin;
+    bed->memory.base[storage] = (void *)base; // NOLINT(performance-no-int-to-ptr)
     return bed->blocks[storage] != NULL;
 }
 
