@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -466,7 +467,9 @@ def test_a_slow_preparation_is_no_hang_and_is_made_once(trainer: Trainer, data_h
         with start(trainer, on_ranks(3, False, "run", config, "rank_timeout=1s")) as job:
             wait_for(lambda: "waiting for another trainer" in Path("stderr").read_text())
             time.sleep(2)
-            assert Path("/proc/locks").read_text().count(f":{lock.stat().st_ino} ") == 2  # ours and rank 0's
+            # A lock is listed again, under another number, if the list changes while it is read.
+            numbers = re.findall(rf"^(\d+):.*:{lock.stat().st_ino} ", Path("/proc/locks").read_text(), re.M)
+            assert numbers.count(numbers[0]) == 2  # ours and rank 0's
             held.close()
             result = job.finish()
     assert (result.status, result.event("done")["reason"]) == (0, "completed")
