@@ -106,9 +106,6 @@ bool calls_queue(Device *device, const CallList *list, Range range, const Memory
 int calls_recordable(const CallList *list);
 
 // replay.c
-// A graph of `steps` runs of the list's first `count` calls, each on a batch `pass_bytes` after the last.
-bool replay_record(Device *device, const CallList *list, int count, Memory memory, int steps,
-                   int64_t pass_bytes, cudaGraphExec_t *graph);
 bool replay_run(Backend *backend, CallList *list, const Memory *memory);
 void replay_forget(Backend *backend, CallList *list);
 bool replay_backlog(Device *device); // comes before all else that is queued on the main branch

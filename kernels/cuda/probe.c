@@ -33,53 +33,47 @@ typedef struct {
     const CallList *list;
     const Memory *memory;
     cudaEvent_t start, stop;
+    double queueing; // the host's seconds for one run, once known
 } Stopwatch;
 
-// A kernel that only waits goes first, so that the host has finished launching when the time begins.
-// `*host_seconds` is what the launch cost the host besides.
-static bool time_launch(const Stopwatch *watch, cudaGraphExec_t graph, double *seconds,
-                        double *host_seconds) {
-    const double hold_seconds = 3e-4, start = clock_seconds();
+// A kernel that only waits goes first, so that all runs are queued before the first begins. The host's cost
+// of launching, which a recorded step does not have, then stays out of the time.
+static bool time_runs(Stopwatch *watch, int runs, double *seconds) {
+    const double margin = 2, longest_hold = 0.1;
     const char *action = "time a kernel";
     const CudaCall call = main_call(watch->device);
+    bool ok = cuda_hold(&call, fmin(margin * runs * watch->queueing, longest_hold)) &&
+              cuda_check(cudaEventRecord(watch->start, call.stream), action);
+    const double start = clock_seconds();
+    for (int run = 0; ok && run < runs; run++)
+        ok = calls_queue(watch->device, watch->list, (Range){0, watch->list->count}, watch->memory);
+    watch->queueing = (clock_seconds() - start) / runs;
     float milliseconds = 0;
-    bool ok = cuda_hold(&call, hold_seconds) &&
-              cuda_check(cudaEventRecord(watch->start, call.stream), action) &&
-              cuda_check(cudaGraphLaunch(graph, call.stream), action) &&
-              cuda_check(cudaEventRecord(watch->stop, call.stream), action) &&
-              device_finish(watch->device, action) &&
-              cuda_check(cudaEventElapsedTime(&milliseconds, watch->start, watch->stop), action);
-    *seconds = 1e-3 * milliseconds;
-    *host_seconds = fmax(clock_seconds() - start - hold_seconds, *seconds);
+    ok = ok && cuda_check(cudaEventRecord(watch->stop, call.stream), action) &&
+         device_finish(watch->device, action) &&
+         cuda_check(cudaEventElapsedTime(&milliseconds, watch->start, watch->stop), action);
+    *seconds = 1e-3 * milliseconds / runs;
     return ok;
 }
 
-// Training replays graphs, so that is what is timed: the best of `rounds` launches of one with `runs` runs.
-static bool time_graph(const Stopwatch *watch, int runs, int rounds, double *seconds, double *host_seconds) {
-    cudaGraphExec_t graph = NULL;
-    bool ok =
-        replay_record(watch->device, watch->list, watch->list->count, *watch->memory, runs, 0, &graph) &&
-        cuda_check(cudaGraphUpload(graph, watch->device->main.stream), "upload a graph");
-    *seconds = INFINITY;
-    for (int round = 0; ok && round < rounds; round++) {
-        double total = 0;
-        ok = time_launch(watch, graph, &total, host_seconds);
-        *seconds = fmin(*seconds, total / runs);
-    }
-    if (graph)
-        cudaGraphExecDestroy(graph);
-    return ok;
-}
-
-// One run is enough if it is long. Short ones are repeated until the events' half microsecond is nothing.
-static bool time_rounds(const Stopwatch *watch, double *seconds) {
+// The first run shows how long to hold the GPU, and is the answer only where the host cannot have slowed it.
+// Short runs are repeated until the events' half microsecond is nothing, but never so often that the driver's
+// queue of about a thousand launches fills.
+static bool time_rounds(Stopwatch *watch, double *seconds) {
     enum { ROUNDS = 3, MOST_RUNS = 16 };
-    const double long_seconds = 5e-3, round_seconds = 2e-4;
-    double host_seconds = 0;
-    if (!time_graph(watch, 1, 1, seconds, &host_seconds))
+    const double long_seconds = 5e-3, round_seconds = 5e-4, start = clock_seconds();
+    if (!time_runs(watch, 1, seconds))
         return false;
-    const int runs = (int)fmin(MOST_RUNS, 1 + round_seconds / host_seconds);
-    return host_seconds > long_seconds || time_graph(watch, runs, ROUNDS, seconds, &host_seconds);
+    const double took = clock_seconds() - start;
+    const int runs = (int)fmin(MOST_RUNS, 1 + round_seconds / took);
+    const int rounds = took < long_seconds ? ROUNDS : watch->queueing > took / 4;
+    for (int round = 0; round < rounds; round++) {
+        double again = 0;
+        if (!time_runs(watch, runs, &again))
+            return false;
+        *seconds = fmin(*seconds, again);
+    }
+    return true;
 }
 
 // An idle GPU has low clocks, which would count against whatever is timed first.

@@ -25,8 +25,9 @@ static void drop_graph(Device *device, Graph *graph) {
     graph->graph = NULL;
 }
 
+// A graph of `steps` runs of the list's first `count` calls, each on a batch `pass_bytes` after the last.
 // Thread-local capture leaves other threads free to use CUDA. It must be ended even when it has failed.
-bool replay_record(Device *device, const CallList *list, int count, Memory memory, int steps,
+static bool record(Device *device, const CallList *list, int count, Memory memory, int steps,
                    int64_t pass_bytes, cudaGraphExec_t *graph) {
     cudaGraph_t captured = NULL;
     bool ok = cuda_check(cudaStreamBeginCapture(device->main.stream, cudaStreamCaptureModeThreadLocal),
@@ -55,7 +56,7 @@ static bool launch(Device *device, const CallList *list, const Memory *memory, i
     if (!graph->graph || memcmp(&graph->memory, memory, sizeof *memory) != 0) {
         drop_graph(device, graph);
         graph->memory = *memory;
-        if (!replay_record(device, list, recording->count, *memory, steps, pass_bytes, &graph->graph))
+        if (!record(device, list, recording->count, *memory, steps, pass_bytes, &graph->graph))
             return false;
     }
     return cuda_check(cudaGraphLaunch(graph->graph, device->main.stream), "launch a step");

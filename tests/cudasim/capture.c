@@ -160,13 +160,6 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
     return cudaSuccess;
 }
 
-cudaError_t cudaGraphUpload(cudaGraphExec_t graphExec, cudaStream_t stream) {
-    TRACE();
-    object_check(graphExec, OBJECT_EXECUTABLE);
-    stream_check(stream);
-    return device_status();
-}
-
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     TRACE();
     TRY(device_status());
