@@ -80,39 +80,46 @@ static bool blame(const InputFile *input, const PhotoFormat *format) {
     return false;
 }
 
-static bool decode_input(Pool *pool, const InputFile *input, int channels, Picture *picture) {
+static bool decode_input(Pool *pool, const InputFile *input, int channels, JpegIdentity *jpeg,
+                         Picture *picture) {
     PhotoFile file;
     if (!read_start(pool, input, min64(input->bytes, START_BYTES), &file))
         return false;
     const PhotoFormat *format = photo_identify(input->path, file.data, file.bytes);
     if (!format)
         return blame(input, NULL);
-    bool whole = format->check(&file);
-    if (file.ran_out && input->bytes > START_BYTES) {
+    bool fit = format->check(&file);
+    if (file.wants_rest && input->bytes > START_BYTES) {
         if (input->bytes > MOST_BYTES)
             return refuse("%s is larger than the limit of %s", input->path, format_bytes(MOST_BYTES).text);
         if (!read_start(pool, input, input->bytes, &file))
             return false;
-        whole = format->check(&file);
+        fit = format->check(&file);
     }
     Picture stored = {0};
-    bool decoded = whole && format->decode(&file, &stored);
+    bool decoded = fit && (jpeg->with_stb && format == &photo_jpeg ? photo_jpeg_with_stb
+                                                                   : format->decode)(&file, &stored);
+    jpeg->hash = file.jpeg_hash;
     pool_free(pool);
     decoded = decoded && make_upright(&stored, file.orientation, channels, picture);
     photo_free(&stored);
     return decoded || blame(input, format);
 }
 
-bool photo_decode(const char *path, int channels, Picture *picture) {
+bool photo_decode_and_identify(const char *path, int channels, JpegIdentity *jpeg, Picture *picture) {
     *picture = (Picture){0};
     InputFile input;
     if (!input_open(&input, path))
         return false;
     Pool pool = {0};
-    bool decoded = decode_input(&pool, &input, channels, picture);
+    bool decoded = decode_input(&pool, &input, channels, jpeg, picture);
     pool_free(&pool);
     input_close(&input);
     return decoded;
+}
+
+bool photo_decode(const char *path, int channels, Picture *picture) {
+    return photo_decode_and_identify(path, channels, &(JpegIdentity){0}, picture);
 }
 
 void photo_free(Picture *picture) {

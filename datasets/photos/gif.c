@@ -51,7 +51,7 @@ static bool check(PhotoFile *file) {
     return true;
 }
 
-static bool decode(const PhotoFile *file, Picture *picture) {
+static bool decode(PhotoFile *file, Picture *picture) {
     if (!photo_decode_with_stb(file, picture))
         return false;
     const uint8_t *pixels = picture->values;

@@ -1,5 +1,5 @@
-// Masks are PNG files whose values are classes, not colours. stb_image would turn palette indices into
-// colours and scale other depths to 8 bits, so these go through libpng.
+// Masks are PNG files whose values are classes, not colours. Unlike a photo's, their palette indices and
+// depths are kept.
 #pragma once
 
 #include "core/base/pool.h"

@@ -1,5 +1,4 @@
-// stb_image takes a cut file for a whole one and trusts what it reads. So each format has a `check`, which
-// proves that the file is whole before any pixel is allocated, and edits what stb_image would get wrong.
+// Each format has a `check`, which finds the size and refuses what it can before any pixel is allocated.
 // The errors here do not name the file.
 #pragma once
 
@@ -14,21 +13,23 @@ typedef struct {
     uint8_t *data;
     int64_t bytes;
     // Set by the check:
-    bool ran_out;          // whether it failed for want of more bytes
+    bool wants_rest;       // whether the file's start is not enough
     int64_t width, height; // as stored
     int orientation;       // as in EXIF; 0 where the file has none
     int channels;          // to decode into; 0 for as many as the file has
     int64_t frame_pixels;  // GIF: how many pixels the first frame covers
     int64_t samples_at;    // PNM: where the samples start
     int64_t brightest;     // PNM: the value of white
+    // Set by decoding:
+    uint64_t jpeg_hash;
 } PhotoFile;
 
 typedef struct {
     const char *name;
     bool (*check)(PhotoFile *file);
-    // Gives 1 to 4 channels (grey or RGB, then perhaps alpha) from malloc. The caller frees them, even after
-    // a failure.
-    bool (*decode)(const PhotoFile *file, Picture *picture);
+    // Gives 1 to 4 channels (grey or RGB, then perhaps one to drop) from malloc. The caller frees them, even
+    // after a failure.
+    bool (*decode)(PhotoFile *file, Picture *picture);
 } PhotoFormat;
 
 extern const PhotoFormat photo_bmp, photo_gif, photo_jpeg, photo_png, photo_pnm;
@@ -42,9 +43,10 @@ bool photo_set_size(PhotoFile *file, int64_t width, int64_t height);
 // Opens a gap of zeros at `offset` and returns it. A file has room for one gap.
 uint8_t *photo_insert(PhotoFile *file, int64_t offset, int64_t bytes);
 
-bool photo_decode_with_stb(const PhotoFile *file, Picture *picture);
+bool photo_decode_with_stb(PhotoFile *file, Picture *picture);
+bool photo_jpeg_with_stb(PhotoFile *file, Picture *picture);
 
-#define refuse_cut(file) ((file)->ran_out = true, refuse("it is cut short; copy or download it again"))
+#define refuse_cut(file) ((file)->wants_rest = true, refuse("it is cut short; copy or download it again"))
 #define refuse_damaged(reason) refuse("it is damaged: " reason)
 #define refuse_unsupported(kind) refuse("it is " kind ", which is not supported; " PHOTO_ADVICE)
 #define PHOTO_ADVICE "convert it to an ordinary JPEG or PNG"

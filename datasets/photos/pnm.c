@@ -36,7 +36,7 @@ static bool check(PhotoFile *file) {
             refuse_cut(file));
 }
 
-static bool decode(const PhotoFile *file, Picture *picture) {
+static bool decode(PhotoFile *file, Picture *picture) {
     int64_t count = file->width * file->height * file->channels;
     uint8_t *values = malloc((size_t)count);
     if (!values)

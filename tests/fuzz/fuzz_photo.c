@@ -22,11 +22,15 @@ static void mend_checksums(uint8_t *png, int64_t bytes) {
 
 static void decode(const char *path, const PhotoFile *file, int channels) {
     Picture picture;
-    if (!fuzz_accepted(photo_decode(path, channels, &picture)))
+    JpegIdentity jpeg = {0};
+    if (!fuzz_accepted(photo_decode_and_identify(path, channels, &jpeg, &picture)))
         return;
     fuzz_require((int64_t)picture.width * picture.height == file->width * file->height,
                  "the size that was checked");
     photo_free(&picture);
+    if (jpeg.hash &&
+        fuzz_accepted(photo_decode_and_identify(path, channels, &(JpegIdentity){.with_stb = true}, &picture)))
+        photo_free(&picture);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -7,6 +7,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <jpeglib.h>
+
 #ifndef __clang_analyzer__
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #endif
@@ -85,6 +87,40 @@ static File bmp(void) {
 static File jpeg(void) {
     File file = {0};
     assert_true(stbi_write_jpg_to_func(append, &file, WIDTH, HEIGHT, 3, ramp(), 90));
+    return file;
+}
+
+// The same coefficients however they are coded. `scan_each` gives each component, and in a progressive file
+// each coefficient, a scan of its own.
+static File recoded_jpeg(bool arithmetic, bool progressive, bool scan_each) {
+    static jpeg_scan_info scans[3 * 64];
+    File file = {0};
+    uint8_t *data = file.data;
+    unsigned long bytes = sizeof file.data;
+    struct jpeg_compress_struct out = {.err = jpeg_std_error(&(struct jpeg_error_mgr){0})};
+    jpeg_create_compress(&out);
+    jpeg_mem_dest(&out, &data, &bytes);
+    out.image_width = WIDTH;
+    out.image_height = HEIGHT;
+    out.input_components = 3;
+    out.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&out);
+    out.arith_code = arithmetic;
+    if (progressive)
+        jpeg_simple_progression(&out);
+    for (int i = 0; scan_each && i < (progressive ? 3 * 64 : 3); i++) {
+        scans[i] = (jpeg_scan_info){
+            .comps_in_scan = 1, .component_index = {i % 3}, .Ss = i / 3, .Se = progressive ? i / 3 : 63};
+        out.scan_info = scans;
+        out.num_scans = i + 1;
+    }
+    jpeg_start_compress(&out, TRUE);
+    for (int y = 0; y < HEIGHT; y++)
+        jpeg_write_scanlines(&out, &(JSAMPROW){(uint8_t *)ramp() + y * WIDTH * 3}, 1);
+    jpeg_finish_compress(&out);
+    jpeg_destroy_compress(&out);
+    assert_ptr_equal(data, file.data);
+    file.bytes = (int)bytes;
     return file;
 }
 
@@ -194,9 +230,14 @@ static void every_cut_is_refused_and_trailing_bytes_are_not(void **state) {
     (void)state;
     File with_thumbnail = jpeg();
     INSERT(&with_thumbnail, 2, "\xff\xe1\0\014Exif\0\0\xff\xd8\xff\xd9");
-    File files[] = {
-        with_thumbnail, progressive_cmyk_jpeg(), jpeg_with_restarts(), png_of(ramp(), 5, 5, 3), bmp(), GIF,
-        PGM_16_BIT};
+    File files[] = {with_thumbnail,
+                    recoded_jpeg(false, false, true),
+                    progressive_cmyk_jpeg(),
+                    jpeg_with_restarts(),
+                    png_of(ramp(), 5, 5, 3),
+                    bmp(),
+                    GIF,
+                    PGM_16_BIT};
     for (File *file = files; file < files + COUNT_OF(files); file++) {
         for (File cut = *file; cut.bytes-- > 0;) {
             assert_refused(cut, "cannot read");
@@ -222,6 +263,21 @@ static void stray_bytes_in_a_jpeg_are_passed_over(void **state) {
     assert_starts_with(file, 1, (uint8_t[]){204}, 1);
 }
 
+static void every_coding_of_a_jpeg_gives_the_same_pixels(void **state) {
+    (void)state;
+    Picture plain;
+    assert_ok(decode(recoded_jpeg(false, false, false), 3, &plain));
+    File files[] = {recoded_jpeg(false, true, false), recoded_jpeg(false, false, true),
+                    recoded_jpeg(true, false, false), recoded_jpeg(true, true, false)};
+    for (File *file = files; file < files + COUNT_OF(files); file++) {
+        assert_starts_with(*file, 3, plain.values, HEIGHT * WIDTH * 3);
+        file->bytes -= 10;
+        assert_refused(*file, "cut short");
+    }
+    photo_free(&plain);
+    assert_refused(recoded_jpeg(true, true, true), "over 100 scans");
+}
+
 static void other_files_are_named_for_what_they_are(void **state) {
     (void)state;
     assert_refused(LITERAL(""), "empty");
@@ -229,11 +285,8 @@ static void other_files_are_named_for_what_they_are(void **state) {
     assert_refused(LITERAL("RIFF\0\0\0\0WEBPVP8 "), "WebP");
     assert_refused(LITERAL("\0\0\0\030ftypheic"), "HEIC");
     assert_refused(LITERAL(EXIF_BIG), "TIFF");
-    assert_refused(LITERAL("\xff\xd8\xff\xc9\0\x0b\x08\0\1\0\1\1\1\x11\0"), "arithmetic");
     assert_refused(LITERAL("\xff\xd8\xff\xc1\0\x0b\x0c\0\1\0\1\1\1\x11\0"), "12-bit");
     assert_refused(LITERAL("\xff\xd8\xff\xc3\0\x0b\x08\0\1\0\1\1\1\x11\0"), "lossless");
-    assert_refused(LITERAL("\xff\xd8\xff\xc0\0\x0b\x08\0\1\0\1\1\1\x11\0\xff\xda\0\x08\1\1\0\0\x3f\0"),
-                   "a video");
     File packed = bmp();
     packed.data[30] = 1; // run lengths
     assert_refused(packed, "compressed");
@@ -245,9 +298,13 @@ static void sizes_are_not_taken_on_trust(void **state) {
     assert_refused(LITERAL("P5 16000 8001 255 "), "128 megapixels");
     assert_refused(LITERAL("P5 16000 8000 255 "), "cut short");
 
+    File vast = progressive_cmyk_jpeg();
+    vast.data[76] = vast.data[78] = 0x20; // 8200 on each side
+    assert_refused(vast, "cut short");
+
     File png = png_of("a", 1, 1, 1);
     png.data[18] = png.data[22] = 0x20; // 8193 on each side
-    assert_refused(png, "checksum");
+    assert_refused(png, "CRC");
     uint32_t checksum = (uint32_t)crc32(0, png.data + 12, 17);
     for (int i = 0; i < 4; i++)
         png.data[PNG_AFTER_HEADER - 1 - i] = (uint8_t)(checksum >> 8 * i);
@@ -268,6 +325,7 @@ int test_decode(void) {
         cmocka_unit_test(malformed_exif_is_upright),
         cmocka_unit_test(every_cut_is_refused_and_trailing_bytes_are_not),
         cmocka_unit_test(stray_bytes_in_a_jpeg_are_passed_over),
+        cmocka_unit_test(every_coding_of_a_jpeg_gives_the_same_pixels),
         cmocka_unit_test(other_files_are_named_for_what_they_are),
         cmocka_unit_test(sizes_are_not_taken_on_trust),
     };
