@@ -19,14 +19,19 @@ bool read_photo_channels(const Option *option, Node *node, void *value) {
            node_refuse(node, "expected 1 for grey or 3 for colour, but found %s", node_describe(node).text);
 }
 
-bool photo_read_resized(const char *path, bool stretches, const Picture *to, Picture *original) {
+static bool read_resized(const char *path, bool stretches, JpegIdentity *jpeg, const Picture *to,
+                         Picture *original) {
     Picture photo = {0};
-    bool ok = photo_decode(path, to->channels, &photo) &&
+    bool ok = photo_decode_and_identify(path, to->channels, jpeg, &photo) &&
               picture_resize(
                   &photo, stretches ? (Box){0, 0, photo.width, photo.height} : box_in_centre(&photo, to), to);
     *original = (Picture){NULL, photo.width, photo.height};
     photo_free(&photo);
     return ok;
+}
+
+bool photo_read_resized(const char *path, bool stretches, const Picture *to, Picture *original) {
+    return read_resized(path, stretches, &(JpegIdentity){0}, to, original);
 }
 
 typedef struct {
@@ -46,14 +51,24 @@ typedef struct {
 typedef struct {
     Pool pool;
     StoredPhoto stored;
+    JpegIdentity jpeg;
     char *values; // NULL after an error
     Error error;
 } Decoded;
 
+static int64_t mask_bytes(const PhotoOptions *options) {
+    return options->masks ? 2L * options->crop.width * options->crop.height : 0;
+}
+
+// Each photo's values follow its JpegIdentity's hash.
+static int64_t hash_bytes(const PhotoOptions *options) {
+    return options->with_stb ? 0 : sizeof(uint64_t);
+}
+
 static int64_t stored_bytes(const PhotoOptions *options, const StoredPhoto *stored) {
     const Picture *crop = &options->crop;
     return ((int64_t)crop->width * crop->height + (int64_t)stored->width * stored->height) * crop->channels +
-           (options->masks ? 2L * crop->width * crop->height : 0);
+           mask_bytes(options);
 }
 
 // Random crops need a little more detail than the model sees, and nothing of a panorama's far ends.
@@ -68,7 +83,7 @@ static Box plan_whole(const Picture *photo, const Picture *crop, StoredPhoto *st
 
 static bool decode(const char *path, const PhotoOptions *options, Decoded *decoded) {
     Picture photo = {0}, crop = options->crop;
-    if (!photo_decode(path, crop.channels, &photo))
+    if (!photo_decode_and_identify(path, crop.channels, &decoded->jpeg, &photo))
         return false;
     Box box = options->keeps_whole ? plan_whole(&photo, &crop, &decoded->stored) : (Box){0};
     crop.values = decoded->values = POOL_NEW(&decoded->pool, char, stored_bytes(options, &decoded->stored));
@@ -90,7 +105,7 @@ static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options
         return false;
     Mask mask = {.values = (void *)decoded->values, to.width};
     to.values = mask.values + (int64_t)to.width * to.height;
-    if (!photo_read_resized(file->path, true, &to, &photo) || !mask_read(file->mask, &mask))
+    if (!read_resized(file->path, true, &decoded->jpeg, &to, &photo) || !mask_read(file->mask, &mask))
         return false;
     double wider = (double)photo.width * mask.height / photo.height / mask.width;
     return fabs(wider - 1) <=
@@ -99,15 +114,22 @@ static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options
                   photo.height, file->mask, mask.width, mask.height);
 }
 
+static bool read_earlier(const Earlier *earlier, const PhotoOptions *options, Decoded *decoded) {
+    const int64_t offset = decoded->stored.offset, bytes = stored_bytes(options, &decoded->stored);
+    decoded->values = POOL_NEW(&decoded->pool, char, bytes);
+    return decoded->values &&
+           input_read(earlier->file, offset - hash_bytes(options), &decoded->jpeg.hash,
+                      hash_bytes(options)) &&
+           input_read(earlier->file, offset, decoded->values, bytes);
+}
+
 static void fetch_photo(const Job *job, const Earlier *earlier, const FoundPhoto *file, Decoded *decoded) {
     int found = earlier->photos
                     ? dictionary_find(&earlier->states, (const char *)&file->state, sizeof file->state)
                     : -1;
-    *decoded = (Decoded){.stored = found >= 0 ? earlier->photos[found] : (StoredPhoto){.state = file->state}};
-    int64_t bytes = stored_bytes(&job->options, &decoded->stored);
-    decoded->values = found >= 0 ? POOL_NEW(&decoded->pool, char, bytes) : NULL;
-    if (found >= 0
-            ? decoded->values && input_read(earlier->file, decoded->stored.offset, decoded->values, bytes)
+    *decoded = (Decoded){.stored = found >= 0 ? earlier->photos[found] : (StoredPhoto){.state = file->state},
+                         .jpeg.with_stb = job->options.with_stb};
+    if (found >= 0   ? read_earlier(earlier, &job->options, decoded)
         : file->mask ? decode_with_mask(file, &job->options, decoded)
                      : decode(file->path, &job->options, decoded))
         return;
@@ -139,15 +161,30 @@ static bool index_earlier(Pool *pool, const Prepared *cached, Earlier *earlier) 
 typedef struct {
     Preparation *out;
     const Job *job;
-    Hash centres;                         // all that matters where the whole photos are not wanted
+    Hash centres; // all that matters where the whole photos are not wanted
+    Hash wholes;
+    bool has_jpegs;
     uint64_t mask_values[(1 << 16) / 64]; // a bit for each that has been seen
 } Writer;
+
+// A JPEG counts by its hash and the sizes that it was given, so the digest is the same with any decoder.
+static void add_to_digest(Hash *digest, const PhotoOptions *options, const Decoded *decoded,
+                          const StoredPhoto *part) {
+    const Picture *crop = &options->crop;
+    const int sizes[] = {crop->width, crop->height, crop->channels, part->width, part->height};
+    hash_add(digest, decoded->values,
+             (size_t)(decoded->jpeg.hash ? mask_bytes(options) : stored_bytes(options, part)));
+    if (!decoded->jpeg.hash)
+        return;
+    hash_add(digest, &decoded->jpeg.hash, sizeof decoded->jpeg.hash);
+    hash_add(digest, sizes, sizeof sizes);
+}
 
 static bool store(Writer *writer, const Decoded *decoded, StoredPhoto *stored) {
     const PhotoOptions *options = &writer->job->options;
     Preparation *out = writer->out;
     *stored = decoded->stored;
-    stored->offset = decoded->values ? out->file.bytes : -1;
+    stored->offset = decoded->values ? out->file.bytes + hash_bytes(options) : -1;
     if (!decoded->values) {
         *error_last() = decoded->error;
         return problems_add(&out->problems);
@@ -155,8 +192,11 @@ static bool store(Writer *writer, const Decoded *decoded, StoredPhoto *stored) {
     const uint16_t *mask = (const void *)decoded->values;
     for (int i = 0; options->masks && i < options->crop.width * options->crop.height; i++)
         writer->mask_values[mask[i] / 64] |= (uint64_t)1 << mask[i] % 64;
-    hash_add(&writer->centres, decoded->values, (size_t)stored_bytes(options, &(StoredPhoto){0}));
-    return preparation_append(out, decoded->values, stored_bytes(options, stored));
+    add_to_digest(&writer->centres, options, decoded, &(StoredPhoto){0});
+    add_to_digest(&writer->wholes, options, decoded, stored);
+    writer->has_jpegs |= decoded->jpeg.hash != 0;
+    return preparation_append_aside(out, &decoded->jpeg.hash, hash_bytes(options)) &&
+           preparation_append(out, decoded->values, stored_bytes(options, stored));
 }
 
 static json_t *list_mask_values(const Writer *writer) {
@@ -174,6 +214,7 @@ static bool prepare(Preparation *out, const void *context) {
     const Job *job = context;
     Writer writer = {out, job};
     hash_start(&writer.centres);
+    hash_start(&writer.wholes);
     const int count = job->files->count, threads = job->options.threads,
               round = (int)min64(16L * threads, 256);
     Pool pool = {0};
@@ -197,8 +238,9 @@ static bool prepare(Preparation *out, const void *context) {
     }
     notice_count("decoding photos", count, count);
     out->details =
-        json_pack("{s:i, s:I, s:o}", "photos", count, "centres", (json_int_t)hash_value(&writer.centres),
-                  "mask_values", list_mask_values(&writer));
+        json_pack("{s:i, s:I, s:I, s:b, s:o}", "photos", count, "centres",
+                  (json_int_t)hash_value(&writer.centres), "wholes", (json_int_t)hash_value(&writer.wholes),
+                  "has_jpegs", writer.has_jpegs, "mask_values", list_mask_values(&writer));
     out->went_through = true;
     ok = ok && (out->details || fail("out of memory")) &&
          preparation_append_aside(out, index, count * (int64_t)sizeof *index);
@@ -226,7 +268,10 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
                     Problems *problems, PreparedPhotos *prepared) {
     enum { USUAL_WHOLE = 2 }; // in crops
     Job job = {files, options, problems->skips};
-    CacheKey key = {options.masks ? "masks 2" : "photos 2", folder, hash_options(&options.crop, true),
+    *prepared = (PreparedPhotos){.folder = folder, .files = *files, .options = options};
+    const char *photos = options.with_stb ? "photos 2" : "photos 3",
+               *masks = options.with_stb ? "masks 2" : "masks 3";
+    CacheKey key = {options.masks ? masks : photos, folder, hash_options(&options.crop, true),
                     folder_state(folder, files), .paired_path = options.masks};
     job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
     key.options = hash_options(&options.crop, job.options.keeps_whole);
@@ -234,9 +279,29 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
         files->count * stored_bytes(&options, &(StoredPhoto){0}) * (1 + USUAL_WHOLE * options.keeps_whole);
     if (!cache_open(&key, prepare, &job, problems, &prepared->cached))
         return false;
-    if (!options.keeps_whole)
-        prepared->cached.digest =
-            (uint64_t)json_integer_value(json_object_get(prepared->cached.details, "centres"));
+    const json_t *digest =
+        json_object_get(prepared->cached.details, options.keeps_whole ? "wholes" : "centres");
+    if (digest) // release 0.1.0 has no "wholes": the entry's own digest, which is odd, stands for them
+        prepared->cached.digest = (uint64_t)json_integer_value(digest) | options.keeps_whole;
     prepared->photos = read_index(pool, &prepared->cached, &(int64_t){0});
     return prepared->photos != NULL;
+}
+
+bool photos_former_digest(const PreparedPhotos *prepared, uint64_t *digest) {
+    *digest = prepared->cached.digest;
+    if (!json_is_true(json_object_get(prepared->cached.details, "has_jpegs")))
+        return true;
+    Pool pool = {0};
+    Problems problems = {.pool = &pool, .skips = true};
+    PreparedPhotos former;
+    PhotoOptions options = prepared->options;
+    options.with_stb = true;
+    bool ok = photos_prepare(&pool, prepared->folder, &prepared->files, options, &problems, &former);
+    // A photo that only one of the decoders reads makes it other data.
+    if (ok &&
+        problems.count == json_integer_value(json_object_get(prepared->cached.description, "problem_count")))
+        *digest = former.cached.digest;
+    prepared_close(&former.cached);
+    pool_free(&pool);
+    return ok;
 }
