@@ -70,8 +70,11 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
         return false;
     evaluation->split = data_open_split(&job->data, given ? SPLIT_TEST : evaluation->split_name,
                                         &evaluation->checkpoint.preprocessing);
-    uint64_t fingerprint = job->data.dataset.fingerprint;
-    if (evaluation->split && fingerprint && fingerprint != evaluation->checkpoint.fingerprint)
+    bool same = true;
+    if (evaluation->split && job->data.dataset.fingerprint &&
+        !data_matches(&job->data, evaluation->checkpoint.fingerprint, &same))
+        return false;
+    if (!same)
         note("%s is not the data that the model was trained on, so this split is not the run's",
              evaluation->split->source->name);
     return evaluation->split != NULL;

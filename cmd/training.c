@@ -91,9 +91,11 @@ static bool check_model_early(const Job *job) {
 
 static bool open_data(Run *run) {
     Data *data = &run->job.data;
-    bool ok = check_model_early(&run->job) && data_open_for_training(data);
-    if (!ok || !run->resumes || !ranks_leads(run->job.engine.ranks) ||
-        data->dataset.fingerprint == run->start.fingerprint)
+    bool same = true;
+    bool ok = check_model_early(&run->job) && data_open_for_training(data) &&
+              (!run->resumes || !ranks_leads(run->job.engine.ranks) ||
+               data_matches(data, run->start.fingerprint, &same));
+    if (!ok || same)
         return ok;
     const Source *val = data->sources[SPLIT_VAL];
     return refuse("cannot resume %s: the data in %s%s%s is not the data that it was trained on; to go on "

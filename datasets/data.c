@@ -274,6 +274,24 @@ const Split *data_open_split(Data *data, SplitName name, const Preprocessing *kn
     return open_split(data, name, &fingerprint) && make_windows(data) ? splits[name] : NULL;
 }
 
+bool data_matches(const Data *data, uint64_t fingerprint, bool *matches) {
+    *matches = fingerprint == data->dataset.fingerprint;
+    if (*matches || !data->sources[SPLIT_TRAIN]->former_digest)
+        return true;
+    Hash former;
+    hash_start(&former);
+    for (SplitName name = SPLIT_TRAIN; name <= SPLIT_VAL && data->sources[name]; name++) {
+        Source source = *data->sources[name];
+        if (!source.former_digest(data->sources[name], &source.digest) ||
+            !survey(&(Split){.source = &source, .count = source.count}, NULL, &former))
+            return false;
+    }
+    *matches = fingerprint == hash_value(&former);
+    if (*matches)
+        note("the run began with another JPEG decoder, so its figures will differ slightly");
+    return true;
+}
+
 void data_close(Data *data) {
     for (int i = 0; i < SPLIT_COUNT; i++)
         if (data->sources[i])

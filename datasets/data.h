@@ -34,4 +34,7 @@ void data_set_augmentation(Data *data);
 // One split, for a model that was trained with `known`. Returns NULL after an error.
 const Split *data_open_split(Data *data, SplitName name, const Preprocessing *known);
 
+// Whether the open data is what a checkpoint with this fingerprint was trained on.
+bool data_matches(const Data *data, uint64_t fingerprint, bool *matches);
+
 void data_close(Data *data);

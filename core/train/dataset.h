@@ -53,6 +53,8 @@ struct Source {
     // For a source that was checked as it went into the cache; otherwise zeros.
     uint64_t digest, state; // of its samples, and of the files that they came from
     int64_t prepared_bytes;
+    bool (*former_digest)(const Source *source,
+                          uint64_t *digest); // release 0.1.0's; NULL where it is the same
 
     bool is_streamed; // each record goes on from the one before, and LSTMs carry their state along
 };

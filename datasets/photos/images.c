@@ -56,6 +56,18 @@ static void close_images(Source *source) {
     prepared_close(&((ImagesSource *)source)->prepared.cached);
 }
 
+static uint64_t digest_with_classes(const ImagesSource *own, uint64_t of_photos) {
+    uint64_t parts[] = {of_photos, hash_of(own->classes, (size_t)own->source.count * sizeof *own->classes)};
+    return hash_of(parts, sizeof parts) | 1;
+}
+
+static bool former_digest(const Source *source, uint64_t *digest) {
+    const ImagesSource *own = (const ImagesSource *)source;
+    bool ok = photos_former_digest(&own->prepared, digest);
+    *digest = digest_with_classes(own, *digest);
+    return ok;
+}
+
 // Numbers the readable photos and their classes.
 static bool make_records(Pool *pool, ImagesSource *own, const char *const *labels, int files) {
     Source *source = &own->source;
@@ -73,10 +85,7 @@ static bool make_records(Pool *pool, ImagesSource *own, const char *const *label
             photos[source->count] = photos[i];
         own->classes[source->count++] = number < 0 ? classes.count - 1 : number;
     }
-    uint64_t parts[] = {own->prepared.cached.digest,
-                        own->classes ? hash_of(own->classes, (size_t)source->count * sizeof *own->classes)
-                                     : 0};
-    source->digest = photos ? hash_of(parts, sizeof parts) | 1 : 0;
+    source->digest = photos && own->classes ? digest_with_classes(own, own->prepared.cached.digest) : 0;
     source->state = own->prepared.cached.state;
     source->prepared_bytes = own->prepared.cached.file.bytes;
     return own->classes != NULL;
@@ -108,9 +117,12 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
         !photos_find(pool, folder, &files) ||
         !(labels = photos_label(pool, folder, settings->label, &files, request->problems)))
         return NULL;
-    own->source = (Source){folder, folder,
+    own->source = (Source){folder,
+                           folder,
                            .format = {DIMS(1, settings->size, settings->size, settings->channels), DTYPE_U8},
-                           .read = read_records, .close = close_images};
+                           .read = read_records,
+                           .close = close_images,
+                           .former_digest = former_digest};
     PhotoOptions how = {{NULL, settings->size, settings->size, settings->channels, DTYPE_U8},
                         request->keeps_whole,
                         request->threads};

@@ -66,6 +66,12 @@ static void close_masks(Source *source) {
     prepared_close(&((MaskSource *)source)->prepared.cached);
 }
 
+static bool former_digest(const Source *source, uint64_t *digest) {
+    bool ok = photos_former_digest(&((const MaskSource *)source)->prepared, digest);
+    *digest |= 1;
+    return ok;
+}
+
 static bool number_classes(Pool *pool, MaskSource *own, const SegmentationSettings *settings) {
     const json_t *values = json_object_get(own->prepared.cached.details, "mask_values");
     Classes *classes = &own->source.classes;
@@ -113,7 +119,8 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
                        .close = close_masks,
                        .digest = prepared->cached.digest | 1,
                        .state = prepared->cached.state,
-                       .prepared_bytes = prepared->cached.file.bytes};
+                       .prepared_bytes = prepared->cached.file.bytes,
+                       .former_digest = former_digest};
     for (int i = 0; ok && i < files.count; i++)
         if (prepared->photos[i].offset >= 0)
             prepared->photos[source->count++] = prepared->photos[i];
