@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "datasets/photos/bytes.h"
+#include "datasets/photos/photo_file.h"
 
 enum { HEADER_BYTES = 8, ENTRY_BYTES = 12, TAG_ORIENTATION = 0x112, TYPE_SHORT = 3, TYPE_LONG = 4 };
 

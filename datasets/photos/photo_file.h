@@ -3,10 +3,24 @@
 #pragma once
 
 #include "core/base/error.h"
-#include "datasets/photos/bytes.h"
 #include "datasets/picture.h"
 
-// Spare bytes before a file's data, for photo_insert: a whole palette and a little more.
+// Unsigned numbers of up to four bytes.
+static inline int64_t big_endian(const uint8_t *at, int bytes) {
+    int64_t value = 0;
+    for (int i = 0; i < bytes; i++)
+        value = value << 8 | at[i];
+    return value;
+}
+
+static inline int64_t little_endian(const uint8_t *at, int bytes) {
+    int64_t value = 0;
+    for (int i = bytes; i-- > 0;)
+        value = value << 8 | at[i];
+    return value;
+}
+
+// Spare bytes before a file's data, into which a BMP's palette can grow.
 enum { PHOTO_HEADROOM = 1088 };
 
 typedef struct {
@@ -39,9 +53,6 @@ const PhotoFormat *photo_identify(const char *path, const uint8_t *start, int64_
 
 // Records the size, and refuses one that is empty or over the limit.
 bool photo_set_size(PhotoFile *file, int64_t width, int64_t height);
-
-// Opens a gap of zeros at `offset` and returns it. A file has room for one gap.
-uint8_t *photo_insert(PhotoFile *file, int64_t offset, int64_t bytes);
 
 bool photo_decode_with_stb(PhotoFile *file, Picture *picture);
 bool photo_jpeg_with_stb(PhotoFile *file, Picture *picture);
