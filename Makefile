@@ -35,11 +35,11 @@ ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 
 SIMD_SOURCES := $(wildcard kernels/cpu/simd/*.c)
-LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*.c datasets/*/*.c kernels/cpu/*.c kernels/*/host/*.c)
-COMMAND_SOURCES := $(wildcard cmd/*.c)
+LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*/*.c kernels/cpu/*.c kernels/*/host/*.c)
+COMMAND_SOURCES := $(wildcard cmd/*.c cmd/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 LIBRARY_OBJECTS := $(ISAS:%=$(BUILD)/objects/simd-%.o) $(call objects,$(LIBRARY_SOURCES))
-REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType DataType CpuKernel CudaKernel Command interface cuda_sources)
+REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType LossType DataType CpuKernel CudaKernel Command interface cuda_sources)
 REGISTERING = $(sort $(SIMD_SOURCES) $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(CUDA_SOURCES) $(CUDA_KERNEL_SOURCES))
 PLUGIN_HEADERS := $(sort $(wildcard core/ops/*.h)) core/base/error.h core/graph/backend.h \
     core/ranks/ranks.h core/ranks/transport.h kernels/cuda/plugin.h kernels/mpi/plugin.h

@@ -10,7 +10,7 @@
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "core/report/terminal.h"
-#include "datasets/cache.h"
+#include "datasets/cache/cache.h"
 
 // A folder's photos are compared when it is next used, so here it only has to exist.
 static const char *status_of(const Prepared *prepared, const char *path) {

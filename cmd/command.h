@@ -1,11 +1,11 @@
-// A command: arguments in, events out. Declaring a `const Command` in this folder adds one.
+// A command: arguments in, events out. Declaring a `const Command` under cmd/ adds one.
 #pragma once
 
 #include "core/config/node.h"
 #include "core/ranks/ranks.h"
 #include "core/report/event.h"
 
-enum { MOST_FLAGS = 4 };
+enum { MOST_FLAGS = 8 };
 
 typedef struct {
     const char *name;  // --out

@@ -6,7 +6,7 @@
 
 #include "core/base/machine.h"
 #include "core/base/notice.h"
-#include "core/train/trial.h"
+#include "core/engine/trial.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/host/cuda.h"
 
@@ -65,21 +65,28 @@ Backend *device_open_cpu(const Settings *settings, const Ranks *ranks, const Pro
 
 // 16 bits keep two or three digits. That is plenty for pixels and words, but would blur the readings in a
 // table or a series, and the numbers that a regression predicts.
+static bool needs_digits(const Network *network) {
+    const Schema *schema = network->blueprint.schema;
+    bool needs = false;
+    for (const Field *input = schema->fields; input < schema->fields + schema->inputs; input++)
+        needs |= input->shape.rank < 4 && input->dtype != DTYPE_I32;
+    for (int i = 0; i < schema->targets; i++)
+        needs |= schema_target(schema, i)->codec.kind == CODEC_NORMALISER;
+    return needs;
+}
+
 static Precision suitable_precision(const Engine *engine, const Backend *backend) {
-    const Preprocessing *inputs = &engine->dataset->preprocessing;
-    const bool needs_digits =
-        engine->settings->task == TASK_NUMBERS || (inputs->shape.rank < 4 && !inputs->vocabulary.count);
     static const Precision for_digits[] = {PRECISION_TF32, PRECISION_FP32},
                            for_speed[] = {PRECISION_BF16, PRECISION_FP16, PRECISION_FP32};
-    const Precision *precision = needs_digits ? for_digits : for_speed;
+    const Precision *precision = needs_digits(&engine->network) ? for_digits : for_speed;
     while (*precision != PRECISION_FP32 && !backend->accelerates[*precision])
         precision++;
     return *precision;
 }
 
 // A paused run keeps the precision that it had. This may be AUTO.
-static Precision asked_precision(const Engine *engine, const Progress *earlier) {
-    return earlier ? progress_precision(earlier) : engine->settings->precision;
+static Precision asked_precision(const Settings *settings, const Progress *earlier) {
+    return earlier ? progress_precision(earlier) : settings->precision;
 }
 
 static Backend *open_gpu(const Engine *engine, int number, Precision asked) {
@@ -93,11 +100,11 @@ static Backend *open_gpu(const Engine *engine, int number, Precision asked) {
 
 // Closes the slower of the two. Only a step that is short enough for the GPU's launch costs to matter is
 // timed.
-static Backend *faster_of(const Engine *engine, const LoaderJob *job, Backend *gpu) {
+static Backend *faster_of(const Settings *settings, const Engine *engine, const LoaderJob *job,
+                          Backend *gpu) {
     const double cpu_flops_in_a_millisecond = 3e8, clearly = 1.25; // for each thread, at the very best
-    const Settings *settings = engine->settings;
-    double flops =
-        engine_forward_flops(engine) * batching_samples(&job->batching, 0) * (job->schedule ? 3 : 1);
+    double flops = network_forward_flops(&engine->network) * batching_samples(&job->batching, 0) *
+                   (job->schedule ? 3 : 1);
     double gpu_rate = 0, cpu_rate = 0, samples = batching_samples(&job->batching, 0);
     if (flops > cpu_flops_in_a_millisecond * (settings->threads ? settings->threads : machine_threads())) {
         note("using %s: at %.3g GFLOP a step, the CPU could not keep up", gpu->name, flops / 1e9);
@@ -123,14 +130,14 @@ static int gpu_of_rank(const Ranks *ranks) {
 }
 
 // Ranks do not time their devices, and do not fall back, because all must come to the same kind.
-static Backend *choose_automatically(const Engine *engine, const LoaderJob *job, const Progress *earlier) {
-    const Settings *settings = engine->settings;
+static Backend *choose_automatically(const Settings *settings, const Engine *engine, const LoaderJob *job,
+                                     const Progress *earlier) {
     bool alone = ranks_count(engine->ranks) == 1;
     int gpus = earlier && earlier->gpu == DEVICE_CPU ? 0 : cuda_device_count();
     int number = alone && earlier && earlier->gpu >= 0 && earlier->gpu < gpus ? (int)earlier->gpu
                  : gpus                                                       ? gpu_of_rank(engine->ranks)
                                                                               : 0;
-    Backend *gpu = gpus ? open_gpu(engine, number, asked_precision(engine, earlier)) : NULL;
+    Backend *gpu = gpus ? open_gpu(engine, number, asked_precision(settings, earlier)) : NULL;
     if (gpus && !gpu && !alone) {
         error_append("; start one rank for each GPU, or set device=cpu");
         return NULL;
@@ -139,7 +146,7 @@ static Backend *choose_automatically(const Engine *engine, const LoaderJob *job,
         note("using the CPU, although there is a GPU: %s", error_last()->message);
     if (!gpu)
         return device_open_cpu(settings, engine->ranks, earlier);
-    return job && !earlier && alone ? faster_of(engine, job, gpu) : gpu;
+    return job && !earlier && alone ? faster_of(settings, engine, job, gpu) : gpu;
 }
 
 static bool device_of_rank(const Node *node, const Ranks *ranks, int *device) {
@@ -151,28 +158,28 @@ static bool device_of_rank(const Node *node, const Ranks *ranks, int *device) {
                              node->count, ranks->local_count, ranks->local_count == 1 ? "" : "s");
 }
 
-Backend *device_open_for_background(const Engine *trained) {
+Backend *device_open_for_background(const Settings *settings, const Engine *trained) {
     const Backend *busy = trained->backend;
     int device = DEVICE_AUTO,
         taken = (busy->gpu < 0 ? busy->threads : 2) * (int)max64(1, trained->ranks->core_sharers);
     Isa isa = ISA_PORTABLE;
-    if (!device_read(trained->settings->report.validate, &device))
+    if (!device_read(settings->report.validate, &device))
         return NULL;
     if (device >= 0 || device == DEVICE_ANY_GPU)
         return open_gpu(trained, device >= 0 ? device : (int)max64(busy->gpu, 0), busy->precision);
-    int threads = busy->gpu >= 0 && trained->settings->threads ? trained->settings->threads
-                                                               : (int)max64(1, machine_threads() - taken);
+    int threads =
+        busy->gpu >= 0 && settings->threads ? settings->threads : (int)max64(1, machine_threads() - taken);
     return isa_choose(&isa) ? cpu_open(isa, threads) : NULL;
 }
 
-Backend *device_choose(const Engine *engine, const LoaderJob *job, const Progress *earlier) {
-    const Settings *settings = engine->settings;
-    const Precision asked = asked_precision(engine, earlier);
+Backend *device_choose(const Settings *settings, const Engine *engine, const LoaderJob *job,
+                       const Progress *earlier) {
+    const Precision asked = asked_precision(settings, earlier);
     int device = DEVICE_AUTO;
     if (!device_of_rank(settings->device, engine->ranks, &device))
         return NULL;
     device = device == DEVICE_ANY_GPU ? gpu_of_rank(engine->ranks) : device;
-    Backend *backend = device == DEVICE_AUTO  ? choose_automatically(engine, job, earlier)
+    Backend *backend = device == DEVICE_AUTO  ? choose_automatically(settings, engine, job, earlier)
                        : device == DEVICE_CPU ? device_open_cpu(settings, engine->ranks, earlier)
                                               : open_gpu(engine, device, asked);
     if (!backend && device >= 0)
@@ -184,7 +191,6 @@ Backend *device_choose(const Engine *engine, const LoaderJob *job, const Progres
         ((backend->gpu < 0) != (earlier->gpu < 0) || backend->threads != earlier->threads ||
          ranks_count(engine->ranks) != earlier->ranks))
         note("the run had another device or number of threads or ranks, so its last digits will differ from "
-             "an "
-             "unbroken run's");
+             "an unbroken run's");
     return backend;
 }

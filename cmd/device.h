@@ -1,7 +1,8 @@
 // Which device a job runs on.
 #pragma once
 
-#include "core/train/checkpoint.h"
+#include "core/store/checkpoint.h"
+#include "core/train/settings.h"
 
 // Any other value is a GPU's number.
 enum { DEVICE_CPU = -1, DEVICE_AUTO = -2, DEVICE_ANY_GPU = -3 };
@@ -18,7 +19,8 @@ Backend *device_open_cpu(const Settings *settings, const Ranks *ranks, const Pro
 // Opens the device that the settings ask for; one of several ranks takes that of its place on its machine.
 // For `auto` beside a GPU, that is the one that `earlier` had, or else the faster for `job`; without a job to
 // time, it is the GPU. The engine must be built.
-Backend *device_choose(const Engine *engine, const LoaderJob *job, const Progress *earlier);
+Backend *device_choose(const Settings *settings, const Engine *engine, const LoaderJob *job,
+                       const Progress *earlier);
 
 // The device of `report.validate`. A CPU takes the cores that training leaves, and one at least.
-Backend *device_open_for_background(const Engine *trained);
+Backend *device_open_for_background(const Settings *settings, const Engine *trained);

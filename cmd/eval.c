@@ -4,9 +4,10 @@
 #include "core/base/clock.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
+#include "core/engine/micro_batch.h"
 #include "core/report/bar.h"
 #include "core/report/confusion_text.h"
-#include "core/train/fit.h"
+#include "core/report/metrics.h"
 #include "core/train/run_events.h"
 
 enum { SPLIT, TTA };
@@ -19,12 +20,18 @@ typedef struct {
     SplitName split_name;
     const Split *split;
     LoaderJob loading;
-    Metrics metrics;
-    int64_t *confusion; // [classes, classes], or NULL
+    Totals totals;
 } Evaluation;
 
 static bool is_at(const DataPlace *place, const char *path) {
     return place->path && (strcmp(place->path, path) == 0 || path_is_same(place->path, path));
+}
+
+// Masks and labels that the config has in files of their own are those of the training data.
+static bool has_own_targets(const Node *section) {
+    const Node *masks = node_get(section, "masks"), *targets = masks ? masks : node_get(section, "labels");
+    targets = targets && targets->kind == NODE_MAP ? targets->items[0] : targets;
+    return !targets || !targets->is_path || targets->document->is_argument;
 }
 
 // DATA is scored whole, as the test split. In a published set's folder, --split train picks the other files.
@@ -32,18 +39,18 @@ static bool is_at(const DataPlace *place, const char *path) {
 static bool use_given_data(Evaluation *evaluation, const Invocation *invocation) {
     DataSettings *data = &evaluation->job.data_settings;
     const char *path = path_resolve(invocation->pool, NULL, invocation->operands[1]);
-    const Node *masks = node_get(data->node, "masks"),
-               *targets = masks ? masks : node_get(data->node, "labels");
     if (!path)
         return false;
-    const bool lacks_targets = targets && !targets->document->is_argument && !is_at(&data->train, path);
+    const bool is_trained_on = is_at(&data->train, path),
+               lacks_targets = !has_own_targets(data->node) && !is_trained_on;
     if (lacks_targets && (is_at(&data->test, path) || is_at(&data->val.place, path)))
         data->test = is_at(&data->test, path) ? data->test : data->val.place;
-    else if (lacks_targets && !masks)
-        return refuse("%s needs its own labels; add data.labels=FILE", invocation->operands[1]);
     else
-        data->test = (DataPlace){path, data->train.options, evaluation->split_name == SPLIT_TEST};
-    if (lacks_targets && masks && data->test.path == path)
+        data->test = (DataPlace){.path = path,
+                                 .section = is_trained_on ? data->node : NULL,
+                                 .options = data->train.options,
+                                 .official_test = evaluation->split_name == SPLIT_TEST};
+    if (lacks_targets && node_get(data->node, "masks") && data->test.path == path)
         note("the masks of %s are looked for among the training masks; if it has its own, add data.masks=DIR",
              invocation->operands[1]);
     data->has_test = true;
@@ -68,8 +75,7 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
                  invocation->overrides[i]);
     if (given && !use_given_data(evaluation, invocation))
         return false;
-    evaluation->split = data_open_split(&job->data, given ? SPLIT_TEST : evaluation->split_name,
-                                        &evaluation->checkpoint.preprocessing);
+    evaluation->split = data_open_split(&job->data, given ? SPLIT_TEST : evaluation->split_name);
     bool same = true;
     if (evaluation->split && job->data.dataset.fingerprint &&
         !data_matches(&job->data, evaluation->checkpoint.fingerprint, &same))
@@ -83,10 +89,10 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
 static bool load_model(Evaluation *evaluation) {
     Job *job = &evaluation->job;
     const Settings *settings = &job->settings;
-    job->engine.counts_confusion = true;
     if (!job_build(job))
         return false;
-    int samples = settings->micro_batch ? settings->micro_batch : model_modest_pass(&job->engine.model);
+    int samples =
+        settings->micro_batch ? settings->micro_batch : model_modest_pass(&job->engine.network.model);
     evaluation->loading = evaluation_job(evaluation->split, (int)min64(samples, settings->batch_size), NULL);
     evaluation_follow_streams(&evaluation->loading, settings->batch_size);
     return job_open_device(job, &evaluation->loading, NULL) &&
@@ -95,10 +101,9 @@ static bool load_model(Evaluation *evaluation) {
            engine_allocate(&job->engine) && weights_load(&job->engine, &evaluation->checkpoint.stored, NULL);
 }
 
-static bool measure(Evaluation *evaluation, Pool *pool) {
+static bool measure(Evaluation *evaluation) {
     Engine *engine = &evaluation->job.engine;
-    int64_t steps = batching_steps(&evaluation->loading.batching),
-            classes = engine->dataset->preprocessing.classes.count;
+    int64_t steps = batching_steps(&evaluation->loading.batching);
     evaluation->loading.steps.end = steps;
     Loader *loader = loader_start(engine->backend, &evaluation->loading);
     bool ok = loader != NULL;
@@ -110,14 +115,12 @@ static bool measure(Evaluation *evaluation, Pool *pool) {
             drawn = clock_seconds();
         }
     }
-    evaluation->confusion = engine->counts_confusion ? POOL_NEW(pool, int64_t, classes * classes) : NULL;
-    ok = ok && (evaluation->confusion || !engine->counts_confusion) &&
-         engine_take_scores(engine, &evaluation->metrics, evaluation->confusion);
+    ok = ok && engine_take_totals(engine, &evaluation->totals);
     loader_stop(loader);
     return ok;
 }
 
-static void add_confusion(Event *event, const Classes *classes, const int64_t *counts) {
+static void add_confusion(Event *event, const Names *classes, const int64_t *counts) {
     json_t *names = json_array(), *rows = json_array();
     for (int actual = 0; actual < classes->count; actual++) {
         json_t *row = json_array();
@@ -130,24 +133,72 @@ static void add_confusion(Event *event, const Classes *classes, const int64_t *c
     event_value(event, "confusion", rows);
 }
 
+// What a head has beside its metrics.
+static void add_details(Event *event, const Evaluation *evaluation, int index) {
+    const Field *target = evaluation->job.engine.network.heads.items[index].field;
+    const Totals *totals = &evaluation->totals;
+    if (field_has_places(target))
+        event_integer(event, target->codec.kind == CODEC_TOKENIZER ? "tokens" : "pixels",
+                      (int64_t)totals->sums.of[index][SUM_TARGETS]);
+    if (totals->confusion[index])
+        add_confusion(event, &target->codec.names, totals->confusion[index]);
+}
+
+static void add_outputs(Event *event, const Evaluation *evaluation) {
+    const Heads *heads = &evaluation->job.engine.network.heads;
+    Event outputs = {json_object()};
+    for (int i = 0; i < heads->count; i++) {
+        Event output = {json_object()};
+        add_details(&output, evaluation, i);
+        event_value(&outputs, heads->items[i].name, output.fields);
+        outputs.broken |= output.broken;
+    }
+    event_value(event, "outputs", outputs.fields);
+    event->broken |= outputs.broken;
+}
+
 static Event result_event(const Evaluation *evaluation, const char *given_data) {
-    Task task = evaluation->job.settings.task;
+    const Network *network = &evaluation->job.engine.network;
     Event event = event_new("eval");
     event_text(&event, "checkpoint", evaluation->checkpoint.stored.file.path);
     event_text(&event, "device", evaluation->job.engine.backend->name);
     event_value(&event, "tta", json_boolean(evaluation->job.engine.averages_views));
     event_text(&event, "split", split_names[evaluation->split_name]);
     event_text(&event, "data", given_data ? given_data : evaluation->split->source->name);
-    event_integer(&event, "samples", (int64_t)evaluation->metrics.sums[METRIC_SAMPLES]);
-    event_add_metrics(&event, "", &evaluation->metrics, task);
-    if (task == TASK_PIXELS || task == TASK_TOKENS)
-        event_integer(&event, task == TASK_PIXELS ? "pixels" : "tokens",
-                      (int64_t)evaluation->metrics.sums[METRIC_TARGETS]);
-    if (task != TASK_NUMBERS)
-        event_real(&event, "error_rate", 1 - metrics_value(&evaluation->metrics, MONITOR_ACCURACY));
-    if (evaluation->confusion)
-        add_confusion(&event, &evaluation->job.data.dataset.preprocessing.classes, evaluation->confusion);
+    event_integer(&event, "samples", (int64_t)sums_samples(&evaluation->totals.sums));
+    event_add_scores(&event, "", &network->scores, FROM_EVAL, &evaluation->totals);
+    if (network->heads.count == 1)
+        add_details(&event, evaluation, 0);
+    else
+        add_outputs(&event, evaluation);
+    event_value(&event, "metrics", scores_to_json(&network->scores, FROM_EVAL));
     return event;
+}
+
+// Each output's start a line.
+static void show_metrics(FILE *out, const json_t *fields) {
+    const json_t *metrics = json_object_get(fields, "metrics");
+    const char *output = "";
+    for (int i = 0; i < metrics_count(metrics); i++) {
+        const ListedMetric metric = metric_at(metrics, i);
+        const double value = field_real(fields, metric.name);
+        if (strcmp(metric.output, output) != 0)
+            fprintf(out, "\n%s: ", output = metric.output);
+        else
+            fputs(i ? ", " : "\n", out);
+        fprintf(out, "%s %s", metric.title,
+                (metric.is_share ? format_percent(value) : format_short("%.5g", value)).text);
+    }
+    fputc('\n', out);
+}
+
+static void show_confusion(FILE *out, const char *output, const json_t *details) {
+    if (!json_object_get(details, "confusion") || json_object_get(details, "tokens"))
+        return;
+    if (output)
+        fprintf(out, "\n%s:", output);
+    confusion_print(out, json_object_get(details, "classes"), json_object_get(details, "confusion"),
+                    json_object_get(details, "pixels") != NULL);
 }
 
 static void show_result(Sink *sink, const json_t *fields) {
@@ -160,26 +211,19 @@ static void show_result(Sink *sink, const json_t *fields) {
         fprintf(out, ", with %s pixels that count", format_count(field_integer(fields, "pixels")).text);
     if (json_is_true(json_object_get(fields, "tta")))
         fputs(", averaged over views", out);
-    fprintf(out, "\nloss %.5g, ", field_real(fields, "loss"));
-    if (json_object_get(fields, "perplexity"))
-        fprintf(out, "perplexity %.5g, ", field_real(fields, "perplexity"));
-    if (json_object_get(fields, "miou"))
-        fprintf(out, "mIoU %s, ", format_percent(field_real(fields, "miou")).text);
-    if (json_object_get(fields, "accuracy"))
-        fprintf(out, "accuracy %s, error rate %s\n", format_percent(field_real(fields, "accuracy")).text,
-                format_percent(field_real(fields, "error_rate")).text);
-    else
-        fprintf(out, "rmse %.5g, mae %.5g\n", field_real(fields, "rmse"), field_real(fields, "mae"));
-    if (json_object_get(fields, "confusion") && !json_object_get(fields, "tokens"))
-        confusion_print(out, json_object_get(fields, "classes"), json_object_get(fields, "confusion"),
-                        json_object_get(fields, "pixels") != NULL);
+    show_metrics(out, fields);
+    show_confusion(out, NULL, fields);
+    const char *output = NULL;
+    const json_t *details = NULL;
+    json_object_foreach(json_object_get(fields, "outputs"), output, details) {
+        show_confusion(out, output, details);
+    }
 }
 
 static bool evaluate(Invocation *invocation) {
     Evaluation evaluation = {0};
     bool ok = trained_open(&evaluation.job, &evaluation.checkpoint, invocation, invocation->flags[TTA]) &&
-              open_data(&evaluation, invocation) && load_model(&evaluation) &&
-              measure(&evaluation, invocation->pool) &&
+              open_data(&evaluation, invocation) && load_model(&evaluation) && measure(&evaluation) &&
               command_report(invocation, result_event(&evaluation, invocation->operands[1]), show_result);
     checkpoint_close(&evaluation.checkpoint);
     job_close(&evaluation.job);
@@ -200,7 +244,8 @@ const Command eval_command = {
                "DATA is other data of the kind it was trained on; for arrays, add data.labels=FILE, and for\n"
                "segmentation, data.masks=DIR.",
     .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS SPLIT_KEYS
-    "loss batch_size data.path data.labels data.masks data.test data.source data.label data.target data.text "
+    "loss outputs batch_size data.weight data.inputs data.label_separator data.path data.labels data.masks "
+    "data.test data.source data.label data.target data.text "
     "data.ignore data.stride data.horizon data.stateful data.context data.size data.channels data.window "
     "data.tokens data.augment",
     .run = evaluate,

@@ -1,43 +1,48 @@
 #include "cmd/job.h"
 
 #include "core/export/onnx_file.h"
+#include "core/export/onnx_graph.h"
 #include "core/report/terminal.h"
 
 // The model takes all that it knows of the data from the checkpoint.
 static bool build_model(Job *job, const Invocation *invocation, const Checkpoint *checkpoint) {
-    if (!job_read(job, invocation, checkpoint->config))
-        return false;
-
-    job->data.dataset.preprocessing = checkpoint->preprocessing;
-    return job_build(job);
+    return job_read(job, invocation, checkpoint->config) && data_adopt(&job->data, &checkpoint->schema) &&
+           job_build(job);
 }
 
-static void add_shape(Event *event, const char *key, const Tensor *tensor) {
-    Shape shape = shape_of_sample(tensor->shape);
-    json_t *dims = json_array();
-    for (int axis = 0; axis < shape.rank; axis++)
-        event_append(event, dims, json_integer(shape.dims[axis]));
-    event_value(event, key, dims);
-}
-
-static Event result_event(const Engine *engine, const Checkpoint *checkpoint, const char *path,
+static Event result_event(const Network *network, const Checkpoint *checkpoint, const char *path,
                           int64_t bytes) {
+    const Model *model = &network->model;
+    json_t *inputs = json_object(), *outputs = json_object();
+    for (int i = 0; i < model->input_count; i++)
+        inputs = json_with_key(inputs, onnx_input_name(network, i),
+                               shape_to_json(network_input(network, i)->shape));
+    for (int i = 0; i < model->graph.output_count; i++)
+        outputs = json_with_key(outputs, onnx_output_name(network, i),
+                                shape_to_json(model->graph.outputs[i]->shape));
     Event event = event_new("export");
     event_text(&event, "checkpoint", checkpoint->stored.file.path);
     event_text(&event, "path", path);
     event_integer(&event, "bytes", bytes);
     event_integer(&event, "opset", ONNX_OPSET);
-    event_integer(&event, "parameters", engine->model.parameter_values);
-    add_shape(&event, "input", engine->input);
-    add_shape(&event, "output", engine->model.output);
+    event_integer(&event, "parameters", model->parameter_values);
+    event_value(&event, "input", shape_to_json(network_input(network, 0)->shape));
+    event_value(&event, "output", shape_to_json(model->graph.outputs[0]->shape));
+    event_value(&event, "inputs", inputs);
+    event_value(&event, "outputs", outputs);
     return event;
 }
 
-static void show_port(FILE *out, const json_t *fields, const char *name) {
-    const json_t *dims = json_object_get(fields, name);
-    fprintf(out, ", %s Nx", name);
-    for (size_t axis = 0; axis < json_array_size(dims); axis++)
-        fprintf(out, "%s%d", axis ? "x" : "", (int)json_integer_value(json_array_get(dims, axis)));
+static void show_ports(FILE *out, json_t *ports) {
+    const char *name = NULL;
+    const json_t *dims = NULL;
+    json_object_foreach(ports, name, dims) {
+        fputs(", ", out);
+        print_plain(out, name);
+        fputs(" N", out);
+        for (size_t axis = 0; axis < json_array_size(dims); axis++)
+            fprintf(out, "x%d", (int)json_integer_value(json_array_get(dims, axis)));
+    }
 }
 
 static void show_result(Sink *sink, const json_t *fields) {
@@ -45,8 +50,8 @@ static void show_result(Sink *sink, const json_t *fields) {
     fputs(" is now ", sink->stream);
     print_plain(sink->stream, field_text(fields, "path"));
     fprintf(sink->stream, ": %s", format_bytes(field_integer(fields, "bytes")).text);
-    show_port(sink->stream, fields, "input");
-    show_port(sink->stream, fields, "output");
+    show_ports(sink->stream, json_object_get(fields, "inputs"));
+    show_ports(sink->stream, json_object_get(fields, "outputs"));
     fputc('\n', sink->stream);
 }
 
@@ -57,10 +62,11 @@ static bool run_export(Invocation *invocation) {
     Job job = {0};
     Checkpoint checkpoint = {0};
     int64_t bytes = 0;
-    bool ok = checkpoint_open(invocation->pool, &checkpoint, invocation->operands[0], false) &&
-              build_model(&job, invocation, &checkpoint) &&
-              onnx_export(&job.engine, &checkpoint, path, &bytes) &&
-              command_report(invocation, result_event(&job.engine, &checkpoint, path, bytes), show_result);
+    bool ok =
+        checkpoint_open(invocation->pool, &checkpoint, invocation->operands[0], false) &&
+        build_model(&job, invocation, &checkpoint) &&
+        onnx_export(&job.engine.network, &checkpoint, path, &bytes) &&
+        command_report(invocation, result_event(&job.engine.network, &checkpoint, path, bytes), show_result);
     checkpoint_close(&checkpoint);
     job_close(&job);
     return ok;
@@ -75,7 +81,9 @@ const Command export_command = {
     .details =
         "CHECKPOINT is a file or a run folder (its best checkpoint, or else its last).\n"
         "The ONNX model takes `input` (normalised, NCHW for images, any batch size) and gives `output`,\n"
-        "the logits. Its metadata holds the classes and the preprocessing.",
+        "the logits. Several inputs, and named outputs, go by their own names. Its metadata holds the "
+        "classes\n"
+        "and the preprocessing.",
     .heeds = MODEL_KEYS,
     .run = run_export,
 };

@@ -3,8 +3,8 @@
 
 #include "cmd/job.h"
 #include "core/report/terminal.h"
-#include "datasets/cache.h"
-#include "datasets/published.h"
+#include "datasets/cache/cache.h"
+#include "datasets/published/published.h"
 
 static void show_fetched(Sink *sink, const json_t *fields) {
     fprintf(sink->stream, "%s: %s training and %s test samples in ", field_text(fields, "dataset"),
@@ -78,8 +78,9 @@ static bool fetch_published(Invocation *invocation) {
     Event event = event_new("fetch");
     event_text(&event, "dataset", type->word);
     for (int test = 0; test < 2; test++) {
-        Source *source =
-            type->open(invocation->pool, type, &(SourceRequest){{folder, .official_test = test}});
+        Source *source = type->open(invocation->pool, type,
+                                    &(SourceRequest){.place = {.path = folder, .official_test = test},
+                                                     .targets = &(TargetRequests){.count = 1}});
         if (!source) {
             json_decref(event.fields);
             return false;

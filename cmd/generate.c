@@ -5,7 +5,7 @@
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
 #include "core/base/text_buffer.h"
-#include "core/train/predictor.h"
+#include "core/engine/predictor.h"
 #include "datasets/text/vocabulary.h"
 
 enum { PROMPT, TOKENS, TEMPERATURE };
@@ -33,22 +33,24 @@ static bool load_model(Generation *generation, const Invocation *invocation) {
     Job *job = &generation->job;
     job->engine.predicts = true;
     return trained_open(job, &generation->checkpoint, invocation, false) &&
-           (job->settings.task == TASK_TOKENS || refuse("%s is not a language model, which is trained on "
-                                                        "data of type text; 'trainer predict' uses others",
-                                                        invocation->operands[0])) &&
-           trained_load_for_answers(job, &generation->checkpoint, true) &&
-           predictor_open(&generation->predictor, &job->engine, 1);
+           (schema_predicts_next(&generation->checkpoint.schema) ||
+            refuse("%s is not a language model, which is trained on "
+                   "data of type text; 'trainer predict' uses others",
+                   invocation->operands[0])) &&
+           job_build(job) && trained_load_for_answers(job, &generation->checkpoint, true) &&
+           predictor_open(&generation->predictor, &job->engine, 1, true);
 }
 
 // Without a prompt, the text starts as if after the end of a line.
 static bool read_prompt(Generation *generation, Pool *pool, const char *prompt) {
-    const Preprocessing *known = &generation->checkpoint.preprocessing;
+    const Field *known = generation->checkpoint.schema.fields;
     const int context = known->shape.dims[1];
     Dictionary index;
     generation->window = POOL_NEW(pool, int32_t, context);
-    if (!generation->window || !vocabulary_index(pool, &known->vocabulary, &index))
+    if (!generation->window || !vocabulary_index(pool, &known->codec.names, &index))
         return false;
-    generation->length = vocabulary_encode(&index, known->tokens, prompt, context, true, generation->window);
+    generation->length =
+        vocabulary_encode(&index, known->codec.tokens, prompt, context, true, generation->window);
     int unknown = 0;
     for (int i = 0; i < generation->length; i++)
         unknown += generation->window[i] == 0;
@@ -56,7 +58,7 @@ static bool read_prompt(Generation *generation, Pool *pool, const char *prompt) 
         note("the model does not know %d of the prompt's %d tokens", unknown, generation->length);
     if (generation->length == 0)
         generation->length =
-            vocabulary_encode(&index, known->tokens, "\n", context, true, generation->window);
+            vocabulary_encode(&index, known->codec.tokens, "\n", context, true, generation->window);
     for (int i = generation->length; i > 0 && i < context; i++)
         generation->window[i] = -1;
     generation->at_line_start = !*prompt || strchr("\n\r\t ", prompt[strlen(prompt) - 1]);
@@ -84,7 +86,7 @@ static int draw_token(float *probabilities, int count, double temperature, doubl
 }
 
 static void write_token(Generation *generation, const char *token) {
-    bool words = generation->checkpoint.preprocessing.tokens == TOKENS_WORD,
+    bool words = generation->checkpoint.schema.fields->codec.tokens == TOKENS_WORD,
          ends_line = words && strcmp(token, END_OF_LINE) == 0;
     if (words && !ends_line && !generation->at_line_start)
         fputc(' ', generation->out);
@@ -96,19 +98,19 @@ static void write_token(Generation *generation, const char *token) {
 }
 
 static bool write_text(Generation *generation, const char *prompt) {
-    const Preprocessing *known = &generation->checkpoint.preprocessing;
+    const Field *known = generation->checkpoint.schema.fields;
     const uint64_t key = random_key((uint64_t)generation->job.settings.seed, RANDOM_SAMPLING, 0);
     fputs(prompt, generation->out);
     for (int64_t i = 0; i < (int64_t)generation->tokens && fflush(generation->out) == 0; i++) {
         if (!predictor_run(&generation->predictor, generation->window, 1))
             return false;
-        int token = draw_token(generation->predictor.answers, known->vocabulary.count,
+        int token = draw_token(generation->predictor.answers->values, known->codec.names.count,
                                generation->temperature, random_unit(key, (uint64_t)i));
         if (generation->length == known->shape.dims[1])
             memmove(generation->window, generation->window + 1,
                     (size_t)--generation->length * sizeof *generation->window);
         generation->window[generation->length++] = token;
-        write_token(generation, known->vocabulary.names[token]);
+        write_token(generation, known->codec.names.names[token]);
     }
     return true;
 }

@@ -4,7 +4,7 @@
 #include "cmd/command.h"
 #include "core/layers/layer.h"
 #include "core/train/settings.h"
-#include "datasets/data_settings.h"
+#include "datasets/dataset/data_settings.h"
 
 enum { HELP_COLUMN = 26 };
 

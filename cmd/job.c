@@ -8,7 +8,7 @@
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/config/config.h"
-#include "datasets/cache.h"
+#include "datasets/cache/cache.h"
 #include "datasets/hub/pretrained.h"
 
 static void refuse_config(Pool *pool, const char *name, const char *shipped) {
@@ -89,6 +89,10 @@ bool job_read_settings(Job *job, const Invocation *invocation, Node *config) {
     return true;
 }
 
+static ModelConfig model_config_of(const Settings *settings) {
+    return (ModelConfig){.model = settings->model, .blocks = settings->blocks, .vars = settings->vars};
+}
+
 bool job_read(Job *job, const Invocation *invocation, Node *config) {
     const Settings *settings = &job->settings;
     if (!job_read_settings(job, invocation, config))
@@ -101,11 +105,16 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     if (!settings->model)
         return node_refuse(config,
                            "'model' is missing: a list of layers, as in model: [flatten, dense: $classes]");
-    job->data = (Data){invocation->pool, &job->data_settings, (uint64_t)settings->seed,
-                       settings->loss.type != LOSS_CROSS_ENTROPY,
-                       settings->threads ? settings->threads : machine_threads()};
-    return blocks_read(settings->blocks) && data_settings_read(settings->data, &job->data_settings) &&
-           settings_set_task(config, &job->settings, job->data_settings.type->task);
+    if (!blocks_read(settings->blocks))
+        return false;
+    const ModelConfig model = model_config_of(settings);
+    job->data = (Data){.pool = invocation->pool,
+                       .settings = &job->data_settings,
+                       .seed = (uint64_t)settings->seed,
+                       .targets = &settings->heads.targets,
+                       .keeps_columns = model_config_mentions(&model, TABLE_COLUMNS),
+                       .threads = settings->threads ? settings->threads : machine_threads()};
+    return data_settings_read(settings->data, &job->data_settings);
 }
 
 bool job_open_weights(const Job *job, Checkpoint *start, bool may_download) {
@@ -127,14 +136,27 @@ bool job_open_weights(const Job *job, Checkpoint *start, bool may_download) {
     if (!checkpoint_open(pool, start, model.weights, true))
         return false;
     if (!start->config)
-        start->preprocessing = model.preprocessing;
+        start->schema = model.schema;
     return true;
 }
 
+Blueprint job_blueprint(const Job *job) {
+    const Settings *settings = &job->settings;
+    const Dataset *dataset = &job->data.dataset;
+    return (Blueprint){.config = model_config_of(settings),
+                       .schema = &dataset->schema,
+                       .heads = &settings->heads,
+                       .freeze_until = settings->freeze.until,
+                       .stateful = node_get(settings->data, "stateful"),
+                       .streams = dataset->has_streams ? settings->batch_size : 0,
+                       .augmentation = dataset->augmentation,
+                       .crops = dataset->crops};
+}
+
 bool job_build(Job *job) {
-    job->engine.settings = &job->settings;
-    job->engine.dataset = &job->data.dataset;
-    return engine_build(&job->engine);
+    const Blueprint blueprint = job_blueprint(job);
+    job->engine.memory_limit = job->settings.memory_limit;
+    return engine_build(&job->engine, &blueprint);
 }
 
 // Without a folder for the cache, a run only takes longer to start.
@@ -145,7 +167,7 @@ bool job_allow_tuning(Job *job) {
 }
 
 bool job_open_device(Job *job, const LoaderJob *timed, const Progress *earlier) {
-    job->engine.backend = device_choose(&job->engine, timed, earlier);
+    job->engine.backend = device_choose(&job->settings, &job->engine, timed, earlier);
     return job->engine.backend != NULL;
 }
 

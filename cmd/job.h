@@ -2,8 +2,9 @@
 #pragma once
 
 #include "cmd/command.h"
-#include "core/train/checkpoint.h"
-#include "datasets/data.h"
+#include "core/store/checkpoint.h"
+#include "core/train/settings.h"
+#include "datasets/dataset/data.h"
 
 // Zero it first. It always needs job_close.
 typedef struct {
@@ -31,7 +32,8 @@ bool job_read(Job *job, const Invocation *invocation, Node *config);
 // allowed, a note says so and `start` stays closed.
 bool job_open_weights(const Job *job, Checkpoint *start, bool may_download);
 
-// Builds the model for the opened data.
+// The model for the opened data.
+Blueprint job_blueprint(const Job *job);
 bool job_build(Job *job);
 
 // Has the engine tuned when it is planned for training, unless the config says off.

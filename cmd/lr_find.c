@@ -1,5 +1,5 @@
+#include "cmd/run_setup.h"
 #include "cmd/team.h"
-#include "cmd/training.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/report/bar.h"
@@ -60,7 +60,7 @@ static bool make_folder(const Invocation *invocation, const char *name, const ch
 
 static bool find_rate(Invocation *invocation) {
     Ranks *ranks = &invocation->ranks;
-    Run run = {invocation};
+    Run run = {.invocation = invocation};
     RateSearch search;
     const char *folder = NULL;
     bool ok =

@@ -1,5 +1,5 @@
+#include "cmd/run_setup.h"
 #include "cmd/team.h"
-#include "cmd/training.h"
 #include "core/report/run_table.h"
 
 enum { OUT, RESUME, STOP_AFTER };
@@ -14,12 +14,16 @@ static bool read_stop(const char *text, Span *span) {
 static bool run_training(Invocation *invocation) {
     RunTable table = run_table(stdout);
     Sink json = json_sink(stdout);
-    Run run = {invocation, invocation->flags[OUT], true, invocation->flags[RESUME]};
+    Run run = {.invocation = invocation,
+               .out = invocation->flags[OUT],
+               .uses_folder = true,
+               .resumes_if_possible = invocation->flags[RESUME]};
     run_catch_pause();
     bool ok =
         team_join(invocation) &&
         ranks_agree(&invocation->ranks, read_stop(invocation->flags[STOP_AFTER], &run.job.stop_after)) &&
         run_read(&run) && run_prepare(&run) && run_train(&run, invocation->json ? &json : &table.sink);
+    run_table_free(&table);
     return run_close(&run, ok);
 }
 

@@ -1,10 +1,10 @@
 // The JSON Schema of a whole config, put together from the same tables that read one.
-#include "core/config/schema.h"
+#include "core/config/json_schema.h"
 
 #include "cmd/command.h"
 #include "core/layers/layer.h"
 #include "core/train/settings.h"
-#include "datasets/data_settings.h"
+#include "datasets/dataset/data_settings.h"
 
 static const SchemaStyle settings_style = {.partial = true}, layer_style = {.variables = true};
 
@@ -53,11 +53,12 @@ static json_t *definitions(void) {
                      "anyOf", "type", "array", "items", item_schema(), schema_reference("variable"));
 }
 
-// The table leaves `data` and `blocks` to other modules, whose schemas narrow its own.
+// The table leaves `data`, `blocks` and `outputs` to other modules, whose schemas narrow its own.
 static json_t *config_schema(void) {
     json_t *block = schema_of_section(block_options, NULL, layer_style);
-    json_t *narrower = json_pack("{s{sos{so}}}", "properties", "data", data_schema(), "blocks",
-                                 "additionalProperties", block);
+    json_t *narrower = json_pack("{s{sos{so}s{so}}}", "properties", "data", data_schema(), "blocks",
+                                 "additionalProperties", block, "outputs", "additionalProperties",
+                                 schema_of_section(output_options, NULL, settings_style));
     return json_pack("{sssssssosbs[o]so}", "$schema", "http://json-schema.org/draft-07/schema#", "title",
                      "A config for trainer " TRAINER_VERSION, "type", "object", "properties",
                      schema_with_keys(json_object(), settings_options, settings_style),

@@ -8,7 +8,7 @@
 #include "core/base/notice.h"
 #include "core/config/yaml.h"
 #include "core/ranks/forked.h"
-#include "core/train/run_folder.h"
+#include "core/store/run_folder.h"
 #include "kernels/mpi/host/launcher.h"
 
 static bool open_ranks(Invocation *invocation, Transport *transport) {

@@ -7,5 +7,5 @@
 // that it was trained on. Both need closing either way.
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views);
 
-// Builds the model for a Predictor, with its weights loaded and its norms folded.
+// Readies the built model for a Predictor: opens a device, loads the weights and folds the norms.
 bool trained_load_for_answers(Job *job, const Checkpoint *checkpoint, bool one_by_one);

@@ -90,7 +90,37 @@ def product(parts: list[Tensor]) -> Tensor:
 JOINS: dict[str, Callable[[list[Tensor]], Tensor]] = {
     "concat": lambda parts: torch.cat(parts, 1 if parts[0].ndim == 4 else -1),
     "multiply": product,
+    "add": lambda parts: reduce(torch.add, parts),
 }
+
+
+class Remember(nn.Module):
+    """`as`."""
+
+    def __init__(self, results: dict[str, Tensor], name: str) -> None:
+        super().__init__()
+        self.results, self.name = results, name
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.results[self.name] = x
+        return x
+
+
+class Recall(nn.Module):
+    """`from`, with the layer that joins several results."""
+
+    def __init__(self, results: dict[str, Tensor], word: str, options: Config) -> None:
+        super().__init__()
+        self.results, self.join = results, JOINS.get(word, JOINS["add"])
+        self.names = options["from"] if isinstance(options["from"], list) else [options["from"]]
+        self.weight = nn.Parameter(torch.ones(len(self.names))) if options.get("weighted") else None
+
+    def forward(self, _: Tensor) -> Tensor:
+        parts = [self.results[name] for name in self.names]
+        if self.weight is not None:
+            shares = self.weight.relu() / (self.weight.relu().sum() + 1e-4)
+            parts = [share * part for share, part in zip(shares, parts, strict=True)]
+        return self.join(parts)
 
 
 class Branches(nn.Module):
@@ -295,7 +325,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
 
 # The first option of every layer, also of those that hold others.
 FIRST_OPTIONS = {word: first for word, (first, _) in LAYERS.items()}
-FIRST_OPTIONS |= {"residual": "body"} | dict.fromkeys(JOINS, "branches")
+FIRST_OPTIONS |= {"residual": "body"} | dict.fromkeys(JOINS, "branches") | {"add": "weighted"}
 
 Weighted = nn.Linear | nn.Conv2d | nn.ConvTranspose2d
 
@@ -334,6 +364,7 @@ class Builder:
         variables = config.get("vars", {}) | {"classes": classes}
         self.variables: Config = substitute(variables, [variables])
         self.counts: Counter[str] = Counter()
+        self.results: dict[str, Tensor] = {}
         self.layers: list[tuple[str, float, nn.Module]] = []  # with their names and lr_scale
 
     def branch(self, items: Any, place: Place, x: Tensor) -> tuple[list[nn.Module], Tensor]:
@@ -360,7 +391,12 @@ class Builder:
         for turn in range(options.get("repeat", 1)):
             name = self.name(place.prefix, word, options.get("name"), turn)
             inner = replace(inner, prefix=f"{name}.") if "name" in options else inner
-            if word in self.blocks:
+            if "from" in options and turn == 0:
+                steps.append(Recall(self.results, word, options))
+                x = steps[-1](x)
+            if word in JOINS and "branches" not in options:
+                self.layers.append((name, inner.lr_scale, steps[-1]))
+            elif word in self.blocks:
                 scopes = [options, self.blocks[word].get("defaults", {}), self.variables]
                 x = self.add(substitute(self.blocks[word]["layers"], scopes), inner, x, steps)
             elif word == "residual":
@@ -386,6 +422,9 @@ class Builder:
                     self.layers.append((name, inner.lr_scale, layer))
                     steps.append(layer)
                     x = layer.eval()(x)
+        if "as" in options:
+            steps.append(Remember(self.results, options["as"]))
+            steps[-1](x)
         return x
 
     def name(self, prefix: str, word: str, given: object, turn: int) -> str:
@@ -407,7 +446,8 @@ class Network(nn.Module):
         example = torch.zeros(1, *shape, dtype=torch.int64 if vocabulary else torch.float32)
         items = substitute(config["model"], [builder.variables])
         with torch.no_grad():
-            self.steps = builder.branch(items, Place(), example)[0]
+            start = Remember(builder.results, "input")
+            self.steps = [start, *builder.branch(items, Place(), start(example))[0]]
         if section(config, "loss", "cross_entropy")[0] == "cross_entropy":
             self.steps = self.steps[:-1] if isinstance(self.steps[-1], nn.Softmax) else self.steps
         self.weightless = nn.ModuleList(layer for *_, layer in builder.layers if not layer.state_dict())

@@ -44,6 +44,7 @@ struct Option {
 
 // The start of a row whose key is the name of a field.
 #define OPTION(type, field, reader) .name = #field, .read = (reader), .offset = offsetof(type, field)
+#define FRACTION .max = 1, .below_max = true
 #define ONLY(choice) (1U << (choice))
 #define CHOICES(...)                   \
     .choices = (const char *const[]) { \
@@ -58,6 +59,7 @@ OptionReader read_real;        // double
 OptionReader read_real_pair;   // double[2]
 OptionReader read_bool;        // bool
 OptionReader read_text;        // const char *
+OptionReader read_text_list;   // Node *: a list of scalars, from one or several
 OptionReader read_path;        // const char *, absolute
 OptionReader read_choice;      // an enum, in the order of `choices`
 OptionReader read_size;        // int64_t bytes, from 512MB or 4GB in powers of 1024; 0 for auto

@@ -194,3 +194,12 @@ bool read_node(const Option *option, Node *node, void *value) {
     *(Node **)value = node;
     return true;
 }
+
+bool read_text_list(const Option *option, Node *node, void *value) {
+    if (node->kind != NODE_LIST && !node_wrap(node, NULL))
+        return false;
+    for (int i = 0; i < node->count; i++)
+        if (!read_text(option, node->items[i], &(const char *){0}))
+            return false;
+    return read_node(option, node, value);
+}

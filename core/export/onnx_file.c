@@ -4,7 +4,7 @@
 
 #include "core/base/json.h"
 #include "core/export/onnx_graph.h"
-#include "core/ops/onnx_builder.h"
+#include "core/ops/onnx.h"
 
 enum { PIECE_VALUES = 1 << 16 };
 
@@ -24,28 +24,46 @@ static void add_property(Message *model, const char *key, const char *value) {
     message_nest(model, MODEL_METADATA, &property);
 }
 
-static bool add_classes(Message *model, const Classes *classes) {
-    const char *text = json_to_text(model->pool, json_from_names(classes->names, classes->count));
-    if (text)
-        add_property(model, "classes", text);
-    return text != NULL;
+static const char *explain_input(const Field *input) {
+    if (input->dtype == DTYPE_I32)
+        return "places in text.vocabulary, from preprocessing; -1 pads the end of a shorter text";
+    return input->codec.scale.count
+               ? "(x - inputs.mean) / inputs.std by channel, from preprocessing; x is 0..1 for bytes"
+               : "x as it is, but 0..1 for bytes";
 }
 
-static bool add_metadata(Message *model, const Checkpoint *checkpoint, bool tokens) {
-    const Preprocessing *preprocessing = &checkpoint->preprocessing;
+static const char *explain_output(const Head *head, bool has_tokens) {
+    if (head_type(head)->target == TARGET_NUMBERS)
+        return "standardised: the prediction is output * targets.std + targets.mean, from preprocessing";
+    if (head_type(head)->target == TARGET_LABELS)
+        return "a logit for each label, in the order of classes";
+    return has_tokens ? "logits along the last axis, in the order of classes"
+                      : "logits along axis 1, in the order of classes";
+}
+
+// Where there are several inputs or outputs, each one's keys end in a dot and its name.
+static bool add_port_property(Message *model, const char *key, const char *port, const char *value) {
+    key = port ? pool_format(model->pool, "%s.%s", key, port) : key;
+    if (key && value)
+        add_property(model, key, value);
+    return key && value;
+}
+
+static bool add_metadata(Message *model, const Network *network, const Checkpoint *checkpoint) {
+    const Schema *schema = network->blueprint.schema;
+    const Heads *heads = &network->heads;
+    bool ok = true;
     add_property(model, "preprocessing", safetensors_metadata(&checkpoint->stored, "preprocessing"));
-    add_property(model, "input",
-                 tokens ? "places in text.vocabulary, from preprocessing; -1 pads the end of a shorter text"
-                 : preprocessing->inputs.count
-                     ? "(x - inputs.mean) / inputs.std by channel, from preprocessing; x is 0..1 for bytes"
-                     : "x as it is, but 0..1 for bytes");
-    add_property(
-        model, "output",
-        preprocessing->targets.count
-            ? "standardised: the prediction is output * targets.std + targets.mean, from preprocessing"
-        : tokens ? "logits along the last axis, in the order of classes"
-                 : "logits along axis 1, in the order of classes");
-    return !preprocessing->classes.count || add_classes(model, &preprocessing->classes);
+    for (const Field *input = schema->fields; ok && input < schema->fields + schema->inputs; input++)
+        ok = add_port_property(model, "input", schema->inputs > 1 ? input->name : NULL, explain_input(input));
+    for (const Head *head = heads->items; ok && head < heads->items + heads->count; head++) {
+        const char *port = heads->count > 1 ? head->name : NULL;
+        const Names classes = field_classes(head->field);
+        ok = add_port_property(model, "output", port, explain_output(head, schema_tokens(schema) >= 0)) &&
+             (!classes.count ||
+              add_port_property(model, "classes", port, json_to_text(model->pool, names_to_json(&classes))));
+    }
+    return ok;
 }
 
 // Returns the bytes that the parameter takes in the graph, or 0 after an error.
@@ -59,8 +77,8 @@ static int64_t outline_initializer(Pool *pool, const Parameter *parameter, struc
     return out->opening.broken || out->header.broken ? 0 : out->opening.size + out->header.size + data;
 }
 
-static bool make_outline(Pool *pool, const Engine *engine, const Checkpoint *checkpoint, Outline *outline) {
-    const Model *model = &engine->model;
+static bool make_outline(Pool *pool, const Network *network, const Checkpoint *checkpoint, Outline *outline) {
+    const Model *model = &network->model;
     *outline = (Outline){{pool}, {pool}, POOL_NEW(pool, struct Initializer, model->parameter_count)};
     Message opset = {pool};
     message_integer(&opset, OPSET_VERSION, ONNX_OPSET);
@@ -69,8 +87,8 @@ static bool make_outline(Pool *pool, const Engine *engine, const Checkpoint *che
     message_text(&outline->start, MODEL_PRODUCER_VERSION, TRAINER_VERSION);
     message_nest(&outline->start, MODEL_OPSET, &opset);
     message_text(&outline->graph, GRAPH_NAME, "model");
-    if (!outline->initializers || !add_metadata(&outline->start, checkpoint, model->vocabulary > 0) ||
-        !onnx_graph_write(model, engine->input, &outline->graph))
+    if (!outline->initializers || !add_metadata(&outline->start, network, checkpoint) ||
+        !onnx_graph_write(network, &outline->graph))
         return false;
     int64_t graph_bytes = outline->graph.size;
     for (int i = 0; i < model->parameter_count; i++) {
@@ -124,12 +142,12 @@ static bool write_file(const Outline *outline, const Model *model, const Safeten
     return atomic_finish(&file, ok);
 }
 
-bool onnx_export(const Engine *engine, const Checkpoint *checkpoint, const char *path, int64_t *bytes) {
+bool onnx_export(const Network *network, const Checkpoint *checkpoint, const char *path, int64_t *bytes) {
     Pool pool = {0};
     Outline outline;
-    bool ok = make_outline(&pool, engine, checkpoint, &outline) &&
-              weights_check(&engine->model, &checkpoint->stored, NULL) &&
-              write_file(&outline, &engine->model, &checkpoint->stored, path);
+    bool ok = make_outline(&pool, network, checkpoint, &outline) &&
+              weights_check(&network->model, &checkpoint->stored, NULL) &&
+              write_file(&outline, &network->model, &checkpoint->stored, path);
     *bytes = outline.bytes;
     pool_free(&pool);
     return ok;

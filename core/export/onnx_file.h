@@ -2,7 +2,7 @@
 // from one file to the other a piece at a time.
 #pragma once
 
-#include "core/train/checkpoint.h"
+#include "core/store/checkpoint.h"
 
-// `engine` is built from the checkpoint's config, and needs no device. `*bytes` gets the file's size.
-bool onnx_export(const Engine *engine, const Checkpoint *checkpoint, const char *path, int64_t *bytes);
+// `network` is built from the checkpoint's config. `*bytes` gets the file's size.
+bool onnx_export(const Network *network, const Checkpoint *checkpoint, const char *path, int64_t *bytes);

@@ -1,6 +1,8 @@
 #include "core/export/onnx_graph.h"
 
-#include "core/ops/onnx_builder.h"
+#include <string.h>
+
+#include "core/ops/onnx.h"
 
 static void write_attribute(Message *node, const OnnxAttribute *attribute) {
     Message fields = {node->pool};
@@ -47,41 +49,91 @@ static void write_port(Message *graph, int field, OnnxValue port, int element, b
     message_nest(graph, field, &value);
 }
 
-// The last node is left to make the model's output.
-static bool add_ops(Onnx *onnx, const Model *model) {
-    for (int i = 0; i < model->graph.op_count; i++) {
-        const Op *op = &model->graph.ops[i];
+const char *onnx_input_name(const Network *network, int index) {
+    return network->model.input_count == 1 ? "input" : network->model.results[index].name;
+}
+
+const char *onnx_output_name(const Network *network, int index) {
+    const char *name = network->heads.items[index].name;
+    return name ? name : "output";
+}
+
+static bool add_ops(Onnx *onnx, const Graph *graph) {
+    const bool *used = graph_find_used(graph, onnx->pool);
+    for (int i = 0; used && i < graph->op_count; i++) {
+        const Op *op = &graph->ops[i];
         onnx->layer = op->layer;
-        if (i + 1 < model->graph.op_count && op[1].type->onnx_covers_previous)
+        if (!used[op->out[0]->id] || (i + 1 < graph->op_count && op[1].type->onnx_covers_previous))
             continue;
         if (!op->type->training_only && !op->type->onnx)
             return refuse("%s: ONNX export has no form for %s", op->layer, op->type->name);
         onnx->values[op->out[0]->id] =
             op->type->training_only ? onnx_held(onnx, op->in[0]) : op->type->onnx(op, onnx);
     }
+    return used != NULL;
+}
+
+// Each output gets a node that nothing reads, whose result can then take the output's name. `nodes` receives
+// their places.
+static void add_outputs(Onnx *onnx, const Graph *graph, int *nodes) {
     onnx->layer = "output";
-    const char *result = onnx_input(onnx, model->output);
-    if (!onnx->node_count || onnx->nodes[onnx->node_count - 1].name != result)
-        ONNX_NODE(onnx, "Identity", {result});
+    for (int i = 0; i < graph->output_count; i++) {
+        const char *result = onnx_input(onnx, graph->outputs[i]);
+        if (graph->output_count > 1 || !onnx->node_count || onnx->nodes[onnx->node_count - 1].name != result)
+            ONNX_NODE(onnx, "Identity", {result});
+        nodes[i] = onnx->node_count - 1;
+    }
+}
+
+static bool check_names_apart(const Network *network) {
+    for (int input = 0; input < network->model.input_count; input++)
+        for (int output = 0; output < network->heads.count; output++)
+            if (strcmp(onnx_input_name(network, input), onnx_output_name(network, output)) == 0)
+                return refuse("'%s' is both an input and an output, which ONNX cannot tell apart",
+                              onnx_output_name(network, output));
     return true;
 }
 
-bool onnx_graph_write(const Model *model, const Tensor *input, Message *graph) {
-    Onnx onnx = {graph->pool, graph, POOL_NEW(graph->pool, OnnxValue, model->graph.tensor_count)};
-    if (!onnx.values)
+static void write_ports(const Onnx *onnx, const Network *network) {
+    const Graph *model = &network->model.graph;
+    for (int i = 0; i < network->model.input_count; i++) {
+        const Tensor *input = network_input(network, i);
+        const bool tokens = input->dtype == DTYPE_I32;
+        write_port(onnx->graph, GRAPH_INPUT, onnx->values[input->id],
+                   tokens ? ONNX_TYPE_INT64 : ONNX_TYPE_FLOAT, tokens);
+    }
+    for (int i = 0; i < model->output_count; i++) {
+        const OnnxValue output = onnx_usual(model->outputs[i], onnx_output_name(network, i));
+        write_port(onnx->graph, GRAPH_OUTPUT, output, ONNX_TYPE_FLOAT,
+                   onnx_has_varying_time(onnx, output.shape));
+    }
+}
+
+bool onnx_graph_write(const Network *network, Message *graph) {
+    const Model *model = &network->model;
+    Onnx onnx = {.pool = graph->pool,
+                 .graph = graph,
+                 .values = POOL_NEW(graph->pool, OnnxValue, model->graph.tensor_count)};
+    if (!onnx.values || !check_names_apart(network))
         return false;
-    const bool tokens = input->dtype == DTYPE_I32;
-    onnx.time = tokens ? input->shape.dims[1] : 0;
-    onnx.values[input->id] = onnx_usual(input, "input");
+    for (int i = 0; i < model->input_count; i++) {
+        const Tensor *input = network_input(network, i);
+        onnx.values[input->id] = onnx_usual(input, onnx_input_name(network, i));
+        if (input->dtype == DTYPE_I32) {
+            onnx.tokens = onnx_input_name(network, i);
+            onnx.time = input->shape.dims[1];
+        }
+    }
     for (int i = 0; i < model->parameter_count; i++)
         onnx.values[model->parameters[i].tensor->id].name = model->parameters[i].name;
-    if (!add_ops(&onnx, model))
+    if (!add_ops(&onnx, &model->graph))
         return false;
-    for (int i = 0; i < onnx.node_count; i++)
-        write_node(graph, &onnx.nodes[i], i == onnx.node_count - 1 ? "output" : onnx.nodes[i].name);
-    write_port(graph, GRAPH_INPUT, onnx.values[input->id], tokens ? ONNX_TYPE_INT64 : ONNX_TYPE_FLOAT,
-               tokens);
-    const OnnxValue output = onnx_usual(model->output, "output");
-    write_port(graph, GRAPH_OUTPUT, output, ONNX_TYPE_FLOAT, onnx_has_varying_time(&onnx, output.shape));
+    int output_nodes[MOST_OUTPUTS], next = 0;
+    add_outputs(&onnx, &model->graph, output_nodes);
+    for (int i = 0; i < onnx.node_count; i++) {
+        const bool is_output = next < model->graph.output_count && output_nodes[next] == i;
+        write_node(graph, &onnx.nodes[i], is_output ? onnx_output_name(network, next++) : onnx.nodes[i].name);
+    }
+    write_ports(&onnx, network);
     return !graph->broken;
 }

@@ -1,8 +1,12 @@
-// A model's ops as the fields of an ONNX graph.
+// A network's ops as the fields of an ONNX graph.
 #pragma once
 
 #include "core/base/protobuf.h"
-#include "core/layers/model.h"
+#include "core/engine/network.h"
+
+// A lone input is `input`, and an output that the config does not name is `output`.
+const char *onnx_input_name(const Network *network, int index);
+const char *onnx_output_name(const Network *network, int index);
 
 // Adds all but the initializers of the parameters, which the nodes know by their names in a checkpoint.
-bool onnx_graph_write(const Model *model, const Tensor *input, Message *graph);
+bool onnx_graph_write(const Network *network, Message *graph);

@@ -38,6 +38,7 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
     Op op = forward->type->gradient(forward, output_gradient);
     op.training = true;
     op.layer = forward->layer;
+    int fresh = 0, earlier = 0; // parameters, by whether a later layer that shares them has given a gradient
     for (int i = 0; i < OP_OUTPUTS; i++) {
         const Tensor *input = forward->in[i];
         if (!input || !backward->needed[input->id])
@@ -48,26 +49,32 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
             gradient.offset = input->offset;
             if (input->half_gradient)
                 gradient = tensor_in_half(&gradient, output_gradient->dtype);
-            op.accumulate |= backward->accumulate || backward->gradients[input->id]; // or a tied weight
+            ++*(backward->gradients[input->id] ? &earlier : &fresh);
         }
         op.out[i] = graph_tensor(backward->graph, gradient);
         if (!op.out[i])
             return false;
     }
+    if (fresh && earlier)
+        return refuse("%s shares its weight with a later layer, but has a bias of its own", forward->layer);
+    op.accumulate = earlier || (fresh && backward->accumulate);
     bool ok = graph_append(backward->graph, op);
     for (int i = 0; ok && i < OP_OUTPUTS; i++)
         ok = !forward->in[i] || !op.out[i] || contribute(backward, forward->in[i], op.out[i], forward->layer);
     return ok;
 }
 
-bool graph_differentiate(Graph *graph, Tensor *output, Tensor *output_gradient, bool accumulate) {
+bool graph_differentiate(Graph *graph, const Seed *seeds, int seed_count, bool accumulate) {
     Backward backward = {graph, POOL_NEW(graph->pool, bool, graph->tensor_count),
                          POOL_NEW(graph->pool, Tensor *, graph->tensor_count), accumulate};
     if (!backward.needed || !backward.gradients)
         return false;
     mark_needed(graph, backward.needed);
-    bool ok = contribute(&backward, output, output_gradient, NULL);
-    for (int i = graph->op_count - 1; ok && i >= 0; i--) {
+    const int forward_ops = graph->op_count;
+    bool ok = true;
+    for (int i = 0; ok && i < seed_count; i++)
+        ok = contribute(&backward, seeds[i].output, seeds[i].gradient, "loss");
+    for (int i = forward_ops - 1; ok && i >= 0; i--) {
         Op forward = graph->ops[i]; // a copy, because the list grows
         Tensor *gradient = forward.out[0] ? backward.gradients[forward.out[0]->id] : NULL;
         ok = !gradient || differentiate_op(&backward, &forward, gradient);

@@ -61,6 +61,8 @@ static inline int64_t feed_bytes_in_hand(int64_t buffer_bytes, int64_t pass_byte
 // FP16 also store activations in 16 bits. Only settings can be AUTO.
 typedef enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16, PRECISION_FP16, PRECISION_AUTO } Precision;
 
+static const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", "auto", NULL};
+
 static inline DType activation_dtype(Precision precision) {
     return precision == PRECISION_BF16 ? DTYPE_BF16 : precision == PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
 }
@@ -104,7 +106,7 @@ struct Backend {
     char description[160]; // for people
     char identity[32];     // tells a GPU from the others of its machine, however each process numbers them
     int threads;
-    bool feeds_hard;      // set before `prepare`: loading needs a core, which a CPU should leave to it
+    bool spares_core;     // set before `prepare`: loading needs a core, which a CPU should leave to it
     int gpu;              // its number, or -1 for the CPU
     Precision precision;  // what it computes in; it may be changed before the first `prepare`
     int64_t memory_bytes; // what it has for tensors

@@ -74,7 +74,23 @@ bool ops_conflict(const Op *first, const Op *second, bool planned) {
     return false;
 }
 
+bool *graph_find_used(const Graph *graph, Pool *pool) {
+    bool *used = POOL_NEW(pool, bool, graph->tensor_count);
+    for (int i = 0; used && i < graph->output_count; i++)
+        used[graph->outputs[i]->id] = true;
+    for (int index = graph->op_count - 1; used && index >= 0; index--) {
+        const Op *op = &graph->ops[index];
+        for (int i = 0; used[op->out[0]->id] && i < OP_INPUTS; i++)
+            if (op->in[i])
+                used[op->in[i]->id] = true;
+    }
+    return used;
+}
+
 bool graph_instantiate(Graph *graph, const Graph *model, bool training, Tensor **counterparts) {
+    const bool *used = graph_find_used(model, graph->pool);
+    if (!used)
+        return false;
     for (int id = 0; id < model->tensor_count; id++) {
         if (model->tensors[id]->storage == STORAGE_ARENA) // the input, or an output that its op will create
             continue;
@@ -83,6 +99,8 @@ bool graph_instantiate(Graph *graph, const Graph *model, bool training, Tensor *
             return false;
     }
     for (const Op *original = model->ops; original < model->ops + model->op_count; original++) {
+        if (!used[original->out[0]->id])
+            continue;
         Op op = *original;
         op.training = training;
         for (int i = 0; i < OP_INPUTS; i++)

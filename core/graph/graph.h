@@ -40,17 +40,26 @@ static inline OpSpan graph_span(const Graph *graph) {
 // compared by their offsets if those are `planned`, and otherwise by who they are.
 bool ops_conflict(const Op *first, const Op *second, bool planned);
 
-// Appends the ops of `model`, for training or for evaluation. `counterparts[id]` is the new tensor for each
-// of the model's: the caller gives that of the input, which sets the batch size, and receives the rest.
+// For a forward graph, by tensor id: whether an output depends on it.
+bool *graph_find_used(const Graph *graph, Pool *pool);
+
+// Appends the ops that the outputs of `model` need, for training or for evaluation. `counterparts[id]` is the
+// new tensor for each of the model's: the caller gives those of the inputs, which set the batch size, and
+// receives the rest.
 bool graph_instantiate(Graph *graph, const Graph *model, bool training, Tensor **counterparts);
 
 // Where a graph begins with an embedding of few words that only dense ops read, moves those ahead of the
 // look-up. It comes before autodiff.
 bool graph_tabulate_words(Graph *graph);
 
-// Appends the ops that take the gradient of `output` back to every trainable tensor. Those gradients go
-// to the parameters' offsets in STORAGE_GRADIENTS; `accumulate` adds to what is there.
-bool graph_differentiate(Graph *graph, Tensor *output, Tensor *output_gradient, bool accumulate);
+// Where the backward pass starts.
+typedef struct {
+    Tensor *output, *gradient;
+} Seed;
+
+// Appends the ops that take these gradients back to every trainable tensor. Those go to the parameters'
+// offsets in STORAGE_GRADIENTS; `accumulate` adds to what is there.
+bool graph_differentiate(Graph *graph, const Seed *seeds, int seed_count, bool accumulate);
 
 // Folds sums and activations into the epilogue of the op that produces their input.
 bool graph_fuse(Graph *graph);

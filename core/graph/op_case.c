@@ -9,13 +9,13 @@
 
 const StepValues op_case_step = {.random_key = 0x5eed,
                                  .first_sample = 3,
-                                 .sample_weight = 0.125F,
                                  .continues = true,
                                  .learning_rate = 0.3F,
                                  .momentum = 0.85F,
                                  .first_correction = {0.4F, 0.3F},
                                  .second_correction = {0.2F, 0.1F},
-                                 .average_rate = 0.3F};
+                                 .average_rate = 0.3F,
+                                 .loss_weights = {0.125F, 0.4F}};
 
 // In fp32, long sums and Winograd transforms stay under half of this. The other precisions get four
 // roundings: of the weights, the product, the result and its gate. A misplaced or missing term is far larger
@@ -110,6 +110,8 @@ static bool build_forward(Graph *graph, const OpType *type, const OpSample *samp
     }
     if (sample->has_zero_rows && op.in[0])
         clear_some_rows(op.in[0], out->data.in[0]);
+    for (int64_t i = 0; sample->has_holes && op.in[1] && i < tensor_count(op.in[1]); i += 3)
+        ((double *)out->data.in[1])[i] = NAN;
     const Op *added = graph_add(graph, op);
     if (!added)
         return false;

@@ -100,7 +100,9 @@ static double relative_error(const Tensor *tensor, const void *found, const void
     for (int64_t i = 0; i < tensor_count(tensor); i++) {
         double value = type.bytes ? number_at(type, found, i) : reference_get(tensor, found, i);
         double wanted = reference_get(tensor, expected, i);
-        if (!isfinite(value))
+        if (isnan(value) && isnan(wanted)) // a missing target
+            continue;
+        if (!isfinite(value) || !isfinite(wanted))
             return INFINITY;
         largest = fmax(largest, fabs(wanted));
         worst = fmax(worst, fabs(value - wanted));

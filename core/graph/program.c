@@ -1,7 +1,5 @@
 #include "core/graph/program.h"
 
-#include "core/graph/tuner.h"
-
 bool graph_lower(Graph *graph, const Backend *backend) {
     const bool on_gpu = backend->gpu >= 0;
     if (!graph_fuse(graph) || (on_gpu && !graph_isolate_products(graph)))
@@ -27,14 +25,16 @@ bool program_prepare(Program *program) {
     return true;
 }
 
-bool program_compile(Program *program, Graph *graph, Backend *backend, Tuner *tuner) {
+bool program_begin(Program *program, Graph *graph, Backend *backend) {
     *program = (Program){.backend = backend};
+    program->list.calls = graph_lower(graph, backend) ? POOL_NEW(graph->pool, Call, graph->op_count) : NULL;
+    return program->list.calls != NULL;
+}
+
+bool program_compile(Program *program, Graph *graph, Backend *backend) {
     CallList *list = &program->list;
-    list->calls = graph_lower(graph, backend) ? POOL_NEW(graph->pool, Call, graph->op_count) : NULL;
-    if (!list->calls)
+    if (!program_begin(program, graph, backend))
         return false;
-    if (tuner)
-        return tuner_compile(tuner, program, graph);
     for (; list->count < graph->op_count; list->count++)
         list->calls[list->count] = (Call){.op = &graph->ops[list->count], .op_count = 1};
     return program_prepare(program) && program_plan(program, graph);

@@ -12,11 +12,9 @@ typedef struct {
     int64_t arena_bytes;
 } Program;
 
-struct Tuner;
-
-// Lowers the graph, prepares its calls and plans its memory. Without a tuner, every op gets its plain kernel.
+// Lowers the graph, prepares its calls and plans its memory. Every op gets its plain kernel.
 // The graph must outlive the program, which needs program_free even after a failure.
-bool program_compile(Program *program, Graph *graph, Backend *backend, struct Tuner *tuner);
+bool program_compile(Program *program, Graph *graph, Backend *backend);
 void program_free(Program *program);
 
 static inline bool program_run(Program *program, const Memory *memory) {
@@ -27,6 +25,9 @@ static inline bool program_run(Program *program, const Memory *memory) {
 
 // Rewrites the graph into the ops that the backend runs. None is a view, and all readers are counted.
 bool graph_lower(Graph *graph, const Backend *backend);
+
+// Lowers the graph, and makes room for its calls.
+bool program_begin(Program *program, Graph *graph, Backend *backend);
 
 // Prepares the calls, of which only the ops and the candidates are set.
 bool program_prepare(Program *program);

@@ -246,10 +246,11 @@ static bool try_branches(Tuner *tuner, Program *program, Graph *graph) {
     return true;
 }
 
-bool tuner_compile(Tuner *tuner, Program *program, Graph *graph) {
+bool tuner_compile(Tuner *tuner, Program *program, Graph *graph, Backend *backend) {
     CallList *list = &program->list;
-    Tuning tuning = {.tuner = tuner, .backend = program->backend, .graph = graph};
-    bool ok = list_contests(&tuning) && hold_contests(&tuning) && choose_and_prepare(&tuning, program);
+    Tuning tuning = {.tuner = tuner, .backend = backend, .graph = graph};
+    bool ok = program_begin(program, graph, backend) && list_contests(&tuning) && hold_contests(&tuning) &&
+              choose_and_prepare(&tuning, program);
     pool_free(&tuning.pool);
     if (!ok)
         return false;

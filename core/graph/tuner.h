@@ -8,7 +8,7 @@
 #include "core/graph/program.h"
 #include "core/graph/verdicts.h"
 
-typedef struct Tuner {
+typedef struct {
     Verdicts verdicts;
     bool holds_contests; // otherwise, ops without a verdict keep their plain kernels
     bool may_branch;     // which takes more memory, and changes no bit
@@ -22,5 +22,5 @@ typedef struct Tuner {
 bool tuner_open(Tuner *tuner, const Backend *backend, const char *folder);
 void tuner_close(Tuner *tuner);
 
-// The end of program_compile, for a lowered graph and a program with room for its calls.
-bool tuner_compile(Tuner *tuner, Program *program, Graph *graph);
+// program_compile, with the kernels that the verdicts choose.
+bool tuner_compile(Tuner *tuner, Program *program, Graph *graph, Backend *backend);

@@ -39,6 +39,9 @@ bool graph_tabulate_words(Graph *graph) {
     const int count = graph->op_count;
     if (!count || ops->type != &embedding_op || !all_readers_gain(ops, count))
         return true;
+    for (int i = 0; i < graph->output_count; i++)
+        if (tensor_owner(graph->outputs[i]) == ops->out[0])
+            return true;
     graph->ops = NULL;
     graph->op_count = 0;
     bool ok = true;

@@ -48,7 +48,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     if (!check(layer, attention, x))
         return NULL;
     AttentionAttributes attributes = {
-        attention->heads, attention->causal, {(float)attention->dropout, layer_random_stream(layer)}};
+        attention->heads, attention->causal, {(float)attention->dropout, layer_random_salt(layer)}};
     Tensor *qkv = project(layer, x, 3, "in_proj_weight", "in_proj_bias", INIT_XAVIER_UNIFORM);
     Op op = {&attention_op, &attributes, {qkv, [ATTENTION_LENGTHS] = layer->model->lengths}};
     Tensor *mixed = layer_apply(layer, op, sizeof attributes);

@@ -1,10 +1,12 @@
-// Layers that give their input to any number of branches, and join the results.
+// Layers that join results: those that `from` names, or those of branches that each get the input.
 #include "core/layers/layer.h"
 #include "core/ops/concat.h"
 #include "core/ops/multiply.h"
+#include "core/ops/pointwise.h"
+#include "core/ops/weighted_part.h"
 
 static const Option options[] = {
-    {"branches", read_layers, 0, NULL, "lists of layers; [] is the identity", .required = true,
+    {"branches", read_layers, 0, NULL, "lists of layers; [] is the identity. Or use from: [A, B]",
      .forms = FORM_BRANCHES},
     {0},
 };
@@ -47,18 +49,75 @@ static Tensor *multiply(Layer *layer, Tensor **parts, int count) {
 enum { CONCAT, MULTIPLY };
 
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
-    int count = 0;
-    Tensor **parts = layer_branches(layer, *(Node *const *)settings, x, &count);
+    Node *branches = *(Node *const *)settings;
+    int count = layer->joined_count;
+    if (!branches == !count) {
+        refuse(branches ? "takes branches or a list in from, but not both"
+                        : "'branches' is missing: lists of layers, where [] is the identity; or name the "
+                          "results to join, as in from: [A, B]");
+        return NULL;
+    }
+    Tensor **parts = branches ? layer_branches(layer, branches, x, &count) : layer->joined;
     return parts ? (layer->type->variant == CONCAT ? concat : multiply)(layer, parts, count) : NULL;
 }
 
 const LayerType concat_layer = {
-    "concat",          "joins the channels of its branches", options, sizeof(Node *), build, CONCAT,
-    .has_layers = true};
-const LayerType multiply_layer = {"multiply",
-                                  "the product of its branches; a vector multiplies by channel",
-                                  options,
-                                  sizeof(Node *),
-                                  build,
-                                  MULTIPLY,
-                                  .has_layers = true};
+    .word = "concat",
+    .help = "joins the channels of its branches, or of the results in from",
+    .options = options,
+    .options_size = sizeof(Node *),
+    .build = build,
+    .variant = CONCAT,
+    .has_layers = true,
+    .joins = true,
+};
+
+const LayerType multiply_layer = {
+    .word = "multiply",
+    .help = "the product of its branches, or of the results in from; a vector multiplies by channel",
+    .options = options,
+    .options_size = sizeof(Node *),
+    .build = build,
+    .variant = MULTIPLY,
+    .has_layers = true,
+    .joins = true,
+};
+
+static const Option add_options[] = {
+    {"weighted", read_bool, 0, "false", "learn a weight for each part; they are scaled to add up to 1"},
+    {0},
+};
+
+static Tensor *build_add(Layer *layer, const void *settings, Tensor *x) {
+    const int count = layer->joined_count;
+    if (!count) {
+        refuse("needs the results to add, as in from: [A, B]; residual adds two branches");
+        return NULL;
+    }
+    Tensor *weights = NULL, *sum = NULL;
+    if (*(const bool *)settings && !(weights = layer_parameter(layer, "weight", STORAGE_PARAMETERS,
+                                                               (Shape)DIMS(count), (Init){INIT_ONES}, 1)))
+        return NULL;
+    for (int i = 0; i < count && (sum || i == 0); i++) {
+        Tensor *part = layer->joined[i];
+        if (!shape_equal(part->shape, x->shape)) {
+            refuse("cannot add part 1's %s and part %d's %s; they need the same shape",
+                   format_sample(x->shape).text, i + 1, format_sample(part->shape).text);
+            return NULL;
+        }
+        const WeightedPartAttributes which = {i};
+        if (weights)
+            part = layer_apply(layer, (Op){&weighted_part_op, &which, {part, weights}}, sizeof which);
+        sum = sum ? layer_apply(layer, (Op){&pointwise_op, .in = {part, [OP_ADDEND] = sum}}, 0) : part;
+    }
+    return sum;
+}
+
+const LayerType add_layer = {
+    .word = "add",
+    .help = "the sum of the results in from",
+    .options = add_options,
+    .options_size = sizeof(bool),
+    .build = build_add,
+    .joins = true,
+};

@@ -27,7 +27,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     Tensor *weight =
         layer_parameter(layer, "weight", STORAGE_PARAMETERS,
                         (Shape)DIMS(layer->model->vocabulary, embedding->size), init, embedding->size);
-    WeightDropout dropout = {(float)embedding->dropout, layer_random_stream(layer)};
+    WeightDropout dropout = {(float)embedding->dropout, layer_random_salt(layer)};
     return weight ? layer_apply(layer, (Op){&embedding_op, &dropout, {x, weight}}, sizeof dropout) : NULL;
 }
 

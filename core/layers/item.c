@@ -20,6 +20,10 @@ const Option item_options[] = {
      CHOICES("default", "kaiming_normal", "kaiming_uniform", "xavier_normal", "xavier_uniform", "zeros",
              "identity", "whiten"),
      .forms = FORM_REAL},
+    {OPTION(Item, as, read_text), NULL, "names its result, for from and outputs"},
+    {OPTION(Item, from, read_text_list), NULL, "the named result that it takes, in place of the item before",
+     .forms = FORM_TEXT | FORM_LIST},
+    {OPTION(Item, share, read_text), NULL, "the full name of the layer or block whose weights it uses"},
     {0},
 };
 
@@ -72,8 +76,16 @@ static Node *options_as_map(Item *item, Bound value) {
     return node_wrap(map, item->type->options->name) ? map : NULL;
 }
 
+static const char *const item_keys[] = {"repeat", "name", "lr_scale", "init", "as", "from", "share", NULL};
+
+// A block that reads $as, $from or $share keeps that key for itself.
+static bool is_for_block(const Item *item, const Node *value) {
+    const Option *common = find_option(item_options, value->key);
+    return item->block && (!common || (common >= find_option(item_options, "as") &&
+                                       scope_check_option(item->scope, item->block, value, item_keys)));
+}
+
 static bool read_options(Item *item, const Node *written) {
-    static const char *const item_keys[] = {"repeat", "name", "lr_scale", "init", NULL};
     const Option *own = item->type ? item->type->options : NULL;
     Node *map = node_new(written, NODE_MAP);
     item->given = node_new(item->node, NODE_MAP);
@@ -85,7 +97,7 @@ static bool read_options(Item *item, const Node *written) {
     for (int i = 0; i < written->count; i++) {
         Node *value = written->items[i];
         const Option *option = find_option(own, value->key);
-        bool for_block = item->block && !find_option(item_options, value->key);
+        bool for_block = is_for_block(item, value);
         if (for_block && !scope_check_option(item->scope, item->block, value, item_keys))
             return false;
         // Lists of layers keep their variables until they are built.
@@ -124,31 +136,4 @@ bool item_read(Item *item, Bound written, const Node *blocks) {
     Bound bound = find_word(item, blocks) ? scope_resolve(written.scope, value) : (Bound){0};
     Node *map = bound.node ? options_as_map(item, bound) : NULL;
     return map && read_options(item, map);
-}
-
-typedef struct {
-    Node *layers, *defaults;
-} Block;
-
-const Option block_options[] = {
-    {OPTION(Block, layers, read_node), NULL, "the block's list of layers", .required = true,
-     .forms = FORM_LAYERS},
-    {OPTION(Block, defaults, read_node), NULL, "values for the options that a use leaves out",
-     .forms = FORM_MAP},
-    {0},
-};
-
-bool blocks_read(Node *blocks) {
-    if (blocks && blocks->kind != NODE_MAP)
-        return node_refuse(blocks, "expected a map from names to blocks, but found %s",
-                           node_describe(blocks).text);
-    for (int i = 0; blocks && i < blocks->count; i++) {
-        Block block = {0};
-        if (!options_read(block_options, blocks->items[i], &block))
-            return false;
-        if (block.defaults && block.defaults->kind != NODE_MAP)
-            return node_refuse(block.defaults, "expected a map, but found %s",
-                               node_describe(block.defaults).text);
-    }
-    return true;
 }

@@ -13,7 +13,8 @@ typedef struct {
     Node *given;           // a block's options, as written
     void *options;         // a layer's, read
 
-    const char *name; // NULL when unnamed
+    const char *name, *as, *share; // each may be NULL
+    Node *from;                    // a list of names, or NULL
     int repeat;
     double lr_scale;
     Init init;

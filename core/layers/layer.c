@@ -1,5 +1,7 @@
 #include "core/layers/layer.h"
 
+#include <string.h>
+
 #include "core/ops/dense.h"
 #include "core/ops/reshape.h"
 
@@ -47,11 +49,40 @@ static void align_parameter(Model *model, int64_t count) {
         }
 }
 
+static Tensor *shared_parameter(Layer *layer, const char *suffix, Shape shape) {
+    Model *model = layer->model;
+    const char *name = pool_format(model->graph.pool, "%s.%s", layer->owner, suffix);
+    const Parameter *found = model->parameters, *end = found + model->parameter_count;
+    while (name && found < end && strcmp(found->name, name) != 0)
+        found++;
+    if (!name)
+        return NULL;
+    if (found == end) {
+        Suggestion suggestion = {.given = layer->owner};
+        for (const LayerSummary *other = model->layers; other < model->layers + model->layer_count; other++)
+            if (other->parameters)
+                suggestion_offer(&suggestion, other->name);
+        refuse("share: no layer before it has the weights '%.200s'", name);
+        suggestion_append(&suggestion);
+        return NULL;
+    }
+    if (!shape_equal(found->tensor->shape, shape)) {
+        refuse("share: '%.200s' is %s, but this needs %s", name,
+               format_shape(shape_in_pytorch(found->tensor->shape)).text,
+               format_shape(shape_in_pytorch(shape)).text);
+        return NULL;
+    }
+    model->shared_count++;
+    return found->tensor;
+}
+
 Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
                         int64_t fan_in) {
     Model *model = layer->model;
     Pool *pool = model->graph.pool;
     const bool is_parameter = storage == STORAGE_PARAMETERS;
+    if (layer->owner)
+        return shared_parameter(layer, suffix, shape);
     if (is_parameter)
         align_parameter(model, shape_count(shape));
     Tensor description = {.shape = shape,
@@ -85,7 +116,8 @@ static bool check_whitening(const Layer *layer, const Tensor *x, Shape weight) {
 
 Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, int biases) {
     if (!op.in[LINEAR_X] || !shape_check_size(weight) ||
-        (layer->init.scheme == INIT_WHITEN && !check_whitening(layer, op.in[LINEAR_X], weight)))
+        (layer->init.scheme == INIT_WHITEN && !layer->owner &&
+         !check_whitening(layer, op.in[LINEAR_X], weight)))
         return NULL;
     int64_t fan_in = shape_count(weight) / weight.dims[0];
 

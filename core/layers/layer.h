@@ -15,6 +15,9 @@ typedef struct {
     Init init;     // its own, or that of an enclosing item
     bool own_init; // written on this very layer
     double lr_scale;
+    const char *owner;         // the layer whose parameters it uses; NULL for one with its own
+    Tensor **joined;           // the results that a list in `from` names
+    int joined_count;          // 0 without such a list
     const struct Place *place; // for layer_branch
 } Layer;
 
@@ -28,6 +31,7 @@ struct LayerType {
 
     int variant;     // for a `build` that serves several words
     bool has_layers; // it holds other layers, and is not listed itself
+    bool joins;      // its `from` may be a list
     bool takes_tokens;
 };
 
@@ -53,12 +57,12 @@ Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape);
 // Adds `op` with a weight of this shape and a bias of `biases` values, which may be 0.
 Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, int biases);
 
-// Named LAYER.SUFFIX, in STORAGE_PARAMETERS or STORAGE_STATISTICS.
+// Named LAYER.SUFFIX, in STORAGE_PARAMETERS or STORAGE_STATISTICS. Under `share`, it is the owner's.
 Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
                         int64_t fan_in);
 
 // What keeps this layer's random draws apart from every other's. It is above 0.
-static inline int layer_random_stream(const Layer *layer) {
+static inline int layer_random_salt(const Layer *layer) {
     return layer->model->layer_count + 1;
 }
 

@@ -58,8 +58,8 @@ static Tensor *build_direction(Layer *layer, const Lstm *lstm, bool reverse, Ten
     if ((model->streams && !carried) ||
         !add_parameters(layer, lstm->units, tensor_width(x), reverse, parameters))
         return NULL;
-    int stream = layer_random_stream(layer);
-    LstmAttributes attributes = {reverse, {(float)lstm->weight_dropout, reverse ? -stream : stream}};
+    int salt = layer_random_salt(layer);
+    LstmAttributes attributes = {reverse, {(float)lstm->weight_dropout, reverse ? -salt : salt}};
     Tensor *gates =
         layer_apply(layer, (Op){&dense_op, .in = {x, parameters[WEIGHT_IH], parameters[BIAS_IH]}}, 0);
     Op op = {

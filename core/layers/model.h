@@ -44,36 +44,48 @@ typedef struct {
     int64_t values_before; // in STORAGE_PARAMETERS
 } LayerSummary;
 
+// A tensor that a config can refer to: an input, a layer's result, or one that `as` named.
+typedef struct {
+    const char *name;
+    Tensor *tensor;
+    const Node *node; // NULL for an input
+    bool is_layer;    // it goes by its layer's name, which `as` overrides
+} Result;
+
+// Its outputs are those of its graph.
 typedef struct {
     Graph graph;
-    // The first four are set before the build.
+    // The first seven are set before the build. The first results are the inputs.
+    Result *results;
+    int result_count, input_count;
     Tensor *lengths;    // I32 [1], where sequences are padded; their time axis then differs from pass to pass
-    int vocabulary;     // where the input is I32 tokens [1, time], with -1 for padding
+    int vocabulary;     // where an input is I32 tokens [1, time], with -1 for padding
     int streams;        // where LSTMs carry their state, the samples in a whole batch
     bool predicts_next; // a language model, so no step may see a later one
 
-    Tensor *output;
     Parameter *parameters; // statistics too
     LayerSummary *layers;
     int parameter_count, layer_count;
     int64_t values[STORAGE_COUNT]; // floats in STORAGE_PARAMETERS, STORAGE_STATISTICS and STORAGE_CARRIED
     int64_t parameter_values;      // the first of those without the padding, as users count them
+    int shared_count;              // uses of a parameter by a layer that does not own it
     bool has_batch_norm;
     bool needs_two_samples; // some batch norm sees only one value a channel from each sample
 } Model;
 
+// A result that a loss wants.
 typedef struct {
-    Node *model, *blocks, *vars; // the last two may be NULL; blocks_read has seen `blocks`
-    int classes;                 // $classes
-    bool folds_softmax;          // the loss applies a softmax, so a last one is dropped
-    bool keeps_places;           // it gives classes for each pixel or step of its input
-} ModelSource;
+    const char *name; // NULL for that of the last item
+    const Node *node; // where it is asked for
+    Shape shape;
+    bool folds_softmax; // the loss applies a softmax, so a last one is dropped
+    bool folds_sigmoid; // likewise
+} WantedOutput;
 
-// Spells out each block as {defaults, layers}, or refuses it. `blocks` may be NULL.
-bool blocks_read(Node *blocks);
+bool model_add_input(Model *model, const char *name, Tensor description);
 
-// Adds the layers to `model->graph`, starting from `input`, which is in it already.
-bool model_build(Model *model, const ModelSource *source, Tensor *input);
+// The tensor that goes by this name now, or NULL with an error that lists the names.
+Tensor *model_find_result(const Model *model, const char *name);
 
 // The most values that one sample has in any one activation.
 static inline int64_t model_largest_activation(const Model *model) {

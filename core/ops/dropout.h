@@ -7,14 +7,14 @@
 
 typedef struct {
     float rate;
-    int stream;  // tells this layer's draws from those of other layers
+    int salt;    // tells this layer's draws from those of other layers
     bool locked; // every row of a sample has the same mask
 } DropoutAttributes;
 
 extern const OpType dropout_op;
 
 EVERYWHERE uint64_t dropout_key(const DropoutAttributes *dropout, const StepValues *step, int64_t sample) {
-    return random_bits(random_bits(step->random_key, (uint64_t)dropout->stream),
+    return random_bits(random_bits(step->random_key, (uint64_t)dropout->salt),
                        (uint64_t)(step->first_sample + sample));
 }
 

@@ -1,4 +1,4 @@
-#include "core/ops/onnx_builder.h"
+#include "core/ops/onnx.h"
 
 // The count at its end keeps a name apart from all others, and from those of parameters.
 static const char *new_name(Onnx *onnx, const char *kind) {
@@ -57,7 +57,7 @@ const char *onnx_cast(Onnx *onnx, const char *name, DType dtype) {
 
 const char *onnx_present(Onnx *onnx) {
     if (!onnx->present)
-        onnx->present = ONNX_NODE(onnx, "GreaterOrEqual", {"input", onnx_integer(onnx, 0)});
+        onnx->present = ONNX_NODE(onnx, "GreaterOrEqual", {onnx->tokens, onnx_integer(onnx, 0)});
     return onnx->present;
 }
 
@@ -96,7 +96,7 @@ static OnnxValue reshaped(Onnx *onnx, OnnxValue value, Shape shape) {
         dims[axis] = shape.dims[axis];
     const char *sizes = NULL;
     if (onnx_has_varying_time(onnx, shape)) {
-        const char *batch_and_time = ONNX_NODE(onnx, "Shape", {"input"});
+        const char *batch_and_time = ONNX_NODE(onnx, "Shape", {onnx->tokens});
         sizes = ONNX_NODE(onnx, "Concat", {batch_and_time, ONNX_LIST(onnx, dims[2])}, {ONNX_INT("axis", 0)});
     } else {
         sizes = onnx_integers(onnx, (Shape)DIMS(shape.rank), dims);

@@ -2,6 +2,8 @@
 // remembered and reported at the end, so nothing here needs a check.
 #pragma once
 
+#include "core/base/protobuf.h"
+#include "core/ops/onnx_fields.h"
 #include "core/ops/tensor.h"
 
 enum { ONNX_OPSET = 17 };
@@ -72,3 +74,28 @@ const char *onnx_input(Onnx *onnx, const Tensor *tensor);
 static inline int onnx_channel_axis(const Tensor *tensor) {
     return tensor->shape.rank == 3 ? 2 : 1;
 }
+
+// The rest is for the code that writes out what the ops have added.
+
+typedef struct {
+    OnnxNode node;
+    const char *name; // and that of its output
+} NamedNode;
+
+struct Onnx {
+    Pool *pool;
+    Message *graph;    // marked as broken by any failure
+    OnnxValue *values; // by tensor id
+    NamedNode *nodes;
+    int node_count, name_count;
+    const char *layer;
+    const char *tokens;            // the input that is tokens, if any
+    int time;                      // the longest, where the input is tokens
+    const char *present, *lengths; // made when first needed
+};
+
+// The fields of an initializer that come before its data.
+Message onnx_tensor_header(Pool *pool, const char *name, int type, Shape shape);
+
+// Whether a shape in the file has the time axis of the input, which each call may choose.
+bool onnx_has_varying_time(const Onnx *onnx, Shape shape);

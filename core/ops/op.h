@@ -12,7 +12,7 @@
 //     out   = gate ? value * activation'(gate) : activation(value)
 //
 // Fusion only ever fills in an epilogue, and runs after autodiff, so gradient rules never meet one.
-enum { OP_OWN_INPUTS = 5, OP_ADDEND = OP_OWN_INPUTS, OP_GATE, OP_INPUTS, OP_OUTPUTS = 3 };
+enum { OP_OWN_INPUTS = 7, OP_ADDEND = OP_OWN_INPUTS, OP_GATE, OP_INPUTS, OP_OUTPUTS = 3 };
 
 typedef struct OpType OpType;
 
@@ -33,16 +33,19 @@ typedef struct {
     int count;
 } OpSpan;
 
+enum { MOST_OUTPUTS = 16 }; // of a model
+
 // What changes from one pass to the next. It travels to the device at the head of each batch.
 typedef struct {
     uint64_t random_key;
     int32_t first_sample; // this pass's place in the whole batch
-    float sample_weight;  // 1 / targets in the whole batch
     int32_t time;         // the steps of this pass's sequences, where that varies
     int32_t continues;    // its samples go on from the carried state, rather than from zeros
     float learning_rate, momentum;
     float first_correction[2], second_correction[2]; // Adam's 1 - beta^updates; [1] for what thawed late
     float average_rate;                              // how far the averaged weights move
+    float
+        loss_weights[MOST_OUTPUTS]; // for each output: its weight, over its loss's divisor in the whole batch
 } StepValues;
 
 // The addresses of an op's tensors, for one call.
@@ -68,6 +71,7 @@ typedef struct {
     } in[OP_INPUTS];
     Activation activation;
     bool evaluating;
+    bool has_holes;     // a third of the second input is NaN
     bool has_zero_rows; // half of those of the first input and of the output's gradient
 } OpSample;
 
@@ -103,6 +107,7 @@ struct OpType {
     bool has_epilogue;
     bool is_linear;            // dense or a convolution, forward or backward, with the slots of dense.h
     bool in_place;             // out[0] may share memory with in[0]
+    bool is_loss;              // with the slots of loss.h
     bool is_view;              // out[0] always does, and there is nothing to run
     bool joins;                // in[1] is an activation too, not a parameter
     bool only_f32;             // it works on parameters, and computes in F32 in every precision

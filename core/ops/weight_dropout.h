@@ -6,7 +6,7 @@
 
 typedef struct {
     float rate;
-    int stream; // tells this mask from all others
+    int salt; // tells this mask from all others
 } WeightDropout;
 
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
 
 EVERYWHERE WeightMask weight_mask(WeightDropout dropout, bool training, const StepValues *step) {
     float rate = training ? dropout.rate : 0;
-    WeightMask mask = {random_bits(step->random_key, (uint64_t)dropout.stream), (uint32_t)(rate * 0x1p24F),
+    WeightMask mask = {random_bits(step->random_key, (uint64_t)dropout.salt), (uint32_t)(rate * 0x1p24F),
                        1 / (1 - rate)};
     return mask;
 }

@@ -5,7 +5,6 @@
 
 #include "core/base/hash.h"
 #include "core/ranks/reducer.h"
-#include "core/ranks/watchdog.h"
 
 static bool is_alone(const Ranks *ranks) {
     return !ranks || !ranks->transport;
@@ -13,12 +12,12 @@ static bool is_alone(const Ranks *ranks) {
 
 static void begin_exchange(Ranks *ranks) {
     ranks->waited -= clock_seconds();
-    ranks->exchanges++;
-    ranks->waiting = true;
+    ranks->activity.exchanges++;
+    ranks->activity.waiting = true;
 }
 
 static bool end_exchange(Ranks *ranks, bool ok) {
-    ranks->waiting = false;
+    ranks->activity.waiting = false;
     ranks->waited += clock_seconds();
     return ok;
 }
@@ -114,7 +113,12 @@ static bool find_places(Ranks *ranks, RankPlace *places) {
 bool ranks_open(Ranks *ranks, Transport *transport, void (*on_loss)(void)) {
     *ranks = (Ranks){transport, transport->rank, transport->count};
     ranks->places = POOL_NEW(&ranks->pool, RankPlace, ranks->count);
-    ranks->watchdog = ranks->places ? watchdog_start(ranks, on_loss) : NULL;
+    ranks->watched = (Watched){.transport = transport,
+                               .rank = ranks->rank,
+                               .count = ranks->count,
+                               .places = ranks->places,
+                               .activity = &ranks->activity};
+    ranks->watchdog = ranks->places ? watchdog_start(&ranks->pool, &ranks->watched, on_loss) : NULL;
     return ranks->watchdog && find_places(ranks, ranks->places);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/base/pool.h"
-#include "core/ranks/transport.h"
+#include "core/ranks/watchdog.h"
 
 typedef struct Ranks {
     Transport *transport;
@@ -14,17 +14,12 @@ typedef struct Ranks {
     double waited;               // seconds spent in exchanges
 
     Pool pool;
-    struct RankPlace *places;
+    RankPlace *places;
     struct Reducer *reducer;
-    struct Watchdog *watchdog;
-    _Atomic int64_t exchanges;
-    atomic_bool waiting;
+    Watchdog *watchdog;
+    Watched watched;
+    RankActivity activity;
 } Ranks;
-
-typedef struct RankPlace {
-    char host[64];
-    uint64_t cores; // a hash of the affinity mask
-} RankPlace;
 
 // Takes over the transport. `on_loss` is called from another thread, with the error set, once a rank has died
 // or hung; every rank then ends.

@@ -10,7 +10,7 @@
 static const double beat_seconds = 0.25, second_opinion_seconds = 2;
 
 struct Watchdog {
-    Ranks *ranks;
+    const Watched *ranks;
     void (*on_loss)(void);
     pthread_t thread;
     pthread_mutex_t lock;
@@ -24,7 +24,7 @@ struct Watchdog {
     int64_t stuck;   // since this rank's last exchange began
 };
 
-static bool name_rank(const Ranks *ranks, int rank) {
+static bool name_rank(const Watched *ranks, int rank) {
     error_prepend("rank %d on %s ", rank, ranks->places[rank].host);
     return false;
 }
@@ -68,7 +68,7 @@ static bool none_has_failed(const Watchdog *dog) {
 
 // Rank 1 waits longer, so that it speaks only where rank 0 cannot.
 static bool all_keep_up(Watchdog *dog) {
-    const Ranks *ranks = dog->ranks;
+    const Watched *ranks = dog->ranks;
     const double beats = (dog->limit + ranks->rank * second_opinion_seconds) / beat_seconds;
     int quietest = 0;
     for (int rank = 0; rank < ranks->count; rank++) {
@@ -101,12 +101,12 @@ static void end_job(const Watchdog *dog) {
 
 static void *watch(void *argument) {
     Watchdog *dog = argument;
-    Ranks *ranks = dog->ranks;
+    const Watched *ranks = dog->ranks;
     pthread_mutex_lock(&dog->lock);
     while (!dog->stopping) {
         dog->own.beats++;
-        dog->own.exchanges = ranks->exchanges;
-        dog->own.waiting = ranks->waiting;
+        dog->own.exchanges = ranks->activity->exchanges;
+        dog->own.waiting = ranks->activity->waiting;
         ranks->transport->share_status(ranks->transport, &dog->own, dog->all);
         dog->all[ranks->rank] = dog->own;
         if (ranks->rank < 2 && !(none_has_failed(dog) && all_keep_up(dog)))
@@ -120,9 +120,8 @@ static void *watch(void *argument) {
     return NULL;
 }
 
-Watchdog *watchdog_start(Ranks *ranks, void (*on_loss)(void)) {
+Watchdog *watchdog_start(Pool *pool, const Watched *ranks, void (*on_loss)(void)) {
     const double until_config_is_read = 300;
-    Pool *pool = &ranks->pool;
     Watchdog *dog = POOL_NEW(pool, Watchdog, 1);
     if (!dog)
         return NULL;

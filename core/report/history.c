@@ -25,25 +25,39 @@ void curve_add(Curve *curve, double x, double y) {
     curve->in_last = 1;
 }
 
-static Reading add_reading(History *history, Track track, const json_t *fields) {
-    static const char *const keys[2][5] = {
-        {"train_loss", "train_rmse", "train_accuracy", "train_perplexity", ""},
-        {"val_loss", "val_rmse", "val_accuracy", "val_perplexity", "val_miou"}};
-    const char *const *key = keys[track >= TRACK_BACKGROUND];
-    Reading reading = {field_real(fields, "step"), field_real(fields, key[0]),
-                       field_real(fields, key[1 + history->classifies])};
-    curve_add(&history->loss[track], reading.step, reading.loss);
-    curve_add(&history->score[track], reading.step, reading.score);
-    curve_add(&history->perplexity[track], reading.step, field_real(fields, key[3]));
-    curve_add(&history->miou[track], reading.step, field_real(fields, key[4]));
-    return reading;
+bool history_begin(History *history, Pool *pool, const json_t *metrics) {
+    const int count = metrics_count(metrics);
+    history->metrics = metrics;
+    history->curves = pool_alloc(pool, (size_t)count, sizeof *history->curves);
+    history->training.values = POOL_NEW(pool, double, count);
+    history->validation.values = POOL_NEW(pool, double, count);
+    history->best.values = POOL_NEW(pool, double, count);
+    return history->curves && history->training.values && history->validation.values && history->best.values;
+}
+
+static void take_reading(const History *history, Phase phase, const json_t *fields, Reading *reading) {
+    reading->step = field_real(fields, "step");
+    for (int i = 0; i < metrics_count(history->metrics); i++) {
+        const ListedMetric metric = metric_at(history->metrics, i);
+        reading->values[i] = metric_value(&metric, phase, fields);
+    }
+}
+
+static void add_points(History *history, Track track, const json_t *fields) {
+    const Phase phase = track >= TRACK_BACKGROUND ? PHASE_VALIDATION : PHASE_TRAINING;
+    for (int i = 0; i < metrics_count(history->metrics); i++) {
+        const ListedMetric metric = metric_at(history->metrics, i);
+        curve_add(&history->curves[i][track], field_real(fields, "step"),
+                  metric_value(&metric, phase, fields));
+    }
 }
 
 static void add_training(History *history, Track track, const json_t *fields) {
     double step = field_real(fields, "step");
     if (step != history->training.step) // an interval and an epoch may end together
         curve_add(&history->rate, step, field_real(fields, "lr"));
-    history->training = add_reading(history, track, fields);
+    add_points(history, track, fields);
+    take_reading(history, PHASE_TRAINING, fields, &history->training);
     history->samples_per_s = field_real(fields, "samples_per_s");
     curve_add(&history->throughput[track], step, history->samples_per_s);
 }
@@ -57,10 +71,12 @@ void history_add(History *history, const json_t *fields) {
     history->seconds = fmax(history->seconds, field_real(fields, "seconds"));
     if (!event_is(fields, "validation"))
         add_training(history, event_is(fields, "epoch") ? TRACK_EPOCH : TRACK_INTERVAL, fields);
-    if (json_is_true(json_object_get(fields, "background")))
-        add_reading(history, TRACK_BACKGROUND, fields);
-    else if (json_object_get(fields, "val_loss"))
-        history->validation = add_reading(history, TRACK_VALIDATION, fields);
+    if (json_is_true(json_object_get(fields, "background"))) {
+        add_points(history, TRACK_BACKGROUND, fields);
+    } else if (json_object_get(fields, "val_loss")) {
+        add_points(history, TRACK_VALIDATION, fields);
+        take_reading(history, PHASE_VALIDATION, fields, &history->validation);
+    }
     if (json_is_true(json_object_get(fields, "best")))
-        history->best = history->validation;
+        take_reading(history, PHASE_VALIDATION, fields, &history->best);
 }

@@ -1,8 +1,9 @@
-// A run's events as curves and latest figures, in memory of a fixed size. A zeroed History is empty.
+// A run's events as curves and latest figures, in memory of a fixed size.
 #pragma once
 
+#include "core/base/pool.h"
 #include "core/report/chart.h"
-#include "core/report/event.h"
+#include "core/report/metrics.h"
 
 enum { CURVE_POINTS = 400 };
 
@@ -18,18 +19,22 @@ void curve_add(Curve *curve, double x, double y);
 
 typedef enum { TRACK_INTERVAL, TRACK_EPOCH, TRACK_BACKGROUND, TRACK_VALIDATION, TRACK_COUNT } Track;
 
-// The score is the accuracy, or for regression the RMSE. `step` is 0 until there is one.
+// `step` is 0 until there is one.
 typedef struct {
-    double step, loss, score;
+    double step;
+    double *values; // by metric
 } Reading;
 
 typedef struct {
-    bool classifies;
-    Curve perplexity[TRACK_COUNT], miou[TRACK_COUNT]; // empty unless the task has them
-    Curve loss[TRACK_COUNT], score[TRACK_COUNT], throughput[TRACK_EPOCH + 1], rate;
+    const json_t *metrics;
+    Curve (*curves)[TRACK_COUNT]; // by metric
+    Curve throughput[TRACK_EPOCH + 1], rate;
     Reading training, validation, best; // the latest of each
     double epoch, seconds, samples_per_s;
 } History;
+
+// For a zeroed one. It borrows the list of metrics.
+bool history_begin(History *history, Pool *pool, const json_t *metrics);
 
 // Progress, validation and epoch events: those that the logs and the history take.
 bool is_measurement(const json_t *fields);

@@ -1,5 +1,6 @@
 #include "core/report/metrics_csv.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -7,24 +8,13 @@
 
 #include "core/base/file.h"
 
-enum { LONGEST_CELL = 40, LONGEST_ROW = 1024 };
+enum { LONGEST_CELL = 64, MOST_COLUMNS = 400, LONGEST_ROW = MOST_COLUMNS * LONGEST_CELL };
 
-// A new column goes at the end of both lists, because a resumed file keeps the columns that it began with.
-#define FIRST_COLUMNS "event", "epoch", "step", "seconds", "lr", "train_loss"
-#define LAST_COLUMNS \
-    "samples_per_s", "data_wait", "gpu_utilization", "loss_scale", "best", "background", "samples", "device"
-
-static const char *const classification_columns[] = {FIRST_COLUMNS, "train_accuracy", "train_perplexity",
-                                                     "val_loss",    "val_accuracy",   "val_perplexity",
-                                                     "val_miou",    LAST_COLUMNS};
-static const char *const regression_columns[] = {FIRST_COLUMNS, "train_rmse", "train_mae", "val_loss",
-                                                 "val_rmse",    "val_mae",    LAST_COLUMNS};
-_Static_assert(COUNT_OF(classification_columns) * LONGEST_CELL <= LONGEST_ROW, "a row must fit");
-
-// Without `fields`, the header. No cell holds a user's text, so none needs quoting.
+// Without `fields`, the header. An output's name is the only text from a user, and needs no quoting.
 bool metrics_csv_append(MetricsCsv *log, const json_t *fields) {
     char row[LONGEST_ROW];
     size_t used = 0;
+    assert(log->column_count <= MOST_COLUMNS);
     for (int i = 0; i < log->column_count; i++) {
         const json_t *value = json_object_get(fields, log->columns[i]);
         if (json_is_number(value))
@@ -63,37 +53,40 @@ static bool replay_row(const MetricsCsv *log, char *row, History *history) {
     return !event.broken || fail("out of memory");
 }
 
+static bool adopt_header(MetricsCsv *log, const char *header) {
+    char *rest = pool_format(log->pool, "%.*s", (int)strcspn(header, "\r\n"), header);
+    const char **columns = POOL_NEW(log->pool, const char *, MOST_COLUMNS);
+    if (!rest || !columns)
+        return false;
+    log->columns = columns;
+    for (log->column_count = 0; rest && log->column_count < MOST_COLUMNS;)
+        columns[log->column_count++] = strsep(&rest, ",");
+    return true;
+}
+
 static bool replay(MetricsCsv *log, History *history) {
     FILE *stream = fopen(log->path, "re");
     if (!stream)
         return fail("cannot read %s: %s", log->path, strerror(errno));
     char row[LONGEST_ROW + 1];
-    bool ok = true;
-    if (fgets(row, sizeof row, stream)) {
-        int named = 1; // a file that was begun with fewer columns goes on with those
-        for (const char *c = row; *c; c++)
-            named += *c == ',';
-        if (starts_with(row, "event,"))
-            log->column_count = (int)min64(log->column_count, named);
-        while (ok && fgets(row, sizeof row, stream))
-            ok = replay_row(log, row, history);
-    }
+    bool ok = !fgets(row, sizeof row, stream) || !starts_with(row, "event,") || adopt_header(log, row);
+    while (ok && fgets(row, sizeof row, stream))
+        ok = replay_row(log, row, history);
     fclose(stream);
     return ok;
 }
 
-bool metrics_csv_open(MetricsCsv *log, const char *path, int64_t kept_bytes, History *history) {
-    int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+bool metrics_csv_open(MetricsCsv *log, int64_t kept_bytes, History *history) {
+    const int descriptor = log->descriptor = open(log->path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (descriptor < 0)
-        return fail("cannot write %s: %s", path, strerror(errno));
-    *log = (MetricsCsv){path, history->classifies ? classification_columns : regression_columns,
-                        history->classifies ? COUNT_OF(classification_columns) : COUNT_OF(regression_columns),
-                        descriptor, clamp64(lseek(descriptor, 0, SEEK_END), 0, kept_bytes)};
+        return fail("cannot write %s: %s", log->path, strerror(errno));
+    log->is_open = true;
+    log->bytes = clamp64(lseek(descriptor, 0, SEEK_END), 0, kept_bytes);
     // A file that was edited since is kept up to its last whole row.
     for (char last = 0; log->bytes > 0 && pread(descriptor, &last, 1, log->bytes - 1) == 1 && last != '\n';)
         log->bytes--;
     if (lseek(descriptor, 0, SEEK_END) != log->bytes && ftruncate(descriptor, log->bytes) != 0)
-        return fail("cannot write %s: %s", path, strerror(errno));
+        return fail("cannot write %s: %s", log->path, strerror(errno));
     return log->bytes > 0 ? replay(log, history) : metrics_csv_append(log, NULL);
 }
 
@@ -102,7 +95,7 @@ bool metrics_csv_sync(const MetricsCsv *log) {
 }
 
 void metrics_csv_close(MetricsCsv *log) {
-    if (log->path)
+    if (log->is_open)
         close(log->descriptor);
     *log = (MetricsCsv){0};
 }

@@ -11,7 +11,8 @@
 
 struct RunLog {
     Pool pool, confusion_pool;
-    MetricsCsv metrics;
+    json_t *metrics;
+    MetricsCsv csv;
     TensorBoardLog tensorboard;
     RunPage page;
     double page_due;
@@ -20,27 +21,38 @@ struct RunLog {
     bool complained;
 };
 
-RunLog *run_log_open(const char *folder, const char *config_text, bool classifies, LogMarks kept) {
+static bool open_files(RunLog *log, const RunLogSetting *setting) {
+    Pool *pool = &log->pool;
+    const char *events = pool_format(pool, "%s/events.out.tfevents.trainer", setting->folder);
+    log->page.path = pool_format(pool, "%s/report.html", setting->folder);
+    log->csv = (MetricsCsv){.pool = pool,
+                            .path = pool_format(pool, "%s/metrics.csv", setting->folder),
+                            .columns = setting->columns,
+                            .column_count = setting->column_count};
+    if (!events || !log->page.path || !log->csv.path ||
+        !history_begin(&log->page.history, pool, log->metrics))
+        return false;
+    return metrics_csv_open(&log->csv, (int64_t)setting->kept.metrics_bytes, &log->page.history) &&
+           tensorboard_open(&log->tensorboard, events, (int64_t)setting->kept.tensorboard_bytes);
+}
+
+RunLog *run_log_open(const RunLogSetting *setting) {
     Pool pool = {0};
-    RunLog *log = POOL_NEW(&pool, RunLog, 1);
-    if (!log)
+    RunLog *log = setting->metrics || fail("out of memory") ? POOL_NEW(&pool, RunLog, 1) : NULL;
+    if (!log) {
+        json_decref(setting->metrics);
         return NULL;
+    }
     log->pool = pool;
-    RunPage *page = &log->page;
-    const char *metrics = pool_format(&log->pool, "%s/metrics.csv", folder);
-    const char *events = pool_format(&log->pool, "%s/events.out.tfevents.trainer", folder);
-    page->path = pool_format(&log->pool, "%s/report.html", folder);
-    page->config_text = pool_format(&log->pool, "%s", config_text);
-    page->history.classifies = classifies;
-    if (!metrics || !events || !page->path || !page->config_text ||
-        !metrics_csv_open(&log->metrics, metrics, (int64_t)kept.metrics_bytes, &page->history) ||
-        !tensorboard_open(&log->tensorboard, events, (int64_t)kept.tensorboard_bytes)) {
+    log->metrics = setting->metrics;
+    log->page.config_text = setting->config_text;
+    if (!open_files(log, setting)) {
         run_log_close(log);
         return NULL;
     }
     Error earlier = *error_last();
-    if (kept.metrics_bytes > 0)
-        run_page_recall(page, &log->pool);
+    if (setting->kept.metrics_bytes > 0)
+        run_page_recall(&log->page, &log->pool);
     *error_last() = earlier;
     return log;
 }
@@ -87,7 +99,7 @@ bool run_log_add(RunLog *log, const json_t *fields) {
             return false;
         log->has_news = log->page_stale = !page->earlier;
     } else if (is_measurement(fields)) {
-        if (!metrics_csv_append(&log->metrics, fields) || !tensorboard_append(&log->tensorboard, fields))
+        if (!metrics_csv_append(&log->csv, fields) || !tensorboard_append(&log->tensorboard, fields))
             return false;
         history_add(&page->history, fields);
         log->has_news = log->page_stale = true;
@@ -116,9 +128,9 @@ bool run_log_confusion(RunLog *log, const char *const *classes, int count, const
 }
 
 bool run_log_sync(RunLog *log, LogMarks *marks) {
-    if (!metrics_csv_sync(&log->metrics) || !tensorboard_sync(&log->tensorboard))
+    if (!metrics_csv_sync(&log->csv) || !tensorboard_sync(&log->tensorboard))
         return false;
-    *marks = (LogMarks){(double)log->metrics.bytes, (double)log->tensorboard.bytes};
+    *marks = (LogMarks){(double)log->csv.bytes, (double)log->tensorboard.bytes};
     write_page_if_due(log);
     return true;
 }
@@ -129,9 +141,10 @@ void run_log_close(RunLog *log) {
     log->page.stopped = !log->page.done;
     if (log->page.stopped && log->has_news)
         write_page(log);
+    json_decref(log->metrics);
     json_decref(log->page.start);
     json_decref(log->page.done);
-    metrics_csv_close(&log->metrics);
+    metrics_csv_close(&log->csv);
     tensorboard_close(&log->tensorboard);
     pool_free(&log->confusion_pool);
     Pool pool = log->pool; // which holds the log itself

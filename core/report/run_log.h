@@ -11,7 +11,16 @@ typedef struct {
 
 typedef struct RunLog RunLog;
 
-RunLog *run_log_open(const char *folder, const char *config_text, bool classifies, LogMarks kept);
+// All that it points to must outlive the log.
+typedef struct {
+    const char *folder, *config_text;
+    const char *const *columns; // of metrics.csv
+    int column_count;
+    json_t *metrics; // see metrics.h; the log takes it over. NULL where memory ran out
+    LogMarks kept;
+} RunLogSetting;
+
+RunLog *run_log_open(const RunLogSetting *setting);
 
 // Takes every event: start, progress, validation, epoch and done. A page that cannot be written is a note,
 // not a failure.

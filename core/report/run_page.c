@@ -1,8 +1,8 @@
 #include "core/report/run_page.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,15 +36,6 @@ bool run_page_had_ended(const RunPage *page) {
         if (strstr(page->earlier, end_comment(reasons[i], field_integer(page->done, "step")).text))
             return true;
     return false;
-}
-
-PRINTF_LIKE(1) static ShortText phrase(const char *format, ...) {
-    ShortText out;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(out.text, sizeof out.text, format, arguments);
-    va_end(arguments);
-    return out;
 }
 
 static ShortText format_whole(double count) {
@@ -83,14 +74,21 @@ static void write_setup(FILE *out, const json_t *start) {
     fputs("</p>\n", out);
 }
 
-static void write_reading(FILE *out, const char *whose, const char *when, Reading reading, bool classifies) {
-    if (!(reading.step > 0))
-        return;
-    bool percent = classifies && !isnan(reading.score);
-    page_tile(
-        out, phrase("%s %s%s", whose, classifies ? "accuracy" : "RMSE", when).text,
-        (percent ? format_percent(reading.score) : format_figure(reading.score)).text,
-        phrase("loss %s at step %s", format_figure(reading.loss).text, format_whole(reading.step).text).text);
+// A tile for each output.
+static void write_reading(FILE *out, const json_t *metrics, Phase phase, const char *when, Reading reading) {
+    for (int output = 0, index; reading.step > 0 && (index = metric_leading(metrics, phase, output)) >= 0;
+         output++) {
+        const ListedMetric metric = metric_at(metrics, index);
+        const double value = reading.values[index];
+        page_tile(out,
+                  format_short("%s %s%s", phase == PHASE_TRAINING ? "Training" : "Validation",
+                               metric_title(&metric).text, when)
+                      .text,
+                  (metric.is_share && !isnan(value) ? format_percent(value) : format_figure(value)).text,
+                  format_short("loss %s at step %s", format_figure(reading.values[0]).text,
+                               format_whole(reading.step).text)
+                      .text);
+    }
 }
 
 static void write_tiles(FILE *out, const RunPage *page) {
@@ -101,17 +99,18 @@ static void write_tiles(FILE *out, const RunPage *page) {
     double steps_left = field_real(page->start, "steps") - step;
     bool forecasts = !page->done && !page->stopped && seconds > 0 && step > 0 && steps_left > 0;
     fputs("<div class=\"tiles\">\n", out);
-    write_reading(out, "Validation", " at best", history->best, history->classifies);
+    write_reading(out, history->metrics, PHASE_VALIDATION, " at best", history->best);
     if (history->validation.step != history->best.step)
-        write_reading(out, "Validation", "", history->validation, history->classifies);
-    write_reading(out, "Training", "", history->training, history->classifies);
+        write_reading(out, history->metrics, PHASE_VALIDATION, "", history->validation);
+    write_reading(out, history->metrics, PHASE_TRAINING, "", history->training);
     page_tile(out, "Step", format_whole(step).text,
-              phrase("of %s, epoch %s of %s", count_of(page->start, "steps").text,
-                     format_whole(fmax(history->epoch, 1)).text, count_of(page->start, "epochs").text)
+              format_short("of %s, epoch %s of %s", count_of(page->start, "steps").text,
+                           format_whole(fmax(history->epoch, 1)).text, count_of(page->start, "epochs").text)
                   .text);
     page_tile(out, "Time", format_duration(seconds).text,
-              forecasts ? phrase("about %s left", format_duration(seconds / step * steps_left).text).text
-                        : "");
+              forecasts
+                  ? format_short("about %s left", format_duration(seconds / step * steps_left).text).text
+                  : "");
     if (history->training.step > 0)
         page_tile(out, "Throughput", format_figure(history->samples_per_s).text, "samples a second");
     fputs("</div>\n", out);
@@ -141,14 +140,16 @@ static void draw_curves(FILE *out, const RunPage *page, LineChart chart, const C
 
 static void draw_history(FILE *out, const RunPage *page) {
     const History *history = &page->history;
-    LineChart accuracy = {"Accuracy", .y_scale = SCALE_SHARE}, error = {"RMSE", .y_scale = SCALE_AUTO};
-    draw_curves(out, page, (LineChart){"Loss", .y_scale = SCALE_AUTO}, history->loss, TRACK_COUNT);
-    draw_curves(out, page, history->classifies ? accuracy : error, history->score, TRACK_COUNT);
-    if (strcmp(field_text(page->start, "task"), "tokens") == 0)
-        draw_curves(out, page, (LineChart){"Perplexity", .y_scale = SCALE_AUTO}, history->perplexity,
-                    TRACK_COUNT);
-    if (strcmp(field_text(page->start, "task"), "pixels") == 0)
-        draw_curves(out, page, (LineChart){"Mean IoU", .y_scale = SCALE_SHARE}, history->miou, TRACK_COUNT);
+    for (int i = 0; i < metrics_count(history->metrics); i++) {
+        const ListedMetric metric = metric_at(history->metrics, i);
+        ShortText title = metric_title(&metric);
+        if (!*metric.output) // the user's own name keeps its case
+            *title.text = (char)toupper(*title.text);
+        if (metric.is_drawn)
+            draw_curves(out, page,
+                        (LineChart){title.text, .y_scale = metric.is_share ? SCALE_SHARE : SCALE_AUTO},
+                        history->curves[i], TRACK_COUNT);
+    }
     draw_curves(out, page, (LineChart){"Learning rate", .y_scale = SCALE_FROM_ZERO}, &history->rate, 1);
     draw_curves(out, page, (LineChart){"Samples a second", .y_scale = SCALE_FROM_ZERO}, history->throughput,
                 COUNT_OF(history->throughput));
@@ -178,7 +179,7 @@ static void draw_time(FILE *out, const json_t *time) {
     if (total <= 0)
         return;
     for (Bar *bar = bars; bar < bars + COUNT_OF(bars); bar++)
-        bar->figure = phrase("%s (%.0f%%)", format_duration(bar->value).text, 100 * bar->value / total);
+        bar->figure = format_short("%s (%.0f%%)", format_duration(bar->value).text, 100 * bar->value / total);
     chart_bars(out, "Where the time went", bars, COUNT_OF(bars) - (bars[COUNT_OF(bars) - 1].value == 0));
 }
 

@@ -5,51 +5,47 @@
 
 #include "core/base/clock.h"
 #include "core/report/bar.h"
+#include "core/report/metrics.h"
 #include "core/report/time_kinds.h"
 
+enum { METRIC_WIDTH = 8, MOST_SHOWN_OUTPUTS = 3 };
+
 // Empty where the event lacks the metric.
-static ShortText metric_text(const json_t *fields, const char *prefix, const char *metric) {
-    char key[32];
-    snprintf(key, sizeof key, "%s_%s", prefix, metric);
-    double value = field_real(fields, key);
-    ShortText out = {""};
-    if (!isnan(value))
-        snprintf(out.text, sizeof out.text,
-                 value < 1e-3  ? "%.2e"
-                 : value < 999 ? "%.4f"
-                 : value < 9e5 ? "%.1f"
-                               : "%.2e",
-                 value);
-    return !isnan(value) && (strcmp(metric, "accuracy") == 0 || strcmp(metric, "miou") == 0)
-               ? format_percent(value)
-               : out;
+static ShortText metric_text(const ListedMetric *metric, Phase phase, const json_t *fields) {
+    const double value = metric_value(metric, phase, fields);
+    if (isnan(value))
+        return (ShortText){""};
+    return metric->is_share ? format_percent(value)
+                            : format_short(value < 1e-3  ? "%.2e"
+                                           : value < 999 ? "%.4f"
+                                           : value < 9e5 ? "%.1f"
+                                                         : "%.2e",
+                                           value);
 }
 
-// What stands beside the loss: the metrics, their headings, and the name in the bar.
-typedef struct Score {
-    const char *train, *val, *train_heading, *val_heading, *brief;
-} Score;
+static ShortText heading_of(const ListedMetric *metric, Phase phase) {
+    if (phase == PHASE_VALIDATION)
+        return format_short("val %s", metric_brief(metric).text);
+    if (*metric->output)
+        return metric_brief(metric);
+    return format_short(strlen(metric->name) <= METRIC_WIDTH ? "%s" : "%.7s.", metric->name);
+}
 
-static const Score *score_of(const json_t *start) {
-    static const struct {
-        const char *task;
-        Score score;
-    } scores[] = {
-        {"classes", {"accuracy", "accuracy", "accuracy", "val acc", "acc"}},
-        {"numbers", {"rmse", "rmse", "rmse", "val rmse", "rmse"}},
-        {"pixels", {"accuracy", "miou", "accuracy", "val mIoU", "acc"}},
-        {"tokens", {"perplexity", "perplexity", "perplex.", "val ppl", "ppl"}},
-    };
-    int found = COUNT_OF(scores) - 1;
-    while (found > 0 && strcmp(scores[found].task, field_text(start, "task")) != 0)
-        found--;
-    return &scores[found].score;
+// The loss, and what leads each of the first outputs. Without `fields`, their headings.
+static void print_metrics(const RunTable *table, Phase phase, const json_t *fields) {
+    for (int output = -1, index = 0; output < MOST_SHOWN_OUTPUTS && index >= 0;
+         index = metric_leading(table->metrics, phase, ++output)) {
+        const ListedMetric metric = metric_at(table->metrics, index);
+        const ShortText heading = heading_of(&metric, phase);
+        fprintf(table->sink.stream, " %*s", (int)max64(METRIC_WIDTH, (int64_t)strlen(heading.text)),
+                fields ? metric_text(&metric, phase, fields).text : heading.text);
+    }
 }
 
 static void show_start(RunTable *table, const json_t *fields) {
     FILE *out = table->sink.stream;
     int64_t threads = field_integer(fields, "threads"), step = field_integer(fields, "step");
-    table->score = score_of(fields);
+    table->metrics = json_incref(json_object_get(fields, "metrics"));
     table->epochs = field_integer(fields, "epochs");
     table->validates = field_integer(fields, "val_samples") > 0;
     print_plain(out, field_text(fields, "name"));
@@ -71,47 +67,47 @@ static void show_start(RunTable *table, const json_t *fields) {
         fprintf(out, "resuming after step %s\n", format_count(step).text);
 }
 
-static void print_row(const RunTable *table, const char *style, const char *const cells[10],
-                      const char *mark) {
+typedef struct {
+    const char *style, *epoch, *step, *time, *rate, *throughput, *busy, *mark;
+    const json_t *fields; // NULL for the headings
+} Row;
+
+static void print_row(const RunTable *table, Row row) {
     FILE *out = table->sink.stream;
-    bool styled = *style && takes_colour(out);
-    fprintf(out, "%s%5s %8s %7s %8s %8s %8s", styled ? style : "", cells[0], cells[1], cells[2], cells[3],
-            cells[4], cells[5]);
+    bool styled = *row.style && takes_colour(out);
+    fprintf(out, "%s%5s %8s %7s %8s", styled ? row.style : "", row.epoch, row.step, row.time, row.rate);
+    print_metrics(table, PHASE_TRAINING, row.fields);
     if (table->validates)
-        fprintf(out, " %8s %8s", cells[6], cells[7]);
-    fprintf(out, " %9s%*s%s%s\n", cells[8], *cells[9] ? 5 : 0, cells[9], mark, styled ? "\x1b[0m" : "");
+        print_metrics(table, PHASE_VALIDATION, row.fields);
+    fprintf(out, " %9s%*s%s%s\n", row.throughput, *row.busy ? 5 : 0, row.busy, row.mark,
+            styled ? "\x1b[0m" : "");
 }
 
 static void show_row(RunTable *table, const json_t *fields) {
-    const Score *score = table->score;
-    char busy[16] = "";
-    if (!isnan(field_real(fields, "gpu_utilization")))
-        snprintf(busy, sizeof busy, "%.0f%%", 100 * field_real(fields, "gpu_utilization"));
+    const double utilization = field_real(fields, "gpu_utilization");
+    const bool trained = !event_is(fields, "validation"),
+               best = json_is_true(json_object_get(fields, "best"));
     if (!table->has_header) {
         fputc('\n', table->sink.stream);
-        print_row(table, "\x1b[1m",
-                  (const char *[]){"epoch", "step", "time", "lr", "loss", score->train_heading, "val loss",
-                                   score->val_heading, "samples/s", *busy ? "GPU" : ""},
-                  "");
+        print_row(table, (Row){"\x1b[1m", "epoch", "step", "time", "lr", "samples/s",
+                               .busy = isnan(utilization) ? "" : "GPU", .mark = ""});
     }
     table->has_header = true;
-    char rate[16] = "", mark[64] = "";
-    bool trained = !event_is(fields, "validation");
-    if (trained)
-        snprintf(rate, sizeof rate, "%.2e", field_real(fields, "lr"));
+    ShortText mark = {""};
     if (json_is_true(json_object_get(fields, "background")))
-        snprintf(mark, sizeof mark, " %.20s samples on %.16s",
-                 format_count(field_integer(fields, "samples")).text, field_text(fields, "device"));
-    bool best = json_is_true(json_object_get(fields, "best"));
-    print_row(table, best ? "\x1b[32m" : "",
-              (const char *[]){
-                  event_is(fields, "epoch") ? format_count(field_integer(fields, "epoch")).text : "",
-                  format_count(field_integer(fields, "step")).text,
-                  format_duration(field_real(fields, "seconds")).text, rate,
-                  metric_text(fields, "train", "loss").text, metric_text(fields, "train", score->train).text,
-                  metric_text(fields, "val", "loss").text, metric_text(fields, "val", score->val).text,
-                  trained ? format_count(llround(field_real(fields, "samples_per_s"))).text : "", busy},
-              best ? " *" : mark);
+        mark = format_short(" %.20s samples on %.16s", format_count(field_integer(fields, "samples")).text,
+                            field_text(fields, "device"));
+    print_row(
+        table,
+        (Row){.style = best ? "\x1b[32m" : "",
+              .epoch = event_is(fields, "epoch") ? format_count(field_integer(fields, "epoch")).text : "",
+              .step = format_count(field_integer(fields, "step")).text,
+              .time = format_duration(field_real(fields, "seconds")).text,
+              .rate = trained ? format_short("%.2e", field_real(fields, "lr")).text : "",
+              .throughput = trained ? format_count(llround(field_real(fields, "samples_per_s"))).text : "",
+              .busy = isnan(utilization) ? "" : format_short("%.0f%%", 100 * utilization).text,
+              .mark = best ? " *" : mark.text,
+              .fields = fields});
 }
 
 static void show_time(FILE *out, const json_t *fields) {
@@ -141,10 +137,12 @@ static void show_done(const RunTable *table, const json_t *fields) {
 
 static void show(Sink *sink, const json_t *fields) {
     RunTable *table = (RunTable *)sink;
+    const ListedMetric loss = metric_at(table->metrics, 0),
+                       lead = metric_at(table->metrics, metric_leading(table->metrics, PHASE_TRAINING, 0));
     if (json_object_get(fields, "train_loss"))
-        snprintf(table->interval, sizeof table->interval, "  loss %.20s  %.4s %.20s",
-                 metric_text(fields, "train", "loss").text, table->score->brief,
-                 metric_text(fields, "train", table->score->train).text);
+        table->interval =
+            format_short("  loss %s  %s %s", metric_text(&loss, PHASE_TRAINING, fields).text,
+                         metric_brief(&lead).text, metric_text(&lead, PHASE_TRAINING, fields).text);
     if (event_is(fields, "progress") && is_terminal(sink->stream) && is_terminal(stderr))
         return;
     bar_clear();
@@ -184,10 +182,14 @@ static void tick(Sink *sink, const Tick *at) {
                  format_duration((now - table->first_time) * (double)(at->steps - at->step) /
                                  (double)(at->step - table->first_step))
                      .text,
-                 table->interval);
+                 table->interval.text);
     bar_draw(label, (double)at->step / (double)at->steps, detail);
 }
 
 RunTable run_table(FILE *stream) {
     return (RunTable){{show, is_terminal(stderr) ? tick : NULL, stream}};
+}
+
+void run_table_free(RunTable *table) {
+    json_decref(table->metrics);
 }

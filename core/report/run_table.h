@@ -7,12 +7,13 @@
 typedef struct {
     Sink sink;
     bool has_header, validates;
-    const struct Score *score;
+    json_t *metrics; // from the `start` event
     int64_t epochs;
-    char interval[64]; // the latest interval's metrics, for the bar
+    ShortText interval; // the latest interval's metrics, for the bar
     double first_time, last_time, steps_per_second;
     int64_t first_step, last_step;
 } RunTable;
 
 // On a terminal, interval reports go into the bar. Elsewhere they are rows too.
 RunTable run_table(FILE *stream);
+void run_table_free(RunTable *table);

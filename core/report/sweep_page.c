@@ -14,8 +14,9 @@ typedef struct {
     const json_t *trials;
     json_t *swept; // the first trial's settings, for their keys
     int count;
-    double best[MEASURE_COUNT]; // NaN where no trial that is ok has the measure
-    const char *x_key;          // the setting that charts run along, or NULL for bars
+    Measures measures; // that are shown
+    double *best;      // of each; NaN where no trial that is ok has it
+    const char *x_key; // the setting that charts run along, or NULL for bars
     Series lines[CHART_COLOURS];
     int line_count;
     int *line_of; // [count]
@@ -32,15 +33,15 @@ static const json_t *setting_at(const Sweep *sweep, int index, const char *key) 
 }
 
 // NaN for a trial that is not ok.
-static double measure_at(const Sweep *sweep, int index, Measure measure) {
+static double measure_at(const Sweep *sweep, int index, const Measure *measure) {
     const json_t *trial = trial_at(sweep, index);
-    return trial_fault(trial) ? NAN : field_real(trial, measures[measure].key);
+    return trial_fault(trial) ? NAN : field_real(trial, measure->key.text);
 }
 
-static double best_value(const Sweep *sweep, Measure measure) {
+static double best_value(const Sweep *sweep, const Measure *measure) {
     double best = NAN;
     for (int i = 0; i < sweep->count; i++)
-        best = (measures[measure].higher_is_better ? fmax : fmin)(best, measure_at(sweep, i, measure));
+        best = (measure->rises ? fmax : fmin)(best, measure_at(sweep, i, measure));
     return best;
 }
 
@@ -96,13 +97,25 @@ static bool plan_lines(Sweep *sweep) {
     return true;
 }
 
+static bool choose_measures(Sweep *sweep) {
+    Measures all;
+    if (!measures_list(&sweep->pool, sweep->trials, &all) ||
+        !(sweep->best = POOL_NEW(&sweep->pool, double, all.count)))
+        return false;
+    sweep->measures.items = all.items;
+    for (const Measure *measure = all.items; measure < all.items + all.count; measure++)
+        if (measure->is_drawn && any_trial_has(sweep->trials, measure->key.text)) {
+            sweep->best[sweep->measures.count] = best_value(sweep, measure);
+            sweep->measures.items[sweep->measures.count++] = *measure;
+        }
+    return true;
+}
+
 static bool plan(Sweep *sweep) {
-    for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
-        sweep->best[measure] = best_value(sweep, measure);
     sweep->line_of = POOL_NEW(&sweep->pool, int, sweep->count);
     sweep->points = POOL_NEW(&sweep->pool, Point, sweep->count);
     sweep->bars = POOL_NEW(&sweep->pool, Bar, sweep->count);
-    if (!sweep->line_of || !sweep->points || !sweep->bars)
+    if (!sweep->line_of || !sweep->points || !sweep->bars || !choose_measures(sweep))
         return false;
     for (int i = 0; i < sweep->count; i++) {
         sweep->bars[i].label = label_of(sweep, i, NULL);
@@ -117,23 +130,22 @@ static int by_x(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-static void draw_lines(Sweep *sweep, Measure measure) {
-    static const Scale scales[MEASURE_COUNT] = {[MEASURE_THROUGHPUT] = SCALE_FROM_ZERO,
-                                                [MEASURE_EPOCH] = SCALE_AUTO,
-                                                [MEASURE_MEMORY] = SCALE_FROM_ZERO,
-                                                [MEASURE_TIME] = SCALE_AUTO,
-                                                [MEASURE_LOSS] = SCALE_AUTO,
-                                                [MEASURE_ACCURACY] = SCALE_SHARE,
-                                                [MEASURE_RMSE] = SCALE_AUTO};
-    static const char *const units[MEASURE_COUNT] = {
-        [MEASURE_EPOCH] = ", in seconds", [MEASURE_MEMORY] = ", in MB", [MEASURE_TIME] = ", in seconds"};
+static void draw_lines(Sweep *sweep, const Measure *measure) {
+    static const struct {
+        Scale scale;
+        const char *words;
+    } units[] = {[UNIT_NONE] = {SCALE_AUTO, ""},
+                 [UNIT_RATE] = {SCALE_FROM_ZERO, ""},
+                 [UNIT_SECONDS] = {SCALE_AUTO, ", in seconds"},
+                 [UNIT_BYTES] = {SCALE_FROM_ZERO, ", in MB"},
+                 [UNIT_SHARE] = {SCALE_SHARE, ""}};
     Series lines[CHART_COLOURS];
     Point *next = sweep->points;
     Extent x = {0};
     for (int line = 0; line < sweep->line_count; line++) {
         Point *first = next;
         for (int i = 0; i < sweep->count; i++) {
-            double y = measure_at(sweep, i, measure) / (measure == MEASURE_MEMORY ? 1 << 20 : 1);
+            double y = measure_at(sweep, i, measure) / (measure->unit == UNIT_BYTES ? 1 << 20 : 1);
             if (sweep->line_of[i] != line)
                 continue;
             *next = (Point){json_number_value(setting_at(sweep, i, sweep->x_key)), y, y, y};
@@ -143,25 +155,26 @@ static void draw_lines(Sweep *sweep, Measure measure) {
         const char *label = sweep->lines[line].label;
         lines[line] = (Series){*label ? label : NULL, first, (int)(next - first), line};
     }
-    char title[64];
-    snprintf(title, sizeof title, "%s%s", measures[measure].title, units[measure] ? units[measure] : "");
+    const ShortText title = format_short("%s%s", measure->title.text, units[measure->unit].words);
     chart_lines(sweep->out,
-                &(LineChart){title, sweep->x_key, x.low > 0 && x.high >= 8 * x.low ? SCALE_LOG : SCALE_LINEAR,
-                             scales[measure], lines, sweep->line_count, .ticks_at_points = true});
+                &(LineChart){title.text, sweep->x_key,
+                             x.low > 0 && x.high >= 8 * x.low ? SCALE_LOG : SCALE_LINEAR,
+                             units[measure->unit].scale, lines, sweep->line_count, .ticks_at_points = true});
 }
 
-static void draw_bars(Sweep *sweep, Measure measure) {
+static void draw_bars(Sweep *sweep, const Measure *measure) {
     enum { USUAL = 0, BEST = 2 };
+    const double best = best_value(sweep, measure);
     for (int i = 0; i < sweep->count; i++) {
         Bar *bar = &sweep->bars[i];
         const char *fault = trial_fault(trial_at(sweep, i));
         bar->value = measure_at(sweep, i, measure);
-        bar->colour = bar->value == sweep->best[measure] ? BEST : USUAL;
+        bar->colour = bar->value == best ? BEST : USUAL;
         bar->figure = measure_text(trial_at(sweep, i), measure);
         if (fault)
             snprintf(bar->figure.text, sizeof bar->figure.text, "%s", fault);
     }
-    chart_bars(sweep->out, measures[measure].title, sweep->bars, sweep->count);
+    chart_bars(sweep->out, measure->title.text, sweep->bars, sweep->count);
 }
 
 static void write_words(FILE *out, const char *element, const char *text) {
@@ -170,7 +183,7 @@ static void write_words(FILE *out, const char *element, const char *text) {
     fprintf(out, "</%s>", element);
 }
 
-static void write_row(Sweep *sweep, int index, const bool shown[MEASURE_COUNT]) {
+static void write_row(Sweep *sweep, int index) {
     FILE *out = sweep->out;
     const json_t *trial = trial_at(sweep, index), *value = NULL;
     const char *key = NULL, *fault = trial_fault(trial);
@@ -179,11 +192,10 @@ static void write_row(Sweep *sweep, int index, const bool shown[MEASURE_COUNT]) 
         write_words(out, "td", setting_text(&sweep->pool, setting_at(sweep, index, key)));
     }
     write_words(out, "td", field_text(trial, "device"));
-    for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
-        if (shown[measure])
-            fprintf(out, "<td%s>%s</td>",
-                    measure_at(sweep, index, measure) == sweep->best[measure] ? " class=\"top\"" : "",
-                    measure_text(trial, measure).text);
+    for (int i = 0; i < sweep->measures.count; i++)
+        fprintf(out, "<td%s>%s</td>",
+                measure_at(sweep, index, &sweep->measures.items[i]) == sweep->best[i] ? " class=\"top\"" : "",
+                measure_text(trial, &sweep->measures.items[i]).text);
     fprintf(out, "<td class=\"words\"><span class=\"%s\">%s</span> <small>", fault ? "bad" : "",
             fault ? fault : "ok");
     page_text(out, field_text(trial, "message"));
@@ -194,7 +206,6 @@ static void write_table(Sweep *sweep) {
     FILE *out = sweep->out;
     const char *key = NULL;
     const json_t *value = NULL;
-    bool shown[MEASURE_COUNT];
     fputs(
         "<section class=\"wide\"><h2>Trials<small>the best of each column is green</small></h2>\n<table><tr>",
         out);
@@ -202,14 +213,11 @@ static void write_table(Sweep *sweep) {
         write_words(out, "th", key);
     }
     write_words(out, "th", "ran on");
-    for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
-        shown[measure] = any_trial_has(sweep->trials, measures[measure].key);
-        if (shown[measure])
-            fprintf(out, "<th>%s</th>", measures[measure].heading);
-    }
+    for (int i = 0; i < sweep->measures.count; i++)
+        fprintf(out, "<th>%s</th>", sweep->measures.items[i].heading.text);
     fputs("<th class=\"words\">status</th></tr>\n", out);
     for (int i = 0; i < sweep->count; i++)
-        write_row(sweep, i, shown);
+        write_row(sweep, i);
     fputs("</table></section>\n", out);
 }
 
@@ -219,9 +227,9 @@ static void write_body(Sweep *sweep, const char *advice) {
     fputs("<div class=\"cards\">\n", sweep->out);
     write_table(sweep);
     fputs("</div><div class=\"cards even\">\n", sweep->out);
-    for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
-        if (!isnan(sweep->best[measure]))
-            (sweep->x_key ? draw_lines : draw_bars)(sweep, measure);
+    for (int i = 0; i < sweep->measures.count; i++)
+        if (!isnan(sweep->best[i]))
+            (sweep->x_key ? draw_lines : draw_bars)(sweep, &sweep->measures.items[i]);
     fputs("</div>\n", sweep->out);
 }
 

@@ -39,20 +39,12 @@ static void print_settings(FILE *out, const json_t *planned, const json_t *trial
         print_cell(out, header ? "device" : field_text(trial, "device"), DEVICE_WIDTH);
 }
 
-// The task's own score takes the last column, since a first trial that fails does not say which there will
-// be.
+// One score takes the last column, since a first trial that fails does not say which there will be.
 static void print_measures(FILE *out, const json_t *trial, bool header, bool trains) {
-    Measure score = MEASURE_COUNT - 1;
-    while (score > MEASURE_ACCURACY && !json_object_get(trial, measures[score].key))
-        score--;
-    for (Measure column = 0; column <= (trains ? MEASURE_ACCURACY : MEASURE_MEMORY); column++) {
-        Measure measure = column == MEASURE_ACCURACY ? score : column;
-        bool unknown = measure == score && !json_object_get(trial, measures[score].key);
-        ShortText value = measure_text(trial, measure);
+    for (int column = 0; column <= (trains ? USUAL_MEASURES : MEASURE_MEMORY); column++) {
+        const Measure measure = column < USUAL_MEASURES ? usual_measures[column] : measure_leading(trial);
         fprintf(out, "%s%*s", column ? " " : "", MEASURE_WIDTH,
-                !header   ? value.text
-                : unknown ? "score"
-                          : measures[measure].heading);
+                header ? measure.heading.text : measure_text(trial, &measure).text);
     }
 }
 
@@ -78,15 +70,19 @@ static void write_csv_value(FILE *out, const json_t *value) {
     pool_free(&pool);
 }
 
+static void write_csv_cell(FILE *out, const json_t *swept, const json_t *trial, const char *key, char end) {
+    const json_t *value = json_object_get(trial, key);
+    if (!trial) // `device` can be a setting too, and names must not repeat
+        fprintf(out, "%s%s", json_object_get(swept, key) ? "used_" : "", key);
+    else if (json_is_real(value))
+        fprintf(out, "%.10g", json_real_value(value));
+    else if (!json_is_null(value))
+        write_csv_value(out, value);
+    fputc(end, out);
+}
+
 // Without `trial`, the header.
-static void write_csv_row(FILE *out, const json_t *trials, const json_t *trial) {
-    static const struct {
-        const char *key;
-        bool optional;
-    } columns[] = {{"status"},         {"device"},        {"samples_per_s"},        {"epoch_seconds"},
-                   {"memory_bytes"},   {"seconds", true}, {"val_loss", true},       {"val_accuracy", true},
-                   {"val_rmse", true}, {"val_mae", true}, {"val_perplexity", true}, {"val_miou", true},
-                   {"out", true},      {"message"}};
+static void write_csv_row(FILE *out, const json_t *trials, const Measures *measures, const json_t *trial) {
     json_t *swept = json_object_get(json_array_get(trials, 0), "settings"), *value = NULL;
     const char *key = NULL;
     json_object_foreach(swept, key, value) {
@@ -96,28 +92,24 @@ static void write_csv_row(FILE *out, const json_t *trials, const json_t *trial) 
             csv_print_text(out, key);
         fputc(',', out);
     }
-    for (int i = 0; i < COUNT_OF(columns); i++) {
-        key = columns[i].key;
-        if (columns[i].optional && !any_trial_has(trials, key))
-            continue;
-        value = json_object_get(trial, key);
-        if (!trial) // `device` can be a setting too, and names must not repeat
-            fprintf(out, "%s%s", json_object_get(swept, key) ? "used_" : "", key);
-        else if (json_is_real(value))
-            fprintf(out, "%.10g", json_real_value(value));
-        else if (!json_is_null(value))
-            write_csv_value(out, value);
-        fputc(i + 1 < COUNT_OF(columns) ? ',' : '\n', out);
-    }
+    write_csv_cell(out, swept, trial, "status", ',');
+    write_csv_cell(out, swept, trial, "device", ',');
+    for (int i = 0; i < measures->count; i++)
+        if (i < MEASURE_TIME || any_trial_has(trials, measures->items[i].key.text))
+            write_csv_cell(out, swept, trial, measures->items[i].key.text, ',');
+    if (any_trial_has(trials, "out"))
+        write_csv_cell(out, swept, trial, "out", ',');
+    write_csv_cell(out, swept, trial, "message", '\n');
 }
 
 static bool write_csv(Pool *pool, const char *path, const json_t *trials) {
+    Measures measures;
     TextBuffer buffer;
-    if (!text_buffer_open(&buffer, pool))
+    if (!measures_list(pool, trials, &measures) || !text_buffer_open(&buffer, pool))
         return false;
-    write_csv_row(buffer.stream, trials, NULL);
+    write_csv_row(buffer.stream, trials, &measures, NULL);
     for (size_t i = 0; i < json_array_size(trials); i++)
-        write_csv_row(buffer.stream, trials, json_array_get(trials, i));
+        write_csv_row(buffer.stream, trials, &measures, json_array_get(trials, i));
     const char *text = text_buffer_close(&buffer);
     return text && file_replace(path, text);
 }

@@ -11,7 +11,7 @@
 #include "core/base/protobuf.h"
 #include "core/base/text.h"
 
-enum { RECORD_HEAD = 12, RECORD_TAIL = 4, LONGEST_TAG = 64 };
+enum { RECORD_HEAD = 12, RECORD_TAIL = 4, LONGEST_TAG = 96 };
 
 // The numbers of the fields.
 enum { EVENT_WALL_TIME = 1, EVENT_STEP = 2, EVENT_FILE_VERSION = 3, EVENT_SUMMARY = 5 };

@@ -3,34 +3,66 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/report/metrics.h"
 #include "core/report/page.h"
 
-const MeasureInfo measures[MEASURE_COUNT] = {
-    [MEASURE_THROUGHPUT] = {"samples_per_s", "samples/s", "Samples a second", true},
-    [MEASURE_EPOCH] = {"epoch_seconds", "epoch", "Time for an epoch"},
-    [MEASURE_MEMORY] = {"memory_bytes", "memory", "Memory"},
-    [MEASURE_TIME] = {"seconds", "time", "Time for the run"},
-    [MEASURE_LOSS] = {"val_loss", "val loss", "Validation loss"},
-    [MEASURE_ACCURACY] = {"val_accuracy", "val acc", "Validation accuracy", true},
-    [MEASURE_RMSE] = {"val_rmse", "val rmse", "Validation RMSE"},
-    [MEASURE_PERPLEXITY] = {"val_perplexity", "val ppl", "Validation perplexity"},
-    [MEASURE_MIOU] = {"val_miou", "val mIoU", "Validation mIoU", true},
+const Measure usual_measures[USUAL_MEASURES] = {
+    {{"samples_per_s"}, {"samples/s"}, {"Samples a second"}, UNIT_RATE, .rises = true, .is_drawn = true},
+    {{"epoch_seconds"}, {"epoch"}, {"Time for an epoch"}, UNIT_SECONDS, .is_drawn = true},
+    {{"memory_bytes"}, {"memory"}, {"Memory"}, UNIT_BYTES, .is_drawn = true},
+    {{"seconds"}, {"time"}, {"Time for the run"}, UNIT_SECONDS, .is_drawn = true},
+    {{"val_loss"}, {"val loss"}, {"Validation loss"}, .is_drawn = true},
 };
 
-ShortText measure_text(const json_t *trial, Measure measure) {
-    double value = field_real(trial, measures[measure].key);
-    bool is_time = measure == MEASURE_EPOCH || measure == MEASURE_TIME;
-    ShortText out = format_figure(value);
-    if (isnan(value))
-        return out;
-    if (is_time && value < 0.9995) {
-        snprintf(out.text, sizeof out.text, value < 0.01 ? "%.2fms" : "%.0fms", 1000 * value);
-        return out;
+static Measure measure_of(const json_t *metrics, int index) {
+    const ListedMetric metric = metric_at(metrics, index);
+    return (Measure){.key = metric_key(&metric, PHASE_VALIDATION),
+                     .heading = format_short("val %s", metric_brief(&metric).text),
+                     .title = format_short("Validation %s", metric_title(&metric).text),
+                     .unit = metric.is_share ? UNIT_SHARE : UNIT_NONE,
+                     .rises = metric.rises,
+                     .is_drawn = metric.is_drawn};
+}
+
+static bool add_if_new(Pool *pool, Measures *measures, Measure measure) {
+    for (int i = 0; i < measures->count; i++)
+        if (strcmp(measures->items[i].key.text, measure.key.text) == 0)
+            return true;
+    return POOL_APPEND(pool, measures->items, measures->count, measure);
+}
+
+bool measures_list(Pool *pool, const json_t *trials, Measures *measures) {
+    bool ok = true;
+    *measures = (Measures){0};
+    for (int i = 0; ok && i < USUAL_MEASURES; i++)
+        ok = add_if_new(pool, measures, usual_measures[i]);
+    for (size_t trial = 0; trial < json_array_size(trials); trial++) {
+        const json_t *metrics = json_object_get(json_array_get(trials, trial), "metrics");
+        for (int i = 0; ok && i < metrics_count(metrics); i++)
+            ok = add_if_new(pool, measures, measure_of(metrics, i));
     }
-    return is_time                                                  ? format_duration(value)
-           : measure == MEASURE_MEMORY                              ? format_bytes(llround(value))
-           : measure == MEASURE_ACCURACY || measure == MEASURE_MIOU ? format_percent(value)
-                                                                    : out;
+    return ok;
+}
+
+Measure measure_leading(const json_t *trial) {
+    const json_t *metrics = json_object_get(trial, "metrics");
+    const int index = metric_leading(metrics, PHASE_VALIDATION, 0);
+    return index < 0 ? (Measure){.heading = {"score"}} : measure_of(metrics, index);
+}
+
+ShortText measure_text(const json_t *trial, const Measure *measure) {
+    const double value = field_real(trial, measure->key.text);
+    switch (isnan(value) ? UNIT_NONE : measure->unit) {
+    case UNIT_SECONDS:
+        return value < 0.9995 ? format_short(value < 0.01 ? "%.2fms" : "%.0fms", 1000 * value)
+                              : format_duration(value);
+    case UNIT_BYTES:
+        return format_bytes(llround(value));
+    case UNIT_SHARE:
+        return format_percent(value);
+    default:
+        return format_figure(value);
+    }
 }
 
 bool any_trial_has(const json_t *trials, const char *key) {

@@ -5,28 +5,33 @@
 #include "core/base/text.h"
 #include "core/report/event.h"
 
-typedef enum {
-    MEASURE_THROUGHPUT,
-    MEASURE_EPOCH,
-    MEASURE_MEMORY,
-    MEASURE_TIME, // this and the rest come from training
-    MEASURE_LOSS,
-    MEASURE_ACCURACY,
-    MEASURE_RMSE,
-    MEASURE_PERPLEXITY,
-    MEASURE_MIOU,
-    MEASURE_COUNT
+typedef enum { UNIT_NONE, UNIT_RATE, UNIT_SECONDS, UNIT_BYTES, UNIT_SHARE } Unit;
+
+// One figure that trials are compared by.
+typedef struct {
+    ShortText key, heading, title;
+    Unit unit;
+    bool rises, is_drawn;
 } Measure;
 
-typedef struct {
-    const char *key, *heading, *title;
-    bool higher_is_better;
-} MeasureInfo;
+// Those that every sweep has come first. The last two of them need training.
+enum { MEASURE_THROUGHPUT, MEASURE_EPOCH, MEASURE_MEMORY, MEASURE_TIME, MEASURE_LOSS, USUAL_MEASURES };
 
-extern const MeasureInfo measures[MEASURE_COUNT];
+extern const Measure usual_measures[USUAL_MEASURES];
+
+typedef struct {
+    Measure *items;
+    int count;
+} Measures;
+
+// The usual ones, and then every metric that some trial has.
+bool measures_list(Pool *pool, const json_t *trials, Measures *measures);
+
+// The metric that leads the trial's first output. Its key is empty where the trial has none.
+Measure measure_leading(const json_t *trial);
 
 // A dash where the trial lacks it.
-ShortText measure_text(const json_t *trial, Measure measure);
+ShortText measure_text(const json_t *trial, const Measure *measure);
 bool any_trial_has(const json_t *trials, const char *key);
 
 // Text as it is, and other values as JSON, which an override reads back. "?" where memory ran out.

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "core/base/notice.h"
-#include "core/train/fit.h"
+#include "core/engine/micro_batch.h"
 #include "core/train/plan.h"
 
 // Whose turn it is: the thread's while STARTING and BUSY, and otherwise the trainer's.
@@ -27,7 +27,7 @@ struct Background {
     _Atomic Phase phase;
     atomic_bool stopping;
     int64_t step;
-    Metrics metrics;
+    Totals totals;
     Error error;
 };
 
@@ -53,7 +53,7 @@ static bool plan_engine(Background *background) {
     enum { USUAL_PASS = 64 };
     Engine *engine = &background->engine;
     const Engine *trained = background->job.trained;
-    const int64_t limit = engine->settings->memory_limit;
+    const int64_t limit = engine->memory_limit;
     if (engine->backend->gpu == trained->backend->gpu) {
         engine->reserved_bytes = engine_bytes(trained);
         engine->backend->memory_bytes =
@@ -61,8 +61,8 @@ static bool plan_engine(Background *background) {
     }
     background->loading =
         evaluation_job(background->job.split,
-                       (int)min64(engine->model.streams ? engine->model.streams : USUAL_PASS,
-                                  model_modest_pass(&engine->model)),
+                       (int)min64(engine->network.model.streams ? engine->network.model.streams : USUAL_PASS,
+                                  model_modest_pass(&engine->network.model)),
                        NULL);
     if (!fit_passes(engine, &background->loading, NULL, 0))
         return false;
@@ -80,7 +80,7 @@ static bool plan_engine(Background *background) {
 // A CPU's own weights serve as the snapshot.
 static bool open_engine(Background *background) {
     Engine *engine = &background->engine;
-    engine->backend = background->job.open_device(background->job.trained);
+    engine->backend = background->job.open_device(background->job.settings, background->job.trained);
     if (!engine->backend || !plan_engine(background) || !engine_allocate(engine))
         return false;
     for (int i = 0; i < COUNT_OF(copied); i++)
@@ -103,7 +103,7 @@ static bool validate_snapshot(Background *background) {
          step++)
         if (!engine_step(engine, background->loader, step))
             return false;
-    return engine_take_scores(engine, &background->metrics, NULL);
+    return engine_take_totals(engine, &background->totals);
 }
 
 // The threads that this one starts inherit its low priority, so training comes first on any core they share.
@@ -137,13 +137,14 @@ Background *background_start(const BackgroundJob *job) {
     Background *background = POOL_NEW(&pool, Background, 1);
     if (!background)
         return NULL;
-    *background = (Background){pool,
-                               *job,
-                               {job->trained->settings, job->trained->dataset},
+    *background = (Background){.pool = pool,
+                               .job = *job,
+                               .engine.memory_limit = job->trained->memory_limit,
                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                .changed = PTHREAD_COND_INITIALIZER};
-    int status =
-        engine_build(&background->engine) ? pthread_create(&background->thread, NULL, work, background) : -1;
+    int status = engine_build(&background->engine, &job->trained->network.blueprint)
+                     ? pthread_create(&background->thread, NULL, work, background)
+                     : -1;
     if (status != 0) {
         if (status > 0)
             fail("cannot start the validation thread: %s", strerror(status));
@@ -194,11 +195,11 @@ void background_wait(Background *background) {
     wait_while(background, BUSY);
 }
 
-void background_take(Background *background, int64_t *step, Metrics *metrics) {
+void background_take(Background *background, int64_t *step, Totals *totals) {
     Phase phase = background->phase;
     *step = phase == FINISHED ? background->step : 0;
     if (phase == FINISHED)
-        *metrics = background->metrics;
+        *totals = background->totals;
     if (phase == FAILED)
         note("background validation has stopped, and training goes on: %s", background->error.message);
     if (phase == FINISHED || phase == FAILED)

@@ -1,12 +1,14 @@
 // Validates snapshots of the weights on a thread and a device of its own, while training goes on.
 #pragma once
 
-#include "core/train/engine.h"
+#include "core/engine/engine.h"
+#include "core/train/settings.h"
 
 typedef struct {
     Engine *trained; // allocated; only ever read, and only by background_offer
     const Split *split;
-    Backend *(*open_device)(const Engine *trained); // called on the new thread
+    const Settings *settings;
+    Backend *(*open_device)(const Settings *settings, const Engine *trained); // called on the new thread
 } BackgroundJob;
 
 typedef struct Background Background;
@@ -24,5 +26,5 @@ bool background_offer(Background *background, int64_t step);
 void background_wait(Background *background);
 
 // Hands over a result, if there is one, and otherwise leaves `*step` at 0. A failure there is only a note,
-// and the end of such results.
-void background_take(Background *background, int64_t *step, Metrics *metrics);
+// and the end of such results. The totals last until the next offer.
+void background_take(Background *background, int64_t *step, Totals *totals);

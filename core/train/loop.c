@@ -1,7 +1,323 @@
+#include "core/train/loop.h"
+
 #include <signal.h>
 
-#include "core/train/loop_state.h"
+#include "core/store/carried.h"
 #include "core/train/run_events.h"
+
+// Something that falls due every so many steps or seconds.
+typedef struct {
+    int64_t steps;
+    double seconds, due;
+} Timer;
+
+// All that follows from a clock or a signal, which the ranks must take from one another.
+typedef struct {
+    int signal;
+    bool out_of_time, reports, saves;
+} Orders;
+
+typedef struct {
+    const Training *training;
+    Engine *engine;
+    const Settings *settings;
+    RunLength length;
+    Loader *train_loader, *val_loader;
+    RunLog *log; // NULL except on the leading rank
+    Progress progress;
+    int64_t step, saved_step;
+    double started, earlier_seconds;
+    double stretch_start,
+        stretch_waited; // the clock and the ranks' waiting, as of the training that is not tallied yet
+    double saved_at, save_seconds; // when `last` was saved, and how long that takes
+    double next_tick;
+    double utilization, busy_seconds, sampled_seconds; // of the GPU: its latest reading, and the sums of all
+    Timer report, checkpoint;
+    Orders orders, *all_orders;
+    bool diverged, unsaved; // `unsaved` is the same on all ranks
+    bool has_unsaved_row;   // from the background, which the next resume would cut from the log
+} Loop;
+
+// Replaces `loop->orders` with what the ranks agree on, given this one's wishes. Rank 0's clock counts for
+// all, and any rank's signal.
+static bool agree_on_orders(Loop *loop, double now, bool reports, bool saves) {
+    Ranks *ranks = loop->engine->ranks;
+    Span limit = loop->training->stop_after;
+    loop->orders =
+        (Orders){*loop->training->signal, limit.unit == SPAN_SECONDS && now - loop->started >= limit.amount,
+                 reports, saves};
+    if (ranks->count == 1)
+        return true;
+    if (!ranks_gather(ranks, &loop->orders, sizeof loop->orders, loop->all_orders))
+        return false;
+    loop->orders = loop->all_orders[0];
+    for (int rank = 1; rank < ranks->count && !loop->orders.signal; rank++)
+        loop->orders.signal = loop->all_orders[rank].signal;
+    return true;
+}
+
+static double run_seconds(const Loop *loop) {
+    return loop->earlier_seconds + clock_seconds() - loop->started;
+}
+
+// Losses are sums over all ranks, so all see this at once.
+static bool diverge(Loop *loop, const char *what) {
+    loop->diverged = true;
+    return ranks_agree(loop->engine->ranks, fail("the %s is no longer finite", what));
+}
+
+static bool has_finite_losses(const Sums *sums) {
+    double total = 0;
+    for (int i = 0; i < MOST_OUTPUTS; i++)
+        total += sums->of[i][SUM_LOSS];
+    return isfinite(total);
+}
+
+// The time since the last tally was not training, and goes to `account` instead.
+static void end_pause(Loop *loop, double *account) {
+    double now = clock_seconds();
+    *account += now - loop->stretch_start;
+    loop->stretch_start = now;
+    loop->stretch_waited = loop->engine->ranks->waited;
+}
+
+// Moves the device's sums into the tallies.
+static bool tally(Loop *loop) {
+    Engine *engine = loop->engine;
+    Progress *progress = &loop->progress;
+    Sums sums;
+    float scaler[SCALER_COUNT] = {0};
+    if (!engine_take_sums(engine, &sums) ||
+        (scales_loss(engine->backend) && !engine_read_scaler(engine, scaler)))
+        return false;
+    if (engine->backend->utilization && sums_samples(&sums) > 0)
+        loop->utilization = engine->backend->utilization(engine->backend);
+    for (int i = 0; scales_loss(engine->backend) && i < SCALER_COUNT; i++)
+        progress->scaler[i] = scaler[i];
+    double waited = loader_take_wait(loop->train_loader), seconds = 0;
+    progress->spent.data_wait += waited;
+    progress->spent.communication += engine->ranks->waited - loop->stretch_waited;
+    end_pause(loop, &seconds);
+    loop->busy_seconds += loop->utilization * seconds;
+    loop->sampled_seconds += seconds;
+    for (Tally **kind = (Tally *[]){&progress->epoch, &progress->interval, NULL}; *kind; kind++) {
+        sums_add(&(*kind)->sums, &sums);
+        (*kind)->seconds += seconds;
+        (*kind)->data_wait += waited;
+    }
+    return has_finite_losses(&sums) || diverge(loop, "training loss");
+}
+
+static Moment moment_of(const Loop *loop) {
+    return (Moment){loop->step, run_seconds(loop), loop->utilization, loop->progress.scaler[SCALER_SCALE]};
+}
+
+// An event about a tally, which then starts again from nothing.
+static Event close_tally(const Loop *loop, const char *name, Tally *tally) {
+    Event event = tally_event(loop->training, name, tally, moment_of(loop));
+    *tally = (Tally){0};
+    return event;
+}
+
+static bool publish(Loop *loop, Event event) {
+    if (loop->log && (event.broken || run_log_add(loop->log, event.fields)))
+        return event_send(event, loop->training->display);
+    json_decref(event.fields);
+    return !loop->log;
+}
+
+static bool publish_done(Loop *loop, Stop reason) {
+    loop->progress.step = (double)loop->step;
+    loop->progress.seconds = run_seconds(loop);
+    return publish(loop, done_event(loop->training, reason, &loop->progress,
+                                    loop->busy_seconds / loop->sampled_seconds));
+}
+
+static bool report_background(Loop *loop) {
+    Background *background = loop->training->background;
+    Totals totals;
+    int64_t step = 0;
+    if (background)
+        background_take(background, &step, &totals);
+    if (!step)
+        return true;
+    Event event = validation_event(loop->training, background_device(background),
+                                   (Moment){step, run_seconds(loop)}, true);
+    event_add_validation(&event, &loop->engine->network.scores, &totals);
+    loop->has_unsaved_row = true;
+    return publish(loop, event);
+}
+
+static bool report_progress(Loop *loop) {
+    if (!tally(loop) || !publish(loop, close_tally(loop, "progress", &loop->progress.interval)))
+        return false;
+    if (!loop->training->background)
+        return true;
+    bool ok = report_background(loop) && background_offer(loop->training->background, loop->step);
+    end_pause(loop, &loop->progress.spent.validation);
+    return ok;
+}
+
+// Reports the last snapshot, if it is finished or `waits` is set.
+static bool finish_background(Loop *loop, bool waits) {
+    if (!tally(loop))
+        return false;
+    if (waits && loop->training->background) {
+        background_wait(loop->training->background);
+        end_pause(loop, &loop->progress.spent.validation);
+    }
+    return report_background(loop);
+}
+
+static void show_tick(Loop *loop, double now, double validated) {
+    const double tick_seconds = 0.1;
+    Sink *display = loop->training->display;
+    if (now < loop->next_tick || !loop->log || !display->tick)
+        return;
+    loop->next_tick = now + tick_seconds;
+    display->tick(display, &(Tick){loop->step, loop->length.steps, loop->length.steps_per_epoch,
+                                   loop->settings->batch_size, validated});
+}
+
+static bool save_last(Loop *loop) {
+    const Engine *engine = loop->engine;
+    Progress *progress = &loop->progress;
+    if (!tally(loop) || !carried_gather(loop->engine, &loop->training->plan->train.batching) ||
+        (loop->log && !run_log_sync(loop->log, &progress->logs)))
+        return false;
+    double start = loop->stretch_start;
+    progress->step = (double)loop->step;
+    progress->seconds = run_seconds(loop);
+    progress->threads = engine->backend->threads;
+    progress->gpu = engine->backend->gpu;
+    progress->micro_batch = loop->training->plan->train.batching.micro_batch;
+    progress->ranks = ranks_count(engine->ranks);
+    if (!progress->precision) // a spell on a device that lacks it changes nothing
+        progress->precision = 1 + (loop->settings->precision == PRECISION_AUTO ? engine->backend->precision
+                                                                               : loop->settings->precision);
+    if (loop->log && !checkpoint_save(loop->engine, loop->training->folder->last, &loop->training->provenance,
+                                      progress, &loop->diverged))
+        return false;
+    end_pause(loop, &progress->spent.saving);
+    loop->saved_step = loop->step;
+    loop->unsaved = loop->has_unsaved_row = false;
+    loop->saved_at = loop->stretch_start;
+    loop->save_seconds = loop->saved_at - start;
+    return true;
+}
+
+// Keeps the error, and returns false. Data that cannot be read need not cost the steps so far. After a fault
+// of the device, the save fails as it reads, and so leaves the last checkpoint alone. Other ranks would not
+// know to take part.
+static bool save_after_failure(Loop *loop, bool validating) {
+    Error cause = *error_last();
+    bool saved = ranks_count(loop->engine->ranks) == 1 && !loop->engine->mid_step &&
+                 loop->step > loop->saved_step &&
+                 (!validating || engine_take_totals(loop->engine, &(Totals){0})) && save_last(loop);
+    *error_last() = cause;
+    if (saved)
+        error_append(". The run so far is saved, and --resume goes on from step %s",
+                     format_count(loop->step).text);
+    return false;
+}
+
+// Each rank's batch norms have seen only its own samples, and rank 0's are the ones that are saved.
+static bool validate(Loop *loop, Totals *totals, bool *whole) {
+    Engine *engine = loop->engine;
+    int64_t steps = batching_steps(&loop->training->plan->val.batching), step = 0;
+    if (!engine_share(engine, engine_validated(engine, STORAGE_STATISTICS)))
+        return false;
+    for (; step < steps && !loop->orders.signal; step++) {
+        if (!engine_step(engine, loop->val_loader, step))
+            return save_after_failure(loop, true);
+        double now = clock_seconds();
+        show_tick(loop, now, (double)(step + 1) / (double)steps);
+        if (!agree_on_orders(loop, now, false, false))
+            return false;
+    }
+    *whole = step == steps;
+    return engine_take_totals(engine, totals) &&
+           (has_finite_losses(&totals->sums) || diverge(loop, "validation loss"));
+}
+
+static double gain(const Score *score, double value, double before) {
+    return score->metric->rises ? value - before : before - value;
+}
+
+// Enters a full validation, whose step becomes `best_step` if it is the best so far.
+static void enter_validation(Loop *loop, const Totals *totals) {
+    const TrainingPlan *plan = loop->training->plan;
+    const Scores *scores = &loop->engine->network.scores;
+    const double value = score_value(scores, plan->monitored, totals),
+                 watched = score_value(scores, plan->watched, totals);
+    Progress *progress = &loop->progress;
+    const bool is_first = progress->best_step == 0;
+    progress->validated_step = (double)loop->step;
+    if (is_first || gain(plan->monitored, value, progress->best) > 0) {
+        progress->best = value;
+        progress->best_step = (double)loop->step;
+    }
+    progress->misses++;
+    if (is_first || gain(plan->watched, watched, progress->watched) > loop->settings->early_stop.min_delta) {
+        progress->watched = watched;
+        progress->misses = 0;
+    }
+}
+
+// The page shows that of the first output that has one.
+static bool log_confusion(const Loop *loop, const Totals *totals) {
+    const Heads *heads = &loop->engine->network.heads;
+    for (int i = 0; i < heads->count; i++) {
+        const Names classes = field_classes(heads->items[i].field);
+        if (totals->confusion[i])
+            return run_log_confusion(loop->log, classes.names, classes.count, totals->confusion[i],
+                                     loop->step);
+    }
+    return true;
+}
+
+// `best` is saved before `last` records it, so a kill between the two only repeats the work.
+static bool record_validation(Loop *loop, const Totals *totals) {
+    enter_validation(loop, totals);
+    bool ok = !loop->log || log_confusion(loop, totals);
+    if (ok && loop->log && loop->progress.best_step == (double)loop->step)
+        ok = checkpoint_save(loop->engine, loop->training->folder->best, &loop->training->provenance, NULL,
+                             &loop->diverged);
+    end_pause(loop, &loop->progress.spent.saving);
+    return ok;
+}
+
+// Validates, reports the epoch, or both. A signal cuts a validation short, and then neither has happened.
+static bool validate_and_report(Loop *loop, bool validates, bool ends_epoch) {
+    Totals totals = {0};
+    if (!tally(loop))
+        return false;
+    if (validates) {
+        bool whole = true;
+        // With `last` saved before the first `best`, no kill can leave a `best` that a resume would
+        // overwrite.
+        if (loop->saved_step == 0 && !save_last(loop))
+            return false;
+        if (!validate(loop, &totals, &whole))
+            return false;
+        end_pause(loop, &loop->progress.spent.validation);
+        if (!whole)
+            return true;
+        if (!record_validation(loop, &totals))
+            return false;
+    }
+    Event event = ends_epoch
+                      ? close_tally(loop, "epoch", &loop->progress.epoch)
+                      : validation_event(loop->training, loop->engine->backend->name, moment_of(loop), false);
+    if (validates) {
+        event_add_validation(&event, &loop->engine->network.scores, &totals);
+        event_value(&event, "best", json_boolean(loop->progress.best_step == (double)loop->step));
+    }
+    loop->unsaved = true;
+    bool ok = publish(loop, event);
+    end_pause(loop, &loop->progress.spent.saving);
+    return ok;
+}
 
 static Timer timer_start(Span span, RunLength length, double now) {
     return span.unit == SPAN_SECONDS ? (Timer){0, span.amount, now + span.amount}
@@ -18,23 +334,6 @@ static bool timer_is_due(Timer *timer, int64_t step, double now) {
     return true;
 }
 
-// Rank 0's clock counts for all, and any rank's signal.
-bool loop_confer(Loop *loop, double now, bool reports, bool saves) {
-    Ranks *ranks = loop->engine->ranks;
-    Span limit = loop->job->stop_after;
-    loop->orders =
-        (Orders){*loop->job->signal, limit.unit == SPAN_SECONDS && now - loop->started >= limit.amount,
-                 reports, saves};
-    if (ranks->count == 1)
-        return true;
-    if (!ranks_gather(ranks, &loop->orders, sizeof loop->orders, loop->all_orders))
-        return false;
-    loop->orders = loop->all_orders[0];
-    for (int rank = 1; rank < ranks->count && !loop->orders.signal; rank++)
-        loop->orders.signal = loop->all_orders[rank].signal;
-    return true;
-}
-
 // What is due follows from the step and the progress alone, so a resume finishes what a signal cut short.
 static bool validation_is_due(const Loop *loop, int64_t every) {
     return loop->val_loader && (loop->step % every == 0 || loop->step >= loop->length.steps) &&
@@ -43,33 +342,33 @@ static bool validation_is_due(const Loop *loop, int64_t every) {
 
 static bool epoch_is_due(const Loop *loop, bool just_stepped) {
     return (loop->step % loop->length.steps_per_epoch == 0 || loop->step >= loop->length.steps) &&
-           (just_stepped || loop->progress.epoch.metrics.sums[METRIC_SAMPLES] > 0);
+           (just_stepped || sums_samples(&loop->progress.epoch.sums) > 0);
 }
 
 static bool do_what_is_due(Loop *loop, int64_t validate_every, bool just_stepped) {
     enum { CHEAP_SAVE = 20 }; // times a save fits into the work that it protects
     bool saves = loop->orders.saves, validates = validation_is_due(loop, validate_every),
          ends_epoch = epoch_is_due(loop, just_stepped);
-    if (loop->orders.reports ? !loop_report_progress(loop)
-                             : loop->job->background && !loop_report_background(loop))
+    if (loop->orders.reports ? !report_progress(loop)
+                             : loop->training->background && !report_background(loop))
         return false;
     if (validates || ends_epoch) {
-        if (!loop_take_stock(loop, validates, ends_epoch))
+        if (!validate_and_report(loop, validates, ends_epoch))
             return false;
         double now = clock_seconds();
-        if (!loop_confer(loop, now, false, now - loop->saved_at >= CHEAP_SAVE * loop->save_seconds))
+        if (!agree_on_orders(loop, now, false, now - loop->saved_at >= CHEAP_SAVE * loop->save_seconds))
             return false;
         saves |= loop->orders.saves;
     }
-    return !saves || !loop->unsaved || loop_save(loop);
+    return !saves || !loop->unsaved || save_last(loop);
 }
 
 static Stop reason_to_stop(const Loop *loop, int64_t validate_every) {
-    Span limit = loop->job->stop_after;
+    Span limit = loop->training->stop_after;
     if (loop->step >= loop->length.steps && !epoch_is_due(loop, false) &&
         !validation_is_due(loop, validate_every))
         return STOP_COMPLETED;
-    if (progress_stops_early(&loop->progress, loop->settings))
+    if (loop->settings->early_stop.patience && loop->progress.misses >= loop->settings->early_stop.patience)
         return STOP_EARLY;
     if (loop->orders.signal)
         return loop->orders.signal == SIGUSR1 ? STOP_PAUSED : STOP_INTERRUPTED;
@@ -80,49 +379,63 @@ static Stop reason_to_stop(const Loop *loop, int64_t validate_every) {
 }
 
 static bool run_steps(Loop *loop, Stop *reason) {
-    const int64_t validate_every = span_steps(loop->settings->validate_every, loop->length);
+    const int64_t validate_every = max64(1, span_steps(loop->settings->validate_every, loop->length));
     *reason = STOP_COMPLETED;
     if (loop->step > loop->length.steps) // a resume asked for less than is done, and nothing is changed
         return true;
-    if (!loop_confer(loop, clock_seconds(), false, false) || !do_what_is_due(loop, validate_every, false))
+    if (!agree_on_orders(loop, clock_seconds(), false, false) || !do_what_is_due(loop, validate_every, false))
         return false;
     while ((*reason = reason_to_stop(loop, validate_every)) == STOP_NONE) {
         if (!engine_step(loop->engine, loop->train_loader, loop->step))
-            return loop_save_after_failure(loop, false);
+            return save_after_failure(loop, false);
         loop->step++;
         loop->unsaved = true;
         double now = clock_seconds();
-        loop_tick(loop, now, 0);
-        if (!loop_confer(loop, now, timer_is_due(&loop->report, loop->step, now),
-                         timer_is_due(&loop->checkpoint, loop->step, now)) ||
+        show_tick(loop, now, 0);
+        if (!agree_on_orders(loop, now, timer_is_due(&loop->report, loop->step, now),
+                             timer_is_due(&loop->checkpoint, loop->step, now)) ||
             !do_what_is_due(loop, validate_every, true))
             return false;
     }
     // A signal may be a scheduler's last warning, so then the save comes first.
-    if (loop->orders.signal && loop->unsaved && !loop_save(loop))
+    if (loop->orders.signal && loop->unsaved && !save_last(loop))
         return false;
     ranks_watch(loop->engine->ranks, loop->settings->rank_timeout.amount, false);
-    return loop_finish_background(loop, *reason != STOP_INTERRUPTED) &&
-           loop_confer(loop, 0, false, loop->unsaved || loop->has_unsaved_row) &&
-           (!loop->orders.saves || loop_save(loop));
+    return finish_background(loop, *reason != STOP_INTERRUPTED) &&
+           agree_on_orders(loop, 0, false, loop->unsaved || loop->has_unsaved_row) &&
+           (!loop->orders.saves || save_last(loop));
+}
+
+static bool open_log(Loop *loop, Pool *pool) {
+    const Scores *scores = &loop->engine->network.scores;
+    Names columns;
+    if (!run_columns(scores, pool, &columns))
+        return false;
+    loop->log = run_log_open(&(RunLogSetting){.folder = loop->training->folder->path,
+                                              .config_text = loop->training->provenance.config,
+                                              .columns = columns.names,
+                                              .column_count = columns.count,
+                                              .metrics = scores_to_json(scores, FROM_VALIDATION),
+                                              .kept = loop->progress.logs});
+    return loop->log != NULL;
 }
 
 static bool open_loop(Loop *loop, Pool *pool) {
-    const Training *job = loop->job;
+    const TrainingPlan *plan = loop->training->plan;
     Engine *engine = loop->engine;
-    const double *scaler = loop->progress.scaler;
-    int64_t classes = engine->dataset->preprocessing.classes.count;
-    LoaderJob remaining = job->plan->train;
+    const float scaler[SCALER_COUNT] = {(float)loop->progress.scaler[SCALER_SCALE],
+                                        (float)loop->progress.scaler[SCALER_GOOD_STEPS]};
+    LoaderJob remaining = plan->train;
     remaining.steps.begin = loop->step;
-    return (!ranks_leads(engine->ranks) || (loop->log = run_log_open(job->folder->path, job->config_text,
-                                                                     classes > 0, loop->progress.logs))) &&
-           (loop->all_orders = POOL_NEW(pool, Orders, engine->ranks->count)) &&
-           (!engine->counts_confusion || (loop->confusion = POOL_NEW(pool, int64_t, classes * classes))) &&
-           (scaler[SCALER_SCALE] <= 0 ||
-            engine_write_scaler(engine,
-                                (float[]){(float)scaler[SCALER_SCALE], (float)scaler[SCALER_GOOD_STEPS]})) &&
-           (loop->train_loader = loader_start(engine->backend, &remaining)) &&
-           (!job->plan->val.split || (loop->val_loader = loader_start(engine->backend, &job->plan->val)));
+    if (ranks_leads(engine->ranks) && !open_log(loop, pool))
+        return false;
+    if (!(loop->all_orders = POOL_NEW(pool, Orders, engine->ranks->count)))
+        return false;
+    if (scaler[SCALER_SCALE] > 0 && !engine_write_scaler(engine, scaler))
+        return false;
+    if (!(loop->train_loader = loader_start(engine->backend, &remaining)))
+        return false;
+    return !plan->val.split || (loop->val_loader = loader_start(engine->backend, &plan->val));
 }
 
 static void explain_divergence(const Loop *loop) {
@@ -130,17 +443,18 @@ static void explain_divergence(const Loop *loop) {
     error_append(". Try a lower optimizer.lr ('trainer lr-find' suggests one), a schedule with warmup, or "
                  "optimizer.clip_norm");
     if (loop->saved_step > 0 && loop->log)
-        error_append(". %s is from step %s", loop->job->folder->last, format_count(loop->saved_step).text);
+        error_append(". %s is from step %s", loop->training->folder->last,
+                     format_count(loop->saved_step).text);
 }
 
 bool train(const Training *training, int *interrupted_by) {
     const double assumed_bytes_per_second = 2e8, assumed_sync_seconds = 0.01; // until a save has been timed
     Engine *engine = training->engine;
     double now = clock_seconds();
-    Loop loop = {training,
-                 engine,
-                 engine->settings,
-                 training->plan->schedule.length,
+    Loop loop = {.training = training,
+                 .engine = engine,
+                 .settings = training->plan->settings,
+                 .length = training->plan->schedule.length,
                  .progress = training->progress,
                  .step = (int64_t)training->progress.step,
                  .saved_step = (int64_t)training->progress.step,
@@ -158,11 +472,11 @@ bool train(const Training *training, int *interrupted_by) {
     loop.checkpoint = timer_start(loop.settings->checkpoint.every, loop.length, now);
     bool ok = ranks_agree(engine->ranks, open_loop(&loop, &pool));
     ranks_watch(engine->ranks, loop.settings->rank_timeout.amount, ok);
-    ok = ok && loop_publish(&loop, start_event(training, loop.step)) && run_steps(&loop, &reason);
+    ok = ok && publish(&loop, start_event(training, loop.step)) && run_steps(&loop, &reason);
     if (loop.diverged)
         explain_divergence(&loop);
     if (ok || loop.diverged)
-        ok = loop_publish_done(&loop, loop.diverged ? STOP_DIVERGED : reason) && ok;
+        ok = publish_done(&loop, loop.diverged ? STOP_DIVERGED : reason) && ok;
     *interrupted_by = reason == STOP_INTERRUPTED ? loop.orders.signal : 0;
     loader_stop(loop.train_loader);
     loader_stop(loop.val_loader);

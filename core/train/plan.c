@@ -2,15 +2,19 @@
 
 #include "core/base/machine.h"
 #include "core/base/notice.h"
-#include "core/train/fit.h"
-#include "core/train/tuning.h"
+#include "core/engine/micro_batch.h"
+#include "core/engine/tuning.h"
 
 LoaderJob evaluation_job(const Split *split, int samples, const Ranks *ranks) {
     int batch_size = (int)min64((int64_t)samples * ranks_count(ranks), INT32_MAX);
-    return (LoaderJob){
-        split,
-        {split->count, batch_size, samples, false, ranks ? ranks->rank : 0, ranks_count(ranks)},
-        {0, INT64_MAX}};
+    return (LoaderJob){.schema = &split->source->schema,
+                       .split = split,
+                       .batching = {.samples = split->count,
+                                    .batch_size = batch_size,
+                                    .micro_batch = samples,
+                                    .rank = ranks ? ranks->rank : 0,
+                                    .ranks = ranks_count(ranks)},
+                       .steps = {0, INT64_MAX}};
 }
 
 void evaluation_follow_streams(LoaderJob *job, int streams) {
@@ -18,26 +22,26 @@ void evaluation_follow_streams(LoaderJob *job, int streams) {
     job->batching.batch_size = job->batching.has_streams ? streams : job->batching.batch_size;
 }
 
-static bool training_batching(const Engine *engine, Batching *batching) {
-    const Settings *settings = engine->settings;
-    const Model *model = &engine->model;
-    int64_t samples = engine->dataset->train.count, left_over = samples % settings->batch_size;
+static bool training_batching(const Engine *engine, const Settings *settings, const Dataset *dataset,
+                              Batching *batching) {
+    const Model *model = &engine->network.model;
+    int64_t samples = dataset->train.count, left_over = samples % settings->batch_size;
     if (model->needs_two_samples && min64(settings->batch_size, samples) == 1)
         return refuse("batch_norm on a vector needs at least 2 samples in a batch, but %s is 1",
                       samples == 1 ? "the number of training samples" : "batch_size");
-    if (engine->dataset->drop_last && samples == left_over)
+    if (dataset->drop_last && samples == left_over)
         return refuse("drop_last leaves nothing to train on: batch_size is %d, and there are %s samples",
                       settings->batch_size, format_count(samples).text);
-    bool drops_lone = model->has_batch_norm && left_over == 1 && samples > 1 && !engine->dataset->drop_last;
+    bool drops_lone = model->has_batch_norm && left_over == 1 && samples > 1 && !dataset->drop_last;
     if (drops_lone)
         note("each epoch leaves out its last sample, which would be alone under batch norm");
-    *batching = (Batching){samples - (drops_lone || engine->dataset->drop_last ? left_over : 0),
-                           settings->batch_size,
-                           settings->batch_size,
-                           model->has_batch_norm,
-                           engine->ranks ? engine->ranks->rank : 0,
-                           ranks_count(engine->ranks),
-                           engine->dataset->has_streams};
+    *batching = (Batching){.samples = samples - (drops_lone || dataset->drop_last ? left_over : 0),
+                           .batch_size = settings->batch_size,
+                           .micro_batch = settings->batch_size,
+                           .avoids_lone = model->has_batch_norm,
+                           .rank = engine->ranks ? engine->ranks->rank : 0,
+                           .ranks = ranks_count(engine->ranks),
+                           .has_streams = dataset->has_streams};
     int share = (int)batching_share(batching, settings->batch_size, 0).end,
         sharers = batching_sharers(batching, settings->batch_size);
     batching->micro_batch = (int)min64(share, settings->micro_batch ? settings->micro_batch : share);
@@ -54,31 +58,44 @@ static bool check_validation(const Settings *settings, const Dataset *dataset) {
         return refuse("early_stop needs validation data, but data.val is 0");
     if (settings->ema > 0)
         note("ema goes into best.safetensors, and without validation data there is none");
-    if (settings->monitor != MONITOR_LOSS || settings->validate_every.unit != SPAN_EPOCHS ||
+    if (!node_is_word(settings->monitor, "val_loss") || settings->validate_every.unit != SPAN_EPOCHS ||
         settings->validate_every.amount != 1)
         note("there is no validation data, so monitor and validate_every change nothing");
     return true;
 }
 
-bool training_plan(const Engine *engine, TrainingPlan *plan) {
-    const Settings *settings = engine->settings;
-    const Dataset *dataset = engine->dataset;
+bool training_plan(const Engine *engine, const Settings *settings, const Dataset *dataset,
+                   TrainingPlan *plan) {
+    const Scores *scores = &engine->network.scores;
+    *plan = (TrainingPlan){.settings = settings, .dataset = dataset};
+    plan->monitored = scores_find(scores, settings->monitor);
+    plan->watched = plan->monitored ? scores_find(scores, settings->early_stop.monitor) : NULL;
     Batching batching;
-    if (!training_batching(engine, &batching) || !check_validation(settings, dataset))
+    if (!plan->watched || !training_batching(engine, settings, dataset, &batching) ||
+        !check_validation(settings, dataset))
         return false;
     RunLength length = {batching_steps(&batching), settings->steps};
-    if (!length.steps && __builtin_mul_overflow(settings->epochs, length.steps_per_epoch, &length.steps))
+    if (settings->epochs && __builtin_mul_overflow(settings->epochs, length.steps_per_epoch, &length.steps))
         return refuse("%s epochs are more steps than can be counted", format_count(settings->epochs).text);
-    if (span_steps(settings->schedule.warmup, length) > length.steps)
+    if (length.steps && span_steps(settings->schedule.warmup, length) > length.steps)
         note("the run ends after %s steps, before its warmup does", format_count(length.steps).text);
     int64_t frozen_steps = !settings->freeze.until   ? 0
                            : settings->freeze.epochs ? settings->freeze.epochs * length.steps_per_epoch
                                                      : INT64_MAX;
-    plan->schedule =
-        (Schedule){&settings->optimizer, &settings->schedule, length, settings->ema, frozen_steps};
-    plan->train =
-        (LoaderJob){&dataset->train,          batching,        {0, length.steps},     dataset->shuffle,
-                    (uint64_t)settings->seed, &plan->schedule, &dataset->augmentation};
+    plan->schedule = (Schedule){.optimizer = &settings->optimizer,
+                                .settings = &settings->schedule,
+                                .length = length,
+                                .ema = settings->ema,
+                                .frozen_steps = frozen_steps};
+    plan->train = (LoaderJob){.schema = &dataset->train.source->schema,
+                              .split = &dataset->train,
+                              .batching = batching,
+                              .steps = {0, length.steps},
+                              .shuffle = dataset->shuffle,
+                              .seed = (uint64_t)settings->seed,
+                              .schedule = &plan->schedule,
+                              .heads = &engine->network.heads,
+                              .augmentation = &dataset->augmentation};
     plan->val = dataset->val.count ? evaluation_job(&dataset->val, batching.micro_batch, engine->ranks)
                                    : (LoaderJob){0};
     if (plan->val.split)
@@ -87,19 +104,18 @@ bool training_plan(const Engine *engine, TrainingPlan *plan) {
 }
 
 // One core crops a few thousand photos a second, which a GPU can outrun, and then the others are free.
-static int loading_threads(const Engine *engine) {
+static int loading_threads(const Engine *engine, const Settings *settings) {
     enum { ENOUGH = 16 };
-    int cores = engine->settings->threads
-                    ? engine->settings->threads
-                    : machine_threads_shared(engine->ranks ? engine->ranks->core_sharers : 1);
+    int cores = settings->threads ? settings->threads
+                                  : machine_threads_shared(engine->ranks ? engine->ranks->core_sharers : 1);
     return engine->backend->gpu < 0 ? 1 : (int)clamp64(cores, 1, ENOUGH);
 }
 
 bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int earlier) {
     const Batching *batching = &plan->train.batching;
     LoaderJob *val = plan->val.split ? &plan->val : NULL;
-    plan->train.threads = loading_threads(engine);
-    bool chooses = may_split && !engine->settings->micro_batch;
+    plan->train.threads = loading_threads(engine, plan->settings);
+    bool chooses = may_split && !plan->settings->micro_batch;
     if (!(chooses ? fit_passes(engine, &plan->train, val, earlier) : plan_passes(engine, &plan->train, val)))
         return false;
     if (engine_bytes(engine) > engine_budget(engine))
@@ -108,7 +124,8 @@ bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int ea
     if (chooses && passes > 1)
         note("to fit in %s, each step takes %d passes of up to %d samples",
              format_bytes(engine_budget(engine)).text, passes, batching_largest_pass(batching));
-    if (engine->model.has_batch_norm && batching_largest_pass(batching) < batching_samples(batching, 0))
+    if (engine->network.model.has_batch_norm &&
+        batching_largest_pass(batching) < batching_samples(batching, 0))
         note("batch norm sees one pass of up to %d samples, not the batch of %d",
              batching_largest_pass(batching), batching->batch_size);
     return true;

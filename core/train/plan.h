@@ -1,16 +1,21 @@
 // How a run divides its data. All but the size of its passes is settled before any device is involved.
 #pragma once
 
-#include "core/train/engine.h"
+#include "core/engine/engine.h"
+#include "core/train/settings.h"
 
 // It points into itself, so it must stay where it is.
 typedef struct {
+    const Settings *settings;
+    const Dataset *dataset;
     Schedule schedule;
-    LoaderJob train, val; // `val.split` is NULL where there is none
+    const Score *monitored, *watched; // for the best checkpoint, and for early stopping
+    LoaderJob train, val;             // `val.split` is NULL where there is none
 } TrainingPlan;
 
-// Cuts the built engine's dataset into batches. Notes say what is left out.
-bool training_plan(const Engine *engine, TrainingPlan *plan);
+// Cuts the dataset into batches for the built engine. Notes say what is left out.
+bool training_plan(const Engine *engine, const Settings *settings, const Dataset *dataset,
+                   TrainingPlan *plan);
 
 // Compiles the plan's passes for the engine's device. With `may_split`, a micro_batch of auto becomes the
 // most that fit, or `earlier` if that is not 0 and fits.

@@ -1,6 +1,6 @@
 #include "core/train/rate_search.h"
 
-#include "core/train/trial.h"
+#include "core/engine/trial.h"
 
 static const double lowest_rate = 1e-7, highest_rate = 10;
 
@@ -52,15 +52,16 @@ static void suggest(const double *raw, RateSearch *search) {
 // The loss of one small batch is mostly chance, so where steps are cheap, each point is the mean of several.
 static int steps_in_point(const Engine *engine, const Batching *batching) {
     const double enough_samples = 256, most_steps = 16, cheap_flops = 1e9;
-    double samples = batching_samples(batching, 0), flops = 3 * engine_forward_flops(engine) * samples;
+    double samples = batching_samples(batching, 0),
+           flops = 3 * network_forward_flops(&engine->network) * samples;
     return (int)fmax(1, fmin(fmin(ceil(enough_samples / samples), most_steps), cheap_flops / flops));
 }
 
-static bool take_steps(Engine *engine, Loader *loader, Range steps, Metrics *metrics) {
+static bool take_steps(Engine *engine, Loader *loader, Range steps, Sums *sums) {
     for (int64_t step = steps.begin; step < steps.end; step++)
         if (!engine_step(engine, loader, step))
             return false;
-    return engine_take_metrics(engine, metrics);
+    return engine_take_sums(engine, sums);
 }
 
 bool search_rates(Engine *engine, const TrainingPlan *plan, void (*tick)(double share), RateSearch *search) {
@@ -77,10 +78,10 @@ bool search_rates(Engine *engine, const TrainingPlan *plan, void (*tick)(double 
     double raw[RAMP_STEPS] = {0}, running = 0, worst_start = 0;
     bool ok = loader != NULL;
     for (*search = (RateSearch){0}; ok && search->steps < RAMP_STEPS && !search->diverged;) {
-        Metrics metrics = {0};
+        Sums sums = {0};
         Range steps = {search->steps * each, (search->steps + 1) * each};
-        ok = take_steps(engine, loader, steps, &metrics);
-        double loss = metrics_value(&metrics, MONITOR_LOSS);
+        ok = take_steps(engine, loader, steps, &sums);
+        double loss = sums_loss(&sums, &engine->network.heads);
         running = search->steps ? kept * running + (1 - kept) * loss : loss;
         worst_start = search->steps < RAMP_STEPS / 6 ? fmax(worst_start, running) : worst_start;
         search->diverged = !(running <= blown_up * worst_start);

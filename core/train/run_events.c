@@ -2,26 +2,36 @@
 
 #include <string.h>
 
+// What the model gives, in a word.
+static const char *task_of(const Heads *heads) {
+    const Field *target = heads->items->field;
+    if (heads->count > 1)
+        return "outputs";
+    if (field_has_places(target))
+        return target->codec.kind == CODEC_TOKENIZER ? "tokens" : "pixels";
+    return (const char *[]){"classes", "labels", "numbers"}[head_type(heads->items)->target];
+}
+
 Event start_event(const Training *training, int64_t step) {
     const Engine *engine = training->engine;
     const Batching *batching = &training->plan->train.batching;
+    const Dataset *dataset = training->plan->dataset;
+    const int tokens = schema_tokens(&dataset->schema);
     RunLength length = training->plan->schedule.length;
-
     Event event = event_new("start");
-    event_text(&event, "name", engine->settings->name);
-    event_text(&event, "task",
-               (const char *[]){"classes", "numbers", "pixels", "tokens"}[engine->settings->task]);
+    event_text(&event, "name", training->plan->settings->name);
+    event_text(&event, "task", task_of(&engine->network.heads));
     event_text(&event, "device", engine->backend->name);
     event_integer(&event, "threads", engine->backend->threads);
     event_text(&event, "precision", precision_names[engine->backend->precision]);
     event_integer(&event, "ranks", ranks_count(engine->ranks));
-    event_integer(&event, "parameters", engine->model.parameter_values);
+    event_integer(&event, "parameters", engine->network.model.parameter_values);
     event_integer(&event, "memory_bytes", engine_bytes(engine));
-    event_integer(&event, "train_samples", engine->dataset->train.count);
-    event_integer(&event, "val_samples", engine->dataset->val.count);
-    if (engine->dataset->preprocessing.vocabulary.count) {
-        event_integer(&event, "vocabulary", engine->dataset->preprocessing.vocabulary.count);
-        event_real(&event, "unknown_share", engine->dataset->preprocessing.unknown_share);
+    event_integer(&event, "train_samples", dataset->train.count);
+    event_integer(&event, "val_samples", dataset->val.count);
+    if (tokens >= 0) {
+        event_integer(&event, "vocabulary", dataset->schema.fields[tokens].codec.names.count);
+        event_real(&event, "unknown_share", dataset->schema.fields[tokens].codec.unknown_share);
     }
     event_integer(&event, "batch_size", batching->batch_size);
     event_integer(&event, "micro_batch", batching_micro_batch(batching));
@@ -29,16 +39,16 @@ Event start_event(const Training *training, int64_t step) {
     event_integer(&event, "steps", length.steps);
     event_integer(&event, "epochs", divide_up(length.steps, length.steps_per_epoch));
     event_text(&event, "out", ranks_leads(engine->ranks) ? training->folder->path : "");
+    event_value(&event, "metrics", scores_to_json(&engine->network.scores, FROM_VALIDATION));
     return event;
 }
 
-void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, Task task) {
-    for (Monitor which = 0; which < MONITOR_COUNT; which++) {
-        char key[32];
-        snprintf(key, sizeof key, "%s%s", prefix, monitor_names[which] + strlen("val_"));
-        if (task_has(task, which) && (which != MONITOR_MIOU || strcmp(prefix, "train_") != 0))
-            event_real(event, key, metrics_value(metrics, which));
-    }
+void event_add_scores(Event *event, const char *prefix, const Scores *scores, MetricScope scope,
+                      const Totals *totals) {
+    for (const Score *score = scores->items; score < scores->items + scores->count; score++)
+        if (score_is_in(score, scope))
+            event_real(event, format_short("%s%s", prefix, score->name).text,
+                       score_value(scores, score, totals));
 }
 
 Event tally_event(const Training *training, const char *name, const Tally *tally, Moment moment) {
@@ -49,20 +59,21 @@ Event tally_event(const Training *training, const char *name, const Tally *tally
     event_integer(&event, "step", moment.step);
     event_real(&event, "seconds", moment.seconds);
     event_real(&event, "lr", schedule_rate(schedule, moment.step - 1));
-    event_add_metrics(&event, "train_", &tally->metrics, engine->settings->task);
-    event_real(&event, "samples_per_s", tally->metrics.sums[METRIC_SAMPLES] / tally->seconds);
+    event_add_scores(&event, "train_", &engine->network.scores, FROM_TRAINING,
+                     &(Totals){.sums = tally->sums});
+    event_real(&event, "samples_per_s", sums_samples(&tally->sums) / tally->seconds);
     event_real(&event, "data_wait", tally->data_wait / tally->seconds);
     if (engine->backend->utilization)
         event_real(&event, "gpu_utilization", moment.gpu_utilization);
-    if (engine_scales_loss(engine))
+    if (scales_loss(engine->backend))
         event_real(&event, "loss_scale", moment.loss_scale);
     return event;
 }
 
-void event_add_validation(Event *event, const Metrics *metrics, const Settings *settings) {
-    event_add_metrics(event, "val_", metrics, settings->task);
+void event_add_validation(Event *event, const Scores *scores, const Totals *totals) {
+    event_add_scores(event, "val_", scores, FROM_VALIDATION, totals);
     if (event->fields && event_is(event->fields, "validation"))
-        event_integer(event, "samples", (int64_t)metrics->sums[METRIC_SAMPLES]);
+        event_integer(event, "samples", (int64_t)sums_samples(&totals->sums));
 }
 
 Event validation_event(const Training *training, const char *device, Moment moment, bool in_background) {
@@ -75,7 +86,44 @@ Event validation_event(const Training *training, const char *device, Moment mome
     return event;
 }
 
-Event done_event(const Training *training, Stop reason, const Progress *progress, const char *advice) {
+static const char *advice_on_time(const Training *training, const Progress *progress,
+                                  double gpu_utilization) {
+    const double worth_saving = 5, large_share = 0.25;
+    const TimeSpent *spent = &progress->spent;
+    double largest =
+        fmax(fmax(spent->data_wait, spent->validation), fmax(spent->saving, spent->communication));
+    if (progress->seconds < worth_saving)
+        return NULL;
+    if (largest < large_share * progress->seconds)
+        return training->engine->backend->utilization && gpu_utilization < 0.5
+                   ? "the GPU was idle most of the time; 'trainer sweep CONFIG batch_size=32,256,2048 "
+                     "device=cpu,cuda' shows what would be faster"
+                   : NULL;
+    if (largest == spent->validation)
+        return "validation took much of the time; validate less often (validate_every) or on less (data.val)";
+    if (largest == spent->saving)
+        return "saving took much of the time; raise checkpoint.every or validate_every, or put --out on a "
+               "faster disk";
+    if (largest == spent->communication)
+        return "the ranks spent much of the time waiting for one another; a larger batch_size or fewer ranks "
+               "would waste less";
+    return training->plan->dataset->crops
+               ? "training waited for data; resized_crop wants more cores, and shift needs none"
+               : "training waited for data, so the model could be larger at no cost; if the data is not in "
+                 "memory, a faster disk would help";
+}
+
+static const char *run_advice(const Training *training, const Progress *progress, double gpu_utilization) {
+    enum { CLEAR_MISSES = 10 };
+    const char *advice = advice_on_time(training, progress, gpu_utilization);
+    if (!advice && !training->plan->settings->early_stop.patience && progress->misses >= CLEAR_MISSES &&
+        progress->best_step <= progress->step / 2)
+        return "validation was best in the first half of the run; early_stop would save the rest, and "
+               "dropout or augmentation may help";
+    return advice;
+}
+
+Event done_event(const Training *training, Stop reason, const Progress *progress, double gpu_utilization) {
     static const char *const reasons[] = {NULL,     "completed",   "early_stop",
                                           "paused", "interrupted", "diverged"};
     const TimeSpent *spent = &progress->spent;
@@ -92,7 +140,40 @@ Event done_event(const Training *training, Stop reason, const Progress *progress
                 json_pack("{s:f, s:f, s:f, s:f, s:f}", "compute", compute, "data_wait", spent->data_wait,
                           "validation", spent->validation, "saving", spent->saving, "communication",
                           spent->communication));
+    const bool finished = reason == STOP_COMPLETED || reason == STOP_EARLY || reason == STOP_PAUSED;
+    const char *advice = finished ? run_advice(training, progress, gpu_utilization) : NULL;
     if (advice)
         event_text(&event, "advice", advice);
     return event;
+}
+
+static bool add_columns(Pool *pool, Names *columns, const char *const *names) {
+    for (; *names; names++)
+        if (!POOL_APPEND(pool, columns->names, columns->count, *names))
+            return false;
+    return true;
+}
+
+// A lone head has a column for every metric of its type, so that runs on all such data have the same ones.
+static bool add_score_columns(Pool *pool, Names *columns, const Scores *scores, bool late) {
+    for (MetricScope scope = FROM_TRAINING; scope <= FROM_VALIDATION; scope++)
+        for (const Score *score = scores->items; score < scores->items + scores->count; score++) {
+            if (score->metric->scope > scope || score->metric->is_late != late ||
+                (score->is_absent && scores->heads->count > 1))
+                continue;
+            const char *name =
+                pool_format(pool, "%s_%s", scope == FROM_TRAINING ? "train" : "val", score->name);
+            if (!name || !POOL_APPEND(pool, columns->names, columns->count, name))
+                return false;
+        }
+    return true;
+}
+
+bool run_columns(const Scores *scores, Pool *pool, Names *columns) {
+    static const char *const first[] = {"event", "epoch", "step", "seconds", "lr", NULL};
+    static const char *const last[] = {"samples_per_s", "data_wait", "gpu_utilization", "loss_scale", "best",
+                                       "background",    "samples",   "device",          NULL};
+    *columns = (Names){0};
+    return add_columns(pool, columns, first) && add_score_columns(pool, columns, scores, false) &&
+           add_columns(pool, columns, last) && add_score_columns(pool, columns, scores, true);
 }

@@ -1,7 +1,7 @@
 // The events that describe a run; docs/commands.md lists their fields.
 #pragma once
 
-#include "core/train/loop.h"
+#include "core/train/training.h"
 
 // Where a run stands as it reports.
 typedef struct {
@@ -13,9 +13,15 @@ typedef struct {
 Event start_event(const Training *training, int64_t step);
 Event tally_event(const Training *training, const char *name, const Tally *tally, Moment moment);
 Event validation_event(const Training *training, const char *device, Moment moment, bool in_background);
-Event done_event(const Training *training, Stop reason, const Progress *progress, const char *advice);
 
-void event_add_validation(Event *event, const Metrics *metrics, const Settings *settings);
+// `gpu_utilization` is the run's mean.
+Event done_event(const Training *training, Stop reason, const Progress *progress, double gpu_utilization);
 
-// Adds the metrics that the task has, as PREFIXloss and so on.
-void event_add_metrics(Event *event, const char *prefix, const Metrics *metrics, Task task);
+void event_add_validation(Event *event, const Scores *scores, const Totals *totals);
+
+// Adds the metrics of that kind of report, as PREFIXloss and so on.
+void event_add_scores(Event *event, const char *prefix, const Scores *scores, MetricScope scope,
+                      const Totals *totals);
+
+// The columns of metrics.csv.
+bool run_columns(const Scores *scores, Pool *pool, Names *columns);

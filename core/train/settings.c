@@ -4,72 +4,6 @@
 
 #include "core/base/text.h"
 
-static const Option loss_options[] = {
-    {OPTION(LossAttributes, type, read_choice), "cross_entropy", "mse and mae make the task regression",
-     CHOICES("cross_entropy", "mse", "mae")},
-    {OPTION(LossAttributes, label_smoothing, read_real), "0",
-     "the share of each label spread over all classes", .max = 1, .only = ONLY(LOSS_CROSS_ENTROPY)},
-    {0},
-};
-
-#define OPTIMIZER(field, reader) OPTION(OptimizerSettings, field, reader)
-#define FRACTION .max = 1, .below_max = true
-enum { ADAMS = ONLY(OPTIMIZER_ADAM) | ONLY(OPTIMIZER_ADAMW), RMSPROP = ONLY(OPTIMIZER_RMSPROP) };
-
-static const Option optimizer_options[] = {
-    {OPTIMIZER(type, read_choice), "adam", "the rule", CHOICES("sgd", "adam", "adamw", "rmsprop")},
-    {OPTIMIZER(lr, read_real), "0.001", "the learning rate", .only = ONLY(OPTIMIZER_SGD) | ADAMS},
-    {OPTIMIZER(lr, read_real), "0.01", "the learning rate", .only = RMSPROP},
-    {OPTIMIZER(momentum, read_real), "0", "the share of the last step that is kept", FRACTION,
-     .only = ONLY(OPTIMIZER_SGD) | RMSPROP},
-    {OPTIMIZER(nesterov, read_bool), "false", "look ahead by the momentum", .only = ONLY(OPTIMIZER_SGD)},
-    {OPTIMIZER(betas, read_real_pair), "[0.9, 0.999]", "decay of the mean and the mean square", FRACTION,
-     .only = ADAMS},
-    {OPTIMIZER(alpha, read_real), "0.99", "decay of the mean square", FRACTION, .only = RMSPROP},
-    {OPTIMIZER(eps, read_real), "1e-8", "added to the root mean square", .min = 1e-30,
-     .only = ADAMS | RMSPROP},
-    {OPTIMIZER(weight_decay, read_real), "0", "added to the gradient, times the weight",
-     .only = ONLY(OPTIMIZER_SGD) | ONLY(OPTIMIZER_ADAM) | RMSPROP},
-    {OPTIMIZER(weight_decay, read_real), "0.01", "shrinks the weights directly",
-     .only = ONLY(OPTIMIZER_ADAMW)},
-    {OPTIMIZER(decay, read_choice), "all", "weights spares biases and norms", CHOICES("all", "weights")},
-    {OPTIMIZER(clip_norm, read_real), NULL, "the longest that the whole gradient may be", .above_min = true},
-    {0},
-};
-
-static bool read_cycled_momentum(const Option *option, Node *node, void *value) {
-    struct CycledMomentum *momentum = value;
-    momentum->on = !node_is_off(node);
-    return !momentum->on || read_real_pair(option, node, momentum->ends);
-}
-
-#define SCHEDULE(field, reader) OPTION(ScheduleSettings, field, reader)
-
-static const Option schedule_options[] = {
-    {SCHEDULE(type, read_choice), "constant", "how the rate moves",
-     CHOICES("constant", "step", "cosine", "linear", "one_cycle")},
-    {SCHEDULE(warmup, read_step_span), "0 steps", "a linear rise from zero",
-     .only = ONLY(SCHEDULE_ONE_CYCLE) - 1},
-    {SCHEDULE(warmup, read_step_span), "30%", "the rise to the peak", .only = ONLY(SCHEDULE_ONE_CYCLE)},
-    {SCHEDULE(every, read_step_span), "10 epochs", "between drops", .above_min = true,
-     .only = ONLY(SCHEDULE_STEP)},
-    {SCHEDULE(factor, read_real), "0.1", "each drop multiplies by this", .only = ONLY(SCHEDULE_STEP)},
-    {SCHEDULE(min_lr, read_real), "0", "the rate at the end",
-     .only = ONLY(SCHEDULE_COSINE) | ONLY(SCHEDULE_LINEAR)},
-    {SCHEDULE(momentum, read_cycled_momentum), "[0.95, 0.85]", "at the ends and at the peak; or off",
-     FRACTION, .only = ONLY(SCHEDULE_ONE_CYCLE), .forms = FORM_REAL | FORM_PAIR | FORM_OFF},
-    {0},
-};
-
-static bool read_names(const Option *option, Node *node, void *value) {
-    if (node->kind != NODE_LIST && !node_wrap(node, NULL))
-        return false;
-    for (int i = 0; i < node->count; i++)
-        if (!read_text(option, node->items[i], &(const char *){0}))
-            return false;
-    return read_node(option, node, value);
-}
-
 static bool read_weights_origin(const Option *option, Node *node, void *value) {
     return read_text(option, node, value) &&
            (starts_with(node->text, HUB_PREFIX) || read_path(option, node, value));
@@ -79,7 +13,7 @@ static const Option weights_options[] = {
     {OPTION(WeightsSettings, from, read_weights_origin), NULL,
      "a checkpoint, a run folder, any safetensors file, or hf:OWNER/MODEL", .required = true,
      .forms = FORM_TEXT},
-    {OPTION(WeightsSettings, skip, read_names), NULL, "layers that keep their initial values",
+    {OPTION(WeightsSettings, skip, read_text_list), NULL, "layers that keep their initial values",
      .forms = FORM_TEXT | FORM_LIST},
     {0},
 };
@@ -107,21 +41,17 @@ static const Option report_options[] = {
     {0},
 };
 
-const char *const monitor_names[MONITOR_COUNT + 1] = {"val_loss", "val_accuracy",   "val_rmse",
-                                                      "val_mae",  "val_perplexity", "val_miou"};
+static bool read_name(const Option *option, Node *node, void *value) {
+    return read_text(option, node, &(const char *){0}) && read_node(option, node, value);
+}
 
 static const Option early_stop_options[] = {
     {OPTION(EarlyStop, patience, read_int), NULL, "stop after this many validations in a row without a gain",
      .required = true, .min = 1},
     {OPTION(EarlyStop, min_delta, read_real), "0", "a smaller gain does not count"},
-    {OPTION(EarlyStop, monitor, read_choice), NULL, "what must gain; monitor by default",
-     .choices = monitor_names},
+    {OPTION(EarlyStop, monitor, read_name), NULL, "what must gain; monitor by default", .forms = FORM_TEXT},
     {0},
 };
-
-static bool read_name(const Option *option, Node *node, void *value) {
-    return read_text(option, node, &(const char *){0}) && read_node(option, node, value);
-}
 
 static const Option freeze_options[] = {
     {OPTION(FreezeSettings, until, read_name), NULL, "the first layer that is trained", .required = true,
@@ -136,8 +66,6 @@ static bool read_timeout(const Option *option, Node *node, void *value) {
            ((span->unit == SPAN_SECONDS && span->amount >= 1) ||
             node_refuse(node, "expected a time of 1s or more, but found %s", node_describe(node).text));
 }
-
-const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", "auto", NULL};
 
 #define SETTING(field, reader) OPTION(Settings, field, reader)
 
@@ -165,6 +93,8 @@ const Option settings_options[] = {
     {SETTING(freeze, read_section_or_off), "none", "keep the first layers fixed", .fields = freeze_options,
      .forms = FORM_OFF},
     {SETTING(loss, read_section), "{}", "what training minimises", .fields = loss_options},
+    {SETTING(outputs, read_node), NULL, "named results, each with its loss: {NAME: {target, loss, weight}}",
+     .forms = FORM_MAP},
     {SETTING(optimizer, read_section), "{}", "how the weights move", .fields = optimizer_options},
     {SETTING(schedule, read_section), "{}", "the learning rate over the run", .fields = schedule_options},
     {SETTING(ema, read_real_or_off), "off",
@@ -175,9 +105,11 @@ const Option settings_options[] = {
     {SETTING(memory_limit, read_size), "auto",
      "for one device's tensors, as in 4GB; auto is what it has free"},
     {SETTING(epochs, read_int64), NULL, "the length of the run; 1 by default", .min = 1, .max = 1e9},
-    {SETTING(steps, read_int64), NULL, "the length of the run, in place of epochs", .min = 1},
+    {SETTING(steps, read_int64), NULL,
+     "the length of the run, in place of epochs; 0 saves an untrained model"},
     {SETTING(validate_every, read_step_span), "1 epoch", "between full validations", .above_min = true},
-    {SETTING(monitor, read_choice), "val_loss", "picks best.safetensors", .choices = monitor_names},
+    {SETTING(monitor, read_name), "val_loss", "the metric that picks best.safetensors, such as val_accuracy",
+     .forms = FORM_TEXT},
     {SETTING(early_stop, read_section_or_off), "off", "stop when validation no longer gains",
      .fields = early_stop_options, .forms = FORM_OFF},
     {SETTING(rank_timeout, read_timeout), "5m", "how long a rank may keep the others waiting",
@@ -206,29 +138,10 @@ static bool check_momentum(const Node *root, const Settings *settings) {
            node_refuse(optimizer_key(root, "nesterov"), "needs a momentum above 0, such as momentum: 0.9");
 }
 
-static bool check_monitor(const Node *node, Monitor monitor, Task task) {
-    Suggestion own = {.given = ""};
-    for (Monitor other = 0; other < MONITOR_COUNT; other++)
-        if (task_has(task, other))
-            suggestion_offer(&own, monitor_names[other]);
-    return task_has(task, monitor) || node_refuse(node, "this task has only %s", own.all);
-}
-
-bool settings_set_task(const Node *root, Settings *settings, Task usual) {
-    bool regresses = settings->loss.type != LOSS_CROSS_ENTROPY;
-    settings->task = regresses ? TASK_NUMBERS : usual;
-    if (regresses && usual != TASK_CLASSES)
-        return node_refuse(node_get(root, "loss"),
-                           "predicts numbers, but this data has classes; use cross_entropy");
-    return check_monitor(node_get(root, "monitor"), settings->monitor, settings->task) &&
-           check_monitor(node_get(node_get(root, "early_stop"), "monitor"), settings->early_stop.monitor,
-                         settings->task);
-}
-
 static bool check_together(const Node *root, const Settings *settings) {
     if (node_get(root, "include"))
         return node_refuse(node_get(root, "include"), "can only be used inside a config file");
-    if (settings->epochs && settings->steps)
+    if (settings->epochs && node_get(root, "steps"))
         return node_refuse(node_get(root, "steps"), "a run has epochs or steps, not both");
     if (settings->name && strchr(settings->name, '/'))
         return node_refuse(node_get(root, "name"), "cannot hold a '/'; choose the folder with --out");
@@ -249,7 +162,8 @@ bool settings_read(Node *root, Settings *settings) {
         return false;
     if (!options_read(settings_options, root, settings))
         return false;
-    const Node *watched = node_get(node_get(root, "early_stop"), "monitor");
-    settings->early_stop.monitor = watched ? settings->early_stop.monitor : settings->monitor;
-    return check_together(root, settings);
+    if (!settings->early_stop.monitor)
+        settings->early_stop.monitor = settings->monitor;
+    return check_together(root, settings) &&
+           heads_read(&settings->heads, settings->outputs, node_get(root, "loss"), &settings->loss);
 }

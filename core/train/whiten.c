@@ -2,13 +2,13 @@
 
 #include <math.h>
 
-#include "core/train/reader.h"
+#include "core/loader/reader.h"
 
 enum { MOST_PRODUCTS = 1 << 28, MOST_SAMPLES = 5000, MOST_SWEEPS = 50 };
 static const double variance_floor = 5e-4; // keeps directions that hold only noise from being blown up
 
 typedef struct {
-    const SampleFormat *format;
+    const Field *input;
     const Normalisation *normalisation;
     Shape kernel; // the weights' shape
     int size;     // values in a patch
@@ -18,12 +18,12 @@ typedef struct {
 } Whitening;
 
 static void normalise_image(const Whitening *w, const void *raw) {
-    int64_t channels = w->kernel.dims[3], pixels = shape_count(w->format->shape) / channels;
+    int64_t channels = w->kernel.dims[3], pixels = shape_count(w->input->shape) / channels;
     for (int64_t pixel = 0; pixel < pixels; pixel++)
         for (int64_t c = 0; c < channels; c++) {
-            int64_t at = w->format->planar ? c * pixels + pixel : pixel * channels + c;
+            int64_t at = w->input->planar ? c * pixels + pixel : pixel * channels + c;
             double value =
-                w->format->dtype == DTYPE_U8 ? ((const uint8_t *)raw)[at] / 255.0 : ((const float *)raw)[at];
+                w->input->dtype == DTYPE_U8 ? ((const uint8_t *)raw)[at] / 255.0 : ((const float *)raw)[at];
             w->image[pixel * channels + c] =
                 w->normalisation->count ? (value - w->normalisation->mean[c]) / w->normalisation->std[c]
                                         : value;
@@ -31,7 +31,7 @@ static void normalise_image(const Whitening *w, const void *raw) {
 }
 
 static void add_patches(Whitening *w) {
-    const int *image = w->format->shape.dims, run = w->kernel.dims[2] * image[3];
+    const int *image = w->input->shape.dims, run = w->kernel.dims[2] * image[3];
     for (int64_t top = 0; top + w->kernel.dims[1] <= image[1]; top++)
         for (int64_t left = 0; left + w->kernel.dims[2] <= image[2]; left++, w->patches++) {
             for (int i = 0; i < w->size; i++)
@@ -87,35 +87,57 @@ static void write_filters(const Whitening *w, float *weights) {
     }
 }
 
-bool whitening_weights(const Dataset *dataset, Shape shape, uint64_t seed, float *weights) {
-    const SampleFormat *format = &dataset->train.source->format;
+static bool find_filters(const Split *train, int input, const Normalisation *normalisation, Shape shape,
+                         uint64_t seed, float *weights) {
+    const Schema *schema = &train->source->schema;
     int size = (int)(shape_count(shape) / shape.dims[0]);
-    int64_t values = shape_count(format->shape), products = values / shape.dims[3] * size * size;
+    int64_t values = shape_count(schema->fields[input].shape),
+            products = values / shape.dims[3] * size * size;
     Pool pool = {0};
     Reader reader;
-    Whitening w = {format,
-                   &dataset->preprocessing.inputs,
-                   shape,
-                   size,
-                   POOL_NEW(&pool, double, values),
-                   POOL_NEW(&pool, double, size),
-                   POOL_NEW(&pool, double, size *size),
-                   POOL_NEW(&pool, double, size *size)};
-    char *raw = POOL_NEW(&pool, char, input_bytes(format)),
-         *target = POOL_NEW(&pool, char, target_bytes(format));
-    bool ok = w.image && w.patch && w.moments && w.directions && raw && target &&
-              reader_open(&pool, &reader, &dataset->train, true, 0) &&
-              reader_seek(&reader, random_key(seed, RANDOM_WEIGHTS, 0), 0);
-    for (int64_t left = min64(clamp64(MOST_PRODUCTS / products, 1, MOST_SAMPLES), dataset->train.count);
+    Whitening w = {.input = &schema->fields[input],
+                   .normalisation = normalisation,
+                   .kernel = shape,
+                   .size = size,
+                   .image = POOL_NEW(&pool, double, values),
+                   .patch = POOL_NEW(&pool, double, size),
+                   .moments = POOL_NEW(&pool, double, size *size),
+                   .directions = POOL_NEW(&pool, double, size *size)};
+    void *sample[MOST_FIELDS];
+    bool ok = w.image && w.patch && w.moments && w.directions;
+    for (int i = 0; ok && i < schema_count(schema); i++)
+        ok = (sample[i] = POOL_NEW(&pool, char, field_bytes(&schema->fields[i]))) != NULL;
+    ok = ok && reader_open(&pool, &reader, train, true, 0) &&
+         reader_seek(&reader, random_key(seed, RANDOM_WEIGHTS, 0), 0);
+    for (int64_t left = min64(clamp64(MOST_PRODUCTS / products, 1, MOST_SAMPLES), train->count);
          ok && left > 0; left--) {
-        ok = reader_take(&reader, 1, raw, target, NULL);
-        normalise_image(&w, raw);
+        ok = reader_take(&reader, 1, sample, NULL);
+        normalise_image(&w, sample[input]);
         add_patches(&w);
     }
     if (ok) {
         diagonalise(&w);
         write_filters(&w, weights);
     }
+    pool_free(&pool);
+    return ok;
+}
+
+bool whiten_if_asked(Engine *engine, const Split *train, uint64_t seed) {
+    const Network *network = &engine->network;
+    const Parameter *first = network->model.parameters;
+    if (first->init.scheme != INIT_WHITEN)
+        return true;
+    int input = 0;
+    while (network_input(network, input) != network->model.graph.ops->in[0])
+        input++;
+    Pool pool = {0};
+    float *values = POOL_NEW(&pool, float, tensor_count(first->tensor));
+    bool ok = values &&
+              find_filters(train, input, &network->blueprint.schema->fields[input].codec.scale,
+                           first->tensor->shape, seed, values) &&
+              engine_write_weights(engine, memory_address(&engine->memory, first->tensor), values,
+                                   tensor_bytes(first->tensor));
     pool_free(&pool);
     return ok;
 }

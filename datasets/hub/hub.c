@@ -156,7 +156,7 @@ bool hub_get(HubModel *model, const char *file, bool required, const char **path
         return refuse("%s of %s is not in %s, and HF_HUB_OFFLINE forbids a download", file, model->name,
                       model->folder);
     // A required file settles the commit, and the others then come from the same one.
-    if (!remote_describe(model, marker ? model->commit : model->revision, file, &remote)) {
+    if (!remote_describe(model->pool, model->name, marker ? model->commit : model->revision, file, &remote)) {
         if (remote.absent && marker)
             record_absence(model, &remote, marker);
         return remote.absent && !required;

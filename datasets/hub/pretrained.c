@@ -14,7 +14,7 @@ static const char weights_file[] = "model.safetensors";
 
 // `brightest` is the value of white in the statistics' own units.
 static bool read_statistics(Pool *pool, const json_t *mean, const json_t *std, double brightest,
-                            Preprocessing *preprocessing) {
+                            Schema *schema) {
     int channels = (int)json_array_size(mean);
     Normalisation inputs = {channels, POOL_NEW(pool, float, channels), POOL_NEW(pool, float, channels)};
     if (!inputs.mean || !inputs.std)
@@ -27,19 +27,21 @@ static bool read_statistics(Pool *pool, const json_t *mean, const json_t *std, d
                  isnormal(inputs.std[c]) && inputs.std[c] > 0;
     }
     if (usable)
-        *preprocessing = (Preprocessing){DIMS(1, 1, 1, channels), .inputs = inputs};
+        *schema = (Schema){
+            .fields = {{.name = SOLE_INPUT, .shape = DIMS(1, 1, 1, channels), .codec.scale = inputs}},
+            .inputs = 1};
     return usable || refuse("expected a mean, and a std above 0, for each channel");
 }
 
 // timm's older files have the statistics at the top.
-static bool read_timm(Pool *pool, const json_t *root, Preprocessing *preprocessing) {
+static bool read_timm(Pool *pool, const json_t *root, Schema *schema) {
     const json_t *nested = json_object_get(root, "pretrained_cfg"), *section = nested ? nested : root;
     const json_t *mean = json_object_get(section, "mean");
-    return !mean || read_statistics(pool, mean, json_object_get(section, "std"), 1, preprocessing);
+    return !mean || read_statistics(pool, mean, json_object_get(section, "std"), 1, schema);
 }
 
 // Transformers multiplies bytes by a factor and then normalises them, and either step can be off.
-static bool read_transformers(Pool *pool, const json_t *root, Preprocessing *preprocessing) {
+static bool read_transformers(Pool *pool, const json_t *root, Schema *schema) {
     const json_t *mean = json_object_get(root, "image_mean"),
                  *factor = json_object_get(root, "rescale_factor");
     double brightest = json_is_false(json_object_get(root, "do_rescale")) ? 255
@@ -47,9 +49,9 @@ static bool read_transformers(Pool *pool, const json_t *root, Preprocessing *pre
                                                                           : 1;
     if (!mean)
         return true;
-    if (!read_statistics(pool, mean, json_object_get(root, "image_std"), brightest, preprocessing))
+    if (!read_statistics(pool, mean, json_object_get(root, "image_std"), brightest, schema))
         return false;
-    Normalisation *inputs = &preprocessing->inputs;
+    Normalisation *inputs = &schema->fields->codec.scale;
     for (int c = 0; c < inputs->count && json_is_false(json_object_get(root, "do_normalize")); c++) {
         inputs->mean[c] = 0;
         inputs->std[c] = (float)(1 / brightest);
@@ -59,11 +61,11 @@ static bool read_transformers(Pool *pool, const json_t *root, Preprocessing *pre
 
 typedef struct {
     const char *file;
-    bool (*read)(Pool *pool, const json_t *root, Preprocessing *preprocessing);
+    bool (*read)(Pool *pool, const json_t *root, Schema *schema);
 } Description;
 
 static bool read_description(HubModel *model, const Description *description, bool may_download,
-                             Preprocessing *preprocessing) {
+                             Schema *schema) {
     const char *path = NULL;
     if (!(may_download ? hub_get(model, description->file, false, &path)
                        : hub_find(model, description->file, &path)))
@@ -74,7 +76,7 @@ static bool read_description(HubModel *model, const Description *description, bo
     int64_t bytes = 0;
     const char *text = file_read_all(&pool, path, LARGEST_DESCRIPTION, &bytes);
     json_t *root = text ? json_parse(text, (size_t)bytes, JSON_DECODE_INT_AS_REAL) : NULL;
-    bool ok = root && description->read(model->pool, root, preprocessing);
+    bool ok = root && description->read(model->pool, root, schema);
     if (text && !ok)
         error_prepend("%s: ", path);
     pool_free(&pool);
@@ -92,9 +94,8 @@ bool pretrained_find(Pool *pool, const char *name, bool may_download, Pretrained
                        : hub_find(&model, weights_file, &pretrained->weights)))
         return false;
     // The weights are of use without these files, which other programs often leave out of the cache.
-    for (int i = 0;
-         i < COUNT_OF(descriptions) && pretrained->weights && !pretrained->preprocessing.inputs.count; i++)
-        if (!read_description(&model, &descriptions[i], may_download, &pretrained->preprocessing)) {
+    for (int i = 0; i < COUNT_OF(descriptions) && pretrained->weights && !pretrained->schema.inputs; i++)
+        if (!read_description(&model, &descriptions[i], may_download, &pretrained->schema)) {
             // A cache may be read-only for good, but a passing lack of memory or space must not change a run.
             if (error_last()->kind == ERROR_SYSTEM && access(model.folder, W_OK) == 0)
                 return false;

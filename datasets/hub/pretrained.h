@@ -1,11 +1,11 @@
 // A hub's model to start from: its weights, and the normalisation that they were trained with.
 #pragma once
 
-#include "core/train/dataset.h"
+#include "core/data/source.h"
 
 typedef struct {
     const char *weights; // the safetensors file; NULL where it would need a download that is not allowed
-    Preprocessing preprocessing; // only the channels and their statistics; zeroed where the model has none
+    Schema schema; // one input, with only its channels and their statistics; zeroed where the model has none
 } Pretrained;
 
 // `name` is OWNER/MODEL or OWNER/MODEL@REVISION. What is cached is used without asking the hub.

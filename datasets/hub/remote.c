@@ -34,9 +34,9 @@ static bool read_token(Pool *pool, const char **token) {
 }
 
 // A revision such as refs/pr/1 is one step of the address.
-static const char *file_address(Pool *pool, const char *hub, const HubModel *model, const char *revision,
+static const char *file_address(Pool *pool, const char *hub, const char *model, const char *revision,
                                 const char *file) {
-    const char *start = pool_format(pool, "%s%s/resolve/", hub, model->name);
+    const char *start = pool_format(pool, "%s%s/resolve/", hub, model);
     for (const char *slash = NULL; start && (slash = strchr(revision, '/')); revision = slash + 1)
         start = pool_format(pool, "%s%.*s%%2F", start, (int)(slash - revision), revision);
     return start ? pool_format(pool, "%s%s/%s", start, revision, file) : NULL;
@@ -55,24 +55,23 @@ static bool ask(Pool *pool, const char *hub, const RemoteFile *remote, Reply *re
     return refuse("it gave more than %d redirects", MOST_REDIRECTS);
 }
 
-static bool explain_status(const HubModel *model, const char *revision, const RemoteFile *remote,
+static bool explain_status(const char *model, const char *revision, const RemoteFile *remote,
                            const Reply *reply) {
     const char *code = reply_header(reply, "X-Error-Code"), *file = remote->download.name;
     code = code ? code : "";
     if (reply->status == UNAUTHORISED || reply->status == FORBIDDEN)
         return refuse("%s answers %ld: %s does not exist, or is private or gated; check the name, and %s",
-                      remote->address, reply->status, model->name,
+                      remote->address, reply->status, model,
                       remote->token ? "that HF_TOKEN is valid and gives access to it"
                                     : "set HF_TOKEN to a token that gives access to it");
     if (reply->status != NOT_FOUND)
         return refuse("%s answers %ld; try again later", remote->address, reply->status);
     if (strcmp(code, "EntryNotFound") == 0)
-        return refuse("%s has no %s; weights in another format, or in several files, cannot be read",
-                      model->name, file);
+        return refuse("%s has no %s; weights in another format, or in several files, cannot be read", model,
+                      file);
     if (strcmp(code, "RevisionNotFound") == 0)
-        return refuse("%s has no branch, tag or commit '%s'", model->name, revision);
-    return refuse("%s answers 404: there is no model %s, or it has no %s", remote->address, model->name,
-                  file);
+        return refuse("%s has no branch, tag or commit '%s'", model, revision);
+    return refuse("%s answers 404: there is no model %s, or it has no %s", remote->address, model, file);
 }
 
 // The digest and the commit become names in the cache, so nothing but their digits is accepted.
@@ -91,8 +90,8 @@ static bool read_description(Pool *pool, const Reply *reply, RemoteFile *remote)
                   remote->address);
 }
 
-bool remote_describe(const HubModel *model, const char *revision, const char *file, RemoteFile *remote) {
-    Pool *pool = model->pool;
+bool remote_describe(Pool *pool, const char *model, const char *revision, const char *file,
+                     RemoteFile *remote) {
     const char *hub = hub_address(pool);
     Reply reply;
     *remote =

@@ -8,8 +8,8 @@
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
-#include "datasets/cache.h"
-#include "datasets/photos/decode.h"
+#include "datasets/cache/cache.h"
+#include "datasets/photos/photo_file.h"
 
 // The C library's fts is of no use here: when memory runs out, it crashes or silently stops sorting.
 typedef struct Level {

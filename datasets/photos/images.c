@@ -4,6 +4,7 @@
 
 #include "core/base/dictionary.h"
 #include "core/base/notice.h"
+#include "datasets/common/targets.h"
 #include "datasets/photos/photo_labels.h"
 #include "datasets/photos/photo_queries.h"
 #include "datasets/photos/prepared_photos.h"
@@ -29,15 +30,15 @@ typedef struct {
     int32_t *classes;        // of each record
 } ImagesSource;
 
-static bool read_records(const Source *source, Range records, void *inputs, void *targets) {
+static bool read_records(const Source *source, Range records, void *const *to) {
     const ImagesSource *own = (const ImagesSource *)source;
-    int64_t bytes = input_bytes(&source->format);
-    if (targets)
-        memcpy(targets, own->classes + records.begin,
+    const int64_t bytes = field_bytes(source->schema.fields);
+    if (to[1])
+        memcpy(to[1], own->classes + records.begin,
                (size_t)(records.end - records.begin) * sizeof *own->classes);
-    for (int64_t record = records.begin; inputs && record < records.end; record++)
+    for (int64_t record = records.begin; to[0] && record < records.end; record++)
         if (!input_read(&own->prepared.cached.file, own->prepared.photos[record].offset,
-                        (char *)inputs + (record - records.begin) * bytes, bytes))
+                        (char *)to[0] + (record - records.begin) * bytes, bytes))
             return false;
     return true;
 }
@@ -45,11 +46,12 @@ static bool read_records(const Source *source, Range records, void *inputs, void
 static bool read_whole(const Source *source, int64_t record, Pool *pool, Picture *picture) {
     const PreparedPhotos *prepared = &((const ImagesSource *)source)->prepared;
     const StoredPhoto *photo = &prepared->photos[record];
-    int channels = source->format.shape.dims[3];
+    int channels = field_width(source->schema.fields);
     int64_t bytes = (int64_t)photo->width * photo->height * channels;
     *picture = (Picture){POOL_NEW(pool, char, bytes), photo->width, photo->height, channels, DTYPE_U8};
-    return picture->values && input_read(&prepared->cached.file, photo->offset + input_bytes(&source->format),
-                                         picture->values, bytes);
+    return picture->values &&
+           input_read(&prepared->cached.file, photo->offset + field_bytes(source->schema.fields),
+                      picture->values, bytes);
 }
 
 static void close_images(Source *source) {
@@ -72,6 +74,7 @@ static bool former_digest(const Source *source, uint64_t *digest) {
 static bool make_records(Pool *pool, ImagesSource *own, const char *const *labels, int files) {
     Source *source = &own->source;
     StoredPhoto *photos = own->prepared.photos;
+    Names *names = &source->schema.fields[1].codec.names;
     Dictionary classes = {0};
     own->classes = POOL_NEW(pool, int32_t, files);
     for (int i = 0; own->classes && i < files; i++) {
@@ -79,7 +82,7 @@ static bool make_records(Pool *pool, ImagesSource *own, const char *const *label
             continue;
         int number = dictionary_find(&classes, labels[i], strlen(labels[i]));
         if (number < 0 && (!dictionary_add(pool, &classes, labels[i], strlen(labels[i])) ||
-                           !POOL_APPEND(pool, source->classes.names, source->classes.count, labels[i])))
+                           !POOL_APPEND(pool, names->names, names->count, labels[i])))
             return false;
         if (photos)
             photos[source->count] = photos[i];
@@ -95,14 +98,15 @@ static bool make_records(Pool *pool, ImagesSource *own, const char *const *label
 static bool check_not_splits(const Source *source) {
     static const char *const splits[] = {"train",      "training", "val",    "valid",
                                          "validation", "test",     "testing"};
+    const Names classes = field_classes(schema_target(&source->schema, 0));
     int found = 0;
-    for (int i = 0; i < source->classes.count; i++)
+    for (int i = 0; i < classes.count; i++)
         for (int j = 0; j < COUNT_OF(splits); j++)
-            found += strcasecmp(source->classes.names[i], splits[j]) == 0;
-    return found < max64(2, source->classes.count) ||
+            found += strcasecmp(classes.names[i], splits[j]) == 0;
+    return found < max64(2, classes.count) ||
            refuse("the folders in %s are splits such as '%s', not classes; give data.path the one to train "
                   "on, and data.val or data.test another",
-                  source->name, source->classes.names[0]);
+                  source->name, classes.names[0]);
 }
 
 static Source *open_images(Pool *pool, const DataType *type, const SourceRequest *request) {
@@ -111,21 +115,20 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
     const char *folder = request->place.path, **labels = NULL;
     ImagesSource *own = POOL_NEW(pool, ImagesSource, 1);
     FoundPhotos files = {0};
-    if (!own ||
-        (request->regression &&
-         !refuse("photos have classes, but this loss predicts numbers; set loss: cross_entropy")) ||
-        !photos_find(pool, folder, &files) ||
+    if (!own || !photos_find(pool, folder, &files) ||
         !(labels = photos_label(pool, folder, settings->label, &files, request->problems)))
         return NULL;
-    own->source = (Source){folder,
-                           folder,
-                           .format = {DIMS(1, settings->size, settings->size, settings->channels), DTYPE_U8},
+    const Field photo = {.shape = DIMS(1, settings->size, settings->size, settings->channels),
+                         .dtype = DTYPE_U8,
+                         .origin = folder};
+    own->source = (Source){.name = folder,
+                           .schema = schema_of_pair(photo, target_field(request->targets->items, 1, folder)),
                            .read = read_records,
                            .close = close_images,
                            .former_digest = former_digest};
-    PhotoOptions how = {{NULL, settings->size, settings->size, settings->channels, DTYPE_U8},
-                        request->keeps_whole,
-                        request->threads};
+    PhotoOptions how = {.crop = {NULL, settings->size, settings->size, settings->channels, DTYPE_U8},
+                        .keeps_whole = request->keeps_whole,
+                        .threads = request->threads};
     if ((request->shapes_only ||
          photos_prepare(pool, folder, &files, how, request->problems, &own->prepared)) &&
         make_records(pool, own, labels, files.count) && check_has_samples(&own->source, request->problems) &&
@@ -141,5 +144,5 @@ const DataType images_data = {"images",
                               sizeof(ImagesSettings),
                               open_images,
                               .place_options = &options[2],
-                              .asker = &photo_asker,
+                              .queries = &photo_queries,
                               .read_whole = read_whole};

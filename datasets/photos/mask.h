@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/base/pool.h"
-#include "datasets/picture.h"
+#include "datasets/common/picture.h"
 
 typedef struct {
     int width, height; // of the file, as it is shown

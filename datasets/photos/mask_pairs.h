@@ -1,8 +1,8 @@
 // Finds the mask of each photo.
 #pragma once
 
+#include "datasets/cache/problems.h"
 #include "datasets/photos/folder.h"
-#include "datasets/problems.h"
 
 // A photo without a mask of its own is a problem, and leaves the list. So do the masks, where they lie among
 // the photos.

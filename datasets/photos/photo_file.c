@@ -2,7 +2,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "datasets/photos/decode.h"
 #include "datasets/photos/photo_file.h"
 
 #define RAW_EXTENSIONS " 3fr arw cr2 cr3 crw dng nef nrw orf pef raf rw2 srw "

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/base/error.h"
-#include "datasets/picture.h"
+#include "datasets/common/picture.h"
 
 // Unsigned numbers of up to four bytes.
 static inline int64_t big_endian(const uint8_t *at, int bytes) {
@@ -47,6 +47,9 @@ typedef struct {
 } PhotoFormat;
 
 extern const PhotoFormat photo_bmp, photo_gif, photo_jpeg, photo_png, photo_pnm;
+
+// Whether the name ends like an image's, in any letter case, be its format supported or not.
+bool photo_has_name(const char *name);
 
 // The format that a file starts like. Otherwise NULL, and the error says what the file is.
 const PhotoFormat *photo_identify(const char *path, const uint8_t *start, int64_t bytes);

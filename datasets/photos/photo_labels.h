@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/config/option.h"
+#include "datasets/cache/problems.h"
 #include "datasets/photos/folder.h"
-#include "datasets/problems.h"
 
 // const char *: a regular expression with a group, or NULL for none.
 OptionReader read_label_pattern;

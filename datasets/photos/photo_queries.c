@@ -15,12 +15,12 @@ typedef struct {
 
 // Through bytes, so that a photo gives the same values as it did in training.
 static bool read_photo(const Queries *queries, Photo photo, int item) {
-    const Shape shape = queries->known->shape;
+    const Shape shape = queries->known->fields->shape;
     const int64_t count = shape_count(shape);
     Pool pool = {0};
     Picture original = {0};
     uint8_t *bytes = POOL_NEW(&pool, uint8_t, count);
-    float *input = queries->inputs + item * count;
+    float *input = queries->records + item * count;
     bool ok =
         bytes && photo_read_resized(photo.path, queries->wants_masks,
                                     &(Picture){bytes, shape.dims[2], shape.dims[1], shape.dims[3], DTYPE_U8},
@@ -79,4 +79,4 @@ static bool read_line(Queries *queries, char *line) {
                              : refuse("the line is empty"));
 }
 
-const Asker photo_asker = {read_files, read_line};
+const QueryReader photo_queries = {read_files, read_line};

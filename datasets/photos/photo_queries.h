@@ -1,6 +1,6 @@
 // Photos to predict: files, folders, or a path on each line.
 #pragma once
 
-#include "datasets/data_type.h"
+#include "datasets/common/data_type.h"
 
-extern const Asker photo_asker;
+extern const QueryReader photo_queries;

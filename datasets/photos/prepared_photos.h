@@ -2,9 +2,9 @@
 #pragma once
 
 #include "core/config/option.h"
-#include "datasets/cache.h"
+#include "datasets/cache/cache.h"
+#include "datasets/common/picture.h"
 #include "datasets/photos/folder.h"
-#include "datasets/picture.h"
 
 typedef struct {
     int64_t offset;        // of its centre crop, which the whole photo follows; -1 where it is unreadable

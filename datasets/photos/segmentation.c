@@ -43,14 +43,15 @@ typedef struct {
 } MaskSource;
 
 // Each mask is read into the second half of its place, and widened from the front.
-static bool read_records(const Source *source, Range records, void *inputs, void *targets) {
+static bool read_records(const Source *source, Range records, void *const *to) {
     const MaskSource *own = (const MaskSource *)source;
     const InputFile *file = &own->prepared.cached.file;
-    const int64_t bytes = input_bytes(&source->format), pixels = source->format.labels;
+    const Field *fields = source->schema.fields;
+    const int64_t bytes = field_bytes(&fields[0]), pixels = shape_count(fields[1].shape);
     for (int64_t i = 0; i < records.end - records.begin; i++) {
         const int64_t offset = own->prepared.photos[records.begin + i].offset;
-        char *mask = targets ? (char *)targets + i * target_bytes(&source->format) : NULL;
-        if ((inputs && !input_read(file, offset + 2 * pixels, (char *)inputs + i * bytes, bytes)) ||
+        char *mask = to[1] ? (char *)to[1] + i * field_bytes(&fields[1]) : NULL;
+        if ((to[0] && !input_read(file, offset + 2 * pixels, (char *)to[0] + i * bytes, bytes)) ||
             (mask && !input_read(file, offset, mask + 2 * pixels, 2 * pixels)))
             return false;
         for (int64_t pixel = 0; mask && pixel < pixels; pixel++) {
@@ -74,7 +75,7 @@ static bool former_digest(const Source *source, uint64_t *digest) {
 
 static bool number_classes(Pool *pool, MaskSource *own, const SegmentationSettings *settings) {
     const json_t *values = json_object_get(own->prepared.cached.details, "mask_values");
-    Classes *classes = &own->source.classes;
+    Names *classes = &own->source.schema.fields[1].codec.names;
     own->classes = POOL_NEW(pool, int32_t, MASK_VALUES);
     for (size_t i = 0; own->classes && i < json_array_size(values); i++) {
         int value = (uint16_t)json_integer_value(json_array_get(values, i));
@@ -111,10 +112,15 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
                                             .threads = request->threads,
                                             .masks = settings->masks},
                              request->problems, prepared);
-    *source = (Source){folder,
-                       settings->masks,
-                       0,
-                       {DIMS(1, size, size, settings->channels), DTYPE_U8, .labels = size * size},
+    const Field photo = {.shape = DIMS(1, size, size, settings->channels),
+                         .dtype = DTYPE_U8,
+                         .origin = folder},
+                mask = {.shape = DIMS(1, size, size),
+                        .dtype = DTYPE_I32,
+                        .origin = settings->masks,
+                        .codec.kind = CODEC_CATEGORIES};
+    *source = (Source){.name = folder,
+                       .schema = schema_of_pair(photo, mask),
                        .read = read_records,
                        .close = close_masks,
                        .digest = prepared->cached.digest | 1,
@@ -136,5 +142,5 @@ const DataType segmentation_data = {"segmentation",
                                     sizeof(SegmentationSettings),
                                     open_segmentation,
                                     .place_options = place_options,
-                                    .asker = &photo_asker,
-                                    .task = TASK_PIXELS};
+                                    .queries = &photo_queries,
+                                    .places = PER_PIXEL};

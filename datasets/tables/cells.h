@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/pool.h"
-#include "datasets/numeral.h"
+#include "datasets/common/numeral.h"
 
 // Empty, NA, N/A, #N/A, NaN, null or ?, in any letter case.
 bool cell_is_missing(const char *text);

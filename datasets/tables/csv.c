@@ -1,120 +1,120 @@
-// The `csv` type: a table of numbers and categories.
+// The `csv` type and its keys: a table of numbers and categories, of texts, or of both.
+#include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
-#include "core/base/notice.h"
-#include "datasets/tables/features.h"
 #include "datasets/tables/table_queries.h"
 #include "datasets/tables/table_source.h"
 
+static bool read_columns(const Option *option, Node *node, void *value) {
+    Names *names = value;
+    if (node->kind != NODE_LIST && !node_wrap(node, NULL))
+        return false;
+    *names = (Names){POOL_NEW(node->document->pool, const char *, node->count), node->count};
+    for (int i = 0; names->names && i < node->count; i++)
+        if (!read_text(option, node->items[i], &names->names[i]))
+            return false;
+    return names->names != NULL;
+}
+
+static bool read_header(const Option *option, Node *node, void *value) {
+    bool present = false, is_auto = node_is_word(node, "auto");
+    if (!is_auto && !read_bool(option, node, &present))
+        return node_refuse(node, "expected auto, true or false, but found %s", node_describe(node).text);
+    *(HeaderChoice *)value = is_auto ? HEADER_AUTO : present ? HEADER_PRESENT : HEADER_ABSENT;
+    return true;
+}
+
+static bool read_separator(const Option *option, Node *node, void *value) {
+    static const char *const words[] = {"auto", "comma", "semicolon", "tab", "\\t", "space", "bar"};
+    const char *text = NULL;
+    if (!read_text(option, node, &text))
+        return false;
+    if (strlen(text) == 3 && strchr("'\"", text[0]) && text[2] == text[0]) // typed with its quotes
+        text = pool_format(node->document->pool, "%c", text[1]);
+    for (int i = 0; text && i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *(char *)value = "\0,;\t\t |"[i];
+            return true;
+        }
+    *(char *)value = (char)(text ? *text : 0);
+    return text && ((!text[1] && !isalnum((unsigned char)*text) && !strchr("\"\r\n.+-", *text)) ||
+                    node_refuse(node, "expected auto, tab, space or one mark such as ';', but found %s",
+                                node_describe(node).text));
+}
+
+static bool read_label_separator(const Option *option, Node *node, void *value) {
+    static const char *const words[][2] = {{"comma", ","}, {"semicolon", ";"}, {"space", " "}, {"bar", "|"}};
+    const char **separator = value;
+    if (!read_text(option, node, value))
+        return false;
+    for (int i = 0; i < COUNT_OF(words); i++)
+        *separator = strcasecmp(*separator, words[i][0]) == 0 ? words[i][1] : *separator;
+    return true;
+}
+
+static const char *const decimal_marks[] = {"auto", "point", "comma", NULL};
+
+#define TABLE(field, reader) OPTION(TableSettings, field, reader)
+// clang-format off
+#define TABLE_OPTIONS                                                                                      \
+    {TABLE(target, read_columns), NULL, "the column to predict, by name or number, or a list of them",     \
+     .forms = FORM_TEXT | FORM_LIST},                                                                      \
+    {TABLE(label_separator, read_label_separator), NULL,                                                   \
+     "between the labels in a cell of the target, as in ',' or space", .forms = FORM_TEXT},                \
+    {TABLE(weight, read_text), NULL, "a column with a weight for each row's loss"},                        \
+    {TABLE(id, read_text), NULL, "a column that names the rows in predictions"},                           \
+    {TABLE(ignore, read_columns), NULL, "columns to leave out", .forms = FORM_TEXT | FORM_LIST},           \
+    {TABLE(categorical, read_columns), NULL,                                                               \
+     "columns of categories, even where they look like numbers or names", .forms = FORM_TEXT | FORM_LIST}, \
+    {TABLE(header, read_header), "auto", "whether a row names the columns; true, false, or a guess",       \
+     CHOICES("auto"), .forms = FORM_BOOL},                                                                 \
+    {TABLE(separator, read_separator), "auto", "between cells: one mark, tab or space",                    \
+     .forms = FORM_TEXT},                                                                                  \
+    {TABLE(decimal, read_choice), "auto", "the decimal mark", .choices = decimal_marks}
+// clang-format on
+
+static const Option place_options[] = {
+    {TABLE(header, read_header), NULL, "whether a row names the columns"},
+    {TABLE(separator, read_separator), NULL, "between cells"},
+    {TABLE(decimal, read_choice), NULL, "the decimal mark", .choices = decimal_marks},
+    {0},
+};
+
+static const Option text_options[] = {
+    TABLE_OPTIONS,
+    {TABLE(text, read_text), NULL, "the column of texts; the others count only in a model with from: columns",
+     .required = true},
+    TEXT_OPTIONS(TableSettings, texts),
+    {0},
+};
+
+static const DataType table_with_text = {
+    .word = "csv with text",
+    .help = "a table with a column of texts",
+    .options = text_options,
+    .options_size = sizeof(TableSettings),
+    .open = table_source_open,
+    .place_options = place_options,
+    .queries = &table_queries,
+    .names_targets = true,
+    .takes_tokens = true,
+    .fit = table_source_fit,
+};
+
 static const Option options[] = {TABLE_OPTIONS, {0}};
 
-typedef struct {
-    TableSource rows;
-    Encoder encoder;
-} FeatureSource;
-
-static void convert(const TableSource *rows, const float *slots, void *input) {
-    encoder_run(&((const FeatureSource *)rows)->encoder, slots, input);
-}
-
-static bool read_records(const Source *source, Range records, void *inputs, void *targets) {
-    return table_source_read((const TableSource *)source, records, inputs, targets, convert);
-}
-
-static bool adopt_columns(Pool *pool, TableSource *own, const Columns *columns) {
-    own->source.format.shape = (Shape)DIMS(1, (int)columns_features(columns));
-    return encoder_make(pool, columns, &own->table, own->source.name, &((FeatureSource *)own)->encoder);
-}
-
-static Source *open_table(Pool *pool, const DataType *type, const SourceRequest *request) {
-    (void)type;
-    TableSource *own = (TableSource *)POOL_NEW(pool, FeatureSource, 1);
-    if (!own || !table_source_open(pool, request, own))
-        return NULL;
-    own->source.read = read_records;
-    if (!request->known || adopt_columns(pool, own, &request->known->table))
-        return &own->source;
-    own->source.close(&own->source);
-    return NULL;
-}
-
-// The records as they are stored, for fitting.
-typedef struct {
-    Source source;
-    const PreparedTable *table;
-} SlotSource;
-
-static bool read_stored(const Source *source, Range records, void *inputs, void *targets) {
-    (void)targets;
-    return prepared_table_read(((const SlotSource *)source)->table, records, inputs);
-}
-
-static int count_inputs(const Columns *columns) {
-    int count = 0;
-    for (int i = 0; i < columns->count; i++)
-        count += column_is_input(columns->columns[i].role);
-    return count;
-}
-
-static void note_oddities(const TableSource *own) {
-    const Column *first = own->table.columns.columns;
-    if (own->table.columns.has_header && first->role == COLUMN_ID && strcmp(first->name, "1") == 0)
-        note("%s: the first column has no name, so it is taken for row numbers and left out",
-             own->source.name);
-    if (own->source.classes.count > 20 && own->source.classes.count > own->source.count / 4)
-        note("%s: the target has %s classes in %s rows; to predict numbers, set loss: mse", own->source.name,
-             format_count(own->source.classes.count).text, format_count(own->source.count).text);
-}
-
-// The table's own columns, with the inherited inputs in the places of its own.
-static bool inherit_columns(Pool *pool, const Columns *own, const Columns *inherited, Columns *merged) {
-    const Column *next = inherited->columns;
-    *merged = *own;
-    merged->columns = pool_copy(pool, own->columns, (size_t)own->count * sizeof(Column));
-    for (int i = 0; merged->columns && i < own->count; i++) {
-        while (column_is_input(own->columns[i].role) && !column_is_input(next->role))
-            next++;
-        if (column_is_input(own->columns[i].role)) {
-            merged->columns[i] = *next++;
-            merged->columns[i].missing = own->columns[i].missing;
-        }
-    }
-    return merged->columns != NULL;
-}
-
-// Weights that were trained on the same columns keep their order, fills and categories.
-static bool fit_table(Pool *pool, Source *source, const Split *train, const Preprocessing *inherited,
-                      Preprocessing *fitted) {
-    TableSource *own = (TableSource *)source;
-    note_oddities(own);
-    bool as_many =
-        inherited->table.count && count_inputs(&inherited->table) == count_inputs(&own->table.columns);
-    if (as_many && adopt_columns(pool, own, &inherited->table)) {
-        fitted->shape = source->format.shape;
-        fitted->inputs = inherited->inputs;
-        return inherit_columns(pool, &own->table.columns, &inherited->table, &fitted->table);
-    }
-    if (as_many && error_last()->kind == ERROR_SYSTEM)
-        return false;
-    if (inherited->table.count)
-        note("the weights were trained on other columns than %s has, so their first layer starts out wrong; "
-             "weights.skip can leave it out",
-             source->name);
-    SlotSource stored = {*source, &own->table};
-    stored.source.format.shape = (Shape)DIMS(1, own->table.slots);
-    stored.source.read = read_stored;
-    return features_fit(pool, &own->table, &(Split){&stored.source, train->count, train->members}, fitted) &&
-           adopt_columns(pool, own, &fitted->table);
-}
-
-const DataType csv_data = {"csv",
-                           "a table, which may be gzipped",
-                           options,
-                           sizeof(TableSettings),
-                           open_table,
-                           .place_options = table_place_options,
-                           .has_rows = true,
-                           .variant_key = "text",
-                           .variant = &labelled_texts,
-                           .fit = fit_table,
-                           .asker = &table_asker};
+const DataType csv_data = {
+    .word = "csv",
+    .help = "a table, which may be gzipped",
+    .options = options,
+    .options_size = sizeof(TableSettings),
+    .open = table_source_open,
+    .place_options = place_options,
+    .queries = &table_queries,
+    .names_targets = true,
+    .has_rows = true,
+    .variant_key = "text",
+    .variant = &table_with_text,
+    .fit = table_source_fit,
+};

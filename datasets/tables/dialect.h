@@ -1,7 +1,7 @@
 // Works out from the start of a table what separates its cells, and where its header and data begin.
 #pragma once
 
-#include "datasets/names.h"
+#include "datasets/common/names.h"
 #include "datasets/tables/rows.h"
 
 typedef enum { HEADER_AUTO, HEADER_PRESENT, HEADER_ABSENT } HeaderChoice;

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "core/base/notice.h"
-#include "core/train/preprocessing.h"
-#include "datasets/scan.h"
-#include "datasets/statistics.h"
+#include "core/data/schema.h"
+#include "datasets/common/scan.h"
+#include "datasets/common/statistics.h"
 
 static bool match_words(Pool *pool, Feature *feature, const Names *words) {
     NameIndex categories = {pool};
@@ -42,7 +42,7 @@ bool encoder_make(Pool *pool, const Columns *model, const PreparedTable *table, 
     for (int i = 0; ok && table && i < table->columns.count; i++)
         ok = name_index_add(&names, table->columns.columns[i].name);
     for (const Column *column = model->columns; ok && column < model->columns + model->count; column++) {
-        if (!column_is_input(column->role))
+        if (!column_is_feature(column->role))
             continue;
         Feature *feature = &encoder->features[encoder->count];
         *feature = (Feature){column, encoder->count};
@@ -95,7 +95,7 @@ static bool mark_used(void *context, const Piece *piece) {
         const Column *column = &table->columns.columns[i];
         if (column->role != COLUMN_CATEGORY)
             continue;
-        const float *value = (const float *)piece->inputs + table->slot_of[i];
+        const float *value = (const float *)piece->fields[0] + table->slot_of[i];
         for (int64_t record = piece->records.begin; record < piece->records.end;
              record++, value += table->slots)
             if (split_has(usage->records, record))
@@ -108,7 +108,7 @@ static bool mark_used(void *context, const Piece *piece) {
 static bool find_used(const void *context, void *result) {
     Usage usage = *(const Usage *)context;
     usage.used = result;
-    return scan_source(usage.records->source, SCAN_INPUTS, mark_used, &usage);
+    return scan_source(usage.records->source, only_field(0), mark_used, &usage);
 }
 
 // Categories keep the order in which the file first has them, which no change of spelling disturbs.
@@ -141,16 +141,16 @@ static bool fit_columns(Pool *pool, const PreparedTable *table, const Split *rec
 }
 
 // The ones and zeros of categories are left as they are.
-bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, Preprocessing *fitted) {
+bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, Schema *fitted) {
     Columns *columns = &fitted->table;
-    Normalisation slots, *inputs = &fitted->inputs;
+    Normalisation slots, *inputs = &fitted->fields->codec.scale;
     *columns = table->columns;
     columns->columns = pool_copy(pool, columns->columns, (size_t)columns->count * sizeof(Column));
     if (!columns->columns || !fit_columns(pool, table, records, columns) ||
-        !statistics_of_inputs(pool, records, &slots) ||
+        !statistics_of_field(pool, records, 0, &slots) ||
         !normalisation_allocate(pool, (int)columns_features(columns), inputs))
         return false;
-    fitted->shape = (Shape)DIMS(1, inputs->count);
+    fitted->fields->shape = (Shape)DIMS(1, inputs->count);
     for (int i = 0, feature = 0; i < columns->count; i++) {
         Column *column = &columns->columns[i];
         for (int k = 0; column->role == COLUMN_CATEGORY && k < column->categories.count; k++)

@@ -26,4 +26,4 @@ bool encoder_make(Pool *pool, const Columns *model, const PreparedTable *table, 
 void encoder_run(const Encoder *encoder, const float *record, float *inputs);
 
 // Learns fills, categories and normalisation. `records` is the training split of the table's own records.
-bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, Preprocessing *fitted);
+bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, Schema *fitted);

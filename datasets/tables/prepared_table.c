@@ -4,7 +4,7 @@
 
 #include "core/base/encoding.h"
 #include "core/base/json.h"
-#include "core/train/preprocessing.h"
+#include "core/data/schema.h"
 #include "datasets/tables/cells.h"
 
 typedef struct {
@@ -29,7 +29,7 @@ static bool write_records(Table *table, bool skips, Preparation *out) {
         if (held == at_once || status == ROW_END) {
             if (!preparation_append(out, block, held * table->slots * (int64_t)sizeof *block))
                 return false;
-            text_stream_show_progress(table->stream);
+            text_file_show_progress(table->file);
             held = 0;
         }
     }
@@ -56,15 +56,16 @@ static bool describe_column(Pool *pool, const TableColumn *from, Column *to) {
 static json_t *describe(const Table *table, Preparation *out) {
     Columns columns = {POOL_NEW(table->pool, Column, table->width), table->width, table->has_header,
                        table->targets};
-    json_t *slots = json_array(), *present = json_array();
-    Names classes = {0};
+    json_t *slots = json_array(), *present = json_array(), *classes = json_array();
     for (int i = 0; columns.columns && i < table->width; i++) {
         Column *column = &columns.columns[i];
         slots = json_with_item(slots, describe_column(table->pool, &table->columns[i], column)
                                           ? json_integer(table->columns[i].slot)
                                           : NULL);
         present = json_with_item(present, json_integer(table->columns[i].present));
-        classes = slots && column->role == COLUMN_TARGET ? column->categories : classes;
+        classes =
+            json_with_item(classes, names_to_json(slots && column->role == COLUMN_TARGET ? &column->categories
+                                                                                         : &(Names){0}));
         for (int word = -1; slots && column->role >= COLUMN_TARGET && word < column->categories.count;
              word++) {
             const char *text = word < 0 ? column->name : column->categories.names[word];
@@ -73,8 +74,7 @@ static json_t *describe(const Table *table, Preparation *out) {
     }
     return json_pack("{s:i, s:i, s:o, s:o, s:o, s:o}", "slots", table->slots, "longest_text",
                      table->longest_text, "slot_of", slots, "present", present, "table",
-                     slots && columns.columns ? columns_to_json(&columns) : NULL, "classes",
-                     json_from_names(classes.names, classes.count));
+                     slots && columns.columns ? columns_to_json(&columns) : NULL, "classes", classes);
 }
 
 static int count_tokens(const TextSettings *texts, const char *text) {
@@ -138,20 +138,25 @@ static uint64_t hash_options(const Table *table) {
     int choices[] = {settings->header,
                      settings->separator,
                      settings->decimal,
-                     table->regression,
+                     table->keeps_columns,
+                     settings->label_separator != NULL,
                      table->known ? 1 + table->known->has_header : 0,
                      table->feeds_targets,
                      settings->texts.tokens,
                      settings->texts.context};
     hash_add(&hash, choices, sizeof choices);
-    const Names lists[] = {settings->target,
+    const Names lists[] = {{(const char **)&settings->weight, settings->weight != NULL},
                            settings->ignore,
                            settings->categorical,
                            {(const char **)&settings->id, settings->id != NULL},
-                           {(const char **)&settings->text, settings->text != NULL},
-                           table->known ? table->known->targets : (Names){0}};
+                           {(const char **)&settings->text, settings->text != NULL}};
     for (int i = 0; i < COUNT_OF(lists); i++)
         hash_names(&hash, &lists[i]);
+    for (int i = 0; i < table->requests->count; i++) {
+        const TargetRequest *target = &table->requests->items[i];
+        hash_add(&hash, (int[]){target->kind, target->may_be_missing}, 2 * sizeof(int));
+        hash_names(&hash, &target->names);
+    }
     for (int i = 0; table->known && i < table->known->count; i++) {
         Column *column = &table->known->columns[i];
         hash_names(&hash, &(Names){&column->name, 1});
@@ -177,17 +182,16 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
         column->missing =
             max64(0, prepared->rows -
                          json_integer_value(json_array_get(json_object_get(details, "present"), (size_t)i)));
-        if (column->role == COLUMN_TARGET)
-            column->categories.names =
-                json_to_names(pool, json_object_get(details, "classes"), &column->categories.count);
-        if (!column->categories.names)
+        if (column->role == COLUMN_TARGET &&
+            !names_from_json(pool, json_array_get(json_object_get(details, "classes"), (size_t)i),
+                             &column->categories))
             return false;
     }
     return prepared->slot_of != NULL;
 }
 
 bool table_prepare(Pool *pool, const Table *table, Problems *problems, PreparedTable *prepared) {
-    CacheKey key = {"table 3", table->path, hash_options(table)};
+    CacheKey key = {"table 4", table->path, hash_options(table)};
     bool ok = cache_state_of_file(&key) &&
               cache_open(&key, prepare, &(Job){*table, problems->skips}, problems, &prepared->cached) &&
               read_details(pool, prepared);

@@ -1,14 +1,14 @@
 // A table that has been parsed once into the cache, as records of floats (see table.h).
 #pragma once
 
-#include "datasets/cache.h"
+#include "datasets/cache/cache.h"
 #include "datasets/tables/table.h"
 
 typedef struct {
     Prepared cached;
     int64_t rows;
     int slots;
-    Columns columns;  // a column's categories are its words by number, the class column's too
+    Columns columns;  // a column's categories are its words by number, a target's too
     int longest_text; // in tokens
     int *slot_of;     // by column
 } PreparedTable;

@@ -2,7 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "core/train/preprocessing.h"
+#include "core/data/schema.h"
+#include "datasets/common/targets.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/table.h"
 
@@ -19,16 +20,16 @@ static bool is_blank(const Dialect *dialect, int column) {
     return true;
 }
 
-// A table without names of its own has the training table's columns, perhaps less the targets. Either may
-// have more at its end that are of no use, as a trailing separator makes.
-static bool borrow_names(Table *table, const Dialect *dialect) {
+// A table without names of its own has the training table's columns, perhaps less the targets and weights.
+// Either may have more at its end that are of no use, as a trailing separator makes.
+static bool use_training_header(Table *table, const Dialect *dialect) {
     const Columns *known = table->known;
     int needed = known->count, count = 0;
     while (needed > 0 && known->columns[needed - 1].role == COLUMN_IGNORED)
         needed--;
     bool lacks_targets = table->width < needed, fits = true;
     for (const Column *column = known->columns; column < known->columns + known->count; column++) {
-        if (lacks_targets && column->role == COLUMN_TARGET)
+        if (lacks_targets && (column->role == COLUMN_TARGET || column->role == COLUMN_WEIGHT))
             continue;
         if (count < table->width)
             table->columns[count++].name = column->name;
@@ -45,7 +46,7 @@ static bool borrow_names(Table *table, const Dialect *dialect) {
 static bool name_columns(Roles *roles) {
     Table *table = roles->table;
     const SampleRow *header = roles->dialect->header;
-    if (table->known && !(header && table->known->has_header) && !borrow_names(table, roles->dialect))
+    if (table->known && !(header && table->known->has_header) && !use_training_header(table, roles->dialect))
         return false;
     for (int i = 0; i < table->width; i++) {
         TableColumn *column = &table->columns[i];
@@ -112,29 +113,44 @@ static bool check_unique(const Roles *roles) {
     return true;
 }
 
-static bool add_targets(const Roles *roles, const Names *names, const char *purpose) {
+static bool add_target(Table *table, const TargetRequest *target, TableColumn *column) {
+    if (column->role == COLUMN_TEXT || column->role == COLUMN_WEIGHT ||
+        (column->role == COLUMN_ID && column->declared))
+        return refuse("%s: the target '%.100s' is data.%s too", table->path, column->name,
+                      column_roles[column->role]);
+    if (column->target || (column->role == COLUMN_IGNORED && !table->known))
+        return refuse("%s: the target '%.100s' is %s", table->path, column->name,
+                      column->target ? "given twice" : "in data.ignore too");
+    const bool is_list = lists_labels(table->settings, target),
+               feeds = target->kind == TARGET_NUMBERS &&
+                       (table->known ? column->role == COLUMN_NUMBER : table->feeds_targets);
+    column->target = target;
+    column->role = feeds ? COLUMN_NUMBER : COLUMN_TARGET;
+    column->declared |= feeds || is_list;
+    column->fed_target = feeds ? 1 + table->targets.count : 0;
+    column->holds_words = is_list || is_one_class(target, target->names.count);
+    column->slot = feeds ? column->slot : table->targets.count;
+    if (column->holds_words)
+        table->word_targets[table->word_target_count++] = column;
+    return POOL_APPEND(table->pool, table->targets.names, table->targets.count, column->name);
+}
+
+// A target with a node was named by an output, which an error then points to.
+static bool add_targets(const Roles *roles) {
     Table *table = roles->table;
-    for (int i = 0; i < names->count; i++) {
-        TableColumn *column = find_column(roles, names->names[i], purpose);
-        if (!column)
+    for (const TargetRequest *target = table->requests->items;
+         target < table->requests->items + table->requests->count; target++)
+        for (int i = 0; i < target->names.count; i++) {
+            const char *purpose = table->known   ? "to score against"
+                                  : target->node ? "to be its target"
+                                                 : "for data.target";
+            TableColumn *column = find_column(roles, target->names.names[i], purpose);
+            if (column && add_target(table, target, column))
+                continue;
+            if (target->node && !table->known)
+                node_blame(target->node);
             return false;
-        if (column->role == COLUMN_TEXT || (column->role == COLUMN_ID && column->declared))
-            return refuse("%s: the target '%.100s' is data.%s too", table->path, column->name,
-                          column_roles[column->role]);
-        if (column->role == COLUMN_TARGET || column->fed_target ||
-            (column->role == COLUMN_IGNORED && !table->known))
-            return refuse("%s: the target '%.100s' is %s", table->path, column->name,
-                          column->role == COLUMN_IGNORED ? "in data.ignore too" : "given twice");
-        const bool feeds = table->known ? column->role == COLUMN_NUMBER : table->feeds_targets;
-        column->role = feeds ? COLUMN_NUMBER : COLUMN_TARGET;
-        column->declared |= feeds;
-        column->fed_target = feeds ? 1 + i : 0;
-        column->holds_words = !table->regression;
-        table->class_column = table->regression ? NULL : column;
-        column->slot = feeds ? column->slot : i;
-        if (!POOL_APPEND(table->pool, table->targets.names, table->targets.count, column->name))
-            return false;
-    }
+        }
     return true;
 }
 
@@ -147,6 +163,12 @@ static bool mark(const Roles *roles, const Names *names, const char *purpose, Co
         column->declared = true;
     }
     return true;
+}
+
+// For a key that has the name of its role. `name` may be NULL.
+static bool mark_one(const Roles *roles, const char *name, ColumnRole role) {
+    return mark(roles, &(Names){&name, name != NULL}, format_short("for data.%s", column_roles[role]).text,
+                role);
 }
 
 // Numbers less words, in the first rows.
@@ -168,21 +190,19 @@ static bool roles_from_config(const Roles *roles) {
     }
     if (table->has_header && table->columns->unnamed) // the row numbers that pandas and R save
         table->columns->role = COLUMN_ID;
-    Names id = {(const char **)&settings->id, settings->id != NULL},
-          text = {(const char **)&settings->text, settings->text != NULL};
     if (!mark(roles, &settings->categorical, "for data.categorical", COLUMN_CATEGORY) ||
         !mark(roles, &settings->ignore, "to ignore", COLUMN_IGNORED) ||
-        !mark(roles, &id, "for data.id", COLUMN_ID) || !mark(roles, &text, "for data.text", COLUMN_TEXT) ||
-        !add_targets(roles, &settings->target, "for data.target"))
+        !mark_one(roles, settings->id, COLUMN_ID) || !mark_one(roles, settings->weight, COLUMN_WEIGHT) ||
+        !mark_one(roles, settings->text, COLUMN_TEXT) || !add_targets(roles))
         return false;
-    for (TableColumn *column = table->columns; text.count && column < table->columns + table->width; column++)
-        if (column->role == COLUMN_NUMBER || column->role == COLUMN_CATEGORY)
-            column->role = COLUMN_IGNORED;
     for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
-        if (column_is_input(column->role))
+        if (column_is_feature(column->role) && settings->text && !table->keeps_columns)
+            column->role = COLUMN_IGNORED;
+        else if (column_is_feature(column->role))
             column->slot = table->inputs++;
-    return table->inputs || refuse("%s has no column to learn from, beside its target%s", table->path,
-                                   table->width == 1 ? "; data.separator says what separates the cells" : "");
+    return table->inputs || settings->text ||
+           refuse("%s has no column to learn from, beside its target%s", table->path,
+                  table->width == 1 ? "; data.separator says what separates the cells" : "");
 }
 
 // Where the training table had an id and this one lacks it, rows go by their number.
@@ -209,6 +229,11 @@ static bool roles_from_training(const Roles *roles) {
     Table *table = roles->table;
     const Columns *known = table->known;
     for (const Column *wanted = known->columns; wanted < known->columns + known->count; wanted++) {
+        const int weights = wanted->role == COLUMN_WEIGHT && table->requests
+                                ? name_index_find(&roles->names, wanted->name)
+                                : -1;
+        if (weights >= 0) // other tables need not have them
+            table->columns[weights].role = COLUMN_WEIGHT;
         if (!column_is_input(wanted->role))
             continue;
         TableColumn *column = find_column(roles, wanted->name, "to give the model");
@@ -220,11 +245,31 @@ static bool roles_from_training(const Roles *roles) {
         column->name = wanted->name;
         column->role = wanted->role;
         column->training_mean = wanted->fill;
-        column->slot = table->inputs++;
+        if (column_is_feature(column->role))
+            column->slot = table->inputs++;
     }
     for (int i = 0; i < table->width; i++)
         table->columns[i].declared = true;
-    return table->with_targets ? add_targets(roles, &known->targets, "to score against") : find_id(roles);
+    return table->requests ? add_targets(roles) : find_id(roles);
+}
+
+// The features have their slots, and the targets their places among themselves.
+static void finish_slots(Table *table) {
+    const int features = table->inputs;
+    table->inputs += table->settings->text ? table->settings->texts.context : 0;
+    table->slots = table->inputs + table->targets.count;
+    for (TableColumn *column = table->columns; column < table->columns + table->width; column++) {
+        column->holds_words |= column->role == COLUMN_CATEGORY;
+        if (column->role == COLUMN_TARGET) {
+            column->slot += table->inputs;
+        } else if (column->role == COLUMN_TEXT) {
+            column->slot = features;
+            table->text_column = column;
+        } else if (column->role == COLUMN_WEIGHT) {
+            column->slot = table->slots++;
+            table->weight_column = column;
+        }
+    }
 }
 
 bool table_assign_roles(Table *table, const Dialect *dialect) {
@@ -236,13 +281,8 @@ bool table_assign_roles(Table *table, const Dialect *dialect) {
     bool ok = table->columns && name_columns(&roles) &&
               (table->known ? roles_from_training(&roles) : roles_from_config(&roles)) &&
               check_unique(&roles);
-    table->inputs = table->settings->text ? table->settings->texts.context : table->inputs;
-    for (TableColumn *column = table->columns; ok && column < table->columns + table->width; column++) {
-        table->text_column = column->role == COLUMN_TEXT ? column : table->text_column;
-        column->holds_words |= column->role == COLUMN_CATEGORY;
-        column->slot += column->role == COLUMN_TARGET ? table->inputs : 0;
-    }
-    table->slots = table->inputs + table->targets.count;
+    if (ok)
+        finish_slots(table);
     pool_free(&pool);
     return ok;
 }

@@ -34,8 +34,7 @@ bool rows_fill(Rows *rows, int64_t bytes) {
     if (!make_room(rows, bytes + LONGEST_CHARACTER))
         return false;
     for (int64_t got = 0; !rows->ended && rows->end < bytes; rows->end += got) {
-        if (!text_stream_read(rows->stream, rows->text + rows->end, bytes + LONGEST_CHARACTER - rows->end,
-                              &got))
+        if (!text_file_read(rows->file, rows->text + rows->end, bytes + LONGEST_CHARACTER - rows->end, &got))
             return false;
         rows->ended = got == 0;
     }
@@ -141,7 +140,7 @@ RowStatus rows_next_any(Rows *rows) {
         RowStatus status = find_cells(rows, &row_end);
         if (status == ROW_READ)
             break;
-        if (status == ROW_FAILED || !rows->stream)
+        if (status == ROW_FAILED || !rows->file)
             return status;
         if (!rows_fill(rows, max64(READ_BYTES, 2 * (rows->end - rows->begin))))
             return ROW_FAILED;

@@ -1,7 +1,7 @@
 // Splits delimited text into rows of cells: quotes, any line end, spaces around cells, empty rows.
 #pragma once
 
-#include "datasets/text_stream.h"
+#include "datasets/cache/text_file.h"
 
 enum { LONGEST_FIELD = 1 << 20, MOST_COLUMNS = 100000 };
 
@@ -21,7 +21,7 @@ typedef enum {
 // Set the first two fields of a zeroed one. It always needs rows_free.
 typedef struct {
     const char *path;
-    TextStream *stream; // NULL where rows_give supplies the text
+    TextFile *file; // NULL where rows_give supplies the text
 
     char *text; // what has not been split yet lies in [begin, end)
     int64_t begin, end, capacity;
@@ -36,7 +36,7 @@ typedef struct {
 
 void rows_set_separator(Rows *rows, char separator);
 
-// Reads on until `bytes` are waiting, or the stream has ended.
+// Reads on until `bytes` are waiting, or the file has ended.
 bool rows_fill(Rows *rows, int64_t bytes);
 
 // Replaces the waiting text with a copy of this.

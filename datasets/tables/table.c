@@ -10,17 +10,23 @@ static bool add_names(Pool *pool, Names *to, const Names *from) {
     return true;
 }
 
+// `name` may be NULL.
+static bool add_name(Pool *pool, Names *to, const char *name) {
+    return !name || POOL_APPEND(pool, to->names, to->count, name);
+}
+
 static bool gather_hints(Pool *pool, const Table *table, DialectHints *hints) {
     const TableSettings *settings = table->settings;
     const Columns *known = table->known;
     *hints = (DialectHints){settings->separator, settings->header};
+    for (int i = 0; !known && i < table->requests->count; i++)
+        if (!add_names(pool, &hints->names, &table->requests->items[i].names))
+            return false;
     if (!known)
-        return add_names(pool, &hints->names, &settings->target) &&
-               add_names(pool, &hints->names, &settings->ignore) &&
+        return add_names(pool, &hints->names, &settings->ignore) &&
                add_names(pool, &hints->names, &settings->categorical) &&
-               (!settings->text ||
-                POOL_APPEND(pool, hints->names.names, hints->names.count, settings->text)) &&
-               (!settings->id || POOL_APPEND(pool, hints->names.names, hints->names.count, settings->id));
+               add_name(pool, &hints->names, settings->text) && add_name(pool, &hints->names, settings->id) &&
+               add_name(pool, &hints->names, settings->weight);
     hints->header_unlikely = !known->has_header;
     if (!known->has_header)
         return true;
@@ -66,9 +72,9 @@ static int count_rows(const Rows *rows, int enough) {
 
 bool table_open(Table *table) {
     enum { SMALLEST_SAMPLE = 128 << 10, LARGEST_SAMPLE = 32 << 20, ENOUGH_ROWS = 12 };
-    table->stream = POOL_NEW(table->pool, TextStream, 1);
-    table->rows = (Rows){table->path, table->stream};
-    if (!table->stream || !text_stream_open(table->stream, table->path))
+    table->file = POOL_NEW(table->pool, TextFile, 1);
+    table->rows = (Rows){table->path, table->file};
+    if (!table->file || !text_file_open(table->file, table->path))
         return false;
     for (int64_t bytes = SMALLEST_SAMPLE; bytes <= LARGEST_SAMPLE; bytes *= 4) {
         if (!rows_fill(&table->rows, bytes))
@@ -85,7 +91,7 @@ bool table_open_line(Table *table, const char *line, int64_t number) {
 }
 
 void table_close(Table *table) {
-    if (table->stream)
-        text_stream_close(table->stream);
+    if (table->file)
+        text_file_close(table->file);
     rows_free(&table->rows);
 }

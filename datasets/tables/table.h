@@ -1,6 +1,6 @@
 // An open table: what each column is for, and its rows as records of floats. A record has a value for each
-// input column and then for each target: a number, the number of a word, or NaN for what is missing. A
-// text takes as many values as the longest has tokens.
+// column of numbers or categories, then the tokens of a text, then a value for each target column, and last a
+// weight. A value is a number, the number of a word, or NaN for what is missing.
 #pragma once
 
 #include "datasets/tables/dialect.h"
@@ -8,7 +8,8 @@
 
 typedef struct {
     Names target, ignore, categorical;
-    const char *id;
+    const char *id, *weight;
+    const char *label_separator; // between the labels in one cell; may be NULL
     HeaderChoice header;
     char separator; // 0 is auto
     enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } decimal;
@@ -19,8 +20,9 @@ typedef struct {
 typedef struct {
     const char *name;
     ColumnRole role;
-    bool holds_words; // a category, or a target that is a class
-    bool declared;    // so the kind of its cells is not open to doubt
+    const TargetRequest *target; // that it is part of, or NULL
+    bool holds_words;            // a category, a class, or a list of labels
+    bool declared;               // so the kind of its cells is not open to doubt
     bool unnamed;
     bool numeric;    // its first rows are mostly numbers
     int slot;        // in a record
@@ -45,20 +47,28 @@ typedef struct {
     const char *path;
     const TableSettings *settings;
     const Columns *known; // the training table's, which another one is matched to; NULL for that one itself
-    bool with_targets, regression;
-    bool feeds_targets; // they are inputs too
+    const TargetRequests *requests; // each with its columns; NULL for rows to predict
+    bool feeds_targets;             // those that are numbers are inputs too
+    bool keeps_columns;             // beside a text
 
-    TextStream *stream;
+    TextFile *file;
     Rows rows;
     TableColumn *columns;
     int width, inputs, slots;
     bool has_header;
     Names targets;
     int longest_text;
-    TableColumn *class_column, *id_column, *text_column; // may be NULL
-    bool proven_point, proven_comma;                     // as decimal marks, by some column
-    char thousands;                                      // their mark, if it is certain
+    TableColumn *word_targets[MOST_TARGETS]; // those that hold words
+    int word_target_count;
+    TableColumn *id_column, *text_column, *weight_column; // may be NULL
+    bool proven_point, proven_comma;                      // as decimal marks, by some column
+    char thousands;                                       // their mark, if it is certain
 } Table;
+
+// Whether a target is one column whose cells each list several labels.
+static inline bool lists_labels(const TableSettings *settings, const TargetRequest *target) {
+    return target->kind == TARGET_LABELS && target->names.count == 1 && settings->label_separator;
+}
 
 bool table_open(Table *table);
 

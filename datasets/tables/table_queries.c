@@ -71,16 +71,21 @@ static bool add_row(TableReader *reader, Queries *queries, RowStatus status) {
     if (status == ROW_READ)
         status = table_read_record(table, reader->record);
     const char *name = id ? cell_name(&queries->pool, table->rows.cells[id - table->columns].text) : NULL;
-    if (status == ROW_READ && table->text_column)
-        return (name || !id) &&
-               text_add_query(queries, name, table->rows.cells[table->text_column - table->columns].text);
-    if (status == ROW_READ) {
-        note_new_categories(reader);
-        if (queries->window)
-            note_gaps(reader);
-        encoder_run(&reader->encoder, reader->record, queries_next_input(queries));
-    }
-    return (name || !id) && queries_add(queries, name, status == ROW_READ);
+    if (id && !name)
+        return false;
+    if (status != ROW_READ)
+        return queries_add(queries, name, false);
+    note_new_categories(reader);
+    if (queries->window)
+        note_gaps(reader);
+    encoder_run(&reader->encoder, reader->record, queries_next_input(queries, 0));
+    return table->text_column
+               ? text_add_query(queries, name, table->rows.cells[table->text_column - table->columns].text)
+               : queries_add(queries, name, true);
+}
+
+static bool takes_only_text(const Queries *queries) {
+    return schema_tokens(queries->known) == 0;
 }
 
 static void close_reader(void *state) {
@@ -92,8 +97,8 @@ static void close_reader(void *state) {
 }
 
 // A classifier of texts also takes a plain list of them, where the file's name says that it may be one.
-static bool may_be_lines(const TableSettings *settings, const char *path) {
-    return settings->text &&
+static bool may_be_lines(const Queries *queries, const char *path) {
+    return takes_only_text(queries) &&
            (fnmatch("*.txt", path, FNM_CASEFOLD) == 0 || fnmatch("*.txt.gz", path, FNM_CASEFOLD) == 0);
 }
 
@@ -107,7 +112,7 @@ static bool read_file(TableReader *reader, Queries *queries, const char *path) {
     close_reader(reader);
     reader->table = (Table){&reader->pool, path, queries->options, &queries->known->table};
     const bool opened = table_open(&reader->table);
-    if (may_be_lines(queries->options, path) &&
+    if (may_be_lines(queries, path) &&
         (opened ? !is_surely_table(&reader->table) : error_last()->kind == ERROR_INPUT)) {
         if (!text_read_file(queries, path))
             return false;
@@ -144,6 +149,8 @@ static bool open_with_line(TableReader *reader, Queries *queries, const char *li
 static bool read_line(Queries *queries, char *line) {
     TableReader *reader = queries->state;
     Table *table = &reader->table;
+    if (takes_only_text(queries))
+        return text_read_line(queries, line);
     if (!reader->is_open) {
         if (!line[strspn(line, " \t")] && queries->known->table.has_header)
             return true;
@@ -161,6 +168,4 @@ static bool read_line(Queries *queries, char *line) {
     return add_row(reader, queries, status);
 }
 
-const Asker table_asker = {read_files, read_line, sizeof(TableReader), close_reader};
-
-const Asker table_text_asker = {read_files, text_read_line, sizeof(TableReader), close_reader};
+const QueryReader table_queries = {read_files, read_line, sizeof(TableReader), close_reader};

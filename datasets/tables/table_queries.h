@@ -1,9 +1,7 @@
 // Rows to predict, from files or from lines.
 #pragma once
 
-#include "datasets/data_type.h"
+#include "datasets/common/data_type.h"
 
-extern const Asker table_asker;
-
-// For a column of texts. A line is then just a text, with no header before it.
-extern const Asker table_text_asker;
+// For a model that takes only a text, a line is just that, with no header before it.
+extern const QueryReader table_queries;

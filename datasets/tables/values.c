@@ -2,13 +2,20 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "core/base/encoding.h"
+#include "datasets/common/targets.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/table.h"
 
 static bool holds_numbers(const TableColumn *column) {
-    return column->role == COLUMN_NUMBER || (column->role == COLUMN_TARGET && !column->holds_words);
+    return column->role == COLUMN_NUMBER || column->role == COLUMN_WEIGHT ||
+           (column->role == COLUMN_TARGET && !column->holds_words);
+}
+
+static bool is_target_of(const TableColumn *column, TargetKind kind) {
+    return column->role == COLUMN_TARGET && column->target->kind == kind;
 }
 
 static char other_mark(char mark) {
@@ -20,7 +27,7 @@ static const char *mark_name(char mark) {
 }
 
 static void prove_mark(Table *table, TableColumn *column, const Numeral *numeral) {
-    if (table->stream) // a row that comes by itself must not make errors of those after it
+    if (table->file) // a row that comes by itself must not make errors of those after it
         column->decimal = numeral->decimal;
     *(numeral->decimal == '.' ? &table->proven_point : &table->proven_comma) = true;
 }
@@ -98,13 +105,21 @@ static void explain_stray_word(const Table *table, const TableColumn *column, co
     Pool pool = {0};
     const char *name = cell_name(&pool, word);
     refuse("'%.100s' is not a number%s", name ? name : word,
-           column->role == COLUMN_TARGET && table->regression ? "" : ", as others here are");
+           holds_numbers(column) && column->role != COLUMN_NUMBER ? "" : ", as others here are");
     if (name && strcmp(name, column->name) == 0)
         error_append("; it looks like a second header, so remove this line");
     else if (!table->has_header && line == 1)
         error_append("; if this line is a header, set data.header=true");
-    else if (column->role == COLUMN_TARGET && table->regression)
+    else if (is_target_of(column, TARGET_NUMBERS))
         error_append("; to predict classes, set loss: cross_entropy");
+    else if (is_target_of(column, TARGET_LABELS))
+        error_append(
+            "; each label is a column of 0 and 1, unless data.label_separator splits one column into names");
+    else if (column->role == COLUMN_TARGET && !column->holds_words)
+        error_append("; several columns under cross_entropy hold a fraction for each class, and outputs can "
+                     "give each column its own loss");
+    else if (column->role == COLUMN_WEIGHT)
+        error_append("; a weight is a number from 0 up");
     else if (table->known)
         error_append("; correct it, or leave it empty");
     else
@@ -115,9 +130,14 @@ static void explain_stray_word(const Table *table, const TableColumn *column, co
 
 static RowStatus read_missing(const Table *table, const TableColumn *column, float *value) {
     *value = NAN;
-    return column->role == COLUMN_TARGET || column->fed_target
-               ? refuse_cell(table, column, ROW_BAD, "the target is missing")
-               : ROW_READ;
+    if (column->role == COLUMN_WEIGHT || (column->target && !column->target->may_be_missing))
+        return refuse_cell(table, column, ROW_BAD, "the %s is missing", column->target ? "target" : "weight");
+    return ROW_READ;
+}
+
+// An empty list of labels is a sample that has none.
+static bool word_is_missing(const TableColumn *column, const Cell *cell) {
+    return cell_is_missing(cell->text) && (cell->length || !is_target_of(column, TARGET_LABELS));
 }
 
 static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
@@ -135,7 +155,10 @@ static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
             "%.100s is a fraction, not a class; to predict numbers, set loss: mse, or for classes, "
             "list the column in data.categorical",
             cell->text);
-    if (count == MOST_CLASSES)
+    if (count == MOST_DISTINCT_TOKENS)
+        return refuse_cell(table, column, ROW_FAILED,
+                           "it is past the limit of 16,777,216 different lists of labels");
+    if (count == MOST_CLASSES && !is_target_of(column, TARGET_LABELS))
         return refuse_cell(table, column, ROW_FAILED, "it is past the limit of 100,000 %s",
                            is_class ? "classes; to predict numbers, set loss: mse"
                                     : "categories, like a name; list it in data.ignore, or make it data.id");
@@ -162,7 +185,7 @@ static RowStatus look_up_word(const TableColumn *column, const Cell *cell, float
 static RowStatus read_word(Table *table, TableColumn *column, const Cell *cell, float *value) {
     int number = dictionary_find(&column->words, cell->text, (size_t)cell->length);
     if (number < 0) {
-        if (cell_is_missing(cell->text))
+        if (word_is_missing(column, cell))
             return read_missing(table, column, value);
         if (column->known_words)
             return look_up_word(column, cell, value);
@@ -177,9 +200,23 @@ static RowStatus read_word(Table *table, TableColumn *column, const Cell *cell, 
     return ROW_READ;
 }
 
+// As pandas, R and spreadsheets save a column of yes and no.
+static bool read_truth(const char *text, float *value) {
+    static const char *const words[] = {"false", "true", "no", "yes"};
+    for (int i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *value = (float)(i % 2);
+            return true;
+        }
+    return false;
+}
+
 static RowStatus read_other(Table *table, TableColumn *column, const Cell *cell, float *value) {
     if (cell_is_missing(cell->text))
         return read_missing(table, column, value);
+    if (column->role == COLUMN_TARGET && !is_target_of(column, TARGET_NUMBERS) &&
+        read_truth(cell->text, value))
+        return ROW_READ;
     if (column->role == COLUMN_NUMBER && !column->present && !column->numeric && !column->declared) {
         column->role = COLUMN_CATEGORY; // it had nothing to go by until now
         column->holds_words = true;
@@ -249,12 +286,43 @@ static void uncount_numbers(Table *table, int count) {
             table->columns[i].present--;
 }
 
+static RowStatus check_fractions(const Table *table, const float *record) {
+    const float *values = record + table->inputs;
+    for (const TargetRequest *target = table->requests->items;
+         target < table->requests->items + table->requests->count; values += target++->names.count) {
+        if (target->kind == TARGET_NUMBERS || is_one_class(target, target->names.count) ||
+            lists_labels(table->settings, target))
+            continue;
+        const ShortText problem = target_row_problem(target, values, target->names.count);
+        if (*problem.text) {
+            refuse("%s:%" PRId64 ": the row %s%s", table->path, table->rows.line, problem.text,
+                   target_row_advice(target));
+            return ROW_BAD;
+        }
+    }
+    return ROW_READ;
+}
+
+// All that can be wrong with a row once its numbers are read.
+static RowStatus check_targets(const Table *table, float *record) {
+    const TableColumn *weight = table->weight_column;
+    if (weight && !is_usable_weight(record[weight->slot]))
+        return refuse_cell(table, weight, ROW_BAD, "a weight cannot be negative");
+    for (int i = 1; i < table->word_target_count; i++) {
+        const TableColumn *column = table->word_targets[i];
+        if (word_is_missing(column, &table->rows.cells[column - table->columns]) &&
+            read_missing(table, column, &record[column->slot]) != ROW_READ)
+            return ROW_BAD;
+    }
+    return check_fractions(table, record);
+}
+
 // Words come after all that can be wrong with a row, so that one which is left out brings none of its own.
 RowStatus table_read_record(Table *table, float *record) {
     if (table->rows.count != table->width)
         return refuse_width(table);
     const Cell *cells = table->rows.cells;
-    TableColumn *columns = table->columns, *classes = table->class_column;
+    TableColumn *columns = table->columns;
     RowStatus status = ROW_READ;
     bool has_categories = false;
     int read = 0;
@@ -265,15 +333,19 @@ RowStatus table_read_record(Table *table, float *record) {
             record[table->inputs + columns[read].fed_target - 1] = record[columns[read].slot];
         has_categories |= columns[read].role == COLUMN_CATEGORY;
     }
-    if (classes && status == ROW_READ)
-        status = read_word(table, classes, &cells[classes - columns], &record[classes->slot]);
+    if (table->requests && status == ROW_READ)
+        status = check_targets(table, record);
+    for (int i = 0; status == ROW_READ && i < table->word_target_count; i++) {
+        TableColumn *target = table->word_targets[i];
+        status = read_word(table, target, &cells[target - columns], &record[target->slot]);
+    }
     if (status == ROW_BAD)
         uncount_numbers(table, read);
     for (int i = 0; has_categories && status == ROW_READ && i < table->width; i++)
         if (columns[i].role == COLUMN_CATEGORY)
             status = read_word(table, &columns[i], &cells[i], &record[columns[i].slot]);
-    return table->text_column && table->with_targets && status == ROW_READ
-               ? read_text_cell(table, table->text_column, record)
+    return table->text_column && table->requests && status == ROW_READ
+               ? read_text_cell(table, table->text_column, record + table->text_column->slot)
                : status;
 }
 

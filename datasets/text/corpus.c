@@ -3,10 +3,10 @@
 
 #include "core/base/encoding.h"
 #include "core/base/json.h"
-#include "datasets/cache.h"
+#include "datasets/cache/cache.h"
+#include "datasets/cache/text_file.h"
 #include "datasets/text/text_queries.h"
 #include "datasets/text/vocabulary.h"
-#include "datasets/text_stream.h"
 
 typedef struct {
     TextSettings text;
@@ -95,36 +95,36 @@ static bool tokenise(Tokeniser *tokeniser, const char *text, size_t bytes, Prepa
     return ok && preparation_append(out, tokeniser->numbers, count * (int64_t)sizeof *tokeniser->numbers);
 }
 
-static bool tokenise_stream(Tokeniser *tokeniser, TextStream *stream, Preparation *out) {
+static bool tokenise_file(Tokeniser *tokeniser, TextFile *file, Preparation *out) {
     enum { LONGEST_CHARACTER = 4 };
     char *text = POOL_NEW(&tokeniser->pool, char, CHUNK_BYTES + LONGEST_CHARACTER);
     tokeniser->numbers = POOL_NEW(&tokeniser->pool, int32_t, CHUNK_BYTES + LONGEST_CHARACTER);
     bool ok = text && tokeniser->numbers;
     for (int64_t held = 0, got = 1; ok && got;) {
-        ok = text_stream_read(stream, text + held, CHUNK_BYTES + LONGEST_CHARACTER - held, &got);
+        ok = text_file_read(file, text + held, CHUNK_BYTES + LONGEST_CHARACTER - held, &got);
         held += got;
         if (!ok || (got && held < CHUNK_BYTES))
             continue;
         int64_t whole = got ? whole_part(text, held) : held;
         ok = tokenise(tokeniser, text, (size_t)whole, out);
         memmove(text, text + whole, (size_t)(held -= whole));
-        text_stream_show_progress(stream);
+        text_file_show_progress(file);
     }
     return ok;
 }
 
 static bool prepare(Preparation *out, const void *context) {
     Tokeniser tokeniser = *(const Tokeniser *)context;
-    TextStream *stream = POOL_NEW(&tokeniser.pool, TextStream, 1);
-    bool ok = stream && text_stream_open(stream, tokeniser.path) && tokenise_stream(&tokeniser, stream, out);
+    TextFile *file = POOL_NEW(&tokeniser.pool, TextFile, 1);
+    bool ok = file && text_file_open(file, tokeniser.path) && tokenise_file(&tokeniser, file, out);
     out->details = json_array();
     for (int i = 0; ok && i < tokeniser.words.count; i++) {
         const Key *word = &tokeniser.words.keys[i];
         hash_add(&out->content, word->bytes, word->length + 1);
         out->details = json_with_item(out->details, json_string(word->bytes));
     }
-    if (stream)
-        text_stream_close(stream);
+    if (file)
+        text_file_close(file);
     pool_free(&tokeniser.pool);
     return ok && (out->details || fail("out of memory"));
 }
@@ -147,11 +147,11 @@ static bool read_tokens(const Corpus *corpus, int64_t first, int64_t count, int3
     return true;
 }
 
-static bool read_windows(const Source *source, Range records, void *inputs, void *targets) {
-    const int64_t first = records.begin * source->format.labels,
-                  count = (records.end - records.begin) * source->format.labels;
-    return (!inputs || read_tokens((const Corpus *)source, first, count, inputs)) &&
-           (!targets || read_tokens((const Corpus *)source, first + 1, count, targets));
+static bool read_windows(const Source *source, Range records, void *const *to) {
+    const int64_t context = field_width(source->schema.fields), first = records.begin * context,
+                  count = (records.end - records.begin) * context;
+    return (!to[0] || read_tokens((const Corpus *)source, first, count, to[0])) &&
+           (!to[1] || read_tokens((const Corpus *)source, first + 1, count, to[1]));
 }
 
 static void close_corpus(Source *source) {
@@ -174,10 +174,11 @@ static Source *open_corpus(Pool *pool, const DataType *type, const SourceRequest
     int64_t tokens = prepared->file.bytes / (int64_t)sizeof(int32_t);
     json_object_del(prepared->description, "details");
     corpus->settings = settings->text;
-    corpus->source = (Source){key.path,
-                              key.path,
-                              divide_up(tokens - 1, context),
-                              {DIMS(1, context), DTYPE_I32, .labels = context},
+    const Field window = {
+        .shape = DIMS(1, context), .dtype = DTYPE_I32, .origin = key.path, .codec.kind = CODEC_TOKENIZER};
+    corpus->source = (Source){.name = key.path,
+                              .count = divide_up(tokens - 1, context),
+                              .schema = schema_of_pair(window, window),
                               .read = read_windows,
                               .close = close_corpus,
                               .digest = prepared->digest,
@@ -187,18 +188,18 @@ static Source *open_corpus(Pool *pool, const DataType *type, const SourceRequest
     if (ok &&
         (tokens >= 2 ||
          refuse("%s has no two %ss in a row to learn from", key.path, token_kinds[settings->text.tokens])) &&
-        (!request->known || vocabulary_adopt(pool, &corpus->file, &request->known->vocabulary)))
+        (!request->known || vocabulary_adopt(pool, &corpus->file, &request->known->fields->codec.names)))
         return &corpus->source;
     close_corpus(&corpus->source);
     return NULL;
 }
 
-static bool fit_corpus(Pool *pool, Source *source, const Split *train, const Preprocessing *inherited,
-                       Preprocessing *fitted) {
+static bool fit_corpus(Pool *pool, Source *source, const Split *train, const Schema *inherited,
+                       Schema *fitted) {
     Corpus *corpus = (Corpus *)source;
-    bool ok = vocabulary_fit(pool, &corpus->file, train, &corpus->settings, inherited, fitted);
-    fitted->classes = fitted->vocabulary;
-    fitted->predicts_tokens = true;
+    bool ok =
+        vocabulary_fit(pool, &corpus->file, train, &corpus->settings, inherited, &fitted->fields[0].codec);
+    fitted->fields[1].codec = fitted->fields[0].codec;
     return ok;
 }
 
@@ -207,7 +208,7 @@ const DataType text_data = {"text",
                             options,
                             sizeof(CorpusSettings),
                             open_corpus,
-                            .asker = &text_asker,
+                            .queries = &text_queries,
                             .fit = fit_corpus,
-                            .task = TASK_TOKENS,
+                            .places = PER_TOKEN,
                             .takes_tokens = true};

@@ -1,11 +1,11 @@
 // Texts to predict: a line each.
 #pragma once
 
-#include "datasets/data_type.h"
+#include "datasets/common/data_type.h"
 
-extern const Asker text_asker;
+extern const QueryReader text_queries;
 
-// For other askers, whose state must start with this.
+// For other readers, whose state must start with this.
 typedef struct {
     Pool pool;
     struct Dictionary *index;

@@ -3,7 +3,7 @@
 
 #include "core/base/dictionary.h"
 #include "core/config/option.h"
-#include "core/train/dataset.h"
+#include "core/data/source.h"
 
 // Raw token numbers are kept in floats, where tables hold them.
 enum { MOST_DISTINCT_TOKENS = 1 << 24 };

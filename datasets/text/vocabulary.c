@@ -5,8 +5,8 @@
 
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
-#include "datasets/cache.h"
-#include "datasets/scan.h"
+#include "datasets/cache/cache.h"
+#include "datasets/common/scan.h"
 
 typedef struct {
     const Split *split;
@@ -16,11 +16,12 @@ typedef struct {
 // The windows of a corpus are contiguous, so their tokens are their targets and the very first input.
 static bool count_piece(void *context, const Piece *piece) {
     const Census *census = context;
-    const SampleFormat *format = &census->split->source->format;
-    const int64_t length = shape_count(format->shape);
-    const int32_t *tokens = format->labels ? piece->targets : piece->inputs;
-    if (format->labels && piece->records.begin == 0)
-        census->counts[*(const int32_t *)piece->inputs]++;
+    const Schema *schema = &census->split->source->schema;
+    const int input = schema_tokens(schema);
+    const int64_t length = field_width(&schema->fields[input]);
+    const int32_t *tokens = piece->fields[schema_predicts_next(schema) ? schema->inputs : input];
+    if (schema_predicts_next(schema) && piece->records.begin == 0)
+        census->counts[*(const int32_t *)piece->fields[input]]++;
     for (int64_t record = piece->records.begin; record < piece->records.end; record++, tokens += length)
         for (int64_t i = 0; split_has(census->split, record) && i < length && tokens[i] >= 0; i++)
             census->counts[tokens[i]]++;
@@ -29,7 +30,10 @@ static bool count_piece(void *context, const Piece *piece) {
 
 static bool count_words(const void *context, void *result) {
     const Split *split = context;
-    return scan_source(split->source, SCAN_INPUTS | SCAN_TARGETS, count_piece, &(Census){split, result});
+    const Schema *schema = &split->source->schema;
+    return scan_source(split->source,
+                       schema_predicts_next(schema) ? ALL_FIELDS : only_field(schema_tokens(schema)),
+                       count_piece, &(Census){split, result});
 }
 
 // Equals keep the order of the file.
@@ -85,27 +89,29 @@ static double unknown_share(const FileWords *file, const int64_t *counts) {
 }
 
 bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextSettings *settings,
-                    const Preprocessing *inherited, Preprocessing *fitted) {
+                    const Schema *inherited, Codec *fitted) {
+    const Codec *earlier =
+        schema_tokens(inherited) < 0 ? NULL : &inherited->fields[schema_tokens(inherited)].codec;
     const char *path = train->source->name;
     const int64_t bytes = file->words.count * (int64_t)sizeof(int64_t);
-    if (inherited->vocabulary.count && inherited->tokens != settings->tokens)
+    if (earlier && earlier->tokens != settings->tokens)
         return refuse("the weights were trained on tokens: %s, but data.tokens is %s",
-                      token_kinds[inherited->tokens], token_kinds[settings->tokens]);
+                      token_kinds[earlier->tokens], token_kinds[settings->tokens]);
     int64_t *counts = POOL_NEW(pool, int64_t, file->words.count);
-    fitted->tokens = settings->tokens;
-    fitted->vocabulary = inherited->vocabulary;
+    *fitted = (Codec){
+        .kind = CODEC_TOKENIZER, .names = earlier ? earlier->names : (Names){0}, .tokens = settings->tokens};
     if (!counts ||
         !cache_recall(train, "words 2", (uint64_t)settings->context, count_words, train, counts, bytes) ||
-        (!fitted->vocabulary.count &&
-         !choose_words(pool, &file->words, counts, settings->vocabulary, &fitted->vocabulary)) ||
-        !vocabulary_adopt(pool, file, &fitted->vocabulary))
+        (!fitted->names.count &&
+         !choose_words(pool, &file->words, counts, settings->vocabulary, &fitted->names)) ||
+        !vocabulary_adopt(pool, file, &fitted->names))
         return false;
     fitted->unknown_share = unknown_share(file, counts);
-    if (inherited->vocabulary.count)
+    if (earlier)
         note("keeping the vocabulary of the weights, %s tokens; %s of the %ss in %s are unknown to it",
-             format_count(fitted->vocabulary.count).text, format_percent(fitted->unknown_share).text,
+             format_count(fitted->names.count).text, format_percent(fitted->unknown_share).text,
              settings->tokens == TOKENS_WORD ? "word" : "character", path);
-    return fitted->vocabulary.count > 1 || refuse("%s has no words to learn from", path);
+    return fitted->names.count > 1 || refuse("%s has no words to learn from", path);
 }
 
 int vocabulary_encode(const Dictionary *index, TokenKind kind, const char *text, int most, bool keeps_end,

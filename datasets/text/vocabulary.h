@@ -12,7 +12,7 @@ typedef struct {
 // Gives `fitted` the inherited vocabulary, or else the most frequent words of `train`, whose source reads the
 // file's own numbers until this has set the map.
 bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextSettings *settings,
-                    const Preprocessing *inherited, Preprocessing *fitted);
+                    const Schema *inherited, Codec *fitted);
 
 bool vocabulary_adopt(Pool *pool, FileWords *file, const Names *vocabulary);
 

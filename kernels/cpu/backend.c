@@ -93,7 +93,7 @@ static bool copy(Backend *backend, void *to, const void *from, int64_t bytes) {
 
 // One busy thread too many makes every parallel loop wait for a preempted one.
 static int computing_threads(const Backend *backend) {
-    return (int)max64(1, backend->threads - backend->feeds_hard);
+    return (int)max64(1, backend->threads - backend->spares_core);
 }
 
 static bool prepare(Backend *backend, Call *call) {

@@ -34,6 +34,7 @@ extern "C" {
 #include "core/ops/sequence_pooling.h"
 #include "core/ops/softmax.h"
 #include "core/ops/upsample.h"
+#include "core/ops/weighted_part.h"
 
 struct Device;
 

@@ -1,95 +1,140 @@
-// What the kernels that compute a loss share: its operands, and the meaning of its four totals.
+// What the kernels that compute a loss share: its operands, and the meaning of its totals.
+//
+//                first   second            third     fourth            fifth
+//     CLASSES    loss    number right      targets   plain loss        divisor
+//     LABELS     loss    number right      targets   true positives    divisor
+//     NUMBERS    loss    absolute error    targets   squared error     divisor
 #pragma once
 
 #include "kernels/cuda/totals.cuh"
 
 struct Loss {
-    const void *outputs, *targets;
-    void *gradient; // may be null
-    double *metrics;
-    const StepValues *step;
-    const float *scaler;
-    const float *scaling;          // regression: [2, width]
-    unsigned long long *confusion; // cross-entropy: may be null
-    unsigned samples, rows, width, classes;
-    LossKind kind;
-    float smoothing;
+    enum Kind { CLASSES, LABELS, NUMBERS };
 
-    // Cross-entropy's totals are the loss, the number right, the number of labels, and the loss without
-    // smoothing. A logit that lies `below` the largest adds to them, and this returns its gradient before the
-    // scale.
-    DEVICE float add_logit(Totals<float> &sums, unsigned k, int label, float below, float probability) const {
+    const void *outputs, *targets;
+    void *gradient; // may be null, like the scaler, the weights and the confusion
+    double *sums;
+    const StepValues *step;
+    const float *scaler, *sample_weights, *class_weights;
+    const float *scaling; // NUMBERS: [2, width]
+    unsigned long long *confusion;
+    unsigned samples, rows, width, classes;
+    Kind kind;
+    int output;
+    float smoothing, focal, threshold;
+    RegressionCurve curve;
+
+    // A logit that lies `below` the largest adds to the totals of a cross-entropy without weights. This
+    // returns its gradient before the scale.
+    DEVICE float add_logit(Totals<float> &totals, unsigned k, int label, float below,
+                           float probability) const {
         if (label < 0 || k >= classes)
             return 0;
         const float wanted = (int(k) == label ? 1 - smoothing : 0) + smoothing / float(classes);
-        sums.first += wanted * below;
-        sums.fourth += int(k) == label ? below : 0;
+        totals.first += wanted * below;
+        totals.fourth += int(k) == label ? below : 0;
         return probability - wanted;
     }
 
-    // Once for each row, with the sum of its exponentials.
-    DEVICE void add_row(Totals<float> &sums, int label, int predicted, float exp_sum) const {
-        if (label < 0)
-            return;
-        sums.first += logf(exp_sum);
-        sums.second += predicted == label ? 1 : 0;
-        sums.third += 1;
-        sums.fourth += logf(exp_sum);
+    DEVICE void count_row(Totals<float> &totals, int label, int predicted, float divisor) const {
+        totals.second += predicted == label ? 1 : 0;
+        totals.third += 1;
+        totals.fifth += divisor;
         if (confusion) // whole numbers add up the same in any order
             atomicAdd(&confusion[unsigned(label) * classes + unsigned(predicted)], 1ULL);
     }
 
-    // Regression's totals are the squared and the absolute errors. It returns the prediction's gradient.
-    DEVICE float add_prediction(Totals<float> &sums, unsigned at, float prediction) const {
-        const float mean = scaling[at % width], std = scaling[width + at % width];
-        const float miss = prediction - (static_cast<const float *>(targets)[at] - mean) / std;
-        const float slope = kind == LOSS_MSE ? 2 * miss : float((miss > 0) - (miss < 0)),
-                    error = fabsf(miss * std);
-        sums.first += error * error;
-        sums.second += error;
-        return slope * scale() / float(width);
+    // Once for each row that add_logit saw, with the sum of its exponentials.
+    DEVICE void add_row(Totals<float> &totals, int label, int predicted, float exp_sum) const {
+        if (label < 0)
+            return;
+        totals.first += logf(exp_sum);
+        totals.fourth += logf(exp_sum);
+        count_row(totals, label, predicted, 1);
+    }
+
+    // One output of LABELS or NUMBERS. It returns the gradient.
+    DEVICE float add_value(Totals<float> &totals, unsigned at, float value) const {
+        const float target = static_cast<const float *>(targets)[at], weight = sample_weight(at / width);
+        if (target != target)
+            return 0;
+        LossTerm term;
+        if (kind == NUMBERS) {
+            const float std = scaling[width + at % width],
+                        miss = value - (target - scaling[at % width]) / std;
+            term = regression_term(curve, miss);
+            term.loss *= regression_unit(curve, std);
+            totals.second += fabsf(miss * std);
+            totals.fourth += (miss * std) * (miss * std);
+        } else {
+            const bool predicted = value > threshold, actual = target > 0.5F;
+            term = binary_term(value, target, class_weight(at % width), focal);
+            totals.second += predicted == actual ? 1 : 0;
+            totals.fourth += predicted && actual ? 1 : 0;
+        }
+        totals.first += weight * term.loss;
+        totals.third += 1;
+        totals.fifth += weight;
+        return term.slope * weight * scale() / float(width);
     }
 
     DEVICE float scale() const {
-        return loss_gradient_scale(step, scaler);
+        return loss_gradient_scale(step, output, scaler);
     }
 
     DEVICE int label_of(unsigned row) const {
         return static_cast<const int *>(targets)[row];
     }
 
+    DEVICE float sample_weight(unsigned row) const {
+        return sample_weights ? sample_weights[row / (rows / samples)] : 1;
+    }
+
+    DEVICE float class_weight(unsigned k) const {
+        return class_weights ? class_weights[k] : 1;
+    }
+
     DEVICE void finish(Totals<double> totals) const {
-        metrics[METRIC_SAMPLES] += samples;
-        if (kind == LOSS_CROSS_ENTROPY) {
-            metrics[METRIC_TARGETS] += totals.third;
-            metrics[METRIC_LOSS] += totals.first;
-            metrics[METRIC_LOG_LOSS] += totals.fourth;
-            metrics[METRIC_CORRECT] += totals.second;
-        } else {
-            metrics[METRIC_TARGETS] += samples;
-            metrics[METRIC_SQUARED_ERROR] += totals.first / width;
-            metrics[METRIC_ABSOLUTE_ERROR] += totals.second / width;
-            metrics[METRIC_LOSS] += (kind == LOSS_MSE ? totals.first : totals.second) / width;
-        }
+        const double parts = kind == CLASSES ? 1 : width;
+        const int fourth = kind == CLASSES  ? SUM_LOG_LOSS
+                           : kind == LABELS ? SUM_TRUE_POSITIVES
+                                            : SUM_SQUARED_ERROR;
+        sums[SUM_SAMPLES] += samples;
+        sums[SUM_LOSS] += totals.first / parts;
+        sums[kind == NUMBERS ? SUM_ABSOLUTE_ERROR : SUM_CORRECT] += totals.second / parts;
+        sums[SUM_TARGETS] += totals.third / parts;
+        sums[fourth] += totals.fourth / parts;
+        sums[SUM_DIVISOR] += totals.fifth / parts;
     }
 };
 
 inline Loss loss_of(const Op *op, const Operands *data) {
-    const auto &attributes = *static_cast<const LossAttributes *>(op->attributes);
+    const LossAttributes &attributes = *loss_attributes(op);
     const Tensor *outputs = op->in[LOSS_OUTPUTS];
-    const bool classifies = attributes.type == LOSS_CROSS_ENTROPY;
-    return {data->in[LOSS_OUTPUTS],
-            data->in[LOSS_TARGETS],
-            data->out[0],
-            static_cast<double *>(data->in[LOSS_METRICS]),
-            data->step,
-            floats(data->in[LOSS_SCALER]),
-            classifies ? nullptr : floats(data->in[LOSS_SCALING]),
-            classifies ? static_cast<unsigned long long *>(data->in[LOSS_CONFUSION]) : nullptr,
-            unsigned(outputs->shape.dims[0]),
-            unsigned(tensor_rows(outputs)),
-            unsigned(tensor_width(outputs)),
-            unsigned(loss_classes(op)),
-            attributes.type,
-            float(attributes.label_smoothing)};
+    Loss loss = {};
+    loss.kind = span_has({op, 1}, 0, "regression")             ? Loss::NUMBERS
+                : span_has({op, 1}, 0, "binary_cross_entropy") ? Loss::LABELS
+                                                               : Loss::CLASSES;
+    loss.outputs = data->in[LOSS_OUTPUTS];
+    loss.targets = data->in[LOSS_TARGETS];
+    loss.gradient = data->out[0];
+    loss.sums = static_cast<double *>(data->in[LOSS_SUMS]);
+    loss.step = data->step;
+    loss.scaler = floats(data->in[LOSS_SCALER]);
+    loss.sample_weights = floats(data->in[LOSS_SAMPLE_WEIGHTS]);
+    loss.class_weights = floats(data->in[LOSS_CLASS_WEIGHTS]);
+    if (loss.kind == Loss::NUMBERS)
+        loss.scaling = floats(data->in[LOSS_SCALING]);
+    else
+        loss.confusion = static_cast<unsigned long long *>(data->in[LOSS_CONFUSION]);
+    loss.samples = unsigned(outputs->shape.dims[0]);
+    loss.rows = unsigned(tensor_rows(outputs));
+    loss.width = unsigned(tensor_width(outputs));
+    loss.classes = unsigned(loss_classes(op));
+    loss.output = attributes.output;
+    loss.smoothing = float(attributes.label_smoothing);
+    loss.focal = attributes.focal;
+    loss.threshold = attributes.threshold;
+    loss.curve = attributes.curve;
+    return loss;
 }

@@ -69,9 +69,9 @@ DEVICE void run_layer(const Layer &layer, Columns columns) {
 // One thread turns a row of outputs into their gradient.
 DEVICE void differentiate_loss(const Loss &loss, unsigned row, Columns y, Totals<float> &sums) {
     const unsigned own = row % TILE;
-    if (row >= loss.rows || loss.kind != LOSS_CROSS_ENTROPY) {
+    if (row >= loss.rows || loss.kind != Loss::CLASSES) {
         for (unsigned k = 0; k < loss.width; k++)
-            y[k][own] = row < loss.rows ? loss.add_prediction(sums, row * loss.width + k, y[k][own]) : 0;
+            y[k][own] = row < loss.rows ? loss.add_value(sums, row * loss.width + k, y[k][own]) : 0;
         return;
     }
     const int label = loss.label_of(row);
@@ -136,7 +136,7 @@ static __global__ void __launch_bounds__(BLOCK, 1) train_tiles(Network network) 
                 differentiate_input(layer, network.layers[index - 1].activation, columns);
         }
     }
-    const Totals<double> totals = block_total({sums.first, sums.second, sums.third, sums.fourth});
+    const Totals<double> totals = block_total(widened(sums));
     if (threadIdx.x == 0 && !part)
         loss.finish(totals);
     else if (threadIdx.x == 0)
@@ -201,6 +201,7 @@ struct Reading {
         }
         loss = take("cross_entropy", x);
         loss = loss < 0 ? take("regression", x) : loss;
+        loss = loss < 0 ? take("binary_cross_entropy", x) : loss;
         return loss >= 0 && layer_count && latest() && columns <= MOST_COLUMNS && x->dtype == DTYPE_F32 &&
                activation_of(layer_count - 1).kind == ACTIVATION_NONE;
     }
@@ -230,9 +231,19 @@ struct Reading {
         return true;
     }
 
+    // Layers that share a weight would add to its gradient at the same time.
+    bool shares_weights() const {
+        for (unsigned i = 0; i < layer_count; i++)
+            for (unsigned j = 0; j < i; j++)
+                if (span.ops[layers[i].product].in[LINEAR_WEIGHT]->offset ==
+                    span.ops[layers[j].product].in[LINEAR_WEIGHT]->offset)
+                    return true;
+        return false;
+    }
+
     // No activation may be wanted afterwards, since none is stored.
     bool read() {
-        if (!read_forward() || !read_backward())
+        if (!read_forward() || !read_backward() || shares_weights())
             return false;
         for (const Op *op = span.ops; op < span.ops + next; op++)
             if (op->out[0] && span_exports({span.ops, next}, op->out[0]))

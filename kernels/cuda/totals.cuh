@@ -1,4 +1,4 @@
-// Up to four sums over a whole tensor, in an order that its shape alone fixes. A Job gives:
+// Up to five sums over a whole tensor, in an order that its shape alone fixes. A Job gives:
 //
 //     void add(unsigned piece, Totals<float> &sums) const;  in every thread of a block, for each piece
 //     void finish(Totals<double> totals) const;             in one thread, at the end
@@ -9,13 +9,14 @@
 #include "kernels/cuda/launch.cuh"
 
 template <class T> struct Totals {
-    T first, second, third, fourth;
+    T first, second, third, fourth, fifth;
 
     __device__ void add(const Totals &other) {
         first += other.first;
         second += other.second;
         third += other.third;
         fourth += other.fourth;
+        fifth += other.fifth;
     }
 };
 
@@ -26,6 +27,10 @@ inline bool prepare_totals(CudaCall *call) {
     return true;
 }
 
+DEVICE Totals<double> widened(Totals<float> sums) {
+    return {sums.first, sums.second, sums.third, sums.fourth, sums.fifth};
+}
+
 // The result is right in thread 0.
 DEVICE Totals<double> block_total(Totals<double> own) {
     __shared__ Totals<double> warps[BLOCK / WARP];
@@ -33,7 +38,8 @@ DEVICE Totals<double> block_total(Totals<double> own) {
         own.add({__shfl_xor_sync(WHOLE_WARP, own.first, distance),
                  __shfl_xor_sync(WHOLE_WARP, own.second, distance),
                  __shfl_xor_sync(WHOLE_WARP, own.third, distance),
-                 __shfl_xor_sync(WHOLE_WARP, own.fourth, distance)});
+                 __shfl_xor_sync(WHOLE_WARP, own.fourth, distance),
+                 __shfl_xor_sync(WHOLE_WARP, own.fifth, distance)});
     if (threadIdx.x % WARP == 0)
         warps[threadIdx.x / WARP] = own;
     __syncthreads();
@@ -46,8 +52,8 @@ template <class Job>
 DEVICE void finish_totals(const Job &job, unsigned blocks, const Totals<double> *partials) {
     Totals<double> totals = {};
     for (const Totals<double> *part = partials + threadIdx.x; part < partials + blocks; part += BLOCK)
-        totals.add(
-            {__ldcg(&part->first), __ldcg(&part->second), __ldcg(&part->third), __ldcg(&part->fourth)});
+        totals.add({__ldcg(&part->first), __ldcg(&part->second), __ldcg(&part->third), __ldcg(&part->fourth),
+                    __ldcg(&part->fifth)});
     totals = block_total(totals);
     if (threadIdx.x == 0)
         job.finish(totals);
@@ -58,7 +64,7 @@ template <class Job> KERNEL sum_pieces(Job job, unsigned pieces, Totals<double> 
     Totals<float> sums = {};
     for (unsigned piece = blockIdx.x; piece < pieces; piece += gridDim.x)
         job.add(piece, sums);
-    Totals<double> totals = block_total({sums.first, sums.second, sums.third, sums.fourth});
+    Totals<double> totals = block_total(widened(sums));
     if (threadIdx.x == 0 && gridDim.x == 1)
         job.finish(totals);
     else if (threadIdx.x == 0)

@@ -134,7 +134,7 @@ def test_labels_may_be_a_column_or_booleans(trainer: Trainer) -> None:
     [
         (WHOLE, LABELS[:29], ["y.npy", "29", "30"]),
         (WHOLE, LABELS + 0.5, ["y.npy", "0.5", "mse"]),
-        (WHOLE, np.eye(3)[LABELS], ["y.npy", "argmax"]),
+        (WHOLE, 2 * np.eye(3)[LABELS], ["y.npy", "sample 0", "not from 0 to 1", "loss: mse"]),
         (WHOLE, 0 * LABELS, ["class", "'0'"]),
         (WHOLE, LABELS.astype(object), ["y.npy", "astype"]),
         (WHOLE[:0], LABELS[:0], ["x.npy", "no samples"]),

@@ -128,7 +128,7 @@ def test_regression_answers_in_the_targets_units(trainer: Trainer, targets: list
 
 def test_targets_must_suit_the_loss_and_the_model(trainer: Trainer) -> None:
     config = table_config(TABLE)
-    trainer.refuses("run", config, "data.target=[kind, price]", says=["loss: mse"])
+    trainer.refuses("run", config, "data.target=[kind, price]", says=["t.csv:2", "a fraction for each"])
     trainer.refuses("run", config, "loss=mse", says=["t.csv:2: column 4", "cross_entropy"])
     trainer.refuses("run", config, "model=[dense: 2]", says=["$classes"])
 

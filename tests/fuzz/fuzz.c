@@ -7,8 +7,8 @@
 
 #include "core/base/path.h"
 #include "core/config/yaml.h"
-#include "core/train/preprocessing.h"
-#include "datasets/scan.h"
+#include "core/data/schema.h"
+#include "datasets/common/scan.h"
 
 static Pool lasting;
 static const char *folder;
@@ -85,32 +85,33 @@ static bool drop_answers(Queries *queries) {
     return true;
 }
 
-static void ask(const Job *job, const char *path, bool by_line) {
+static void predict(const Job *job, const char *path, bool by_line) {
     enum { CAPACITY = 3 };
-    const Asker *asker = job->data_settings.type->asker;
+    const QueryReader *reader = job->data_settings.type->queries;
     Pool *pool = job->data.pool;
-    Preprocessing known = job->data.dataset.preprocessing;
-    const int64_t values = shape_count(known.shape);
-    Queries queries = {&known,
-                       job->data_settings.train.options,
-                       pool_alloc(pool, 1, asker->state_size),
-                       .inputs = POOL_NEW(pool, float, (values * CAPACITY)),
+    Schema known = job->data.dataset.schema;
+    const int64_t values = query_values(&known, known.inputs);
+    Queries queries = {.known = &known,
+                       .options = job->data_settings.train.options,
+                       .state = pool_alloc(pool, 1, reader->state_size),
+                       .records = POOL_NEW(pool, float, (values * CAPACITY)),
                        .items = POOL_NEW(pool, Query, CAPACITY),
                        .capacity = CAPACITY,
                        .answer = drop_answers,
                        .threads = 1,
                        .window = job->data_settings.series.window,
                        .history = POOL_NEW(pool, float, values)};
-    known.shape = queries.window ? (Shape)DIMS(1, known.shape.dims[2]) : known.shape;
+    if (queries.window)
+        known.fields->shape = (Shape)DIMS(1, field_width(known.fields));
     InputFile file = {0};
     fuzz_accepted(by_line
                       ? input_open(&file, path) &&
-                            queries_read_lines(&queries, &(Lines){file.descriptor, path}, asker->read_line)
-                      : asker->read_files(&queries, &path, 1));
+                            queries_read_lines(&queries, &(Lines){file.descriptor, path}, reader->read_line)
+                      : reader->read_files(&queries, &path, 1));
     input_close(&file);
     queries_flush(&queries);
-    if (asker->close)
-        asker->close(queries.state);
+    if (reader->close)
+        reader->close(queries.state);
 }
 
 void fuzz_predict(const Job *job, const char *path) {
@@ -118,39 +119,38 @@ void fuzz_predict(const Job *job, const char *path) {
     const DataType *type = job->data_settings.type;
     // The lines of other types are paths.
     if ((type->has_rows || type->takes_tokens) &&
-        shape_count(job->data.dataset.preprocessing.shape) <= MODEST_SAMPLE) {
-        ask(job, path, false);
-        ask(job, path, true);
+        query_values(&job->data.dataset.schema, job->data.dataset.schema.inputs) <= MODEST_SAMPLE) {
+        predict(job, path, false);
+        predict(job, path, true);
     }
 }
 
 static bool check_piece(void *context, const Piece *piece) {
     const Split *split = context;
-    const SampleFormat *format = &split->source->format;
-    const int64_t values = shape_count(format->shape);
-    for (int64_t i = 0; format->dtype == DTYPE_F32 && i < piece->records.end - piece->records.begin; i++)
+    const Field *input = split->source->schema.fields;
+    const int64_t values = shape_count(input->shape);
+    for (int64_t i = 0; input->dtype == DTYPE_F32 && i < piece->records.end - piece->records.begin; i++)
         fuzz_require(!split_has(split, piece->records.begin + i) ||
-                         first_not_finite((const float *)piece->inputs + i * values, values) < 0,
+                         first_not_finite((const float *)piece->fields[0] + i * values, values) < 0,
                      "finite inputs");
     return true;
 }
 
-void fuzz_data(Pool *pool, const char *section, bool regression, const char *other) {
-    const char *text = pool_format(pool, "{data: {%s}, loss: %s, model: [], threads: 1}", section,
-                                   regression ? "mse" : "cross_entropy");
+void fuzz_data(Pool *pool, const char *section, const char *loss, const char *other) {
+    const char *text = pool_format(
+        pool, "{data: {%s}, loss: %s, model: [dense: {from: columns}], threads: 1}", section, loss);
     Job job = {0};
     fuzz_require(fuzz_read_config(pool, (Bytes){(const uint8_t *)text, strlen(text)}, &job),
                  "a valid config");
     Dataset *dataset = &job.data.dataset;
     if (fuzz_accepted(data_open_for_training(&job.data))) {
         for (Split **split = (Split *[]){&dataset->train, &dataset->val, NULL}; *split; split++)
-            fuzz_require(!(*split)->count ||
-                             scan_source((*split)->source, SCAN_INPUTS | SCAN_TARGETS, check_piece, *split),
+            fuzz_require(!(*split)->count || scan_source((*split)->source, ALL_FIELDS, check_piece, *split),
                          "samples that can be read");
-        const char *saved = preprocessing_write(pool, &dataset->preprocessing);
-        dataset->preprocessing = (Preprocessing){0};
-        fuzz_require(saved && preprocessing_read(pool, saved, &dataset->preprocessing),
-                     "preprocessing that a checkpoint can keep");
+        const char *saved = schema_write(pool, &dataset->schema);
+        dataset->schema = (Schema){0};
+        fuzz_require(saved && schema_read(pool, saved, &dataset->schema),
+                     "a schema that a checkpoint can keep");
         fuzz_predict(&job, other);
     }
     job_close(&job);

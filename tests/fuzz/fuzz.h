@@ -36,4 +36,4 @@ bool fuzz_read_config(Pool *pool, Bytes text, Job *job);
 void fuzz_predict(const Job *job, const char *path);
 
 // Opens and reads the data of this `data` section as `run` does, then asks for `other` as `predict` does.
-void fuzz_data(Pool *pool, const char *section, bool regression, const char *other);
+void fuzz_data(Pool *pool, const char *section, const char *loss, const char *other);

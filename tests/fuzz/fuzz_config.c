@@ -3,7 +3,8 @@
 
 #include "core/config/yaml.h"
 #include "core/train/plan.h"
-#include "datasets/published.h"
+#include "datasets/common/targets.h"
+#include "datasets/published/published.h"
 #include "tests/fuzz/fuzz.h"
 
 static void make_up_data(Job *job) {
@@ -11,25 +12,33 @@ static void make_up_data(Job *job) {
     static const char *names[] = {UNKNOWN_TOKEN, "a", "b", "c"};
     static const Names words = {names, COUNT_OF(names)};
     const DataType *type = job->data_settings.type;
-    SampleFormat format = {DIMS(1, 32, 32, 3), DTYPE_U8};
+    const TargetRequests *targets = &job->settings.heads.targets;
+    Field input = {.name = SOLE_INPUT, .shape = DIMS(1, 32, 32, 3), .dtype = DTYPE_U8};
     if (type->takes_tokens)
-        format = (SampleFormat){DIMS(1, TIME), DTYPE_I32, .longest = type->task == TASK_TOKENS ? 0 : TIME};
-    else if (job->data_settings.series.window)
-        format = (SampleFormat){DIMS(1, TIME, 8), DTYPE_F32};
+        input = (Field){SOLE_INPUT, DIMS(1, TIME), DTYPE_I32, .longest = type->places == PER_TOKEN ? 0 : TIME,
+                        .codec = {CODEC_TOKENIZER, words}};
     else if (type->has_rows)
-        format = (SampleFormat){DIMS(1, 8), DTYPE_F32};
-    format.targets = job->data.regression;
-    format.labels = type->task == TASK_PIXELS ? 32 * 32 : type->task == TASK_TOKENS ? TIME : 0;
-
+        input = (Field){SOLE_INPUT,
+                        job->data_settings.series.window ? (Shape)DIMS(1, TIME, 8) : (Shape)DIMS(1, 8),
+                        DTYPE_F32};
     Dataset *dataset = &job->data.dataset;
-    Source *source = published_stand_in(job->data.pool, "data", SAMPLES, format, &words);
+    Schema *schema = &dataset->schema;
+    *schema = (Schema){.fields = {input}, .inputs = 1, .targets = targets->count};
+    for (int i = 0; i < targets->count; i++) {
+        Field *target = &schema->fields[1 + i];
+        *target = target_field(&targets->items[i], targets->items[i].kind == TARGET_LABELS ? words.count : 1,
+                               "data");
+        target->codec.names = targets->items[i].kind == TARGET_NUMBERS ? (Names){0} : words;
+        if (target->dtype == DTYPE_I32 && type->places == PER_PIXEL)
+            target->shape = (Shape)DIMS(1, 32, 32);
+        *target = type->places == PER_TOKEN ? input : *target;
+    }
+    Source *source = published_stand_in(job->data.pool, "data", &(SetOutline){*schema, SAMPLES, &words});
     source->is_streamed = dataset->has_streams =
         node_is_word(node_get(job->settings.data, "stateful"), "true");
     dataset->train = dataset->val = (Split){source, SAMPLES};
-    dataset->preprocessing = (Preprocessing){
-        format.shape, format.targets ? (Names){0} : words, .targets.count = format.targets,
-        .vocabulary = type->takes_tokens ? words : (Names){0}, .predicts_tokens = type->task == TASK_TOKENS};
-    data_set_augmentation(&job->data);
+    dataset->augmentation = job->data_settings.augment.on_device;
+    dataset->crops = job->data_settings.augment.crop.on;
 }
 
 static bool prepare_nothing(Backend *backend, Call *call) {
@@ -43,7 +52,8 @@ static void discard_nothing(Backend *backend, Call *call) {
     (void)call;
 }
 
-static bool plan_passes_of(Engine *engine) {
+static bool plan_passes_of(Job *job) {
+    Engine *engine = &job->engine;
     enum { MODEST_OPS = 500 };
     static Backend backend = {"cpu",
                               .threads = 1,
@@ -53,8 +63,8 @@ static bool plan_passes_of(Engine *engine) {
                               .discard = discard_nothing};
     TrainingPlan plan;
     engine->backend = &backend;
-    bool ok = training_plan(engine, &plan) &&
-              (engine->model.graph.op_count > MODEST_OPS ||
+    bool ok = training_plan(engine, &job->settings, &job->data.dataset, &plan) &&
+              (engine->network.model.graph.op_count > MODEST_OPS ||
                (training_compile(engine, &plan, true, 0) && engine_check_fits(engine)));
     engine_forget_plans(engine);
     engine->backend = NULL;
@@ -80,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Job job = {0};
     if (fuzz_accepted(fuzz_read_config(&pool, (Bytes){data, size}, &job))) {
         make_up_data(&job);
-        if (fuzz_accepted(job_build(&job) && plan_passes_of(&job.engine)))
+        if (fuzz_accepted(job_build(&job) && plan_passes_of(&job)))
             check_reads_back(&pool, job.config);
     }
     job_close(&job);

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fuzz_write(&pool, "x.npy", fuzz_next_part(&rest));
     fuzz_write(&pool, "y.npy", fuzz_next_part(&rest));
     fuzz_data(&pool, pool_format(&pool, "type: npy, path: x.npy, labels: y.npy, %s", choices[choice / 2]),
-              choice % 2, fuzz_write(&pool, "new.npy", rest));
+              choice % 2 ? "mse" : "cross_entropy", fuzz_write(&pool, "new.npy", rest));
     pool_free(&pool);
     return 0;
 }

@@ -56,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         read_tensors(&pool, &checkpoint.stored);
         checkpoint_inheritance(&checkpoint, NULL);
         fuzz_accepted(checkpoint_read_progress(&checkpoint, &(Progress){0}));
-        fuzz_accepted(job_build(&job) && weights_check(&job.engine.model, &checkpoint.stored, NULL));
+        fuzz_accepted(job_build(&job) && weights_check(&job.engine.network.model, &checkpoint.stored, NULL));
         fuzz_predict(&job, fuzz_write(&pool, "samples", rest));
     }
     checkpoint_close(&checkpoint);

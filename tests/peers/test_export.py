@@ -47,6 +47,7 @@ MODELS = [
     (IMAGE, "residual: {body: [global_avg_pool], shortcut: [flatten, dense: 4]}"),
     (IMAGE, "concat: [[], [conv: {filters: 2, padding: 1}], [tanh]]"),
     (IMAGE, "concat: [[flatten, relu], [global_avg_pool]]"),
+    (IMAGE, "tanh: {as: a}, relu: {as: b}, add: {from: [input, a, b], weighted: true}"),
     (IMAGE, f"multiply: [[], {GATE}, [tanh]]"),
     (IMAGE, "multiply: [[global_max_pool, dense: 4], []]"),
     (SEQUENCE, "dense: 7, batch_norm, gelu, dense: {units: 6, bias: false}, softmax"),

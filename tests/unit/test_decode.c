@@ -16,6 +16,7 @@
 
 #include "datasets/photos/decode.h"
 #include "datasets/photos/exif.h"
+#include "datasets/photos/photo_file.h"
 
 enum { WIDTH = 35, HEIGHT = 6, PNG_AFTER_HEADER = 33 };
 

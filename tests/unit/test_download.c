@@ -11,7 +11,7 @@
 
 #include "core/base/file.h"
 #include "core/base/path.h"
-#include "datasets/download.h"
+#include "datasets/fetch/download.h"
 
 // "abc" is the example in the SHA-256 standard.
 static const Download abc = {"abc.txt", 3,

@@ -72,10 +72,11 @@ static void backward_matches_differences(void **state) {
 
 static double scaled_loss(const OpCase *forward, const double *weights) {
     (void)weights;
-    double *metrics = forward->data.in[LOSS_METRICS], loss = metrics[METRIC_LOSS];
-    metrics[METRIC_LOSS] = 0;
+    double *sums = forward->data.in[LOSS_SUMS], loss = sums[SUM_LOSS];
+    sums[SUM_LOSS] = 0;
     const double *scaler = forward->data.in[LOSS_SCALER];
-    return loss * forward->data.step->sample_weight * (scaler ? *scaler : 1);
+    return loss * forward->data.step->loss_weights[loss_attributes(&forward->op)->output] *
+           (scaler ? *scaler : 1);
 }
 
 static void loss_gradient_matches_differences(void **state) {
@@ -105,7 +106,7 @@ static bool has_gradient(const OpType *type) {
 }
 
 static bool is_loss(const OpType *type) {
-    return type == &cross_entropy_op || type == &regression_op;
+    return type->is_loss;
 }
 
 int test_gradients(void) {

@@ -10,7 +10,7 @@
 #include "core/config/yaml.h"
 #include "core/graph/op_case.h"
 #include "core/graph/program.h"
-#include "core/layers/model.h"
+#include "core/layers/builder.h"
 #include "core/ops/pointwise.h"
 #include "kernels/cpu/cpu.h"
 
@@ -55,6 +55,13 @@ typedef struct {
     double *values[STORAGE_COUNT]; // outside the arena
 } Trial;
 
+static void build_model(Model *model, const char *text, Shape input, Shape output) {
+    const ModelConfig config = {.model =
+                                    yaml_read((Document){model->graph.pool, "model"}, text, strlen(text))};
+    assert_ok(config.model && model_add_input(model, "input", (Tensor){input, .storage = STORAGE_BATCH}));
+    assert_ok(model_build(model, &config, CLASSES, &(WantedOutput){.shape = output}, 1));
+}
+
 static void build_trial(Trial *trial, uint64_t key) {
     char text[1 << 14] = "";
     FILE *out = fmemopen(text, sizeof text - 1, "w");
@@ -63,18 +70,16 @@ static void build_trial(Trial *trial, uint64_t key) {
     fputs(", flatten, residual: [tanh], dense: $classes]", out);
     fclose(out);
     Pool *pool = trial->model.graph.pool = trial->graph.pool = &trial->pool;
-    ModelSource source = {yaml_read((Document){pool, "random"}, text, strlen(text)), .classes = CLASSES};
-    Tensor *input = graph_tensor(&trial->model.graph, (Tensor){DIMS(1, 4, 4, 6)});
-    assert_ok(source.model && input && model_build(&trial->model, &source, input));
+    build_model(&trial->model, text, (Shape)DIMS(1, 4, 4, 6), (Shape)DIMS(1, CLASSES));
     Tensor **counterparts = POOL_NEW(pool, Tensor *, trial->model.graph.tensor_count);
     assert_ok(counterparts);
-    counterparts[input->id] =
+    counterparts[trial->model.results->tensor->id] =
         graph_tensor(&trial->graph, (Tensor){DIMS(BATCH, 4, 4, 6), .storage = STORAGE_CONSTANTS});
     trial->output_gradient =
         graph_tensor(&trial->graph, (Tensor){DIMS(BATCH, CLASSES), .storage = STORAGE_METRICS});
     assert_ok(graph_instantiate(&trial->graph, &trial->model.graph, true, counterparts));
-    trial->output = counterparts[trial->model.output->id];
-    assert_ok(graph_differentiate(&trial->graph, trial->output, trial->output_gradient, false));
+    trial->output = counterparts[trial->model.graph.outputs[0]->id];
+    assert_ok(graph_differentiate(&trial->graph, &(Seed){trial->output, trial->output_gradient}, 1, false));
     for (Storage storage = STORAGE_PARAMETERS; storage < STORAGE_COUNT; storage++) {
         int64_t count = max64(trial->model.values[STORAGE_PARAMETERS], 1000);
         assert_ok(trial->values[storage] = POOL_NEW(pool, double, count));
@@ -134,7 +139,7 @@ static double check_against_differences(Trial *trial) {
 // The distance from the compiled program's gradients to the reference's.
 static double run_compiled(Trial *trial, Backend *backend) {
     Program program;
-    assert_ok(program_compile(&program, &trial->graph, backend, NULL));
+    assert_ok(program_compile(&program, &trial->graph, backend));
     Memory memory = {{[STORAGE_ARENA] = backend->allocate(backend, program.arena_bytes),
                       [STORAGE_BATCH] = (void *)&step_values}};
     int64_t parameters = trial->model.values[STORAGE_PARAMETERS], count = max64(parameters, 1000);
@@ -183,35 +188,29 @@ static void residual_blocks_need_no_pass_of_their_own(void **state) {
     Model model = {{&pool}};
     Graph graph = {&pool};
     Tensor *counterparts[64] = {graph_tensor(&graph, (Tensor){DIMS(BATCH, 4), .storage = STORAGE_BATCH})};
-    ModelSource source = {yaml_read((Document){&pool, "model"}, text, strlen(text)), .classes = CLASSES};
-    assert_ok(model_build(&model, &source, graph_tensor(&model.graph, (Tensor){DIMS(1, 4)})));
+    build_model(&model, text, (Shape)DIMS(1, 4), (Shape)DIMS(1, 3));
     assert_ok(graph_instantiate(&graph, &model.graph, true, counterparts));
-    Tensor *output = counterparts[model.output->id];
-    assert_ok(graph_differentiate(&graph, output, graph_tensor(&graph, tensor_like(output)), false) &&
-              graph_fuse(&graph));
+    Tensor *output = counterparts[model.graph.outputs[0]->id];
+    assert_ok(
+        graph_differentiate(&graph, &(Seed){output, graph_tensor(&graph, tensor_like(output))}, 1, false) &&
+        graph_fuse(&graph));
     assert_int_equal(graph.op_count, 12);
     for (int i = 0; i < graph.op_count; i++)
         assert_ptr_not_equal(graph.ops[i].type, &pointwise_op);
     pool_free(&pool);
 }
 
-static void build_model(Model *model, const char *text, Shape input) {
-    Document document = {model->graph.pool, "model"};
-    ModelSource source = {yaml_read(document, text, strlen(text)), .classes = CLASSES};
-    Tensor *x = graph_tensor(&model->graph, (Tensor){input, .storage = STORAGE_BATCH});
-    assert_ok(source.model && x && model_build(model, &source, x));
-}
-
 static void an_output_is_neither_fused_away_nor_overwritten(void **state) {
     (void)state;
     Pool pool = {0};
     Model model = {{&pool}};
-    build_model(&model, "[dense: 8, tanh, dense: 8, tanh, dense: 8, tanh, dense: 3]", (Shape)DIMS(1, 4));
+    build_model(&model, "[dense: 8, tanh, dense: 8, tanh, dense: 8, tanh, dense: 3]", (Shape)DIMS(1, 4),
+                (Shape)DIMS(1, 3));
     Graph *graph = &model.graph;
     Tensor *kept = graph->ops[0].out[0];
     Backend *backend = open_cpu();
     Program program;
-    assert_ok(graph_add_output(graph, kept) && program_compile(&program, graph, backend, NULL));
+    assert_ok(graph_add_output(graph, kept) && program_compile(&program, graph, backend));
     assert_ptr_equal(graph->ops[0].out[0], kept);
     assert_int_equal(graph->ops[0].activation.kind, ACTIVATION_NONE);
     for (const Op *op = graph->ops + 1; op < graph->ops + graph->op_count; op++)
@@ -226,7 +225,7 @@ static void parameters_are_aligned_and_counted_without_their_padding(void **stat
     (void)state;
     Pool pool = {0};
     Model model = {{&pool}};
-    build_model(&model, "[dense: 7, batch_norm, dense: 999, dense: 3]", (Shape)DIMS(1, 5));
+    build_model(&model, "[dense: 7, batch_norm, dense: 999, dense: 3]", (Shape)DIMS(1, 5), (Shape)DIMS(1, 3));
     assert_int_equal(model.parameter_values, 6 * 7 + 2 * 7 + 8 * 999 + 1000 * 3);
     int64_t end = 0;
     for (const Parameter *own = model.parameters; own < model.parameters + model.parameter_count; own++) {

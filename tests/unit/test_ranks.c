@@ -5,9 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/loader/batching.h"
 #include "core/ranks/forked.h"
 #include "core/ranks/ranks.h"
-#include "core/train/batching.h"
 
 // Returns the most samples in a pass.
 static int64_t check_shares(const Batching *batching, int samples) {

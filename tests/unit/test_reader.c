@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "core/train/reader.h"
-#include "datasets/split.h"
+#include "core/loader/reader.h"
+#include "datasets/dataset/split.h"
 
 enum { CLASSES = 4 };
 
@@ -14,13 +14,13 @@ static const struct {
 } sizes[] = {{1, 8}, {1003, 8}, {150001, 200}, {4001, 3072}, {1200, 9000}};
 
 // Each record starts with its own number, and the records are sorted by class.
-static bool read_numbered(const Source *source, Range records, void *inputs, void *targets) {
+static bool read_numbered(const Source *source, Range records, void *const *to) {
     for (int64_t record = records.begin; record < records.end; record++) {
-        if (inputs)
-            memcpy((char *)inputs + (record - records.begin) * input_bytes(&source->format), &record,
+        if (to[0])
+            memcpy((char *)to[0] + (record - records.begin) * field_bytes(source->schema.fields), &record,
                    sizeof record);
-        if (targets)
-            ((int32_t *)targets)[record - records.begin] = (int32_t)(record * CLASSES / source->count);
+        if (to[1])
+            ((int32_t *)to[1])[record - records.begin] = (int32_t)(record * CLASSES / source->count);
     }
     return true;
 }
@@ -33,14 +33,14 @@ typedef struct {
 
 static void open_fixture(Fixture *fixture, int size) {
     static const int32_t same_classes[CLASSES] = {0, 1, 2, 3};
-    *fixture = (Fixture){.source = {"numbered",
-                                    "numbered",
-                                    sizes[size].count,
-                                    {DIMS(1, sizes[size].record_bytes), DTYPE_U8},
-                                    {NULL, CLASSES},
+    const Field input = {.shape = DIMS(1, sizes[size].record_bytes), .dtype = DTYPE_U8},
+                class = {.shape = DIMS(1), .dtype = DTYPE_I32, .codec = {CODEC_CATEGORIES, {NULL, CLASSES}}};
+    *fixture = (Fixture){.source = {.name = "numbered",
+                                    .count = sizes[size].count,
+                                    .schema = schema_of_pair(input, class),
                                     .read = read_numbered}};
     assert_ok(split_whole(&fixture->pool, &fixture->source, &fixture->train));
-    fixture->train.class_map = same_classes;
+    fixture->train.class_maps[0] = same_classes;
     assert_ok(split_off(&fixture->pool, &fixture->train, sizes[size].count / 5, 1, &fixture->val));
 }
 
@@ -48,12 +48,12 @@ static void open_fixture(Fixture *fixture, int size) {
 static const int64_t *read_epoch(Fixture *fixture, bool shuffle, uint64_t key, int64_t position) {
     Reader reader;
     int64_t *numbers = POOL_NEW(&fixture->pool, int64_t, fixture->train.count);
-    char *input = POOL_NEW(&fixture->pool, char, input_bytes(&fixture->source.format));
+    char *input = POOL_NEW(&fixture->pool, char, field_bytes(fixture->source.schema.fields));
     assert_ok(numbers && input && reader_open(&fixture->pool, &reader, &fixture->train, shuffle, 0) &&
               reader_seek(&reader, key, position));
     for (int64_t i = position; i < fixture->train.count; i++) {
         int32_t label = 0;
-        assert_ok(reader_take(&reader, 1, input, (char *)&label, &numbers[i]));
+        assert_ok(reader_take(&reader, 1, (void *[]){input, &label}, &numbers[i]));
         assert_memory_equal(&numbers[i], input, sizeof *numbers);
         assert_int_equal(label, numbers[i] * CLASSES / fixture->source.count);
     }
@@ -104,11 +104,11 @@ static void skipping_lands_where_reading_would(void **state) {
         Reader reader;
         open_fixture(&fixture, i / 2);
         const int64_t *expected = read_epoch(&fixture, i % 2, 7, 0), count = fixture.train.count;
-        char *input = POOL_NEW(&fixture.pool, char, input_bytes(&fixture.source.format));
+        char *input = POOL_NEW(&fixture.pool, char, field_bytes(fixture.source.schema.fields));
         assert_ok(input && reader_open(&fixture.pool, &reader, &fixture.train, i % 2, 0) &&
                   reader_seek(&reader, 7, 0));
         for (int64_t position = 0, turn = 0, found = 0; position < count; turn++) {
-            assert_ok(reader_take(&reader, 1, input, (char *)&(int32_t){0}, NULL));
+            assert_ok(reader_take(&reader, 1, (void *[]){input, &(int32_t){0}}, NULL));
             memcpy(&found, input, sizeof found);
             assert_int_equal(found, expected[position++]);
             int64_t gap = min64(gaps[turn % COUNT_OF(gaps)], count - position);

@@ -102,7 +102,16 @@ PRINTF_LIKE(2) static void add(RunLog *log, const char *format, ...) {
 }
 
 static RunLog *start_run(Scratch *scratch, int step, LogMarks kept) {
-    RunLog *log = run_log_open(scratch->folder, markup, true, kept);
+    static const char *const columns[] = {"event",    "epoch", "step",       "lr",    "train_loss",
+                                          "val_loss", "best",  "background", "device"};
+    RunLog *log = run_log_open(
+        &(RunLogSetting){.folder = scratch->folder,
+                         .config_text = markup,
+                         .columns = columns,
+                         .column_count = COUNT_OF(columns),
+                         .metrics = parse("[{'name': 'loss', 'title': 'loss', 'is_drawn': true}, {'name': "
+                                          "'score', 'title': 'score', 'leads_validation': true}]"),
+                         .kept = kept});
     assert_ok(log);
     add(log, "{'event': 'start', 'name': '<script>', 'device': 'cpu', 'step': %d, 'steps': 30}", step);
     return log;
@@ -239,9 +248,8 @@ static void a_resume_keeps_what_came_before_its_checkpoint(void **state) {
     assert_has(read_page(*state, "report.html"), "validation at step 20");
     end_run(start_run(*state, 10, marks), 10, "paused");
     assert_lacks(read_page(*state, "report.html"), "at step 20");
-    assert_string_equal(
-        strchr(read_file(*state, "metrics.csv"), '\n'),
-        "\nepoch,,10,,0.1,0.25,,,0.25,,,,,,,,1,,,\nvalidation,,5,,,,,,0.125,,,,,,,,,1,,cpu\n");
+    assert_string_equal(strchr(read_file(*state, "metrics.csv"), '\n'),
+                        "\nepoch,,10,0.1,0.25,0.25,1,,\nvalidation,,5,,,0.125,,1,cpu\n");
 }
 
 static void a_finished_run_keeps_its_page(void **state) {
@@ -293,7 +301,7 @@ static void a_sweep_says_the_same_in_each_form(void **state) {
             " {'settings': {'device': 'cpu', 'x': 'é'}, 'status': 'ok', 'device': 'cpu', 'samples_per_s': "
             "1500.5,"
             "  'epoch_seconds': 0.25, 'memory_bytes': 2048, 'seconds': 2.5, 'val_loss': null, 'val_rmse': "
-            "0.5}]");
+            "0.5, 'metrics': [{'name': 'rmse', 'is_drawn': true, 'leads_validation': true}]}]");
     for (size_t i = 0; i < 2; i++)
         json_array_append(planned, json_object_get(json_array_get(trials, i), "settings"));
     for (size_t i = 0; i < 2; i++)

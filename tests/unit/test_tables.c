@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "core/base/random.h"
-#include "datasets/numeral.h"
+#include "datasets/common/numeral.h"
 #include "datasets/tables/rows.h"
 
 typedef struct {
@@ -139,13 +139,13 @@ static void write_and_split(uint64_t seed, int count, Range cuts) {
     }
     fflush(out);
     for (int64_t cut = cuts.begin; cut < cuts.end; cut++) {
-        TextStream stream = {0};
+        TextFile stream = {0};
         Rows rows = {path, &stream};
         rows_set_separator(&rows, ',');
-        assert_ok(text_stream_open(&stream, path) && rows_fill(&rows, cut));
+        assert_ok(text_file_open(&stream, path) && rows_fill(&rows, cut));
         check_rows(&rows, (Dice){seed}, count);
         rows_free(&rows);
-        text_stream_close(&stream);
+        text_file_close(&stream);
     }
     fclose(out);
 }

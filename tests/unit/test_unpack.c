@@ -11,8 +11,8 @@
 
 #include "core/base/file.h"
 #include "core/base/path.h"
-#include "datasets/bundle.h"
-#include "datasets/unpack.h"
+#include "datasets/fetch/unpack.h"
+#include "datasets/published/bundle.h"
 
 // A file, unless it has a link or a kind. A file's content is its name.
 typedef struct {

@@ -14,7 +14,7 @@ typedef struct {
     int64_t classes, width;        // a row may end in padding
     float right_share, even_share; // of the wanted probability: the label's own, and every class's
     float scale;
-    double *metrics;
+    double *sums;
     int32_t *own_confusion; // for few classes, which threads would otherwise all count in one cache line
 } CrossEntropy;
 
@@ -22,14 +22,22 @@ typedef struct {
 static inline void count_sample(const CrossEntropy *job, int64_t label, int64_t predicted, float exp_sum,
                                 float shortfall, float label_shortfall) {
     const float log_sum = logf(exp_sum);
-    job->metrics[METRIC_TARGETS] += 1;
-    job->metrics[METRIC_LOSS] += log_sum + shortfall;
-    job->metrics[METRIC_LOG_LOSS] += log_sum + label_shortfall;
-    job->metrics[METRIC_CORRECT] += predicted == label;
+    job->sums[SUM_TARGETS] += 1;
+    job->sums[SUM_DIVISOR] += 1;
+    job->sums[SUM_LOSS] += log_sum + shortfall;
+    job->sums[SUM_LOG_LOSS] += log_sum + label_shortfall;
+    job->sums[SUM_CORRECT] += predicted == label;
     if (job->own_confusion)
         job->own_confusion[label * job->classes + predicted]++;
     else if (job->confusion)
         __atomic_fetch_add(&job->confusion[label * job->classes + predicted], 1, __ATOMIC_RELAXED);
+}
+
+static int64_t place_of(const float *values, int64_t count, float value) {
+    int64_t place = 0;
+    while (place < count - 1 && values[place] != value)
+        place++;
+    return place;
 }
 
 static void classify_row(const CrossEntropy *job, int64_t row) {
@@ -41,9 +49,7 @@ static void classify_row(const CrossEntropy *job, int64_t row) {
         return;
     }
     const float *logits = job->logits + row * job->width, largest = row_max(logits, classes);
-    int64_t predicted = 0;
-    while (predicted < classes - 1 && logits[predicted] != largest)
-        predicted++;
+    const int64_t predicted = place_of(logits, classes, largest);
     Vec below = splat(0);
     for (int64_t i = 0; job->even_share > 0 && i < classes; i += LANES)
         below += fill_past(classes - i, largest - load_some(logits + i, first_lanes(classes - i)), 0);
@@ -87,19 +93,23 @@ static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count
     }
 }
 
-static void classify(const Op *op, const Operands *data, Range rows, double *metrics) {
-    float smoothing = (float)((const LossAttributes *)op->attributes)->label_smoothing;
+static float gradient_scale(const Op *op, const Operands *data) {
+    return loss_gradient_scale(data->step, loss_attributes(op)->output, data->in[LOSS_SCALER]);
+}
+
+static void classify(const Op *op, const Operands *data, Range rows, double *sums) {
+    const float smoothing = (float)loss_attributes(op)->label_smoothing;
     const int classes = loss_classes(op), width = tensor_width(op->in[LOSS_OUTPUTS]);
-    CrossEntropy job = {data->in[LOSS_OUTPUTS],
-                        data->in[LOSS_TARGETS],
-                        data->out[0],
-                        data->in[LOSS_CONFUSION],
-                        classes,
-                        width,
-                        1 - smoothing,
-                        smoothing / (float)classes,
-                        loss_gradient_scale(data->step, data->in[LOSS_SCALER]),
-                        metrics};
+    CrossEntropy job = {.logits = data->in[LOSS_OUTPUTS],
+                        .labels = data->in[LOSS_TARGETS],
+                        .gradient = data->out[0],
+                        .confusion = data->in[LOSS_CONFUSION],
+                        .classes = classes,
+                        .width = width,
+                        .right_share = 1 - smoothing,
+                        .even_share = smoothing / (float)classes,
+                        .scale = gradient_scale(op, data),
+                        .sums = sums};
     for (int64_t row = rows.begin; job.gradient && width > classes && row < rows.end; row++)
         memset(job.gradient + row * width + classes, 0, (size_t)(width - classes) * sizeof(float));
     if (classes > FEW_CLASSES) {
@@ -117,27 +127,109 @@ static void classify(const Op *op, const Operands *data, Range rows, double *met
             __atomic_fetch_add(&job.confusion[i], counts[i], __ATOMIC_RELAXED);
 }
 
-static void regress(const Op *op, const Operands *data, Range rows, double *metrics) {
-    const bool squared = ((const LossAttributes *)op->attributes)->type == LOSS_MSE;
-    const float *predictions = data->in[LOSS_OUTPUTS], *targets = data->in[LOSS_TARGETS];
+static inline float weight_at(const Operands *data, int slot, int64_t index) {
+    return data->in[slot] ? ((const float *)data->in[slot])[index] : 1;
+}
+
+// A row of weighted_cross_entropy.
+typedef struct {
+    const float *logits, *soft; // `soft` is NULL where the target is a class
+    int64_t label;
+    float largest, log_sum, weight;
+} WeightedRow;
+
+static inline float target_at(const WeightedRow *row, int64_t k) {
+    return row->soft ? row->soft[k] : (float)(k == row->label);
+}
+
+static inline LossTerm term_at(const Op *op, const Operands *data, const WeightedRow *row, int64_t k) {
+    const LossAttributes *loss = loss_attributes(op);
+    const float smoothing = (float)loss->label_smoothing,
+                wanted = target_at(row, k) * (1 - smoothing) + smoothing / (float)loss_classes(op);
+    return wanted == 0 ? (LossTerm){0}
+                       : class_term(wanted * row->weight * weight_at(data, LOSS_CLASS_WEIGHTS, k),
+                                    row->logits[k] - row->largest - row->log_sum, loss->focal);
+}
+
+static void classify_weighted_row(const Op *op, const Operands *data, int64_t index, double *sums) {
+    const int64_t classes = loss_classes(op);
+    float *gradient = data->out[0] ? (float *)data->out[0] + index * classes : NULL;
+    WeightedRow row = {.logits = (const float *)data->in[LOSS_OUTPUTS] + index * classes,
+                       .weight = weight_at(data, LOSS_SAMPLE_WEIGHTS, index / loss_places(op))};
+    if (op->in[LOSS_TARGETS]->dtype != DTYPE_I32)
+        row.soft = (const float *)data->in[LOSS_TARGETS] + index * classes;
+    row.label = row.soft ? place_of(row.soft, classes, row_max(row.soft, classes))
+                         : ((const int32_t *)data->in[LOSS_TARGETS])[index];
+    if (row.label < 0) {
+        if (gradient)
+            memset(gradient, 0, (size_t)classes * sizeof *gradient);
+        return;
+    }
+    row.largest = row_max(row.logits, classes);
+    row.log_sum = logf(row_exp_sum(row.logits, classes, row.largest, NULL));
+    const int64_t predicted = place_of(row.logits, classes, row.largest);
+    float pull = 0;
+    for (int64_t k = 0; k < classes; k++) {
+        const LossTerm term = term_at(op, data, &row, k);
+        sums[SUM_LOSS] += term.loss;
+        sums[SUM_LOG_LOSS] += target_at(&row, k) * (row.largest - row.logits[k] + row.log_sum);
+        pull += term.slope;
+    }
+    const float scale = gradient_scale(op, data);
+    for (int64_t k = 0; gradient && k < classes; k++)
+        gradient[k] =
+            (expf(row.logits[k] - row.largest - row.log_sum) * pull - term_at(op, data, &row, k).slope) *
+            scale;
+    sums[SUM_TARGETS] += 1;
+    sums[SUM_DIVISOR] += row.weight * (row.soft ? 1 : weight_at(data, LOSS_CLASS_WEIGHTS, row.label));
+    sums[SUM_CORRECT] += predicted == row.label;
+    if (data->in[LOSS_CONFUSION])
+        __atomic_fetch_add((int64_t *)data->in[LOSS_CONFUSION] + row.label * classes + predicted, 1,
+                           __ATOMIC_RELAXED);
+}
+
+static inline LossTerm regress(const LossAttributes *loss, float miss, float std, double *sums) {
+    const double error = fabs((double)miss * std);
+    LossTerm term = regression_term(loss->curve, miss);
+    term.loss *= regression_unit(loss->curve, std);
+    sums[SUM_SQUARED_ERROR] += error * error;
+    sums[SUM_ABSOLUTE_ERROR] += error;
+    return term;
+}
+
+static inline LossTerm decide(const LossAttributes *loss, float logit, float target, float positive_weight,
+                              double *sums) {
+    const bool predicted = logit > loss->threshold, actual = target > 0.5F;
+    sums[SUM_CORRECT] += predicted == actual;
+    sums[SUM_TRUE_POSITIVES] += predicted && actual;
+    return binary_term(logit, target, positive_weight, loss->focal);
+}
+
+// Regression and binary cross-entropy.
+static void compare_values(const Op *op, const Operands *data, Range rows, double *restrict sums) {
+    const LossAttributes loss = *loss_attributes(op);
     const int width = tensor_width(op->in[LOSS_OUTPUTS]);
-    const float *mean = data->in[LOSS_SCALING], *std = mean + width,
-                scale = loss_gradient_scale(data->step, data->in[LOSS_SCALER]) / (float)width;
+    const float *outputs = data->in[LOSS_OUTPUTS], *targets = data->in[LOSS_TARGETS],
+                *mean = data->in[LOSS_SCALING], *std = mean ? mean + width : NULL,
+                scale = gradient_scale(op, data) / (float)width;
     float *gradient = data->out[0];
-    double squares = 0, sizes = 0;
-    for (int64_t row = rows.begin; row < rows.end; row++)
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        const float weight = weight_at(data, LOSS_SAMPLE_WEIGHTS, row);
         for (int64_t k = 0, i = row * width; k < width; k++, i++) {
-            float miss = predictions[i] - (targets[i] - mean[k]) / std[k];
-            double error = fabs((double)miss * std[k]);
-            squares += error * error;
-            sizes += error;
+            const bool present = !isnan(targets[i]);
+            const LossTerm term =
+                !present ? (LossTerm){0}
+                : mean   ? regress(&loss, outputs[i] - (targets[i] - mean[k]) / std[k], std[k], sums)
+                       : decide(&loss, outputs[i], targets[i], weight_at(data, LOSS_CLASS_WEIGHTS, k), sums);
+            sums[SUM_TARGETS] += present;
+            sums[SUM_DIVISOR] += present ? weight : 0;
+            sums[SUM_LOSS] += weight * term.loss;
             if (gradient)
-                gradient[i] = (squared ? 2 * miss : (float)((miss > 0) - (miss < 0))) * scale;
+                gradient[i] = term.slope * weight * scale;
         }
-    metrics[METRIC_TARGETS] = (double)(rows.end - rows.begin);
-    metrics[METRIC_SQUARED_ERROR] = squares / width;
-    metrics[METRIC_ABSOLUTE_ERROR] = sizes / width;
-    metrics[METRIC_LOSS] = (squared ? squares : sizes) / width;
+    }
+    for (int i = SUM_TARGETS; i < SUM_COUNT; i++)
+        sums[i] /= width;
 }
 
 static Chunks chunks_for(const Op *op) {
@@ -149,24 +241,30 @@ static void measure_chunk(const void *context, int64_t index, int thread) {
     const Work *work = context;
     const Op *op = work->call->op;
     Range rows = chunk_range(chunks_for(op), index);
-    double metrics[METRIC_COUNT] = {[METRIC_SAMPLES] = index ? 0 : op->in[LOSS_OUTPUTS]->shape.dims[0]};
-    (op->type == &cross_entropy_op ? classify : regress)(op, work->data, rows, metrics);
-    memcpy((double *)work->data->workspace + index * METRIC_COUNT, metrics, sizeof metrics);
+    double sums[SUM_COUNT] = {[SUM_SAMPLES] = index ? 0 : op->in[LOSS_OUTPUTS]->shape.dims[0]};
+    if (op->type == &weighted_cross_entropy_op)
+        for (int64_t row = rows.begin; row < rows.end; row++)
+            classify_weighted_row(op, work->data, row, sums);
+    else
+        (op->type == &cross_entropy_op ? classify : compare_values)(op, work->data, rows, sums);
+    memcpy((double *)work->data->workspace + index * SUM_COUNT, sums, sizeof sums);
 }
 
 static bool prepare(CpuCall *call) {
     call->threads = threads_for_values(call->threads, tensor_count(call->op->in[LOSS_OUTPUTS]));
-    call->workspace_bytes = chunks_for(call->op).tasks * METRIC_COUNT * (int64_t)sizeof(double);
+    call->workspace_bytes = chunks_for(call->op).tasks * SUM_COUNT * (int64_t)sizeof(double);
     return true;
 }
 
 static bool run(const CpuCall *call, const Operands *data) {
     int64_t tasks = chunks_for(call->op).tasks;
     parallel_for(call->threads, tasks, measure_chunk, &(Work){call, data});
-    for (int64_t i = 0; i < tasks * METRIC_COUNT; i++)
-        ((double *)data->in[LOSS_METRICS])[i % METRIC_COUNT] += ((const double *)data->workspace)[i];
+    for (int64_t i = 0; i < tasks * SUM_COUNT; i++)
+        ((double *)data->in[LOSS_SUMS])[i % SUM_COUNT] += ((const double *)data->workspace)[i];
     return true;
 }
 
 const CpuKernel cross_entropy_kernel = {&cross_entropy_op, run, prepare};
+const CpuKernel weighted_cross_entropy_kernel = {&weighted_cross_entropy_op, run, prepare};
+const CpuKernel binary_cross_entropy_kernel = {&binary_cross_entropy_op, run, prepare};
 const CpuKernel regression_kernel = {&regression_op, run, prepare};

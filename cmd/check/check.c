@@ -1,0 +1,190 @@
+#include <string.h>
+
+#include "cmd/check/data.h"
+#include "cmd/check/profile.h"
+#include "cmd/job.h"
+
+#include "core/base/notice.h"
+#include "core/loader/reader.h"
+#include "core/report/terminal.h"
+#include "core/store/checkpoint.h"
+#include "core/train/plan.h"
+
+enum { DATA, PROFILE };
+
+// What the backend chose for each layer's forward op in a training pass.
+static json_t *algorithms_by_layer(Event *event, const Program *program) {
+    json_t *algorithms = json_object();
+    for (const Call *call = program->list.calls + program->list.count - 1; call >= program->list.calls;
+         call--)
+        for (const Op *op = call->op; op < call->op + call->op_count; op++)
+            if (op->type->flops)
+                event->broken |=
+                    json_object_set_new(algorithms, op->layer, json_string(call->algorithm)) != 0;
+    return algorithms;
+}
+
+// Beside the tensors: the program with its libraries, and what the loaders hold.
+static int64_t host_overhead(const TrainingPlan *plan) {
+    const Source *source = plan->train.split->source;
+    return (16 << 20) +
+           min64(READER_BYTES, source->count * schema_bytes(&source->schema, source->schema.inputs));
+}
+
+static Event check_event(const Engine *engine, const TrainingPlan *plan) {
+    const Model *model = &engine->network.model;
+    const Schema *schema = &plan->dataset->schema;
+    const Pass *pass = engine->passes[0];
+    Event event = event_new("check");
+    json_t *layers = json_array(), *algorithms = algorithms_by_layer(&event, &pass->program);
+    double pass_flops = 0;
+    for (const LayerSummary *layer = model->layers; layer < model->layers + model->layer_count; layer++) {
+        event_append(&event, layers,
+                     json_pack("{s:s, s:s, s:o, s:I, s:I, s:O?}", "name", layer->name, "type", layer->word,
+                               "shape", shape_to_json(layer->output), "parameters",
+                               (json_int_t)layer->parameters, "flops", (json_int_t)layer->flops, "algorithm",
+                               json_object_get(algorithms, layer->name)));
+    }
+    json_decref(algorithms);
+    json_t *inputs = json_object();
+    for (const Field *input = schema->fields; input < schema->fields + schema->inputs; input++)
+        inputs =
+            json_with_key(inputs, schema->inputs > 1 ? input->name : SOLE_INPUT, shape_to_json(input->shape));
+    for (const Op *op = pass->graph.ops; op < pass->graph.ops + pass->graph.op_count; op++)
+        pass_flops += op_flops(op);
+    if (pass->kind.time) // as `flops`, for a text that fills the context
+        pass_flops *= (double)field_width(&schema->fields[schema_tokens(schema)]) / pass->kind.time;
+    event_text(&event, "device", engine->backend->name);
+    event_text(&event, "precision", precision_names[engine->backend->precision]);
+    event_integer(&event, "parameters", model->parameter_values);
+    event_integer(&event, "memory_bytes", engine_bytes(engine));
+    if (engine->backend->gpu < 0)
+        event_integer(&event, "process_bytes", host_overhead(plan) + engine_bytes(engine));
+    event_integer(&event, "activation_bytes", engine->bytes[STORAGE_ARENA]);
+    event_integer(&event, "flops", (int64_t)network_forward_flops(&engine->network));
+    event_integer(&event, "training_flops", (int64_t)(pass_flops / pass->kind.samples));
+    event_integer(&event, "train_samples", plan->dataset->train.count);
+    event_integer(&event, "val_samples", plan->dataset->val.count);
+    event_integer(&event, "batch_size", plan->settings->batch_size);
+    event_integer(&event, "micro_batch", batching_micro_batch(&plan->train.batching));
+    event_integer(&event, "ranks", ranks_count(engine->ranks));
+    event_value(&event, "input", shape_to_json(schema->fields->shape));
+    event_value(&event, "inputs", inputs);
+    event_value(&event, "layers", layers);
+    return event;
+}
+
+static ShortText shape_text(const json_t *sizes) {
+    Shape shape = {(int)json_array_size(sizes)};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = (int)json_integer_value(json_array_get(sizes, (size_t)axis));
+    return format_shape(shape);
+}
+
+static void show_check(Sink *sink, const json_t *fields) {
+    FILE *out = sink->stream;
+    const json_t *layers = json_object_get(fields, "layers");
+    int width = (int)strlen("layer");
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        width = (int)max64(width, (int64_t)strlen(field_text(json_array_get(layers, i), "name")));
+    fprintf(out, "%-*s %12s %12s %14s  algorithm\n", width, "layer", "output", "parameters", "FLOPs");
+    const char *input = NULL;
+    const json_t *shape = NULL;
+    json_object_foreach(json_object_get(fields, "inputs"), input, shape) {
+        print_plain(out, input);
+        fprintf(out, "%*s %12s\n", (int)max64(0, width - (int)strlen(input)), "", shape_text(shape).text);
+    }
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i);
+        const char *name = field_text(layer, "name");
+        print_plain(out, name);
+        fprintf(out, "%*s %12s", width - (int)strlen(name), "",
+                shape_text(json_object_get(layer, "shape")).text);
+        if (field_integer(layer, "parameters"))
+            fprintf(out, " %12s", format_count(field_integer(layer, "parameters")).text);
+        if (field_integer(layer, "flops"))
+            fprintf(out, " %14s  %s", format_count(field_integer(layer, "flops")).text,
+                    field_text(layer, "algorithm"));
+        fputc('\n', out);
+    }
+    fprintf(out, "\nparameters  %s\n", format_count(field_integer(fields, "parameters")).text);
+    fprintf(out, "FLOPs       %s a sample forward, ", format_count(field_integer(fields, "flops")).text);
+    fprintf(out, "%s to train on it\n", format_count(field_integer(fields, "training_flops")).text);
+    fprintf(out, "memory      %s on %s at a batch of %s, %s of it for activations\n",
+            format_bytes(field_integer(fields, "memory_bytes")).text, field_text(fields, "device"),
+            format_count(field_integer(fields, "batch_size")).text,
+            format_bytes(field_integer(fields, "activation_bytes")).text);
+    if (field_integer(fields, "micro_batch") < field_integer(fields, "batch_size"))
+        fprintf(out, "            in passes of up to %s samples\n",
+                format_count(field_integer(fields, "micro_batch")).text);
+    if (field_integer(fields, "process_bytes"))
+        fprintf(out, "            about %s for the whole process\n",
+                format_bytes(field_integer(fields, "process_bytes")).text);
+    fprintf(out, "samples     %s for training, %s for validation\n",
+            format_count(field_integer(fields, "train_samples")).text,
+            format_count(field_integer(fields, "val_samples")).text);
+}
+
+// Trials take seconds on the GPU, so only a profile has them.
+static bool tune_for_profile(Job *job, TrainingPlan *plan) {
+    return engine_bytes(&job->engine) > engine_budget(&job->engine) ||
+           (job_allow_tuning(job) && training_tune(&job->engine, plan, NULL));
+}
+
+static bool plan_job(Job *job, Checkpoint *start, TrainingPlan *plan) {
+    const WeightsSettings *weights = &job->settings.weights;
+    if (!job_open_weights(job, start, false))
+        return false;
+    job->data.inherited = checkpoint_inheritance(start, weights->skip);
+    return (job->data.inspects ? data_open_for_training : data_open_shapes)(&job->data) && job_build(job) &&
+           training_plan(&job->engine, &job->settings, &job->data.dataset, plan) &&
+           job_open_device(job, NULL, NULL) && training_compile(&job->engine, plan, true, 0) &&
+           (!job->data.inherited.has_weights ||
+            weights_check(&job->engine.network.model, &start->stored, weights->skip));
+}
+
+// A config may be meant for a larger machine than this one, but not for more than its own limit.
+static bool check_memory(Engine *engine) {
+    if (engine_check_fits(engine))
+        return true;
+    if (engine->memory_limit && engine_bytes(engine) > engine->memory_limit)
+        return false;
+    note("a run here would be refused: %s", error_last()->message);
+    return true;
+}
+
+static bool check(Invocation *invocation) {
+    Job job = {0};
+    Checkpoint start = {0};
+    TrainingPlan plan;
+    bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0]));
+    job.data.inspects = invocation->flags[DATA] != NULL;
+    int listed = ok && job.settings.device->kind == NODE_LIST ? job.settings.device->count : 1;
+    Ranks first_of_listed = {.count = listed, .local_count = listed, .core_sharers = listed};
+    job.engine.ranks = &first_of_listed;
+    ok = ok && plan_job(&job, &start, &plan) &&
+         (!invocation->flags[PROFILE] || tune_for_profile(&job, &plan)) &&
+         command_report(invocation, check_event(&job.engine, &plan), show_check) &&
+         check_memory(&job.engine) &&
+         (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan)) &&
+         (!job.data.inspects || report_data(invocation, &job.data));
+    checkpoint_close(&start);
+    job_close(&job);
+    return ok;
+}
+
+const Command check_command = {
+    .name = "check",
+    .operands = "CONFIG",
+    .summary = "show a config's layers, shapes, parameters, FLOPs and memory",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .flags = {[DATA] = {"--data", NULL,
+                        "also read all the data, and report its classes, columns and problems"},
+              [PROFILE] = {"--profile", NULL,
+                           "also time each layer of a training step, and on a GPU each tuned kernel"}},
+    .details = "Plans the run in CONFIG without starting it. It downloads nothing, but for CIFAR and MNIST "
+               "with --data.",
+    .lists_keys = true,
+    .run = check,
+};

@@ -1,0 +1,22 @@
+// Predictions as CSV or as JSON.
+#pragma once
+
+#include "core/engine/predictor.h"
+#include "core/report/event.h"
+#include "datasets/common/queries.h"
+
+typedef struct {
+    FILE *out;
+    const Predictor *predictor;
+    bool json, all_probabilities, masks;
+    bool line_by_line;
+} PredictionFormat;
+
+// Nothing for JSON.
+void prediction_print_header(const PredictionFormat *format);
+
+// The answers to this sample of the predictor's latest run. For a query with a problem, that is printed in
+// their place.
+bool prediction_print(const PredictionFormat *format, const Query *query, int sample);
+
+bool prediction_print_mask(const PredictionFormat *format, const Query *query, const char *mask);

@@ -1,0 +1,239 @@
+#include <fnmatch.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cmd/predict/masks.h"
+#include "cmd/predict/output.h"
+#include "cmd/trained.h"
+#include "core/base/path.h"
+#include "core/engine/predictor.h"
+#include "datasets/arrays/npy_queries.h"
+#include "datasets/photos/photo_queries.h"
+
+enum { TTA, PROBABILITIES, RAW, LAYER, OUT };
+
+typedef struct {
+    Queries queries;
+    Job job;
+    Checkpoint checkpoint;
+    Predictor predictor;
+    PredictionFormat format;
+    MaskWriter masks;
+    bool reads_lines; // from standard input
+    bool is_raw;
+    int64_t answered, problems;
+    Error first_problem;
+} Prediction;
+
+static bool is_finite(const Predictor *predictor, int sample) {
+    for (int i = 0; i < predictor->engine->network.model.graph.output_count; i++) {
+        const int64_t count = shape_count(predictor->answers[i].shape);
+        if (first_not_finite(predictor->answers[i].values + sample * count, count) >= 0)
+            return false;
+    }
+    return true;
+}
+
+// The first batch is either full or the only one, so its size is the one to compile for.
+static bool answer(Queries *queries) {
+    Prediction *prediction = (Prediction *)queries;
+    Predictor *predictor = &prediction->predictor;
+    if (!predictor->engine &&
+        !predictor_open(predictor, &prediction->job.engine, queries->count, !prediction->is_raw))
+        return false;
+    if (!prediction->reads_lines && !prediction->answered)
+        prediction_print_header(&prediction->format);
+    prediction->answered += queries->count;
+    bool ok = predictor_run(predictor, queries->records, queries->count);
+    for (int i = 0; ok && i < queries->count; i++) {
+        Query query = queries->items[i];
+        const float *values = predictor->answers->values + i * shape_count(predictor->answers->shape);
+        const char *mask = NULL;
+        if (!query.problem && !is_finite(predictor, i))
+            query.problem = "its values are so large that the model's answer is not finite";
+        if (!query.problem && prediction->masks.folder &&
+            !(mask = mask_writer_add(&prediction->masks, &queries->pool, &query, values))) {
+            if (error_last()->kind != ERROR_INPUT)
+                return false;
+            query.problem = error_last()->message;
+        }
+        if (query.problem && !prediction->problems++)
+            snprintf(prediction->first_problem.message, sizeof prediction->first_problem.message, "%s",
+                     query.problem);
+        ok = mask ? prediction_print_mask(&prediction->format, &query, mask)
+                  : prediction_print(&prediction->format, &query, i);
+    }
+    return ok && (fflush(stdout) == 0 || fail("cannot write the results to standard output"));
+}
+
+static bool has_classes(const Schema *schema) {
+    for (int i = 0; i < schema->targets; i++)
+        if (field_classes(schema_target(schema, i)).count)
+            return true;
+    return false;
+}
+
+static bool check_flags(const Prediction *prediction, const char *const *flags) {
+    const Job *job = &prediction->job;
+    const bool masks = job->data_settings.type->places == PER_PIXEL;
+    if (prediction->is_raw && (flags[TTA] || flags[PROBABILITIES] || flags[OUT]))
+        return refuse("%s gives values as the model made them, so it cannot go with %s",
+                      flags[LAYER] ? "--layer" : "--raw",
+                      flags[TTA]   ? "--tta"
+                      : flags[OUT] ? "--out"
+                                   : "--probabilities");
+    if (flags[PROBABILITIES] && (masks || !has_classes(&job->data.dataset.schema)))
+        return refuse("--probabilities: this model predicts %s, not classes", masks ? "masks" : "numbers");
+    return prediction->is_raw || masks == (flags[OUT] != NULL) ||
+           refuse(masks ? "this model predicts masks, which need a folder: add --out DIR"
+                        : "--out is for masks; this model's answers go to standard output");
+}
+
+static bool load_model(Prediction *prediction, const Invocation *invocation) {
+    const char *const *flags = invocation->flags;
+    Job *job = &prediction->job;
+    job->engine.predicts = true;
+    prediction->is_raw = flags[RAW] || flags[LAYER];
+    if (!trained_open(job, &prediction->checkpoint, invocation, flags[TTA]) ||
+        !check_flags(prediction, flags))
+        return false;
+    prediction->masks = (MaskWriter){.folder = flags[OUT],
+                                     .mask = schema_target(&job->data.dataset.schema, 0),
+                                     .data = job->data_settings.node};
+    if ((flags[OUT] && !folder_create(flags[OUT])) || !job_build(job))
+        return false;
+    if (flags[LAYER] && !network_cut_at(&job->engine.network, flags[LAYER])) {
+        error_prepend("--layer: ");
+        return false;
+    }
+    return trained_load_for_answers(job, &prediction->checkpoint, prediction->reads_lines);
+}
+
+// Any model that was trained on bytes with one or three channels can take photos as well as arrays.
+static const QueryReader *choose_reader(const Prediction *prediction, const char *first_input) {
+    const Schema *known = &prediction->checkpoint.schema;
+    const Field *input = known->fields;
+    const QueryReader *own = prediction->job.data_settings.type->queries;
+    const bool takes_photos = known->inputs == 1 && input->shape.rank == 4 && input->dtype == DTYPE_U8 &&
+                              (field_width(input) == 1 || field_width(input) == 3);
+    if (!takes_photos || (own && prediction->reads_lines) || prediction->masks.folder)
+        return own;
+    return fnmatch("?*.np[yz]", first_input, FNM_CASEFOLD) == 0 ? &array_queries : &photo_queries;
+}
+
+// A window does not reach from one file into the next.
+static bool read_files(Queries *queries, const QueryReader *reader, const char *const *paths, int count) {
+    for (int i = 0; queries->window && i < count; i++) {
+        queries->held = 0;
+        if (!reader->read_files(queries, paths + i, 1))
+            return false;
+    }
+    return queries->window || reader->read_files(queries, paths, count);
+}
+
+static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *reader) {
+    enum { USUAL_BATCH = 256 };
+    const Job *job = &prediction->job;
+    const int window = job->data_settings.series.window,
+              batch = job->settings.micro_batch
+                          ? job->settings.micro_batch
+                          : (int)min64(USUAL_BATCH, model_modest_pass(&job->engine.network.model));
+    Schema *known = pool_copy(pool, &prediction->checkpoint.schema, sizeof *known);
+    if (!known)
+        return false;
+    const int64_t values = query_values(known, known->inputs);
+    if (window)
+        known->fields->shape = (Shape)DIMS(1, field_width(known->fields));
+    Queries *queries = &prediction->queries;
+    *queries = (Queries){.known = known,
+                         .options = job->data_settings.train.options,
+                         .state = pool_alloc(pool, 1, reader->state_size),
+                         .capacity = prediction->reads_lines ? 1 : batch,
+                         .answer = answer,
+                         .threads = job->data.threads,
+                         .wants_masks = job->data_settings.type->places == PER_PIXEL,
+                         .window = window,
+                         .history = POOL_NEW(pool, float, window ? values : 0)};
+    queries->records = POOL_NEW(pool, float, values * queries->capacity);
+    queries->items = POOL_NEW(pool, Query, queries->capacity);
+    return queries->state && queries->records && queries->items && queries->history;
+}
+
+static bool answer_all(Prediction *prediction, const Invocation *invocation) {
+    const QueryReader *reader = choose_reader(prediction, invocation->operands[1]);
+    Queries *queries = &prediction->queries;
+    prediction->format = (PredictionFormat){.out = stdout,
+                                            .predictor = &prediction->predictor,
+                                            .json = invocation->json,
+                                            .all_probabilities = invocation->flags[PROBABILITIES],
+                                            .masks = prediction->masks.folder != NULL,
+                                            .line_by_line = prediction->reads_lines};
+    if (!open_queries(prediction, invocation->pool, reader))
+        return false;
+    bool ok =
+        prediction->reads_lines
+            ? predictor_open(&prediction->predictor, &prediction->job.engine, 1, !prediction->is_raw) &&
+                  queries_read_lines(queries, &(Lines){STDIN_FILENO, "standard input"}, reader->read_line)
+            : read_files(queries, reader, invocation->operands + 1, invocation->operand_count - 1);
+    Error cause = *error_last();
+    bool flushed =
+        (ok || cause.kind == ERROR_INPUT) && queries_flush(queries); // what came before an error is answered
+    if (!ok)
+        *error_last() = cause;
+    pool_free(&queries->pool);
+    if (reader->close)
+        reader->close(queries->state);
+    return ok && flushed;
+}
+
+static bool check_outcome(const Prediction *prediction, const char *first_input) {
+    if (prediction->reads_lines)
+        return true;
+    if (!prediction->answered)
+        return refuse(prediction->queries.total ? "%s has too few rows to fill one window"
+                                                : "%s holds no samples",
+                      first_input);
+    return !prediction->problems ||
+           refuse("%s of %s inputs could not be answered; the first: %s",
+                  format_count(prediction->problems).text, format_count(prediction->answered).text,
+                  prediction->first_problem.message);
+}
+
+static bool predict(Invocation *invocation) {
+    Prediction prediction = {0};
+    for (int i = 1; i < invocation->operand_count; i++)
+        prediction.reads_lines |= strcmp(invocation->operands[i], "-") == 0;
+    if (prediction.reads_lines && invocation->operand_count > 2)
+        return refuse(
+            "'-' reads standard input, and cannot be mixed with files; for a file called '-', write ./-");
+    bool ok = load_model(&prediction, invocation) && answer_all(&prediction, invocation) &&
+              check_outcome(&prediction, invocation->operands[1]);
+    pool_free(&prediction.masks.pool);
+    predictor_close(&prediction.predictor);
+    checkpoint_close(&prediction.checkpoint);
+    job_close(&prediction.job);
+    return ok;
+}
+
+const Command predict_command = {
+    .name = "predict",
+    .operands = "CHECKPOINT INPUT...",
+    .summary = "answer new samples with a trained model",
+    .fewest_operands = 2,
+    .most_operands = INT_MAX,
+    .flags = {[TTA] = {"--tta", NULL,
+                       "average over each image, its mirror and, if training shifted or cropped, such views"},
+              [PROBABILITIES] = {"--probabilities", NULL, "print the probability of every class"},
+              [RAW] = {"--raw", NULL, "print the outputs as the model made them, such as logits"},
+              [LAYER] = {"--layer", "NAME", "print the values of a layer, or of a result that `as` named"},
+              [OUT] = {"--out", "DIR", "where a segmentation model writes its masks"}},
+    .details =
+        "Prints a CSV row for each sample of each INPUT: a table, a photo, a folder of photos or an array.\n"
+        "INPUT '-' answers each line of standard input at once: a table's row (after its header), the path\n"
+        "of a photo, a text, or an array's numbers with commas between them.\n"
+        "A model with several arrays as inputs takes an .npz, or a .npy file for each in turn.\n"
+        "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.",
+    .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS "data.augment data.window data.tokens",
+    .run = predict,
+};

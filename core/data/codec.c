@@ -1,0 +1,101 @@
+#include "core/data/codec.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *const token_kinds[] = {"word", "char", NULL};
+
+bool refuse_malformed_record(void) {
+    return refuse("its record of the preprocessing is malformed");
+}
+
+bool normalisation_allocate(Pool *pool, int count, Normalisation *normalisation) {
+    float *values = POOL_NEW(pool, float, 2 * (int64_t)count);
+    *normalisation = (Normalisation){count, values, values ? values + count : NULL};
+    for (int i = 0; values && i < count; i++)
+        normalisation->std[i] = 1;
+    return values != NULL;
+}
+
+json_t *names_to_json(const Names *names) {
+    return json_from_names(names->names, names->count);
+}
+
+bool names_from_json(Pool *pool, const json_t *from, Names *to) {
+    to->names = json_to_names(pool, from, &to->count);
+    return to->names != NULL;
+}
+
+static json_t *floats_to_json(const float *values, int count) {
+    json_t *array = json_array();
+    for (int i = 0; i < count; i++)
+        array = json_with_item(array, json_real(values[i]));
+    return array;
+}
+
+// They must be finite, and at least `least`.
+static float *floats_from_json(Pool *pool, const json_t *array, int count, float least) {
+    float *values = POOL_NEW(pool, float, count);
+    for (int i = 0; values && i < count; i++) {
+        values[i] = (float)json_number_value(json_array_get(array, (size_t)i));
+        if (!isfinite(values[i]) || values[i] < least) {
+            refuse_malformed_record();
+            return NULL;
+        }
+    }
+    return values;
+}
+
+static json_t *normalisation_to_json(const Normalisation *scale) {
+    return json_pack("{s:o, s:o}", "mean", floats_to_json(scale->mean, scale->count), "std",
+                     floats_to_json(scale->std, scale->count));
+}
+
+static bool normalisation_from_json(Pool *pool, const json_t *from, Normalisation *to) {
+    const json_t *mean = json_object_get(from, "mean");
+    to->count = (int)json_array_size(mean);
+    to->mean = floats_from_json(pool, mean, to->count, -INFINITY);
+    to->std = to->mean ? floats_from_json(pool, json_object_get(from, "std"), to->count, 0x1p-149F) : NULL;
+    return to->std != NULL;
+}
+
+json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object) {
+    json_t *text = codec->kind == CODEC_TOKENIZER
+                       ? json_pack("{s:s, s:b, s:o}", "tokens", token_kinds[codec->tokens], "predicts_next",
+                                   predicts_next, "vocabulary", names_to_json(&codec->names))
+                       : json_null();
+    return json_with_key(json_with_key(object, "inputs", normalisation_to_json(&codec->scale)), "text", text);
+}
+
+bool codec_load_input(Pool *pool, const json_t *object, Codec *codec, bool *predicts_next) {
+    const json_t *text = json_object_get(object, "text");
+    const char *tokens = json_string_value(json_object_get(text, "tokens"));
+    *codec = (Codec){.tokens =
+                         tokens && strcmp(tokens, token_kinds[TOKENS_CHAR]) == 0 ? TOKENS_CHAR : TOKENS_WORD};
+    *predicts_next = json_is_true(json_object_get(text, "predicts_next"));
+    if (!names_from_json(pool, json_object_get(text, "vocabulary"), &codec->names))
+        return false;
+    codec->kind = codec->names.count ? CODEC_TOKENIZER : CODEC_NORMALISER;
+    return normalisation_from_json(pool, json_object_get(object, "inputs"), &codec->scale);
+}
+
+// A language model's classes are its input's vocabulary, which is not saved twice.
+json_t *codec_save_target(const Codec *codec, json_t *object) {
+    object = json_with_key(object, "classes",
+                           names_to_json(codec->kind == CODEC_CATEGORIES ? &codec->names : &(Names){0}));
+    object = json_with_key(object, "targets", normalisation_to_json(&codec->scale));
+    return codec->shares
+               ? json_with_key(object, "class_shares", floats_to_json(codec->shares, codec->names.count))
+               : object;
+}
+
+bool codec_load_target(Pool *pool, const json_t *object, Codec *codec) {
+    const json_t *shares = json_object_get(object, "class_shares");
+    *codec = (Codec){0};
+    if (!names_from_json(pool, json_object_get(object, "classes"), &codec->names) ||
+        !normalisation_from_json(pool, json_object_get(object, "targets"), &codec->scale))
+        return false;
+    codec->kind = codec->names.count ? CODEC_CATEGORIES : CODEC_NORMALISER;
+    codec->shares = shares ? floats_from_json(pool, shares, codec->names.count, 0) : NULL;
+    return codec->shares || !shares;
+}

@@ -1,0 +1,54 @@
+// A codec is what was learned from the training data about one field: how a user's values become the model's
+// numbers, and back. A checkpoint keeps it, so that other data is treated the same.
+#pragma once
+
+#include "core/base/json.h"
+
+enum { MOST_CLASSES = 100000, LONGEST_NAME = 3072 }; // of a class or a category, in bytes
+
+enum { MOST_CONFUSED_CLASSES = 1000 }; // that get a confusion matrix
+
+typedef struct {
+    const char **names;
+    int count;
+} Names;
+
+typedef struct {
+    int count; // 0 leaves values as they are
+    float *mean, *std;
+} Normalisation;
+
+typedef enum { TOKENS_WORD, TOKENS_CHAR } TokenKind;
+
+extern const char *const token_kinds[]; // as in the config
+
+#define UNKNOWN_TOKEN "<unk>" // the first of any vocabulary
+#define END_OF_LINE "<eos>"
+
+typedef enum { CODEC_NORMALISER, CODEC_CATEGORIES, CODEC_TOKENIZER } CodecKind;
+
+typedef struct {
+    CodecKind kind;
+    Names names;         // the classes, the vocabulary, or the columns that a normaliser's targets came from
+    Normalisation scale; // a normaliser's
+    float *shares;       // of the training targets that have each class; only where a loss balances them
+    TokenKind tokens;
+    double unknown_share; // of the training split's tokens; not kept
+} Codec;
+
+// Means of 0 and deviations of 1.
+bool normalisation_allocate(Pool *pool, int count, Normalisation *normalisation);
+
+json_t *names_to_json(const Names *names);
+bool names_from_json(Pool *pool, const json_t *from, Names *to);
+
+// Each adds its keys to `object`, which it takes over. An input's keys and a target's differ, so that one
+// object can hold both.
+json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object);
+json_t *codec_save_target(const Codec *codec, json_t *object);
+
+bool codec_load_input(Pool *pool, const json_t *object, Codec *codec, bool *predicts_next);
+bool codec_load_target(Pool *pool, const json_t *object, Codec *codec);
+
+// The error for a checkpoint whose record of any of this cannot be used.
+bool refuse_malformed_record(void);

@@ -1,0 +1,103 @@
+// A field is one named tensor of a sample, and a schema lists a sample's fields: its inputs, its targets and
+// perhaps its weight. A Source has a schema for what it reads. A model has one with the fitted codecs.
+#pragma once
+
+#include "core/data/columns.h"
+#include "core/ops/op.h"
+
+enum { MOST_INPUTS = 8, MOST_TARGETS = MOST_OUTPUTS, MOST_FIELDS = MOST_INPUTS + MOST_TARGETS + 1 };
+
+//     an input       U8, which stands for 0..1, or F32: [1, features], [1, time, features] or [1, H, W, C]
+//                    I32 tokens: [1, time]
+//     a target       I32 classes: [1], or one for each place of the first input; a negative class is none
+//                    F32 [1, values]: numbers, or with categories a fraction for each class or label
+//     the weight     F32 [1]
+typedef struct {
+    const char *name;
+    Shape shape; // of a batch of one
+    DType dtype;
+    bool planar;        // an image's values lie in C, H, W order
+    int longest;        // where tokens are padded with -1, the most in any sample; the model may take more
+    const char *origin; // in a Source: the file, for messages
+    Codec codec;        // in a Source: what its own class numbers mean; a missing label's name is empty
+} Field;
+
+typedef struct {
+    Field fields[MOST_FIELDS]; // in this order:
+    int inputs, targets;
+    bool has_weight;
+    Columns table; // a model's, if it was trained on one
+} Schema;
+
+static inline int64_t field_bytes(const Field *field) {
+    return shape_count(field->shape) * dtype_bytes(field->dtype);
+}
+
+static inline int field_width(const Field *field) {
+    return field->shape.dims[field->shape.rank - 1];
+}
+
+// A target's classes or labels. Numbers have none.
+static inline Names field_classes(const Field *target) {
+    return target->codec.kind == CODEC_NORMALISER ? (Names){0} : target->codec.names;
+}
+
+// Whether a target has a class for each pixel or step.
+static inline bool field_has_places(const Field *target) {
+    return target->dtype == DTYPE_I32 && target->shape.rank > 1;
+}
+
+static inline int schema_count(const Schema *schema) {
+    return schema->inputs + schema->targets + schema->has_weight;
+}
+
+static inline const Field *schema_target(const Schema *schema, int index) {
+    return &schema->fields[schema->inputs + index];
+}
+
+// Its place among the fields.
+static inline int schema_weight(const Schema *schema) {
+    return schema->inputs + schema->targets;
+}
+
+static inline bool schema_predicts_next(const Schema *schema) {
+    return schema->targets && schema_target(schema, 0)->codec.kind == CODEC_TOKENIZER;
+}
+
+// The place of the input that is tokens, of which there is at most one; or -1.
+int schema_tokens(const Schema *schema);
+
+// The `longest` of that input, which is 0 unless it is padded.
+int schema_longest(const Schema *schema);
+
+// Of one sample's first `fields` fields.
+int64_t schema_bytes(const Schema *schema, int fields);
+
+// One input and one target, under the names that they have where the data gives none.
+Schema schema_of_pair(Field input, Field target);
+
+#define SOLE_INPUT "input"
+#define SOLE_TARGET "labels"
+#define TABLE_COLUMNS "columns"
+#define TABLE_TEXT "text"
+
+// Of one sample, as users see it: an image has its channels first.
+json_t *shape_to_json(Shape batch);
+
+// The JSON text that a checkpoint's metadata holds; see docs/checkpoints.md. It does not say whether classes
+// are for each pixel.
+char *schema_write(Pool *pool, const Schema *schema);
+bool schema_read(Pool *pool, const char *text, Schema *schema);
+
+// What a run takes over from the weights that it starts with.
+typedef struct {
+    bool has_weights;
+    Schema schema; // zeroed where they came without; it may lack its targets
+} Inheritance;
+
+// The inherited field that stands for `schema->fields[index]`, or NULL.
+const Field *inherited_field(const Inheritance *inheritance, const Schema *schema, int index);
+
+// For the ranks that do not open the weights.
+char *inheritance_write(Pool *pool, const Inheritance *inheritance);
+bool inheritance_read(Pool *pool, const char *text, Inheritance *inheritance);

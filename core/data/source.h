@@ -1,0 +1,90 @@
+// What training needs of data. datasets/ provides it, and nothing here knows a file format.
+#pragma once
+
+#include "core/config/node.h"
+#include "core/data/schema.h"
+#include "core/ops/input.h"
+
+typedef enum {
+    TARGET_CLASS,  // one class, or a fraction for each, which add up to 1
+    TARGET_LABELS, // any number of labels
+    TARGET_NUMBERS,
+} TargetKind;
+
+// How a loss wants a target read.
+typedef struct {
+    Names names;     // the array, or the columns; none for the data's only target
+    bool is_implied; // its name is only that of its output
+    TargetKind kind;
+    bool is_standardised, may_be_missing, needs_shares;
+    const Node *node; // for errors
+} TargetRequest;
+
+// One for each target field, in their order.
+typedef struct {
+    TargetRequest items[MOST_TARGETS];
+    int count;
+} TargetRequests;
+
+// Numbered records on disk. It lives in the pool that it was opened with.
+typedef struct Source Source;
+struct Source {
+    const char *name; // for messages
+    int64_t count;
+    Schema schema;
+    const Names *published_classes; // all of a known set's, in their official order; otherwise NULL
+
+    // `to` has a place for each field, any of which may be NULL. Safe to call from several threads at once.
+    bool (*read)(const Source *source, Range records, void *const *to);
+    void (*close)(Source *source);
+
+    // One record as training sees it, changed at random by the key. NULL where it sees them as they are.
+    bool (*read_variant)(const Source *source, int64_t record, uint64_t key, void *const *to);
+
+    // For a source that was checked as it went into the cache; otherwise zeros.
+    uint64_t digest, state; // of its samples, and of the files that they came from
+    int64_t prepared_bytes;
+
+    // The digest that release 0.1.0 gave it. NULL where that is the same.
+    bool (*former_digest)(const Source *source, uint64_t *digest);
+
+    bool is_streamed; // each record goes on from the one before, and LSTMs carry their state along
+};
+
+// moved[i] = the place in to[i] that lies `records` further on.
+static inline void fields_advance(const Schema *schema, void *const *to, int64_t records, void **moved) {
+    for (int i = 0; i < schema_count(schema); i++)
+        moved[i] = to[i] ? (char *)to[i] + records * field_bytes(&schema->fields[i]) : NULL;
+}
+
+// Some of a source's records.
+typedef struct {
+    const Source *source;
+    int64_t count;
+    uint64_t *members; // one bit for each record
+
+    // For each target: from the source's classes to the model's. NULL where it has no classes of its own.
+    const int32_t *class_maps[MOST_TARGETS];
+} Split;
+
+static inline bool split_has(const Split *split, int64_t record) {
+    return split->members[record / 64] >> record % 64 & 1;
+}
+
+// Its first member; for a split of contiguous records, that and the count say all.
+static inline int64_t split_first(const Split *split) {
+    int64_t word = 0;
+    while (!split->members[word])
+        word++;
+    return 64 * word + __builtin_ctzll(split->members[word]);
+}
+
+typedef struct {
+    Split train, val, test; // a count of 0 where absent
+    Schema schema;          // the model's
+    Augmentation augmentation;
+    bool crops; // the training source has variants
+    bool shuffle, drop_last;
+    bool has_streams;     // its sources are streamed
+    uint64_t fingerprint; // of the training and validation data
+} Dataset;

@@ -1,0 +1,77 @@
+// A model on a device: its programs, and all the memory that they will ever need.
+#pragma once
+
+#include "core/engine/pass.h"
+#include "core/graph/tuner.h"
+#include "core/loader/loader.h"
+#include "core/ranks/ranks.h"
+
+// Zero it and set the first fields, then build, plan and allocate. It always needs engine_free.
+typedef struct {
+    bool averages_views; // test-time augmentation
+    bool predicts;       // passes end at the outputs, with no loss
+    Backend *backend;    // not needed until the plan
+
+    Ranks *ranks;              // may be NULL, except for a run
+    int64_t memory_limit;      // 0 for none
+    int64_t reserved_bytes;    // of that limit, by another engine
+    bool tunes;                // see tuning.h
+    const char *tuning_folder; // where verdicts are cached; may be NULL
+
+    Network network;
+    Pool pool, plan_pool;
+    bool out_of_memory; // the reason for a refusal
+    Pass **passes;
+    int pass_count;
+    int64_t bytes[STORAGE_COUNT]; // STORAGE_BATCH counts the loaders' buffers, which they allocate
+    Memory memory;
+    const void *rounded_from; // the parameters that STORAGE_HALF_PARAMETERS is a copy of, or NULL
+    Tuner tuner;
+    bool is_tuned;        // passes are planned through the tuner
+    const char *verdicts; // of the tuner, as a checkpoint keeps them; NULL without one
+    bool mid_step;        // after a failure: the weights and statistics are not those of any whole step
+    int64_t *confusion;   // the host's copy of every head's, from the latest evaluation
+} Engine;
+
+bool engine_build(Engine *engine, const Blueprint *blueprint);
+
+// Compiles every pass that a loader with this job can ask for.
+bool engine_plan(Engine *engine, const LoaderJob *job);
+
+Pass *engine_find_pass(const Engine *engine, PassKind kind);
+void engine_forget_plans(Engine *engine);
+
+int64_t engine_bytes(const Engine *engine);
+
+// The lesser of memory_limit and what the device has.
+int64_t engine_budget(const Engine *engine);
+bool engine_check_fits(Engine *engine);
+
+// Refuses what does not fit the device. Weights start as zeros. Before the plan it leaves out the arena,
+// which a second call adds.
+bool engine_allocate(Engine *engine);
+void engine_free(Engine *engine);
+
+// Where the weights that are validated lie: their averages, if the engine keeps any, or else themselves.
+Storage engine_validated(const Engine *engine, Storage storage);
+
+// All weights come from the host through here, so that their 16-bit copies are made again.
+bool engine_write_weights(Engine *engine, void *device, const void *host, int64_t bytes);
+
+// Queues one pass, on the engine's memory or a variation of it.
+bool engine_run(Engine *engine, Pass *pass, const Memory *memory);
+
+// Queues the passes of the loader's next batch, which is that of `step`.
+bool engine_step(Engine *engine, Loader *loader, int64_t step);
+
+// Gives every rank what rank 0 has in this storage.
+bool engine_share(Engine *engine, Storage storage);
+
+// Waits for the device, and moves its sums, and those of the other ranks, to `sums`.
+bool engine_take_sums(Engine *engine, Sums *sums);
+
+// The same after an evaluation, with the confusion matrices, which last until the next call.
+bool engine_take_totals(Engine *engine, Totals *totals);
+
+bool engine_read_scaler(Engine *engine, float scaler[SCALER_COUNT]);
+bool engine_write_scaler(Engine *engine, const float scaler[SCALER_COUNT]);

@@ -1,0 +1,65 @@
+#include "core/engine/fold.h"
+
+#include <math.h>
+
+#include "core/ops/batch_norm.h"
+#include "core/ops/conv.h"
+
+// A copy on the host; for a tensor that is absent, `count` times `fallback`.
+static float *fetch(const Engine *engine, Pool *pool, const Tensor *tensor, int64_t count, float fallback) {
+    float *values = POOL_NEW(pool, float, count);
+    for (int64_t i = 0; values && !tensor && i < count; i++)
+        values[i] = fallback;
+    bool ok = values && (!tensor || engine->backend->read(engine->backend, values,
+                                                          memory_address(&engine->memory, tensor),
+                                                          tensor_bytes(tensor)));
+    return ok ? values : NULL;
+}
+
+static bool put_back(Engine *engine, const Tensor *tensor, const float *values) {
+    return engine_write_weights(engine, memory_address(&engine->memory, tensor), values,
+                                tensor_bytes(tensor));
+}
+
+// The norm's bias becomes the layer's, which need not have had one.
+static bool fold(Engine *engine, Op *linear, const Op *norm) {
+    Pool pool = {0};
+    const Tensor *weight = linear->in[LINEAR_WEIGHT];
+    const int64_t filters = weight->shape.dims[0], size = tensor_count(weight) / filters;
+    float *weights = fetch(engine, &pool, weight, filters * size, 0),
+          *bias = fetch(engine, &pool, linear->in[LINEAR_BIAS], filters, 0),
+          *scale = fetch(engine, &pool, norm->in[NORM_WEIGHT], filters, 1),
+          *shift = fetch(engine, &pool, norm->in[NORM_BIAS], filters, 0),
+          *mean = fetch(engine, &pool, norm->in[NORM_RUNNING_MEAN], filters, 0),
+          *variance = fetch(engine, &pool, norm->in[NORM_RUNNING_VARIANCE], filters, 0);
+    bool ok = weights && bias && scale && shift && mean && variance;
+    for (int64_t f = 0; ok && f < filters; f++) {
+        float factor = scale[f] / sqrtf(variance[f] + ((const BatchNormAttributes *)norm->attributes)->eps);
+        for (int64_t i = f * size; i < (f + 1) * size; i++)
+            weights[i] *= factor;
+        shift[f] += (bias[f] - mean[f]) * factor;
+    }
+    ok = ok && put_back(engine, weight, weights) && put_back(engine, norm->in[NORM_BIAS], shift);
+    linear->in[LINEAR_BIAS] = norm->in[NORM_BIAS];
+    linear->out[0] = norm->out[NORM_Y];
+    pool_free(&pool);
+    return ok;
+}
+
+bool fold_norms(Engine *engine) {
+    Graph *graph = &engine->network.model.graph;
+    int kept = 0;
+    graph_count_readers(graph);
+    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        Op *before = kept ? &graph->ops[kept - 1] : NULL;
+        if (op->type != &batch_norm_op || !before ||
+            (before->type != &conv_op && before->type != &dense_op) || before->out[0] != op->in[NORM_X] ||
+            before->out[0]->readers != 1 || before->in[LINEAR_WEIGHT]->readers != 1 ||
+            op->in[NORM_BIAS]->readers != 1)
+            graph->ops[kept++] = *op;
+        else if (!fold(engine, before, op))
+            return false;
+    }
+    graph->op_count = kept;
+    return true;
+}

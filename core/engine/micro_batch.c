@@ -1,0 +1,64 @@
+#include "core/engine/micro_batch.h"
+
+bool plan_passes(Engine *engine, LoaderJob *first, LoaderJob *second) {
+    engine_forget_plans(engine);
+    for (LoaderJob **job = (LoaderJob *[]){first, second, NULL}; *job; job++) {
+        (*job)->memory_limit = engine->memory_limit;
+        if (!engine_plan(engine, *job))
+            return false;
+    }
+    return true;
+}
+
+// Evaluation has nothing to accumulate, so its batch is just one pass on each rank.
+static bool plan_with(Engine *engine, LoaderJob *first, LoaderJob *second, int micro_batch) {
+    for (LoaderJob **job = (LoaderJob *[]){first, second, NULL}; *job; job++) {
+        Batching *batching = &(*job)->batching;
+        batching->micro_batch = micro_batch;
+        if (!(*job)->schedule && !batching->has_streams)
+            batching->batch_size = (int)min64(micro_batch * max64(batching->ranks, 1), INT32_MAX);
+    }
+    return plan_passes(engine, first, second);
+}
+
+static bool fits(const Engine *engine) {
+    return engine_bytes(engine) <= engine_budget(engine);
+}
+
+// Memory grows about in proportion to the pass, so each plan points close to the answer. Halving the range
+// every other time bounds the search where it does not.
+static bool search(Engine *engine, LoaderJob *first, LoaderJob *second, int too_many) {
+    int64_t fitting = 0, tried = too_many, share = batching_largest_share(&first->batching);
+    for (int round = 0; too_many - fitting > 1; round++) {
+        double varying = (double)(engine->bytes[STORAGE_ARENA] + engine->bytes[STORAGE_BATCH]);
+        double room = (double)(engine_budget(engine) - engine_bytes(engine)) + varying;
+        tried = clamp64(round % 3 == 2 ? (fitting + too_many) / 2
+                                       : (int64_t)((double)tried * fmin(room / varying, 1e6)),
+                        fitting + 1, too_many - 1);
+        int64_t passes = divide_up(share, tried); // all the sizes that give this many are the same plan
+        tried = first->schedule ? max64(divide_up(share, passes), fitting + 1) : tried;
+        if (!plan_with(engine, first, second, (int)tried))
+            return false;
+        if (!fits(engine))
+            too_many = (int)tried;
+        else
+            fitting =
+                first->schedule && passes > 1 ? min64(divide_up(share, passes - 1), too_many) - 1 : tried;
+    }
+    fitting = max64(fitting, 1);
+    fitting = first->schedule ? divide_up(share, divide_up(share, fitting)) : fitting;
+    return fitting == tried || plan_with(engine, first, second, (int)fitting);
+}
+
+bool fit_passes(Engine *engine, LoaderJob *first, LoaderJob *second, int preferred) {
+    const int64_t most_by_limit =
+        INT32_MAX / model_largest_activation(&engine->network.model); // on a tensor's elements
+    int64_t most =
+        min64(min64(preferred ? preferred : INT32_MAX, first->batching.micro_batch), most_by_limit);
+    bool ok = plan_with(engine, first, second, (int)most) &&
+              (fits(engine) ||
+               search(engine, first, second, (int)min64(most, batching_largest_share(&first->batching))));
+    int64_t least = first->batching.micro_batch;
+    return ranks_agree(engine->ranks, ok) && ranks_minimum(engine->ranks, &least) &&
+           (least == first->batching.micro_batch || plan_with(engine, first, second, (int)least));
+}

@@ -1,0 +1,57 @@
+// A model joined to its fields and its heads: all that is known before a device is.
+#pragma once
+
+#include "core/heads/scores.h"
+#include "core/layers/builder.h"
+
+// What a network is built from. All that it points to must outlive the network.
+typedef struct {
+    ModelConfig config;
+    const Schema *schema;
+    const Heads *heads;
+    const Node *freeze_until; // the first layer that is trained from the start; may be NULL
+    const Node *stateful;     // the key that asks for `streams`
+    int streams;              // the samples in a batch, where LSTMs carry their state; otherwise 0
+    Augmentation augmentation;
+    bool crops; // training takes random crops
+} Blueprint;
+
+// It points into itself, so it must stay where it is. A zeroed one may be freed.
+typedef struct {
+    Blueprint blueprint;
+    Pool pool;
+    Model model;
+    Heads heads; // bound; each goes with the graph's output of the same place
+    Scores scores;
+    const LayerSummary *first_thawed; // NULL without `freeze`
+
+    // What STORAGE_CONSTANTS holds, and where. A scaling is [2, width]: a shift and a factor for an input,
+    // or the mean and the deviation of a target.
+    float *constants;
+    int64_t constant_bytes;
+    int64_t byte_scalings[MOST_INPUTS], float_scalings[MOST_INPUTS];
+    int64_t output_scalings[MOST_OUTPUTS], class_weights[MOST_OUTPUTS];
+} Network;
+
+bool network_build(Network *network, const Blueprint *blueprint);
+void network_free(Network *network);
+
+static inline Tensor *network_input(const Network *network, int index) {
+    return network->model.results[index].tensor;
+}
+
+// Of the products in one sample's forward pass.
+double network_forward_flops(const Network *network);
+
+// Makes a named result or layer the only output. It then has no head.
+bool network_cut_at(Network *network, const char *name);
+
+static inline bool starts_frozen(const Network *network, const Tensor *parameter) {
+    return network->first_thawed &&
+           parameter->offset < network->first_thawed->values_before * (int64_t)sizeof(float);
+}
+
+// `frozen` is whether the first layers are still fixed.
+static inline bool network_trains(const Network *network, bool frozen, const Tensor *tensor) {
+    return tensor->trainable && !(frozen && starts_frozen(network, tensor));
+}

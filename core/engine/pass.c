@@ -1,0 +1,266 @@
+#include "core/engine/pass.h"
+
+#include "core/engine/padded_logits.h"
+#include "core/ops/batch_norm.h"
+#include "core/ops/pointwise.h"
+#include "core/ops/softmax.h"
+
+int64_t confusion_offset(const Heads *heads, int head) {
+    int64_t offset = SCALER_OFFSET + TENSOR_ALIGNMENT;
+    for (const Head *own = heads->items; own < heads->items + head; own++)
+        if (head_has_confusion(own))
+            offset += (int64_t)head_width(own) * head_width(own) * (int64_t)sizeof(int64_t);
+    return offset;
+}
+
+static Tensor *constant(Graph *graph, Shape shape, int64_t offset) {
+    return graph_tensor(graph, (Tensor){.shape = shape, .storage = STORAGE_CONSTANTS, .offset = offset});
+}
+
+// A value of this type for each sample.
+static Tensor *per_sample(Pass *pass, DType dtype, int64_t offset) {
+    return graph_tensor(&pass->graph, (Tensor){.shape = DIMS(pass->kind.samples),
+                                               .dtype = dtype,
+                                               .storage = STORAGE_BATCH,
+                                               .offset = offset});
+}
+
+// A field as the loader wrote it.
+static Tensor *loaded(const PassSetting *setting, Pass *pass, int index) {
+    const Field *field = &pass->kind.schema->fields[index];
+    Tensor description = {.shape = field->shape,
+                          .dtype = field->dtype,
+                          .storage = STORAGE_BATCH,
+                          .offset = setting->layout->fields[index]};
+    description.shape.dims[0] = pass->kind.samples;
+    if (field->longest && pass->kind.time)
+        description.shape.dims[1] = pass->kind.time;
+    return graph_tensor(&pass->graph, description);
+}
+
+// Test-time augmentation's views from 0 on are the image, its mirror, and both moved a pixel one way and then
+// the other. A crop's own shifts are large, so those after cropping are too.
+static int view_shift(const Network *network, int view) {
+    static const int directions[] = {0, 1, -1};
+    const int *dims = network_input(network, 0)->shape.dims;
+    return directions[view / 2] *
+           (network->blueprint.crops ? (int)max64(1, min64(dims[1], dims[2]) / 16) : 1);
+}
+
+// An input as the model wants it. Floats that need no change are read where the loader put them.
+static Tensor *add_input(const PassSetting *setting, Pass *pass, int index, int view) {
+    const Network *network = setting->network;
+    const Field *field = &pass->kind.schema->fields[index];
+    const bool training = pass->kind.training;
+    Tensor *raw = loaded(setting, pass, index);
+    if (!raw || field->dtype == DTYPE_I32)
+        return raw;
+    InputAttributes input = {.planar = field->planar && field_width(field) > 1};
+    if (field->shape.rank == 4) {
+        input.augmentation = network->blueprint.augmentation;
+        input.test_shift = view_shift(network, view);
+        input.test_flip = view % 2;
+    }
+    if (network->blueprint.crops && !training) // a crop brings in more of the photo, not black
+        input.augmentation.shift_mode = SHIFT_REFLECT;
+    const DType dtype = activation_dtype(setting->backend->precision);
+    if (field->dtype == dtype && !input.planar && !input_augments(&input, training) &&
+        !network->blueprint.schema->fields[index].codec.scale.count)
+        return raw;
+    const int64_t *scalings = field->dtype == DTYPE_U8 ? network->byte_scalings : network->float_scalings;
+    Op op = {.type = &input_op,
+             .attributes = &input,
+             .in = {raw, constant(&pass->graph, (Shape)DIMS(2, field_width(field)), scalings[index])},
+             .output_dtype = dtype,
+             .training = training,
+             .layer = "input"};
+    if (training && input.augmentation.flip == FLIP_ALTERNATE &&
+        !(op.in[INPUT_FLIPS] = per_sample(pass, DTYPE_U8, setting->layout->flips)))
+        return NULL;
+    return op.in[1] ? graph_apply(&pass->graph, op, sizeof input) : NULL;
+}
+
+// Frozen layers get no gradients, and their batch norms use the running statistics and leave them alone.
+static void freeze(const Network *network, Graph *graph, int first_op) {
+    for (int id = 0; id < graph->tensor_count; id++)
+        graph->tensors[id]->trainable = network_trains(network, true, graph->tensors[id]);
+    for (Op *op = graph->ops + first_op; op < graph->ops + graph->op_count; op++)
+        if (op->type == &batch_norm_op && starts_frozen(network, op->in[NORM_BIAS])) {
+            op->training = false;
+            op->out[NORM_SAVED] = NULL;
+        }
+}
+
+// The inputs and the model, on one view of the samples, of which 0 is the plain one.
+static bool add_model(const PassSetting *setting, Pass *pass, int view, Tensor **outputs) {
+    const Model *model = &setting->network->model;
+    Tensor **counterparts = POOL_NEW(pass->graph.pool, Tensor *, model->graph.tensor_count);
+    if (!counterparts)
+        return false;
+    for (int i = 0; i < model->input_count; i++)
+        if (!(counterparts[network_input(setting->network, i)->id] = add_input(setting, pass, i, view)))
+            return false;
+    if (model->lengths &&
+        !(counterparts[model->lengths->id] = per_sample(pass, DTYPE_I32, setting->layout->lengths)))
+        return false;
+    const int first_op = pass->graph.op_count;
+    if (!graph_instantiate(&pass->graph, &model->graph, pass->kind.training, counterparts))
+        return false;
+    if (pass->kind.frozen)
+        freeze(setting->network, &pass->graph, first_op);
+    for (int i = 0; i < model->graph.output_count; i++)
+        outputs[i] = counterparts[model->graph.outputs[i]->id];
+    return true;
+}
+
+static Tensor *apply_to_views(Graph *graph, Op op) {
+    op.layer = "views";
+    return op.in[0] ? graph_apply(graph, op, 0) : NULL;
+}
+
+static Tensor *move_pixels(Graph *graph, Tensor *pixels, InputAttributes move, int64_t ones_offset) {
+    if (!pixels || !input_augments(&move, false))
+        return pixels;
+    if (pixels->dtype != DTYPE_F32) {
+        refuse("--tta on masks needs precision: fp32 or tf32");
+        return NULL;
+    }
+    Tensor *ones = constant(graph, (Shape)DIMS(2, tensor_width(pixels)), ones_offset);
+    return ones ? graph_apply(graph, (Op){&input_op, &move, {pixels, ones}, .layer = "views"}, sizeof move)
+                : NULL;
+}
+
+// What is averaged: probabilities for classes, and otherwise the outputs themselves. Each pixel's go back to
+// where it was. Those that left the view get zeros, so they are averaged over the other views.
+static Tensor *view_answer(const Network *network, Graph *graph, int index, int view, Tensor *output) {
+    const Head *head = &network->heads.items[index];
+    const int64_t ones = network->output_scalings[index];
+    if (head_type(head)->target == TARGET_CLASS)
+        output = apply_to_views(graph, (Op){&softmax_op, .in = {output}});
+    if (!field_has_places(head->field))
+        return output;
+    output = move_pixels(graph, output, (InputAttributes){.test_flip = view % 2}, ones);
+    return move_pixels(graph, output, (InputAttributes){.test_shift = -view_shift(network, view)}, ones);
+}
+
+// The logarithms of the summed probabilities are logits for their mean, so the losses need no change.
+static bool add_views(const PassSetting *setting, Pass *pass) {
+    const Network *network = setting->network;
+    const Heads *heads = &network->heads;
+    const int *dims = network_input(network, 0)->shape.dims;
+    const bool shifts =
+        network->blueprint.augmentation.shift || (network->blueprint.crops && min64(dims[1], dims[2]) > 1);
+    const int views = shifts ? 6 : 2;
+    Tensor **sums = pass->outputs, *outputs[MOST_OUTPUTS] = {0};
+    for (int view = 0; view < views; view++) {
+        if (!add_model(setting, pass, view, outputs))
+            return false;
+        for (int i = 0; i < heads->count; i++) {
+            Tensor *answer = view_answer(network, &pass->graph, i, view, outputs[i]);
+            sums[i] = view ? apply_to_views(&pass->graph,
+                                            (Op){&pointwise_op, .in = {answer, [OP_ADDEND] = sums[i]}})
+                           : answer;
+            if (!sums[i])
+                return false;
+        }
+    }
+    for (int i = 0; i < heads->count; i++) {
+        const bool classifies = head_type(&heads->items[i])->target == TARGET_CLASS;
+        const Activation finish = {classifies ? ACTIVATION_LOG : ACTIVATION_SCALE, 1 / (float)views};
+        sums[i] = apply_to_views(&pass->graph, (Op){&pointwise_op, .in = {sums[i]}, .activation = finish});
+        if (!sums[i])
+            return false;
+    }
+    return true;
+}
+
+static const Tensor loss_scaler = {
+    .shape = DIMS(SCALER_COUNT), .storage = STORAGE_METRICS, .offset = SCALER_OFFSET};
+
+// The optional operands of head number `index`. A rank of 0 leaves one out.
+static void describe_loss(const PassSetting *setting, const PassKind *kind, int index, Tensor *in) {
+    const Network *network = setting->network;
+    const Head *head = &network->heads.items[index];
+    const int width = head_width(head);
+    in[LOSS_SUMS] = (Tensor){.shape = DIMS(SUM_COUNT),
+                             .dtype = DTYPE_F64,
+                             .storage = STORAGE_METRICS,
+                             .offset = index * (int64_t)sizeof(double[SUM_COUNT])};
+    if (head_type(head)->target == TARGET_NUMBERS)
+        in[LOSS_SCALING] = (Tensor){
+            .shape = DIMS(2, width), .storage = STORAGE_CONSTANTS, .offset = network->output_scalings[index]};
+    if (head_has_confusion(head) && !kind->training)
+        in[LOSS_CONFUSION] = (Tensor){.shape = DIMS(width, width),
+                                      .dtype = DTYPE_I64,
+                                      .storage = STORAGE_METRICS,
+                                      .offset = confusion_offset(&network->heads, index)};
+    if (kind->training && scales_loss(setting->backend))
+        in[LOSS_SCALER] = loss_scaler;
+    if (kind->schema->has_weight)
+        in[LOSS_SAMPLE_WEIGHTS] = (Tensor){.shape = DIMS(kind->samples),
+                                           .storage = STORAGE_BATCH,
+                                           .offset = setting->layout->fields[schema_weight(kind->schema)]};
+    if (head->class_weights)
+        in[LOSS_CLASS_WEIGHTS] = (Tensor){
+            .shape = DIMS(width), .storage = STORAGE_CONSTANTS, .offset = network->class_weights[index]};
+}
+
+static bool add_loss(const PassSetting *setting, Pass *pass, int index, Seed *seed) {
+    const Head *head = &setting->network->heads.items[index];
+    Op op = {.type = head_type(head)->op(head, pass->kind.schema->has_weight),
+             .attributes = &head->attributes,
+             .in = {pass->outputs[index], loaded(setting, pass, pass->kind.schema->inputs + head->target)},
+             .training = pass->kind.training,
+             .layer = "loss"};
+    Tensor in[OP_OWN_INPUTS] = {0};
+    describe_loss(setting, &pass->kind, index, in);
+    for (int slot = LOSS_SUMS; slot < OP_OWN_INPUTS; slot++)
+        if (in[slot].shape.rank && !(op.in[slot] = graph_tensor(&pass->graph, in[slot])))
+            return false;
+    const Op *added = op.in[LOSS_TARGETS] ? graph_add(&pass->graph, op) : NULL;
+    *seed = (Seed){.output = pass->outputs[index], .gradient = added ? added->out[0] : NULL};
+    return added != NULL;
+}
+
+static bool add_update(const PassSetting *setting, Pass *pass) {
+    const UpdateSetting update = {.network = setting->network,
+                                  .backend = setting->backend,
+                                  .optimizer = setting->schedule->optimizer,
+                                  .bytes = setting->bytes,
+                                  .frozen = pass->kind.frozen};
+    Graph *graph = &pass->graph;
+    Tensor *scaler = NULL;
+    if (scales_loss(setting->backend) && !(scaler = graph_tensor(graph, loss_scaler)))
+        return false;
+    // Each rank pads its sequences to its own time.
+    const ReduceAttributes sums = {.is_empty = pass->kind.samples == 0,
+                                   .unpaired = schema_longest(pass->kind.schema) > 0};
+    return (setting->ranks == 1 || update_add_rank_sums(graph, &update, sums)) &&
+           update_add(graph, &update, scaler);
+}
+
+bool pass_build(const PassSetting *setting, Pass *pass) {
+    const Backend *backend = setting->backend;
+    const int outputs = setting->network->model.graph.output_count;
+    Graph *graph = &pass->graph;
+    Seed seeds[MOST_OUTPUTS];
+    if (pass->kind.samples == 0)
+        return add_update(setting, pass);
+    if (!(setting->averages_views ? add_views(setting, pass) : add_model(setting, pass, 0, pass->outputs)))
+        return false;
+    for (int i = 0; i < outputs; i++)
+        if (!(setting->predicts ? graph_add_output(graph, pass->outputs[i])
+                                : add_loss(setting, pass, i, &seeds[i])))
+            return false;
+    // A GPU multiplies faster than it sums the gradients of common words.
+    if (backend->gpu < 0 && !graph_tabulate_words(graph))
+        return false;
+    if (setting->predicts)
+        return true;
+    if (pass->kind.training && !graph_differentiate(graph, seeds, outputs, pass->kind.accumulates))
+        return false;
+    for (int i = 0; backend->accelerates[backend->precision] && i < outputs; i++)
+        if (!graph_pad_logits(graph, pass->outputs[i]))
+            return false;
+    return !pass->kind.updates || add_update(setting, pass);
+}

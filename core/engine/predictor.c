@@ -1,0 +1,166 @@
+#include "core/engine/predictor.h"
+
+#include <string.h>
+
+#include "core/base/number.h"
+#include "core/loader/padding.h"
+
+static LoaderJob job_of(const Predictor *predictor) {
+    const int samples = predictor->capacity;
+    return (LoaderJob){.schema = &predictor->schema,
+                       .batching = {.samples = samples, .batch_size = samples, .micro_batch = samples},
+                       .memory_limit = 1};
+}
+
+static Schema schema_of_queries(const Schema *known) {
+    enum { FIRST_LONGEST = 64 };
+    Schema schema = {.inputs = known->inputs};
+    for (int i = 0; i < known->inputs; i++) {
+        const Field *input = &known->fields[i];
+        schema.fields[i] = (Field){.shape = input->shape};
+        if (input->dtype == DTYPE_I32) {
+            schema.fields[i].dtype = DTYPE_I32;
+            schema.fields[i].longest = (int)min64(FIRST_LONGEST, input->shape.dims[1]);
+        }
+    }
+    return schema;
+}
+
+static bool answers_last_step(const Predictor *predictor) {
+    const Network *network = &predictor->engine->network;
+    return network->model.predicts_next && network->heads.count;
+}
+
+Shape predictor_answer_shape(const Predictor *predictor, const Tensor *output) {
+    Shape shape = answers_last_step(predictor) ? (Shape)DIMS(1, tensor_width(output)) : output->shape;
+    shape.dims[0] = 1;
+    return shape;
+}
+
+static bool allocate_answers(Predictor *predictor) {
+    Engine *engine = predictor->engine;
+    const Graph *model = &engine->network.model.graph;
+    int64_t largest = 0;
+    for (int i = 0; i < model->output_count; i++) {
+        const int64_t values =
+            predictor->capacity * shape_count(predictor_answer_shape(predictor, model->outputs[i]));
+        largest = max64(largest, values);
+        predictor->answers[i].values = POOL_NEW(&engine->pool, float, values);
+        if (!predictor->answers[i].values)
+            return false;
+    }
+    predictor->raw = POOL_NEW(&engine->pool, float, largest);
+    return predictor->raw != NULL;
+}
+
+bool predictor_open(Predictor *predictor, Engine *engine, int capacity, bool decodes) {
+    Backend *backend = engine->backend;
+    *predictor = (Predictor){.engine = engine,
+                             .schema = schema_of_queries(engine->network.blueprint.schema),
+                             .capacity = capacity,
+                             .decodes = decodes};
+    const LoaderJob job = job_of(predictor);
+    predictor->layout = loader_layout(&job);
+    predictor->feed = (Feed){.bytes = predictor->layout.bytes, .pass_bytes = predictor->layout.bytes};
+    if (!allocate_answers(predictor) || !engine_plan(engine, &job) || !engine_allocate(engine) ||
+        !backend->feed_open(backend, &predictor->feed)) {
+        *predictor = (Predictor){0};
+        return false;
+    }
+    memset(predictor->feed.host[0], 0, (size_t)predictor->feed.bytes);
+    return true;
+}
+
+int predictor_length(const Predictor *predictor, int sample) {
+    const int32_t *lengths =
+        (const void *)((const char *)predictor->feed.host[0] + predictor->layout.lengths);
+    return schema_longest(&predictor->schema) ? lengths[sample] : 0;
+}
+
+static bool read_raw(const Predictor *predictor, const Tensor *output, const char *device, int samples,
+                     int64_t bytes) {
+    Backend *backend = predictor->engine->backend;
+    if (!answers_last_step(predictor))
+        return backend->read(backend, predictor->raw, device, samples * bytes);
+    for (int i = 0; i < samples; i++) {
+        const int64_t step = (int64_t)i * output->shape.dims[1] + predictor_length(predictor, i) - 1;
+        if (!backend->read(backend, (char *)predictor->raw + i * bytes, device + step * bytes, bytes))
+            return false;
+    }
+    return true;
+}
+
+static bool read_answers(Predictor *predictor, int index, const Tensor *output, const Memory *memory,
+                         int samples) {
+    Answers *answers = &predictor->answers[index];
+    const int width = tensor_width(output);
+    answers->shape = predictor_answer_shape(predictor, output);
+    const int64_t values = shape_count(answers->shape);
+    const NumberType type = {output->dtype == DTYPE_BF16 ? NUMBER_BFLOAT : NUMBER_FLOAT,
+                             dtype_bytes(output->dtype)};
+    if (!read_raw(predictor, output, memory_address(memory, output), samples, values * type.bytes))
+        return false;
+    numbers_to_floats(type, predictor->raw, answers->values, samples * values);
+    const Head *head = &predictor->engine->network.heads.items[index];
+    for (int64_t at = 0; predictor->decodes && at < samples * values; at += width)
+        head_type(head)->decode(head, answers->values + at);
+    return true;
+}
+
+// Programs and memory follow the longest text so far, since the context may be far larger than any.
+static bool plan_for_time(Predictor *predictor, int time) {
+    Engine *engine = predictor->engine;
+    if (time <= schema_longest(&predictor->schema))
+        return true;
+    engine->backend->release(engine->backend, engine->memory.base[STORAGE_ARENA],
+                             engine->bytes[STORAGE_ARENA]);
+    engine->memory.base[STORAGE_ARENA] = NULL;
+    engine_forget_plans(engine);
+    Field *text = &predictor->schema.fields[schema_tokens(&predictor->schema)];
+    text->longest = time_for_length(2 * time, text->shape.dims[1]);
+    LoaderJob job = job_of(predictor);
+    return engine_plan(engine, &job) && engine_allocate(engine);
+}
+
+// Returns the time of its texts, or 0.
+static int write_pass(const Predictor *predictor, const char *records, int samples, char *host) {
+    const Schema *schema = &predictor->schema;
+    const int64_t record_bytes = schema_bytes(schema, schema->inputs);
+    for (int field = 0; field < schema->inputs; field++) {
+        const int64_t size = field_bytes(&schema->fields[field]), start = schema_bytes(schema, field);
+        char *to = host + predictor->layout.fields[field];
+        for (int i = 0; i < samples; i++)
+            memcpy(to + i * size, records + i * record_bytes + start, (size_t)size);
+        if (schema->fields[field].longest) // what is missing from the pass is all padding
+            memset(to + samples * size, -1, (size_t)((predictor->capacity - samples) * size));
+    }
+    return schema_longest(schema) ? pack_sequences(schema, &predictor->layout, predictor->capacity, host) : 0;
+}
+
+// Reading the outputs waits for the device, so one of the feed's two buffers is enough.
+bool predictor_run(Predictor *predictor, const void *records, int samples) {
+    Engine *engine = predictor->engine;
+    Backend *backend = engine->backend;
+    Feed *feed = &predictor->feed;
+    const int time = write_pass(predictor, records, samples, feed->host[0]);
+    if (!plan_for_time(predictor, time))
+        return false;
+    Pass *pass = engine_find_pass(
+        engine, (PassKind){.schema = &predictor->schema, .samples = predictor->capacity, .time = time});
+    if (backend->feed_upload && !backend->feed_upload(backend, feed, 0, feed->bytes))
+        return false;
+    Memory memory = engine->memory;
+    memory.base[STORAGE_BATCH] = backend->feed_select(backend, feed, 0, 0);
+    if (!memory.base[STORAGE_BATCH] || !engine_run(engine, pass, &memory))
+        return false;
+    for (int i = 0; i < engine->network.model.graph.output_count; i++)
+        if (!read_answers(predictor, i, pass->outputs[i], &memory, samples))
+            return false;
+    return true;
+}
+
+void predictor_close(Predictor *predictor) {
+    if (predictor->engine)
+        predictor->engine->backend->feed_close(predictor->engine->backend, &predictor->feed);
+    *predictor = (Predictor){0};
+}

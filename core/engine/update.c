@@ -1,0 +1,215 @@
+#include "core/engine/update.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "core/ops/average.h"
+
+// Some of a storage's floats.
+static Tensor *flat_tensor(Graph *graph, Storage storage, Range values) {
+    return graph_tensor(graph, (Tensor){.shape = DIMS((int)(values.end - values.begin)),
+                                        .storage = storage,
+                                        .offset = values.begin * (int64_t)sizeof(float)});
+}
+
+// Large enough to use a network well, and many enough that little is left when the backward pass ends.
+enum { SMALLEST_BUCKET = 1 << 18, LARGEST_BUCKET = 1 << 26, USUAL_BUCKETS = 16 }; // in values
+
+// The next bucket ends with the last trained parameter before `end`. Its bounds follow from the model alone,
+// so they are the same on every rank.
+static Range bucket_before(const UpdateSetting *setting, int64_t end) {
+    const Model *model = &setting->network->model;
+    const int64_t size =
+        clamp64(model->values[STORAGE_PARAMETERS] / USUAL_BUCKETS, SMALLEST_BUCKET, LARGEST_BUCKET);
+    Range bucket = {0};
+    for (int i = model->parameter_count - 1; i >= 0 && bucket.end - bucket.begin < size; i--) {
+        const Tensor *tensor = model->parameters[i].tensor;
+        int64_t begin = tensor->offset / (int64_t)sizeof(float);
+        if (!network_trains(setting->network, setting->frozen, tensor) || begin >= end)
+            continue;
+        if (bucket.end && bucket.end - begin > INT32_MAX)
+            break;
+        bucket = (Range){begin, bucket.end ? bucket.end : begin + tensor_count(tensor)};
+    }
+    return bucket;
+}
+
+// How many ops must have run before nothing more is written to the bucket.
+static int ops_before(const Graph *graph, Range bucket) {
+    for (int index = graph->op_count - 1; index >= 0; index--)
+        for (int i = 0; i < OP_OUTPUTS; i++) {
+            const Tensor *tensor = graph->ops[index].out[i];
+            int64_t begin = tensor ? tensor->offset / (int64_t)sizeof(float) : 0;
+            if (tensor && tensor->storage == STORAGE_GRADIENTS && begin >= bucket.begin && begin < bucket.end)
+                return index + 1;
+        }
+    return 0;
+}
+
+bool update_add_rank_sums(Graph *graph, const UpdateSetting *setting, ReduceAttributes like) {
+    // A GPU can record only what precedes an unpaired sum.
+    const bool waits = like.unpaired && setting->backend->gpu >= 0;
+    int place = 0;
+    for (Range bucket = bucket_before(setting, INT64_MAX); bucket.end;) {
+        Range next = bucket_before(setting, bucket.begin);
+        ReduceAttributes reduce = like;
+        reduce.last = !next.end;
+        place = reduce.last || waits ? graph->op_count : (int)max64(place, ops_before(graph, bucket));
+        Op op = {&reduce_op,
+                 pool_copy(graph->pool, &reduce, sizeof reduce),
+                 {flat_tensor(graph, STORAGE_GRADIENTS, bucket)},
+                 .layer = "ranks"};
+        if (!op.attributes || !op.in[0] || !graph_append(graph, op))
+            return false;
+        memmove(graph->ops + place + 1, graph->ops + place,
+                (size_t)(graph->op_count - 1 - place) * sizeof op);
+        graph->ops[place++] = op;
+        bucket = next;
+    }
+    return true;
+}
+
+// Neighbouring parameters that one op updates.
+typedef struct {
+    Graph *graph;
+    const UpdateSetting *setting;
+    Tensor *factor;
+    UpdateAttributes attributes;
+    bool half_gradients;
+    Range values;
+} Run;
+
+static Tensor *half_gradients(Graph *graph, const UpdateSetting *setting, Range values) {
+    const Tensor *whole = flat_tensor(graph, STORAGE_GRADIENTS, values);
+    return whole ? graph_tensor(graph, tensor_in_half(whole, activation_dtype(setting->backend->precision)))
+                 : NULL;
+}
+
+static bool add_update(const Run *run) {
+    static const Storage storages[] = {STORAGE_PARAMETERS, STORAGE_GRADIENTS, STORAGE_FIRST_MOMENT,
+                                       STORAGE_SECOND_MOMENT};
+    if (run->values.begin == run->values.end)
+        return true;
+    Op op = {&update_op,
+             pool_copy(run->graph->pool, &run->attributes, sizeof run->attributes),
+             {[UPDATE_FACTOR] = run->factor},
+             .output_dtype = activation_dtype(run->setting->backend->precision),
+             .layer = "optimizer"};
+    for (int slot = 0; slot < COUNT_OF(storages); slot++) {
+        if (!run->setting->bytes[storages[slot]])
+            continue;
+        op.in[slot] = slot == UPDATE_GRADIENTS && run->half_gradients
+                          ? half_gradients(run->graph, run->setting, run->values)
+                          : flat_tensor(run->graph, storages[slot], run->values);
+        if (!op.in[slot])
+            return false;
+    }
+    return op.attributes && graph_add(run->graph, op);
+}
+
+static Range room_of(const Parameter *parameter) {
+    const int64_t begin = parameter->tensor->offset / (int64_t)sizeof(float);
+    return (Range){begin, begin + parameter->room};
+}
+
+// Padding, fixed parameters and a gradient's twin in the other storage are all zeros, so the length of whole
+// buffers is that of the gradient.
+static Tensor *add_factor(Graph *graph, const UpdateSetting *setting, Tensor *scaler) {
+    const Model *model = &setting->network->model;
+    const int64_t count = model->values[STORAGE_PARAMETERS];
+    if (count > INT_MAX) {
+        refuse("clip_norm and fp16 need a model under the limit of 2^31 parameters");
+        return NULL;
+    }
+    Range halves = {0};
+    for (const Parameter *own = model->parameters; own < model->parameters + model->parameter_count; own++)
+        if (own->tensor->half_gradient)
+            halves = (Range){halves.end ? halves.begin : room_of(own).begin, room_of(own).end};
+    Op op = {&gradient_factor_op,
+             &(GradientFactorAttributes){(float)setting->optimizer->clip_norm},
+             {flat_tensor(graph, STORAGE_GRADIENTS, (Range){0, count}), scaler,
+              halves.end ? half_gradients(graph, setting, halves) : NULL},
+             .layer = "optimizer"};
+    const bool ok = op.in[FACTOR_GRADIENTS] && (!halves.end || op.in[FACTOR_HALF_GRADIENTS]);
+    return ok ? graph_apply(graph, op, sizeof(GradientFactorAttributes)) : NULL;
+}
+
+static bool add_average(Graph *graph, Storage kept, Storage values, int64_t bytes) {
+    enum { LONGEST = 1 << 30 };
+    for (int64_t begin = 0, count = bytes / (int64_t)sizeof(float); begin < count; begin += LONGEST) {
+        Range range = {begin, min64(begin + LONGEST, count)};
+        Op op = {&average_op, .in = {flat_tensor(graph, kept, range), flat_tensor(graph, values, range)},
+                 .layer = "optimizer"};
+        if (!op.in[AVERAGE_KEPT] || !op.in[AVERAGE_VALUES] || !graph_add(graph, op))
+            return false;
+    }
+    return true;
+}
+
+void update_reserve(const Schedule *schedule, int64_t bytes[STORAGE_COUNT]) {
+    const OptimizerSettings *optimizer = schedule->optimizer;
+    bool has_momentum =
+        optimizer_is_adam(optimizer->type) || optimizer->momentum > 0 || schedule->settings->momentum.on;
+    bytes[STORAGE_AVERAGE_PARAMETERS] = schedule->ema > 0 ? bytes[STORAGE_PARAMETERS] : 0;
+    bytes[STORAGE_AVERAGE_STATISTICS] = schedule->ema > 0 ? bytes[STORAGE_STATISTICS] : 0;
+    bytes[STORAGE_GRADIENTS] = bytes[STORAGE_PARAMETERS];
+    bytes[STORAGE_FIRST_MOMENT] = has_momentum ? bytes[STORAGE_PARAMETERS] : 0;
+    bytes[STORAGE_SECOND_MOMENT] = optimizer->type != OPTIMIZER_SGD ? bytes[STORAGE_PARAMETERS] : 0;
+}
+
+// What a run would be that started with this parameter.
+static Run run_from(Run run, const Parameter *parameter) {
+    const OptimizerSettings *optimizer = run.setting->optimizer;
+    const bool decays = optimizer->decay == DECAY_ALL || parameter->tensor->shape.rank > 1;
+    run.attributes.weight_decay = decays ? (float)optimizer->weight_decay : 0;
+    run.attributes.thawed_late = starts_frozen(run.setting->network, parameter->tensor);
+    run.attributes.lr_scale = (float)parameter->lr_scale;
+    run.half_gradients = parameter->tensor->half_gradient;
+    run.values = room_of(parameter);
+    return run;
+}
+
+// Without a factor to wait for, a GPU can start on a bucket as soon as its gradients are there.
+static bool run_goes_on(const Run *run, const Run *next) {
+    const int64_t larger = max64(run->values.end - run->values.begin, next->values.end - next->values.begin);
+    const bool fills_bucket = run->setting->backend->gpu >= 0 && !run->factor && larger >= UPDATE_BUCKET;
+    return run->values.end && run->values.end == next->values.begin &&
+           next->values.end - run->values.begin <= INT_MAX && !fills_bucket &&
+           run->half_gradients == next->half_gradients &&
+           run->attributes.weight_decay == next->attributes.weight_decay &&
+           run->attributes.lr_scale == next->attributes.lr_scale &&
+           run->attributes.thawed_late == next->attributes.thawed_late;
+}
+
+bool update_add(Graph *graph, const UpdateSetting *setting, Tensor *scaler) {
+    const OptimizerSettings *optimizer = setting->optimizer;
+    const Model *model = &setting->network->model;
+    double square_decay = optimizer_is_adam(optimizer->type) ? optimizer->betas[1] : optimizer->alpha;
+    Run run = {graph, setting,
+               .attributes = {optimizer->type, .square_rate = (float)(1 - square_decay),
+                              (float)optimizer->eps, optimizer->nesterov}};
+    if ((optimizer->clip_norm > 0 || scaler) && model->values[STORAGE_PARAMETERS]) {
+        run.factor = add_factor(graph, setting, scaler);
+        if (!run.factor)
+            return false;
+    }
+    for (const Parameter *parameter = model->parameters;
+         parameter < model->parameters + model->parameter_count; parameter++) {
+        if (!network_trains(setting->network, setting->frozen, parameter->tensor))
+            continue;
+        const Run next = run_from(run, parameter);
+        if (run_goes_on(&run, &next))
+            run.values.end = next.values.end;
+        else if (add_update(&run))
+            run = next;
+        else
+            return false;
+    }
+    if (!run.values.end)
+        return node_refuse(setting->network->blueprint.config.model, "has no weights to train");
+    return add_update(&run) &&
+           add_average(graph, STORAGE_AVERAGE_PARAMETERS, STORAGE_PARAMETERS,
+                       setting->bytes[STORAGE_AVERAGE_PARAMETERS]) &&
+           add_average(graph, STORAGE_AVERAGE_STATISTICS, STORAGE_STATISTICS,
+                       setting->bytes[STORAGE_AVERAGE_STATISTICS]);
+}

@@ -1,0 +1,121 @@
+// Cross-entropy over classes: for a sample, or for each of its pixels or steps.
+#include "core/heads/class_weights.h"
+
+typedef struct {
+    Imbalance imbalance;
+    double label_smoothing;
+} CrossEntropy;
+
+static const Option options[] = {
+    {OPTION(CrossEntropy, label_smoothing, read_real), "0", "the share of each label spread over all classes",
+     .max = 1},
+    IMBALANCE_OPTIONS,
+    {0},
+};
+
+static double accuracy(HeadTotals totals) {
+    return totals.sums[SUM_CORRECT] / totals.sums[SUM_TARGETS];
+}
+
+static double error_rate(HeadTotals totals) {
+    return 1 - accuracy(totals);
+}
+
+static double perplexity(HeadTotals totals) {
+    return exp(totals.sums[SUM_LOG_LOSS] / totals.sums[SUM_TARGETS]);
+}
+
+// The mean, over the classes that are there or are predicted, of their intersection over their union.
+static double mean_iou(HeadTotals totals) {
+    const int64_t *counts = totals.confusion, classes = totals.classes;
+    double sum = 0, present = 0;
+    for (int64_t own = 0; own < classes; own++) {
+        int64_t both = counts[own * classes + own], either = -both;
+        for (int64_t other = 0; other < classes; other++)
+            either += counts[own * classes + other] + counts[other * classes + own];
+        sum += either ? (double)both / (double)either : 0;
+        present += either > 0;
+    }
+    return sum / present;
+}
+
+static bool is_of_tokens(const Head *head) {
+    return head->field->codec.kind == CODEC_TOKENIZER;
+}
+
+static bool is_of_pixels(const Head *head) {
+    return field_has_places(head->field) && !is_of_tokens(head) && head_has_confusion(head);
+}
+
+static const Metric metrics[] = {
+    {"accuracy", "accuracy", "acc", accuracy, .rises = true, .is_share = true, .prominence = 1},
+    {"perplexity", "perplexity", "ppl", perplexity, is_of_tokens, .prominence = 2},
+    {"miou", "mean IoU", "mIoU", mean_iou, is_of_pixels, .scope = FROM_VALIDATION, .rises = true,
+     .is_share = true, .prominence = 2},
+    {"error_rate", "error rate", "errors", error_rate, .scope = FROM_EVAL, .is_share = true},
+    {0},
+};
+
+static const OpType *choose_op(const Head *head, bool has_sample_weights) {
+    const bool is_plain = head->field->dtype == DTYPE_I32 && !head->class_weights &&
+                          head->attributes.focal == 0 && !has_sample_weights;
+    return is_plain ? &cross_entropy_op : &weighted_cross_entropy_op;
+}
+
+static double divisor(const Head *head, const void *target) {
+    const int32_t *labels = target;
+    const int64_t places = shape_count(head->field->shape);
+    if (head->field->dtype != DTYPE_I32)
+        return 1;
+    int64_t present = 0;
+    double weights = 0;
+    for (int64_t i = 0; i < places; i++)
+        present += labels[i] >= 0;
+    for (int64_t i = 0; head->class_weights && i < places; i++)
+        weights += labels[i] < 0 ? 0 : head->class_weights[labels[i]];
+    return head->class_weights ? weights : (double)present;
+}
+
+static void softmax(const Head *head, float *row) {
+    const int count = head_width(head);
+    float largest = row[0];
+    double sum = 0;
+    for (int i = 1; i < count; i++)
+        largest = fmaxf(largest, row[i]);
+    for (int i = 0; i < count; i++)
+        sum += row[i] = expf(row[i] - largest);
+    for (int i = 0; i < count; i++)
+        row[i] = (float)(row[i] / sum);
+}
+
+static void request(const void *settings, TargetRequest *target) {
+    target->needs_shares = imbalance_needs_shares(settings);
+}
+
+// As scikit-learn's: every class then weighs the same in all.
+static double balanced(double share, int classes) {
+    return 1 / (share * classes);
+}
+
+static bool bind(Head *head, const void *settings, Pool *pool) {
+    const CrossEntropy *own = settings;
+    head->attributes.label_smoothing = own->label_smoothing;
+    head->divisor_varies |= own->imbalance.class_weights != NULL;
+    return imbalance_bind(head, &own->imbalance, balanced, pool);
+}
+
+static const HeadType class_head = {
+    .target = TARGET_CLASS,
+    .metrics = metrics,
+    .op = choose_op,
+    .divisor = divisor,
+    .decode = softmax,
+};
+
+const LossType cross_entropy_loss = {
+    .word = "cross_entropy",
+    .options = options,
+    .head = &class_head,
+    .request = request,
+    .bind = bind,
+};

@@ -1,0 +1,98 @@
+// A head joins one of the model's outputs to a target field, through a loss. Declaring a `const LossType` in
+// this folder is all it takes to add a loss.
+#pragma once
+
+#include "core/config/option.h"
+#include "core/data/source.h"
+#include "core/ops/loss.h"
+
+typedef struct Head Head;
+
+// What the device added up for one head.
+typedef struct {
+    const double *sums;       // [SUM_COUNT]
+    const int64_t *confusion; // [classes, classes], by true and predicted class; NULL while training
+    int64_t classes;
+} HeadTotals;
+
+// The earliest kind of report that has a metric.
+typedef enum { FROM_TRAINING, FROM_VALIDATION, FROM_EVAL } MetricScope;
+
+typedef struct {
+    const char *name;  // as in accuracy, train_accuracy and val_accuracy; NULL ends a list
+    const char *title; // as it stands in a sentence
+    const char *brief; // for a narrow column
+    double (*value)(HeadTotals totals);
+    bool (*applies)(const Head *head); // may be NULL
+    MetricScope scope;
+    bool rises, is_share;
+    int prominence; // above 0 it is drawn, and the highest stands beside the loss
+    bool is_late;   // its columns end metrics.csv, so that the older ones keep their places
+} Metric;
+
+// What the losses on one kind of target share.
+typedef struct {
+    TargetKind target;
+    const Metric *metrics;
+    const OpType *(*op)(const Head *head, bool has_sample_weights);
+
+    // One sample's part of the loss's divisor, before its own weight.
+    double (*divisor)(const Head *head, const void *target);
+
+    // From one row of outputs to probabilities, or to numbers in the target's units.
+    void (*decode)(const Head *head, float *row);
+} HeadType;
+
+typedef struct {
+    const char *word;
+    const Option *options;
+    const HeadType *head;
+    void (*request)(const void *options, TargetRequest *request); // says how to read the target
+
+    // Fills in the head's attributes and class weights, once it has its field.
+    bool (*bind)(Head *head, const void *options, Pool *pool);
+} LossType;
+
+struct Head {
+    const char *name;             // of its output; NULL where the config has no `outputs`
+    const Node *node, *loss_node; // for errors
+    const LossType *loss;
+    const void *options; // the loss's own
+    double weight;
+    int target; // its place among the targets
+
+    // Set by heads_bind.
+    const Field *field;
+    LossAttributes attributes;
+    const float *class_weights; // may be NULL
+    bool divisor_varies;        // from sample to sample
+};
+
+static inline const HeadType *head_type(const Head *head) {
+    return head->loss->head;
+}
+
+// The values in one row of its output.
+static inline int head_width(const Head *head) {
+    return head->field->dtype == DTYPE_I32 ? head->field->codec.names.count : field_width(head->field);
+}
+
+static inline bool head_has_confusion(const Head *head) {
+    return head_type(head)->target == TARGET_CLASS && head_width(head) <= MOST_CONFUSED_CLASSES;
+}
+
+// The `divisor` of a row of values, of which NaNs count for nothing.
+static inline double share_present(const Head *head, const void *target) {
+    int present = 0;
+    for (int i = 0; i < head_width(head); i++)
+        present += !isnan(((const float *)target)[i]);
+    return (double)present / head_width(head);
+}
+
+// A row of a loss's table, for a `bool` that says whether missing targets are ignored.
+OptionReader read_missing;
+#define MISSING_OPTION(type, field)                                                       \
+    {                                                                                     \
+        "missing", read_missing, offsetof(type, field), "error",                          \
+            "ignore makes a missing target count for nothing", CHOICES("error", "ignore") \
+    }

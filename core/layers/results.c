@@ -1,0 +1,96 @@
+#include "core/layers/results.h"
+
+#include "core/ops/pointwise.h"
+#include "core/ops/reshape.h"
+#include "core/ops/softmax.h"
+
+// The last unused result is named, since it is the end of a chain that leads nowhere.
+static bool check_all_used(const Model *model, const Node *list) {
+    const bool *used = graph_find_used(&model->graph, model->graph.pool);
+    if (!used)
+        return false;
+    for (const Result *result = model->results + model->result_count - 1; result >= model->results;
+         result--) {
+        if (used[result->tensor->id])
+            continue;
+        if (!result->node)
+            return node_refuse(list,
+                               "nothing uses the input '%s'; start a layer with from: %s, or leave it out "
+                               "of the data",
+                               result->name, result->name);
+        return node_refuse(result->node,
+                           "nothing uses %s'%s'; give it to a later layer with from, list it in outputs, or "
+                           "remove it",
+                           result->is_layer ? "the result of " : "", result->name);
+    }
+    return true;
+}
+
+static bool is_folded(const Op *op, const WantedOutput *wanted) {
+    return (wanted->folds_softmax && op->type == &softmax_op) ||
+           (wanted->folds_sigmoid && op->type == &pointwise_op && !op->in[OP_ADDEND] &&
+            op->activation.kind == ACTIVATION_SIGMOID);
+}
+
+// An output that is a softmax becomes the logits before it. Where views follow that, the softmax becomes a
+// view itself.
+static void fold_last_activation(Graph *graph, Tensor **output, const WantedOutput *wanted) {
+    graph_count_readers(graph);
+    for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        if (!is_folded(op, wanted) || op->out[0] != tensor_owner(*output))
+            continue;
+        if (op->out[0] == *output) {
+            *output = op->in[0];
+        } else if (tensor_rows(op->out[0]) == 1 && op->out[0]->readers == 1) {
+            *op = (Op){&reshape_op, &op->out[0]->shape, {op->in[0]}, {op->out[0]}, .layer = op->layer};
+        }
+        return;
+    }
+}
+
+static bool check_shape(const Tensor *output, const WantedOutput *wanted, const Node *node, bool is_only) {
+    const Shape shape = output->shape;
+    const ShortText subject = wanted->name ? format_short("'%.40s' has", wanted->name)
+                                           : format_short("the model ends in"),
+                    width = is_only ? format_short("$classes")
+                                    : format_short("%d", wanted->shape.dims[wanted->shape.rank - 1]);
+    if (output->dtype == DTYPE_I32)
+        return node_refuse(node, "the data is tokens, so the model must start with an embedding");
+    if (shape_equal(shape, wanted->shape))
+        return true;
+    if (wanted->shape.rank > 2)
+        return node_refuse(node,
+                           wanted->shape.rank == 4
+                               ? "%s %s values for each sample, but the data needs %s; bring it back to the "
+                                 "image's size, and end it with conv: {filters: %s, kernel: 1}"
+                               : "%s %s values for each sample, but the data needs %s; keep every step, and "
+                                 "end it with dense: %s",
+                           subject.text, format_sample(shape).text, format_sample(wanted->shape).text,
+                           width.text);
+    if (shape.rank != 2)
+        return node_refuse(
+            node, "%s %s values for each sample; end it with %s or global_avg_pool, then dense: %s",
+            subject.text, format_sample(shape).text, shape.rank == 3 ? "last" : "flatten", width.text);
+    return node_refuse(node, "%s %d values, but the data needs %d; end it with dense: %s", subject.text,
+                       shape.dims[1], wanted->shape.dims[1], width.text);
+}
+
+bool results_connect(Model *model, const WantedOutput *wanted, int count, Tensor *last, const Node *list) {
+    Graph *graph = &model->graph;
+    for (int i = 0; i < count; i++) {
+        Tensor *output = wanted[i].name ? model_find_result(model, wanted[i].name) : last;
+        if (!output)
+            node_blame(wanted[i].node);
+        if (!output || !graph_add_output(graph, output))
+            return false;
+    }
+    if (!check_all_used(model, list))
+        return false;
+    const Node *end = list->count ? list->items[list->count - 1] : list;
+    for (int i = 0; i < count; i++) {
+        fold_last_activation(graph, &graph->outputs[i], &wanted[i]);
+        if (!check_shape(graph->outputs[i], &wanted[i], wanted[i].name ? wanted[i].node : end, count == 1))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,194 @@
+#include "core/loader/reader.h"
+
+#include <string.h>
+
+#include "core/base/random.h"
+
+enum {
+    SMALLEST_BLOCK = 4 << 10,
+    USUAL_BLOCK = 16 << 10,   // a read of this size costs little more than its copy
+    USUAL_RECORDS = 16,       // more in a block would only coarsen the shuffle
+    LARGEST_BLOCK = 64 << 10, // for files that may not fit the page cache, where seeks cost more
+    BLOCKS_IN_FILE = 1 << 18, // blocks grow once a file has more than this many
+    WINDOW_BYTES = 4 << 20,
+    FEWEST_BLOCKS = 256, // in a window
+    MOST_BLOCKS = 512,
+    WHOLE_WINDOW = 8 << 20,
+};
+
+bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, int streams) {
+    const Source *source = split->source;
+    int64_t record_bytes = schema_bytes(&source->schema, schema_count(&source->schema));
+    int64_t file_bytes = source->count * record_bytes,
+            usual = clamp64(USUAL_RECORDS * record_bytes, SMALLEST_BLOCK, USUAL_BLOCK);
+    int64_t block_bytes =
+        shuffle ? clamp64(file_bytes / BLOCKS_IN_FILE, usual, LARGEST_BLOCK) : LARGEST_BLOCK;
+    *reader = (Reader){.split = split,
+                       .shuffle = shuffle,
+                       .block_records =
+                           file_bytes <= WHOLE_WINDOW ? source->count : max64(1, block_bytes / record_bytes)};
+    reader->streams = min64(streams, split->count);
+    reader->first_member = streams ? split_first(split) : 0;
+    if (source->read_variant || streams)
+        reader->block_records = 1;
+    reader->blocks = divide_up(source->count, reader->block_records);
+    if (reader->block_records == 1)
+        return true;
+    reader->window_blocks =
+        shuffle ? min64(clamp64(WINDOW_BYTES / block_bytes, FEWEST_BLOCKS, MOST_BLOCKS), reader->blocks) : 1;
+    size_t records = (size_t)(reader->window_blocks * reader->block_records);
+    for (int i = 0; i < schema_count(&source->schema); i++)
+        if (!(reader->window[i] = pool_alloc(pool, records, (size_t)field_bytes(&source->schema.fields[i]))))
+            return false;
+    reader->order = POOL_NEW(pool, int32_t, records);
+    reader->block_starts = POOL_NEW(pool, int64_t, reader->window_blocks);
+    return reader->order && reader->block_starts;
+}
+
+static Range next_block(Reader *reader) {
+    int64_t index = reader->next_block++;
+    int64_t block = reader->shuffle ? random_permute(reader->key, index, reader->blocks) : index;
+    return (Range){block * reader->block_records,
+                   min64((block + 1) * reader->block_records, reader->split->source->count)};
+}
+
+static int64_t next_member(Reader *reader) {
+    int64_t record = 0;
+    if (reader->streams) {
+        int64_t place = reader->next_block++;
+        return reader->first_member +
+               even_share(reader->split->count, reader->streams, place % reader->streams).begin +
+               place / reader->streams;
+    }
+    do
+        record = next_block(reader).begin;
+    while (!split_has(reader->split, record));
+    return record;
+}
+
+// Moves on to the next window. Without `load` it only counts the members.
+static bool next_window(Reader *reader, bool load) {
+    const Source *source = reader->split->source;
+    int64_t end = min64(reader->next_block + reader->window_blocks, reader->blocks);
+    uint64_t key = random_bits(reader->key, ~(uint64_t)end);
+    reader->window_count = reader->window_used = 0;
+    for (int64_t place = 0; reader->next_block < end; place += reader->block_records) {
+        Range records = next_block(reader);
+        int64_t before = reader->window_count;
+        reader->block_starts[place / reader->block_records] = records.begin;
+        for (int64_t record = records.begin; record < records.end; record++) {
+            reader->order[reader->window_count] = (int32_t)(place + record - records.begin);
+            reader->window_count += split_has(reader->split, record);
+        }
+        void *to[MOST_FIELDS];
+        fields_advance(&source->schema, reader->window, place, to);
+        if (load && !reader->holds_everything && reader->window_count > before &&
+            !source->read(source, records, to))
+            return false;
+    }
+    reader->holds_everything |= load && reader->blocks == 1;
+    for (int64_t i = reader->window_count - 1; load && reader->shuffle && i > 0; i--) {
+        int64_t other = random_below(key, (uint64_t)i, i + 1);
+        int32_t moved = reader->order[i];
+        reader->order[i] = reader->order[other];
+        reader->order[other] = moved;
+    }
+    return true;
+}
+
+bool reader_seek(Reader *reader, uint64_t key, int64_t position) {
+    reader->key = key;
+    reader->next_block = reader->window_count = reader->window_used = 0;
+    return reader_skip(reader, position);
+}
+
+// Only the window that it ends in is read.
+bool reader_skip(Reader *reader, int64_t count) {
+    for (; !reader->order && count > 0; count--)
+        next_member(reader);
+    while (count > reader->window_count - reader->window_used) {
+        int64_t start = reader->next_block;
+        count -= reader->window_count - reader->window_used;
+        next_window(reader, false);
+        if (count < reader->window_count) {
+            reader->next_block = start;
+            if (!next_window(reader, true))
+                return false;
+        }
+    }
+    reader->window_used += count;
+    return true;
+}
+
+// Most targets are one word, which a call to memcpy would take several times as long over.
+static void gather(char *to, const char *from, const int32_t *places, int64_t count, int64_t size) {
+    for (int64_t i = 0; size == sizeof(int32_t) && i < count; i++)
+        memcpy(to + i * size, from + places[i] * size, sizeof(int32_t));
+    for (int64_t i = 0; size != sizeof(int32_t) && i < count; i++)
+        memcpy(to + i * size, from + places[i] * size, (size_t)size);
+}
+
+static bool take_from_windows(Reader *reader, int64_t count, void *const *to, int64_t *records) {
+    const Schema *schema = &reader->split->source->schema;
+    for (int64_t done = 0, some = 0; done < count; done += some, reader->window_used += some) {
+        while (reader->window_used == reader->window_count)
+            if (!next_window(reader, true))
+                return false;
+        const int32_t *places = reader->order + reader->window_used;
+        some = min64(count - done, reader->window_count - reader->window_used);
+        for (int field = 0; field < schema_count(schema); field++) {
+            const int64_t size = field_bytes(&schema->fields[field]);
+            if (to[field])
+                gather((char *)to[field] + done * size, reader->window[field], places, some, size);
+        }
+        for (int64_t i = 0; records && i < some; i++)
+            records[done + i] =
+                reader->block_starts[places[i] / reader->block_records] + places[i] % reader->block_records;
+    }
+    return true;
+}
+
+static bool read_one(const Reader *reader, int64_t record, void *const *to, int64_t place) {
+    const Source *source = reader->split->source;
+    void *own[MOST_FIELDS];
+    fields_advance(&source->schema, to, place, own);
+    return source->read_variant
+               ? source->read_variant(source, record, random_bits(~reader->key, (uint64_t)record), own)
+               : source->read(source, (Range){record, record + 1}, own);
+}
+
+// A record that failed on another thread is read again here, where its error is wanted.
+static bool take_singly(Reader *reader, int64_t count, void *const *to, int64_t *taken) {
+    enum { AT_ONCE = 256 };
+    for (int64_t first = 0; first < count; first += AT_ONCE) {
+        int64_t records[AT_ONCE], some = min64(AT_ONCE, count - first);
+        bool done[AT_ONCE] = {0};
+        for (int64_t i = 0; i < some; i++)
+            records[i] = next_member(reader);
+        if (taken)
+            memcpy(taken + first, records, (size_t)some * sizeof *records);
+        if (reader->threads > 1) {
+#pragma omp parallel for schedule(dynamic) num_threads(reader->threads)
+            for (int64_t i = 0; i < some; i++)
+                done[i] = read_one(reader, records[i], to, first + i);
+        }
+        for (int64_t i = 0; i < some; i++)
+            if (!done[i] && !read_one(reader, records[i], to, first + i))
+                return false;
+    }
+    return true;
+}
+
+bool reader_take(Reader *reader, int64_t count, void *const *to, int64_t *records) {
+    const Schema *schema = &reader->split->source->schema;
+    if (!(reader->order ? take_from_windows : take_singly)(reader, count, to, records))
+        return false;
+    for (int target = 0; target < schema->targets; target++) {
+        const int32_t *map = reader->split->class_maps[target];
+        const int64_t labels = map ? count * shape_count(schema_target(schema, target)->shape) : 0;
+        int32_t *classes = to[schema->inputs + target];
+        for (int64_t i = 0; i < labels; i++)
+            classes[i] = classes[i] < 0 ? -1 : map[classes[i]];
+    }
+    return true;
+}

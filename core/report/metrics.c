@@ -1,0 +1,42 @@
+#include "core/report/metrics.h"
+
+static bool field_is_true(const json_t *fields, const char *key) {
+    return json_is_true(json_object_get(fields, key));
+}
+
+ListedMetric metric_at(const json_t *list, int index) {
+    const json_t *entry = json_array_get(list, (size_t)index);
+    return (ListedMetric){
+        .name = field_text(entry, "name"),
+        .output = field_text(entry, "output"),
+        .title = field_text(entry, "title"),
+        .brief = field_text(entry, "brief"),
+        .rises = field_is_true(entry, "rises"),
+        .is_share = field_is_true(entry, "is_share"),
+        .is_drawn = field_is_true(entry, "is_drawn"),
+        .leads = {field_is_true(entry, "leads_training"), field_is_true(entry, "leads_validation")},
+    };
+}
+
+int metric_leading(const json_t *list, Phase phase, int output) {
+    for (int i = 0; i < metrics_count(list); i++)
+        if (metric_at(list, i).leads[phase] && output-- == 0)
+            return i;
+    return -1;
+}
+
+ShortText metric_key(const ListedMetric *metric, Phase phase) {
+    return format_short("%s_%s", phase == PHASE_TRAINING ? "train" : "val", metric->name);
+}
+
+double metric_value(const ListedMetric *metric, Phase phase, const json_t *fields) {
+    return field_real(fields, metric_key(metric, phase).text);
+}
+
+ShortText metric_title(const ListedMetric *metric) {
+    return format_short("%s%s%s", metric->output, *metric->output ? " " : "", metric->title);
+}
+
+ShortText metric_brief(const ListedMetric *metric) {
+    return format_short("%.12s%s%s", metric->output, *metric->output ? " " : "", metric->brief);
+}

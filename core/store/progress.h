@@ -1,0 +1,35 @@
+// Where a run stands. The step fixes the data position, the schedule and every random draw.
+#pragma once
+
+#include "core/graph/backend.h"
+#include "core/heads/scores.h"
+#include "core/report/run_log.h"
+
+// Training over some stretch of steps.
+typedef struct {
+    Sums sums;
+    double seconds, data_wait;
+} Tally;
+
+// Seconds that went to something other than computing steps.
+typedef struct {
+    double data_wait, validation, saving, communication;
+} TimeSpent;
+
+// All fields are doubles, so that one table can save them.
+typedef struct {
+    double step, seconds;
+    TimeSpent spent;
+    double validated_step;  // of the latest full validation
+    double best, best_step; // of the monitored metric; `best_step` is 0 before the first validation
+    double watched, misses; // early stopping's best value, and the validations since
+    LogMarks logs;
+    double threads, gpu, micro_batch, ranks; // what `auto` should choose again; a `gpu` of -1 is the CPU
+    double precision;                        // 1 + the one that was asked for, or that `auto` came to
+    double scaler[SCALER_COUNT];             // zeros unless the loss is scaled
+    Tally epoch, interval;                   // since the last report of each kind
+} Progress;
+
+static inline Precision progress_precision(const Progress *progress) {
+    return (Precision)((int)progress->precision - 1);
+}

@@ -1,0 +1,252 @@
+#include "core/store/weights.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { PIECE_VALUES = 1 << 16 };
+
+// A parameter's own values, or one of the optimizer's arrays for it.
+typedef enum { VALUES, FIRST_MOMENT, SECOND_MOMENT, AVERAGE, ARRAY_COUNT } Array;
+
+typedef struct {
+    Engine *engine;
+    const Safetensors *stored;
+    SafetensorsWriter *writer;
+    const Node *skip;
+    bool as_validated; // averages, where there are any, go under the names of the values
+    bool diverged;
+    uint64_t seed;
+
+    // The piece in hand: whole filters, as `values` in our order and `stored_values` in the file's.
+    const Parameter *parameter;
+    const char *name;
+    char *device;
+    int64_t first, count;
+    float *values, *stored_values;
+    double *raw; // room for the file's own type
+} Transfer;
+
+static Storage storage_of(const Engine *engine, const Parameter *parameter, Array array) {
+    const Storage storages[ARRAY_COUNT] = {parameter->tensor->storage, STORAGE_FIRST_MOMENT,
+                                           STORAGE_SECOND_MOMENT,
+                                           engine_validated(engine, parameter->tensor->storage)};
+    return storages[array];
+}
+
+static bool has_array(const Engine *engine, const Parameter *parameter, Array array) {
+    if (array == VALUES || array == AVERAGE)
+        return array == VALUES || engine->bytes[STORAGE_AVERAGE_PARAMETERS];
+    return parameter->tensor->trainable && engine->bytes[storage_of(engine, parameter, array)];
+}
+
+static const char *stored_name(Pool *pool, const Parameter *parameter, Array array) {
+    static const char *const prefixes[ARRAY_COUNT] = {"", "state.first_moment.", "state.second_moment.",
+                                                      "state.average."};
+    return pool_format(pool, "%s%s", prefixes[array], parameter->name);
+}
+
+static int64_t filter_size(const Tensor *tensor) {
+    return tensor->shape.rank == 4 ? tensor_count(tensor) / tensor->shape.dims[0] : 1;
+}
+
+static void reorder(Transfer *transfer, bool to_stored) {
+    const Tensor *tensor = transfer->parameter->tensor;
+    const float *from = to_stored ? transfer->values : transfer->stored_values;
+    float *to = to_stored ? transfer->stored_values : transfer->values;
+    if (tensor->shape.rank != 4) {
+        memcpy(to, from, (size_t)transfer->count * sizeof *to);
+        return;
+    }
+    int64_t size = filter_size(tensor),
+            columns = to_stored ? tensor_width(tensor) : size / tensor_width(tensor);
+    int64_t rows = size / columns;
+    for (int64_t start = 0; start < transfer->count; start += size)
+        for (int64_t column = 0; column < columns; column++)
+            for (int64_t row = 0; row < rows; row++)
+                to[start + column * rows + row] = from[start + row * columns + column];
+}
+
+static bool each_piece(Transfer *transfer, Array array, bool (*move)(Transfer *)) {
+    const Tensor *tensor = transfer->parameter->tensor;
+    int64_t total = tensor_count(tensor), size = min64(total, round_up(PIECE_VALUES, filter_size(tensor)));
+    Pool pool = {0};
+    transfer->name = stored_name(&pool, transfer->parameter, array);
+    transfer->values = POOL_NEW(&pool, float, size);
+    transfer->stored_values = POOL_NEW(&pool, float, size);
+    transfer->raw = transfer->stored ? POOL_NEW(&pool, double, size) : NULL;
+    bool ok =
+        transfer->name && transfer->values && transfer->stored_values && (transfer->raw || !transfer->stored);
+    for (transfer->first = 0; ok && transfer->first < total; transfer->first += size) {
+        transfer->count = min64(size, total - transfer->first);
+        transfer->device =
+            (char *)transfer->engine->memory.base[storage_of(transfer->engine, transfer->parameter,
+                                                             transfer->as_validated ? AVERAGE : array)] +
+            tensor->offset + transfer->first * (int64_t)sizeof(float);
+        ok = move(transfer);
+    }
+    pool_free(&pool);
+    return ok;
+}
+
+bool weights_skip(const Node *skip, const char *name) {
+    for (int i = 0; skip && i < skip->count; i++)
+        if (name_is_under(name, skip->items[i]->text))
+            return true;
+    return false;
+}
+
+static bool each_array(Transfer *transfer, Range arrays, bool (*move)(Transfer *)) {
+    const Model *model = &transfer->engine->network.model;
+    for (Array array = (Array)arrays.begin; array < arrays.end; array++)
+        for (int i = 0; i < model->parameter_count; i++) {
+            transfer->parameter = &model->parameters[i];
+            if (has_array(transfer->engine, transfer->parameter, array) &&
+                !weights_skip(transfer->skip, transfer->parameter->name) &&
+                !each_piece(transfer, array, move))
+                return false;
+        }
+    return true;
+}
+
+static bool to_device(const Transfer *transfer) {
+    return engine_write_weights(transfer->engine, transfer->device, transfer->values,
+                                transfer->count * (int64_t)sizeof(float));
+}
+
+static bool initialise_piece(Transfer *transfer) {
+    parameter_initial_values(transfer->parameter, transfer->seed, transfer->first, transfer->count,
+                             transfer->values);
+    return to_device(transfer);
+}
+
+bool weights_initialise(Engine *engine, uint64_t seed) {
+    return each_array(&(Transfer){.engine = engine, .seed = seed}, (Range){VALUES, FIRST_MOMENT},
+                      initialise_piece);
+}
+
+static bool check_stored(const Safetensors *stored, const char *name, const Tensor *tensor) {
+    const StoredTensor *found = safetensors_find(stored, name);
+    if (!found) {
+        Suggestion suggestion = {.given = name};
+        for (int i = 0; i < stored->count; i++)
+            if (!starts_with(stored->tensors[i].name, "state."))
+                suggestion_offer(&suggestion, stored->tensors[i].name);
+        return refuse("%s has no tensor '%s' (the nearest is '%.200s')", stored->file.path, name,
+                      suggestion.nearest ? suggestion.nearest : "");
+    }
+    Shape wanted = shape_in_pytorch(tensor->shape);
+    char shape[STORED_MAX_RANK * 21 + 1] = "";
+    for (int axis = 0; axis < found->rank; axis++)
+        snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%" PRId64, axis ? "x" : "",
+                 found->dims[axis]);
+    if (strcmp(shape, format_shape(wanted).text) != 0)
+        return refuse("%s has '%s' as %s, but the model needs %s", stored->file.path, name,
+                      found->rank ? shape : "one number", format_shape(wanted).text);
+    return (found->type.bytes && found->type.kind <= NUMBER_BFLOAT) ||
+           refuse("%s has '%s' as %.20s; expected F32, F16, BF16 or F64", stored->file.path, name,
+                  found->dtype);
+}
+
+static bool load_piece(Transfer *transfer) {
+    const StoredTensor *found = safetensors_find(transfer->stored, transfer->name);
+    if (!check_stored(transfer->stored, transfer->name, transfer->parameter->tensor) ||
+        !input_read(&transfer->stored->file, found->offset + transfer->first * found->type.bytes,
+                    transfer->raw, transfer->count * found->type.bytes))
+        return false;
+    numbers_to_floats(found->type, transfer->raw, transfer->stored_values, transfer->count);
+    if (first_not_finite(transfer->stored_values, transfer->count) >= 0)
+        return refuse("%s has values that are not finite in '%s'", transfer->stored->file.path,
+                      transfer->name);
+    reorder(transfer, false);
+    return to_device(transfer);
+}
+
+static bool check_skip(const Model *model, const Safetensors *stored, const Node *name) {
+    Suggestion suggestion = {.given = name->text};
+    for (int i = 0; i < model->parameter_count; i++)
+        if (name_is_under(model->parameters[i].name, name->text))
+            return true;
+    for (int i = 0; i < stored->count; i++)
+        if (name_is_under(stored->tensors[i].name, name->text))
+            return true;
+    for (int i = 0; i < model->layer_count; i++)
+        if (model->layers[i].parameters)
+            suggestion_offer(&suggestion, model->layers[i].name);
+    node_refuse(name, "no tensor is under '%.200s'", name->text);
+    return suggestion_append(&suggestion);
+}
+
+static bool check_all_used(const Model *model, const Safetensors *stored, const Node *skip) {
+    Pool pool = {0};
+    bool *used = POOL_NEW(&pool, bool, stored->count), ok = used != NULL;
+    for (int i = 0; ok && i < model->parameter_count; i++) {
+        const StoredTensor *found = safetensors_find(stored, model->parameters[i].name);
+        if (found)
+            used[found - stored->tensors] = true;
+    }
+    for (int i = 0; ok && i < stored->count; i++) {
+        const char *name = stored->tensors[i].name;
+        if (!used[i] && !starts_with(name, "state.") && !ends_with(name, "num_batches_tracked") &&
+            !weights_skip(skip, name))
+            ok = refuse("%s has a tensor '%.200s' that the model lacks", stored->file.path, name);
+    }
+    pool_free(&pool);
+    return ok;
+}
+
+bool weights_check(const Model *model, const Safetensors *stored, const Node *skip) {
+    for (int i = 0; skip && i < skip->count; i++)
+        if (!check_skip(model, stored, skip->items[i]))
+            return false;
+    bool ok = true;
+    for (const Parameter *own = model->parameters; ok && own < model->parameters + model->parameter_count;
+         own++)
+        ok = weights_skip(skip, own->name) || check_stored(stored, own->name, own->tensor);
+    if (ok && check_all_used(model, stored, skip))
+        return true;
+    error_advise("; to start a run without some layers, use weights: {from: FILE, skip: [NAME]}");
+    return false;
+}
+
+bool weights_load(Engine *engine, const Safetensors *stored, const Node *skip) {
+    return weights_check(&engine->network.model, stored, skip) &&
+           each_array(&(Transfer){engine, stored, .skip = skip}, (Range){VALUES, FIRST_MOMENT}, load_piece);
+}
+
+bool weights_load_state(Engine *engine, const Safetensors *stored) {
+    return each_array(&(Transfer){engine, stored}, (Range){FIRST_MOMENT, ARRAY_COUNT}, load_piece);
+}
+
+bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_state) {
+    Pool pool = {0};
+    bool ok = true;
+    for (Array array = VALUES; array < (with_state ? ARRAY_COUNT : FIRST_MOMENT); array++)
+        for (int i = 0; ok && i < engine->network.model.parameter_count; i++) {
+            const Parameter *parameter = &engine->network.model.parameters[i];
+            const char *name = stored_name(&pool, parameter, array);
+            Shape shape = shape_in_pytorch(parameter->tensor->shape);
+            ok = name && (!has_array(engine, parameter, array) ||
+                          safetensors_declare(writer, name, sizeof(float), shape.rank, shape.dims));
+        }
+    pool_free(&pool);
+    return ok;
+}
+
+static bool write_piece(Transfer *transfer) {
+    Backend *backend = transfer->engine->backend;
+    int64_t bytes = transfer->count * (int64_t)sizeof(float);
+    if (!backend->read(backend, transfer->values, transfer->device, bytes))
+        return false;
+    transfer->diverged = first_not_finite(transfer->values, transfer->count) >= 0;
+    if (transfer->diverged)
+        return fail("%s is no longer finite", transfer->name);
+    reorder(transfer, true);
+    return safetensors_append(transfer->writer, transfer->stored_values, bytes);
+}
+
+bool weights_write(Engine *engine, SafetensorsWriter *writer, bool with_state, bool *diverged) {
+    Transfer transfer = {engine, .writer = writer, .as_validated = !with_state};
+    bool ok = each_array(&transfer, (Range){VALUES, with_state ? ARRAY_COUNT : FIRST_MOMENT}, write_piece);
+    *diverged = transfer.diverged;
+    return ok;
+}

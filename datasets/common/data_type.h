@@ -1,0 +1,73 @@
+// A kind of data: its own config keys, and how to open its files as a Source.
+// Declaring a `const DataType` under datasets/ is all it takes to add one.
+#pragma once
+
+#include "core/config/option.h"
+#include "core/data/source.h"
+#include "datasets/cache/problems.h"
+#include "datasets/common/picture.h"
+#include "datasets/common/queries.h"
+
+// Where one lot of samples is.
+typedef struct {
+    const char *path;        // NULL for a published set's usual folder
+    const Node *input_paths; // where `path` was given as a map from inputs to files; otherwise NULL
+    const Node *section;     // that gives it; NULL for data that a command's operand names
+    void *options;           // the type's own
+    bool official_test;
+} DataPlace;
+
+typedef struct {
+    DataPlace place;
+    const TargetRequests *targets;
+    Names classes[MOST_TARGETS]; // of each target, where the model or the config has fixed them
+    bool shapes_only;            // inputs will not be read, so nothing need be downloaded or decoded
+    bool is_training;            // these are the files that the training split comes from
+    bool keeps_whole;            // read_whole will be called
+    bool feeds_targets;          // in a series, the past of a number to predict is an input too
+    bool keeps_columns;          // a table's other columns are an input beside its text
+    const Schema *known;         // the model's, once there is one
+    Problems *problems;
+    int threads; // for decoding
+} SourceRequest;
+
+// What has a target of its own.
+typedef enum { PER_SAMPLE, PER_PIXEL, PER_TOKEN } TargetPlaces;
+
+typedef struct DataType DataType;
+struct DataType {
+    const char *word, *help;
+    const Option *options; // may be NULL
+    size_t options_size;
+    Source *(*open)(Pool *pool, const DataType *type, const SourceRequest *request);
+    const struct Published *published; // NULL for users' own files
+    const Option *place_options;       // the keys that `val` and `test` may set for their own files
+    const QueryReader *queries;
+    TargetPlaces places;
+    bool names_targets; // otherwise it has just one, which is a class
+    bool names_inputs;  // `path` may be a map
+    bool takes_tokens;
+    bool has_rows; // which `window` can make a series of
+
+    // What the type becomes when its section has this key. May be NULL.
+    const char *variant_key;
+    const DataType *variant;
+
+    // For a source whose inputs depend on its training split: fills in their shapes and codecs, and the
+    // table. Until then only its targets can be read. May be NULL.
+    bool (*fit)(Pool *pool, Source *source, const Split *train, const Schema *inherited, Schema *fitted);
+
+    // An image before its centre was cropped, in the pool. May be NULL.
+    bool (*read_whole)(const Source *source, int64_t record, Pool *pool, Picture *picture);
+};
+
+// Every data type, from a list that the Makefile generates. It ends with NULL.
+extern const DataType *const data_types[];
+
+// Refuses a source with no samples, naming the first that was left out.
+static inline bool check_has_samples(const Source *source, const Problems *problems) {
+    return source->count > 0 ||
+           (problems->count ? refuse("%s has no sample that can be used; the first problem is %s",
+                                     source->name, problems->messages[0])
+                            : refuse("%s holds no samples", source->name));
+}

@@ -1,0 +1,124 @@
+#include "datasets/common/names.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "datasets/common/numeral.h"
+
+enum { EXACT = 'e', FOLDED = 'f', NUMBER = 'n' };
+
+// Names that are too long for it are told apart by their start.
+typedef struct {
+    size_t length;
+    char text[LONGEST_NAME + 1];
+} Spelling;
+
+static void spell_exactly(const char *name, Spelling *spelling) {
+    spelling->text[0] = EXACT;
+    spelling->length = 1 + strnlen(name, LONGEST_NAME);
+    memcpy(spelling->text + 1, name, spelling->length - 1);
+}
+
+static void spell_loosely(const char *name, Spelling *spelling) {
+    Numeral numeral;
+    if (numeral_read(name, &numeral) && fabs(numeral.value) < 1e15) { // longer codes would lose digits
+        spelling->length =
+            (size_t)snprintf(spelling->text, sizeof spelling->text, "%c%.15g", NUMBER, numeral.value + 0.0);
+        return;
+    }
+    spell_exactly(name, spelling);
+    unsigned char *text = (unsigned char *)spelling->text;
+    text[0] = FOLDED;
+    for (size_t i = 1; i < spelling->length; i++) // accented capitals lie 32 below their small letters too
+        text[i] = text[i - 1] == 0xc3 && text[i] < 0x9f ? text[i] + 32 : (unsigned char)tolower(text[i]);
+}
+
+static bool add_spelling(NameIndex *index, const Spelling *spelling) {
+    int found = dictionary_find(&index->spellings, spelling->text, spelling->length),
+        count = index->spellings.count;
+    if (found < 0)
+        return POOL_APPEND(index->pool, index->places, count, index->list.count) &&
+               dictionary_add(index->pool, &index->spellings, spelling->text, spelling->length);
+    if (spelling->text[0] != EXACT)
+        index->places[found] = -1;
+    return true;
+}
+
+bool name_index_add(NameIndex *index, const char *name) {
+    Spelling exact, loose;
+    spell_exactly(name, &exact);
+    spell_loosely(name, &loose);
+    return add_spelling(index, &exact) && add_spelling(index, &loose) &&
+           POOL_APPEND(index->pool, index->list.names, index->list.count, name);
+}
+
+bool name_index_add_all(NameIndex *index, const Names *names) {
+    for (int i = 0; i < names->count; i++)
+        if (!name_index_add(index, names->names[i]))
+            return false;
+    return true;
+}
+
+static int find(const NameIndex *index, const char *name, bool any_case) {
+    Spelling spelling;
+    spell_exactly(name, &spelling);
+    int found = dictionary_find(&index->spellings, spelling.text, spelling.length);
+    if (found < 0) {
+        spell_loosely(name, &spelling);
+        if (any_case || spelling.text[0] == NUMBER)
+            found = dictionary_find(&index->spellings, spelling.text, spelling.length);
+    }
+    return found < 0 ? -1 : index->places[found];
+}
+
+int name_index_find(const NameIndex *index, const char *name) {
+    return find(index, name, true);
+}
+
+bool name_index_merge(NameIndex *index, const char *name) {
+    return find(index, name, false) >= 0 || name_index_add(index, name);
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int by_value(const void *a, const void *b) {
+    Numeral first, second;
+    numeral_read(*(const char *const *)a, &first);
+    numeral_read(*(const char *const *)b, &second);
+    return first.value != second.value ? (first.value > second.value ? 1 : -1) : by_name(a, b);
+}
+
+bool names_sorted(Pool *pool, const Names *names, Names *sorted) {
+    NameIndex distinct = {.pool = pool};
+    bool numbers = true;
+    for (int i = 0; i < names->count; i++) {
+        const char *name = names->names[i];
+        if (*name && !name_index_merge(&distinct, name))
+            return false;
+        numbers = numbers && (!*name || numeral_read(name, &(Numeral){0}));
+    }
+    *sorted = distinct.list;
+    if (sorted->count)
+        qsort(sorted->names, (size_t)sorted->count, sizeof *sorted->names, numbers ? by_value : by_name);
+    return true;
+}
+
+bool names_numbered(Pool *pool, int count, Names *names) {
+    *names = (Names){POOL_NEW(pool, const char *, count), count};
+    for (int i = 0; names->names && i < count; i++)
+        if (!(names->names[i] = pool_format(pool, "%d", i)))
+            return false;
+    return names->names != NULL;
+}
+
+bool names_equal(const Names *a, const Names *b) {
+    bool same = a->count == b->count;
+    for (int i = 0; same && i < a->count; i++)
+        same = strcmp(a->names[i], b->names[i]) == 0;
+    return same;
+}

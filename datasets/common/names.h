@@ -1,0 +1,33 @@
+// Finds classes, categories and columns by name, however another program has respelled them: TRUE for
+// true, or 1,0 for 1. An exact match always wins.
+#pragma once
+
+#include "core/base/dictionary.h"
+#include "core/data/source.h"
+
+// Set `pool` in a zeroed one.
+typedef struct {
+    Pool *pool;
+    Names list;
+    Dictionary spellings; // each name as it is and folded, behind a letter that says which
+    int *places;          // in the list, by spelling; -1 where several names share one
+} NameIndex;
+
+// Adds a name, which must outlive the index, to the end of the list.
+bool name_index_add(NameIndex *index, const char *name);
+bool name_index_add_all(NameIndex *index, const Names *names);
+
+// The name's place in the list, or -1.
+int name_index_find(const NameIndex *index, const char *name);
+
+// Adds the name unless it is there already, or is the same number as one that is.
+bool name_index_merge(NameIndex *index, const char *name);
+
+// The distinct ones, sorted by name or, where all are numbers, by value. Two spellings of one number, such as
+// 1 and 1.0, count as the first. Empty names are left out.
+bool names_sorted(Pool *pool, const Names *names, Names *sorted);
+
+// "0", "1", ... for classes that have no names.
+bool names_numbered(Pool *pool, int count, Names *names);
+
+bool names_equal(const Names *a, const Names *b);

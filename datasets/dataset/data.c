@@ -1,0 +1,307 @@
+#include "datasets/dataset/data.h"
+
+#include <string.h>
+
+#include "core/base/notice.h"
+#include "datasets/dataset/classes.h"
+#include "datasets/dataset/fitting.h"
+#include "datasets/dataset/holdout.h"
+#include "datasets/dataset/split.h"
+#include "datasets/dataset/survey.h"
+#include "datasets/published/published.h"
+
+const char *const split_names[SPLIT_COUNT + 1] = {"train", "val", "test"};
+
+static Fitting fitting_of(Data *data) {
+    return (Fitting){.pool = data->pool,
+                     .settings = data->settings,
+                     .targets = data->targets,
+                     .inherited = &data->inherited,
+                     .schema = &data->dataset.schema};
+}
+
+// For the types of data that have just one target, which is a class. A known set's can be read as a number.
+static bool check_sole_target(const Data *data) {
+    const DataType *type = data->settings->type;
+    const TargetRequests *targets = data->targets;
+    for (const TargetRequest *target = targets->items;
+         !type->names_targets && target < targets->items + targets->count; target++) {
+        const bool is_named = target->names.count && !(target->is_implied && targets->count == 1);
+        if (is_named && (target->names.count > 1 || strcmp(target->names.names[0], SOLE_TARGET) != 0))
+            return node_refuse(target->node,
+                               "has no target: %s data has only one, so write target: " SOLE_TARGET,
+                               type->word);
+        if (target->kind == TARGET_LABELS || (target->kind == TARGET_NUMBERS && !type->published))
+            return node_refuse(target->node, "predicts %s, but this data has classes; use cross_entropy",
+                               target->kind == TARGET_LABELS ? "several labels" : "numbers");
+    }
+    return type->names_targets || targets->count == 1 ||
+           node_refuse(
+               targets->items[1].node,
+               "the outputs read the labels of %s data in different ways; give them the same kind of loss",
+               type->word);
+}
+
+static bool check_rows(const DataSettings *settings, const Source *source) {
+    const Node *window = node_get(settings->node, "window");
+    if (source->schema.inputs > 1)
+        return node_refuse(window, "needs one array of rows, but the data has %d inputs",
+                           source->schema.inputs);
+    return source->schema.fields->shape.rank == 2 ||
+           node_refuse(window, "needs rows of numbers, but %s has samples of %s", source->name,
+                       format_sample(source->schema.fields->shape).text);
+}
+
+static bool open_source(Data *data, SplitName name, DataPlace place, const Schema *known, bool shapes_only,
+                        Split *whole) {
+    const DataSettings *settings = data->settings;
+    const bool is_training = name == SPLIT_TRAIN, is_series = settings->series.window > 0;
+    const Fitting fitting = fitting_of(data);
+    data->problems[name] = (Problems){
+        .pool = data->pool,
+        .skips = (data->inspects && !is_series) || (is_training && settings->on_error == ON_ERROR_SKIP),
+        .advice = is_training && !is_series ? ". To leave such samples out, set data.on_error=skip" : NULL};
+    SourceRequest request = {.place = place,
+                             .targets = data->targets,
+                             .shapes_only = shapes_only,
+                             .is_training = is_training,
+                             .keeps_whole = is_training && settings->augment.crop.on,
+                             .feeds_targets = is_series && settings->series.horizon > 0,
+                             .keeps_columns = data->keeps_columns,
+                             .known = known,
+                             .problems = &data->problems[name],
+                             .threads = data->threads};
+    for (int target = 0; known && target < known->targets; target++)
+        request.classes[target] = field_classes(schema_target(known, target));
+    if (!check_sole_target(data) || (!known && !fitting_declared_classes(&fitting, request.classes)))
+        return false;
+    Source *source = bundle_open(data->pool, &settings->source, settings->type, &request, !data->inspects);
+    data->sources[name] = source;
+    data->dataset.has_streams = source && source->is_streamed;
+    return source && (!is_series || check_rows(settings, source)) && split_whole(data->pool, source, whole);
+}
+
+// Without a `fingerprint` the split's values are not read.
+static bool join_split(Data *data, SplitName name, Hash *fingerprint, Split *split) {
+    const Schema *schema = &data->dataset.schema;
+    if (!schema_check_source(schema, split->source))
+        return false;
+    for (int target = 0; target < schema->targets; target++)
+        if (!classes_map(data->pool, split, target, &schema_target(schema, target)->codec.names,
+                         data->settings->classes ? "data.classes" : "the training data"))
+            return false;
+    if (fingerprint && !survey(split, data->targets, &data->problems[name], fingerprint))
+        return false;
+    if (!data->inspects)
+        problems_note(&data->problems[name], split->source->name, split->count);
+    return true;
+}
+
+// A split with files of its own.
+static bool open_separate(Data *data, SplitName name, DataPlace place, Hash *fingerprint, Split *split) {
+    return open_source(data, name, place, &data->dataset.schema, !fingerprint, split) &&
+           join_split(data, name, fingerprint, split);
+}
+
+// The training files, and the validation split that comes out of them.
+static bool open_training_source(Data *data, const Schema *known, Hash *fingerprint) {
+    const DataType *type = data->settings->type;
+    const Fitting fitting = fitting_of(data);
+    Dataset *dataset = &data->dataset;
+    if (!open_source(data, SPLIT_TRAIN, data->settings->train, known, !fingerprint, &dataset->train))
+        return false;
+    if (!known && !fitting_describe(&fitting, dataset->train.source))
+        return false;
+    if (!join_split(data, SPLIT_TRAIN, fingerprint, &dataset->train) ||
+        !hold_out(data->pool, data->settings, data->seed, &dataset->train, &dataset->val))
+        return false;
+    return known || !type->fit || dataset->train.source->published_classes ||
+           type->fit(data->pool, data->sources[SPLIT_TRAIN], &dataset->train, &data->inherited.schema,
+                     &dataset->schema);
+}
+
+static bool val_is_separate(const DataSettings *settings) {
+    return settings->val.kind == VAL_PLACE || settings->val.kind == VAL_TEST;
+}
+
+// Each of a sample's images is changed in the same way.
+static bool check_augmentation(const DataSettings *settings, const Schema *schema) {
+    const Augmentation *augment = &settings->augment.on_device;
+    const Node *node = node_get(settings->node, "augment");
+    int images = 0;
+    for (int i = 0; i < schema->inputs; i++) {
+        const Shape shape = schema->fields[i].shape;
+        images += shape.rank == 4;
+        if (shape.rank == 4 && augment->shift >= min64(shape.dims[1], shape.dims[2]))
+            return node_refuse(node, "a shift of %d does not fit images of %dx%d", augment->shift,
+                               shape.dims[1], shape.dims[2]);
+    }
+    const Shape first = schema->fields->shape;
+    if (!images && (augment->shift || augment->flip || augment->cutout || settings->augment.crop.on))
+        return node_refuse(node, "needs images, but the samples are %s%s", format_sample(first).text,
+                           first.rank == 3 ? "; if they are grey images, set data.layout" : " numbers");
+    return schema->inputs == 1 || !settings->augment.crop.on ||
+           node_refuse(node, "resized_crop needs data with one input; shift works on several");
+}
+
+static void set_augmentation(Data *data) {
+    data->dataset.augmentation = data->settings->augment.on_device;
+    data->dataset.crops = data->settings->augment.crop.on;
+}
+
+// Until the splits are made and fitted, a series is its rows.
+static void see_rows(const Data *data, Schema *schema) {
+    Field *input = schema->fields;
+    if (data->settings->series.window && input->shape.rank == 3)
+        input->shape = (Shape)DIMS(1, field_width(input));
+}
+
+static bool make_windows(Data *data) {
+    const SeriesSettings *series = &data->settings->series;
+    Dataset *dataset = &data->dataset;
+    if (!series->window)
+        return true;
+    dataset->schema.fields->shape = (Shape)DIMS(1, series->window, field_width(dataset->schema.fields));
+    for (Split **split = (Split *[]){&dataset->train, &dataset->val, &dataset->test, NULL}; *split; split++)
+        if ((*split)->count && !series_of_split(data->pool, series, *split))
+            return false;
+    return true;
+}
+
+static bool open_all(Data *data, Hash *fingerprint) {
+    const DataSettings *settings = data->settings;
+    const Fitting fitting = fitting_of(data);
+    Dataset *dataset = &data->dataset;
+    Hash unused;
+    hash_start(&unused);
+    set_augmentation(data);
+    see_rows(data, &data->inherited.schema);
+    dataset->shuffle = settings->shuffle;
+    dataset->drop_last = settings->drop_last;
+    if (!open_training_source(data, NULL, fingerprint) || !check_augmentation(settings, &dataset->schema))
+        return false;
+    if (val_is_separate(settings) &&
+        !open_separate(data, SPLIT_VAL, settings->val.place, fingerprint, &dataset->val))
+        return false;
+    // Test data is not trained on, but a wrong path is better found now than after the run.
+    if (settings->has_test && (settings->test_node || data->inspects) &&
+        !open_separate(data, SPLIT_TEST, settings->test, data->inspects ? &unused : NULL, &dataset->test))
+        return false;
+    return fitting_measure(&fitting, fingerprint ? &dataset->train : NULL);
+}
+
+// Last, because statistics are those of the plain images.
+static bool add_crops(Data *data) {
+    Split *train = &data->dataset.train;
+    if (data->dataset.crops)
+        train->source =
+            crop_source(data->pool, data->settings->type, train->source, data->settings->augment.crop);
+    return train->source != NULL;
+}
+
+bool data_open_for_training(Data *data) {
+    Hash fingerprint;
+    hash_start(&fingerprint);
+    if (!open_all(data, &fingerprint))
+        return false;
+    data->dataset.fingerprint = hash_value(&fingerprint);
+    return add_crops(data) && make_windows(data);
+}
+
+bool data_open_shapes(Data *data) {
+    return open_all(data, NULL) && make_windows(data);
+}
+
+// A text is small enough to fetch first.
+bool data_outline(const Data *data, Schema *schema) {
+    const DataSettings *settings = data->settings;
+    const Published *set = settings->type->published;
+    const Fitting fitting = {data->pool, settings, data->targets, &(Inheritance){0}, schema};
+    *schema = (Schema){0};
+    if (!check_sole_target(data))
+        return false;
+    const SetOutline outline = set ? published_outline(set, data->targets->items, false)
+                                   : bundle_outline(&settings->source, settings->type);
+    if (!outline.count || (set && settings->train.path) || settings->type->places == PER_TOKEN)
+        return true;
+    const Source *source = published_stand_in(data->pool, settings->type->word, &outline);
+    return source && fitting_describe(&fitting, source) && fitting_measure(&fitting, NULL);
+}
+
+bool data_adopt(Data *data, const Schema *known) {
+    const DataSettings *settings = data->settings;
+    const DataType *type = settings->type;
+    const int tokens = schema_tokens(known);
+    const Shape shape = known->fields->shape;
+    Schema *schema = &data->dataset.schema;
+    if (type->takes_tokens != (tokens >= 0) || (type->places == PER_TOKEN) != schema_predicts_next(known) ||
+        (type->fit && type->places != PER_TOKEN) != (known->table.count > 0) ||
+        (type->places == PER_PIXEL && (shape.rank != 4 || schema_target(known, 0)->dtype != DTYPE_I32)))
+        return node_refuse(node_get(settings->node, "type"),
+                           "this model was trained on another kind of data");
+    if (settings->series.window &&
+        (known->inputs > 1 || shape.rank != 3 || shape.dims[1] != settings->series.window))
+        return node_refuse(node_get(settings->node, "window"), "this model takes samples of %s",
+                           format_sample(shape).text);
+    const char *token_kind = tokens < 0 ? NULL : token_kinds[known->fields[tokens].codec.tokens];
+    if (token_kind && !node_is_word(node_get(settings->node, "tokens"), token_kind))
+        return node_refuse(node_get(settings->node, "tokens"), "this model was trained on tokens: %s",
+                           token_kind);
+    *schema = *known;
+    if (type->places == PER_PIXEL)
+        schema->fields[schema->inputs].shape = (Shape)DIMS(1, shape.dims[1], shape.dims[2]);
+    data->keeps_columns = known->inputs > 1;
+    set_augmentation(data);
+    return true;
+}
+
+static bool open_split(Data *data, SplitName name, Hash *fingerprint) {
+    const DataSettings *settings = data->settings;
+    Dataset *dataset = &data->dataset;
+    if (name == SPLIT_TEST)
+        return settings->has_test
+                   ? open_separate(data, name, settings->test, fingerprint, &dataset->test)
+                   : refuse("there is no test data; give some, or use --split val or --split train");
+    if (name == SPLIT_VAL && settings->val.kind == VAL_NONE)
+        return refuse("the run held out no validation data; give some data, or use --split train");
+    if (name == SPLIT_VAL && val_is_separate(settings))
+        return open_separate(data, name, settings->val.place, fingerprint, &dataset->val);
+    if (!open_training_source(data, &dataset->schema, fingerprint))
+        return false;
+    dataset->fingerprint =
+        val_is_separate(settings) ? 0 : hash_value(fingerprint); // only a whole one can be compared
+    return true;
+}
+
+const Split *data_open_split(Data *data, SplitName name) {
+    const Split *splits[SPLIT_COUNT] = {&data->dataset.train, &data->dataset.val, &data->dataset.test};
+    Hash fingerprint;
+    hash_start(&fingerprint);
+    see_rows(data, &data->dataset.schema);
+    return open_split(data, name, &fingerprint) && make_windows(data) ? splits[name] : NULL;
+}
+
+bool data_matches(const Data *data, uint64_t fingerprint, bool *matches) {
+    *matches = fingerprint == data->dataset.fingerprint;
+    if (*matches || !data->sources[SPLIT_TRAIN]->former_digest)
+        return true;
+    Hash former;
+    hash_start(&former);
+    for (SplitName name = SPLIT_TRAIN; name <= SPLIT_VAL && data->sources[name]; name++) {
+        Source source = *data->sources[name];
+        if (!source.former_digest(data->sources[name], &source.digest) ||
+            !survey(&(Split){.source = &source, .count = source.count}, data->targets, NULL, &former))
+            return false;
+    }
+    *matches = fingerprint == hash_value(&former);
+    if (*matches)
+        note("the run began with another JPEG decoder, so its figures will differ slightly");
+    return true;
+}
+
+void data_close(Data *data) {
+    for (int i = 0; i < SPLIT_COUNT; i++)
+        if (data->sources[i])
+            data->sources[i]->close(data->sources[i]);
+    *data = (Data){0};
+}

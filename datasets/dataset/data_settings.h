@@ -1,0 +1,45 @@
+// The `data` section of a config, typed.
+#pragma once
+
+#include "datasets/dataset/crop.h"
+#include "datasets/dataset/series.h"
+#include "datasets/published/bundle.h"
+
+typedef struct {
+    enum { VAL_NONE, VAL_FRACTION, VAL_LAST, VAL_PLACE, VAL_TEST } kind;
+    double fraction;
+    DataPlace place;
+} ValSettings;
+
+typedef struct {
+    enum { NORMALIZE_AUTO, NORMALIZE_NONE, NORMALIZE_GIVEN } kind;
+    Normalisation given; // one value stands for every channel
+} NormalizeSettings;
+
+typedef struct {
+    CropSettings crop; // the loader's work
+    Augmentation on_device;
+} AugmentSettings;
+
+typedef struct {
+    const DataType *type;
+    const Node *node; // the section, for errors
+    BundleUse source;
+    DataPlace train, test;
+    bool has_test;
+    ValSettings val;
+    SeriesSettings series;
+    int limit; // 0 is all
+    bool shuffle, drop_last;
+    NormalizeSettings normalize;
+    AugmentSettings augment;
+    enum { ON_ERROR_STOP, ON_ERROR_SKIP } on_error;
+    Node *val_node, *test_node;
+    Node *classes; // a number, a list, or a map from targets to those; may be NULL
+} DataSettings;
+
+// The keys that every type takes.
+extern const Option data_options[];
+
+// Completes `node`, as options_read does.
+bool data_settings_read(Node *node, DataSettings *settings);

@@ -1,0 +1,240 @@
+#include "datasets/dataset/fitting.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "core/base/notice.h"
+#include "datasets/common/names.h"
+#include "datasets/common/statistics.h"
+#include "datasets/dataset/classes.h"
+
+static const char *target_name(const TargetRequest *request) {
+    return request->names.count ? request->names.names[0] : SOLE_TARGET;
+}
+
+static bool list_classes(const Fitting *fitting, const Node *node, TargetKind kind, Names *classes) {
+    enum { MASK_VALUES = 1 << 16 };
+    if (node->kind != NODE_LIST) {
+        if (!names_numbered(fitting->pool, (int)strtol(node->text, NULL, 10), classes))
+            return false;
+    } else if (!(classes->names = POOL_NEW(fitting->pool, const char *, node->count))) {
+        return false;
+    }
+    for (int i = 0; i < node->count; i++) {
+        const char *name = classes->names[classes->count++] = node->items[i]->text;
+        if (fitting->settings->type->places == PER_PIXEL &&
+            (name[strspn(name, "0123456789")] || strtol(name, NULL, 10) >= MASK_VALUES))
+            return node_refuse(node->items[i], "expected a value of the masks, but found '%.100s'", name);
+    }
+    return classes->count > 1 || kind == TARGET_LABELS || node_refuse(node, "needs two classes or more");
+}
+
+bool fitting_declared_classes(const Fitting *fitting, Names classes[MOST_TARGETS]) {
+    const Node *given = fitting->settings->classes;
+    if (given && fitting->settings->type->places == PER_TOKEN)
+        return node_refuse(given, "a language model's classes are its vocabulary; see data.vocabulary");
+    for (int entry = 0; given && entry < (given->kind == NODE_MAP ? given->count : 1); entry++) {
+        const Node *node = given->kind == NODE_MAP ? given->items[entry] : given;
+        Suggestion others = {.given = node->key};
+        int found = 0;
+        for (int i = 0; i < fitting->targets->count; i++) {
+            const TargetRequest *request = &fitting->targets->items[i];
+            if (request->kind == TARGET_NUMBERS)
+                continue;
+            suggestion_offer(&others, target_name(request));
+            if (node != given && strcmp(node->key, target_name(request)) != 0)
+                continue;
+            found++;
+            if (!list_classes(fitting, node, request->kind, &classes[i]))
+                return false;
+        }
+        if (!others.count)
+            return node_refuse(given, "the model predicts numbers, which have no classes");
+        if (!found)
+            return node_refuse(node, "no such target has classes") || suggestion_append(&others);
+        if (found > 1 && node == given)
+            return node_refuse(given, "several targets have classes (%s); give a map from targets to theirs",
+                               others.all);
+    }
+    return true;
+}
+
+// One array may be read in two ways, and its fields must then be told apart.
+static bool name_target(const Fitting *fitting, int target) {
+    Field *field = &fitting->schema->fields[fitting->schema->inputs + target];
+    field->name = target_name(&fitting->targets->items[target]);
+    for (int earlier = 0; earlier < target; earlier++)
+        if (strcmp(target_name(&fitting->targets->items[earlier]), field->name) == 0)
+            return (field->name = pool_format(fitting->pool, "%s %d", field->name, target + 1)) != NULL;
+    return true;
+}
+
+static bool choose_classes(const Fitting *fitting, const Source *source, int target, const Names *declared) {
+    const int place = fitting->schema->inputs + target;
+    const Field *earlier = inherited_field(fitting->inherited, fitting->schema, place);
+    Field *field = &fitting->schema->fields[place];
+    const Names inherited = earlier ? field_classes(earlier) : (Names){0};
+    if (!declared->count)
+        return classes_of_model(fitting->pool, source, target, &inherited, &field->codec.names);
+    if (field->dtype != DTYPE_I32 && field->codec.names.count && !names_equal(&field->codec.names, declared))
+        return node_refuse(fitting->settings->classes,
+                           "the target's columns are its classes, so their own list gives the order");
+    field->codec.names = *declared;
+    return field->dtype == DTYPE_I32 || field_width(field) == declared->count ||
+           node_refuse(fitting->settings->classes, "has %d classes, but %s has %d values for each sample",
+                       declared->count, field->origin, field_width(field));
+}
+
+bool fitting_describe(const Fitting *fitting, const Source *source) {
+    Schema *schema = fitting->schema;
+    Names declared[MOST_TARGETS] = {0};
+    *schema = source->schema;
+    schema->has_weight = false; // a model knows nothing of them
+    if (!fitting_declared_classes(fitting, declared))
+        return false;
+    for (int target = 0; target < schema->targets; target++)
+        if (!name_target(fitting, target) || (schema_target(schema, target)->codec.kind == CODEC_CATEGORIES &&
+                                              !choose_classes(fitting, source, target, &declared[target])))
+            return false;
+    return true;
+}
+
+static bool use_given_statistics(const Fitting *fitting, Field *input) {
+    const Normalisation *given = &fitting->settings->normalize.given;
+    Normalisation *scale = &input->codec.scale;
+    if (given->count != field_width(input) && given->count != 1)
+        return node_refuse(node_get(fitting->settings->node, "normalize"),
+                           "has values for %d channels, but the data has %d", given->count,
+                           field_width(input));
+    if (!normalisation_allocate(fitting->pool, field_width(input), scale))
+        return false;
+    for (int c = 0; c < scale->count; c++) {
+        scale->mean[c] = given->mean[c % given->count];
+        scale->std[c] = given->std[c % given->count];
+    }
+    return true;
+}
+
+static bool has_images(const Schema *schema) {
+    for (int i = 0; i < schema->inputs; i++)
+        if (schema->fields[i].shape.rank == 4)
+            return true;
+    return false;
+}
+
+// Given statistics are for the images, where there are any, and the other inputs are fitted.
+static bool normalise_input(const Fitting *fitting, const Split *train, int place) {
+    const NormalizeSettings *normalize = &fitting->settings->normalize;
+    const Field *earlier = inherited_field(fitting->inherited, fitting->schema, place);
+    Field *input = &fitting->schema->fields[place];
+    if (input->dtype == DTYPE_I32 && normalize->kind == NORMALIZE_GIVEN && fitting->schema->inputs == 1)
+        return node_refuse(node_get(fitting->settings->node, "normalize"),
+                           "tokens are not numbers to normalise");
+    if (input->dtype == DTYPE_I32 || normalize->kind == NORMALIZE_NONE) {
+        input->codec.scale = (Normalisation){0};
+        return true;
+    }
+    if (normalize->kind == NORMALIZE_GIVEN && (input->shape.rank == 4 || !has_images(fitting->schema)))
+        return use_given_statistics(fitting, input);
+    if (fitting->settings->type->fit)
+        return true;
+    if (!train)
+        return normalisation_allocate(fitting->pool, field_width(input), &input->codec.scale);
+    if (earlier && field_width(earlier) == field_width(input)) {
+        input->codec.scale = earlier->codec.scale;
+        return true;
+    }
+    if (fitting->inherited->has_weights && place == 0)
+        note("the weights come with no normalisation for this data, so it is fitted on the training split; "
+             "set data.normalize if they were trained with another");
+    if (!statistics_of_field(fitting->pool, train, place, &input->codec.scale))
+        return false;
+    note_lost_digits(input->origin, &input->codec.scale, NULL);
+    return true;
+}
+
+// Arrays have no names to tell by.
+static bool has_other_columns(const Names *names, const Names *earlier) {
+    for (int i = 0; i < names->count && i < earlier->count; i++)
+        if (strcasecmp(names->names[i], earlier->names[i]) != 0)
+            return true;
+    return false;
+}
+
+// A loaded last layer predicts in the units that it was trained in.
+static bool standardise_target(const Fitting *fitting, const Split *train, int place) {
+    const Field *earlier = inherited_field(fitting->inherited, fitting->schema, place);
+    Field *field = &fitting->schema->fields[place];
+    Codec *codec = &field->codec;
+    if (!train || !fitting->targets->items[place - fitting->schema->inputs].is_standardised)
+        return normalisation_allocate(fitting->pool, field_width(field), &codec->scale);
+    bool fits = earlier && earlier->codec.scale.count == field_width(field);
+    if (fits && has_other_columns(&codec->names, &earlier->codec.names)) {
+        note("the weights were trained on other targets, or in another order, so their last layer starts out "
+             "wrong; weights.skip can leave it out");
+        fits = false;
+    }
+    if (fits)
+        codec->scale = earlier->codec.scale;
+    else if (!statistics_of_field(fitting->pool, train, place, &codec->scale))
+        return false;
+    note_lost_digits(field->origin, &codec->scale, codec->names.count ? codec->names.names : NULL);
+    return true;
+}
+
+static bool measure_shares(const Fitting *fitting, const Split *train, int target) {
+    Codec *codec = &fitting->schema->fields[fitting->schema->inputs + target].codec;
+    const int count = codec->names.count;
+    if (codec->kind == CODEC_TOKENIZER)
+        return node_refuse(fitting->targets->items[target].node,
+                           "a language model's tokens cannot be balanced; remove class_weights");
+    double *totals = POOL_NEW(fitting->pool, double, 2 * (int64_t)count);
+    codec->shares = POOL_NEW(fitting->pool, float, count);
+    if (!totals || !codec->shares || (train && !classes_count(train, target, count, totals, totals + count)))
+        return false;
+    for (int k = 0; k < count; k++)
+        codec->shares[k] = totals[k] > 0 ? (float)(totals[k] / totals[count + k]) : 0;
+    return true;
+}
+
+bool fitting_measure(const Fitting *fitting, const Split *train) {
+    const Schema *schema = fitting->schema;
+    for (int place = 0; place < schema->inputs; place++)
+        if (!normalise_input(fitting, train, place))
+            return false;
+    for (int target = 0; target < schema->targets; target++) {
+        const TargetRequest *request = &fitting->targets->items[target];
+        if (request->kind == TARGET_NUMBERS
+                ? !standardise_target(fitting, train, schema->inputs + target)
+                : request->needs_shares && !measure_shares(fitting, train, target))
+            return false;
+    }
+    return true;
+}
+
+static int target_width(const Field *target) {
+    return target->dtype == DTYPE_I32 ? 1 : field_width(target);
+}
+
+bool schema_check_source(const Schema *schema, const Source *source) {
+    const Schema *own = &source->schema;
+    if (own->inputs != schema->inputs)
+        return refuse("%s has %d input%s, but the training data has %d", source->name, own->inputs,
+                      own->inputs == 1 ? "" : "s", schema->inputs);
+    for (int i = 0; i < own->inputs; i++) {
+        const Field *input = &own->fields[i], *wanted = &schema->fields[i];
+        if (input->longest ? input->longest > wanted->shape.dims[1]
+                           : !shape_equal(input->shape, wanted->shape))
+            return refuse("%s has samples of %s, but the training data has %s", input->origin,
+                          format_sample(input->shape).text, format_sample(wanted->shape).text);
+    }
+    for (int i = 0; i < own->targets; i++) {
+        const Field *target = schema_target(own, i), *wanted = schema_target(schema, i);
+        if (target_width(target) != target_width(wanted))
+            return refuse("%s has %d value%s to predict for each sample, but the training data has %d",
+                          target->origin, target_width(target), target_width(target) == 1 ? "" : "s",
+                          target_width(wanted));
+    }
+    return true;
+}
