@@ -39,6 +39,24 @@ static double mean_iou(HeadTotals totals) {
     return sum / present;
 }
 
+// The mean, over the classes that are there, of the share of each that is recognised.
+static double balanced_accuracy(HeadTotals totals) {
+    double sum = 0, present = 0;
+    for (int64_t own = 0; own < totals.classes; own++) {
+        const int64_t *row = totals.confusion + own * totals.classes;
+        int64_t all = 0;
+        for (int64_t predicted = 0; predicted < totals.classes; predicted++)
+            all += row[predicted];
+        sum += all ? (double)row[own] / (double)all : 0;
+        present += all > 0;
+    }
+    return sum / present;
+}
+
+static bool is_of_samples(const Head *head) {
+    return !field_has_places(head->field) && head_has_confusion(head);
+}
+
 static bool is_of_tokens(const Head *head) {
     return head->field->codec.kind == CODEC_TOKENIZER;
 }
@@ -53,6 +71,8 @@ static const Metric metrics[] = {
     {"miou", "mean IoU", "mIoU", mean_iou, is_of_pixels, .scope = FROM_VALIDATION, .rises = true,
      .is_share = true, .prominence = 2},
     {"error_rate", "error rate", "errors", error_rate, .scope = FROM_EVAL, .is_share = true},
+    {"balanced_accuracy", "balanced accuracy", "bal acc", balanced_accuracy, is_of_samples,
+     .scope = FROM_VALIDATION, .rises = true, .is_share = true, .is_late = true},
     {0},
 };
 
