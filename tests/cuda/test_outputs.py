@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from games import OUTPUTS, game_config
 
+from games import OUTPUTS, game_config
 from support import assert_same_weights, read_weights
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import reference
 from games import MODEL, OUTPUTS, game_arrays, game_config
-
 from support import (
     MLP,
     Result,
