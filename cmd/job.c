@@ -1,5 +1,6 @@
 #include "cmd/job.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 #include <string.h>
 
@@ -53,6 +54,8 @@ Node *job_empty_config(Pool *pool) {
 static const char *short_form_key(const char *path) {
     if (strcmp(path, "data") == 0)
         return data_options->name;
+    if (fnmatch("outputs.*.loss", path, 0) == 0)
+        return loss_options->name;
     for (const Option *option = settings_options; option->name; option++)
         if (option->fields && strcmp(option->name, path) == 0)
             return option->fields->name;
@@ -112,7 +115,8 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
                        .settings = &job->data_settings,
                        .seed = (uint64_t)settings->seed,
                        .targets = &settings->heads.targets,
-                       .keeps_columns = model_config_mentions(&model, TABLE_COLUMNS),
+                       .keeps_columns = model_config_reads(&model, TABLE_COLUMNS),
+                       .shares_weights = model_config_shares(&model),
                        .threads = settings->threads ? settings->threads : machine_threads()};
     return data_settings_read(settings->data, &job->data_settings);
 }

@@ -3,6 +3,7 @@
 
 #include "cmd/command.h"
 #include "core/layers/layer.h"
+#include "core/layers/model_config.h"
 #include "core/train/settings.h"
 #include "datasets/dataset/data_settings.h"
 

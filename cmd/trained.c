@@ -1,5 +1,6 @@
 #include "cmd/trained.h"
 
+#include "core/base/notice.h"
 #include "core/engine/fold.h"
 
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views) {
@@ -15,9 +16,14 @@ bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation
         job->settings.precision = PRECISION_FP32;
     job->engine.averages_views = averages_views;
     const Shape first = checkpoint->schema.fields->shape;
-    if (averages_views && first.rank != 4)
+    if (averages_views && schema_image(&checkpoint->schema) < 0)
         return refuse("--tta mirrors and shifts images, but this model takes %s numbers",
                       format_sample(first).text);
+    const Schema *known = &checkpoint->schema;
+    if (averages_views && !job->data_settings.augment.on_device.flip &&
+        (known->targets > 1 || schema_target(known, 0)->dtype != DTYPE_I32))
+        note("--tta mirrors the images, which training did not; a target that has a left and a right will "
+             "come out wrong");
     Heads heads =
         job->settings.heads; // a loss that does not suit the model is refused before any data is read
     return data_adopt(&job->data, &checkpoint->schema) &&

@@ -151,6 +151,7 @@ static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *
                          .state = pool_alloc(pool, 1, reader->state_size),
                          .capacity = prediction->reads_lines ? 1 : batch,
                          .answer = answer,
+                         .archive_inputs = node_get(job->data_settings.node, "inputs"),
                          .threads = job->data.threads,
                          .wants_masks = job->data_settings.type->places == PER_PIXEL,
                          .window = window,
@@ -234,6 +235,7 @@ const Command predict_command = {
         "of a photo, a text, or an array's numbers with commas between them.\n"
         "A model with several arrays as inputs takes an .npz, or a .npy file for each in turn.\n"
         "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.",
-    .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS "data.augment data.window data.tokens",
+    .heeds =
+        MODEL_KEYS MACHINE_KEYS FILE_KEYS "loss outputs data.inputs data.augment data.window data.tokens",
     .run = predict,
 };

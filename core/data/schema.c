@@ -9,6 +9,13 @@ int schema_tokens(const Schema *schema) {
     return -1;
 }
 
+int schema_image(const Schema *schema) {
+    for (int i = 0; i < schema->inputs; i++)
+        if (schema->fields[i].shape.rank == 4)
+            return i;
+    return -1;
+}
+
 int schema_longest(const Schema *schema) {
     const int tokens = schema_tokens(schema);
     return tokens < 0 ? 0 : schema->fields[tokens].longest;
@@ -53,8 +60,10 @@ static json_t *save_input(const Schema *schema, const Field *input, json_t *obje
 }
 
 static json_t *save_target(const Schema *schema, const Field *target, json_t *object) {
-    if (schema->targets > 1)
+    if (strcmp(target->name, SOLE_TARGET) != 0)
         object = json_with_key(object, "target_name", json_string(target->name));
+    if (target->last_weight && *target->last_weight)
+        object = json_with_key(object, "last_weight", json_string(target->last_weight));
     if (schema->targets > 1 && target->codec.kind == CODEC_NORMALISER)
         object = json_with_key(object, "target_columns", names_to_json(&target->codec.names));
     if (target->dtype == DTYPE_F32 && target->codec.kind == CODEC_CATEGORIES)
@@ -126,9 +135,10 @@ static bool load_target(Pool *pool, const json_t *object, Schema *schema) {
     target->dtype = is_class ? DTYPE_I32 : DTYPE_F32;
     target->shape = is_class ? (Shape)DIMS(1) : (Shape)DIMS(1, width);
     target->name = load_name(pool, object, "target_name", SOLE_TARGET);
+    target->last_weight = load_name(pool, object, "last_weight", "");
     if (codec->kind == CODEC_NORMALISER && !columns)
         codec->names = schema->table.targets;
-    return target->name &&
+    return target->name && target->last_weight &&
            (codec->kind != CODEC_NORMALISER || !columns || names_from_json(pool, columns, &codec->names));
 }
 
@@ -196,16 +206,22 @@ bool schema_read(Pool *pool, const char *text, Schema *schema) {
     return load(pool, text, schema) && (is_consistent(schema) || refuse_malformed_record());
 }
 
+// A table's target goes by its column, also where no output has named it.
+static const char *full_name(const Schema *schema, const Field *field) {
+    return schema->table.targets.count && strcmp(field->name, SOLE_TARGET) == 0
+               ? schema->table.targets.names[0]
+               : field->name;
+}
+
 // Where both have just one input, or just one target, its name does not matter.
-const Field *inherited_field(const Inheritance *inheritance, const Schema *schema, int index) {
-    const Schema *earlier = &inheritance->schema;
+const Field *earlier_field(const Schema *earlier, const Schema *schema, int index) {
     const bool is_input = index < schema->inputs;
     const Field *fields = is_input ? earlier->fields : schema_target(earlier, 0);
     const int count = is_input ? earlier->inputs : earlier->targets;
     if (count == 1 && (is_input ? schema->inputs : schema->targets) == 1)
         return fields;
     for (int i = 0; i < count; i++)
-        if (strcmp(fields[i].name, schema->fields[index].name) == 0)
+        if (strcmp(full_name(earlier, &fields[i]), full_name(schema, &schema->fields[index])) == 0)
             return &fields[i];
     return NULL;
 }

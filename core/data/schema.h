@@ -19,7 +19,8 @@ typedef struct {
     bool planar;        // an image's values lie in C, H, W order
     int longest;        // where tokens are padded with -1, the most in any sample; the model may take more
     const char *origin; // in a Source: the file, for messages
-    Codec codec;        // in a Source: what its own class numbers mean; a missing label's name is empty
+    const char *last_weight; // of a target, in a checkpoint with several: the tensor that predicts it
+    Codec codec;             // in a Source: what its own class numbers mean; a missing label's name is empty
 } Field;
 
 typedef struct {
@@ -67,7 +68,10 @@ static inline bool schema_predicts_next(const Schema *schema) {
 // The place of the input that is tokens, of which there is at most one; or -1.
 int schema_tokens(const Schema *schema);
 
-// The `longest` of that input, which is 0 unless it is padded.
+// The place of the first input that is an image, or -1.
+int schema_image(const Schema *schema);
+
+// The `longest` of the input that is tokens, which is 0 unless it is padded.
 int schema_longest(const Schema *schema);
 
 // Of one sample's first `fields` fields.
@@ -95,8 +99,8 @@ typedef struct {
     Schema schema; // zeroed where they came without; it may lack its targets
 } Inheritance;
 
-// The inherited field that stands for `schema->fields[index]`, or NULL.
-const Field *inherited_field(const Inheritance *inheritance, const Schema *schema, int index);
+// The field of `earlier` that stands for `schema->fields[index]`, or NULL.
+const Field *earlier_field(const Schema *earlier, const Schema *schema, int index);
 
 // For the ranks that do not open the weights.
 char *inheritance_write(Pool *pool, const Inheritance *inheritance);

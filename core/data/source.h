@@ -26,6 +26,15 @@ typedef struct {
     int count;
 } TargetRequests;
 
+static inline const char *request_name(const TargetRequest *request) {
+    return request->names.count ? request->names.names[0] : SOLE_TARGET;
+}
+
+// Whether it will take the data's only target, whatever that is called.
+static inline bool takes_sole_target(const TargetRequests *requests) {
+    return !requests->items->names.count || (requests->items->is_implied && requests->count == 1);
+}
+
 // Numbered records on disk. It lives in the pool that it was opened with.
 typedef struct Source Source;
 struct Source {
@@ -66,6 +75,11 @@ typedef struct {
     // For each target: from the source's classes to the model's. NULL where it has no classes of its own.
     const int32_t *class_maps[MOST_TARGETS];
 } Split;
+
+// A negative class is none, before the map or after it.
+static inline int32_t model_class(const int32_t *map, int32_t own) {
+    return own < 0 || !map ? own : map[own];
+}
 
 static inline bool split_has(const Split *split, int64_t record) {
     return split->members[record / 64] >> record % 64 & 1;

@@ -154,6 +154,18 @@ double network_forward_flops(const Network *network) {
     return flops;
 }
 
+const char *network_last_weight(const Network *network, int output) {
+    const Model *model = &network->model;
+    for (const Op *op = graph_producer(&model->graph, model->graph.outputs[output]); op;
+         op = graph_producer(&model->graph, op->in[0]))
+        for (int i = 0; i < OP_INPUTS; i++)
+            for (int k = 0;
+                 op->in[i] && op->in[i]->storage == STORAGE_PARAMETERS && k < model->parameter_count; k++)
+                if (model->parameters[k].tensor == op->in[i])
+                    return model->parameters[k].name;
+    return NULL;
+}
+
 bool network_cut_at(Network *network, const char *name) {
     Graph *graph = &network->model.graph;
     Tensor *result = model_find_result(&network->model, name);

@@ -43,6 +43,9 @@ static inline Tensor *network_input(const Network *network, int index) {
 // Of the products in one sample's forward pass.
 double network_forward_flops(const Network *network);
 
+// The name of a tensor in the last layer with weights that an output comes from, or NULL.
+const char *network_last_weight(const Network *network, int output);
+
 // Makes a named result or layer the only output. It then has no head.
 bool network_cut_at(Network *network, const char *name);
 

@@ -42,7 +42,7 @@ static Tensor *loaded(const PassSetting *setting, Pass *pass, int index) {
 // the other. A crop's own shifts are large, so those after cropping are too.
 static int view_shift(const Network *network, int view) {
     static const int directions[] = {0, 1, -1};
-    const int *dims = network_input(network, 0)->shape.dims;
+    const int *dims = network_input(network, schema_image(network->blueprint.schema))->shape.dims;
     return directions[view / 2] *
            (network->blueprint.crops ? (int)max64(1, min64(dims[1], dims[2]) / 16) : 1);
 }
@@ -147,7 +147,7 @@ static Tensor *view_answer(const Network *network, Graph *graph, int index, int 
 static bool add_views(const PassSetting *setting, Pass *pass) {
     const Network *network = setting->network;
     const Heads *heads = &network->heads;
-    const int *dims = network_input(network, 0)->shape.dims;
+    const int *dims = network_input(network, schema_image(network->blueprint.schema))->shape.dims;
     const bool shifts =
         network->blueprint.augmentation.shift || (network->blueprint.crops && min64(dims[1], dims[2]) > 1);
     const int views = shifts ? 6 : 2;

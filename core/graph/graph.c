@@ -39,6 +39,13 @@ bool graph_add_output(Graph *graph, Tensor *tensor) {
     return POOL_APPEND(graph->pool, graph->outputs, graph->output_count, tensor);
 }
 
+Op *graph_producer(const Graph *graph, const Tensor *tensor) {
+    for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
+        if (op->out[0] == tensor)
+            return op;
+    return NULL;
+}
+
 void graph_count_readers(Graph *graph) {
     for (int id = 0; id < graph->tensor_count; id++)
         graph->tensors[id]->readers = 0;

@@ -26,6 +26,9 @@ bool graph_append(Graph *graph, Op op);
 
 bool graph_add_output(Graph *graph, Tensor *tensor);
 
+// The op whose first output this is, or NULL.
+Op *graph_producer(const Graph *graph, const Tensor *tensor);
+
 // Brings each tensor's `readers` up to date. A view's readers count for its owner.
 void graph_count_readers(Graph *graph);
 

@@ -56,5 +56,8 @@ bool imbalance_bind(Head *head, const Imbalance *imbalance, double (*balanced)(d
         if (!set_given_weight(codec->names, given->items[i], weights))
             return false;
     head->class_weights = weights;
-    return weights != NULL;
+    for (int k = 0; weights && k < codec->names.count; k++)
+        if (weights[k] > 0)
+            return true;
+    return weights && node_refuse(given, "every weight is 0, so nothing would be learned");
 }

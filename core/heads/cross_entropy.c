@@ -4,12 +4,14 @@
 typedef struct {
     Imbalance imbalance;
     double label_smoothing;
+    bool ignores_missing;
 } CrossEntropy;
 
 static const Option options[] = {
     {OPTION(CrossEntropy, label_smoothing, read_real), "0", "the share of each label spread over all classes",
      .max = 1},
     IMBALANCE_OPTIONS,
+    MISSING_OPTION(CrossEntropy, ignores_missing),
     {0},
 };
 
@@ -109,7 +111,9 @@ static void softmax(const Head *head, float *row) {
 }
 
 static void request(const void *settings, TargetRequest *target) {
-    target->needs_shares = imbalance_needs_shares(settings);
+    const CrossEntropy *own = settings;
+    target->needs_shares = imbalance_needs_shares(&own->imbalance);
+    target->may_be_missing = own->ignores_missing;
 }
 
 // As scikit-learn's: every class then weighs the same in all.

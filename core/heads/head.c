@@ -1,6 +1,6 @@
 #include "core/heads/head.h"
 
-bool read_missing(const Option *option, Node *node, void *value) {
+bool read_missing_rule(const Option *option, Node *node, void *value) {
     int choice = 0;
     bool ok = read_choice(option, node, &choice);
     *(bool *)value = choice;

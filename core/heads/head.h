@@ -90,9 +90,9 @@ static inline double share_present(const Head *head, const void *target) {
 }
 
 // A row of a loss's table, for a `bool` that says whether missing targets are ignored.
-OptionReader read_missing;
+OptionReader read_missing_rule;
 #define MISSING_OPTION(type, field)                                                       \
     {                                                                                     \
-        "missing", read_missing, offsetof(type, field), "error",                          \
+        "missing", read_missing_rule, offsetof(type, field), "error",                     \
             "ignore makes a missing target count for nothing", CHOICES("error", "ignore") \
     }

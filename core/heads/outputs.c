@@ -96,7 +96,9 @@ static bool read_output(Heads *heads, Node *entry, const Node *loss, const LossS
     const Node *own_loss = node_get(entry, "loss");
     const int count = output.target ? output.target->count : 1;
     const char **names = POOL_NEW(entry->document->pool, const char *, count);
-    if (!names || (!count && !node_refuse(output.target, "is empty; name an array or a column")))
+    if (!count)
+        return node_refuse(output.target, "is empty; name an array or a column");
+    if (!names)
         return false;
     for (int i = 0; i < count; i++)
         names[i] = output.target ? output.target->items[i]->text : entry->key;
@@ -133,12 +135,24 @@ static bool suits(TargetKind kind, const Field *target) {
            (kind == TARGET_CLASS || target->dtype == DTYPE_F32);
 }
 
+// A trained model's targets are fixed, and so is their order. A field may have a number after its name.
+static bool check_same_target(const Head *head, const TargetRequest *request) {
+    const char *trained = head->field->name, *name = request_name(request);
+    return strcmp(trained, SOLE_TARGET) == 0 ||
+           (starts_with(trained, name) && strchr(" ", trained[strlen(name)])) ||
+           node_refuse(head->node,
+                       "the model was trained with the target '%.100s' in this place, not '%.100s'", trained,
+                       name);
+}
+
 bool heads_bind(Heads *heads, const Schema *schema, Pool *pool) {
     if (heads->targets.count != schema->targets)
         return node_refuse(heads->items->node, "this model was trained on %d target%s, not %d",
                            schema->targets, schema->targets == 1 ? "" : "s", heads->targets.count);
     for (Head *head = heads->items; head < heads->items + heads->count; head++) {
         head->field = schema_target(schema, head->target);
+        if (!check_same_target(head, &heads->targets.items[head->target]))
+            return false;
         head->attributes.output = (int)(head - heads->items);
         head->divisor_varies =
             heads->targets.items[head->target].may_be_missing || field_has_places(head->field);
@@ -147,6 +161,8 @@ bool heads_bind(Heads *heads, const Schema *schema, Pool *pool) {
                                head->field->codec.kind == CODEC_NORMALISER ? "numbers" : "classes");
         if (!head->loss->bind(head, head->options, pool))
             return false;
+        head->attributes.curve.stays_standardised =
+            heads->count > 1; // so that the reported sum is the trained one
     }
     return true;
 }

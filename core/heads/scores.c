@@ -14,11 +14,14 @@ static double mean_loss(HeadTotals totals) {
 }
 
 double sums_loss(const Sums *sums, const Heads *heads) {
-    double total = sums_samples(sums) > 0 ? 0 : NAN;
+    double total = 0;
+    int counted = 0;
     for (int i = 0; i < heads->count; i++)
-        if (sums->of[i][SUM_DIVISOR] > 0)
+        if (sums->of[i][SUM_DIVISOR] > 0) {
             total += heads->items[i].weight * mean_loss((HeadTotals){.sums = sums->of[i]});
-    return total;
+            counted++;
+        }
+    return counted ? total : NAN;
 }
 
 static const Metric loss_metric = {"loss", "loss", "loss", mean_loss, .prominence = 1};
@@ -64,6 +67,10 @@ const Score *scores_find(const Scores *scores, const Node *node) {
             continue;
         if (strcasecmp(key.text, node->text) == 0)
             return score;
+        if (strcasecmp(score->name, node->text) == 0) {
+            node_refuse(node, "did you mean '%s'?", key.text);
+            return NULL;
+        }
         suggestion_offer(&own, key.text);
     }
     node_refuse(node, "there is no '%.100s'; this task has only %s", node->text, own.all);

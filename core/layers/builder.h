@@ -2,16 +2,7 @@
 #pragma once
 
 #include "core/layers/model.h"
-
-typedef struct {
-    Node *model, *blocks, *vars; // the last two may be NULL; blocks_read has seen `blocks`
-} ModelConfig;
-
-// Spells out each block as {defaults, layers}, or refuses it. `blocks` may be NULL.
-bool blocks_read(Node *blocks);
-
-// Whether the word is written anywhere in it, and so may be a name that it uses.
-bool model_config_mentions(const ModelConfig *config, const char *word);
+#include "core/layers/model_config.h"
 
 // Adds the layers to `model->graph`. $classes is `classes`.
 bool model_build(Model *model, const ModelConfig *config, int classes, const WantedOutput *outputs,

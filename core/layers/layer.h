@@ -39,7 +39,7 @@ struct LayerType {
 extern const LayerType *const layer_types[];
 
 // The options that every item takes, and the keys of a block, for help and the schema.
-extern const Option item_options[], block_options[];
+extern const Option item_options[];
 
 // For an option that holds a list of layers: stores the Node *, for layer_branch.
 OptionReader read_layers;

@@ -29,7 +29,7 @@ Tensor *model_find_result(const Model *model, const char *name) {
         for (const Result *result = model->results; result < model->results + model->result_count; result++)
             if (result->is_layer == layers)
                 suggestion_offer(&suggestion, result->name);
-    refuse("there is no result called '%.100s' so far; as: NAME on a layer names its result", name);
+    refuse("there is no result called '%.100s'; as: NAME names the result of an earlier layer", name);
     suggestion_append(&suggestion);
     return NULL;
 }

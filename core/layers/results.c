@@ -32,20 +32,25 @@ static bool is_folded(const Op *op, const WantedOutput *wanted) {
             op->activation.kind == ACTIVATION_SIGMOID);
 }
 
-// An output that is a softmax becomes the logits before it. Where views follow that, the softmax becomes a
-// view itself.
-static void fold_last_activation(Graph *graph, Tensor **output, const WantedOutput *wanted) {
+// An output that is a softmax or a sigmoid becomes the logits before it. Where a flatten follows, the
+// activation becomes a view itself; a softmax must then have been over the whole sample.
+static bool fold_last_activation(Graph *graph, Tensor **output, const WantedOutput *wanted,
+                                 const Node *node) {
+    Op *op = graph_producer(graph, *output);
+    bool is_read_elsewhere = false;
     graph_count_readers(graph);
-    for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        if (!is_folded(op, wanted) || op->out[0] != tensor_owner(*output))
-            continue;
-        if (op->out[0] == *output) {
-            *output = op->in[0];
-        } else if (tensor_rows(op->out[0]) == 1 && op->out[0]->readers == 1) {
-            *op = (Op){&reshape_op, &op->out[0]->shape, {op->in[0]}, {op->out[0]}, .layer = op->layer};
-        }
-        return;
+    if (op && is_folded(op, wanted)) {
+        *output = op->in[0];
+        return true;
     }
+    for (; op && (op->type == &reshape_op || op->type == &transpose_op);
+         op = graph_producer(graph, op->in[0]))
+        is_read_elsewhere |= op->in[0]->readers > 1 || op->out[0]->readers > 1;
+    if (!op || !is_folded(op, wanted) || (op->type == &softmax_op && tensor_rows(op->out[0]) > 1))
+        return true;
+    *op = (Op){&reshape_op, &op->out[0]->shape, {op->in[0]}, {op->out[0]}, .layer = op->layer};
+    return !is_read_elsewhere ||
+           node_refuse(node, "the loss applies %s again; put that layer after the flatten", op->layer);
 }
 
 static bool check_shape(const Tensor *output, const WantedOutput *wanted, const Node *node, bool is_only) {
@@ -71,8 +76,8 @@ static bool check_shape(const Tensor *output, const WantedOutput *wanted, const 
         return node_refuse(
             node, "%s %s values for each sample; end it with %s or global_avg_pool, then dense: %s",
             subject.text, format_sample(shape).text, shape.rank == 3 ? "last" : "flatten", width.text);
-    return node_refuse(node, "%s %d values, but the data needs %d; end it with dense: %s", subject.text,
-                       shape.dims[1], wanted->shape.dims[1], width.text);
+    return node_refuse(node, "%s %d value%s, but the data needs %d; end it with dense: %s", subject.text,
+                       shape.dims[1], shape.dims[1] == 1 ? "" : "s", wanted->shape.dims[1], width.text);
 }
 
 bool results_connect(Model *model, const WantedOutput *wanted, int count, Tensor *last, const Node *list) {
@@ -88,8 +93,9 @@ bool results_connect(Model *model, const WantedOutput *wanted, int count, Tensor
         return false;
     const Node *end = list->count ? list->items[list->count - 1] : list;
     for (int i = 0; i < count; i++) {
-        fold_last_activation(graph, &graph->outputs[i], &wanted[i]);
-        if (!check_shape(graph->outputs[i], &wanted[i], wanted[i].name ? wanted[i].node : end, count == 1))
+        const Node *node = wanted[i].name ? wanted[i].node : end;
+        if (!fold_last_activation(graph, &graph->outputs[i], &wanted[i], node) ||
+            !check_shape(graph->outputs[i], &wanted[i], node, count == 1))
             return false;
     }
     return true;

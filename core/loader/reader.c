@@ -188,7 +188,7 @@ bool reader_take(Reader *reader, int64_t count, void *const *to, int64_t *record
         const int64_t labels = map ? count * shape_count(schema_target(schema, target)->shape) : 0;
         int32_t *classes = to[schema->inputs + target];
         for (int64_t i = 0; i < labels; i++)
-            classes[i] = classes[i] < 0 ? -1 : map[classes[i]];
+            classes[i] = model_class(map, classes[i]);
     }
     return true;
 }

@@ -84,7 +84,9 @@ static double regress(const Op *op, const Operands *data, Pair pair, double *slo
     const bool is_near = fabs(miss) < curve.delta;
     *slope = is_near ? 2 * curve.curvature * miss : (double)curve.slope * ((miss > 0) - (miss < 0));
     return (is_near ? curve.curvature * miss * miss : curve.slope * (fabs(miss) - curve.delta / 2)) *
-           (curve.delta > 0 ? std * std : std);
+           (curve.stays_standardised ? 1
+            : curve.delta > 0        ? std * std
+                                     : std);
 }
 
 static double decide(const Op *op, const Operands *data, Pair pair, double *slope) {
@@ -192,7 +194,8 @@ static const OpSample binary_samples[] = {
 static const OpSample regression_samples[] = {
     {&(LossAttributes){.curve = {.delta = INFINITY, .curvature = 1}}, {REGRESS(700, 1)}},
     {&(LossAttributes){.curve = {.slope = 1}}, {REGRESS(9, 21), SCALER}},
-    {&(LossAttributes){.output = 1, .curve = {.delta = 1.5F, .curvature = 0.5F, .slope = 1.5F}},
+    {&(LossAttributes){
+         .output = 1, .curve = {.delta = 1.5F, .curvature = 0.5F, .slope = 1.5F, .stays_standardised = true}},
      {REGRESS(400, 5), SAMPLE_WEIGHTS(400)},
      .has_holes = true},
     {&(LossAttributes){.curve = {.delta = INFINITY, .curvature = 1}}, {REGRESS(5, 3)}, .evaluating = true},

@@ -8,6 +8,7 @@
 // curvature * miss^2 within `delta` of the target, and slope * (|miss| - delta / 2) beyond.
 typedef struct {
     float delta, curvature, slope;
+    bool stays_standardised; // in the reported loss, which is otherwise in the targets' own units
 } RegressionCurve;
 
 typedef struct {
@@ -24,8 +25,8 @@ typedef struct {
 enum {
     SUM_SAMPLES,
     SUM_TARGETS,
-    SUM_DIVISOR,  // of the loss
-    SUM_LOSS,     // for regression, in the targets' own units, like the errors
+    SUM_DIVISOR, // of the loss
+    SUM_LOSS,
     SUM_LOG_LOSS, // plain cross-entropy, for perplexity
     SUM_CORRECT,
     SUM_TRUE_POSITIVES,
@@ -82,7 +83,7 @@ EVERYWHERE LossTerm regression_term(RegressionCurve curve, float miss) {
 
 // What turns a loss on standardised values into one in the target's own units.
 EVERYWHERE float regression_unit(RegressionCurve curve, float std) {
-    return curve.delta > 0 ? std * std : std;
+    return curve.stays_standardised ? 1 : curve.delta > 0 ? std * std : std;
 }
 
 // -wanted * (1 - p)^focal * log p. The slope is by -log p.

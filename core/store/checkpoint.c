@@ -144,9 +144,13 @@ Inheritance checkpoint_inheritance(const Checkpoint *checkpoint, const Node *ski
         if (!starts_with(tensor->name, "state.") && (!last || tensor->offset > last->offset))
             last = tensor;
     Inheritance kept = {.has_weights = stored->file.path != NULL, .schema = checkpoint->schema};
+    kept.schema.targets = 0;
     // A language model's classes are its vocabulary, which its input keeps.
-    if (schema_predicts_next(&kept.schema) || (last && weights_skip(skip, last->name)))
-        kept.schema.targets = 0;
+    for (int i = 0; i < checkpoint->schema.targets && !schema_predicts_next(&checkpoint->schema); i++) {
+        const Field *target = schema_target(&checkpoint->schema, i);
+        if (!weights_skip(skip, *target->last_weight ? target->last_weight : last ? last->name : ""))
+            kept.schema.fields[kept.schema.inputs + kept.schema.targets++] = *target;
+    }
     return kept;
 }
 
@@ -188,7 +192,11 @@ bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) 
 }
 
 // `verdicts` may be NULL.
-static json_t *metadata_of(const Schema *schema, const Provenance *provenance, const char *verdicts) {
+static json_t *metadata_of(const Network *network, const Provenance *provenance, const char *verdicts) {
+    Schema schema = *network->blueprint.schema;
+    for (int i = network->heads.count - 1; schema.targets > 1 && i >= 0; i--)
+        schema.fields[schema.inputs + network->heads.items[i].target].last_weight =
+            network_last_weight(network, i);
     Pool pool = {0};
     char version[16], fingerprint[17];
     snprintf(version, sizeof version, "%d", CHECKPOINT_VERSION);
@@ -197,7 +205,7 @@ static json_t *metadata_of(const Schema *schema, const Provenance *provenance, c
     json_t *metadata =
         json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s*}", "format", "pt", "format_version", version,
                   "trainer", TRAINER_VERSION, "config", provenance->config, "preprocessing",
-                  schema_write(&pool, schema), "data_fingerprint", fingerprint, "tuning", verdicts);
+                  schema_write(&pool, &schema), "data_fingerprint", fingerprint, "tuning", verdicts);
     pool_free(&pool);
     return metadata;
 }
@@ -209,8 +217,8 @@ bool checkpoint_save(Engine *engine, const char *path, const Provenance *provena
     const int doubles = progress ? state_count(network->heads.count) : 0;
     SafetensorsWriter writer;
     ShortText name;
-    bool ok = safetensors_create(
-        &writer, metadata_of(network->blueprint.schema, provenance, progress ? engine->verdicts : NULL));
+    bool ok =
+        safetensors_create(&writer, metadata_of(network, provenance, progress ? engine->verdicts : NULL));
     for (int index = 0; ok && index < doubles; index++) {
         state_at(index, &name);
         ok = safetensors_declare(&writer, name.text, sizeof(double), 0, NULL);

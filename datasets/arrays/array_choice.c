@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/notice.h"
+#include "core/base/path.h"
 
 typedef struct {
     const SourceRequest *request;
@@ -11,21 +12,33 @@ typedef struct {
     ArrayPlace targets[MOST_TARGETS];
 } Choice;
 
+static bool names_member(const Choice *choice, const Node *array) {
+    return !array->is_path ||
+           (npz_has(&choice->members, path_name(array->text)) && !path_exists(array->text));
+}
+
 // Other samples take over the names of the training data's arrays, but never its files.
-static const Node *own_key(const DataPlace *place, const Node *node) {
-    if (!node || (place->section && node_get(place->section, node->key) == node))
+static bool serves_other_samples(const Choice *choice, const Node *array) {
+    if (!array->is_path)
+        return choice->members.count > 0;
+    return !choice->request->place.section && array->document->is_argument;
+}
+
+// The key, if it belongs to these samples.
+static const Node *own_key(const Choice *choice, const Node *node) {
+    const Node *section = choice->request->place.section;
+    if (!node || (section && node_get(section, node->key) == node))
         return node;
-    for (int i = 0; i < (node->kind == NODE_MAP ? node->count : 1); i++) {
-        const Node *array = node->kind == NODE_MAP ? node->items[i] : node;
-        if (array->is_path ? place->section || !array->document->is_argument : !is_npz(place->path))
+    for (int i = 0; i < node->count; i++)
+        if (!serves_other_samples(choice, node->items[i]))
             return NULL;
-    }
-    return node;
+    return node->count || serves_other_samples(choice, node) ? node : NULL;
 }
 
 static ArrayPlace place_of(const Choice *choice, const Node *array) {
-    return array->is_path ? (ArrayPlace){.path = array->text}
-                          : (ArrayPlace){choice->request->place.path, array->text};
+    if (!names_member(choice, array))
+        return (ArrayPlace){.path = array->text};
+    return (ArrayPlace){choice->request->place.path, array->is_path ? path_name(array->text) : array->text};
 }
 
 static bool is_taken(const Choice *choice, const char *member) {
@@ -50,7 +63,7 @@ static const char *member_left(const Choice *choice) {
 static bool refuse_target(const Choice *choice, const TargetRequest *target) {
     const DataPlace *place = &choice->request->place;
     const Node *labels = choice->labels;
-    const bool is_sole = !target->names.count || (target->is_implied && choice->request->targets->count == 1);
+    const bool is_sole = takes_sole_target(choice->request->targets);
     if (!labels && !place->section && !choice->members.count)
         return refuse("%s needs its own labels; add data.labels=FILE", place->path);
     if (!labels && !choice->members.count)
@@ -80,8 +93,8 @@ static bool refuse_target(const Choice *choice, const TargetRequest *target) {
 // The only target of a model needs no name, where the data leaves no doubt.
 static bool choose_target(Choice *choice, int index) {
     const TargetRequest *target = &choice->request->targets->items[index];
-    const char *name = target->names.count ? target->names.names[0] : SOLE_TARGET, *member = NULL;
-    const bool is_sole = !target->names.count || (target->is_implied && choice->request->targets->count == 1);
+    const char *name = request_name(target), *member = NULL;
+    const bool is_sole = takes_sole_target(choice->request->targets);
     const Node *labels = choice->labels, *given = NULL;
     if (target->names.count > 1)
         return node_refuse(target->node, "an output predicts one array, but %d are listed",
@@ -148,13 +161,14 @@ bool arrays_choose(Pool *pool, const SourceRequest *request, Schema *schema, Arr
     const NpySettings *settings = place->options;
     const bool is_archive = !place->input_paths && is_npz(place->path);
     Choice choice = {.request = request,
-                     .labels = own_key(place, settings->labels),
-                     .weight = own_key(place, settings->weight),
+
                      .inputs = is_archive ? settings->inputs : NULL};
     if (settings->inputs && !is_archive && request->is_training)
         return node_refuse(settings->inputs, "lists arrays of an .npz archive, but data.path is none");
     if (is_archive && !npz_list(pool, place->path, &choice.members))
         return false;
+    choice.labels = own_key(&choice, settings->labels);
+    choice.weight = own_key(&choice, settings->weight);
     if (!request->is_training && choice.weight && !choice.weight->is_path &&
         !npz_has(&choice.members, choice.weight->text))
         choice.weight = NULL; // other data need not have weights

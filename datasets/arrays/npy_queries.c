@@ -46,15 +46,21 @@ typedef struct {
 } InputArray;
 
 // An archive need not have a sole input under its name in the training data.
-static bool open_input(Pool *pool, const Schema *known, int place, const char *path, InputArray *input) {
+static bool open_input(Pool *pool, const Queries *queries, int place, const char *path, InputArray *input) {
+    const Schema *known = queries->known;
+    const Node *listed = queries->archive_inputs;
     const Field *field = &known->fields[place];
     Names members = {0};
     NpyShape shape;
     if (is_npz(path) && !npz_list(pool, path, &members))
         return false;
-    const bool is_other = known->inputs == 1 && members.count == 1;
-    if (!array_open(pool, (ArrayPlace){path, is_other ? NULL : field->name}, &input->array, &shape))
+    const char *name = listed && listed->count == known->inputs ? listed->items[place]->text : field->name;
+    if (!array_open(pool, (ArrayPlace){path, known->inputs == 1 && members.count == 1 ? NULL : name},
+                    &input->array, &shape)) {
+        if (members.count > 1 && !npz_has(&members, name))
+            error_advise(". data.inputs lists those to take");
         return false;
+    }
     if (input->array.is_text)
         return refuse("%s holds text, but inputs must be numbers", input->array.file.path);
     input->holds_bytes = npy_holds_bytes(&input->array, &shape);
@@ -89,7 +95,7 @@ static bool read_arrays(Queries *queries, const char *const *paths) {
     bool ok = true;
     for (int i = 0; ok && i < known->inputs; i++) {
         inputs[i].values = POOL_NEW(&pool, float, (at_once * shape_count(known->fields[i].shape)));
-        ok = inputs[i].values && open_input(&pool, known, i, paths[is_npz(*paths) ? 0 : i], &inputs[i]);
+        ok = inputs[i].values && open_input(&pool, queries, i, paths[is_npz(*paths) ? 0 : i], &inputs[i]);
         if (ok && inputs[i].count != inputs->count)
             ok = refuse("%s has %s samples, but %s has %s", inputs[i].array.file.path,
                         format_count(inputs[i].count).text, inputs->array.file.path,

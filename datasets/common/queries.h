@@ -30,6 +30,7 @@ struct Queries {
     Pool pool; // for what the items point to; freed with each batch
     bool (*answer)(Queries *queries);
 
+    const Node *archive_inputs; // the arrays to take from an .npz; NULL for those of the inputs' names
     int threads;
     bool wants_masks;
 

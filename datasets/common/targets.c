@@ -12,7 +12,7 @@ ShortText target_row_problem(const TargetRequest *request, const float *values, 
     const double rounding = 0.021; // of fractions that were saved with two digits
     double sum = 0;
     for (int i = 0; i < width; i++) {
-        if (isnan(values[i]) && request->may_be_missing)
+        if (isnan(values[i]) && request->may_be_missing && request->kind != TARGET_CLASS)
             continue;
         if (!isfinite(values[i]))
             return format_short("has NaN or infinity at target %d", i);
@@ -25,7 +25,11 @@ ShortText target_row_problem(const TargetRequest *request, const float *values, 
                : (ShortText){""};
 }
 
-const char *target_row_advice(const TargetRequest *request) {
+const char *target_advice(const TargetRequest *request, bool is_missing) {
+    if (is_missing)
+        return request->may_be_missing
+                   ? ""
+                   : "; the loss's option missing: ignore lets a target count for nothing";
     if (request->kind == TARGET_CLASS)
         return "; divide counts by their sum, or set loss: binary_cross_entropy for several labels or loss: "
                "mse for numbers";

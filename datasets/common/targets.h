@@ -18,7 +18,7 @@ Field target_field(const TargetRequest *request, int width, const char *origin);
 ShortText target_row_problem(const TargetRequest *request, const float *values, int width);
 
 // What would mend that, to follow the problem.
-const char *target_row_advice(const TargetRequest *request);
+const char *target_advice(const TargetRequest *request, bool is_missing);
 
 // `owner` says where the model's classes come from.
 bool refuse_unknown_class(const char *path, const char *name, const Names *model, const char *owner);

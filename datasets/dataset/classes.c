@@ -74,8 +74,9 @@ bool classes_map(Pool *pool, Split *split, int target, const Names *model, const
     NameIndex known = {.pool = &scratch};
     bool ok = map && name_index_add_all(&known, model);
     for (int i = 0; ok && i < own->count; i++) {
-        map[i] = *own->names[i] ? name_index_find(&known, own->names[i]) : 0;
-        ok = map[i] >= 0 || refuse_unknown_class(split->source->name, own->names[i], model, owner);
+        map[i] = *own->names[i] ? name_index_find(&known, own->names[i]) : -1;
+        ok = map[i] >= 0 || !*own->names[i] ||
+             refuse_unknown_class(split->source->name, own->names[i], model, owner);
     }
     pool_free(&scratch);
     split->class_maps[target] = map;
@@ -98,8 +99,8 @@ static bool count_piece(void *context, const Piece *piece) {
     const int64_t width = shape_count(field->shape);
     for (int64_t record = piece->records.begin, at = 0; record < piece->records.end; record++, at += width)
         for (int64_t i = 0; split_has(census->split, record) && i < width; i++)
-            if (field->dtype == DTYPE_I32 && classes[at + i] >= 0) {
-                census->totals[map ? map[classes[at + i]] : classes[at + i]]++;
+            if (field->dtype == DTYPE_I32 && model_class(map, classes[at + i]) >= 0) {
+                census->totals[model_class(map, classes[at + i])]++;
                 census->present[0]++;
             } else if (field->dtype != DTYPE_I32 && !isnan(fractions[at + i])) {
                 census->totals[i] += fractions[at + i];

@@ -17,7 +17,8 @@ static Fitting fitting_of(Data *data) {
                      .settings = data->settings,
                      .targets = data->targets,
                      .inherited = &data->inherited,
-                     .schema = &data->dataset.schema};
+                     .schema = &data->dataset.schema,
+                     .shares_weights = data->shares_weights};
 }
 
 // For the types of data that have just one target, which is a class. A known set's can be read as a number.
@@ -26,8 +27,8 @@ static bool check_sole_target(const Data *data) {
     const TargetRequests *targets = data->targets;
     for (const TargetRequest *target = targets->items;
          !type->names_targets && target < targets->items + targets->count; target++) {
-        const bool is_named = target->names.count && !(target->is_implied && targets->count == 1);
-        if (is_named && (target->names.count > 1 || strcmp(target->names.names[0], SOLE_TARGET) != 0))
+        if (!takes_sole_target(targets) &&
+            (target->names.count > 1 || strcmp(target->names.names[0], SOLE_TARGET) != 0))
             return node_refuse(target->node,
                                "has no target: %s data has only one, so write target: " SOLE_TARGET,
                                type->word);
@@ -84,7 +85,7 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
 // Without a `fingerprint` the split's values are not read.
 static bool join_split(Data *data, SplitName name, Hash *fingerprint, Split *split) {
     const Schema *schema = &data->dataset.schema;
-    if (!schema_check_source(schema, split->source))
+    if (!check_source_fits(schema, split->source))
         return false;
     for (int target = 0; target < schema->targets; target++)
         if (!classes_map(data->pool, split, target, &schema_target(schema, target)->codec.names,
@@ -186,6 +187,9 @@ static bool open_all(Data *data, Hash *fingerprint) {
     // Test data is not trained on, but a wrong path is better found now than after the run.
     if (settings->has_test && (settings->test_node || data->inspects) &&
         !open_separate(data, SPLIT_TEST, settings->test, data->inspects ? &unused : NULL, &dataset->test))
+        return false;
+    if (fingerprint && (!check_has_targets(&dataset->train, data->targets, true) ||
+                        (dataset->val.count && !check_has_targets(&dataset->val, data->targets, false))))
         return false;
     return fitting_measure(&fitting, fingerprint ? &dataset->train : NULL);
 }

@@ -13,7 +13,8 @@ typedef struct {
     const DataSettings *settings;
     uint64_t seed;
     const TargetRequests *targets;
-    bool keeps_columns; // see SourceRequest
+    bool keeps_columns;  // see SourceRequest
+    bool shares_weights; // some layers of the model do
     int threads;
     Inheritance inherited; // from the weights that training starts with
     bool inspects;         // reads test data too, and goes past problems in every split without a word

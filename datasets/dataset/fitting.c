@@ -1,5 +1,6 @@
 #include "datasets/dataset/fitting.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -9,9 +10,7 @@
 #include "datasets/common/statistics.h"
 #include "datasets/dataset/classes.h"
 
-static const char *target_name(const TargetRequest *request) {
-    return request->names.count ? request->names.names[0] : SOLE_TARGET;
-}
+#define STARTS_WRONG ", so their last layer starts out wrong; weights.skip can leave it out"
 
 static bool list_classes(const Fitting *fitting, const Node *node, TargetKind kind, Names *classes) {
     enum { MASK_VALUES = 1 << 16 };
@@ -42,8 +41,8 @@ bool fitting_declared_classes(const Fitting *fitting, Names classes[MOST_TARGETS
             const TargetRequest *request = &fitting->targets->items[i];
             if (request->kind == TARGET_NUMBERS)
                 continue;
-            suggestion_offer(&others, target_name(request));
-            if (node != given && strcmp(node->key, target_name(request)) != 0)
+            suggestion_offer(&others, request_name(request));
+            if (node != given && strcmp(node->key, request_name(request)) != 0)
                 continue;
             found++;
             if (!list_classes(fitting, node, request->kind, &classes[i]))
@@ -63,16 +62,16 @@ bool fitting_declared_classes(const Fitting *fitting, Names classes[MOST_TARGETS
 // One array may be read in two ways, and its fields must then be told apart.
 static bool name_target(const Fitting *fitting, int target) {
     Field *field = &fitting->schema->fields[fitting->schema->inputs + target];
-    field->name = target_name(&fitting->targets->items[target]);
+    field->name = request_name(&fitting->targets->items[target]);
     for (int earlier = 0; earlier < target; earlier++)
-        if (strcmp(target_name(&fitting->targets->items[earlier]), field->name) == 0)
+        if (strcmp(request_name(&fitting->targets->items[earlier]), field->name) == 0)
             return (field->name = pool_format(fitting->pool, "%s %d", field->name, target + 1)) != NULL;
     return true;
 }
 
 static bool choose_classes(const Fitting *fitting, const Source *source, int target, const Names *declared) {
     const int place = fitting->schema->inputs + target;
-    const Field *earlier = inherited_field(fitting->inherited, fitting->schema, place);
+    const Field *earlier = earlier_field(&fitting->inherited->schema, fitting->schema, place);
     Field *field = &fitting->schema->fields[place];
     const Names inherited = earlier ? field_classes(earlier) : (Names){0};
     if (!declared->count)
@@ -80,10 +79,27 @@ static bool choose_classes(const Fitting *fitting, const Source *source, int tar
     if (field->dtype != DTYPE_I32 && field->codec.names.count && !names_equal(&field->codec.names, declared))
         return node_refuse(fitting->settings->classes,
                            "the target's columns are its classes, so their own list gives the order");
+    if (inherited.count == declared->count && !names_equal(&inherited, declared))
+        note("the weights were trained on other classes than data.classes, or in another order" STARTS_WRONG);
     field->codec.names = *declared;
     return field->dtype == DTYPE_I32 || field_width(field) == declared->count ||
            node_refuse(fitting->settings->classes, "has %d classes, but %s has %d values for each sample",
                        declared->count, field->origin, field_width(field));
+}
+
+static void note_lost_targets(const Fitting *fitting) {
+    const Schema *earlier = &fitting->inherited->schema, *schema = fitting->schema;
+    for (const Field *target = schema_target(earlier, 0); target < schema_target(earlier, earlier->targets);
+         target++) {
+        bool found = false;
+        for (int place = schema->inputs; place < schema->inputs + schema->targets; place++)
+            found |= earlier_field(earlier, schema, place) == target;
+        if (!found)
+            note("the weights were trained on the target '%.100s', which no output has now; an output that "
+                 "takes over "
+                 "its last layer gets new classes or units, unless its target has that name",
+                 target->name);
+    }
 }
 
 bool fitting_describe(const Fitting *fitting, const Source *source) {
@@ -97,6 +113,7 @@ bool fitting_describe(const Fitting *fitting, const Source *source) {
         if (!name_target(fitting, target) || (schema_target(schema, target)->codec.kind == CODEC_CATEGORIES &&
                                               !choose_classes(fitting, source, target, &declared[target])))
             return false;
+    note_lost_targets(fitting);
     return true;
 }
 
@@ -116,17 +133,10 @@ static bool use_given_statistics(const Fitting *fitting, Field *input) {
     return true;
 }
 
-static bool has_images(const Schema *schema) {
-    for (int i = 0; i < schema->inputs; i++)
-        if (schema->fields[i].shape.rank == 4)
-            return true;
-    return false;
-}
-
 // Given statistics are for the images, where there are any, and the other inputs are fitted.
 static bool normalise_input(const Fitting *fitting, const Split *train, int place) {
     const NormalizeSettings *normalize = &fitting->settings->normalize;
-    const Field *earlier = inherited_field(fitting->inherited, fitting->schema, place);
+    const Field *earlier = earlier_field(&fitting->inherited->schema, fitting->schema, place);
     Field *input = &fitting->schema->fields[place];
     if (input->dtype == DTYPE_I32 && normalize->kind == NORMALIZE_GIVEN && fitting->schema->inputs == 1)
         return node_refuse(node_get(fitting->settings->node, "normalize"),
@@ -135,7 +145,7 @@ static bool normalise_input(const Fitting *fitting, const Split *train, int plac
         input->codec.scale = (Normalisation){0};
         return true;
     }
-    if (normalize->kind == NORMALIZE_GIVEN && (input->shape.rank == 4 || !has_images(fitting->schema)))
+    if (normalize->kind == NORMALIZE_GIVEN && (input->shape.rank == 4 || schema_image(fitting->schema) < 0))
         return use_given_statistics(fitting, input);
     if (fitting->settings->type->fit)
         return true;
@@ -164,15 +174,18 @@ static bool has_other_columns(const Names *names, const Names *earlier) {
 
 // A loaded last layer predicts in the units that it was trained in.
 static bool standardise_target(const Fitting *fitting, const Split *train, int place) {
-    const Field *earlier = inherited_field(fitting->inherited, fitting->schema, place);
+    const Field *earlier = earlier_field(&fitting->inherited->schema, fitting->schema, place);
     Field *field = &fitting->schema->fields[place];
     Codec *codec = &field->codec;
-    if (!train || !fitting->targets->items[place - fitting->schema->inputs].is_standardised)
+    const bool is_standardised = fitting->targets->items[place - fitting->schema->inputs].is_standardised;
+    if (!is_standardised && earlier && earlier->codec.scale.count &&
+        (*earlier->codec.scale.mean != 0 || *earlier->codec.scale.std != 1))
+        note("the weights were trained on standardised targets" STARTS_WRONG);
+    if (!train || !is_standardised)
         return normalisation_allocate(fitting->pool, field_width(field), &codec->scale);
     bool fits = earlier && earlier->codec.scale.count == field_width(field);
     if (fits && has_other_columns(&codec->names, &earlier->codec.names)) {
-        note("the weights were trained on other targets, or in another order, so their last layer starts out "
-             "wrong; weights.skip can leave it out");
+        note("the weights were trained on other targets, or in another order" STARTS_WRONG);
         fits = false;
     }
     if (fits)
@@ -198,43 +211,40 @@ static bool measure_shares(const Fitting *fitting, const Split *train, int targe
     return true;
 }
 
+// Inputs of one shape get the statistics of them all, so that shared weights see a sample alike in each.
+static void pool_statistics(Schema *schema, int first) {
+    Normalisation *pooled = &schema->fields[first].codec.scale;
+    for (int other = first + 1, count = 1; other < schema->inputs; other++) {
+        Normalisation *own = &schema->fields[other].codec.scale;
+        if (!shape_equal(schema->fields[other].shape, schema->fields[first].shape) ||
+            own->count != pooled->count || own->mean == pooled->mean)
+            continue;
+        const double share = 1.0 / ++count;
+        for (int c = 0; c < own->count; c++) {
+            const double apart = (double)own->mean[c] - pooled->mean[c];
+            pooled->mean[c] += (float)(share * apart);
+            pooled->std[c] =
+                (float)sqrt((1 - share) * pooled->std[c] * pooled->std[c] +
+                            share * own->std[c] * own->std[c] + share * (1 - share) * apart * apart);
+        }
+        *own = *pooled;
+    }
+}
+
 bool fitting_measure(const Fitting *fitting, const Split *train) {
     const Schema *schema = fitting->schema;
     for (int place = 0; place < schema->inputs; place++)
         if (!normalise_input(fitting, train, place))
             return false;
+    for (int place = 0;
+         fitting->shares_weights && !fitting->inherited->schema.inputs && place < schema->inputs; place++)
+        pool_statistics(fitting->schema, place);
     for (int target = 0; target < schema->targets; target++) {
         const TargetRequest *request = &fitting->targets->items[target];
         if (request->kind == TARGET_NUMBERS
                 ? !standardise_target(fitting, train, schema->inputs + target)
                 : request->needs_shares && !measure_shares(fitting, train, target))
             return false;
-    }
-    return true;
-}
-
-static int target_width(const Field *target) {
-    return target->dtype == DTYPE_I32 ? 1 : field_width(target);
-}
-
-bool schema_check_source(const Schema *schema, const Source *source) {
-    const Schema *own = &source->schema;
-    if (own->inputs != schema->inputs)
-        return refuse("%s has %d input%s, but the training data has %d", source->name, own->inputs,
-                      own->inputs == 1 ? "" : "s", schema->inputs);
-    for (int i = 0; i < own->inputs; i++) {
-        const Field *input = &own->fields[i], *wanted = &schema->fields[i];
-        if (input->longest ? input->longest > wanted->shape.dims[1]
-                           : !shape_equal(input->shape, wanted->shape))
-            return refuse("%s has samples of %s, but the training data has %s", input->origin,
-                          format_sample(input->shape).text, format_sample(wanted->shape).text);
-    }
-    for (int i = 0; i < own->targets; i++) {
-        const Field *target = schema_target(own, i), *wanted = schema_target(schema, i);
-        if (target_width(target) != target_width(wanted))
-            return refuse("%s has %d value%s to predict for each sample, but the training data has %d",
-                          target->origin, target_width(target), target_width(target) == 1 ? "" : "s",
-                          target_width(wanted));
     }
     return true;
 }

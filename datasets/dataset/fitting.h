@@ -9,6 +9,7 @@ typedef struct {
     const TargetRequests *targets;
     const Inheritance *inherited;
     Schema *schema; // the result
+    bool shares_weights;
 } Fitting;
 
 // What `data.classes` says of each target. It needs no schema.
@@ -19,6 +20,3 @@ bool fitting_describe(const Fitting *fitting, const Source *source);
 
 // Normalisation and the classes' shares. Without a split they are placeholders of the right size.
 bool fitting_measure(const Fitting *fitting, const Split *train);
-
-// Refuses a source whose fields are not the model's.
-bool schema_check_source(const Schema *schema, const Source *source);

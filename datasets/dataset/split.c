@@ -50,6 +50,7 @@ typedef struct {
     Stratum *strata;
     int field;          // with the classes
     const int32_t *map; // from them to strata; NULL where there is one
+    int unlabelled;     // the stratum of those without a class
     uint64_t key;
     bool choosing; // otherwise counting
 } Draw;
@@ -61,7 +62,8 @@ static bool visit(void *context, const Piece *piece) {
         if (!split_has(draw->from, record))
             continue;
         const int32_t *classes = piece->fields[draw->field];
-        Stratum *stratum = &draw->strata[draw->map ? draw->map[classes[record - piece->records.begin]] : 0];
+        const int class = draw->map ? model_class(draw->map, classes[record - piece->records.begin]) : 0;
+        Stratum *stratum = &draw->strata[class < 0 ? draw->unlabelled : class];
         if (!draw->choosing) {
             stratum->left++;
         } else if (random_below(draw->key, (uint64_t)record, stratum->left--) < stratum->wanted) {
@@ -116,6 +118,7 @@ static bool draw_members(Split *from, Split *to, int64_t count, uint64_t key, bo
     int strata = 1;
     for (int i = 0; draw.map && i < schema->fields[draw.field].codec.names.count; i++)
         strata = (int)max64(strata, draw.map[i] + 1);
+    draw.unlabelled = strata++;
     Pool pool = {0};
     const FieldSet parts = draw.map ? only_field(draw.field) : 0;
     draw.strata = POOL_NEW(&pool, Stratum, strata);

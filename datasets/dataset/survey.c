@@ -29,7 +29,8 @@ static ShortText find_problem(const Survey *survey, int place, const void *sampl
     if (field->dtype == DTYPE_F32)
         return target_row_problem(&survey->targets->items[place - schema->inputs], sample,
                                   field_width(field));
-    return *field->codec.names.names[*(const int32_t *)sample]
+    return *field->codec.names.names[*(const int32_t *)sample] ||
+                   survey->targets->items[place - schema->inputs].may_be_missing
                ? (ShortText){""}
                : (ShortText){"has a missing label (NaN, infinite or empty)"};
 }
@@ -52,8 +53,9 @@ static bool check_field(Survey *survey, int place, const Piece *piece) {
         split->members[record / 64] &= ~((uint64_t)1 << record % 64);
         split->count--;
         refuse("%s: sample %" PRId64 " %s (counting from 0)", field->origin, record, problem.text);
-        if (target >= 0 && target < schema->targets && field->dtype == DTYPE_F32)
-            error_append("%s", target_row_advice(&survey->targets->items[target]));
+        if (target >= 0 && target < schema->targets)
+            error_append("%s", target_advice(&survey->targets->items[target],
+                                             field->dtype == DTYPE_I32 || strstr(problem.text, "NaN")));
         if (!problems_add(survey->problems))
             return false;
     }
@@ -95,4 +97,86 @@ bool survey(Split *split, const TargetRequests *targets, Problems *problems, Has
             hash_add(fingerprint, classes.names[i], strlen(classes.names[i]) + 1);
     }
     return split->count > 0 || refuse("%s has no sample that is finite", source->name);
+}
+
+static int target_width(const Field *target) {
+    return target->dtype == DTYPE_I32 ? 1 : field_width(target);
+}
+
+bool check_source_fits(const Schema *schema, const Source *source) {
+    const Schema *own = &source->schema;
+    if (own->inputs != schema->inputs)
+        return refuse("%s has %d input%s, but the training data has %d", source->name, own->inputs,
+                      own->inputs == 1 ? "" : "s", schema->inputs);
+    for (int i = 0; i < own->inputs; i++) {
+        const Field *input = &own->fields[i], *wanted = &schema->fields[i];
+        if (input->longest ? input->longest > wanted->shape.dims[1]
+                           : !shape_equal(input->shape, wanted->shape))
+            return refuse("%s has samples of %s, but the training data has %s", input->origin,
+                          format_sample(input->shape).text, format_sample(wanted->shape).text);
+    }
+    for (int i = 0; i < own->targets; i++) {
+        const Field *target = schema_target(own, i), *wanted = schema_target(schema, i);
+        if (target_width(target) != target_width(wanted))
+            return refuse("%s has %d value%s to predict for each sample, but the training data has %d",
+                          target->origin, target_width(target), target_width(target) == 1 ? "" : "s",
+                          target_width(wanted));
+    }
+    return true;
+}
+
+typedef struct {
+    const Split *split;
+    int place;
+    bool *has_some; // for each of the target's values
+} Presence;
+
+static bool find_present(void *context, const Piece *piece) {
+    const Presence *presence = context;
+    const Schema *schema = &presence->split->source->schema;
+    const Field *field = &schema->fields[presence->place];
+    const float *values = piece->fields[presence->place],
+                *weights = schema->has_weight ? piece->fields[schema_weight(schema)] : NULL;
+    const int32_t *classes = piece->fields[presence->place],
+                  *map = presence->split->class_maps[presence->place - schema->inputs];
+    const int width = target_width(field);
+    for (int64_t i = 0; i < piece->records.end - piece->records.begin; i++)
+        for (int k = 0; split_has(presence->split, piece->records.begin + i) &&
+                        (!weights || weights[i] > 0) && k < width;
+             k++)
+            presence->has_some[k] |=
+                field->dtype == DTYPE_I32 ? model_class(map, classes[i]) >= 0 : !isnan(values[i * width + k]);
+    return true;
+}
+
+bool check_has_targets(const Split *split, const TargetRequests *targets, bool is_training) {
+    const Schema *schema = &split->source->schema;
+    bool has_any = false, ok = true;
+    for (int i = 0; ok && i < schema->targets; i++) {
+        const Field *target = schema_target(schema, i);
+        if (field_has_places(target) || !(schema->has_weight || targets->items[i].may_be_missing)) {
+            has_any = true;
+            continue;
+        }
+        Pool pool = {0};
+        Presence presence = {split, schema->inputs + i, POOL_NEW(&pool, bool, target_width(target))};
+        ok = presence.has_some &&
+             scan_source(split->source, only_field(presence.place) | only_field(schema_weight(schema)),
+                         find_present, &presence);
+        for (int k = 0; ok && k < target_width(target); k++) {
+            has_any |= presence.has_some[k];
+            if (is_training && !presence.has_some[k])
+                ok = refuse("%s: the target '%.100s' is missing%s in every training sample, so there is "
+                            "nothing to learn",
+                            target->origin,
+                            target->dtype == DTYPE_F32 && target->codec.names.count
+                                ? target->codec.names.names[k]
+                                : request_name(&targets->items[i]),
+                            schema->has_weight ? ", or has a weight of 0," : "");
+        }
+        pool_free(&pool);
+    }
+    return ok && (has_any || refuse("every target of the samples to score in %s is missing or has a weight "
+                                    "of 0; choose other ones with data.val",
+                                    split->source->name));
 }

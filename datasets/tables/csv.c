@@ -17,6 +17,10 @@ static bool read_columns(const Option *option, Node *node, void *value) {
     return names->names != NULL;
 }
 
+static bool read_column_or_off(const Option *option, Node *node, void *value) {
+    return node_is_word(node, "none") || read_text(option, node, value);
+}
+
 static bool read_header(const Option *option, Node *node, void *value) {
     bool present = false, is_auto = node_is_word(node, "auto");
     if (!is_auto && !read_bool(option, node, &present))
@@ -62,7 +66,8 @@ static const char *const decimal_marks[] = {"auto", "point", "comma", NULL};
      .forms = FORM_TEXT | FORM_LIST},                                                                      \
     {TABLE(label_separator, read_label_separator), NULL,                                                   \
      "between the labels in a cell of the target, as in ',' or space", .forms = FORM_TEXT},                \
-    {TABLE(weight, read_text), NULL, "a column with a weight for each row's loss"},                        \
+    {TABLE(weight, read_column_or_off), NULL, "a column with a weight for each row's loss",                \
+     .forms = FORM_TEXT | FORM_OFF},                                              \
     {TABLE(id, read_text), NULL, "a column that names the rows in predictions"},                           \
     {TABLE(ignore, read_columns), NULL, "columns to leave out", .forms = FORM_TEXT | FORM_LIST},           \
     {TABLE(categorical, read_columns), NULL,                                                               \

@@ -1,7 +1,9 @@
 #include "datasets/tables/label_lists.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
+#include "core/base/notice.h"
 #include "datasets/common/names.h"
 #include "datasets/common/targets.h"
 
@@ -26,13 +28,36 @@ static bool add_label(Splitting *splitting, const char *begin, const char *end, 
            POOL_APPEND(splitting->pool, splitting->numbers, splitting->count, number);
 }
 
-// pandas saves a list as ['joy', 'love'].
+static bool split_quoted(Splitting *splitting, const char *cell) {
+    for (const char *end; (cell = strpbrk(cell, "'\"")) && (end = strchr(cell + 1, *cell)); cell = end + 1)
+        if (!add_label(splitting, cell + 1, end, " \t"))
+            return false;
+    return true;
+}
+
+// Python prints a list, a tuple or a set in brackets, and NumPy leaves out the commas.
 static bool split_cell(Splitting *splitting, const char *cell, const char *separator) {
-    const char *blanks = *cell == '[' && ends_with(cell, "]") ? " \t[]'\"" : " \t";
+    const bool is_list = fnmatch("[[({]*[])}]", cell, 0) == 0 && !strpbrk(cell + 1, "[({");
+    const char *blanks = is_list ? " \t[](){}" : " \t";
+    if (strcmp(cell, "set()") == 0)
+        return true;
+    if (fnmatch("[[({]['\"]*[])}]", cell, 0) == 0)
+        return split_quoted(splitting, cell);
+    if (is_list && !strstr(cell, separator))
+        separator = strchr(cell, ',') ? "," : cell[1 + strspn(cell + 1, "0123456789 ") + 1] ? separator : " ";
     for (const char *end; (end = strstr(cell, separator)); cell = end + strlen(separator))
         if (!add_label(splitting, cell, end, blanks))
             return false;
     return add_label(splitting, cell, cell + strlen(cell), blanks);
+}
+
+static void note_other_separator(const LabelColumn *column, const Names *spellings) {
+    for (int i = 0; spellings->count >= column->cells.count - 1 && i < spellings->count; i++)
+        if (strpbrk(spellings->names[i], ",;|")) {
+            note("%s: '%.100s' counts as one label, since data.label_separator is '%s'", column->path,
+                 spellings->names[i], column->separator);
+            return;
+        }
 }
 
 static bool choose_labels(Pool *pool, const LabelColumn *column, const Names *spellings, Names *labels) {
@@ -61,6 +86,7 @@ bool label_lists_make(Pool *pool, const LabelColumn *column, LabelLists *lists) 
     if (!lists->ends || !spellings.names || !choose_labels(pool, column, &spellings, &lists->labels) ||
         !name_index_add_all(&labels, &lists->labels))
         return false;
+    note_other_separator(column, &spellings);
     lists->places = splitting.numbers;
     for (int i = 0; i < splitting.count; i++) {
         const char *name = spellings.names[splitting.numbers[i]];

@@ -1,6 +1,7 @@
 // What each column of a table is for: from the config in the training table, and by name in any other.
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #include "core/data/schema.h"
 #include "datasets/common/targets.h"
@@ -159,6 +160,10 @@ static bool mark(const Roles *roles, const Names *names, const char *purpose, Co
         TableColumn *column = find_column(roles, names->names[i], purpose);
         if (!column)
             return false;
+        if (column->declared &&
+            (column->role == COLUMN_WEIGHT || (role == COLUMN_WEIGHT && column->role == COLUMN_ID)))
+            return refuse("%s: '%.100s' cannot be both data.%s and data.%s", roles->table->path, column->name,
+                          column_roles[column->role], column_roles[role]);
         column->role = role;
         column->declared = true;
     }
@@ -205,35 +210,44 @@ static bool roles_from_config(const Roles *roles) {
                   table->width == 1 ? "; data.separator says what separates the cells" : "");
 }
 
-// Where the training table had an id and this one lacks it, rows go by their number.
-static bool find_id(const Roles *roles) {
-    Table *table = roles->table;
-    const Columns *known = table->known;
-    const char *name = table->settings->id;
-    if (!name)
-        return true;
-    int place = name_index_find(&roles->names, name), number = column_number(name, known->count);
+// The column that a key names, where a number counts in the training table. One that had this role there may
+// be absent, and `*found` then stays NULL.
+static bool find_optional(const Roles *roles, const char *name, ColumnRole role, TableColumn **found) {
+    const Columns *known = roles->table->known;
+    const int number = name ? column_number(name, known->count) : 0;
+    int place = name ? name_index_find(&roles->names, name) : -1;
     if (place < 0 && number)
-        place = name_index_find(&roles->names, known->columns[number - 1].name);
-    if (place >= 0) {
-        table->id_column = &table->columns[place];
-        return true;
-    }
-    for (int i = 0; i < known->count; i++)
-        if (known->columns[i].role == COLUMN_ID)
+        place = name_index_find(&roles->names, name = known->columns[number - 1].name);
+    if (place >= 0)
+        *found = &roles->table->columns[place];
+    for (int i = 0; name && i < known->count; i++)
+        if (known->columns[i].role == role &&
+            (role == COLUMN_ID || strcasecmp(known->columns[i].name, name) == 0))
             return true;
-    return refuse_column(roles, name, "for data.id");
+    return !name || place >= 0 ||
+           refuse_column(roles, name, format_short("for data.%s", column_roles[role]).text);
+}
+
+static bool find_id(const Roles *roles) {
+    return find_optional(roles, roles->table->settings->id, COLUMN_ID, &roles->table->id_column);
+}
+
+static bool find_weights(const Roles *roles) {
+    TableColumn *column = NULL;
+    if (!find_optional(roles, roles->table->settings->weight, COLUMN_WEIGHT, &column))
+        return false;
+    if (column && column->role != COLUMN_IGNORED)
+        return refuse("%s: '%.100s' is an input of the model, so it cannot be data.weight",
+                      roles->table->path, column->name);
+    if (column)
+        column->role = COLUMN_WEIGHT;
+    return true;
 }
 
 static bool roles_from_training(const Roles *roles) {
     Table *table = roles->table;
     const Columns *known = table->known;
     for (const Column *wanted = known->columns; wanted < known->columns + known->count; wanted++) {
-        const int weights = wanted->role == COLUMN_WEIGHT && table->requests
-                                ? name_index_find(&roles->names, wanted->name)
-                                : -1;
-        if (weights >= 0) // other tables need not have them
-            table->columns[weights].role = COLUMN_WEIGHT;
         if (!column_is_input(wanted->role))
             continue;
         TableColumn *column = find_column(roles, wanted->name, "to give the model");
@@ -250,7 +264,7 @@ static bool roles_from_training(const Roles *roles) {
     }
     for (int i = 0; i < table->width; i++)
         table->columns[i].declared = true;
-    return table->requests ? add_targets(roles) : find_id(roles);
+    return table->requests ? find_weights(roles) && add_targets(roles) : find_id(roles);
 }
 
 // The features have their slots, and the targets their places among themselves.

@@ -34,7 +34,7 @@ static void convert(const TableSource *own, int place, const float *slots, int64
             for (int64_t i = 0; i < width; i++)
                 numbers[row * width + i] = isnan(slots[i]) ? -1 : file_token(&own->words, (int32_t)slots[i]);
         else if (field->dtype == DTYPE_I32)
-            numbers[row] = (int32_t)*slots;
+            numbers[row] = isnan(*slots) ? -1 : (int32_t)*slots;
         else if (own->lists[place].labels.count)
             label_lists_expand(&own->lists[place], *slots, floats + row * width);
         else
@@ -79,7 +79,7 @@ static bool name_targets_from_config(const SourceRequest *request, TargetRequest
     const Node *section = request->place.section;
     TargetRequest *first = targets->items;
     bool splits = false;
-    if (!first->names.count || (first->is_implied && targets->count == 1 && settings->target.count)) {
+    if (takes_sole_target(targets) && (settings->target.count || !first->names.count)) {
         first->names = settings->target;
         first->node = NULL;
     }
@@ -177,6 +177,9 @@ static bool describe_targets(Pool *pool, const SourceRequest *request, const Tar
         schema->fields[place] = target_field(target, names.count, own->source.name);
         schema->fields[place].codec.names = is_one_class(target, names.count) ? words : names;
     }
+    schema->table.targets = *columns;
+    if (!schema->has_weight)
+        return true;
     own->first_slots[schema_weight(schema)] = own->table.slots - 1;
     schema->fields[schema_weight(schema)] =
         (Field){.name = "weight", .shape = DIMS(1), .dtype = DTYPE_F32, .origin = own->source.name};

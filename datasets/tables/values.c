@@ -131,7 +131,9 @@ static void explain_stray_word(const Table *table, const TableColumn *column, co
 static RowStatus read_missing(const Table *table, const TableColumn *column, float *value) {
     *value = NAN;
     if (column->role == COLUMN_WEIGHT || (column->target && !column->target->may_be_missing))
-        return refuse_cell(table, column, ROW_BAD, "the %s is missing", column->target ? "target" : "weight");
+        return refuse_cell(table, column, ROW_BAD, "the %s is missing%s",
+                           column->target ? "target" : "weight",
+                           column->target ? target_advice(column->target, true) : "");
     return ROW_READ;
 }
 
@@ -296,7 +298,7 @@ static RowStatus check_fractions(const Table *table, const float *record) {
         const ShortText problem = target_row_problem(target, values, target->names.count);
         if (*problem.text) {
             refuse("%s:%" PRId64 ": the row %s%s", table->path, table->rows.line, problem.text,
-                   target_row_advice(target));
+                   target_advice(target, false));
             return ROW_BAD;
         }
     }

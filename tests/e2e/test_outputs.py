@@ -252,3 +252,53 @@ def test_no_steps_save_the_initial_weights(trainer, net):
     trainer.run(net, "steps=5", "--out", "none", "--resume")
     trainer.run(net, "steps=5", "--out", "five")
     assert_same_weights(read_weights("none"), read_weights("five"))
+
+
+def test_each_output_keeps_its_units_unless_its_own_layer_is_skipped(trainer):
+    config = game_config()
+    trainer.run(config, "--out", "first")
+    arrays = game_arrays()
+    np.savez("games.npz", **arrays | {"result": 100 * arrays["result"]})
+    scales = {}
+    for layer in ("dense3", "dense4"):
+        trainer.run(config, f"weights={{from: first, skip: [{layer}]}}", "steps=0", "--out", layer)
+        scales[layer] = read_preprocessing(layer)["more_targets"][1]["targets"]["std"][0]
+    assert scales["dense3"] == read_preprocessing("first")["more_targets"][1]["targets"]["std"][0]
+    assert scales["dense4"] == pytest.approx(100 * scales["dense3"])
+    for override in ("data.classes={move: [stay, left, right]}", "outputs.value.loss.standardize=false"):
+        assert "starts out wrong" in trainer.run(config, "weights=first", "steps=0", override).stderr
+
+
+def test_a_trained_models_targets_keep_their_places(trainer):
+    trainer.run(game_config(), "--out", "out")
+    trainer.refuses("eval", "out", "outputs.value.target=trust", says=["outputs.value", "'result'"])
+
+
+def test_twins_see_a_sample_alike(trainer):
+    config, arrays = game_config(), game_arrays()
+    np.savez("games.npz", **arrays | {"theirs": 3 + 2 * arrays["theirs"]})
+    trainer.run(config, "data.val=0", "--out", "out")
+    both = np.concatenate([arrays["mine"], 3 + 2 * arrays["theirs"]])
+    assert read_preprocessing("out")["inputs"]["std"] == pytest.approx(both.std(0), rel=1e-5)
+    np.save("same.npy", arrays["mine"])
+    twins = [predictions(trainer, "out", "same.npy", "same.npy", "--layer", name) for name in "ab"]
+    assert twins[0] == twins[1]
+
+
+def test_the_reported_sum_is_the_trained_one_whatever_the_units(trainer):
+    config, arrays = game_config(), game_arrays()
+    expected = trainer.run(config).column("epoch", "val_loss")
+    np.savez("games.npz", **arrays | {"result": 1000 * arrays["result"]})
+    assert trainer.run(config).column("epoch", "val_loss") == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_sigmoid_before_a_flatten_is_applied_once(trainer, channels):
+    x = clusters(20, (channels, 2, 3))[0]
+    data, conv = (
+        npy_data(x, x.reshape(20, -1) > 0, layout="nchw"),
+        {"conv": {"filters": channels, "kernel": 1}},
+    )
+    for name, model in {"with": [conv, "sigmoid", "flatten"], "without": [conv, "flatten"]}.items():
+        trainer.run(write_config(data=data, model=model, loss="binary_cross_entropy"), "--out", name)
+    assert_same_weights(read_weights("with"), read_weights("without"))

@@ -50,9 +50,15 @@ def listed(join):
         ({"tags": listed("|".join)}, {"target": "tags", "label_separator": "|"}),
         ({"tags": listed(" ".join)}, {"target": "tags", "label_separator": "space"}),
         ({"tags": listed(", ".join)}, {"target": "tags", "label_separator": ","}),
-        ({"tags": listed(str)}, {"target": "tags", "label_separator": ","}),
+        *(
+            (
+                {"tags": listed(lambda names, kind=kind: str(kind(names)))},
+                {"target": "tags", "label_separator": ","},
+            )
+            for kind in (list, tuple, set, np.array)
+        ),
     ],
-    ids=["numbers", "true and false", "bars", "spaces", "commas", "lists from Python"],
+    ids=["numbers", "true and false", "bars", "spaces", "commas", "lists", "tuples", "sets", "arrays"],
 )
 def test_labels_are_the_same_however_they_are_saved(trainer, columns, keys):
     expected = train(trainer, "arrays", npy_data(X, TAGS, classes=NAMES), loss=BINARY)
@@ -208,3 +214,33 @@ def test_targets_that_do_not_suit_are_explained(trainer, labels, overrides, says
 def test_columns_that_do_not_suit_are_explained(trainer, keys, loss, says):
     data = {"type": "csv", "path": table(tags=[tags or "none" for tags in listed("|".join)]), **keys}
     trainer.refuses("run", write_config(data=data, model=MLP, loss=loss), says=says)
+
+
+@pytest.mark.parametrize("in_table", [False, True])
+def test_a_missing_class_counts_for_nothing(trainer, in_table):
+    settings = {"batch_size": 100, "loss": {"missing": "ignore", "class_weights": "balanced"}}
+    expected = train(trainer, "fewer", npy_data(X[::2], Y[::2], normalize="none"), **settings)
+    holes = np.where(np.arange(40) % 2, np.nan, Y)
+    data = {"path": table(y=holes), "target": "y"} if in_table else npy_data(X, holes)
+    assert_same_weights(train(trainer, "holes", data | {"normalize": "none"}, **settings), expected, 1e-6)
+    assert trainer.run("net.yaml", "data.val=0.5").event("start")["val_samples"] == 20
+
+
+def test_a_split_in_which_nothing_counts_is_refused(trainer):
+    values = np.where(np.arange(40) < 30, X[:, 0], np.nan)
+    data = {"type": "csv", "path": table(y=values, z=40 * [""], w=40 * [0]), "target": "y"}
+    config = write_config(data=data, model=MLP, loss={"type": "mse", "missing": "ignore"})
+    trainer.refuses("run", config, "data.val={last: 0.1}", says=["every target", "data.val"])
+    trainer.refuses("run", config, "data.target=[y, z]", says=["'z' is missing in every"])
+    trainer.refuses("run", config, "data.weight=w", says=["weight of 0"])
+
+
+def test_eval_takes_the_weights_that_it_is_given(trainer):
+    data = {"path": table(kind=Y, w=np.ones(40), other=np.arange(40) < 10), "target": "kind", "weight": "w"}
+    train(trainer, "out", data | {"ignore": "other"})
+    new = table("new.csv", kind=Y, other=1 * (np.arange(40) < 10))
+    expected = reference.cross_entropy(Y[:10])(
+        np.array(trainer("predict", "out", new, "--raw", "--json").column("prediction", "values")[:10])
+    )[0]
+    assert trainer.eval("out", new, "data.weight=other")["loss"] == pytest.approx(expected, rel=1e-5)
+    trainer.refuses("eval", "out", new, "data.weight=none such", says=["data.weight"])

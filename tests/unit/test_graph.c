@@ -58,7 +58,7 @@ typedef struct {
 static void build_model(Model *model, const char *text, Shape input, Shape output) {
     const ModelConfig config = {.model =
                                     yaml_read((Document){model->graph.pool, "model"}, text, strlen(text))};
-    assert_ok(config.model && model_add_input(model, "input", (Tensor){input, .storage = STORAGE_BATCH}));
+    assert_ok(config.model && model_add_input(model, "input", (Tensor){input}));
     assert_ok(model_build(model, &config, CLASSES, &(WantedOutput){.shape = output}, 1));
 }
 
@@ -207,6 +207,7 @@ static void an_output_is_neither_fused_away_nor_overwritten(void **state) {
     build_model(&model, "[dense: 8, tanh, dense: 8, tanh, dense: 8, tanh, dense: 3]", (Shape)DIMS(1, 4),
                 (Shape)DIMS(1, 3));
     Graph *graph = &model.graph;
+    model.results->tensor->storage = STORAGE_BATCH;
     Tensor *kept = graph->ops[0].out[0];
     Backend *backend = open_cpu();
     Program program;
