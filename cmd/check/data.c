@@ -58,8 +58,9 @@ static void add_descriptions(Event *event, const Data *data) {
     const int text = schema_tokens(schema);
     json_t *classes = json_array(), *columns = json_array(), *problems = json_array();
     int64_t feature = 0, problem_count = 0;
-    for (int i = 0; i < listed_classes(schema).count; i++)
-        event_append(event, classes, json_string(listed_classes(schema).names[i]));
+    const Names listed = listed_classes(schema);
+    for (int i = 0; i < listed.count; i++)
+        event_append(event, classes, json_string(listed.names[i]));
     for (int i = 0; i < schema->table.count; i++) {
         Column *column = &schema->table.columns[i];
         event_append(event, columns, describe_column(column, &schema->fields->codec.scale, feature));
