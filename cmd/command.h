@@ -42,7 +42,7 @@ struct Command {
 
 #define MODEL_KEYS "model blocks vars "
 #define MACHINE_KEYS "device threads precision micro_batch memory_limit "
-#define FILE_KEYS "data.type data.header data.separator data.decimal data.layout data.id "
+#define FILE_KEYS "data.type data.encoding data.quote data.missing data.date_order data.header data.separator data.decimal data.layout data.id "
 
 // Every command, from a list that the Makefile generates. It ends with NULL.
 extern const Command *const commands[];

@@ -246,7 +246,8 @@ const Command eval_command = {
     .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS SPLIT_KEYS
     "loss outputs batch_size data.weight data.inputs data.label_separator data.path data.labels data.masks "
     "data.test data.source data.label data.target data.text "
-    "data.ignore data.stride data.horizon data.stateful data.context data.size data.channels data.window "
+    "data.ignore data.stride data.time data.group data.horizon data.stateful data.context data.size "
+    "data.channels data.window "
     "data.tokens data.augment",
     .run = evaluate,
 };

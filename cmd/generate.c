@@ -86,7 +86,7 @@ static int draw_token(float *probabilities, int count, double temperature, doubl
 }
 
 static void write_token(Generation *generation, const char *token) {
-    bool words = generation->checkpoint.schema.fields->codec.tokens == TOKENS_WORD,
+    bool words = generation->checkpoint.schema.fields->codec.tokens.kind == TOKENS_WORD,
          ends_line = words && strcmp(token, END_OF_LINE) == 0;
     if (words && !ends_line && !generation->at_line_start)
         fputc(' ', generation->out);

@@ -11,6 +11,7 @@
 #include "core/config/config.h"
 #include "datasets/cache/cache.h"
 #include "datasets/hub/pretrained.h"
+#include "datasets/text/tokens.h"
 
 static void refuse_config(Pool *pool, const char *name, const char *shipped) {
     Suggestion suggestion = {.given = name};
@@ -54,6 +55,8 @@ Node *job_empty_config(Pool *pool) {
 static const char *short_form_key(const char *path) {
     if (strcmp(path, "data") == 0)
         return data_options->name;
+    if (strcmp(path, "data.tokens") == 0)
+        return token_options->name;
     if (fnmatch("outputs.*.loss", path, 0) == 0)
         return loss_options->name;
     for (const Option *option = settings_options; option->name; option++)

@@ -64,7 +64,7 @@ static void add_descriptions(Event *event, const Data *data) {
     for (int i = 0; i < schema->table.count; i++) {
         Column *column = &schema->table.columns[i];
         event_append(event, columns, describe_column(column, &schema->fields->codec.scale, feature));
-        feature += columns_features(&(Columns){column, 1});
+        feature += column_features(column);
     }
     for (const Problems *found = data->problems; found < data->problems + SPLIT_COUNT;
          problem_count += found++->count)
@@ -139,7 +139,7 @@ static void show_data(Sink *sink, const json_t *fields) {
     show_counts(out, json_object_get(fields, "splits"), json_object_get(fields, "classes"),
                 json_object_get(fields, "counts_pixels") != NULL);
     if (field_integer(fields, "vocabulary"))
-        fprintf(out, "\na vocabulary of %s, to which %s of the training tokens are unknown\n",
+        fprintf(out, "\na vocabulary of %s, to which %s of new text's tokens are unknown\n",
                 format_count(field_integer(fields, "vocabulary")).text,
                 format_percent(field_real(fields, "unknown_share")).text);
     if (json_array_size(json_object_get(fields, "columns")))

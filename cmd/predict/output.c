@@ -249,6 +249,8 @@ bool prediction_print(const PredictionFormat *format, const Query *query, int sa
         event_text(&event, "message", query->problem);
     else
         add_answers(&event, format, sample);
+    if (!query->problem && query->tokens.all)
+        event_real(&event, "unknown_share", unknown_share(query->tokens));
     return print_event(format, event);
 }
 

@@ -10,6 +10,7 @@
 #include "core/engine/predictor.h"
 #include "datasets/arrays/npy_queries.h"
 #include "datasets/photos/photo_queries.h"
+#include "datasets/text/vocabulary.h"
 
 enum { TTA, PROBABILITIES, RAW, LAYER, OUT };
 
@@ -154,8 +155,12 @@ static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *
                          .archive_inputs = node_get(job->data_settings.node, "inputs"),
                          .threads = job->data.threads,
                          .wants_masks = job->data_settings.type->places == PER_PIXEL,
+                         .series = window ? &job->data_settings.series : NULL,
                          .window = window,
                          .history = POOL_NEW(pool, float, window ? values : 0)};
+    Node *encoding = node_get(job->data_settings.node, "encoding");
+    if (encoding && !read_encoding(NULL, encoding, &queries->encoding))
+        return false;
     queries->records = POOL_NEW(pool, float, values * queries->capacity);
     queries->items = POOL_NEW(pool, Query, queries->capacity);
     return queries->state && queries->records && queries->items && queries->history;
@@ -191,6 +196,10 @@ static bool answer_all(Prediction *prediction, const Invocation *invocation) {
 static bool check_outcome(const Prediction *prediction, const char *first_input) {
     if (prediction->reads_lines)
         return true;
+    const Schema *known = &prediction->checkpoint.schema;
+    if (prediction->answered > 1 && schema_tokens(known) >= 0)
+        note_unknown("these", unknown_share(prediction->queries.tokens),
+                     known->fields[schema_tokens(known)].codec.tokens);
     if (!prediction->answered)
         return refuse(prediction->queries.total ? "%s has too few rows to fill one window"
                                                 : "%s holds no samples",
@@ -235,7 +244,7 @@ const Command predict_command = {
         "of a photo, a text, or an array's numbers with commas between them.\n"
         "A model with several arrays as inputs takes an .npz, or a .npy file for each in turn.\n"
         "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.",
-    .heeds =
-        MODEL_KEYS MACHINE_KEYS FILE_KEYS "loss outputs data.inputs data.augment data.window data.tokens",
+    .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS
+    "loss outputs data.inputs data.augment data.time data.group data.window data.tokens",
     .run = predict,
 };

@@ -1,14 +1,22 @@
-// Users' text comes as UTF-8, UTF-16 or Windows-1252. Inside the program it is UTF-8.
+// Inside the program, text is UTF-8.
 #pragma once
 
 #include "core/base/pool.h"
 
-// The iconv name of the encoding that these first bytes show, or NULL where a character can be one byte.
-const char *encoding_if_wide(const char *text, size_t bytes);
+#define UTF8 "UTF-8"
+#define USUAL_OTHER_ENCODING "Windows-1252"
 
-// A copy in UTF-8, followed by a NUL. `encoding` may be NULL, for UTF-8 or else Windows-1252.
-// What the encoding does not explain is left as it is.
+// The one rule for text whose encoding is not given: UTF-16 or UTF-32 where it starts like those, UTF-8 where
+// its first character outside ASCII is that, and otherwise `other`. NULL while it is all ASCII.
+const char *encoding_of(const char *text, size_t bytes, const char *other);
+
+// How many of the first bytes are ASCII, or whole characters of UTF-8.
+size_t ascii_prefix(const char *text, size_t bytes);
+size_t utf8_prefix(const char *text, size_t bytes);
+
+// A copy in UTF-8, followed by a NUL. `encoding` may be NULL for ASCII. A byte that it does not explain
+// becomes a question mark.
 char *text_to_utf8(Pool *pool, const char *encoding, const char *text, size_t *bytes);
 
-// The same for a name, which is never wide. It always gives valid UTF-8.
+// The same for a file's name or an argument, by that rule.
 char *name_to_utf8(Pool *pool, const char *name);

@@ -213,7 +213,7 @@ Node *yaml_read(Document document, const char *text, size_t bytes) {
     document.bytes = (int64_t)bytes;
     Document *own = pool_copy(document.pool, &document, sizeof document);
     // What no encoding explains is left as it is, for libyaml to say where it stops being text.
-    Reader reader = {.text = text_to_utf8(document.pool, encoding_if_wide(text, bytes), text, &bytes),
+    Reader reader = {.text = text_to_utf8(document.pool, encoding_of(text, bytes, USUAL_OTHER_ENCODING), text, &bytes),
                      .place = {.document = own, .line = 1},
                      .anchors = json_object()};
     Node *root = NULL;

@@ -5,6 +5,11 @@
 
 const char *const token_kinds[] = {"word", "char", NULL};
 
+ShortText format_tokenizer(Tokenizer tokenizer) {
+    return format_short(tokenizer.lowercase || tokenizer.punctuation ? "{type: %s%s%s}" : "%s%s%s", token_kinds[tokenizer.kind],
+                        tokenizer.lowercase ? ", lowercase: true" : "", tokenizer.punctuation ? ", punctuation: true" : "");
+}
+
 bool refuse_malformed_record(void) {
     return refuse("its record of the preprocessing is malformed");
 }
@@ -60,9 +65,10 @@ static bool normalisation_from_json(Pool *pool, const json_t *from, Normalisatio
 }
 
 json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object) {
+    const Tokenizer *tokens = &codec->tokens;
     json_t *text = codec->kind == CODEC_TOKENIZER
-                       ? json_pack("{s:s, s:b, s:o}", "tokens", token_kinds[codec->tokens], "predicts_next",
-                                   predicts_next, "vocabulary", names_to_json(&codec->names))
+                       ? json_pack("{s:s, s:b, s:b, s:b, s:o}", "tokens", token_kinds[tokens->kind], "lowercase", tokens->lowercase,
+                                   "punctuation", tokens->punctuation, "predicts_next", predicts_next, "vocabulary", names_to_json(&codec->names))
                        : json_null();
     return json_with_key(json_with_key(object, "inputs", normalisation_to_json(&codec->scale)), "text", text);
 }
@@ -70,8 +76,9 @@ json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object)
 bool codec_load_input(Pool *pool, const json_t *object, Codec *codec, bool *predicts_next) {
     const json_t *text = json_object_get(object, "text");
     const char *tokens = json_string_value(json_object_get(text, "tokens"));
-    *codec = (Codec){.tokens =
-                         tokens && strcmp(tokens, token_kinds[TOKENS_CHAR]) == 0 ? TOKENS_CHAR : TOKENS_WORD};
+    *codec = (Codec){.tokens = {.kind = tokens && strcmp(tokens, token_kinds[TOKENS_CHAR]) == 0 ? TOKENS_CHAR : TOKENS_WORD,
+                                .lowercase = json_is_true(json_object_get(text, "lowercase")),
+                                .punctuation = json_is_true(json_object_get(text, "punctuation"))}};
     *predicts_next = json_is_true(json_object_get(text, "predicts_next"));
     if (!names_from_json(pool, json_object_get(text, "vocabulary"), &codec->names))
         return false;

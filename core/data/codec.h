@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/base/json.h"
+#include "core/base/text.h"
 
 enum { MOST_CLASSES = 100000, LONGEST_NAME = 3072 }; // of a class or a category, in bytes
 
@@ -20,7 +21,29 @@ typedef struct {
 
 typedef enum { TOKENS_WORD, TOKENS_CHAR } TokenKind;
 
+// How a text is cut into tokens.
+typedef struct {
+    TokenKind kind;
+    bool lowercase;
+    bool punctuation; // each mark or symbol is a word of its own
+} Tokenizer;
+
+static inline bool tokenizers_equal(Tokenizer a, Tokenizer b) {
+    return a.kind == b.kind && a.lowercase == b.lowercase && a.punctuation == b.punctuation;
+}
+
+// As a config gives it.
+ShortText format_tokenizer(Tokenizer tokenizer);
+
 extern const char *const token_kinds[]; // as in the config
+
+typedef struct {
+    int64_t all, unknown;
+} TokenCount;
+
+static inline double unknown_share(TokenCount count) {
+    return (double)count.unknown / (double)max64(count.all, 1);
+}
 
 #define UNKNOWN_TOKEN "<unk>" // the first of any vocabulary
 #define END_OF_LINE "<eos>"
@@ -32,8 +55,9 @@ typedef struct {
     Names names;         // the classes, the vocabulary, or the columns that a normaliser's targets came from
     Normalisation scale; // a normaliser's
     float *shares;       // of the training targets that have each class; only where a loss balances them
-    TokenKind tokens;
-    double unknown_share; // of the training split's tokens; not kept
+    Tokenizer tokens;
+    double unknown_share; // of the validation's tokens, or else of the training's; not kept
+    double rare_share;    // of the training's tokens, those that come only once; not kept
 } Codec;
 
 // Means of 0 and deviations of 1.

@@ -3,24 +3,32 @@
 #include <math.h>
 #include <string.h>
 
-const char *const column_roles[COLUMN_ROLE_COUNT] = {"ignored", "id",       "target", "weight",
-                                                     "number",  "category", "text"};
+const char *const column_roles[COLUMN_ROLE_COUNT] = {"ignored", "id",   "target",   "weight",
+                                                     "number",  "date", "category", "text"};
+const char *const date_orders[] = {"auto", "day_first", "month_first", NULL};
+
+enum { RULES = 2 };
 
 static json_t *column_to_json(const Column *column) {
-    const char *role = column_roles[column->role];
-    if (column->role == COLUMN_NUMBER)
-        return json_pack("{s:s, s:s, s:f}", "name", column->name, "type", role, "fill", column->fill);
+    const bool has_fill = column->role == COLUMN_NUMBER || column->role == COLUMN_DATE;
+    json_t *object =
+        json_pack("{s:s, s:s, s:s*, s:s*}", "name", column->name, "type", column_roles[column->role], "unit",
+                  column->unit, "date_order", column->date_order ? date_orders[column->date_order] : NULL);
+    if (has_fill)
+        object = json_with_key(object, "fill", json_real(column->fill));
     if (column->role >= COLUMN_CATEGORY)
-        return json_pack("{s:s, s:s, s:o}", "name", column->name, "type", role, "categories",
-                         names_to_json(&column->categories));
-    return json_pack("{s:s, s:s}", "name", column->name, "type", role);
+        object = json_with_key(object, "categories", names_to_json(&column->categories));
+    if (column->is_blank)
+        object = json_with_key(object, "blank", json_true());
+    return column->is_verbatim ? json_with_key(object, "verbatim", json_true()) : object;
 }
 
 json_t *columns_to_json(const Columns *table) {
     json_t *columns = json_array();
     for (int i = 0; i < table->count; i++)
         columns = json_with_item(columns, column_to_json(&table->columns[i]));
-    return json_pack("{s:b, s:o, s:o}", "header", table->has_header, "columns", columns, "targets",
+    return json_pack("{s:b, s:i, s:o, s:o}", "header", table->has_header, "rules",
+                     table->is_former ? RULES - 1 : RULES, "columns", columns, "targets",
                      names_to_json(&table->targets));
 }
 
@@ -32,13 +40,22 @@ static bool read_column(Pool *pool, const json_t *from, Column *to) {
     to->fill = (float)json_number_value(json_object_get(from, "fill"));
     if (!name || !role || to->role == COLUMN_ROLE_COUNT || !isfinite(to->fill))
         return refuse_malformed_record();
+    const char *unit = json_string_value(json_object_get(from, "unit")),
+               *order = json_string_value(json_object_get(from, "date_order"));
+    for (DateOrder choice = DATES_DAY_FIRST; order && date_orders[choice]; choice++)
+        to->date_order = strcmp(order, date_orders[choice]) == 0 ? choice : to->date_order;
+    to->is_blank = json_is_true(json_object_get(from, "blank"));
+    to->is_verbatim = json_is_true(json_object_get(from, "verbatim"));
     to->name = pool_format(pool, "%s", name);
-    return to->name && names_from_json(pool, json_object_get(from, "categories"), &to->categories);
+    to->unit = unit ? pool_format(pool, "%s", unit) : NULL;
+    return to->name && (to->unit || !unit) &&
+           names_from_json(pool, json_object_get(from, "categories"), &to->categories);
 }
 
 bool columns_from_json(Pool *pool, const json_t *from, Columns *to) {
     const json_t *columns = json_object_get(from, "columns");
     to->has_header = json_is_true(json_object_get(from, "header"));
+    to->is_former = columns && json_integer_value(json_object_get(from, "rules")) < RULES;
     to->count = (int)json_array_size(columns);
     to->columns = POOL_NEW(pool, Column, to->count);
     for (int i = 0; to->columns && i < to->count; i++)

@@ -9,6 +9,7 @@ typedef enum {
     COLUMN_TARGET,
     COLUMN_WEIGHT,
     COLUMN_NUMBER,
+    COLUMN_DATE,
     COLUMN_CATEGORY,
     COLUMN_TEXT,
     COLUMN_ROLE_COUNT
@@ -16,17 +17,29 @@ typedef enum {
 
 // Whether it is part of the input that goes by `columns`.
 static inline bool column_is_feature(ColumnRole role) {
-    return role == COLUMN_NUMBER || role == COLUMN_CATEGORY;
+    return role >= COLUMN_NUMBER && role <= COLUMN_CATEGORY;
 }
 
 static inline bool column_is_input(ColumnRole role) {
     return role >= COLUMN_NUMBER;
 }
 
+// The days since 2000, and then the sine and cosine of the place in the year, the week and the day.
+enum { DATE_FEATURES = 7 };
+
+// Of a date such as 01/02/2024.
+typedef enum { DATES_UNSETTLED, DATES_DAY_FIRST, DATES_MONTH_FIRST } DateOrder;
+
+extern const char *const date_orders[]; // as in the config
+
 typedef struct {
     const char *name;
     ColumnRole role;
-    float fill;       // for a missing number
+    float fill;       // for a missing number, or the day of a missing date
+    const char *unit; // that its numbers have, such as $ or %; may be NULL
+    DateOrder date_order;
+    bool is_blank;    // a trailing separator made it
+    bool is_verbatim; // only an empty cell is missing
     Names categories; // each is one input; that of a missing value has the empty name
     int64_t missing;  // cells, while the table is open
 } Column;
@@ -36,14 +49,20 @@ typedef struct {
     Column *columns;
     int count; // 0 for other data
     bool has_header;
+    bool is_former; // it was read by the rules of release 0.1.0, which its model therefore keeps
     Names targets;
 } Columns;
+
+static inline int column_features(const Column *column) {
+    return column->role == COLUMN_CATEGORY ? column->categories.count
+           : column->role == COLUMN_DATE   ? DATE_FEATURES
+                                           : column->role == COLUMN_NUMBER;
+}
 
 static inline int64_t columns_features(const Columns *table) {
     int64_t features = 0;
     for (int i = 0; i < table->count; i++)
-        features += table->columns[i].role == COLUMN_CATEGORY ? table->columns[i].categories.count
-                                                              : table->columns[i].role == COLUMN_NUMBER;
+        features += column_features(&table->columns[i]);
     return features;
 }
 

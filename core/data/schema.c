@@ -54,6 +54,8 @@ static json_t *save_input(const Schema *schema, const Field *input, json_t *obje
     object = json_with_key(object, "shape", shape);
     object = json_with_key(object, "bytes", json_boolean(input->dtype == DTYPE_U8));
     object = json_with_key(object, "planar", json_boolean(input->planar));
+    if (input->is_whole)
+        object = json_with_key(object, "whole", json_true());
     if (strcmp(input->name, usual_input_name(schema, input)) != 0)
         object = json_with_key(object, "input_name", json_string(input->name));
     return codec_save_input(&input->codec, schema_predicts_next(schema), object);
@@ -64,7 +66,8 @@ static json_t *save_target(const Schema *schema, const Field *target, json_t *ob
         object = json_with_key(object, "target_name", json_string(target->name));
     if (target->last_weight && *target->last_weight)
         object = json_with_key(object, "last_weight", json_string(target->last_weight));
-    if (schema->targets > 1 && target->codec.kind == CODEC_NORMALISER)
+    if (target->codec.kind == CODEC_NORMALISER &&
+        (schema->targets > 1 || target->codec.names.count != schema->table.targets.count))
         object = json_with_key(object, "target_columns", names_to_json(&target->codec.names));
     if (target->dtype == DTYPE_F32 && target->codec.kind == CODEC_CATEGORIES)
         object = json_with_key(object, "fractions", json_true());
@@ -117,6 +120,7 @@ static bool load_input(Pool *pool, const json_t *object, Schema *schema, bool *p
                    : json_is_true(json_object_get(object, "bytes")) ? DTYPE_U8
                                                                     : DTYPE_F32;
     input->planar = json_is_true(json_object_get(object, "planar"));
+    input->is_whole = json_is_true(json_object_get(object, "whole"));
     input->name = load_name(pool, object, "input_name", usual_input_name(schema, input));
     return input->name != NULL;
 }
@@ -229,10 +233,15 @@ const Field *earlier_field(const Schema *earlier, const Schema *schema, int inde
 // A letter for whether there are weights, and then their schema, if they have one.
 char *inheritance_write(Pool *pool, const Inheritance *inheritance) {
     const char *text = inheritance->schema.inputs ? schema_write(pool, &inheritance->schema) : "";
-    return text ? pool_format(pool, "%c%s", inheritance->has_weights ? 'y' : 'n', text) : NULL;
+    return text ? pool_format(pool, "%c%s",
+                              inheritance->resumes       ? 'r'
+                              : inheritance->has_weights ? 'y'
+                                                         : 'n',
+                              text)
+                : NULL;
 }
 
 bool inheritance_read(Pool *pool, const char *text, Inheritance *inheritance) {
-    *inheritance = (Inheritance){.has_weights = text[0] == 'y'};
+    *inheritance = (Inheritance){.has_weights = text[0] != 'n', .resumes = text[0] == 'r'};
     return !text[1] || load(pool, text + 1, &inheritance->schema);
 }

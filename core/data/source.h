@@ -35,6 +35,23 @@ static inline bool takes_sole_target(const TargetRequests *requests) {
     return !requests->items->names.count || (requests->items->is_implied && requests->count == 1);
 }
 
+// Rows that follow one another in one series, as places in a Timeline.
+typedef struct {
+    Range places;
+    int64_t group;
+} Stretch;
+
+// The rows of a series in order, group by group.
+typedef struct {
+    const int64_t *records; // by place; NULL where they are in order
+    const Stretch *stretches;
+    int64_t stretch_count;
+} Timeline;
+
+static inline int64_t timeline_record(const Timeline *timeline, int64_t place) {
+    return timeline && timeline->records ? timeline->records[place] : place;
+}
+
 // Numbered records on disk. It lives in the pool that it was opened with.
 typedef struct Source Source;
 struct Source {
@@ -57,7 +74,8 @@ struct Source {
     // The digest that release 0.1.0 gave it. NULL where that is the same.
     bool (*former_digest)(const Source *source, uint64_t *digest);
 
-    bool is_streamed; // each record goes on from the one before, and LSTMs carry their state along
+    const Timeline *timeline; // NULL where its records are one unbroken series, or none
+    bool is_streamed;         // each record goes on from the one before, and LSTMs carry their state along
 };
 
 // moved[i] = the place in to[i] that lies `records` further on.

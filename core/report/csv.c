@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/text.h"
+#include "core/report/terminal.h"
 
 static bool looks_like_formula(const char *text) {
     double number = 0;
@@ -15,7 +16,8 @@ void csv_print_text(FILE *out, const char *text) {
     for (; *text; text++) {
         if (*text == '"')
             fputc('"', out);
-        fputc(*text, out);
+        fputc(is_control(text) && !strchr("\t\n", *text) && (*text != '\r' || is_terminal(out)) ? '?' : *text, out);
+        text += (unsigned char)*text == 0xc2 && is_control(text);
     }
     fputs(quote, out);
 }

@@ -14,7 +14,14 @@ bool takes_colour(FILE *stream) {
     return is_terminal(stream) && !(refused && *refused);
 }
 
+bool is_control(const char *text) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    return bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] >= 0x80 && bytes[1] < 0xa0);
+}
+
 void print_plain(FILE *stream, const char *text) {
-    for (; *text; text++)
-        fputc((*text >= 0 && *text < ' ' && *text != '\n') || *text == 0x7f ? '?' : *text, stream);
+    for (; *text; text++) {
+        fputc(is_control(text) && *text != '\n' ? '?' : *text, stream);
+        text += (unsigned char)*text == 0xc2 && is_control(text);
+    }
 }

@@ -12,3 +12,6 @@ bool takes_colour(FILE *stream);
 
 // Writes text that may come from a user's file, with control characters made harmless.
 void print_plain(FILE *stream, const char *text);
+
+// Whether the text starts with a character that a terminal would obey. Those past ASCII take two bytes.
+bool is_control(const char *text);

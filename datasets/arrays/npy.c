@@ -5,6 +5,7 @@
 #include "datasets/arrays/array_choice.h"
 #include "datasets/arrays/npy_queries.h"
 #include "datasets/arrays/records.h"
+#include "datasets/arrays/units.h"
 #include "datasets/common/targets.h"
 
 // Beside an archive, what does not end like a file is the name of an array in it.
@@ -84,8 +85,17 @@ static bool describe_input(const StoredArray *array, const NpyShape *shape, cons
                            Field *input) {
     input->origin = array->file.path;
     input->dtype = npy_holds_bytes(array, shape) ? DTYPE_U8 : DTYPE_F32;
+    input->is_whole = input->dtype == DTYPE_F32 && array->type.kind != NUMBER_FLOAT;
     return (!array->is_text || refuse("%s holds text, but inputs must be numbers", input->origin)) &&
            shape_input(shape, npy, input);
+}
+
+static bool match_units(Records *records, int place, const NpyShape *shape, const Field *trained) {
+    if (!array_divisor(trained, &records->parts->arrays[place], shape, &records->divisors[place]))
+        return false;
+    if (records->divisors[place] == 1)
+        records->source.schema.fields[place].dtype = DTYPE_F32;
+    return true;
 }
 
 static bool describe_target(const StoredArray *array, const NpyShape *shape, const TargetRequest *request,
@@ -127,7 +137,8 @@ static bool open_field(Pool *pool, const SourceRequest *request, ArrayPlace from
                                                  : "weights",
                       schema->fields->origin, format_count(part->count).text);
     if (target < 0)
-        return describe_input(array, &shape, request->place.options, &schema->fields[place]);
+        return describe_input(array, &shape, request->place.options, &schema->fields[place]) &&
+               (!request->known || match_units(records, place, &shape, &request->known->fields[place]));
     return target < schema->targets
                ? describe_target(array, &shape, &request->targets->items[target], &schema->fields[place])
                : describe_weight(array, &schema->fields[place]);

@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "datasets/arrays/array_file.h"
+#include "datasets/arrays/units.h"
 
 // One input of the next sample, from `values` in the order of the file. False where one is not finite.
-static bool put_input(Queries *queries, int place, const float *values, bool bytes) {
+static bool put_input(Queries *queries, int place, const float *values, float unit) {
     const Field *field = &queries->known->fields[place];
     const int64_t count = shape_count(field->shape), channels = field->planar ? field_width(field) : 1;
-    float *input = queries_next_input(queries, place), unit = bytes ? 255 : 1;
+    float *input = queries_next_input(queries, place);
     for (int64_t c = 0, pixels = count / channels; c < channels; c++)
         for (int64_t pixel = 0; pixel < pixels; pixel++)
             input[pixel * channels + c] = values[c * pixels + pixel] / unit;
@@ -40,7 +41,7 @@ static bool count_samples(const char *path, const NpyShape *array, const Field *
 
 typedef struct {
     StoredArray array;
-    bool holds_bytes;
+    float divisor;
     int64_t count;
     float *values; // of some samples
 } InputArray;
@@ -63,7 +64,8 @@ static bool open_input(Pool *pool, const Queries *queries, int place, const char
     }
     if (input->array.is_text)
         return refuse("%s holds text, but inputs must be numbers", input->array.file.path);
-    input->holds_bytes = npy_holds_bytes(&input->array, &shape);
+    if (!array_divisor(field, &input->array, &shape, &input->divisor))
+        return false;
     input->array.values = shape_count(field->shape);
     input->array.stride = array_record_bytes(&input->array);
     return count_samples(input->array.file.path, &shape, field, &input->count);
@@ -78,7 +80,7 @@ static bool add_samples(Queries *queries, const InputArray *inputs, Range record
         bool finite = true;
         for (int i = 0; finite && i < count; i++)
             finite = put_input(queries, i, inputs[i].values + sample * inputs[i].array.values,
-                               inputs[i].holds_bytes);
+                               inputs[i].divisor);
         if (!queries_add(queries, NULL, finite))
             return false;
     }
@@ -152,7 +154,7 @@ static bool read_line(Queries *queries, char *line) {
     float *values = POOL_NEW(&pool, float, size);
     bool read = values && parse_line(queries, line, values, size);
     for (int i = 0; read && i < known->inputs; i++)
-        read = put_input(queries, i, values + query_values(known, i), known->fields[i].dtype == DTYPE_U8);
+        read = put_input(queries, i, values + query_values(known, i), known->fields[i].dtype == DTYPE_U8 ? 255 : 1);
     pool_free(&pool);
     return queries_add(queries, NULL, read);
 }

@@ -10,8 +10,14 @@ static bool read_field(const Records *records, const Part *part, int place, Rang
                        void *to) {
     const StoredArray *array = &part->arrays[place];
     const DType dtype = records->source.schema.fields[place].dtype;
-    if (dtype != DTYPE_I32)
-        return dtype == DTYPE_U8 ? array_read(array, own, to) : array_read_floats(array, own, to);
+    if (dtype == DTYPE_U8)
+        return array_read(array, own, to);
+    if (dtype == DTYPE_F32) {
+        const bool ok = array_read_floats(array, own, to);
+        for (int64_t i = 0; ok && records->divisors[place] > 1 && i < (own.end - own.begin) * array->values; i++)
+            ((float *)to)[i] /= records->divisors[place];
+        return ok;
+    }
     if (!records->classes[place])
         return labels_look_up(&records->labels[place], array, own, to);
     memcpy(to, records->classes[place] + first, (size_t)(own.end - own.begin) * sizeof(int32_t));

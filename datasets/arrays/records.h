@@ -16,6 +16,7 @@ typedef struct {
     Source source;
     Part parts[MOST_PARTS];
     int part_count;
+    float divisors[MOST_FIELDS]; // of floats; 0 for none
     Labels labels[MOST_FIELDS];
     int32_t *classes[MOST_FIELDS]; // of every record, where they are few enough to keep; it saves the loader
                                    // a read

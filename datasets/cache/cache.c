@@ -124,14 +124,14 @@ static bool write_entry(Entry *entry, Preparation *out) {
     hash_start(&out->content);
     hash_start(&out->stored);
     out->problems = (Problems){&entry->pool, .skips = true};
+    out->notes = (Notes){.pool = &entry->pool};
     bool ok = entry->prepare(out, entry->context) && check_unchanged(key) &&
               (!out->problems.count || out->went_through || entry->problems->skips ||
                problems_add_all(entry->problems, &out->problems));
     json_t *description = json_pack(
-        "{s:s, s:I, s:I, s:I, s:o, s:o?}", "kind", key->kind, "state", (json_int_t)key->state, "digest",
+        "{s:s, s:I, s:I, s:I, s:o, s:o, s:o?}", "kind", key->kind, "state", (json_int_t)key->state, "digest",
         (json_int_t)(hash_value(&out->content) | 1), "problem_count", (json_int_t)out->problems.count,
-        "problems", json_from_names(out->problems.messages, out->problems.message_count), "details",
-        out->details);
+        "problems", json_from_names(out->problems.messages, out->problems.message_count), "notes", json_from_names(out->notes.texts, out->notes.count), "details", out->details);
     if (!ok)
         json_decref(description);
     const char *text = ok ? json_to_text(&entry->pool, description) : NULL;
@@ -219,7 +219,10 @@ static bool make_entry(Entry *entry, Prepared *prepared) {
     return ok;
 }
 
-static bool replay_problems(Pool *pool, const json_t *description, Problems *problems) {
+static bool replay_findings(Pool *pool, const json_t *description, Problems *problems) {
+    const json_t *notes = json_object_get(description, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        note("%s", json_string_value(json_array_get(notes, i)));
     Problems found = {.count = json_integer_value(json_object_get(description, "problem_count"))};
     found.messages = json_to_names(pool, json_object_get(description, "problems"), &found.message_count);
     if (found.messages && (!found.count || problems_add_all(problems, &found)))
@@ -236,7 +239,7 @@ bool cache_open(const CacheKey *key, Preparer *prepare, const void *context, Pro
     *prepared = (Prepared){0};
     bool ok = name_entry(&entry) &&
               ((entry.path && prepared_open(entry.path, prepared)) || make_entry(&entry, prepared)) &&
-              replay_problems(&entry.pool, prepared->description, problems);
+              replay_findings(&entry.pool, prepared->description, problems);
     if (prepared->file.path)
         prepared->file.path = key->path;
     pool_free(&entry.pool);

@@ -21,6 +21,7 @@ typedef struct {
     AtomicFile file;
     const Prepared *earlier; // from before the original changed; may be NULL
     Problems problems;       // always collects them
+    Notes notes;
     bool went_through; // problems did not stop the preparer, so its work is kept even where they are errors
     json_t *details;   // the preparer's own; may be NULL
 } Preparation;

@@ -1,5 +1,9 @@
 #include "datasets/cache/problems.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
 #include "core/base/text.h"
@@ -33,4 +37,21 @@ void problems_note(const Problems *problems, const char *path, int64_t usable) {
         note("%s: %s of %s samples are left out%s", path, format_count(problems->count).text,
              format_count(usable + problems->count).text,
              problems->count > NOTED ? "; 'trainer check --data' names more" : "");
+}
+
+bool notes_add(Notes *notes, const char *format, ...) {
+    char text[sizeof(Error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (!notes) {
+        note("%s", text);
+        return true;
+    }
+    const char *kept = name_to_utf8(notes->pool, text);
+    for (int i = 0; kept && i < notes->count; i++) // a file may be read twice
+        if (strcmp(notes->texts[i], kept) == 0)
+            return true;
+    return kept && POOL_APPEND(notes->pool, notes->texts, notes->count, kept);
 }

@@ -22,3 +22,13 @@ bool problems_add_all(Problems *problems, const Problems *found);
 
 // Names and counts them in notes.
 void problems_note(const Problems *problems, const char *path, int64_t usable);
+
+// Notes about a file that are kept with its prepared copy, so that every run gives them.
+typedef struct {
+    Pool *pool;
+    const char **texts;
+    int count;
+} Notes;
+
+// Without `notes`, it is given at once.
+PRINTF_LIKE(2) bool notes_add(Notes *notes, const char *format, ...);

@@ -4,7 +4,7 @@
 
 #include "core/config/option.h"
 #include "core/data/source.h"
-#include "datasets/cache/problems.h"
+#include "datasets/cache/text_file.h"
 #include "datasets/common/picture.h"
 #include "datasets/common/queries.h"
 
@@ -24,12 +24,19 @@ typedef struct {
     bool shapes_only;            // inputs will not be read, so nothing need be downloaded or decoded
     bool is_training;            // these are the files that the training split comes from
     bool keeps_whole;            // read_whole will be called
-    bool feeds_targets;          // in a series, the past of a number to predict is an input too
-    bool keeps_columns;          // a table's other columns are an input beside its text
-    const Schema *known;         // the model's, once there is one
+
+    bool keeps_columns;           // a table's other columns are an input beside its text
+    const Schema *known;          // the model's, once there is one
+    const SeriesSettings *series; // NULL unless the rows make one
+    const Columns *former; // of a table that release 0.1.0 trained the model or its weights on; may be NULL
+    bool is_former;        // the run is from that release too, so tables are read by its rules
     Problems *problems;
     int threads; // for decoding
 } SourceRequest;
+
+static inline Encoding encoding_at(const DataPlace *place, Encoding given) {
+    return (Encoding){given.name, given.is_certain || place->section};
+}
 
 // What has a target of its own.
 typedef enum { PER_SAMPLE, PER_PIXEL, PER_TOKEN } TargetPlaces;

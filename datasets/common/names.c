@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/notice.h"
 #include "datasets/common/numeral.h"
 
 enum { EXACT = 'e', FOLDED = 'f', NUMBER = 'n' };
@@ -62,24 +63,61 @@ bool name_index_add_all(NameIndex *index, const Names *names) {
     return true;
 }
 
-static int find(const NameIndex *index, const char *name, bool any_case) {
+static int find_exactly(const NameIndex *index, const char *name) {
     Spelling spelling;
     spell_exactly(name, &spelling);
-    int found = dictionary_find(&index->spellings, spelling.text, spelling.length);
-    if (found < 0) {
-        spell_loosely(name, &spelling);
-        if (any_case || spelling.text[0] == NUMBER)
-            found = dictionary_find(&index->spellings, spelling.text, spelling.length);
-    }
+    const int found = dictionary_find(&index->spellings, spelling.text, spelling.length);
     return found < 0 ? -1 : index->places[found];
 }
 
 int name_index_find(const NameIndex *index, const char *name) {
-    return find(index, name, true);
+    const int exact = find_exactly(index, name);
+    if (exact >= 0)
+        return exact;
+    Spelling spelling;
+    spell_loosely(name, &spelling);
+    const int found = dictionary_find(&index->spellings, spelling.text, spelling.length);
+    return found < 0 ? -1 : index->places[found];
+}
+
+// As programs write one: 38, or 38.0 in a column of floats.
+static bool is_plain_whole(const char *name) {
+    name += *name == '-';
+    const size_t digits = strspn(name, "0123456789");
+    return digits && (*name != '0' || digits == 1) && (!name[digits] || (strchr(".,", name[digits]) && strcmp(name + digits + 1, "0") == 0));
+}
+
+static bool differ_only_in_mark(const char *a, const char *b) {
+    for (; *a && *b && (*a == *b || (strchr(".,", *a) && strchr(".,", *b))); b++)
+        a++;
+    return *a == *b;
+}
+
+int name_index_match(NameIndex *index, const char *name, const char *path) {
+    const int place = name_index_find(index, name);
+    const char *known = place < 0 ? name : index->list.names[place];
+    if (!index->has_noted && !differ_only_in_mark(name, known) && !(is_plain_whole(name) && is_plain_whole(known)) &&
+        numeral_read(name, &(Numeral){0})) {
+        index->has_noted = true;
+        note("%s: '%.100s' is taken for the model's '%.100s', which is the same number", path, name, known);
+    }
+    return place;
 }
 
 bool name_index_merge(NameIndex *index, const char *name) {
-    return find(index, name, false) >= 0 || name_index_add(index, name);
+    return find_exactly(index, name) >= 0 || name_index_add(index, name);
+}
+
+bool names_distinct(Pool *pool, const Names *names, Names *distinct) {
+    NameIndex index = {.pool = pool};
+    bool are_whole = true;
+    for (int i = 0; i < names->count; i++)
+        are_whole = are_whole && (!*names->names[i] || is_plain_whole(names->names[i]));
+    for (int i = 0; i < names->count; i++)
+        if (!(are_whole && name_index_find(&index, names->names[i]) >= 0) && !name_index_merge(&index, names->names[i]))
+            return false;
+    *distinct = index.list;
+    return true;
 }
 
 static int by_name(const void *a, const void *b) {
@@ -94,15 +132,16 @@ static int by_value(const void *a, const void *b) {
 }
 
 bool names_sorted(Pool *pool, const Names *names, Names *sorted) {
-    NameIndex distinct = {.pool = pool};
+    Names distinct;
     bool numbers = true;
-    for (int i = 0; i < names->count; i++) {
-        const char *name = names->names[i];
-        if (*name && !name_index_merge(&distinct, name))
-            return false;
-        numbers = numbers && (!*name || numeral_read(name, &(Numeral){0}));
-    }
-    *sorted = distinct.list;
+    if (!names_distinct(pool, names, &distinct))
+        return false;
+    *sorted = (Names){distinct.names};
+    for (int i = 0; i < distinct.count; i++)
+        if (*distinct.names[i]) {
+            numbers = numbers && numeral_read(distinct.names[i], &(Numeral){0});
+            sorted->names[sorted->count++] = distinct.names[i];
+        }
     if (sorted->count)
         qsort(sorted->names, (size_t)sorted->count, sizeof *sorted->names, numbers ? by_value : by_name);
     return true;

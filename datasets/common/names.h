@@ -11,6 +11,7 @@ typedef struct {
     Names list;
     Dictionary spellings; // each name as it is and folded, behind a letter that says which
     int *places;          // in the list, by spelling; -1 where several names share one
+    bool has_noted;
 } NameIndex;
 
 // Adds a name, which must outlive the index, to the end of the list.
@@ -20,11 +21,17 @@ bool name_index_add_all(NameIndex *index, const Names *names);
 // The name's place in the list, or -1.
 int name_index_find(const NameIndex *index, const char *name);
 
-// Adds the name unless it is there already, or is the same number as one that is.
+// As name_index_find, for a class or a category from `path`. A note, once for the index, says where it is taken for
+// another spelling of its number, since 3.10 may not be the code 3.1.
+int name_index_match(NameIndex *index, const char *name, const char *path);
+
+// Adds the name unless it is there already.
 bool name_index_merge(NameIndex *index, const char *name);
 
-// The distinct ones, sorted by name or, where all are numbers, by value. Two spellings of one number, such as
-// 1 and 1.0, count as the first. Empty names are left out.
+// Each once, in their order. Where all are whole numbers, 1 and 1.0 count as the first; any other codes stay apart.
+bool names_distinct(Pool *pool, const Names *names, Names *distinct);
+
+// The same without the empty name, sorted by name or, where all are numbers, by value.
 bool names_sorted(Pool *pool, const Names *names, Names *sorted);
 
 // "0", "1", ... for classes that have no names.

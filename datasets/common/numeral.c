@@ -37,9 +37,9 @@ static inline bool could_group(const char *start, int64_t whole, int64_t fractio
 // Copies the digits of 1,234,567 or the like, and returns what follows. A single point or comma with
 // nothing after its group is left for a decimal mark.
 static const char *take_groups(const char *text, char **plain, Numeral *numeral) {
-    // Spaces, plain and unbreakable, and apostrophes, in UTF-8 and then in Windows-1252.
+    // Spaces, plain and unbreakable, and apostrophes.
     static const char *const marks[] = {".",    ",",    " ", "\xc2\xa0", "\xe2\x80\xaf", "'", "\xe2\x80\x99",
-                                        "\xa0", "\x92", NULL};
+                                         NULL};
     size_t digits = count_digits(text),
            length = digits && digits <= 3 && *text != '0' ? mark_at(text + digits, marks) : 0;
     const char *mark = text + digits, *end = mark;
@@ -59,8 +59,7 @@ static const char *take_groups(const char *text, char **plain, Numeral *numeral)
 
 // Rewrites the text the way that strtod wants it.
 static bool read_unusual(const char *text, Numeral *numeral) {
-    static const char *const minuses[] = {"-", "\xe2\x88\x92", NULL}, *const spaces[] = {"\xc2\xa0", "\xa0",
-                                                                                         NULL};
+    static const char *const minuses[] = {"-", "\xe2\x88\x92", NULL}, *const spaces[] = {"\xc2\xa0", NULL};
     char plain[400], *end = plain;
     if (strnlen(text, sizeof plain) == sizeof plain)
         return false;

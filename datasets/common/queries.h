@@ -3,16 +3,26 @@
 
 #include "core/base/lines.h"
 #include "core/data/source.h"
+#include "datasets/cache/text_file.h"
 
 typedef struct {
     int64_t number;      // from 1
     const char *name;    // NULL for one that goes by its number
+    TokenCount tokens;   // of its text, if it has one
     const char *problem; // why it could not be read; otherwise NULL
     struct {
         int width, height;
         const char *place; // the end of its name: its path in the folder that was given, or the file's name
     } photo;
 } Query;
+
+// The keys that make a series of rows.
+typedef struct {
+    int window; // 0 for none
+    int horizon, forecast, stride;
+    const Node *group; // a list of columns; may be NULL
+    const char *time;  // a column, auto or none; may be NULL
+} SeriesSettings;
 
 typedef struct Queries Queries;
 struct Queries {
@@ -31,10 +41,13 @@ struct Queries {
     bool (*answer)(Queries *queries);
 
     const Node *archive_inputs; // the arrays to take from an .npz; NULL for those of the inputs' names
+    Encoding encoding;
+    TokenCount tokens, next_tokens; // of all texts so far, and of the next sample's
     int threads;
     bool wants_masks;
 
     // For a series, `known` describes one row. Each row that fills the window is answered.
+    const SeriesSettings *series; // NULL for none
     int window, held;
     float *history; // [window, features]
 };

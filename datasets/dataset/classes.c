@@ -71,10 +71,10 @@ bool classes_map(Pool *pool, Split *split, int target, const Names *model, const
         return true;
     int32_t *map = POOL_NEW(pool, int32_t, own->count);
     Pool scratch = {0};
-    NameIndex known = {.pool = &scratch};
+    NameIndex known = {.pool = &scratch, .has_noted = !*owner};
     bool ok = map && name_index_add_all(&known, model);
     for (int i = 0; ok && i < own->count; i++) {
-        map[i] = *own->names[i] ? name_index_find(&known, own->names[i]) : -1;
+        map[i] = *own->names[i] ? name_index_match(&known, own->names[i], split->source->name) : -1;
         ok = map[i] >= 0 || !*own->names[i] ||
              refuse_unknown_class(split->source->name, own->names[i], model, owner);
     }

@@ -9,7 +9,7 @@
 bool classes_of_model(Pool *pool, const Source *source, int target, const Names *inherited, Names *classes);
 
 // Sets the split's map from its source's classes to the model's, and refuses one that the model lacks.
-// `owner` says where the model's come from, for that error.
+// `owner` says where the model's come from, for that error; an empty one only tries, and gives no note.
 bool classes_map(Pool *pool, Split *split, int target, const Names *model, const char *owner);
 
 // totals[k] = how many of the split's targets have the model's class k, or the sum of its fractions.

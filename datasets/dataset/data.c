@@ -6,9 +6,11 @@
 #include "datasets/dataset/classes.h"
 #include "datasets/dataset/fitting.h"
 #include "datasets/dataset/holdout.h"
+#include "datasets/dataset/overlap.h"
 #include "datasets/dataset/split.h"
 #include "datasets/dataset/survey.h"
 #include "datasets/published/published.h"
+#include "datasets/text/vocabulary.h"
 
 const char *const split_names[SPLIT_COUNT + 1] = {"train", "val", "test"};
 
@@ -58,16 +60,19 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
     const DataSettings *settings = data->settings;
     const bool is_training = name == SPLIT_TRAIN, is_series = settings->series.window > 0;
     const Fitting fitting = fitting_of(data);
-    data->problems[name] = (Problems){
-        .pool = data->pool,
-        .skips = (data->inspects && !is_series) || (is_training && settings->on_error == ON_ERROR_SKIP),
-        .advice = is_training && !is_series ? ". To leave such samples out, set data.on_error=skip" : NULL};
+    const Columns *earlier = known ? &known->table : &data->inherited.schema.table;
+    data->problems[name] =
+        (Problems){.pool = data->pool,
+                   .skips = data->inspects || (is_training && settings->on_error == ON_ERROR_SKIP),
+                   .advice = is_training ? ". To leave such samples out, set data.on_error=skip" : NULL};
     SourceRequest request = {.place = place,
                              .targets = data->targets,
                              .shapes_only = shapes_only,
                              .is_training = is_training,
                              .keeps_whole = is_training && settings->augment.crop.on,
-                             .feeds_targets = is_series && settings->series.horizon > 0,
+                             .series = is_series ? &settings->series : NULL,
+                             .former = earlier->is_former ? earlier : NULL,
+                             .is_former = earlier->is_former && (known || data->inherited.resumes),
                              .keeps_columns = data->keeps_columns,
                              .known = known,
                              .problems = &data->problems[name],
@@ -79,7 +84,11 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
     Source *source = bundle_open(data->pool, &settings->source, settings->type, &request, !data->inspects);
     data->sources[name] = source;
     data->dataset.has_streams = source && source->is_streamed;
-    return source && (!is_series || check_rows(settings, source)) && split_whole(data->pool, source, whole);
+    if (!source || (is_series && !check_rows(settings, source)) || !split_whole(data->pool, source, whole))
+        return false;
+    series_drop_unusable(whole);
+    data->problems[name].skips |= is_series; // an array's NaN is a missing reading
+    return true;
 }
 
 // Without a `fingerprint` the split's values are not read.
@@ -151,21 +160,34 @@ static void set_augmentation(Data *data) {
 }
 
 // Until the splits are made and fitted, a series is its rows.
-static void see_rows(const Data *data, Schema *schema) {
-    Field *input = schema->fields;
-    if (data->settings->series.window && input->shape.rank == 3)
-        input->shape = (Shape)DIMS(1, field_width(input));
-}
-
 static bool make_windows(Data *data) {
     const SeriesSettings *series = &data->settings->series;
     Dataset *dataset = &data->dataset;
     if (!series->window)
         return true;
-    dataset->schema.fields->shape = (Shape)DIMS(1, series->window, field_width(dataset->schema.fields));
+    if (!series_schema_of_windows(data->pool, series, &dataset->schema))
+        return false;
     for (Split **split = (Split *[]){&dataset->train, &dataset->val, &dataset->test, NULL}; *split; split++)
         if ((*split)->count && !series_of_split(data->pool, series, *split))
             return false;
+    return true;
+}
+
+// Where nothing is held out, new text is taken to have as many unseen words as the training text has words
+// that come only once (Good and Turing).
+static bool measure_unknown(Data *data, const Split *held_out, const char *whose) {
+    enum { ENOUGH_TO_JUDGE = 20 };
+    const int input = schema_tokens(&data->dataset.schema);
+    TokenCount count = {0};
+    if (input < 0 || (data->sources[SPLIT_TRAIN] && data->sources[SPLIT_TRAIN]->published_classes))
+        return true;
+    Codec *codec = &data->dataset.schema.fields[input].codec;
+    if (!count_unknown(held_out->count ? held_out : &data->dataset.train, &count))
+        return false;
+    codec->unknown_share = held_out->count ? unknown_share(count) : codec->unknown_share;
+    if (count.all >= ENOUGH_TO_JUDGE)
+        note_unknown(held_out->count ? whose : "a new text's",
+                     codec->unknown_share + (held_out->count ? 0 : codec->rare_share), codec->tokens);
     return true;
 }
 
@@ -176,7 +198,7 @@ static bool open_all(Data *data, Hash *fingerprint) {
     Hash unused;
     hash_start(&unused);
     set_augmentation(data);
-    see_rows(data, &data->inherited.schema);
+    series_schema_of_rows(&data->settings->series, &data->inherited.schema);
     dataset->shuffle = settings->shuffle;
     dataset->drop_last = settings->drop_last;
     if (!open_training_source(data, NULL, fingerprint) || !check_augmentation(settings, &dataset->schema))
@@ -191,7 +213,11 @@ static bool open_all(Data *data, Hash *fingerprint) {
     if (fingerprint && (!check_has_targets(&dataset->train, data->targets, true) ||
                         (dataset->val.count && !check_has_targets(&dataset->val, data->targets, false))))
         return false;
-    return fitting_measure(&fitting, fingerprint ? &dataset->train : NULL);
+    if (fingerprint && val_is_separate(settings) && !settings->type->published &&
+        !note_overlap(&dataset->train, &dataset->val))
+        return false;
+    return measure_unknown(data, &dataset->val, "the validation") &&
+           fitting_measure(&fitting, fingerprint ? &dataset->train : NULL);
 }
 
 // Last, because statistics are those of the plain images.
@@ -232,6 +258,13 @@ bool data_outline(const Data *data, Schema *schema) {
     return source && fitting_describe(&fitting, source) && fitting_measure(&fitting, NULL);
 }
 
+static bool check_tokenizer(Node *node, Tokenizer trained) {
+    Tokenizer given;
+    return read_tokenizer(NULL, node, &given) &&
+           (tokenizers_equal(given, trained) ||
+            node_refuse(node, "this model was trained on tokens: %s", format_tokenizer(trained).text));
+}
+
 bool data_adopt(Data *data, const Schema *known) {
     const DataSettings *settings = data->settings;
     const DataType *type = settings->type;
@@ -247,10 +280,9 @@ bool data_adopt(Data *data, const Schema *known) {
         (known->inputs > 1 || shape.rank != 3 || shape.dims[1] != settings->series.window))
         return node_refuse(node_get(settings->node, "window"), "this model takes samples of %s",
                            format_sample(shape).text);
-    const char *token_kind = tokens < 0 ? NULL : token_kinds[known->fields[tokens].codec.tokens];
-    if (token_kind && !node_is_word(node_get(settings->node, "tokens"), token_kind))
-        return node_refuse(node_get(settings->node, "tokens"), "this model was trained on tokens: %s",
-                           token_kind);
+    if (tokens >= 0 &&
+        !check_tokenizer(node_get(settings->node, "tokens"), known->fields[tokens].codec.tokens))
+        return false;
     *schema = *known;
     if (type->places == PER_PIXEL)
         schema->fields[schema->inputs].shape = (Shape)DIMS(1, shape.dims[1], shape.dims[2]);
@@ -281,8 +313,11 @@ const Split *data_open_split(Data *data, SplitName name) {
     const Split *splits[SPLIT_COUNT] = {&data->dataset.train, &data->dataset.val, &data->dataset.test};
     Hash fingerprint;
     hash_start(&fingerprint);
-    see_rows(data, &data->dataset.schema);
-    return open_split(data, name, &fingerprint) && make_windows(data) ? splits[name] : NULL;
+    series_schema_of_rows(&data->settings->series, &data->dataset.schema);
+    return open_split(data, name, &fingerprint) && measure_unknown(data, splits[name], "these") &&
+                   make_windows(data)
+               ? splits[name]
+               : NULL;
 }
 
 bool data_matches(const Data *data, uint64_t fingerprint, bool *matches) {

@@ -281,9 +281,10 @@ bool data_settings_read(Node *node, DataSettings *settings) {
     const DataType *type = settings->type;
     bool is_series = type->has_rows && node_get(node, series_options->name) &&
                      node_get(node, series_options->name)->kind != NODE_NULL;
-    if (type->has_rows && !is_series && (node_get(node, "horizon") || node_get(node, "stride")))
-        return node_refuse(node_get(node, node_get(node, "horizon") ? "horizon" : "stride"),
-                           "needs data.window, which makes a series of the rows");
+    for (const Option *option = series_options + 1; type->has_rows && !is_series && option->name; option++)
+        if (node_get(node, option->name))
+            return node_refuse(node_get(node, option->name),
+                               "needs data.window, which makes a series of the rows");
     settings->train.options = pool_alloc(node->document->pool, 1, type->options_size);
     if (!settings->train.options || !bundle_lend_paths(&settings->source, type, node) ||
         !options_read_groups((OptionGroup[]){{data_options, settings},
@@ -299,9 +300,9 @@ bool data_settings_read(Node *node, DataSettings *settings) {
     settings->train.section = node;
     if (!check_place_path(type, &settings->train))
         return false;
-    if (is_series && settings->on_error == ON_ERROR_SKIP)
-        return node_refuse(node_get(node, "on_error"),
-                           "a series cannot leave rows out, because its windows would join what was apart");
+    if (!type->fit && (settings->series.group || settings->series.time))
+        return node_refuse(node_get(node, settings->series.group ? "group" : "time"),
+                           "names a column, which only a table has");
     if (!settings->train.path && !type->published)
         return node_refuse(node, "'path' is missing: where the samples are, as in data.path=PATH");
     bool own_test = settings->test_node && !node_is_off(settings->test_node);

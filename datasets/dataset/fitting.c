@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "core/base/notice.h"
+#include "datasets/arrays/units.h"
 #include "datasets/common/names.h"
 #include "datasets/common/statistics.h"
 #include "datasets/dataset/classes.h"
@@ -133,6 +134,18 @@ static bool use_given_statistics(const Fitting *fitting, Field *input) {
     return true;
 }
 
+// Photos and the published sets are always bytes, so only floats are looked at.
+static bool check_units(const Fitting *fitting, const Split *train, int place) {
+    const Field *input = &fitting->schema->fields[place];
+    Normalisation own;
+    if (!train || input->dtype != DTYPE_F32 || fitting->inherited->resumes)
+        return true;
+    if (!statistics_of_field(fitting->pool, train, place, &own))
+        return false;
+    note_other_units(input->origin, &input->codec.scale, &own);
+    return true;
+}
+
 // Given statistics are for the images, where there are any, and the other inputs are fitted.
 static bool normalise_input(const Fitting *fitting, const Split *train, int place) {
     const NormalizeSettings *normalize = &fitting->settings->normalize;
@@ -146,14 +159,14 @@ static bool normalise_input(const Fitting *fitting, const Split *train, int plac
         return true;
     }
     if (normalize->kind == NORMALIZE_GIVEN && (input->shape.rank == 4 || schema_image(fitting->schema) < 0))
-        return use_given_statistics(fitting, input);
+        return use_given_statistics(fitting, input) && check_units(fitting, train, place);
     if (fitting->settings->type->fit)
         return true;
     if (!train)
         return normalisation_allocate(fitting->pool, field_width(input), &input->codec.scale);
     if (earlier && field_width(earlier) == field_width(input)) {
         input->codec.scale = earlier->codec.scale;
-        return true;
+        return check_units(fitting, train, place);
     }
     if (fitting->inherited->has_weights && place == 0)
         note("the weights come with no normalisation for this data, so it is fitted on the training split; "

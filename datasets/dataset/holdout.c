@@ -60,30 +60,35 @@ static bool take_apart(Pool *pool, Division division, Split *train, Split *val) 
     return true;
 }
 
-// A corpus or a series keeps its head, and holds out its tail. Shares and limits count windows, not rows.
+// A corpus keeps its head, and holds out its tail.
 static bool hold_out_tail(Pool *pool, const DataSettings *settings, bool holds, Split *train, Split *val) {
-    const SeriesSettings *series = &settings->series;
-    int64_t windows = series_windows(series, train->count);
-    if (settings->limit && settings->limit < windows) {
-        windows = settings->limit;
-        if (!split_off_last(pool, train, train->count - series_rows(series, windows), &(Split){0}))
-            return false;
-    }
-    if (!holds || !windows)
-        return true;
-    int64_t held = series_rows(series, max64(1, llround(settings->val.fraction * (double)windows)));
-    if (!series_windows(series, train->count - held))
+    if (settings->limit && settings->limit < train->count &&
+        !split_off_last(pool, train, train->count - settings->limit, &(Split){0}))
+        return false;
+    const int64_t held = max64(1, llround(settings->val.fraction * (double)train->count));
+    if (holds && held >= train->count)
         return node_refuse(settings->val_node,
                            "%s is too short to hold out %s of its %s windows and still train on one; set "
                            "this to 0, or make the windows shorter",
-                           train->source->name, format_count(series_windows(series, held)).text,
-                           format_count(windows).text);
-    return split_off_last(pool, train, held, val);
+                           train->source->name, format_count(held).text, format_count(train->count).text);
+    return !holds || split_off_last(pool, train, held, val);
+}
+
+static bool hold_out_of_series(Pool *pool, const DataSettings *settings, bool holds, Split *train,
+                               Split *val) {
+    if (series_hold_out(pool, &settings->series,
+                        (SeriesHoldOut){settings->limit, holds ? settings->val.fraction : 0}, train, val))
+        return true;
+    if (error_last()->kind == ERROR_INPUT)
+        node_blame(settings->val_node);
+    return false;
 }
 
 bool hold_out(Pool *pool, const DataSettings *settings, uint64_t seed, Split *train, Split *val) {
     bool holds = settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST;
-    if (settings->series.window || settings->type->places == PER_TOKEN)
+    if (settings->series.window)
+        return hold_out_of_series(pool, settings, holds, train, val);
+    if (settings->type->places == PER_TOKEN)
         return hold_out_tail(pool, settings, holds, train, val);
     int64_t kept = settings->limit ? min64(settings->limit, train->count) : train->count;
     if (holds && kept < 2)

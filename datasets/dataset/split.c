@@ -6,7 +6,7 @@
 #include "core/base/random.h"
 #include "datasets/common/scan.h"
 
-static bool split_empty(Pool *pool, const Split *like, Split *split) {
+bool split_empty(Pool *pool, const Split *like, Split *split) {
     *split = *like;
     split->count = 0;
     split->members = POOL_NEW(pool, uint64_t, divide_up(split->source->count, 64));
@@ -30,10 +30,12 @@ bool split_whole(Pool *pool, const Source *source, Split *split) {
     return true;
 }
 
-static void move_record(Split *from, Split *to, int64_t record) {
+void split_move(Split *from, Split *to, int64_t record) {
     uint64_t bit = (uint64_t)1 << record % 64;
     from->members[record / 64] &= ~bit;
     from->count--;
+    if (!to)
+        return;
     to->members[record / 64] |= bit;
     to->count++;
 }
@@ -68,7 +70,7 @@ static bool visit(void *context, const Piece *piece) {
             stratum->left++;
         } else if (random_below(draw->key, (uint64_t)record, stratum->left--) < stratum->wanted) {
             stratum->wanted--;
-            move_record(draw->from, draw->to, record);
+            split_move(draw->from, draw->to, record);
         }
     }
     return true;
@@ -154,6 +156,6 @@ bool split_off_last(Pool *pool, Split *split, int64_t count, Split *part) {
         return false;
     for (int64_t record = split->source->count - 1; part->count < count; record--)
         if (split_has(split, record))
-            move_record(split, part, record);
+            split_move(split, part, record);
     return true;
 }

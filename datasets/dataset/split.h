@@ -9,6 +9,12 @@ int split_strata_target(const Split *split);
 // It leaves the class maps as they are.
 bool split_whole(Pool *pool, const Source *source, Split *split);
 
+// A split of the same source, with no members.
+bool split_empty(Pool *pool, const Split *like, Split *split);
+
+// `to` may be NULL.
+void split_move(Split *from, Split *to, int64_t record);
+
 // Keeps `count` members.
 bool split_keep(Split *split, int64_t count, uint64_t key);
 

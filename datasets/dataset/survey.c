@@ -6,6 +6,7 @@
 #include "core/base/number.h"
 #include "datasets/common/scan.h"
 #include "datasets/common/targets.h"
+#include "datasets/dataset/split.h"
 
 typedef struct {
     Hash hashes[MOST_FIELDS]; // apart, so that the size of a piece does not matter
@@ -50,8 +51,7 @@ static bool check_field(Survey *survey, int place, const Piece *piece) {
         const ShortText problem = find_problem(survey, place, sample);
         if (!*problem.text || !split_has(split, record))
             continue;
-        split->members[record / 64] &= ~((uint64_t)1 << record % 64);
-        split->count--;
+        split_move(split, NULL, record);
         refuse("%s: sample %" PRId64 " %s (counting from 0)", field->origin, record, problem.text);
         if (target >= 0 && target < schema->targets)
             error_append("%s", target_advice(&survey->targets->items[target],

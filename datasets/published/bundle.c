@@ -130,7 +130,7 @@ SetOutline bundle_outline(const BundleUse *use, const DataType *type) {
                 class = {.shape = DIMS(1), .dtype = DTYPE_I32, .codec.kind = CODEC_CATEGORIES},
                 text = {.shape = DIMS(1, context),
                         .dtype = DTYPE_I32,
-                        .codec = {.kind = CODEC_TOKENIZER, .tokens = TOKENS_CHAR}};
+                        .codec = {.kind = CODEC_TOKENIZER, .tokens.kind = TOKENS_CHAR}};
     if (type->places == PER_TOKEN && context > 0 && node_is_word(node_get(section, "tokens"), "char") &&
         whole_number(section, "vocabulary") >= bundle->characters.count)
         return (SetOutline){schema_of_pair(text, text), divide_up(bundle->samples - 1, context),

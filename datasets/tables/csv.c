@@ -1,5 +1,6 @@
 // The `csv` type and its keys: a table of numbers and categories, of texts, or of both.
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -57,10 +58,38 @@ static bool read_label_separator(const Option *option, Node *node, void *value) 
     return true;
 }
 
+static bool read_missing_words(const Option *option, Node *node, void *value) {
+    MissingWords *missing = value;
+    if (node->kind == NODE_LIST)
+        for (int i = 0; i < node->count; i++) // YAML's own word for nothing is a word here
+            if (node->items[i]->kind == NODE_NULL ||
+                (node->items[i]->kind == NODE_SCALAR && !*node->items[i]->text)) {
+                node->items[i] = node_scalar(node, node->items[i]->kind == NODE_NULL ? "null" : " ");
+                if (!node->items[i])
+                    return false;
+                node->items[i]->parent = node;
+            }
+    missing->is_given = true;
+    if (!read_columns(option, node, &missing->words) ||
+        !(missing->numbers = POOL_NEW(node->document->pool, double, node->count)))
+        return false;
+    for (int i = 0; i < node->count; i++)
+        missing->numbers[i] =
+            parse_number(missing->words.names[i], &missing->numbers[i]) ? missing->numbers[i] : NAN;
+    return true;
+}
+
+static const char *const quote_rules[] = {"auto", "double", "none", NULL};
 static const char *const decimal_marks[] = {"auto", "point", "comma", NULL};
 
 #define TABLE(field, reader) OPTION(TableSettings, field, reader)
 // clang-format off
+#define FORM_OPTIONS                                                                                       \
+    {TABLE(quote, read_choice), NULL, "none makes quotation marks ordinary characters",                    \
+     .choices = quote_rules},                                                                              \
+    {TABLE(date_order, read_choice), NULL, "how to read 01/02/2024, where the dates leave doubt",          \
+     .choices = date_orders},                                                                              \
+    ENCODING_OPTION(TableSettings, encoding)
 #define TABLE_OPTIONS                                                                                      \
     {TABLE(target, read_columns), NULL, "the column to predict, by name or number, or a list of them",     \
      .forms = FORM_TEXT | FORM_LIST},                                                                      \
@@ -76,13 +105,17 @@ static const char *const decimal_marks[] = {"auto", "point", "comma", NULL};
      CHOICES("auto"), .forms = FORM_BOOL},                                                                 \
     {TABLE(separator, read_separator), "auto", "between cells: one mark, tab or space",                    \
      .forms = FORM_TEXT},                                                                                  \
-    {TABLE(decimal, read_choice), "auto", "the decimal mark", .choices = decimal_marks}
+    {TABLE(decimal, read_choice), "auto", "the decimal mark", .choices = decimal_marks},                   \
+    {TABLE(missing, read_missing_words), NULL, "the words for a missing cell, in place of the usual ones", \
+     .forms = FORM_TEXT | FORM_LIST},                                                                      \
+    FORM_OPTIONS
 // clang-format on
 
 static const Option place_options[] = {
     {TABLE(header, read_header), NULL, "whether a row names the columns"},
     {TABLE(separator, read_separator), NULL, "between cells"},
     {TABLE(decimal, read_choice), NULL, "the decimal mark", .choices = decimal_marks},
+    FORM_OPTIONS,
     {0},
 };
 
@@ -111,7 +144,7 @@ static const Option options[] = {TABLE_OPTIONS, {0}};
 
 const DataType csv_data = {
     .word = "csv",
-    .help = "a table, which may be gzipped",
+    .help = "a table: CSV or the like, JSON Lines or Parquet",
     .options = options,
     .options_size = sizeof(TableSettings),
     .open = table_source_open,

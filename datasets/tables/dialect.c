@@ -29,14 +29,18 @@ int column_number(const char *name, int width) {
 
 static bool split_sample(Pool *pool, const Rows *rows, Reading *reading) {
     Rows *copy = &reading->dialect.copy;
-    *copy = (Rows){rows->path, .lines_read = rows->lines_read};
+    *copy = (Rows){rows->path, .ignores_quotes = rows->ignores_quotes, .lines_read = rows->lines_read};
     rows_set_separator(copy, reading->dialect.separator);
     if (!rows_give(copy, rows->text + rows->begin, rows->end - rows->begin, rows->ended))
         return false;
     RowStatus status = ROW_READ;
-    while (reading->count < SAMPLE_ROWS && (status = rows_next(copy)) == ROW_READ) {
+    for (int64_t empty_rows = 0;
+         reading->count < SAMPLE_ROWS && (status = rows_next_any(copy)) == ROW_READ;) {
+        empty_rows += rows_is_empty(copy);
+        if (rows_is_empty(copy))
+            continue;
         SampleRow row = {pool_copy(pool, copy->cells, (size_t)copy->count * sizeof(Cell)), copy->count,
-                         copy->line};
+                         copy->line, empty_rows};
         if (!row.cells || !POOL_APPEND(pool, reading->rows, reading->count, row))
             return false;
     }

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     const Cell *cells;
     int count;
-    int64_t line;
+    int64_t line, empty_rows; // that came before it
 } SampleRow;
 
 typedef struct {

@@ -8,13 +8,13 @@
 #include "datasets/common/scan.h"
 #include "datasets/common/statistics.h"
 
-static bool match_words(Pool *pool, Feature *feature, const Names *words) {
+static bool match_words(Pool *pool, Feature *feature, const Names *words, const char *path) {
     NameIndex categories = {pool};
     int *places = words ? POOL_NEW(pool, int, words->count) : NULL;
     if ((words && !places) || !name_index_add_all(&categories, &feature->column->categories))
         return false;
     for (int i = 0; words && i < words->count; i++)
-        places[i] = name_index_find(&categories, words->names[i]);
+        places[i] = name_index_match(&categories, words->names[i], path);
     feature->places = places;
     feature->missing_place = name_index_find(&categories, "");
     return true;
@@ -26,11 +26,12 @@ static bool match_column(Pool *pool, const PreparedTable *table, const NameIndex
     const Column *wanted = feature->column;
     int place = name_index_find(names, wanted->name);
     const Column *own = place < 0 ? NULL : &table->columns.columns[place];
-    if (!own || (own->role != wanted->role && !(column_is_input(own->role) && own->missing == table->rows)))
+    if (!own || (own->role != wanted->role &&
+                 !(column_is_input(own->role) && own->missing == table->rows && wanted->role != COLUMN_DATE)))
         return refuse("%s has no %s column '%.100s', which the model takes", path, column_roles[wanted->role],
                       wanted->name);
     feature->slot = table->slot_of[place];
-    return wanted->role != COLUMN_CATEGORY || match_words(pool, feature, &own->categories);
+    return wanted->role != COLUMN_CATEGORY || match_words(pool, feature, &own->categories, path);
 }
 
 bool encoder_make(Pool *pool, const Columns *model, const PreparedTable *table, const char *path,
@@ -39,15 +40,17 @@ bool encoder_make(Pool *pool, const Columns *model, const PreparedTable *table, 
     *encoder = (Encoder){POOL_NEW(pool, Feature, model->count), .is_plain = true,
                          POOL_NEW(pool, float, model->count)};
     bool ok = encoder->features && encoder->fills;
+    int slots = 0;
     for (int i = 0; ok && table && i < table->columns.count; i++)
         ok = name_index_add(&names, table->columns.columns[i].name);
     for (const Column *column = model->columns; ok && column < model->columns + model->count; column++) {
         if (!column_is_feature(column->role))
             continue;
         Feature *feature = &encoder->features[encoder->count];
-        *feature = (Feature){column, encoder->count};
+        *feature = (Feature){column, slots};
+        slots += column->role == COLUMN_DATE ? DATE_FEATURES : 1;
         ok = table ? match_column(pool, table, &names, path, feature)
-                   : column->role != COLUMN_CATEGORY || match_words(pool, feature, NULL);
+                   : column->role != COLUMN_CATEGORY || match_words(pool, feature, NULL, path);
         encoder->is_plain &= column->role == COLUMN_NUMBER && feature->slot == encoder->count;
         encoder->fills[encoder->count++] = column->fill;
     }
@@ -68,6 +71,11 @@ void encoder_run(const Encoder *encoder, const float *restrict record, float *re
         float value = record[feature->slot];
         if (feature->column->role == COLUMN_NUMBER) {
             *inputs++ = isnan(value) ? feature->column->fill : value;
+            continue;
+        }
+        if (feature->column->role == COLUMN_DATE) {
+            for (int i = 0; i < DATE_FEATURES; i++)
+                *inputs++ = !isnan(value) ? record[feature->slot + i] : i ? 0 : feature->column->fill;
             continue;
         }
         int place = isnan(value)      ? feature->missing_place
@@ -113,13 +121,11 @@ static bool find_used(const void *context, void *result) {
 
 // Categories keep the order in which the file first has them, which no change of spelling disturbs.
 static bool keep_used(Pool *pool, Column *column, const uint8_t *used) {
-    NameIndex kept = {pool};
-    for (int word = 0; word <= column->categories.count; word++)
-        if (used[word] &&
-            !name_index_merge(&kept, word < column->categories.count ? column->categories.names[word] : ""))
-            return false;
-    column->categories = kept.list;
-    return true;
+    Names kept = {POOL_NEW(pool, const char *, column->categories.count + 1)};
+    for (int word = 0; kept.names && word <= column->categories.count; word++)
+        if (used[word])
+            kept.names[kept.count++] = word < column->categories.count ? column->categories.names[word] : "";
+    return kept.names && names_distinct(pool, &kept, &column->categories);
 }
 
 static bool fit_columns(Pool *pool, const PreparedTable *table, const Split *records, Columns *columns) {
@@ -140,7 +146,7 @@ static bool fit_columns(Pool *pool, const PreparedTable *table, const Split *rec
            refuse("%s has too many categories", records->source->name);
 }
 
-// The ones and zeros of categories are left as they are.
+// The ones and zeros of categories, and the sines and cosines of dates, are left as they are.
 bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, Schema *fitted) {
     Columns *columns = &fitted->table;
     Normalisation slots, *inputs = &fitted->fields->codec.scale;
@@ -155,6 +161,11 @@ bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, 
         Column *column = &columns->columns[i];
         for (int k = 0; column->role == COLUMN_CATEGORY && k < column->categories.count; k++)
             inputs->std[feature++] = 1;
+        if (column->role == COLUMN_DATE) {
+            inputs->mean[feature] = column->fill = slots.mean[table->slot_of[i]];
+            inputs->std[feature] = slots.std[table->slot_of[i]];
+            feature += DATE_FEATURES;
+        }
         if (column->role != COLUMN_NUMBER)
             continue;
         inputs->mean[feature] = column->fill = slots.mean[table->slot_of[i]];

@@ -90,7 +90,7 @@ bool label_lists_make(Pool *pool, const LabelColumn *column, LabelLists *lists) 
     lists->places = splitting.numbers;
     for (int i = 0; i < splitting.count; i++) {
         const char *name = spellings.names[splitting.numbers[i]];
-        lists->places[i] = name_index_find(&labels, name);
+        lists->places[i] = name_index_match(&labels, name, column->path);
         if (lists->places[i] < 0)
             return refuse_unknown_class(column->path, name, &lists->labels, column->owner);
     }

@@ -1,47 +1,117 @@
 #include "datasets/tables/prepared_table.h"
 
+#include <math.h>
 #include <string.h>
 
-#include "core/base/encoding.h"
-#include "core/base/json.h"
-#include "core/data/schema.h"
+#include "datasets/tables/calendar.h"
 #include "datasets/tables/cells.h"
+#include "datasets/tables/numbers.h"
+#include "datasets/tables/reader.h"
+#include "datasets/tables/record.h"
+#include "datasets/tables/words.h"
 
 typedef struct {
-    Table table;
-    bool skips;
-} Job;
+    Table *table;
+    Preparation *out;
+    float *block; // [capacity, slots]
+    int64_t capacity, held, rows;
+    TimelineBuilder timeline; // only for a series
+    Moment moment;
+} Writer;
+
+static bool has_timeline(const Table *table) {
+    return table->how.series && !table->how.is_former;
+}
+
+static float *next_record(const Writer *writer) {
+    return writer->block + writer->held * writer->table->slots;
+}
+
+static bool flush(Writer *writer) {
+    const int64_t values = writer->held * writer->table->slots;
+    writer->held = 0;
+    text_file_show_progress(writer->table->file);
+    return preparation_append(writer->out, writer->block, values * (int64_t)sizeof(float));
+}
+
+// A series keeps the place of a row that it cannot use.
+static bool keep_record(Writer *writer, bool is_usable) {
+    if (has_timeline(writer->table)) {
+        writer->moment.is_usable &= is_usable;
+        for (int i = 0; !is_usable && i < writer->table->slots; i++)
+            next_record(writer)[i] = NAN;
+        if (!timeline_add(&writer->timeline, writer->moment))
+            return false;
+    } else if (!is_usable) {
+        return true;
+    }
+    writer->rows++;
+    return ++writer->held < writer->capacity || flush(writer);
+}
+
+// Where rows have times, those tell of a gap, and an empty row does not.
+static bool write_row(Writer *writer) {
+    Table *table = writer->table;
+    for (int64_t i = 0; has_timeline(table) && !table->calendar.time && writer->rows && i < table->empty_rows;
+         i++)
+        if (!keep_record(writer, false))
+            return false;
+    RowStatus status = has_timeline(table) ? calendar_read_moment(table, &writer->moment) : ROW_READ;
+    const bool is_timed = status == ROW_READ;
+    if (is_timed)
+        status = record_read(table, next_record(writer));
+    const bool is_gap = is_timed && has_timeline(table) && table->lacks_target;
+    if (status == ROW_FAILED || (status == ROW_BAD && !is_gap && !problems_add(&writer->out->problems)))
+        return false;
+    return keep_record(writer, status == ROW_READ);
+}
 
 // Even where a bad row is an error, a few more are read, because a bad column explains more than a bad row.
-static bool write_records(Table *table, bool skips, Preparation *out) {
+static bool write_records(Writer *writer, bool skips) {
     enum { BLOCK_VALUES = 256 << 10, PATIENCE = 5000 };
-    int64_t at_once = max64(1, BLOCK_VALUES / table->slots), held = 0, rows_left = PATIENCE;
-    float *block = POOL_NEW(table->pool, float, at_once * table->slots);
-    RowStatus status = block ? ROW_READ : ROW_FAILED;
-    while (status != ROW_FAILED && status != ROW_END && rows_left) {
-        status = rows_next(&table->rows);
-        if (status == ROW_READ)
-            status = table_read_record(table, block + held * table->slots);
-        if (status == ROW_BAD && !problems_add(&out->problems))
-            return false;
-        held += status == ROW_READ;
-        rows_left -= out->problems.count && !skips;
-        if (held == at_once || status == ROW_END) {
-            if (!preparation_append(out, block, held * table->slots * (int64_t)sizeof *block))
-                return false;
-            text_file_show_progress(table->file);
-            held = 0;
-        }
-    }
+    Table *table = writer->table;
+    const Problems *problems = &writer->out->problems;
+    writer->capacity = max64(1, BLOCK_VALUES / table->slots);
+    writer->block = POOL_NEW(table->pool, float, writer->capacity * table->slots);
+    RowStatus status = writer->block ? ROW_READ : ROW_FAILED;
+    for (int rows_left = PATIENCE; status == ROW_READ && rows_left; rows_left -= problems->count && !skips)
+        if ((status = table_next_row(table)) == ROW_READ && !write_row(writer))
+            status = ROW_FAILED;
     if (status == ROW_END)
-        return table_judge_words(table);
-    return out->problems.count && !skips && error_last()->kind == ERROR_INPUT; // the first one gets reported
+        return flush(writer) && words_judge(table) && numbers_check_guesses(table);
+    return problems->count && !skips && error_last()->kind == ERROR_INPUT; // the first one gets reported
+}
+
+// It follows the records, unless it is one stretch in the file's order.
+static bool write_timeline(Writer *writer, Timeline *timeline) {
+    Preparation *out = writer->out;
+    const int64_t gaps = writer->timeline.unusable - out->problems.count;
+    if (!timeline_finish(&writer->timeline, &out->notes, timeline))
+        return false;
+    if (!timeline->records && timeline->stretch_count == 1 && !writer->timeline.unusable)
+        *timeline = (Timeline){0};
+    if (!timeline->stretch_count && writer->timeline.unusable)
+        return refuse("%s has no row with a target", writer->table->path);
+    return (gaps <= 0 || notes_add(&out->notes,
+                                   "%s: the target or the time is missing in %s row%s, and the windows that "
+                                   "hold one are left out",
+                                   writer->table->path, format_count(gaps).text, gaps == 1 ? "" : "s")) &&
+           (!timeline->stretch_count ||
+            preparation_append(out, timeline->stretches,
+                               timeline->stretch_count * (int64_t)sizeof(Stretch))) &&
+           (!timeline->records ||
+            preparation_append(out, timeline->records, writer->rows * (int64_t)sizeof(int64_t)));
 }
 
 static bool describe_column(Pool *pool, const TableColumn *from, Column *to) {
     bool is_blank =
         from->unnamed && !from->present && from->role == COLUMN_NUMBER; // from a trailing separator
-    *to = (Column){from->name, is_blank ? COLUMN_IGNORED : from->role};
+    *to = (Column){.name = from->name,
+                   .role = is_blank ? COLUMN_IGNORED : from->role,
+                   .unit = holds_numbers(from) ? from->unit : NULL,
+                   .date_order = from->date_order,
+                   .is_blank = is_blank,
+                   .is_verbatim = from->is_verbatim};
     to->categories = (Names){POOL_NEW(pool, const char *, from->words.count), from->words.count};
     for (int i = 0; to->categories.names && i < from->words.count; i++) {
         to->categories.names[i] = from->role == COLUMN_TEXT ? from->words.keys[i].bytes
@@ -54,8 +124,11 @@ static bool describe_column(Pool *pool, const TableColumn *from, Column *to) {
 
 // The digest covers what training sees, and nothing of how the file was saved.
 static json_t *describe(const Table *table, Preparation *out) {
-    Columns columns = {POOL_NEW(table->pool, Column, table->width), table->width, table->has_header,
-                       table->targets};
+    Columns columns = {.columns = POOL_NEW(table->pool, Column, table->width),
+                       .count = table->width,
+                       .has_header = table->header != NULL,
+                       .is_former = table->how.is_former,
+                       .targets = table->targets};
     json_t *slots = json_array(), *present = json_array(), *classes = json_array();
     for (int i = 0; columns.columns && i < table->width; i++) {
         Column *column = &columns.columns[i];
@@ -77,50 +150,88 @@ static json_t *describe(const Table *table, Preparation *out) {
                      slots && columns.columns ? columns_to_json(&columns) : NULL, "classes", classes);
 }
 
-static int count_tokens(const TextSettings *texts, const char *text) {
-    Pool pool = {0};
-    const char *at = name_to_utf8(&pool, text), *end = at ? at + strlen(at) : NULL;
-    int count = at ? 0 : -1;
-    while (at && count < texts->context && token_next(texts->tokens, &at, end, &(Key){0}))
+static int count_tokens(const TextSettings *texts, const Cell *cell) {
+    const char *at = cell->text;
+    int count = 0;
+    for (Token token;
+         count < texts->context && token_next(texts->tokens, &at, cell->text + cell->length, &token);)
         count++;
-    pool_free(&pool);
     return count;
 }
 
-// Lowers the context to the longest text, so that short texts cost no more under a large one.
-static bool narrow_context(Table table, TextSettings *texts) {
-    Pool pool = {0};
-    table.pool = &pool;
-    int longest = 1;
-    bool ok = table_open(&table);
-    for (RowStatus status; ok && longest < texts->context && (status = rows_next(&table.rows)) != ROW_END;) {
-        int count = status == ROW_READ && table.rows.count == table.width
-                        ? count_tokens(texts, table.rows.cells[table.text_column - table.columns].text)
-                        : 0;
-        ok = status != ROW_FAILED && count >= 0;
-        longest = (int)max64(longest, count);
+// Reads on for what the first rows cannot say: the order of day and month, and the longest text, so that
+// short texts cost no more under a large context.
+static bool look_ahead(Table *table, int *longest_text) {
+    const TextSettings *texts = &table->settings->texts;
+    RowStatus status = ROW_READ;
+    for (*longest_text = 1;
+         calendar_is_unsettled(table) || (table->text_column && *longest_text < texts->context);) {
+        if ((status = table_next_row(table)) != ROW_READ)
+            break;
+        if (table->rows.count != table->width)
+            continue;
+        calendar_look(table);
+        if (table->text_column)
+            *longest_text =
+                (int)max64(*longest_text, count_tokens(texts, table_cell(table, table->text_column)));
     }
-    texts->context = longest;
-    table_close(&table);
-    pool_free(&pool);
+    return status != ROW_FAILED;
+}
+
+// Opens the table again, with what a look ahead has shown.
+static bool start_again(Table *table, TableSettings *settings) {
+    const TableColumn *earlier = table->columns;
+    const int width = table->width;
+    Table again = {.pool = table->pool, .how = table->how};
+    int longest_text = 0;
+    if (!look_ahead(table, &longest_text))
+        return false;
+    table_close(table);
+    *table = again;
+    settings->texts.context = settings->text ? longest_text : 0;
+    if (!table_open(table))
+        return false;
+    for (int i = 0; i < min64(width, table->width); i++)
+        table->columns[i].date_order = earlier[i].date_order;
+    return true;
+}
+
+typedef struct {
+    TableSetting how;
+    bool skips;
+} TableJob;
+
+static bool write_table(Table *table, bool skips, Preparation *out) {
+    Writer writer = {.table = table, .out = out, .timeline = calendar_timeline(table)};
+    Timeline timeline = {0};
+    bool ok = write_records(&writer, skips);
+    if (ok && !(out->problems.count && !skips)) {
+        ok = !has_timeline(table) || write_timeline(&writer, &timeline);
+        out->details =
+            ok ? json_with_key(describe(table, out), "counts",
+                               json_pack("[I, I, b]", (json_int_t)writer.rows,
+                                         (json_int_t)timeline.stretch_count, timeline.records != NULL))
+               : NULL;
+        ok = ok && (out->details || fail("out of memory"));
+    }
+    timeline_free(&writer.timeline);
     return ok;
 }
 
 static bool prepare(Preparation *out, const void *context) {
-    const Job *job = context;
+    const TableJob *job = context;
     Pool pool = {0};
-    Table table = job->table;
-    TableSettings settings = *table.settings;
-    if (settings.text && !narrow_context(table, &settings.texts))
-        return false;
-    table.pool = &pool;
-    table.settings = &settings;
-    bool ok = table_open(&table) && write_records(&table, job->skips, out);
-    if (ok && !(out->problems.count && !job->skips)) {
-        out->details = describe(&table, out);
-        ok = out->details || fail("out of memory");
-    }
+    Scratch converted = {0};
+    TableSettings settings = *job->how.settings;
+    Table table = {.pool = &pool, .how = job->how};
+    table.how.settings = &settings;
+    table.how.converted = &converted;
+    table.how.origin.notes = &out->notes;
+    bool ok = table_open(&table) &&
+              (!(settings.text || calendar_is_unsettled(&table)) || start_again(&table, &settings)) &&
+              write_table(&table, job->skips, out);
     table_close(&table);
+    scratch_close(&converted);
     pool_free(&pool);
     return ok;
 }
@@ -131,39 +242,75 @@ static void hash_names(Hash *hash, const Names *names) {
         hash_add(hash, names->names[i], strlen(names->names[i]) + 1);
 }
 
-static uint64_t hash_options(const Table *table) {
-    const TableSettings *settings = table->settings;
+// `name` may be NULL.
+static void hash_name(Hash *hash, const char *name) {
+    hash_names(hash, &(Names){&name, name != NULL});
+}
+
+// `columns` may be NULL.
+static void hash_columns(Hash *hash, const Columns *columns) {
+    hash_add(hash, &(int){columns ? 1 + columns->has_header : 0}, sizeof(int));
+    for (const Column *column = columns ? columns->columns : NULL;
+         column && column < columns->columns + columns->count; column++) {
+        hash_name(hash, column->name);
+        hash_name(hash, column->unit);
+        hash_add(hash, (int[]){column->role, column->date_order, column->is_verbatim}, 3 * sizeof(int));
+        hash_add(hash, &column->fill, sizeof column->fill);
+    }
+}
+
+static uint64_t hash_options(const TableSetting *how) {
+    const TableSettings *settings = how->settings;
+    const SeriesSettings *series = how->series;
     Hash hash;
     hash_start(&hash);
-    int choices[] = {settings->header,
-                     settings->separator,
-                     settings->decimal,
-                     table->keeps_columns,
-                     settings->label_separator != NULL,
-                     table->known ? 1 + table->known->has_header : 0,
-                     table->feeds_targets,
-                     settings->texts.tokens,
-                     settings->texts.context};
+    const int choices[] = {settings->header,
+                           settings->separator,
+                           settings->decimal,
+                           settings->quote,
+                           settings->date_order,
+                           settings->missing.is_given,
+                           settings->label_separator != NULL,
+                           settings->texts.context,
+                           how->keeps_columns,
+                           how->is_former,
+                           series ? 1 + (series->horizon > 0) : 0};
     hash_add(&hash, choices, sizeof choices);
-    const Names lists[] = {{(const char **)&settings->weight, settings->weight != NULL},
-                           settings->ignore,
-                           settings->categorical,
-                           {(const char **)&settings->id, settings->id != NULL},
-                           {(const char **)&settings->text, settings->text != NULL}};
-    for (int i = 0; i < COUNT_OF(lists); i++)
-        hash_names(&hash, &lists[i]);
-    for (int i = 0; i < table->requests->count; i++) {
-        const TargetRequest *target = &table->requests->items[i];
+    hash_add(&hash, &(uint64_t){encoding_hash(how->origin.encoding)}, sizeof(uint64_t));
+    hash_name(&hash, format_tokenizer(settings->texts.tokens).text);
+    hash_names(&hash, &settings->ignore);
+    hash_names(&hash, &settings->categorical);
+    hash_names(&hash, &settings->missing.words);
+    hash_name(&hash, settings->id);
+    hash_name(&hash, settings->weight);
+    hash_name(&hash, settings->text);
+    hash_name(&hash, series ? series->time : NULL);
+    for (int i = 0; series && series->group && i < series->group->count; i++)
+        hash_name(&hash, series->group->items[i]->text);
+    for (const TargetRequest *target = how->requests->items;
+         target < how->requests->items + how->requests->count; target++) {
         hash_add(&hash, (int[]){target->kind, target->may_be_missing}, 2 * sizeof(int));
         hash_names(&hash, &target->names);
     }
-    for (int i = 0; table->known && i < table->known->count; i++) {
-        Column *column = &table->known->columns[i];
-        hash_names(&hash, &(Names){&column->name, 1});
-        hash_add(&hash, &column->role, sizeof column->role);
-        hash_add(&hash, &column->fill, sizeof column->fill);
-    }
+    hash_columns(&hash, how->known);
+    hash_columns(&hash, how->former);
     return hash_value(&hash);
+}
+
+static bool read_timeline(Pool *pool, const json_t *counts, PreparedTable *prepared) {
+    const int64_t count = json_integer_value(json_array_get(counts, 1)),
+                  bytes = count * (int64_t)sizeof(Stretch),
+                  start = prepared->rows * prepared->slots * (int64_t)sizeof(float),
+                  moved = json_is_true(json_array_get(counts, 2)) ? prepared->rows : 0;
+    if (!count)
+        return true;
+    Stretch *stretches = POOL_NEW(pool, Stretch, count);
+    int64_t *records = POOL_NEW(pool, int64_t, moved);
+    prepared->timeline =
+        pool_copy(pool, &(Timeline){moved ? records : NULL, stretches, count}, sizeof(Timeline));
+    return stretches && records && prepared->timeline &&
+           input_read(&prepared->cached.file, start, stretches, bytes) &&
+           input_read(&prepared->cached.file, start + bytes, records, moved * (int64_t)sizeof *records);
 }
 
 static bool read_details(Pool *pool, PreparedTable *prepared) {
@@ -171,7 +318,7 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
     Columns *columns = &prepared->columns;
     prepared->slots = (int)max64(1, json_integer_value(json_object_get(details, "slots")));
     prepared->longest_text = (int)json_integer_value(json_object_get(details, "longest_text"));
-    prepared->rows = prepared->cached.file.bytes / prepared->slots / (int64_t)sizeof(float);
+    prepared->rows = json_integer_value(json_array_get(json_object_get(details, "counts"), 0));
     if (!columns_from_json(pool, json_object_get(details, "table"), columns))
         return false;
     prepared->slot_of = POOL_NEW(pool, int, columns->count);
@@ -187,14 +334,16 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
                              &column->categories))
             return false;
     }
-    return prepared->slot_of != NULL;
+    return prepared->slot_of && read_timeline(pool, json_object_get(details, "counts"), prepared);
 }
 
-bool table_prepare(Pool *pool, const Table *table, Problems *problems, PreparedTable *prepared) {
-    CacheKey key = {"table 4", table->path, hash_options(table)};
-    bool ok = cache_state_of_file(&key) &&
-              cache_open(&key, prepare, &(Job){*table, problems->skips}, problems, &prepared->cached) &&
-              read_details(pool, prepared);
+bool table_prepare(Pool *pool, const TableSetting *how, Problems *problems, PreparedTable *prepared) {
+    CacheKey key = {.kind = "table 5", .path = how->origin.name, .options = hash_options(how)};
+    TableJob job = {*how, problems->skips};
+    Scratch copy = {0};
+    bool ok = cache_state_of_stream(&key, &copy, &job.how.origin.path) &&
+              cache_open(&key, prepare, &job, problems, &prepared->cached) && read_details(pool, prepared);
+    scratch_close(&copy);
     json_object_del(prepared->cached.description, "details"); // about a kilobyte for each column
     prepared->cached.details = NULL;
     return ok;

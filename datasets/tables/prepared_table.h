@@ -8,13 +8,14 @@ typedef struct {
     Prepared cached;
     int64_t rows;
     int slots;
-    Columns columns;  // a column's categories are its words by number, a target's too
-    int longest_text; // in tokens
-    int *slot_of;     // by column
+    Columns columns;    // a column's categories are its words by number, a target's too
+    int longest_text;   // in tokens
+    int *slot_of;       // by column
+    Timeline *timeline; // NULL unless it is a series that is broken or out of order
 } PreparedTable;
 
-// `table` is set up but not open. `prepared->cached` needs closing either way.
-bool table_prepare(Pool *pool, const Table *table, Problems *problems, PreparedTable *prepared);
+// `prepared->cached` needs closing either way.
+bool table_prepare(Pool *pool, const TableSetting *how, Problems *problems, PreparedTable *prepared);
 
 static inline bool prepared_table_read(const PreparedTable *table, Range records, float *slots) {
     int64_t stride = table->slots * (int64_t)sizeof(float);

@@ -1,12 +1,14 @@
-// What each column of a table is for: from the config in the training table, and by name in any other.
+#include "datasets/tables/roles.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
-#include "core/data/schema.h"
 #include "datasets/common/targets.h"
+#include "datasets/tables/calendar.h"
 #include "datasets/tables/cells.h"
-#include "datasets/tables/table.h"
+#include "datasets/tables/headerless.h"
+#include "datasets/tables/kinds.h"
 
 typedef struct {
     Table *table;
@@ -14,45 +16,16 @@ typedef struct {
     NameIndex names; // of the columns
 } Roles;
 
-static bool is_blank(const Dialect *dialect, int column) {
-    for (const SampleRow *row = dialect->rows; row < dialect->rows + dialect->row_count; row++)
-        if (column < row->count && row->cells[column].length)
-            return false;
-    return true;
-}
-
-// A table without names of its own has the training table's columns, perhaps less the targets and weights.
-// Either may have more at its end that are of no use, as a trailing separator makes.
-static bool use_training_header(Table *table, const Dialect *dialect) {
-    const Columns *known = table->known;
-    int needed = known->count, count = 0;
-    while (needed > 0 && known->columns[needed - 1].role == COLUMN_IGNORED)
-        needed--;
-    bool lacks_targets = table->width < needed, fits = true;
-    for (const Column *column = known->columns; column < known->columns + known->count; column++) {
-        if (lacks_targets && (column->role == COLUMN_TARGET || column->role == COLUMN_WEIGHT))
-            continue;
-        if (count < table->width)
-            table->columns[count++].name = column->name;
-        else
-            fits &= column->role == COLUMN_IGNORED;
-    }
-    while (fits && count < table->width)
-        fits = is_blank(dialect, count++);
-    return fits ||
-           refuse("%s has %d columns and no header, but the training table has %d, or %d without its target",
-                  table->path, table->width, known->count, known->count - known->targets.count);
-}
-
 static bool name_columns(Roles *roles) {
     Table *table = roles->table;
     const SampleRow *header = roles->dialect->header;
-    if (table->known && !(header && table->known->has_header) && !use_training_header(table, roles->dialect))
+    if (table->how.known && !(header && table->how.known->has_header) &&
+        !headerless_name_columns(table, roles->dialect))
         return false;
     for (int i = 0; i < table->width; i++) {
         TableColumn *column = &table->columns[i];
         if (!column->name)
-            column->name = header ? cell_name(table->pool, header->cells[i].text) : "";
+            column->name = header ? table->header[i] : "";
         column->unnamed = column->name && !*column->name;
         if (column->unnamed)
             column->name = pool_format(table->pool, "%d", i + 1);
@@ -72,6 +45,10 @@ static bool refuse_column(const Roles *roles, const char *name, const char *purp
     for (int i = 0; i < table->width; i++)
         suggestion_offer(&suggestion, table->columns[i].name);
     refuse("%s:%" PRId64 ": there is no column '%.100s' %s", table->path, header->line, name, purpose);
+    if (!table->file) {
+        error_append("; on standard input, the first line is the header");
+        return false;
+    }
     if (table->width == 1 && table->settings->separator) {
         error_append("; data.separator does not split this row, so try data.separator=auto");
         return false;
@@ -82,18 +59,18 @@ static bool refuse_column(const Roles *roles, const char *name, const char *purp
         return false;
     }
     suggestion_append(&suggestion);
-    if (strchr(name, ',') && !table->known)
+    if (strchr(name, ',') && !table->how.known)
         error_append("; a list is written as [a, b]");
     else if (cell_is_number(header->cells->text))
-        error_append(table->known ? "; if this row is no header, set data.header=false"
-                                  : "; if this row is no header, give columns by their number, from 1");
+        error_append(table->how.known ? "; if this row is no header, set data.header=false"
+                                      : "; if this row is no header, give columns by their number, from 1");
     return false;
 }
 
 static TableColumn *find_column(const Roles *roles, const char *name, const char *purpose) {
     Table *table = roles->table;
     int place = name_index_find(&roles->names, name);
-    if (place < 0 && !table->known)
+    if (place < 0 && !table->how.known)
         place = column_number(name, table->width) - 1;
     if (place < 0)
         refuse_column(roles, name, purpose);
@@ -119,12 +96,13 @@ static bool add_target(Table *table, const TargetRequest *target, TableColumn *c
         (column->role == COLUMN_ID && column->declared))
         return refuse("%s: the target '%.100s' is data.%s too", table->path, column->name,
                       column_roles[column->role]);
-    if (column->target || (column->role == COLUMN_IGNORED && !table->known))
+    if (column->target || (column->role == COLUMN_IGNORED && !table->how.known))
         return refuse("%s: the target '%.100s' is %s", table->path, column->name,
                       column->target ? "given twice" : "in data.ignore too");
     const bool is_list = lists_labels(table->settings, target),
                feeds = target->kind == TARGET_NUMBERS &&
-                       (table->known ? column->role == COLUMN_NUMBER : table->feeds_targets);
+                       (table->how.known ? column->role == COLUMN_NUMBER
+                                         : table->how.series && table->how.series->horizon > 0);
     column->target = target;
     column->role = feeds ? COLUMN_NUMBER : COLUMN_TARGET;
     column->declared |= feeds || is_list;
@@ -139,16 +117,16 @@ static bool add_target(Table *table, const TargetRequest *target, TableColumn *c
 // A target with a node was named by an output, which an error then points to.
 static bool add_targets(const Roles *roles) {
     Table *table = roles->table;
-    for (const TargetRequest *target = table->requests->items;
-         target < table->requests->items + table->requests->count; target++)
+    for (const TargetRequest *target = table->how.requests->items;
+         target < table->how.requests->items + table->how.requests->count; target++)
         for (int i = 0; i < target->names.count; i++) {
-            const char *purpose = table->known   ? "to score against"
-                                  : target->node ? "to be its target"
-                                                 : "for data.target";
+            const char *purpose = table->how.known ? "to score against"
+                                  : target->node   ? "to be its target"
+                                                   : "for data.target";
             TableColumn *column = find_column(roles, target->names.names[i], purpose);
             if (column && add_target(table, target, column))
                 continue;
-            if (target->node && !table->known)
+            if (target->node && !table->how.known)
                 node_blame(target->node);
             return false;
         }
@@ -166,6 +144,8 @@ static bool mark(const Roles *roles, const Names *names, const char *purpose, Co
                           column_roles[column->role], column_roles[role]);
         column->role = role;
         column->declared = true;
+        column->is_verbatim = role == COLUMN_CATEGORY && !roles->table->how.is_former &&
+                              !columns_find(roles->table->how.former, column->name);
     }
     return true;
 }
@@ -176,24 +156,55 @@ static bool mark_one(const Roles *roles, const char *name, ColumnRole role) {
                 role);
 }
 
-// Numbers less words, in the first rows.
-static int numbers_ahead(const Dialect *dialect, int column) {
-    int lead = 0;
-    for (const SampleRow *row = dialect->rows; row < dialect->rows + dialect->row_count; row++)
-        if (row->count == dialect->width && !cell_is_missing(row->cells[column].text))
-            lead += cell_is_number(row->cells[column].text) ? 1 : -1;
-    return lead;
+// The column of another table that a key names, where a number counts in the training table.
+static int find_by_key(const Roles *roles, const char *name) {
+    const Columns *known = roles->table->how.known;
+    const int place = name_index_find(&roles->names, name),
+              number = column_number(name, known ? known->count : roles->table->width);
+    return place >= 0 || !number ? place
+           : known               ? name_index_find(&roles->names, known->columns[number - 1].name)
+                                 : number - 1;
+}
+
+// Groups are no input, unless they are listed as categories.
+static bool find_series_columns(const Roles *roles) {
+    Table *table = roles->table;
+    const SeriesSettings *series = table->how.series;
+    Calendar *calendar = &table->calendar;
+    if (!series || table->how.is_former)
+        return true;
+    for (int i = 0; series->group && i < series->group->count; i++) {
+        const int place = find_by_key(roles, series->group->items[i]->text);
+        if (place < 0 && table->how.known) // it may be one series alone
+            continue;
+        if (place < 0)
+            return refuse_column(roles, series->group->items[i]->text, "for data.group");
+        TableColumn *column = &table->columns[place];
+        column->role = column->declared || column->target ? column->role : COLUMN_IGNORED;
+        if (!POOL_APPEND(table->pool, calendar->groups, calendar->group_count, column))
+            return false;
+    }
+    if (series->time && strcasecmp(series->time, "none") == 0)
+        return true;
+    const bool is_named = series->time && strcasecmp(series->time, "auto") != 0;
+    const int time = is_named ? find_by_key(roles, series->time) : -1;
+    if (is_named && time < 0)
+        return refuse_column(roles, series->time, "for data.time");
+    calendar_find_times(table, roles->dialect, is_named ? &table->columns[time] : NULL);
+    return true;
+}
+
+static void take_slots(Table *table, TableColumn *column) {
+    column->slot = table->inputs;
+    table->inputs += column->role == COLUMN_DATE ? DATE_FEATURES : 1;
 }
 
 static bool roles_from_config(const Roles *roles) {
     Table *table = roles->table;
     const TableSettings *settings = table->settings;
-    for (int i = 0; i < table->width; i++) {
-        int lead = numbers_ahead(roles->dialect, i);
-        table->columns[i].numeric = lead > 0;
-        table->columns[i].role = lead < 0 ? COLUMN_CATEGORY : COLUMN_NUMBER;
-    }
-    if (table->has_header && table->columns->unnamed) // the row numbers that pandas and R save
+    if (!kinds_guess(table, roles->dialect))
+        return false;
+    if (table->header && table->columns->unnamed) // the row numbers that pandas and R save
         table->columns->role = COLUMN_ID;
     if (!mark(roles, &settings->categorical, "for data.categorical", COLUMN_CATEGORY) ||
         !mark(roles, &settings->ignore, "to ignore", COLUMN_IGNORED) ||
@@ -201,28 +212,30 @@ static bool roles_from_config(const Roles *roles) {
         !mark_one(roles, settings->text, COLUMN_TEXT) || !add_targets(roles))
         return false;
     for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
-        if (column_is_feature(column->role) && settings->text && !table->keeps_columns)
+        if (column_is_feature(column->role) && settings->text && !table->how.keeps_columns)
             column->role = COLUMN_IGNORED;
-        else if (column_is_feature(column->role))
-            column->slot = table->inputs++;
+        else if (column->role == COLUMN_ID && column->declared)
+            table->id_column = column;
+    if (!find_series_columns(roles) || !kinds_leave_out_identifiers(table, roles->dialect))
+        return false;
+    for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
+        if (column_is_feature(column->role))
+            take_slots(table, column);
     return table->inputs || settings->text ||
            refuse("%s has no column to learn from, beside its target%s", table->path,
                   table->width == 1 ? "; data.separator says what separates the cells" : "");
 }
 
-// The column that a key names, where a number counts in the training table. One that had this role there may
-// be absent, and `*found` then stays NULL.
+// One that had this role in the training table may be absent, and `*found` then stays NULL.
 static bool find_optional(const Roles *roles, const char *name, ColumnRole role, TableColumn **found) {
-    const Columns *known = roles->table->known;
-    const int number = name ? column_number(name, known->count) : 0;
-    int place = name ? name_index_find(&roles->names, name) : -1;
-    if (place < 0 && number)
-        place = name_index_find(&roles->names, name = known->columns[number - 1].name);
+    const Columns *known = roles->table->how.known;
+    const int place = name ? find_by_key(roles, name) : -1,
+              number = name ? column_number(name, known->count) : 0;
     if (place >= 0)
         *found = &roles->table->columns[place];
     for (int i = 0; name && i < known->count; i++)
         if (known->columns[i].role == role &&
-            (role == COLUMN_ID || strcasecmp(known->columns[i].name, name) == 0))
+            (role == COLUMN_ID || number == i + 1 || strcasecmp(known->columns[i].name, name) == 0))
             return true;
     return !name || place >= 0 ||
            refuse_column(roles, name, format_short("for data.%s", column_roles[role]).text);
@@ -246,8 +259,14 @@ static bool find_weights(const Roles *roles) {
 
 static bool roles_from_training(const Roles *roles) {
     Table *table = roles->table;
-    const Columns *known = table->known;
+    const Columns *known = table->how.known;
     for (const Column *wanted = known->columns; wanted < known->columns + known->count; wanted++) {
+        const int place = name_index_find(&roles->names, wanted->name);
+        if (place >= 0) {
+            table->columns[place].unit = wanted->unit;
+            table->columns[place].date_order = wanted->date_order;
+            table->columns[place].is_verbatim = wanted->is_verbatim;
+        }
         if (!column_is_input(wanted->role))
             continue;
         TableColumn *column = find_column(roles, wanted->name, "to give the model");
@@ -260,11 +279,14 @@ static bool roles_from_training(const Roles *roles) {
         column->role = wanted->role;
         column->training_mean = wanted->fill;
         if (column_is_feature(column->role))
-            column->slot = table->inputs++;
+            take_slots(table, column);
     }
     for (int i = 0; i < table->width; i++)
         table->columns[i].declared = true;
-    return table->requests ? find_weights(roles) && add_targets(roles) : find_id(roles);
+    if (table->how.requests && table->settings->id && find_by_key(roles, table->settings->id) >= 0)
+        table->id_column = &table->columns[find_by_key(roles, table->settings->id)];
+    return (table->how.requests ? find_weights(roles) && add_targets(roles) : find_id(roles)) &&
+           find_series_columns(roles);
 }
 
 // The features have their slots, and the targets their places among themselves.
@@ -286,15 +308,23 @@ static void finish_slots(Table *table) {
     }
 }
 
-bool table_assign_roles(Table *table, const Dialect *dialect) {
+static bool copy_header(Table *table, const SampleRow *header) {
+    table->header = POOL_NEW(table->pool, const char *, table->width);
+    for (int i = 0; table->header && i < table->width; i++)
+        if (!(table->header[i] = cell_name(table->pool, header->cells[i].text)))
+            return false;
+    return table->header != NULL;
+}
+
+bool roles_assign(Table *table, const Dialect *dialect) {
     Pool pool = {0};
     Roles roles = {table, dialect, {&pool}};
     table->width = dialect->width;
-    table->has_header = dialect->header != NULL;
+
     table->columns = POOL_NEW(table->pool, TableColumn, table->width);
-    bool ok = table->columns && name_columns(&roles) &&
-              (table->known ? roles_from_training(&roles) : roles_from_config(&roles)) &&
-              check_unique(&roles);
+    bool ok =
+        table->columns && (!dialect->header || copy_header(table, dialect->header)) && name_columns(&roles) &&
+        (table->how.known ? roles_from_training(&roles) : roles_from_config(&roles)) && check_unique(&roles);
     if (ok)
         finish_slots(table);
     pool_free(&pool);

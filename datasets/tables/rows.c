@@ -90,11 +90,12 @@ static RowStatus find_cells(Rows *rows, char **row_end) {
     for (rows->count = 0;; at++) {
         while (rows->separator == ' ' && *at == ' ') // a run of spaces is one separator
             at++;
-        char *start = at = skip_blanks(rows, at), *stop = *at == '"' ? closing_quote(at + 1, end) : NULL;
+        char *start = at = skip_blanks(rows, at),
+             *stop = *at == '"' && !rows->ignores_quotes ? closing_quote(at + 1, end) : NULL;
         if (stop && (stop - start > LONGEST_FIELD + 1 || (stop == end && rows->ended)))
             return refuse_cell(rows, stop - start > LONGEST_FIELD
                                          ? "is past the limit of 1 MB a field; is its closing quote missing?"
-                                         : "opens a quote that is never closed");
+                                         : "opens a quote that is never closed" QUOTE_ADVICE);
         at = stop == end ? end : stop ? skip_blanks(rows, stop + 1) : at;
         bool quoted = stop && rows->kinds[(uint8_t)*at] >= SEPARATOR; // "Big" Joe is plain text
         if (!quoted) {
@@ -158,7 +159,7 @@ RowStatus rows_next_any(Rows *rows) {
     return ROW_READ;
 }
 
-static bool is_empty(const Rows *rows) {
+bool rows_is_empty(const Rows *rows) {
     const char end_of_file = 0x1a; // from DOS
     for (int i = 0; i < rows->count; i++)
         if (rows->cells[i].length > (*rows->cells[i].text == end_of_file))
@@ -170,7 +171,7 @@ RowStatus rows_next(Rows *rows) {
     RowStatus status = ROW_READ;
     do
         status = rows_next_any(rows);
-    while (status == ROW_READ && is_empty(rows));
+    while (status == ROW_READ && rows_is_empty(rows));
     return status;
 }
 

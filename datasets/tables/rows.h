@@ -3,6 +3,8 @@
 
 #include "datasets/cache/text_file.h"
 
+#define QUOTE_ADVICE "; if quotation marks are ordinary characters here, set data.quote=none"
+
 enum { LONGEST_FIELD = 1 << 20, MOST_COLUMNS = 100000 };
 
 typedef struct {
@@ -27,6 +29,7 @@ typedef struct {
     int64_t begin, end, capacity;
     bool ended; // no more text will come
     char separator;
+    bool ignores_quotes;
     uint8_t kinds[256]; // what each byte means
 
     int64_t line, lines_read; // where the row in hand starts, and where it ends
@@ -47,5 +50,8 @@ RowStatus rows_next(Rows *rows);
 
 // The same, but a row of empty cells counts too.
 RowStatus rows_next_any(Rows *rows);
+
+// Whether the row in hand has only empty cells.
+bool rows_is_empty(const Rows *rows);
 
 void rows_free(Rows *rows);

@@ -1,97 +1,73 @@
 #include "datasets/tables/table.h"
 
-#include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
-static bool add_names(Pool *pool, Names *to, const Names *from) {
-    for (int i = 0; i < from->count; i++)
-        if (!POOL_APPEND(pool, to->names, to->count, from->names[i]))
-            return false;
-    return true;
-}
+#include "datasets/common/targets.h"
+#include "datasets/tables/cells.h"
 
-// `name` may be NULL.
-static bool add_name(Pool *pool, Names *to, const char *name) {
-    return !name || POOL_APPEND(pool, to->names, to->count, name);
-}
-
-static bool gather_hints(Pool *pool, const Table *table, DialectHints *hints) {
-    const TableSettings *settings = table->settings;
-    const Columns *known = table->known;
-    *hints = (DialectHints){settings->separator, settings->header};
-    for (int i = 0; !known && i < table->requests->count; i++)
-        if (!add_names(pool, &hints->names, &table->requests->items[i].names))
-            return false;
-    if (!known)
-        return add_names(pool, &hints->names, &settings->ignore) &&
-               add_names(pool, &hints->names, &settings->categorical) &&
-               add_name(pool, &hints->names, settings->text) && add_name(pool, &hints->names, settings->id) &&
-               add_name(pool, &hints->names, settings->weight);
-    hints->header_unlikely = !known->has_header;
-    if (!known->has_header)
-        return true;
-    if (hints->header == HEADER_AUTO)
-        hints->header = HEADER_PRESENT;
-    for (const Column *column = known->columns; column < known->columns + known->count; column++)
-        if (column_is_input(column->role) &&
-            !POOL_APPEND(pool, hints->names.names, hints->names.count, column->name))
-            return false;
-    return true;
-}
-
-// Settles everything from the text that is waiting, and moves past the header.
-static bool begin(Table *table) {
-    Pool pool = {0};
-    DialectHints hints;
-    Dialect dialect = {0};
-    bool ok = gather_hints(&pool, table, &hints) && dialect_find(&pool, &table->rows, &hints, &dialect) &&
-              table_assign_roles(table, &dialect);
-    if (ok) {
-        table_study_numbers(table, &dialect);
-        rows_set_separator(&table->rows, dialect.separator);
-    }
-    for (int i = 0; ok && i < dialect.rows_before; i++)
-        ok = rows_next(&table->rows) == ROW_READ;
-    dialect_free(&dialect);
-    pool_free(&pool);
-    return ok;
-}
-
-// An estimate, since the separator is not known yet. A quote after a letter or digit opens nothing.
-static int count_rows(const Rows *rows, int enough) {
-    int count = 0;
-    bool quoted = false;
-    for (const char *at = rows->text; at < rows->text + rows->end && count < enough; at++) {
-        char before = (char)(at > rows->text ? at[-1] : '\n');
-        if (*at == '"')
-            quoted = !quoted && !isalnum((unsigned char)before);
-        count += !quoted && (*at == '\n' || *at == '\r') && before != '\n' && before != '\r';
-    }
-    return count;
-}
-
-bool table_open(Table *table) {
-    enum { SMALLEST_SAMPLE = 128 << 10, LARGEST_SAMPLE = 32 << 20, ENOUGH_ROWS = 12 };
-    table->file = POOL_NEW(table->pool, TextFile, 1);
-    table->rows = (Rows){table->path, table->file};
-    if (!table->file || !text_file_open(table->file, table->path))
+bool table_is_missing(const Table *table, const TableColumn *column, const char *text) {
+    const MissingWords *given = &table->settings->missing;
+    if (!*text || column->is_verbatim)
+        return !*text;
+    for (int i = 0; i < given->words.count; i++)
+        if (strcasecmp(text, given->words.names[i]) == 0)
+            return true;
+    if (given->is_given)
         return false;
-    for (int64_t bytes = SMALLEST_SAMPLE; bytes <= LARGEST_SAMPLE; bytes *= 4) {
-        if (!rows_fill(&table->rows, bytes))
-            return false;
-        if (table->rows.ended || count_rows(&table->rows, ENOUGH_ROWS) == ENOUGH_ROWS)
-            break;
-    }
-    return begin(table);
+    // Among words, None is one like any other.
+    return cell_is_missing(text) ||
+           (!table->how.is_former &&
+            (column->holds_words ? strcmp(text, "<NA>") == 0 : cell_is_no_number(text)));
 }
 
-bool table_open_line(Table *table, const char *line, int64_t number) {
-    table->rows = (Rows){table->path, .lines_read = number - 1};
-    return rows_give(&table->rows, line, (int64_t)strlen(line), true) && begin(table);
+RowStatus table_read_missing(Table *table, const TableColumn *column, float *value) {
+    const char *text = table_cell(table, column)->text;
+    *value = NAN;
+    if (column->role == COLUMN_WEIGHT)
+        return refuse_cell(table, column, ROW_BAD, "the weight is missing");
+    if (!column->target || column->target->may_be_missing)
+        return ROW_READ;
+    table->lacks_target = true;
+    refuse("the target is missing");
+    if (*text && column->holds_words)
+        error_append("; if '%.100s' is a class, list the column in data.categorical", text);
+    if (is_target_of(column, TARGET_LABELS) && column->target->names.count == 1 && !column->holds_words)
+        error_append("; if the column lists labels, set data.label_separator");
+    error_append("%s", target_advice(column->target, true));
+    return table_blame(table, column, table->rows.line, ROW_BAD);
 }
 
-void table_close(Table *table) {
-    if (table->file)
-        text_file_close(table->file);
-    rows_free(&table->rows);
+RowStatus table_blame(const Table *table, const TableColumn *column, int64_t line, RowStatus status) {
+    int number = (int)(column - table->columns) + 1;
+    if (column->unnamed || column_number(column->name, table->width) == number)
+        error_prepend("%s:%" PRId64 ": column %d: ", table->path, line, number);
+    else
+        error_prepend("%s:%" PRId64 ": column %d (%.100s): ", table->path, line, number, column->name);
+    return status;
+}
+
+void table_explain_stray_word(const Table *table, const TableColumn *column, const char *word, int64_t line) {
+    refuse("'%.100s' is not a number%s", word,
+           holds_numbers(column) && column->role != COLUMN_NUMBER ? "" : ", as others here are");
+    if (strcmp(word, column->name) == 0)
+        error_append("; it looks like a second header, so remove this line");
+    else if (!table->header && line == 1)
+        error_append("; if this line is a header, set data.header=true");
+    else if (is_target_of(column, TARGET_NUMBERS))
+        error_append("; to predict classes, set loss: cross_entropy");
+    else if (is_target_of(column, TARGET_LABELS))
+        error_append(
+            "; each label is a column of 0 and 1, unless data.label_separator splits one column into names");
+    else if (column->role == COLUMN_TARGET && !column->holds_words)
+        error_append("; several columns under cross_entropy hold a fraction for each class, and outputs can "
+                     "give each column its own loss");
+    else if (column->role == COLUMN_WEIGHT)
+        error_append("; a weight is a number from 0 up");
+    else if (table->how.known)
+        error_append("; correct it, leave it empty, or list it in data.missing");
+    else
+        error_append("; correct it, list it in data.missing, or list the column in data.categorical%s",
+                     column->role == COLUMN_TARGET ? "" : " or data.ignore");
 }

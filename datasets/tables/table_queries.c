@@ -7,35 +7,51 @@
 
 #include "core/base/notice.h"
 #include "core/base/text.h"
+#include "datasets/tables/calendar.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/features.h"
+#include "datasets/tables/forecasts.h"
+#include "datasets/tables/json_lines.h"
+#include "datasets/tables/numbers.h"
+#include "datasets/tables/reader.h"
+#include "datasets/tables/record.h"
 #include "datasets/text/text_queries.h"
 
 typedef struct {
     TextEncoder text;
     Pool pool;
     Table table;
-    bool is_open;
+    Scratch converted;
+    bool is_open, reads_json;
     Encoder encoder;
     float *record;
     bool *noted; // by slot: that it has had a gap, or a category which training lacked
+    bool holds_rows;
+    HeldRows held;
+    Moment moment; // of the latest row of a series
 } TableReader;
 
 static bool prepare_reader(TableReader *reader, const Columns *known) {
     Table *table = &reader->table;
+    const Column **by_slot = POOL_NEW(&reader->pool, const Column *, table->slots);
     reader->record = POOL_NEW(&reader->pool, float, table->slots);
     reader->noted = POOL_NEW(&reader->pool, bool, table->slots);
-    if (!reader->record || !reader->noted ||
+    if (!by_slot || !reader->record || !reader->noted ||
         !encoder_make(&reader->pool, known, NULL, table->path, &reader->encoder))
         return false;
+    for (int i = 0; i < reader->encoder.count; i++)
+        by_slot[reader->encoder.features[i].slot] = reader->encoder.features[i].column;
     for (TableColumn *column = table->columns; column < table->columns + table->width; column++) {
         if (column->role != COLUMN_CATEGORY)
             continue;
-        NameIndex *words = pool_copy(&reader->pool, &(NameIndex){&reader->pool}, sizeof *words);
-        if (!words || !name_index_add_all(words, &reader->encoder.features[column->slot].column->categories))
+        column->known_words =
+            pool_copy(&reader->pool, &(NameIndex){.pool = &reader->pool}, sizeof(NameIndex));
+        if (!column->known_words ||
+            !name_index_add_all(column->known_words, &by_slot[column->slot]->categories))
             return false;
-        column->known_words = words;
     }
+    reader->held.timeline = calendar_timeline(table);
+    reader->holds_rows = table->file && (table->calendar.time || table->calendar.group_count);
     return reader->is_open = true;
 }
 
@@ -64,24 +80,55 @@ static void note_gaps(const TableReader *reader) {
         }
 }
 
+// Lines are answered as they come, so one that does not go on from the last starts a new window.
+static RowStatus place_row(TableReader *reader, Queries *queries) {
+    const Moment before = reader->moment;
+    const RowStatus status = calendar_read_moment(&reader->table, &reader->moment);
+    if (reader->moment.group != before.group || reader->moment.time < before.time)
+        queries->held = 0;
+    return status;
+}
+
+static bool add_record(TableReader *reader, Queries *queries, const char *name, bool read, const char *text) {
+    if (read)
+        encoder_run(&reader->encoder, reader->record, queries_next_input(queries, 0));
+    if (reader->holds_rows)
+        return held_rows_add(&reader->held, queries, name, read, reader->moment);
+    return read && reader->table.text_column ? text_add_query(queries, name, text)
+                                             : queries_add(queries, name, read);
+}
+
 // `status` is that of splitting the row.
 static bool add_row(TableReader *reader, Queries *queries, RowStatus status) {
     Table *table = &reader->table;
-    const TableColumn *id = status == ROW_READ && table->rows.count == table->width ? table->id_column : NULL;
-    if (status == ROW_READ)
-        status = table_read_record(table, reader->record);
-    const char *name = id ? cell_name(&queries->pool, table->rows.cells[id - table->columns].text) : NULL;
-    if (id && !name)
+    const bool is_whole = status == ROW_READ && table->rows.count == table->width;
+    const char *name = is_whole && table->id_column
+                           ? cell_name(&queries->pool, table_cell(table, table->id_column)->text)
+                           : NULL;
+    if (is_whole && table->id_column && !name)
         return false;
-    if (status != ROW_READ)
-        return queries_add(queries, name, false);
-    note_new_categories(reader);
-    if (queries->window)
+    if (status == ROW_READ && queries->window)
+        status = place_row(reader, queries);
+    if (status == ROW_READ)
+        status = record_read(table, reader->record);
+    if (status == ROW_READ)
+        note_new_categories(reader);
+    if (status == ROW_READ && queries->window)
         note_gaps(reader);
-    encoder_run(&reader->encoder, reader->record, queries_next_input(queries, 0));
-    return table->text_column
-               ? text_add_query(queries, name, table->rows.cells[table->text_column - table->columns].text)
-               : queries_add(queries, name, true);
+    return add_record(reader, queries, name, status == ROW_READ,
+                      is_whole && table->text_column ? table_cell(table, table->text_column)->text : "");
+}
+
+// Those before the row in hand. Every value of theirs is missing, and where rows have times they have no
+// place.
+static bool add_empty_rows(TableReader *reader, Queries *queries) {
+    const Table *table = &reader->table;
+    for (int i = 0; table->empty_rows && i < table->slots; i++)
+        reader->record[i] = NAN;
+    for (int64_t i = 0; i < table->empty_rows && !table->calendar.time; i++)
+        if (!add_record(reader, queries, table->id_column ? "" : NULL, true, ""))
+            return false;
+    return true;
 }
 
 static bool takes_only_text(const Queries *queries) {
@@ -91,6 +138,8 @@ static bool takes_only_text(const Queries *queries) {
 static void close_reader(void *state) {
     TableReader *reader = state;
     table_close(&reader->table);
+    scratch_close(&reader->converted);
+    held_rows_free(&reader->held);
     pool_free(&reader->text.pool);
     pool_free(&reader->pool);
     *reader = (TableReader){0};
@@ -104,13 +153,40 @@ static bool may_be_lines(const Queries *queries, const char *path) {
 
 // In such a list, a line with a comma or the column's name must not make titles of those before it.
 static bool is_surely_table(const Table *table) {
-    return table->has_header ? table->width > 1 || table->rows.line == 1
-                             : table->width > 1 && table->rows.lines_read == 0;
+    return table->header ? table->width > 1 || table->rows.line == 1
+                         : table->width > 1 && table->rows.lines_read == 0;
+}
+
+static Table table_for(TableReader *reader, const Queries *queries, const char *path) {
+    const Columns *known = &queries->known->table;
+    return (Table){.pool = &reader->pool,
+                   .how = {.origin = {.name = path, .encoding = queries->encoding},
+                           .settings = queries->options,
+                           .known = known,
+                           .series = queries->series,
+                           .is_former = known->is_former,
+                           .converted = &reader->converted}};
+}
+
+// Spreadsheets leave empty rows at the end, so those get no answer.
+static bool read_rows(TableReader *reader, Queries *queries) {
+    Table *table = &reader->table;
+    int64_t empty_rows = 0;
+    for (RowStatus status; (status = table_next_row(table)) != ROW_END; empty_rows += table->empty_rows)
+        if (status == ROW_FAILED || !add_empty_rows(reader, queries) || !add_row(reader, queries, status))
+            return false;
+    if (empty_rows && !table->calendar.time)
+        note("%s: %s empty row%s answered as if every value were missing", table->path,
+             format_count(empty_rows).text, empty_rows == 1 ? " was" : "s were");
+    if (table->empty_rows && table->width > 1)
+        note("%s ends in %s row%s of empty cells, which got no answer", table->path,
+             format_count(table->empty_rows).text, table->empty_rows == 1 ? "" : "s");
+    return numbers_check_guesses(table) && (!reader->holds_rows || held_rows_answer(&reader->held, queries));
 }
 
 static bool read_file(TableReader *reader, Queries *queries, const char *path) {
     close_reader(reader);
-    reader->table = (Table){&reader->pool, path, queries->options, &queries->known->table};
+    reader->table = table_for(reader, queries, path);
     const bool opened = table_open(&reader->table);
     if (may_be_lines(queries, path) &&
         (opened ? !is_surely_table(&reader->table) : error_last()->kind == ERROR_INPUT)) {
@@ -119,12 +195,7 @@ static bool read_file(TableReader *reader, Queries *queries, const char *path) {
         note("%s is no table with the model's column of texts, so each line was taken for a text", path);
         return true;
     }
-    if (!opened || !prepare_reader(reader, &queries->known->table))
-        return false;
-    for (RowStatus status; (status = rows_next(&reader->table.rows)) != ROW_END;)
-        if (status == ROW_FAILED || !add_row(reader, queries, status))
-            return false;
-    return true;
+    return opened && prepare_reader(reader, &queries->known->table) && read_rows(reader, queries);
 }
 
 static bool read_files(Queries *queries, const char *const *paths, int count) {
@@ -138,7 +209,7 @@ static bool read_files(Queries *queries, const char *const *paths, int count) {
 static bool open_with_line(TableReader *reader, Queries *queries, const char *line) {
     const TableSettings *settings = queries->options;
     const Columns *known = &queries->known->table;
-    reader->table = (Table){&reader->pool, "standard input", settings, known};
+    reader->table = table_for(reader, queries, "standard input");
     if (table_open_line(&reader->table, line, queries->line) && prepare_reader(reader, known))
         return true;
     close_reader(reader);
@@ -146,17 +217,33 @@ static bool open_with_line(TableReader *reader, Queries *queries, const char *li
     return !is_header && queries_add(queries, NULL, false);
 }
 
-static bool read_line(Queries *queries, char *line) {
+static bool open_for_json(TableReader *reader, Queries *queries) {
+    const Columns *known = &queries->known->table;
+    const char *header = json_line_to_row(&reader->pool, known, NULL);
+    reader->table = table_for(reader, queries, "standard input");
+    reader->reads_json = true;
+    return header && table_open_converted_line(&reader->table, header) && prepare_reader(reader, known);
+}
+
+static bool read_line(Queries *queries, char *raw) {
     TableReader *reader = queries->state;
     Table *table = &reader->table;
     if (takes_only_text(queries))
-        return text_read_line(queries, line);
+        return text_read_line(queries, raw);
+    const char *line = line_to_utf8(&queries->pool, queries->encoding, raw);
+    if (!line ||
+        (!reader->is_open && is_json(line, (int64_t)strlen(line)) && !open_for_json(reader, queries)))
+        return false;
+    if (reader->reads_json && !(line = json_line_to_row(&queries->pool, &queries->known->table, line))) {
+        error_prepend("standard input:%" PRId64 ": ", queries->line);
+        return queries_add(queries, NULL, false);
+    }
     if (!reader->is_open) {
         if (!line[strspn(line, " \t")] && queries->known->table.has_header)
             return true;
         if (!open_with_line(reader, queries, line))
             return false;
-        if (!reader->is_open || table->has_header)
+        if (!reader->is_open || table->header)
             return true;
     }
     table->rows.lines_read = queries->line - 1;

@@ -7,6 +7,7 @@
 #include "datasets/common/targets.h"
 #include "datasets/tables/features.h"
 #include "datasets/tables/label_lists.h"
+#include "datasets/tables/suspects.h"
 #include "datasets/text/vocabulary.h"
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     Encoder encoder; // of `columns`
     FileWords words; // of `text`
     TextSettings texts;
+    bool is_series;
     LabelLists lists[MOST_FIELDS]; // without labels unless the field is such a column
 } TableSource;
 
@@ -204,19 +206,25 @@ static bool adopt_model(Pool *pool, TableSource *own, const Schema *known) {
 Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest *request) {
     (void)type;
     TargetRequests targets = *request->targets;
-    const Table table = {.path = request->place.path,
-                         .settings = request->place.options,
-                         .known = request->known && !request->is_training ? &request->known->table : NULL,
-                         .requests = &targets,
-                         .feeds_targets = request->feeds_targets,
-                         .keeps_columns = request->keeps_columns};
+    const TableSettings *settings = request->place.options;
+    const TableSetting table = {
+        .origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings->encoding)},
+        .settings = settings,
+        .known = request->known && !request->is_training ? &request->known->table : NULL,
+        .former = request->former,
+        .requests = &targets,
+        .series = request->series,
+        .is_former = request->is_former,
+        .keeps_columns = request->keeps_columns};
     TableSource *own = POOL_NEW(pool, TableSource, 1);
     if (!own || !(table.known ? name_targets_from_training(&table.known->targets, &targets)
                               : name_targets_from_config(request, &targets)))
         return NULL;
     bool ok = table_prepare(pool, &table, request->problems, &own->table);
-    own->texts = table.settings->texts;
-    own->source = (Source){.name = table.path,
+    own->texts = settings->texts;
+    own->is_series = request->series != NULL;
+    own->source = (Source){.name = request->place.path,
+                           .timeline = own->table.timeline,
                            .count = own->table.rows,
                            .read = read_records,
                            .close = close_table,
@@ -290,6 +298,8 @@ static bool fit_features(Pool *pool, TableSource *own, const Split *train, const
         note("the weights were trained on other columns than %s has, so their first layer starts out wrong; "
              "weights.skip can leave it out",
              own->source.name);
+    if (!own->is_series && !note_suspects(&own->table, own->source.name))
+        return false;
     SlotSource stored = {own->source, &own->table};
     stored.source.schema.fields->shape = (Shape)DIMS(1, own->table.slots);
     stored.source.read = read_stored;

@@ -1,34 +1,37 @@
 // The `text` type: a corpus, cut into windows whose targets are the tokens that follow.
 #include <string.h>
 
-#include "core/base/encoding.h"
 #include "core/base/json.h"
-#include "datasets/cache/cache.h"
+#include "datasets/cache/scratch.h"
 #include "datasets/cache/text_file.h"
 #include "datasets/text/text_queries.h"
 #include "datasets/text/vocabulary.h"
 
 typedef struct {
     TextSettings text;
+    Encoding encoding;
     bool stateful;
 } CorpusSettings;
 
 static const Option options[] = {
+    ENCODING_OPTION(CorpusSettings, encoding),
     TEXT_OPTIONS(CorpusSettings, text),
     {OPTION(CorpusSettings, stateful, read_bool), "false",
      "carry each LSTM's state along contiguous streams"},
     {0},
 };
 
+static const Option place_options[] = {ENCODING_OPTION(CorpusSettings, encoding), {0}};
+
 enum { CHUNK_BYTES = 256 << 10 };
 
 typedef struct {
     Pool pool;
-    const char *path;
-    TokenKind kind;
+    TextOrigin origin;
+    Tokenizer tokenizer;
     Dictionary words;
     int32_t *numbers; // of one chunk
-} Tokeniser;
+} Tokenising;
 
 // Where a chunk can end without cutting a word or a CRLF. Failing a space in its second half, any character's
 // start will do.
@@ -42,71 +45,27 @@ static int64_t whole_part(const char *text, int64_t bytes) {
     return end;
 }
 
-// The bytes of the UTF-8 character at `at`, or 0 where there is none.
-static size_t utf8_length(const unsigned char *at, size_t left) {
-    static const unsigned smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (*at < 0xc0 || *at > 0xf4)
-        return *at < 0x80;
-    const size_t length = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
-    unsigned code = *at & 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if (i == left || (at[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3fU);
-    }
-    return code >= smallest[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
-}
-
-static bool is_flawed_utf8(const char *text, size_t bytes) {
-    int64_t wide = 0, stray = 0;
-    for (size_t i = 0, length = 0; i < bytes; i += length ? length : 1) {
-        length = utf8_length((const unsigned char *)text + i, bytes - i);
-        wide += length > 1;
-        stray += length == 0;
-    }
-    return stray && wide > stray;
-}
-
-// A few bytes that are not UTF-8, as where a file was cut, must not turn all the rest into Windows-1252.
-static const char *decode(Pool *pool, const char *text, size_t *bytes) {
-    if (!is_flawed_utf8(text, *bytes))
-        return text_to_utf8(pool, NULL, text, bytes);
-    char *utf8 = pool_alloc(pool, *bytes, 3), *to = utf8;
-    for (size_t i = 0, length = 0; utf8 && i < *bytes; i += length ? length : 1) {
-        length = utf8_length((const unsigned char *)text + i, *bytes - i);
-        size_t written = length ? length : 1;
-        const char *character = length ? text + i : text_to_utf8(pool, NULL, text + i, &written);
-        if (!character)
-            return NULL;
-        to = mempcpy(to, character, written);
-    }
-    *bytes = (size_t)(to - utf8);
-    return utf8;
-}
-
-static bool tokenise(Tokeniser *tokeniser, const char *text, size_t bytes, Preparation *out) {
-    Pool pool = {0};
-    const char *at = decode(&pool, text, &bytes), *end = at ? at + bytes : NULL;
+static bool tokenise(Tokenising *work, const char *text, size_t bytes, Preparation *out) {
+    const char *at = text;
     int64_t count = 0;
-    bool ok = at != NULL;
-    for (Key token; ok && token_next(tokeniser->kind, &at, end, &token); count++)
-        ok = (tokeniser->numbers[count] = token_number(&tokeniser->pool, &tokeniser->words, token)) >= 0;
-    pool_free(&pool);
-    return ok && preparation_append(out, tokeniser->numbers, count * (int64_t)sizeof *tokeniser->numbers);
+    bool ok = true;
+    for (Token token; ok && token_next(work->tokenizer, &at, text + bytes, &token); count++)
+        ok = (work->numbers[count] = token_number(&work->pool, &work->words, token.key)) >= 0;
+    return ok && preparation_append(out, work->numbers, count * (int64_t)sizeof *work->numbers);
 }
 
-static bool tokenise_file(Tokeniser *tokeniser, TextFile *file, Preparation *out) {
+static bool tokenise_file(Tokenising *work, TextFile *file, Preparation *out) {
     enum { LONGEST_CHARACTER = 4 };
-    char *text = POOL_NEW(&tokeniser->pool, char, CHUNK_BYTES + LONGEST_CHARACTER);
-    tokeniser->numbers = POOL_NEW(&tokeniser->pool, int32_t, CHUNK_BYTES + LONGEST_CHARACTER);
-    bool ok = text && tokeniser->numbers;
+    char *text = POOL_NEW(&work->pool, char, CHUNK_BYTES + LONGEST_CHARACTER);
+    work->numbers = POOL_NEW(&work->pool, int32_t, CHUNK_BYTES + LONGEST_CHARACTER);
+    bool ok = text && work->numbers;
     for (int64_t held = 0, got = 1; ok && got;) {
         ok = text_file_read(file, text + held, CHUNK_BYTES + LONGEST_CHARACTER - held, &got);
         held += got;
         if (!ok || (got && held < CHUNK_BYTES))
             continue;
         int64_t whole = got ? whole_part(text, held) : held;
-        ok = tokenise(tokeniser, text, (size_t)whole, out);
+        ok = tokenise(work, text, (size_t)whole, out);
         memmove(text, text + whole, (size_t)(held -= whole));
         text_file_show_progress(file);
     }
@@ -114,18 +73,19 @@ static bool tokenise_file(Tokeniser *tokeniser, TextFile *file, Preparation *out
 }
 
 static bool prepare(Preparation *out, const void *context) {
-    Tokeniser tokeniser = *(const Tokeniser *)context;
-    TextFile *file = POOL_NEW(&tokeniser.pool, TextFile, 1);
-    bool ok = file && text_file_open(file, tokeniser.path) && tokenise_file(&tokeniser, file, out);
+    Tokenising work = *(const Tokenising *)context;
+    TextFile *file = POOL_NEW(&work.pool, TextFile, 1);
+    work.origin.notes = &out->notes;
+    bool ok = file && text_file_open(file, &work.origin) && tokenise_file(&work, file, out);
     out->details = json_array();
-    for (int i = 0; ok && i < tokeniser.words.count; i++) {
-        const Key *word = &tokeniser.words.keys[i];
+    for (int i = 0; ok && i < work.words.count; i++) {
+        const Key *word = &work.words.keys[i];
         hash_add(&out->content, word->bytes, word->length + 1);
         out->details = json_with_item(out->details, json_string(word->bytes));
     }
     if (file)
         text_file_close(file);
-    pool_free(&tokeniser.pool);
+    pool_free(&work.pool);
     return ok && (out->details || fail("out of memory"));
 }
 
@@ -158,25 +118,35 @@ static void close_corpus(Source *source) {
     prepared_close(&((Corpus *)source)->prepared);
 }
 
+static bool prepare_corpus(const SourceRequest *request, Prepared *prepared) {
+    const CorpusSettings *settings = request->place.options;
+    Tokenising work = {.origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings->encoding)},
+                       .tokenizer = settings->text.tokens};
+    const ShortText how = format_tokenizer(work.tokenizer);
+    CacheKey key = {.kind = "text 3", .path = work.origin.name, .options = hash_of(how.text, strlen(how.text)) + encoding_hash(work.origin.encoding)};
+    Scratch copy = {0};
+    bool ok = cache_state_of_stream(&key, &copy, &work.origin.path) && cache_open(&key, prepare, &work, NULL, prepared);
+    scratch_close(&copy);
+    return ok;
+}
+
 static Source *open_corpus(Pool *pool, const DataType *type, const SourceRequest *request) {
     (void)type;
     const CorpusSettings *settings = request->place.options;
     const int context = settings->text.context;
-    CacheKey key = {"text 2", request->place.path, settings->text.tokens};
     Corpus *corpus = POOL_NEW(pool, Corpus, 1);
     if (!corpus)
         return NULL;
+    const char *path = request->place.path;
     Prepared *prepared = &corpus->prepared;
-    bool ok =
-        cache_state_of_file(&key) &&
-        cache_open(&key, prepare, &(Tokeniser){.path = key.path, settings->text.tokens}, NULL, prepared) &&
-        (corpus->file.words.names = json_to_names(pool, prepared->details, &corpus->file.words.count));
+    bool ok = prepare_corpus(request, prepared) &&
+              (corpus->file.words.names = json_to_names(pool, prepared->details, &corpus->file.words.count));
     int64_t tokens = prepared->file.bytes / (int64_t)sizeof(int32_t);
     json_object_del(prepared->description, "details");
     corpus->settings = settings->text;
     const Field window = {
-        .shape = DIMS(1, context), .dtype = DTYPE_I32, .origin = key.path, .codec.kind = CODEC_TOKENIZER};
-    corpus->source = (Source){.name = key.path,
+        .shape = DIMS(1, context), .dtype = DTYPE_I32, .origin = path, .codec.kind = CODEC_TOKENIZER};
+    corpus->source = (Source){.name = path,
                               .count = divide_up(tokens - 1, context),
                               .schema = schema_of_pair(window, window),
                               .read = read_windows,
@@ -187,7 +157,7 @@ static Source *open_corpus(Pool *pool, const DataType *type, const SourceRequest
                               .is_streamed = settings->stateful};
     if (ok &&
         (tokens >= 2 ||
-         refuse("%s has no two %ss in a row to learn from", key.path, token_kinds[settings->text.tokens])) &&
+         refuse("%s has no two %ss in a row to learn from", path, token_kinds[settings->text.tokens.kind])) &&
         (!request->known || vocabulary_adopt(pool, &corpus->file, &request->known->fields->codec.names)))
         return &corpus->source;
     close_corpus(&corpus->source);
@@ -209,6 +179,7 @@ const DataType text_data = {"text",
                             sizeof(CorpusSettings),
                             open_corpus,
                             .queries = &text_queries,
+.place_options = place_options,
                             .fit = fit_corpus,
                             .places = PER_TOKEN,
                             .takes_tokens = true};

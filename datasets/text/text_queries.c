@@ -1,6 +1,6 @@
 #include "datasets/text/text_queries.h"
 
-#include "datasets/cache/text_file.h"
+#include "core/base/notice.h"
 #include "datasets/text/vocabulary.h"
 
 // A language model goes on from the end of a text, and a classifier was trained on the starts.
@@ -14,13 +14,28 @@ bool text_add_query(Queries *queries, const char *name, const char *text) {
         return false;
     int count = vocabulary_encode(encoder->index, input->codec.tokens, text, field_width(input),
                                   schema_predicts_next(queries->known), tokens);
-    for (int i = count; count >= 0 && i < field_width(input); i++)
+    queries->next_tokens = (TokenCount){.all = count};
+    for (int i = 0; i < count; i++)
+        queries->next_tokens.unknown += tokens[i] == 0;
+    queries->tokens.all += count;
+    queries->tokens.unknown += queries->next_tokens.unknown;
+    if (count && queries->next_tokens.unknown == count && !encoder->has_noted) {
+        encoder->has_noted = true;
+        note("the model knows no token of '%.100s', so the answer does not depend on it; data.tokens says how a "
+             "model cuts its texts", text);
+    }
+    for (int i = count; i < field_width(input); i++)
         tokens[i] = i ? -1 : 0; // an empty text is one unknown token
-    return queries_add(queries, name, count >= 0);
+    return queries_add(queries, name, true);
+}
+
+static bool add_decoded_line(Queries *queries, char *line) {
+    return text_add_query(queries, NULL, line);
 }
 
 bool text_read_line(Queries *queries, char *line) {
-    return text_add_query(queries, NULL, line);
+    const char *text = line_to_utf8(&queries->pool, queries->encoding, line);
+    return text && text_add_query(queries, NULL, text);
 }
 
 static bool read_some(void *file, char *into, int64_t room, int64_t *bytes) {
@@ -30,8 +45,8 @@ static bool read_some(void *file, char *into, int64_t room, int64_t *bytes) {
 bool text_read_file(Queries *queries, const char *path) {
     Pool pool = {0};
     TextFile *file = POOL_NEW(&pool, TextFile, 1);
-    bool ok = file && text_file_open(file, path) &&
-              queries_read_lines(queries, &(Lines){.name = path, read_some, file}, text_read_line);
+    bool ok = file && text_file_open(file, &(TextOrigin){.name = path, .encoding = queries->encoding}) &&
+              queries_read_lines(queries, &(Lines){.name = path, read_some, file}, add_decoded_line);
     if (file)
         text_file_close(file);
     pool_free(&pool);

@@ -9,6 +9,7 @@ extern const QueryReader text_queries;
 typedef struct {
     Pool pool;
     struct Dictionary *index;
+    bool has_noted; // a text with no known token
 } TextEncoder;
 
 // Adds a text as the next sample.

@@ -1,23 +1,56 @@
 #include "datasets/text/tokens.h"
 
 #include <string.h>
+#include <utf8proc.h>
+
+const Option token_options[] = {
+    {"type", read_choice, offsetof(Tokenizer, kind), "word", "words between spaces, or characters", .choices = token_kinds},
+    {OPTION(Tokenizer, lowercase, read_bool), "false", "capitals count as small letters"},
+    {OPTION(Tokenizer, punctuation, read_bool), "false", "each mark or symbol is a word of its own", .only = ONLY(TOKENS_WORD)},
+    {0},
+};
+
+// A lone type stays as it is written, so that a saved config equals one of an earlier release.
+bool read_tokenizer(const Option *option, Node *node, void *value) {
+    (void)option;
+    *(Tokenizer *)value = (Tokenizer){0};
+    return node->kind == NODE_MAP ? options_read(token_options, node, value) : read_choice(token_options, node, value);
+}
 
 static size_t character_length(const char *at, const char *end) {
     unsigned char first = (unsigned char)*at;
     return (size_t)min64(first < 0xc0 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4, end - at);
 }
 
+static int32_t code_at(const char *at, const char *end) {
+    int32_t code = (unsigned char)*at;
+    if (code >= 0x80)
+        utf8proc_iterate((const uint8_t *)at, end - at, &code);
+    return code;
+}
+
 // Unicode's spaces, and the byte-order marks of files that were joined.
-static bool is_space(const char *at, size_t length) {
-    const unsigned char *bytes = (const unsigned char *)at;
-    if (length == 1)
-        return *bytes <= ' ';
-    unsigned code = length == 2   ? (bytes[0] & 0x1fU) << 6 | (bytes[1] & 0x3fU)
-                    : length == 3 ? (bytes[0] & 0xfU) << 12 | (bytes[1] & 0x3fU) << 6 | (bytes[2] & 0x3fU)
-                                  : 0;
-    return code == 0x85 || code == 0xa0 || code == 0x1680 || (code >= 0x2000 && code <= 0x200a) ||
-           code == 0x2028 || code == 0x2029 || code == 0x202f || code == 0x205f || code == 0x3000 ||
-           code == 0xfeff;
+static bool is_space(int32_t code) {
+    if (code < 0x80)
+        return code <= ' ';
+    const utf8proc_category_t category = utf8proc_category(code);
+    return (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP) || code == 0x85 || code == 0xfeff;
+}
+
+static bool stands_alone(Tokenizer tokenizer, int32_t code) {
+    if (!tokenizer.punctuation)
+        return tokenizer.kind == TOKENS_CHAR;
+    const utf8proc_category_t category = utf8proc_category(code);
+    return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_SO;
+}
+
+// No small letter takes more than half as many bytes again as its capital.
+static void lower(Token *token) {
+    const char *end = token->key.bytes + token->key.length;
+    uint8_t *to = (uint8_t *)token->lowered;
+    for (const char *at = token->key.bytes; at < end; at += character_length(at, end))
+        to += utf8proc_encode_char(utf8proc_tolower(code_at(at, end)), to);
+    token->key = (Key){token->lowered, (size_t)((char *)to - token->lowered)};
 }
 
 static bool is_line_end(char c) {
@@ -28,11 +61,10 @@ static Key constant(const char *text) {
     return (Key){text, strlen(text)};
 }
 
-bool token_next(TokenKind kind, const char **at, const char *end, Key *token) {
-    enum { LONGEST_WORD = 256 };
+bool token_next(Tokenizer tokenizer, const char **at, const char *end, Token *token) {
+    const bool words = tokenizer.kind == TOKENS_WORD;
     const char *start = *at;
-    while (kind == TOKENS_WORD && start < end && !is_line_end(*start) &&
-           is_space(start, character_length(start, end)))
+    while (words && start < end && !is_line_end(*start) && is_space(code_at(start, end)))
         start += character_length(start, end);
     *at = start;
     if (start == end)
@@ -40,13 +72,15 @@ bool token_next(TokenKind kind, const char **at, const char *end, Key *token) {
     *at += character_length(start, end);
     if (is_line_end(*start)) {
         *at += *start == '\r' && *at < end && **at == '\n';
-        *token = constant(kind == TOKENS_WORD ? END_OF_LINE : "\n");
+        token->key = constant(words ? END_OF_LINE : "\n");
         return true;
     }
-    while (kind == TOKENS_WORD && *at < end && !is_space(*at, character_length(*at, end)))
+    const bool goes_on = !stands_alone(tokenizer, code_at(start, end));
+    while (goes_on && *at < end && !is_space(code_at(*at, end)) && !stands_alone(tokenizer, code_at(*at, end)))
         *at += character_length(*at, end);
-    *token =
-        *at - start > LONGEST_WORD || !*start ? constant(UNKNOWN_TOKEN) : (Key){start, (size_t)(*at - start)};
+    token->key = *at - start > LONGEST_WORD || !*start ? constant(UNKNOWN_TOKEN) : (Key){start, (size_t)(*at - start)};
+    if (tokenizer.lowercase)
+        lower(token);
     return true;
 }
 

@@ -9,9 +9,12 @@
 enum { MOST_DISTINCT_TOKENS = 1 << 24 };
 
 typedef struct {
-    TokenKind tokens;
+    Tokenizer tokens;
     int context, vocabulary;
 } TextSettings;
+
+OptionReader read_tokenizer; // Tokenizer, from its type alone or from a map
+extern const Option token_options[];
 
 // A row of an option table, for the TextSettings at `field` of `type`.
 #define TEXT_OPTION(type, field, key, reader) \
@@ -19,17 +22,24 @@ typedef struct {
 
 // clang-format off
 #define TEXT_OPTIONS(type, field)                                                                            \
-    {TEXT_OPTION(type, field, tokens, read_choice), "word", "what the text is cut into",                     \
-     .choices = token_kinds},                                                                                \
+    {TEXT_OPTION(type, field, tokens, read_tokenizer), "word", "what the text is cut into",                  \
+     .fields = token_options},                                                                               \
     {TEXT_OPTION(type, field, context, read_int), "128", "the tokens in a window, or in the longest text",   \
      .min = 1, .max = 1 << 20},                                                                              \
     {TEXT_OPTION(type, field, vocabulary, read_int), "30000",                                                \
      "the most frequent tokens are kept, and the rest are <unk>", .min = 2, .max = MOST_DISTINCT_TOKENS}
 // clang-format on
 
+enum { LONGEST_WORD = 256 }; // in bytes
+
+typedef struct {
+    Key key;
+    char lowered[2 * LONGEST_WORD]; // where the key may lie
+} Token;
+
 // Takes the next token from the UTF-8 at `*at`; false at the end. Any line end is one token: <eos> among
 // words, and a newline among characters.
-bool token_next(TokenKind kind, const char **at, const char *end, Key *token);
+bool token_next(Tokenizer tokenizer, const char **at, const char *end, Token *token);
 
 // The token's number in `words`, to which a new one is added; -1 after an error.
 int token_number(Pool *pool, Dictionary *words, Key token);

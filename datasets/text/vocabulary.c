@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/encoding.h"
 #include "core/base/notice.h"
 #include "datasets/cache/cache.h"
 #include "datasets/common/scan.h"
@@ -79,13 +78,15 @@ bool vocabulary_adopt(Pool *pool, FileWords *file, const Names *vocabulary) {
     return ok;
 }
 
-static double unknown_share(const FileWords *file, const int64_t *counts) {
-    int64_t unknown = 0, all = 0;
+static void measure_shares(const FileWords *file, const int64_t *counts, bool are_own, Codec *codec) {
+    int64_t unknown = 0, rare = 0, all = 0;
     for (int i = 0; i < file->words.count; i++) {
         unknown += file->map[i] ? 0 : counts[i];
+        rare += are_own && file->map[i] && counts[i] == 1;
         all += counts[i];
     }
-    return (double)unknown / (double)max64(all, 1);
+    codec->unknown_share = (double)unknown / (double)max64(all, 1);
+    codec->rare_share = (double)rare / (double)max64(all, 1);
 }
 
 bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextSettings *settings,
@@ -94,9 +95,9 @@ bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextS
         schema_tokens(inherited) < 0 ? NULL : &inherited->fields[schema_tokens(inherited)].codec;
     const char *path = train->source->name;
     const int64_t bytes = file->words.count * (int64_t)sizeof(int64_t);
-    if (earlier && earlier->tokens != settings->tokens)
+    if (earlier && !tokenizers_equal(earlier->tokens, settings->tokens))
         return refuse("the weights were trained on tokens: %s, but data.tokens is %s",
-                      token_kinds[earlier->tokens], token_kinds[settings->tokens]);
+                      format_tokenizer(earlier->tokens).text, format_tokenizer(settings->tokens).text);
     int64_t *counts = POOL_NEW(pool, int64_t, file->words.count);
     *fitted = (Codec){
         .kind = CODEC_TOKENIZER, .names = earlier ? earlier->names : (Names){0}, .tokens = settings->tokens};
@@ -106,26 +107,55 @@ bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextS
          !choose_words(pool, &file->words, counts, settings->vocabulary, &fitted->names)) ||
         !vocabulary_adopt(pool, file, &fitted->names))
         return false;
-    fitted->unknown_share = unknown_share(file, counts);
+    measure_shares(file, counts, !earlier, fitted);
     if (earlier)
         note("keeping the vocabulary of the weights, %s tokens; %s of the %ss in %s are unknown to it",
              format_count(fitted->names.count).text, format_percent(fitted->unknown_share).text,
-             settings->tokens == TOKENS_WORD ? "word" : "character", path);
+             settings->tokens.kind == TOKENS_WORD ? "word" : "character", path);
     return fitted->names.count > 1 || refuse("%s has no words to learn from", path);
 }
 
-int vocabulary_encode(const Dictionary *index, TokenKind kind, const char *text, int most, bool keeps_end,
-                      int32_t *tokens) {
-    Pool pool = {0};
-    const char *at = name_to_utf8(&pool, text), *end = at ? at + strlen(at) : NULL;
+int vocabulary_encode(const Dictionary *index, Tokenizer tokenizer, const char *text, int most,
+                      bool keeps_end, int32_t *tokens) {
+    const char *at = text, *end = text + strlen(text);
     int64_t passed = keeps_end ? -most : 0;
     int count = 0;
-    Key token;
-    for (const char *counting = at; at && keeps_end && token_next(kind, &counting, end, &token);)
+    Token token;
+    for (const char *counting = at; keeps_end && token_next(tokenizer, &counting, end, &token);)
         passed++;
-    while (at && count < most && token_next(kind, &at, end, &token))
+    while (count < most && token_next(tokenizer, &at, end, &token))
         if (passed-- <= 0)
-            tokens[count++] = (int32_t)max64(0, dictionary_find(index, token.bytes, token.length));
+            tokens[count++] = (int32_t)max64(0, dictionary_find(index, token.key.bytes, token.key.length));
+    return count;
+}
+
+bool count_unknown(const Split *split, TokenCount *count) {
+    enum { ENOUGH = 1 << 20 };
+    const Source *source = split->source;
+    const int input = schema_tokens(&source->schema), length = field_width(&source->schema.fields[input]);
+    Pool pool = {0};
+    void *to[MOST_FIELDS] = {0};
+    const int32_t *tokens = to[input] = POOL_NEW(&pool, int32_t, length);
+    bool ok = tokens != NULL;
+    for (int64_t record = 0, read = 0; ok && record < source->count && read < ENOUGH; record++) {
+        if (!split_has(split, record))
+            continue;
+        ok = source->read(source, (Range){record, record + 1}, to);
+        read += length + 64;
+        for (int i = 0; ok && i < length && tokens[i] >= 0; i++, count->all++)
+            count->unknown += tokens[i] == 0;
+    }
     pool_free(&pool);
-    return end ? count : -1;
+    return ok;
+}
+
+void note_unknown(const char *whose, double share, Tokenizer tokenizer) {
+    const double many = 0.3;
+    if (share > many)
+        note("%s of %s tokens are unknown to the model%s", format_percent(share).text, whose,
+             tokenizer.kind == TOKENS_CHAR ? ""
+             : tokenizer.punctuation
+                 ? "; a language without spaces needs a model with data.tokens=char"
+                 : "; a language without spaces needs a model with data.tokens=char, and raw text "
+                   "one with data.tokens='{lowercase: true, punctuation: true}'");
 }

@@ -23,6 +23,12 @@ static inline int32_t file_token(const FileWords *file, int32_t own) {
 
 bool vocabulary_index(Pool *pool, const Names *vocabulary, Dictionary *index);
 
-// The first `most` tokens of a text in any encoding or, with `keeps_end`, the last. Returns how many, or -1.
-int vocabulary_encode(const Dictionary *index, TokenKind kind, const char *text, int most, bool keeps_end,
+// The first `most` tokens of a text or, with `keeps_end`, the last. Returns how many.
+int vocabulary_encode(const Dictionary *index, Tokenizer tokenizer, const char *text, int most, bool keeps_end,
                       int32_t *tokens);
+
+// Adds the split's tokens, or the first million or so.
+bool count_unknown(const Split *split, TokenCount *count);
+
+// Says so where the share is large. `whose` is "the validation" or the like.
+void note_unknown(const char *whose, double share, Tokenizer tokenizer);

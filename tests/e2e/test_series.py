@@ -142,7 +142,6 @@ def test_windows_take_the_class_of_their_target_row(trainer: Trainer) -> None:
     [
         (["data.window=20"], "one window with its target needs 21"),
         (["data.window=12"], "too short to hold out"),
-        (["data.on_error=skip"], "cannot leave rows out"),
         (["data.window=null", "data.stride=2"], "needs data.window"),
     ],
 )

@@ -128,7 +128,7 @@ WRONG: dict[str, tuple[Table | str | bytes, list[str]]] = {
         ["t.csv:2: column 3 (price)", "'dear'", "data.categorical"],
     ),
     "late_stray_word": (with_cell(sample_table(1500), 1400, 1, "inf"), ["t.csv:1400: column 1", "'inf'"]),
-    "second_header": (CLEAN + CLEAN, ["t.csv:42:", "second header"]),
+    "second_header": (CLEAN + as_text(columns(TABLE, 0, 3, 2, 1)), ["t.csv:42:", "second header"]),
     "missing_target": (with_cell(TABLE, 9, 4, "NA"), ["t.csv:9: column 4 (kind)", "missing"]),
     "too_large": (with_cell(TABLE, 5, 1, "1e39"), ["t.csv:5: column 1", "1e39"]),
     "two_marks": (as_text(with_cell(TABLE, 8, 1, "1,5"), ";"), ["t.csv:8: column 1", "decimal comma"]),

@@ -190,7 +190,7 @@ def test_declared_classes_keep_their_order_and_places(trainer):
         (np.where(TAGS, np.nan, 0), [f"loss={BINARY}"], ["y.npy", "NaN"]),
         (TAGS, [f"loss={BINARY}", "data.classes=4"], ["data.classes", "4 classes", "3 values"]),
         (Y, ["data.classes=2"], ["'2'", "data.classes lacks"]),
-        (Y, ["data.classes=[0, 1, 2, 1.0]"], ["listed twice"]),
+        (Y, ["data.classes=[0, 1, 2, 1]"], ["listed twice"]),
         (Y, ["data.classes=3", "loss=mse"], ["data.classes", "predicts numbers"]),
         (Y, ["data.weight=w.npy"], ["w.npy: sample 0", "weight -1"]),
         (Y, ["loss={type: mse, focal: 2}"], ["focal"]),

@@ -71,8 +71,9 @@ def test_no_token_is_cut_where_a_chunk_ends(trainer: Trainer, kind: str, text: s
 
 
 def test_a_corpus_cut_inside_a_character_is_still_utf8(trainer: Trainer) -> None:
-    trainer.run(corpus_config((TEXT + "é").encode()[:-1], val=0), "steps=1", "--out", "out")
-    assert vocabulary("out") == most_frequent(tokenise(TEXT + "Ã"))
+    run = trainer.run(corpus_config((TEXT + "é").encode()[:-1], val=0), "steps=1", "--out", "out")
+    assert vocabulary("out") == most_frequent(tokenise(TEXT))
+    assert "cut short" in run.stderr
 
 
 def test_the_vocabulary_is_the_most_frequent_of_the_training_split(trainer: Trainer) -> None:
@@ -82,7 +83,9 @@ def test_the_vocabulary_is_the_most_frequent_of_the_training_split(trainer: Trai
     assert vocabulary("all") == ["<unk>", "a", "b", "A", "c", "d"]
     start = trainer.run(config, "data.vocabulary=3", "--out", "few").event("start")
     assert vocabulary("few") == ["<unk>", "a", "b"]
-    assert (start["vocabulary"], start["unknown_share"]) == (3, pytest.approx(3 / 8))
+    assert (start["vocabulary"], start["unknown_share"]) == (3, 1)
+    alone = trainer.run(corpus_config(text[:-35], context=7, val=0), "data.vocabulary=3").event("start")
+    assert alone["unknown_share"] == pytest.approx(3 / 8)
     assert read_weights("few")["dense1.weight"].shape == (3, 5)
 
 

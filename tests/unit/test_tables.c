@@ -142,7 +142,7 @@ static void write_and_split(uint64_t seed, int count, Range cuts) {
         TextFile stream = {0};
         Rows rows = {path, &stream};
         rows_set_separator(&rows, ',');
-        assert_ok(text_file_open(&stream, path) && rows_fill(&rows, cut));
+        assert_ok(text_file_open(&stream, &(TextOrigin){.name = path}) && rows_fill(&rows, cut));
         check_rows(&rows, (Dice){seed}, count);
         rows_free(&rows);
         text_file_close(&stream);

@@ -1,0 +1,23 @@
+// A table's dates: as features, and as the times of a series.
+#pragma once
+
+#include "datasets/tables/table.h"
+
+// Finds the columns that give a series its times, unless `data.time` has named one.
+void calendar_find_times(Table *table, const Dialect *dialect, TableColumn *named);
+
+// Takes the order of day and month from the first rows, where they show it and no key gives it.
+void calendar_study(Table *table, const Dialect *dialect);
+
+// Whether some column has dates whose order is still open.
+bool calendar_is_unsettled(const Table *table);
+
+// Learns the order from the row in hand.
+void calendar_look(Table *table);
+
+RowStatus calendar_read_features(Table *table, TableColumn *column, float features[DATE_FEATURES]);
+
+// Updates `moment` from the row in hand. What the row lacks stays as it was, and the row is then not usable.
+RowStatus calendar_read_moment(Table *table, Moment *moment);
+
+TimelineBuilder calendar_timeline(const Table *table);

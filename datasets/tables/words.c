@@ -1,0 +1,187 @@
+#include "datasets/tables/words.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "datasets/tables/cells.h"
+#include "datasets/tables/dates.h"
+
+bool word_is_missing(const Table *table, const TableColumn *column) {
+    const Cell *cell = table_cell(table, column);
+    return table_is_missing(table, column, cell->text) &&
+           (cell->length || !is_target_of(column, TARGET_LABELS));
+}
+
+static bool is_other_header(const Table *table) {
+    for (int i = 0, found = 0; table->header && !table->how.is_former && found == i; i++) {
+        if (i == table->width)
+            return table->width > 1 && strcmp(table->rows.cells[0].text, table->rows.cells[1].text) != 0;
+        for (int k = 0; found == i && k < table->width; k++)
+            found += strcmp(table->rows.cells[i].text, table->header[k]) == 0;
+    }
+    return false;
+}
+
+static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
+    Numeral numeral;
+    bool is_number = numeral_read(cell->text, &numeral), is_class = column->role == COLUMN_TARGET;
+    int count = column->words.count;
+    if (is_other_header(table))
+        return refuse_cell(table, column, ROW_FAILED,
+                           "this row is a second header, with the columns in another order; give "
+                           "all parts of the table one order");
+    if (cell->length >= LONGEST_NAME / 3)
+        return refuse_cell(table, column, ROW_FAILED, "a text of %d bytes is past the limit of %d for a %s",
+                           cell->length, LONGEST_NAME / 3 - 1,
+                           is_class ? "class" : "category; list the column in data.ignore");
+    if (is_class && is_number && column->numeric && !column->declared &&
+        numeral.value != floor(numeral.value))
+        return refuse_cell(
+            table, column, ROW_FAILED,
+            "%.100s is a fraction, not a class; to predict numbers, set loss: mse, or for classes, "
+            "list the column in data.categorical",
+            cell->text);
+    if (count == MOST_DISTINCT_TOKENS)
+        return refuse_cell(table, column, ROW_FAILED,
+                           "it is past the limit of 16,777,216 different lists of labels");
+    if (count == MOST_CLASSES && !is_target_of(column, TARGET_LABELS))
+        return refuse_cell(table, column, ROW_FAILED, "it is past the limit of 100,000 %s",
+                           is_class ? "classes; to predict numbers, set loss: mse"
+                                    : "categories, like a name; list it in data.ignore, or make it data.id");
+    if (!is_number && !column->stray.line) {
+        column->stray.line = table->rows.line;
+        column->stray.text = cell_name(table->pool, cell->text);
+        if (!column->stray.text)
+            return ROW_FAILED;
+    }
+    return POOL_APPEND(table->pool, column->word_is_number, count, is_number) &&
+                   dictionary_add(table->pool, &column->words, cell->text, (size_t)cell->length)
+               ? ROW_READ
+               : ROW_FAILED;
+}
+
+static RowStatus look_up_word(const Table *table, const TableColumn *column, const Cell *cell, float *value) {
+    Pool pool = {0};
+    const char *name = cell_name(&pool, cell->text);
+    *value = name ? (float)name_index_match(column->known_words, name, table->path) : 0;
+    pool_free(&pool);
+    return name ? ROW_READ : ROW_FAILED;
+}
+
+RowStatus word_read(Table *table, TableColumn *column, float *value) {
+    const Cell *cell = table_cell(table, column);
+    int number = dictionary_find(&column->words, cell->text, (size_t)cell->length);
+    if (number < 0) {
+        if (word_is_missing(table, column))
+            return table_read_missing(table, column, value);
+        if (column->known_words)
+            return look_up_word(table, column, cell, value);
+        number = column->words.count;
+        RowStatus status = add_word(table, column, cell);
+        if (status != ROW_READ)
+            return status;
+    }
+    column->present++;
+    column->numbers += column->word_is_number[number];
+    *value = (float)number;
+    return ROW_READ;
+}
+
+// A long text keeps its start, and an empty one is a single unknown token.
+RowStatus tokens_read(Table *table, TableColumn *column, float *tokens) {
+    const TextSettings *texts = &table->settings->texts;
+    const Cell *cell = table_cell(table, column);
+    const char *at = cell->text;
+    Token token;
+    token.key = (Key){UNKNOWN_TOKEN, strlen(UNKNOWN_TOKEN)};
+    int count = 0, number = 0;
+    while (number >= 0 && count < texts->context &&
+           (token_next(texts->tokens, &at, cell->text + cell->length, &token) || count == 0)) {
+        number = token_number(table->pool, &column->words, token.key);
+        tokens[count++] = (float)number;
+    }
+    column->present += cell->length > 0;
+    table->longest_text = (int)max64(table->longest_text, count);
+    while (count < texts->context)
+        tokens[count++] = NAN;
+    return number >= 0 ? ROW_READ : ROW_FAILED;
+}
+
+// Classes may well be digits and letters together, so there only a rare word counts as a slip.
+static bool has_stray_word(const TableColumn *column) {
+    int64_t words = column->present - column->numbers;
+    return words > 0 && (column->role == COLUMN_TARGET
+                             ? column->numbers >= 20 && (words == 1 || 100 * words < column->numbers)
+                             : column->numbers >= words);
+}
+
+static bool is_nearly_unique(const TableColumn *column) {
+    return column->role == COLUMN_CATEGORY && !column->declared && column->stray.text &&
+           column->words.count >= 10 && column->words.count > 0.7 * (double)column->present;
+}
+
+// Too many to be slips in single rows, like the letters in ticket numbers.
+static bool is_mixed(const TableColumn *column) {
+    return column->role == COLUMN_NUMBER && !column->declared && column->stray_words >= 10 &&
+           4 * column->stray_words > column->present;
+}
+
+// As in 12, 2020-01-31, $1.2M or 300 g, but not a code such as 12B.
+static bool is_measure(const char *text) {
+    Quantity quantity;
+    return cell_is_number(text) || date_read(text, &(Date){0}) ||
+           (strpbrk(text, "0123456789") && (strchr(text, '$') || strstr(text, "\xe2\x82\xac"))) ||
+           (quantity_read(text, &quantity) && (quantity.is_certain || strchr(text, ' ')));
+}
+
+static bool note_measures(const Table *table, const TableColumn *column) {
+    enum { MANY = 20, LOOKED_AT = 200 };
+    const int count = (int)min64(column->words.count, LOOKED_AT);
+    const char *example = NULL, *other = NULL;
+    int measures = 0;
+    for (int i = 0; column->role == COLUMN_CATEGORY && !column->declared && count >= MANY && i < count; i++) {
+        const char *word = column->words.keys[i].bytes;
+        measures += is_measure(word);
+        *(is_measure(word) ? &example : &other) = word;
+    }
+    return 5 * measures <= 4 * count ||
+           notes_add(
+               table->how.origin.notes,
+               "%s: the column '%.100s' became %s categories, though most look like '%.100s'; %s%.100s%s, "
+               "or list the column in data.categorical",
+               table->path, column->name, format_count(column->words.count).text, example,
+               other ? "list words such as '" : "give all its cells one form", other ? other : "",
+               other ? "' in data.missing" : "");
+}
+
+bool words_judge(const Table *table) {
+    const TableColumn *end = table->columns + table->width, *first = NULL;
+    Suggestion useless = {.given = ""};
+    for (const TableColumn *column = table->columns; column < end; column++) {
+        bool is_useless = is_nearly_unique(column) || is_mixed(column);
+        if (!is_useless && column->holds_words && !column->declared && has_stray_word(column)) {
+            table_explain_stray_word(table, column, column->stray.text, column->stray.line);
+            table_blame(table, column, column->stray.line, ROW_FAILED);
+            return false;
+        }
+        if (!is_useless && !note_measures(table, column))
+            return false;
+        if (is_useless && !first)
+            first = column;
+        if (is_useless || column->role == COLUMN_IGNORED)
+            suggestion_offer(&useless, column->name);
+    }
+    if (!first)
+        return true;
+    if (is_mixed(first))
+        refuse("'%.100s' and %s more words lie among %s numbers", first->stray.text,
+               format_count(first->stray_words - 1).text, format_count(first->present).text);
+    else
+        refuse("'%.100s' is not a number, and as text the column is nearly unique (%s different in %s cells)",
+               first->stray.text, format_count(first->words.count).text, format_count(first->present).text);
+    error_append(
+        "; leave such columns out with data.ignore=\"[%s]\", or list this one in data.id or data.categorical",
+        useless.all);
+    table_blame(table, first, first->stray.line, ROW_FAILED);
+    return false;
+}

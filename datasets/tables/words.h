@@ -1,0 +1,14 @@
+// From cells to the numbers of categories, classes and tokens.
+#pragma once
+
+#include "datasets/tables/table.h"
+
+// An empty list of labels is not missing: it is a sample that has none.
+bool word_is_missing(const Table *table, const TableColumn *column);
+
+// Each takes the column's cell of the row in hand.
+RowStatus word_read(Table *table, TableColumn *column, float *value);
+RowStatus tokens_read(Table *table, TableColumn *column, float *tokens);
+
+// After the last row: refuses columns of words that turned out to be numbers with a slip, or names.
+bool words_judge(const Table *table);
