@@ -64,7 +64,7 @@ static Node *read_file(Pool *pool, const char *path, Taken *taken) {
 }
 
 bool config_find_shipped(Pool *pool, const char *shipped, const char *name, const char **path) {
-    if (!shipped || strchr(name, '/'))
+    if (!shipped || *name == '/' || *name == '.' || strstr(name, "/."))
         return true;
     const char *place = pool_format(pool, "%s/%s%s", shipped, name, ends_with(name, ".yaml") ? "" : ".yaml");
     if (place && path_exists(place))

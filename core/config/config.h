@@ -7,7 +7,8 @@
 // `shipped` folder, which may be NULL.
 Node *config_load(Pool *pool, const char *path, const char *shipped);
 
-// Sets `*path` to SHIPPED/NAME.yaml, if `name` is a plain name and there is such a file.
+// Sets `*path` to SHIPPED/NAME.yaml, if there is such a file. A name that starts at /, . or .. is only a
+// path.
 bool config_find_shipped(Pool *pool, const char *shipped, const char *name, const char **path);
 
 // Whether an argument has the form KEY=VALUE, with a dotted key.
