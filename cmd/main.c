@@ -4,6 +4,7 @@
 
 #include "cmd/messages.h"
 #include "cmd/team.h"
+#include "core/base/binding.h"
 #include "core/base/machine.h"
 #include "core/report/bar.h"
 
@@ -64,6 +65,7 @@ int main(int count, char **arguments) {
         print_overview(stderr);
         return ERROR_INPUT;
     }
+    binding_release(arguments);
     signal(SIGXFSZ, SIG_IGN); // a write past the size limit then fails like one on a full disk
     machine_spare_addresses();
     messages_listen(false);

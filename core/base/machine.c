@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <malloc.h>
 #include <math.h>
+#include <omp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -124,6 +125,7 @@ int machine_threads_shared(int sharers) {
     threads = fmin(threads, ceil(machine_cgroup_room("").cpus));
     threads = floor(threads / fmax(sharers, 1));
     threads = fmin(threads, floor(room_in_ulimits() / 4 / stack_bytes()));
+    threads = fmin(threads, omp_get_thread_limit());
     const char *asked = getenv("OMP_NUM_THREADS");
     if (asked && strtol(asked, NULL, 10) > 0)
         threads = fmin(threads, (double)strtol(asked, NULL, 10));

@@ -11,8 +11,8 @@ typedef struct {
 // `root` is the folder that holds proc and sys: "" for the real ones.
 CgroupRoom machine_cgroup_room(const char *root);
 
-// The CPUs in the affinity mask, capped by the cgroup's quota, by OMP_NUM_THREADS, and by the stacks that
-// ulimit has room for.
+// The CPUs in the affinity mask, capped by the cgroup's quota, by OMP_NUM_THREADS and OMP_THREAD_LIMIT, and
+// by the stacks that ulimit has room for.
 int machine_threads_shared(int sharers); // among that many processes
 
 static inline int machine_threads(void) {

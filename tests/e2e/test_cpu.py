@@ -1,11 +1,21 @@
 """Instruction sets, threads and memory on the CPU."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
 
-from support import SANITIZED, Trainer, assert_same_weights, clusters, npy_data, read_weights, write_config
+from support import (
+    BINARY,
+    SANITIZED,
+    Trainer,
+    assert_same_weights,
+    clusters,
+    npy_data,
+    read_weights,
+    write_config,
+)
 
 NEEDED_FLAGS = {
     "portable": set(),
@@ -61,6 +71,49 @@ def test_fewer_threads_than_asked_for_still_do_all_the_work(trainer: Trainer, co
     trainer.run(conv_net, "threads=1", "--out", "one")
     trainer.run(conv_net, "threads=4", "--out", "limited", env={"OMP_THREAD_LIMIT": "2"})
     assert_same_weights(read_weights("limited"), read_weights("one"), 2e-5)
+
+
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+def cpus_of_threads(trainer: Trainer, *arguments: str) -> set[tuple[int, ...]]:
+    """The different sets of CPUs that the threads of a run, on all its ranks, may use."""
+    with trainer.live_run(*arguments, "steps=1000000000") as live:
+        live.reach(1)
+        first = live.process.pid
+        assert Path(f"/proc/{first}/comm").read_text() == f"{BINARY.name}\n"
+        ranks = [str(first), *Path(f"/proc/{first}/task/{first}/children").read_text().split()]
+        threads = [int(task.name) for rank in ranks for task in Path(f"/proc/{rank}/task").iterdir()]
+        return {tuple(sorted(os.sched_getaffinity(thread))) for thread in threads}
+
+
+@pytest.mark.parametrize(
+    "binding",
+    [
+        {"OMP_PROC_BIND": "true"},
+        {"OMP_PROC_BIND": "master", "OMP_PLACES": "threads"},
+        {"OMP_PROC_BIND": "false", "OMP_PLACES": f"{{{CPUS[0]}}}"},
+        {"OMP_PLACES": "cores"},
+        {"GOMP_CPU_AFFINITY": " ".join(map(str, CPUS))},
+    ],
+)
+def test_openmp_binding_pins_no_thread_or_rank(trainer: Trainer, net: str, binding: dict[str, str]) -> None:
+    del trainer.env["OMP_NUM_THREADS"]
+    usual = trainer.run(net).event("start")["threads"]
+    trainer.env |= binding
+    assert trainer.run(net).event("start")["threads"] == usual
+    assert cpus_of_threads(trainer, net, "threads=2", "device=[cpu,cpu]") == {tuple(CPUS)}
+
+
+@pytest.mark.parametrize("binding", [{"OMP_PLACES": f"{{{CPUS[-1]}}}"}, {"GOMP_CPU_AFFINITY": str(CPUS[-1])}])
+def test_openmp_places_choose_the_cpus(trainer: Trainer, net: str, binding: dict[str, str]) -> None:
+    trainer.env |= binding
+    assert cpus_of_threads(trainer, net, "threads=2") == {(CPUS[-1],)}
+
+
+def test_the_thread_limit_caps_automatic_threads(trainer: Trainer, net: str) -> None:
+    env = {"OMP_NUM_THREADS": "2", "OMP_THREAD_LIMIT": "1"}
+    assert trainer.run(net, env=env).event("start")["threads"] == 1
 
 
 def test_micro_batches_plan_less_memory(trainer: Trainer, conv_net: str) -> None:
