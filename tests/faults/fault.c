@@ -56,6 +56,12 @@ WRAP(int, clock_gettime, (clockid_t clock, struct timespec *now)) {
     return 0;
 }
 
+WRAP(int, nanosleep, (const struct timespec *wait, struct timespec *rest)) {
+    (void)wait;
+    (void)rest;
+    return 0;
+}
+
 WRAP(time_t, time, (time_t * now)) {
     return now ? *now = FROZEN_SECONDS : FROZEN_SECONDS;
 }
