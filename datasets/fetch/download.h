@@ -1,4 +1,4 @@
-// Verified downloads over HTTP.
+// Verified downloads over HTTP, which go on from where they were cut.
 #pragma once
 
 #include "core/base/pool.h"
@@ -18,16 +18,3 @@ bool download_address(const Download *file, const char *address, const char *tok
 
 // TRAINER_MIRROR, where it is set.
 const char *download_mirrors(const char *usual);
-
-typedef struct {
-    long status;
-    const char *redirect; // a whole address, or NULL
-    const char **headers; // "Name: value"
-    int header_count;
-} Reply;
-
-// A HEAD request that follows no redirect. Any status is a success.
-bool download_ask(Pool *pool, const char *address, const char *token, Reply *reply);
-
-// NULL where the reply lacks it.
-const char *reply_header(const Reply *reply, const char *name);

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,33 +12,6 @@
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "datasets/hub/remote.h"
-
-static const char *cache_folder(Pool *pool) {
-    static const struct {
-        const char *variable, *rest;
-    } places[] = {{"HF_HUB_CACHE", ""},
-                  {"HF_HOME", "/hub"},
-                  {"XDG_CACHE_HOME", "/huggingface/hub"},
-                  {"HOME", "/.cache/huggingface/hub"}};
-    for (int i = 0; i < COUNT_OF(places); i++) {
-        const char *start = getenv(places[i].variable);
-        if (start && *start) {
-            const char *path = pool_format(pool, "%s%s", start, places[i].rest);
-            return path ? path_resolve(pool, NULL, path) : NULL;
-        }
-    }
-    refuse("there is no home folder to keep models in; set HF_HOME");
-    return NULL;
-}
-
-bool hub_is_offline(void) {
-    static const char *const yes[] = {"1", "on", "yes", "true"};
-    const char *value = getenv("HF_HUB_OFFLINE");
-    for (int i = 0; value && i < COUNT_OF(yes); i++)
-        if (strcasecmp(value, yes[i]) == 0)
-            return true;
-    return false;
-}
 
 // The number of words between slashes; 0 unless each is safe both in a path and in an address.
 static int count_words(const char *text) {
@@ -75,7 +46,7 @@ bool hub_open(Pool *pool, const char *name, HubModel *model) {
             "expected hf:OWNER/MODEL or hf:OWNER/MODEL@REVISION, as in hf:timm/resnet18.a1_in1k, but "
             "found 'hf:%.200s'",
             name);
-    const char *cache = cache_folder(pool);
+    const char *cache = hub_cache_folder(pool);
     const char *entry =
         pool_format(pool, "models--%.*s--%s", (int)strcspn(name, "/"), name, path_name(model->name));
     if (!cache || !entry)
@@ -152,9 +123,9 @@ bool hub_get(HubModel *model, const char *file, bool required, const char **path
         return false;
     if (*path || (marker && path_exists(marker)))
         return true;
-    if (hub_is_offline())
-        return refuse("%s of %s is not in %s, and HF_HUB_OFFLINE forbids a download", file, model->name,
-                      model->folder);
+    if (hub_offline_by())
+        return refuse("%s of %s is not in %s, and %s forbids a download", file, model->name, model->folder,
+                      hub_offline_by());
     // A required file settles the commit, and the others then come from the same one.
     if (!remote_describe(model->pool, model->name, marker ? model->commit : model->revision, file, &remote)) {
         if (remote.absent && marker)

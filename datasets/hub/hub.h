@@ -19,8 +19,6 @@ typedef struct {
 // `name` is OWNER/MODEL or OWNER/MODEL@REVISION. It only reads the cache.
 bool hub_open(Pool *pool, const char *name, HubModel *model);
 
-bool hub_is_offline(void);
-
 // Sets `*path` to the cached file, or to NULL.
 bool hub_find(const HubModel *model, const char *file, const char **path);
 

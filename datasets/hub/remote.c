@@ -5,32 +5,10 @@
 #include <string.h>
 
 #include "core/base/text.h"
-
-enum { MOST_REDIRECTS = 10, FOUND = 200, UNAUTHORISED = 401, FORBIDDEN = 403, NOT_FOUND = 404 };
+#include "datasets/fetch/retry.h"
 
 bool is_hex(const char *text, size_t digits) {
     return text && strlen(text) == digits && strspn(text, "0123456789abcdef") == digits;
-}
-
-// With one slash at its end.
-static const char *hub_address(Pool *pool) {
-    const char *given = getenv("HF_ENDPOINT"), *address = given && *given ? given : "https://huggingface.co";
-    int length = (int)strlen(address);
-    while (length > 0 && address[length - 1] == '/')
-        length--;
-    return pool_format(pool, "%.*s/", length, address);
-}
-
-// A pasted token often ends with a new line.
-static bool read_token(Pool *pool, const char **token) {
-    static const char spaces[] = " \t\r\n";
-    const char *given = getenv("HF_TOKEN");
-    given = given ? given + strspn(given, spaces) : "";
-    size_t length = strcspn(given, spaces);
-    if (given[length + strspn(given + length, spaces)])
-        return refuse("HF_TOKEN holds more than one word");
-    *token = length ? pool_format(pool, "%.*s", (int)length, given) : NULL;
-    return !length || *token;
 }
 
 // A revision such as refs/pr/1 is one step of the address.
@@ -42,30 +20,48 @@ static const char *file_address(Pool *pool, const char *hub, const char *model, 
     return start ? pool_format(pool, "%s%s/%s", start, revision, file) : NULL;
 }
 
+static bool ask_patiently(Pool *pool, const Request *request, Retry *retry, Reply *reply) {
+    while (!request_send(pool, request, reply) ||
+           (reply_is_busy(reply) && !refuse("it answers %ld", reply->status)))
+        if (!retry_wait(retry, reply))
+            return false;
+    return true;
+}
+
 // The hub describes a large file as it redirects to where that is stored. Other redirects are followed.
 static bool ask(Pool *pool, const char *hub, const RemoteFile *remote, Reply *reply) {
-    const char *address = remote->address;
+    Request request = {.address = remote->address};
+    Retry retry = {.name = remote->download.name};
     for (int turn = 0; turn <= MOST_REDIRECTS; turn++) {
-        if (!download_ask(pool, address, starts_with(address, hub) ? remote->token : NULL, reply))
+        request.token = starts_with(request.address, hub) ? remote->token.text : NULL;
+        if (!ask_patiently(pool, &request, &retry, reply))
             return false;
         if (!reply->redirect || reply_header(reply, "X-Linked-Size"))
             return true;
-        address = reply->redirect;
+        request.address = reply->redirect;
     }
     return refuse("it gave more than %d redirects", MOST_REDIRECTS);
 }
 
-static bool explain_status(const char *model, const char *revision, const RemoteFile *remote,
-                           const Reply *reply) {
+static bool explain_refusal(const char *model, const RemoteFile *remote, long status) {
+    refuse("%s answers %ld: %s does not exist, or is private or gated; check the name, and ", remote->address,
+           status, model);
+    if (remote->token.text)
+        error_append("that %s is valid and gives access to it", remote->token.origin);
+    else
+        error_append("set HF_TOKEN to a token that gives access to it, or run hf auth login");
+    return false;
+}
+
+static bool explain_status(const char *model, const char *revision, RemoteFile *remote, const Reply *reply) {
     const char *code = reply_header(reply, "X-Error-Code"), *file = remote->download.name;
     code = code ? code : "";
-    if (reply->status == UNAUTHORISED || reply->status == FORBIDDEN)
-        return refuse("%s answers %ld: %s does not exist, or is private or gated; check the name, and %s",
-                      remote->address, reply->status, model,
-                      remote->token ? "that HF_TOKEN is valid and gives access to it"
-                                    : "set HF_TOKEN to a token that gives access to it");
-    if (reply->status != NOT_FOUND)
-        return refuse("%s answers %ld; try again later", remote->address, reply->status);
+    if (reply->status == HTTP_UNAUTHORISED || reply->status == HTTP_FORBIDDEN)
+        return explain_refusal(model, remote, reply->status);
+    if (reply->status != HTTP_NOT_FOUND)
+        return refuse("%s answers %ld", remote->address, reply->status);
+    // Mirrors give no code. Any other says that the hub never looked for the file.
+    remote->absent = !*code || strcmp(code, "EntryNotFound") == 0;
     if (strcmp(code, "EntryNotFound") == 0)
         return refuse("%s has no %s; weights in another format, or in several files, cannot be read", model,
                       file);
@@ -94,9 +90,9 @@ bool remote_describe(Pool *pool, const char *model, const char *revision, const 
                      RemoteFile *remote) {
     const char *hub = hub_address(pool);
     Reply reply;
-    *remote =
-        (RemoteFile){hub ? file_address(pool, hub, model, revision, file) : NULL, .download.name = file};
-    if (!remote->address || !read_token(pool, &remote->token))
+    *remote = (RemoteFile){.address = hub ? file_address(pool, hub, model, revision, file) : NULL,
+                           .download.name = file};
+    if (!remote->address || !hub_token(pool, &remote->token))
         return false;
     if (!ask(pool, hub, remote, &reply)) {
         error_prepend("cannot reach %s: ", remote->address);
@@ -104,13 +100,12 @@ bool remote_describe(Pool *pool, const char *model, const char *revision, const 
     }
     const char *commit = reply_header(&reply, "X-Repo-Commit");
     remote->commit = is_hex(commit, COMMIT_DIGITS) ? commit : NULL;
-    remote->absent = reply.status == NOT_FOUND;
-    return reply.status == FOUND || reply.redirect ? read_description(pool, &reply, remote)
-                                                   : explain_status(model, revision, remote, &reply);
+    return reply.status == HTTP_OK || reply.redirect ? read_description(pool, &reply, remote)
+                                                     : explain_status(model, revision, remote, &reply);
 }
 
 bool remote_download(const RemoteFile *remote, const char *path) {
-    if (download_address(&remote->download, remote->address, remote->token, path))
+    if (download_address(&remote->download, remote->address, remote->token.text, path))
         return true;
     error_prepend("cannot download %s: ", remote->address);
     return false;

@@ -3,11 +3,13 @@
 
 #include "core/base/pool.h"
 #include "datasets/fetch/download.h"
+#include "datasets/hub/variables.h"
 
 enum { COMMIT_DIGITS = 40, SHA256_DIGITS = 64 };
 
 typedef struct {
-    const char *address, *token;
+    const char *address;
+    HubToken token;
     const char *commit; // NULL only where the file is absent
     Download download;
     bool absent; // the error then says why

@@ -41,6 +41,11 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.server.requests.append(self.path)
         fault = self.path.split("/")[1]
+        if fault == "busy" or "Range" in self.headers:
+            self.send_response(503)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+            return
         moves = {"moved": f"/wrong/{WANTED}", "circular": self.path}
         body = {"wrong": WRONG, "short": WRONG[:1000], "cut": WRONG[:1000], "long": 500 * WRONG}.get(
             fault, b""
@@ -77,7 +82,8 @@ def folder(data_home: Path) -> Path:
         ("wrong", hashlib.sha256(WRONG).hexdigest()),
         ("moved", hashlib.sha256(WRONG).hexdigest()),
         ("short", "1,000 of 4,542"),
-        ("cut", "3542"),
+        ("cut", "503, after 6 tries"),
+        ("busy", "503, after 6 tries"),
         ("long", "more than"),
         ("missing", "404"),
         ("circular", "redirects"),

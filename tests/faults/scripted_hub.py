@@ -34,6 +34,8 @@ class ScriptedHub(HTTPServer):
         description = json.dumps({"mean": [0.25, 0.5, 0.75], "std": [0.5, 2, 4]}).encode()
         self.files = {"model.safetensors": self.weights, "config.json": description}
         self.script: dict[str, bytes] = {}  # by path, what a GET gets in place of the file
+        self.once: list[bytes] = []  # what the next GETs get, before that
+        self.ranges = False  # are served
         self.resets = False  # each GET's connection, rather than closing it
         self.downloads: list[tuple[str, str | None]] = []  # path and authorization
 
@@ -56,9 +58,13 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         hub = self.server
         hub.downloads.append((self.path, self.headers["Authorization"]))
-        self.send(
-            hub.script[self.path] if self.path in hub.script else reply(200, hub.files[Path(self.path).name])
-        )
+        first = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.ranges else 0
+        if hub.once:
+            self.send(hub.once.pop(0))
+        elif self.path in hub.script:
+            self.send(hub.script[self.path])
+        else:
+            self.send(reply(206 if first else 200, hub.files[Path(self.path).name][first:]))
         if hub.resets:
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.connection.close()

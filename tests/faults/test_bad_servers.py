@@ -1,6 +1,7 @@
 """Downloads that are cut, corrupt or redirected: either the right bytes are kept, or nothing is."""
 
 import gzip
+import re
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,41 @@ def test_a_reply_is_cut_at_every_byte(case: Case, hub: ScriptedHub, framing: str
         refused(case, hub, whole[:length])
     hub.script, hub.resets = {}, False
     case.check_recovery()
+
+
+@pytest.mark.parametrize("ranges", [False, True])
+@pytest.mark.parametrize("length", ["stated", None])
+def test_a_reply_that_is_cut_once_is_resumed(
+    case: Case, hub: ScriptedHub, ranges: bool, length: str | None
+) -> None:
+    whole = reply(200, hub.weights, Content_Length=length and len(hub.weights))
+    hub.ranges = ranges
+    for cut in [0, *range(whole.index(b"\n") + 1, len(whole))]:
+        restore(case.before)
+        hub.once = [whole[:cut]]
+        case.faulty.ends(*case.arguments)
+        assert read_files() == case.after
+
+
+def test_the_waits_double_unless_the_server_names_one(case: Case, hub: ScriptedHub) -> None:
+    """The shim lets no time pass."""
+    hub.script[WEIGHTS_PATH] = reply(500)
+    for once, waits in [
+        ([], ["0.5s", "1.0s", "2.0s", "4.0s", "8.0s"]),
+        (
+            [
+                reply(503, Retry_After=45),
+                reply(429, RateLimit='"resolvers";r=0;t=7'),
+                reply(408, Retry_After="soon"),
+            ],
+            ["45.0s", "7.0s", "2.0s", "4.0s", "8.0s"],
+        ),
+    ]:
+        restore(case.before)
+        hub.once = once
+        stderr = case.faulty.ends(*case.arguments, status=2).stderr
+        assert re.findall(r"trying again in (\S+)", stderr) == waits
+        assert "it answers 500, after 6 tries" in stderr
 
 
 def test_a_bit_is_wrong_in_each_byte(case: Case, hub: ScriptedHub) -> None:

@@ -11,6 +11,7 @@
 
 #include "core/base/file.h"
 #include "core/base/path.h"
+#include "datasets/fetch/certificates.h"
 #include "datasets/fetch/download.h"
 
 // "abc" is the example in the SHA-256 standard.
@@ -18,14 +19,20 @@ static const Download abc = {"abc.txt", 3,
                              "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"};
 
 static const struct {
-    const char *request, *reply;
+    const char *request, *range, *reply;
 } routes[] = {
-    {"GET /good/abc.txt ", "200 OK\r\nContent-Length: 3\r\n\r\nabc"},
-    {"GET /moved/", "302 Found\r\nLocation: /good/abc.txt\r\nContent-Length: 5\r\n\r\nmoved"},
-    {"GET /wrong/", "200 OK\r\nContent-Length: 3\r\n\r\nabd"},
-    {"GET /cut/", "200 OK\r\nContent-Length: 3\r\n\r\na"},
-    {"GET /long/", "200 OK\r\n\r\nabcdef"},
-    {"", "404 Not Found\r\nContent-Length: 0\r\n\r\n"},
+    {.request = "GET /good/abc.txt ", .reply = "200 OK\r\nContent-Length: 3\r\n\r\nabc"},
+    {.request = "GET /moved/",
+     .reply = "302 Found\r\nLocation: /good/abc.txt\r\nContent-Length: 5\r\n\r\nmoved"},
+    {.request = "GET /wrong/", .reply = "200 OK\r\nContent-Length: 3\r\n\r\nabd"},
+    {.request = "GET /busy/", .reply = "503 Busy\r\nRetry-After: 0\r\n\r\nabc"},
+    {.request = "GET /cut/", .range = "bytes=1-", .reply = "206 Part\r\nContent-Length: 2\r\n\r\nb"},
+    {.request = "GET /cut/", .range = "bytes=2-", .reply = "206 Part\r\nContent-Length: 1\r\n\r\nc"},
+    {.request = "GET /cut/", .reply = "200 OK\r\nContent-Length: 3\r\n\r\na"},
+    {.request = "GET /no-ranges/", .range = "bytes=2-", .reply = "200 OK\r\n\r\nabc"},
+    {.request = "GET /no-ranges/", .reply = "200 OK\r\n\r\nab"},
+    {.request = "GET /long/", .reply = "200 OK\r\n\r\nabcdef"},
+    {.request = "", .reply = "404 Not Found\r\nContent-Length: 0\r\n\r\n"},
 };
 
 typedef struct {
@@ -42,7 +49,8 @@ static void *serve(void *argument) {
              !strstr(request, "\r\n\r\n") && read(client, request + used, sizeof request - 1 - used) > 0;)
             used = strlen(request);
         int route = 0;
-        while (!starts_with(request, routes[route].request))
+        while (!starts_with(request, routes[route].request) ||
+               (routes[route].range && !strstr(request, routes[route].range)))
             route++;
         dprintf(client, "HTTP/1.0 %s", routes[route].reply);
     }
@@ -95,8 +103,18 @@ static void follows_a_redirect(void **state) {
     assert_downloaded(*state);
 }
 
+static void goes_on_from_each_cut(void **state) {
+    assert_ok(download_from(*state, (const char *[]){"cut", NULL}));
+    assert_downloaded(*state);
+}
+
+static void skips_what_it_has_where_ranges_are_ignored(void **state) {
+    assert_ok(download_from(*state, (const char *[]){"no-ranges", NULL}));
+    assert_downloaded(*state);
+}
+
 static void goes_on_to_the_first_mirror_that_is_right(void **state) {
-    assert_ok(download_from(*state, (const char *[]){"absent", "wrong", "cut", "long", "good", NULL}));
+    assert_ok(download_from(*state, (const char *[]){"absent", "wrong", "busy", "long", "good", NULL}));
     assert_downloaded(*state);
 }
 
@@ -108,9 +126,31 @@ static void names_what_was_wrong_with_each_mirror(void **state) {
     assert_non_null(strstr(error_last()->message, "more than the 3 bytes"));
 }
 
+static void finds_the_certificates_of_another_distribution(void **state) {
+    const char *root = ((Server *)*state)->folder;
+    Pool pool = {0};
+    const char *etc = pool_format(&pool, "%s/etc", root), *ssl = pool_format(&pool, "%s/ssl", etc),
+               *bundle = pool_format(&pool, "%s/ca-bundle.pem", ssl);
+    unsetenv("REQUESTS_CA_BUNDLE");
+    unsetenv("CURL_CA_BUNDLE");
+    unsetenv("SSL_CERT_FILE");
+    assert_string_equal(certificates_find(root).bundle, "");
+    assert_ok(folder_create(ssl) && file_replace(bundle, ""));
+    assert_string_equal(certificates_find(root).bundle, bundle);
+    unlink(bundle);
+    rmdir(ssl);
+    rmdir(etc);
+    pool_free(&pool);
+}
+
 int test_download(void) {
     const struct CMUnitTest downloads[] = {
         cmocka_unit_test_setup_teardown(follows_a_redirect, start_server, stop_server),
+        cmocka_unit_test_setup_teardown(goes_on_from_each_cut, start_server, stop_server),
+        cmocka_unit_test_setup_teardown(skips_what_it_has_where_ranges_are_ignored, start_server,
+                                        stop_server),
+        cmocka_unit_test_setup_teardown(finds_the_certificates_of_another_distribution, start_server,
+                                        stop_server),
         cmocka_unit_test_setup_teardown(goes_on_to_the_first_mirror_that_is_right, start_server, stop_server),
         cmocka_unit_test_setup_teardown(names_what_was_wrong_with_each_mirror, start_server, stop_server),
     };
