@@ -130,7 +130,8 @@ bool job_open_weights(const Job *job, Checkpoint *start, bool may_download) {
     if (!from || !starts_with(from, HUB_PREFIX))
         return !from || checkpoint_open(pool, start, from, true);
     Pretrained model;
-    if (!pretrained_find(pool, from + strlen(HUB_PREFIX), may_download, &model)) {
+    const bool needs_normalisation = job->data_settings.normalize.kind == NORMALIZE_AUTO;
+    if (!pretrained_find(pool, from + strlen(HUB_PREFIX), may_download, needs_normalisation, &model)) {
         node_blame(node_get(node_get(job->config, "weights"), "from"));
         return false;
     }

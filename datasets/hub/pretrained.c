@@ -7,6 +7,7 @@
 #include "core/base/json.h"
 #include "core/base/notice.h"
 #include "datasets/hub/hub.h"
+#include "datasets/hub/variables.h"
 
 enum { LARGEST_DESCRIPTION = 16 << 20 }; // it may name tens of thousands of classes
 
@@ -64,14 +65,8 @@ typedef struct {
     bool (*read)(Pool *pool, const json_t *root, Schema *schema);
 } Description;
 
-static bool read_description(HubModel *model, const Description *description, bool may_download,
+static bool read_description(const HubModel *model, const Description *description, const char *path,
                              Schema *schema) {
-    const char *path = NULL;
-    if (!(may_download ? hub_get(model, description->file, false, &path)
-                       : hub_find(model, description->file, &path)))
-        return false;
-    if (!path)
-        return true;
     Pool pool = {0};
     int64_t bytes = 0;
     const char *text = file_read_all(&pool, path, LARGEST_DESCRIPTION, &bytes);
@@ -84,23 +79,43 @@ static bool read_description(HubModel *model, const Description *description, bo
     return ok;
 }
 
-bool pretrained_find(Pool *pool, const char *name, bool may_download, Pretrained *pretrained) {
-    static const Description descriptions[] = {{"config.json", read_timm},
-                                               {"preprocessor_config.json", read_transformers}};
+// Other programs often cache the weights alone. Where the rest can never be added, each run is still like the
+// last. Any other failure may pass, and must not change a run.
+static bool can_never_get(const HubModel *model) {
+    return error_last()->kind == ERROR_SYSTEM ? access(model->folder, W_OK) != 0 : hub_offline_by() != NULL;
+}
+
+static bool find_normalisation(HubModel *model, bool may_download, Schema *schema) {
+    static const Description descriptions[] = {
+        {.file = "config.json", .read = read_timm},
+        {.file = "preprocessor_config.json", .read = read_transformers}};
+    for (const Description *next = descriptions;
+         next < descriptions + COUNT_OF(descriptions) && !schema->inputs; next++) {
+        const char *path = NULL;
+        bool found =
+            may_download ? hub_get(model, next->file, false, &path) : hub_find(model, next->file, &path);
+        if (!found && !can_never_get(model)) {
+            error_advise("\n  That file may give the normalisation. To go without it, set data.normalize, or "
+                         "HF_HUB_OFFLINE=1 to fit one.");
+            return false;
+        }
+        if (found && (!path || read_description(model, next, path, schema)))
+            continue;
+        if (found && error_last()->kind == ERROR_SYSTEM)
+            return false;
+        note("the normalisation of %s is not known: %s", model->name, error_last()->message);
+        may_download = false;
+    }
+    return true;
+}
+
+bool pretrained_find(Pool *pool, const char *name, bool may_download, bool needs_normalisation,
+                     Pretrained *pretrained) {
     *pretrained = (Pretrained){0};
     HubModel model;
-    if (!hub_open(pool, name, &model) ||
-        !(may_download ? hub_get(&model, weights_file, true, &pretrained->weights)
-                       : hub_find(&model, weights_file, &pretrained->weights)))
-        return false;
-    // The weights are of use without these files, which other programs often leave out of the cache.
-    for (int i = 0; i < COUNT_OF(descriptions) && pretrained->weights && !pretrained->schema.inputs; i++)
-        if (!read_description(&model, &descriptions[i], may_download, &pretrained->schema)) {
-            // A cache may be read-only for good, but a passing lack of memory or space must not change a run.
-            if (error_last()->kind == ERROR_SYSTEM && access(model.folder, W_OK) == 0)
-                return false;
-            note("the normalisation of %s is not known: %s", model.name, error_last()->message);
-            may_download = false;
-        }
-    return true;
+    return hub_open(pool, name, &model) &&
+           (may_download ? hub_get(&model, weights_file, true, &pretrained->weights)
+                         : hub_find(&model, weights_file, &pretrained->weights)) &&
+           (!pretrained->weights || !needs_normalisation ||
+            find_normalisation(&model, may_download, &pretrained->schema));
 }

@@ -9,4 +9,5 @@ typedef struct {
 } Pretrained;
 
 // `name` is OWNER/MODEL or OWNER/MODEL@REVISION. What is cached is used without asking the hub.
-bool pretrained_find(Pool *pool, const char *name, bool may_download, Pretrained *pretrained);
+bool pretrained_find(Pool *pool, const char *name, bool may_download, bool needs_normalisation,
+                     Pretrained *pretrained);

@@ -5,11 +5,14 @@ import hashlib
 import json
 import os
 import shutil
+import ssl
 import subprocess
+import time
 from collections.abc import Iterator
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pytest
@@ -54,6 +57,10 @@ class Hub(ThreadingHTTPServer):
         self.damaged: dict[str, bytes] = {}  # sent in place of the files
         self.lies: dict[str, str] = {}  # headers
         self.private = False
+        # By method and file, the statuses and headers of the next answers.
+        self.troubles: dict[tuple[str, str], list[tuple[int, dict[str, str]]]] = {}
+        self.most_bytes: int | None = None  # of a body, after which the connection is cut
+        self.ranges: list[str] = []
         self.requests: list[tuple[str, str, str | None]] = []  # method, path, authorization
 
 
@@ -67,19 +74,26 @@ class Handler(BaseHTTPRequestHandler):
     server: Hub | Storage
 
     def answer(self, status: int, headers: dict[str, str], body: bytes = b"") -> None:
+        if status == 200 and "Range" in self.headers:
+            self.server.hub.ranges.append(self.headers["Range"])
+            first = int(self.headers["Range"][6:-1])
+            headers = headers | {"Content-Range": f"bytes {first}-{len(body) - 1}/{len(body)}"}
+            status, body = 206, body[first:]
         self.send_response(status)
         for name, value in (headers | {"Content-Length": str(len(body))} | self.server.hub.lies).items():
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            self.wfile.write(body[: self.server.hub.most_bytes])
 
     def do_GET(self) -> None:
         hub, storage = self.server.hub, f"http://127.0.0.2:{self.server.hub.storage.server_port}"
         hub.requests.append((self.command, self.path, self.headers["Authorization"]))
-        _, owner, model, _, revision, name = self.path.split("/")
+        _, owner, model, _, revision, name = urlsplit(self.path).path.split("/")
         content, commit = hub.files.get(name, b""), {"X-Repo-Commit": COMMIT}
-        if owner == "storage":
+        if troubles := hub.troubles.get((self.command, name)):
+            self.answer(*troubles.pop(0), b"<html>Sorry</html>")
+        elif owner == "storage":
             self.answer(200, {}, hub.damaged.get(name, content))
         elif owner == "renamed":
             self.answer(307, {"Location": self.path.replace("renamed", "own")})
@@ -95,7 +109,9 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(404, commit | {"X-Error-Code": "EntryNotFound"})
         elif name.endswith(".safetensors"):
             linked = {"X-Linked-ETag": f'"{digest(name, content)}"', "X-Linked-Size": str(len(content))}
-            self.answer(302, commit | linked | {"Location": storage + self.path.replace("own", "storage")})
+            self.answer(
+                302, commit | linked | {"Location": f"{storage}/storage/net/resolve/{revision}/{name}"}
+            )
         else:
             self.answer(
                 200, commit | {"ETag": f'W/"{digest(name, content)}"'}, hub.damaged.get(name, content)
@@ -146,7 +162,13 @@ def test_a_model_is_downloaded_into_the_hubs_own_layout(
 
 
 @pytest.mark.parametrize(
-    ("variable", "inside"), [("HF_HUB_CACHE", ""), ("HF_HOME", "hub"), ("XDG_CACHE_HOME", "huggingface/hub")]
+    ("variable", "inside"),
+    [
+        ("HF_HUB_CACHE", ""),
+        ("HUGGINGFACE_HUB_CACHE", ""),
+        ("HF_HOME", "hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+    ],
 )
 @pytest.mark.usefixtures("hub")
 def test_the_environment_moves_the_cache(
@@ -177,7 +199,13 @@ def test_weights_that_another_program_cached_alone_work_offline(
     write_file(
         cache / f"models--own--net/snapshots/{COMMIT}/model.safetensors", hub.files["model.safetensors"]
     )
-    assert "is not known: cannot reach" in trainer.run(tuned, env={"HF_ENDPOINT": dead_mirror}).stderr
+    assert "set data.normalize" in trainer.run(tuned, env={"HF_HUB_OFFLINE": "1"}).stderr
+    unreachable = {"HF_ENDPOINT": dead_mirror}
+    result = trainer.refuses(
+        "run", tuned, env=unreachable, says=["cannot reach", "data.normalize", "HF_HUB_OFFLINE"]
+    )
+    assert "trying again" not in result.stderr
+    assert "normalisation" not in trainer.run(tuned, "data.normalize=imagenet", env=unreachable).stderr
     trainer.run(tuned, "--out", "out")
     assert_started_from_the_hub("out")
     assert {path for _, path, _ in hub.requests} == {f"/own/net/resolve/{COMMIT}/config.json"}
@@ -271,7 +299,7 @@ def test_a_damaged_download_is_not_kept(
 
 def test_a_damaged_description_is_not_used(trainer: Trainer, hub: Hub, tuned: str) -> None:
     hub.damaged["config.json"] = hub.files["config.json"].replace(b"0.25", b"0.35")
-    assert "its Git hash is" in trainer.run(tuned).stderr
+    trainer.refuses("run", tuned, says=["its Git hash is"])
 
 
 @pytest.mark.parametrize("header", ["X-Repo-Commit", "X-Linked-ETag", "X-Linked-Size"])
@@ -324,3 +352,144 @@ def test_it_waits_for_another_download_and_then_uses_that(
             assert process.wait() == 0
     assert_started_from_the_hub("out")
     assert not [path for _, path, _ in hub.requests if path.startswith("/storage")]
+
+
+# A hub in trouble
+
+AT_ONCE = {"Retry-After": "0"}
+
+
+@pytest.mark.parametrize("status", [408, 429, 500, 503, 522])
+def test_a_passing_error_changes_nothing(trainer: Trainer, hub: Hub, tuned: str, status: int) -> None:
+    hub.troubles = {
+        (method, name): 5 * [(status, AT_ONCE)] for method in ("HEAD", "GET") for name in hub.files
+    }
+    stderr = trainer.run(tuned, "--out", "out").stderr
+    assert_started_from_the_hub("out")
+    assert stderr.count(f"it answers {status}; trying again") == 20
+
+
+@pytest.mark.parametrize("method", ["HEAD", "GET"])
+@pytest.mark.parametrize(
+    ("status", "headers", "tries", "says"),
+    [
+        (503, AT_ONCE, 6, "503, after 6 tries"),
+        (429, {"Retry-After": "7200"}, 1, "try again in 2h00m"),
+        (429, {"Retry-After": formatdate(time.time() + 10**6, usegmt=True)}, 1, "try again in 27"),
+        (403, {}, 1, "403"),
+        (404, {"X-Error-Code": "RepoNotFound"}, 1, "404"),
+    ],
+    ids=["busy", "long wait", "late date", "forbidden", "no model"],
+)
+def test_a_lasting_error_does_not_change_the_normalisation(
+    trainer: Trainer,
+    hub: Hub,
+    tuned: str,
+    method: str,
+    status: int,
+    headers: dict[str, str],
+    tries: int,
+    says: str,
+) -> None:
+    answers = hub.troubles[method, "config.json"] = 10 * [(status, headers)]
+    trainer.refuses("run", tuned, "--out", "out", says=["config.json", says, "data.normalize"])
+    assert (len(answers), Path("out").exists()) == (10 - tries, False)
+    answers.clear()
+    trainer.run(tuned, "--out", "out")
+    assert_started_from_the_hub("out")
+
+
+def test_a_cut_download_goes_on_from_the_cut(trainer: Trainer, hub: Hub, tuned: str) -> None:
+    hub.most_bytes, hub.private = 16, True
+    trainer.run(tuned, "--out", "out", env={"HF_TOKEN": TOKEN})
+    assert_started_from_the_hub("out")
+    assert hub.ranges == [
+        f"bytes={n}-" for content in hub.files.values() for n in range(16, len(content), 16)
+    ]
+    assert {sent for _, path, sent in hub.requests if path.startswith("/storage")} == {None}
+
+
+# The variables and files of other programs
+
+
+def test_transformers_offline_counts_unless_the_hubs_own_is_set(
+    trainer: Trainer, hub: Hub, tuned: str
+) -> None:
+    trainer.env["TRANSFORMERS_OFFLINE"] = "1"
+    trainer.refuses("run", tuned, env={"HF_HUB_OFFLINE": ""}, says=["TRANSFORMERS_OFFLINE forbids"])
+    assert hub.requests == []
+    trainer.run(tuned, env={"HF_HUB_OFFLINE": "0"})
+
+
+@pytest.mark.parametrize(
+    ("env", "file"),
+    [
+        ({}, "../home/.cache/huggingface/token"),
+        ({"HF_HUB_CACHE": "moved", "HF_TOKEN": ""}, "../home/.cache/huggingface/token"),
+        ({"HF_HOME": "moved"}, "moved/token"),
+        ({"XDG_CACHE_HOME": "moved"}, "moved/huggingface/token"),
+        ({"HF_TOKEN_PATH": "~/secret", "HF_HOME": "moved"}, "../home/secret"),
+    ],
+)
+def test_the_token_of_a_login_is_used(
+    trainer: Trainer, hub: Hub, tuned: str, env: dict[str, str], file: str
+) -> None:
+    hub.private = True
+    trainer.env |= env
+    write_file(file, "expired")
+    trainer.refuses("run", tuned, says=[f"{Path(file).name} is valid"])
+    write_file(file, f"{TOKEN}\n")
+    for variable in "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN":
+        trainer.refuses("run", tuned, env={variable: "wrong"}, says=[f"{variable} is valid"])
+    trainer.refuses("run", tuned, env={"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, says=["hf auth login"])
+    assert TOKEN not in trainer.run(tuned, "--out", "out").stderr
+    assert_started_from_the_hub("out")
+    assert [sent for _, path, sent in hub.requests if path.startswith("/storage")] == [None]
+
+
+def test_a_proxy_is_used_except_for_no_proxy(
+    trainer: Trainer, hub: Hub, tuned: str, dead_mirror: str
+) -> None:
+    """The hub's own server is the proxy."""
+    trainer.env |= {"http_proxy": trainer.env["HF_ENDPOINT"], "HF_ENDPOINT": dead_mirror}
+    trainer.refuses("run", tuned, env={"NO_PROXY": "127.0.0.1"}, says=["cannot reach"])
+    trainer.run(tuned, "--out", "out")
+    assert_started_from_the_hub("out")
+    assert hub.requests[0][1] == f"{dead_mirror}own/net/resolve/main/model.safetensors"
+
+
+@pytest.fixture
+def secure_hub(trainer: Trainer) -> Iterator[None]:
+    """Its certificate is trusted/own.pem, which vouches for itself."""
+    Path("trusted").mkdir()
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=own"
+    request += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out trusted/own.pem"
+    for command in request, "rehash trusted":
+        subprocess.run(["openssl", *command.split()], check=True, capture_output=True)
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Hub()
+    context.load_cert_chain("trusted/own.pem", "key.pem")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with serving(server), serving(server.storage):
+        trainer.env["HF_ENDPOINT"] = f"https://127.0.0.1:{server.server_port}"
+        yield
+
+
+@pytest.mark.parametrize(
+    ("variable", "path"),
+    [
+        ("SSL_CERT_FILE", "trusted/own.pem"),
+        ("CURL_CA_BUNDLE", "trusted/own.pem"),
+        ("REQUESTS_CA_BUNDLE", "trusted/own.pem"),
+        ("REQUESTS_CA_BUNDLE", "trusted"),
+        ("SSL_CERT_DIR", "trusted"),
+    ],
+)
+@pytest.mark.usefixtures("secure_hub")
+def test_the_environment_names_the_certificates(
+    trainer: Trainer, tuned: str, variable: str, path: str
+) -> None:
+    result = trainer.refuses("run", tuned, env={variable: ""}, says=["certificate", "SSL_CERT_FILE names"])
+    assert "trying again" not in result.stderr
+    trainer.refuses("run", tuned, env={variable: "gone"}, says=[f"{variable} chose"])
+    trainer.run(tuned, "--out", "out", env={variable: path})
+    assert_started_from_the_hub("out")
