@@ -17,17 +17,24 @@ static bool open_ranks(Invocation *invocation, Transport *transport) {
     return transport && ranks_open(&invocation->ranks, transport, messages_print_error);
 }
 
-bool team_join(Invocation *invocation) {
+static bool join(Invocation *invocation) {
     // mpirun makes standard output a terminal even where its own is a file.
     if (getenv("OMPI_COMM_WORLD_SIZE") && !isatty(STDERR_FILENO))
         setenv("NO_COLOR", "1", 0);
     return !launched_with_others() || open_ranks(invocation, launcher_join());
 }
 
+bool team_join(Invocation *invocation) {
+    if (!join(invocation))
+        return false;
+    launcher_note_limits();
+    return true;
+}
+
 // The first exchange of a rank that has good arguments is such an agreement too.
 bool team_refuse(Invocation *invocation) {
     Error reason = *error_last();
-    bool joined = team_join(invocation);
+    bool joined = join(invocation);
     *error_last() = reason;
     return joined && ranks_agree(&invocation->ranks, false);
 }

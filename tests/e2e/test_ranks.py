@@ -36,14 +36,17 @@ from support import (
     write_file,
 )
 
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--quiet", "--bind-to", "none"]
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPI_ENV = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_orte_execute_quiet": "1",
     "OMPI_MCA_ess_singleton_isolated": "1",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
 }
+# Open MPI 5 refuses the loopback interface on a machine that has another.
+if "(Open MPI) 4" in subprocess.getoutput("mpirun --version"):
+    MPI_ENV["OMPI_MCA_oob_tcp_if_include"] = "lo"
 SGD = {"type": "sgd", "lr": 0.05, "momentum": 0.9}
 NOISY = [{"dense": 8}, "batch_norm", "relu", {"dropout": 0.2}, {"dense": "$classes"}]
 ENDLESS = ("steps=1000000000", "checkpoint.every=50 steps", "report.every=20 steps")
@@ -569,3 +572,63 @@ def test_a_launcher_with_one_process(trainer: Trainer, net: str) -> None:
     assert "\x1b" not in result.stdout  # mpirun gives it a terminal, but the table goes to a pipe
     trainer.run(net, "--out", "plain")
     assert_same_weights(read_weights("launched"), read_weights("plain"))
+
+
+SLURM_SHELL = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "1", "SLURM_TASK_PID": "1"}
+NO_PLUGIN = {"TRAINER_MPI_PLUGIN": "gone.so"}
+TORCHRUN = {"WORLD_SIZE": "2", "RANK": "0", "LOCAL_RANK": "0", "TORCHELASTIC_RUN_ID": "none"}
+
+
+@pytest.mark.parametrize("mpi", [{}, {"PMI_SIZE": "4", "PMI_RANK": "0"}, {"PMIX_RANK": "0"}])
+def test_a_run_typed_inside_srun_pty_is_one_process(trainer: Trainer, net: str, mpi: dict[str, str]) -> None:
+    result = trainer.run(net, env=SLURM_SHELL | NO_PLUGIN | mpi)
+    assert result.event("start")["ranks"] == 1
+    assert "4 of Slurm's tasks" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'SLURM_TASK_PID=$$ exec "$@"',
+        'SLURM_TASK_PID=$$ "$@"; exit',
+        'SLURM_PROCID=1 "$@"',
+        'OMPI_COMM_WORLD_SIZE=2 "$@"',
+        'PMI_SIZE=2 MPI_LOCALNRANKS=2 "$@"',
+    ],
+    ids=["srun", "srun with a wrapper", "another task", "Open MPI", "MPICH"],
+)
+def test_a_launcher_inside_srun_pty_still_counts(trainer: Trainer, net: str, script: str) -> None:
+    command = ["setsid", "--wait", "sh", "-c", script, "-", str(BINARY), "run", net]
+    assert "a launcher started several" in launch(trainer, command, 2, **SLURM_SHELL | NO_PLUGIN).stderr
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        TORCHRUN,
+        TORCHRUN | {"SLURM_STEP_NUM_TASKS": "2"},
+        TORCHRUN | SLURM_SHELL,
+        {"WORLD_SIZE": "2", "RANK": "1"},
+    ],
+)
+def test_torchrun_does_not_start_copies(trainer: Trainer, net: str, env: dict[str, str]) -> None:
+    trainer.refuses("run", net, env=env, says=["torchrun", "2 processes", "device=[", "TRAINER_MPI=off"])
+    assert not Path("runs").exists()
+    for alone in {"TRAINER_MPI": "off"}, {"WORLD_SIZE": "1", "SLURM_STEP_NUM_TASKS": "1"}:
+        assert trainer.run(net, env=env | alone).event("start")["ranks"] == 1
+
+
+@needs_mpi
+def test_a_wrapper_may_set_pytorchs_variables_under_mpirun(trainer: Trainer, net: str) -> None:
+    result = launch(trainer, on_ranks(2, True, "run", net), WORLD_SIZE="2", RANK="0")
+    assert result.event("start")["ranks"] == 2
+
+
+@needs_mpi
+def test_a_rank_without_a_count_does_not_run_as_a_copy(trainer: Trainer, net: str) -> None:
+    trainer.refuses("run", net, env=MPI_ENV | {"PMI_ID": "2"}, says=["at least 3 processes, but MPI sees 1"])
+
+
+def test_open_mpi_5s_quick_kill_is_noted_once(trainer: Trainer, net: str) -> None:
+    assert trainer.run(net, cpus(2), env={"PRTE_LAUNCHED": "1"}).stderr.count("SIGUSR1 to pause") == 1
+    assert "SIGUSR1" not in trainer.run(net, cpus(2)).stderr
