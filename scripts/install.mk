@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 DIST := $(BUILD)/trainer-$(VERSION)-linux-$(shell uname -m).tar.gz
 DEB := $(BUILD)/trainer_$(VERSION)_$(shell dpkg --print-architecture 2>/dev/null).deb
 PROGRAMS := $(BUILD)/trainer $(if $(HAVE_CUDA),$(BUILD)/trainer-cuda.so)
-PACKED := $(PROGRAMS) $(if $(MPICC),$(if $(shell command -v $(MPICC)),$(BUILD)/trainer-mpi.so))
+PACKED := $(PROGRAMS) $(if $(HAVE_MPI),$(BUILD)/trainer-mpi.so)
 PACKED_BESIDE := LICENSE README.md $(wildcard docs/* configs/* configs/*/* scripts/*.*)
 
 .PHONY: install uninstall dist deb gpu-report

@@ -22,7 +22,9 @@ for group in "$@"; do
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
     fuzz) wanted="$wanted clang libclang-rt-dev llvm libomp-dev" ;;
     coverage) wanted="$wanted gcovr" ;;
-    mpi) command -v "${MPICC:-mpicc}" >/dev/null || wanted="$wanted libopenmpi-dev openmpi-bin" ;;
+    mpi)
+        "${MPICC:-mpicc}" -E -include mpi.h -x c /dev/null >/dev/null 2>&1 || wanted="$wanted libopenmpi-dev openmpi-bin"
+        ;;
     cuda | frontend) wanted="$wanted g++ python3-venv" ;;
     peers) wanted="$wanted python3-venv" ;;
     dist) wanted="$wanted patchelf python3-yaml" ;;
