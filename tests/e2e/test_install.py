@@ -47,6 +47,31 @@ def test_an_installed_tree_can_be_moved_and_used(installed, trainer):
     assert all(path.stat().st_mode & 0o004 for path in installed.rglob("*"))
 
 
+def test_a_shipped_part_is_included_from_any_folder(installed, trainer):
+    def check(config):
+        return execute(installed / "bin/trainer", "check", config, "data.size=32", "--json", env=trainer.env)
+
+    copy = write_file("mine/pets_resnet18.yaml", (ROOT / "configs/pets_resnet18.yaml").read_text())
+    assert json.loads(check(copy))["layers"] == json.loads(check("pets_resnet18"))["layers"]
+    write_file("mine/parts/resnet.yaml", "own_key: 1")
+    trainer.refuses("check", copy, says=["own_key"])
+    for path in "./parts/pets.yaml", "../configs/parts/pets.yaml", "/parts/pets.yaml", "parts/gone.yaml":
+        trainer.refuses("check", write_file("mine/net.yaml", f"include: {path}"), says=["there is no file"])
+
+
+@pytest.mark.parametrize("has_header", [False, True])
+def test_make_builds_the_mpi_plugin_only_with_its_header(has_header):
+    mpicc = write_file("mpicc", f'#!/bin/sh\nexec cc -nostdinc -I"{Path.cwd()}" "$@"\n').resolve()
+    mpicc.chmod(0o755)
+    if has_header:
+        write_file("mpi.h", "")
+    # With -q and a goal that has no recipe, make only prints its rules.
+    command = ["make", "-pq", "-C", ROOT, f"MPICC={mpicc}", "BUILD=unbuilt", "LICENSE"]
+    rules = execute(*command, env={"PATH": os.environ["PATH"]})
+    for goal in "all", r"unbuilt/trainer_\S+\.deb":
+        assert ("trainer-mpi.so" in re.search(f"^{goal}: .*", rules, re.M)[0]) == has_header
+
+
 def test_uninstalling_leaves_only_what_is_not_ours():
     root = Path("prefix").resolve()
     theirs = {write_file(root / "bin/other", ""), write_file(root / "share/trainer/configs/mine.yaml", "")}
