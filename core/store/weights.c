@@ -176,6 +176,11 @@ static bool check_skip(const Model *model, const Safetensors *stored, const Node
     return suggestion_append(&suggestion);
 }
 
+// What a file holds beside the weights of its model.
+static bool is_passed_over(const Node *skip, const char *name) {
+    return starts_with(name, "state.") || ends_with(name, "num_batches_tracked") || weights_skip(skip, name);
+}
+
 static bool check_all_used(const Model *model, const Safetensors *stored, const Node *skip) {
     Pool pool = {0};
     bool *used = POOL_NEW(&pool, bool, stored->count), ok = used != NULL;
@@ -186,12 +191,51 @@ static bool check_all_used(const Model *model, const Safetensors *stored, const 
     }
     for (int i = 0; ok && i < stored->count; i++) {
         const char *name = stored->tensors[i].name;
-        if (!used[i] && !starts_with(name, "state.") && !ends_with(name, "num_batches_tracked") &&
-            !weights_skip(skip, name))
+        if (!used[i] && !is_passed_over(skip, name))
             ok = refuse("%s has a tensor '%.200s' that the model lacks", stored->file.path, name);
     }
     pool_free(&pool);
     return ok;
+}
+
+static bool fits(const Safetensors *stored, const Parameter *parameter) {
+    const StoredTensor *found = safetensors_find(stored, parameter->name);
+    const Shape wanted = shape_in_pytorch(parameter->tensor->shape);
+    bool same = found && found->rank == wanted.rank;
+    for (int axis = 0; same && axis < wanted.rank; axis++)
+        same = found->dims[axis] == wanted.dims[axis];
+    return same;
+}
+
+// Skipping suits a new head or stem, or a network that is built around the file's. Where the two differ all
+// through, it would leave layers that were never trained to work together.
+static void advise_on_misfits(const Model *model, const Safetensors *stored, const Node *skip) {
+    enum { FEW = 4 }; // two layers' weights and biases
+    int wanted = 0, offered = 0, fitting = 0, stretches = 0;
+    bool fits_a_layer = false, last_fitted = false;
+    for (const Parameter *own = model->parameters; own < model->parameters + model->parameter_count; own++) {
+        if (weights_skip(skip, own->name))
+            continue;
+        const bool fitted = fits(stored, own);
+        wanted++;
+        fitting += fitted;
+        stretches += fitted && !last_fitted;
+        fits_a_layer |= fitted && own->tensor->shape.rank > 1; // a bias may well fit by chance
+        last_fitted = fitted;
+    }
+    for (int i = 0; i < stored->count; i++)
+        offered += !is_passed_over(skip, stored->tensors[i].name);
+    if (fitting == wanted && fitting == offered) // the fault is a tensor's type
+        return;
+    if (fits_a_layer && offered - fitting <= max64(FEW, offered / 4) &&
+        (stretches == 1 || wanted - fitting <= FEW))
+        error_advise("; to start a run without some layers, use weights: {from: FILE, skip: [NAME]}");
+    else
+        error_advise(
+            ". The model has %d tensors and the file %d, and %d match in name and shape, so these are "
+            "weights of another architecture, or under other names; use the model that they were "
+            "trained in, or weights for this one",
+            wanted, offered, fitting);
 }
 
 bool weights_check(const Model *model, const Safetensors *stored, const Node *skip) {
@@ -204,7 +248,7 @@ bool weights_check(const Model *model, const Safetensors *stored, const Node *sk
         ok = weights_skip(skip, own->name) || check_stored(stored, own->name, own->tensor);
     if (ok && check_all_used(model, stored, skip))
         return true;
-    error_advise("; to start a run without some layers, use weights: {from: FILE, skip: [NAME]}");
+    advise_on_misfits(model, stored, skip);
     return false;
 }
 
