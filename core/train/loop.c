@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "core/store/carried.h"
+#include "core/train/plan_notes.h"
 #include "core/train/run_events.h"
 
 // Something that falls due every so many steps or seconds.
@@ -257,7 +258,8 @@ static void enter_validation(Loop *loop, const Totals *totals) {
         progress->best = value;
         progress->best_step = (double)loop->step;
     }
-    progress->misses++;
+    // The last layers soon learn all that they can alone, which says nothing of what a thaw will bring.
+    progress->misses += !schedule_thaws(&plan->schedule) || loop->step > plan->schedule.frozen_steps;
     if (is_first || gain(plan->watched, watched, progress->watched) > loop->settings->early_stop.min_delta) {
         progress->watched = watched;
         progress->misses = 0;
@@ -309,6 +311,8 @@ static bool validate_and_report(Loop *loop, bool validates, bool ends_epoch) {
     Event event = ends_epoch
                       ? close_tally(loop, "epoch", &loop->progress.epoch)
                       : validation_event(loop->training, loop->engine->backend->name, moment_of(loop), false);
+    if (ends_epoch) // or the next interval would reach back past this row, and look like a spike beside it
+        loop->progress.interval = (Tally){0};
     if (validates) {
         event_add_validation(&event, &loop->engine->network.scores, &totals);
         event_value(&event, "best", json_boolean(loop->progress.best_step == (double)loop->step));

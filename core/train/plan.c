@@ -4,6 +4,7 @@
 #include "core/base/notice.h"
 #include "core/engine/micro_batch.h"
 #include "core/engine/tuning.h"
+#include "core/train/plan_notes.h"
 
 LoaderJob evaluation_job(const Split *split, int samples, const Ranks *ranks) {
     int batch_size = (int)min64((int64_t)samples * ranks_count(ranks), INT32_MAX);
@@ -77,8 +78,6 @@ bool training_plan(const Engine *engine, const Settings *settings, const Dataset
     RunLength length = {batching_steps(&batching), settings->steps};
     if (settings->epochs && __builtin_mul_overflow(settings->epochs, length.steps_per_epoch, &length.steps))
         return refuse("%s epochs are more steps than can be counted", format_count(settings->epochs).text);
-    if (length.steps && span_steps(settings->schedule.warmup, length) > length.steps)
-        note("the run ends after %s steps, before its warmup does", format_count(length.steps).text);
     int64_t frozen_steps = !settings->freeze.until   ? 0
                            : settings->freeze.epochs ? settings->freeze.epochs * length.steps_per_epoch
                                                      : INT64_MAX;
@@ -87,6 +86,7 @@ bool training_plan(const Engine *engine, const Settings *settings, const Dataset
                                 .length = length,
                                 .ema = settings->ema,
                                 .frozen_steps = frozen_steps};
+    note_futile_settings(settings, &plan->schedule, dataset->val.count ? plan->watched->metric : NULL);
     plan->train = (LoaderJob){.schema = &dataset->train.source->schema,
                               .split = &dataset->train,
                               .batching = batching,

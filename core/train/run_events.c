@@ -113,14 +113,31 @@ static const char *advice_on_time(const Training *training, const Progress *prog
                  "memory, a faster disk would help";
 }
 
-static const char *run_advice(const Training *training, const Progress *progress, double gpu_utilization) {
+// Only images can be augmented.
+static bool could_be_augmented(const Dataset *dataset) {
+    const Augmentation *own = &dataset->augmentation;
+    bool has_images = false;
+    for (int i = 0; i < dataset->schema.inputs; i++)
+        has_images |= dataset->schema.fields[i].shape.rank == 4;
+    return has_images && !(dataset->crops || own->shift || own->flip || own->cutout);
+}
+
+#define OVERFITTED "validation was best in the first half of the run; early_stop would save the rest, and "
+
+static const char *run_advice(const Training *training, Stop reason, const Progress *progress,
+                              double gpu_utilization) {
     enum { CLEAR_MISSES = 10 };
+    const TrainingPlan *plan = training->plan;
+    if (reason == STOP_EARLY &&
+        progress->step < (double)span_steps(plan->settings->schedule.warmup, plan->schedule.length))
+        return "the run stopped early while its rate was still rising; shorten schedule.warmup, or raise "
+               "early_stop.patience";
     const char *advice = advice_on_time(training, progress, gpu_utilization);
-    if (!advice && !training->plan->settings->early_stop.patience && progress->misses >= CLEAR_MISSES &&
-        progress->best_step <= progress->step / 2)
-        return "validation was best in the first half of the run; early_stop would save the rest, and "
-               "dropout or augmentation may help";
-    return advice;
+    if (advice || plan->settings->early_stop.patience || progress->misses < CLEAR_MISSES ||
+        progress->best_step > progress->step / 2)
+        return advice;
+    return could_be_augmented(plan->dataset) ? OVERFITTED "dropout or augmentation may help"
+                                             : OVERFITTED "more dropout, weight_decay or data may help";
 }
 
 Event done_event(const Training *training, Stop reason, const Progress *progress, double gpu_utilization) {
@@ -141,7 +158,7 @@ Event done_event(const Training *training, Stop reason, const Progress *progress
                           "validation", spent->validation, "saving", spent->saving, "communication",
                           spent->communication));
     const bool finished = reason == STOP_COMPLETED || reason == STOP_EARLY || reason == STOP_PAUSED;
-    const char *advice = finished ? run_advice(training, progress, gpu_utilization) : NULL;
+    const char *advice = finished ? run_advice(training, reason, progress, gpu_utilization) : NULL;
     if (advice)
         event_text(&event, "advice", advice);
     return event;

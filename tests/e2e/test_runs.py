@@ -56,13 +56,15 @@ def test_a_timed_interval_throttles_progress(trainer: Trainer, net: str) -> None
     assert 1 <= len(result.events("progress")) <= result.event("done")["seconds"] / 0.05
 
 
-def test_progress_covers_its_own_interval(trainer: Trainer, net: str) -> None:
+def test_progress_covers_the_steps_since_the_row_before_it(trainer: Trainer, net: str) -> None:
+    """The first epoch ends at step 9."""
     arguments = (net, "epochs=2", "batch_size=12")
     each = trainer.run(*arguments, "report.every=1 step")
     fours = trainer.run(*arguments, "report.every=4 steps")
     for field in ("train_loss", "train_accuracy"):
         values = np.array(each.column("progress", field))
-        assert fours.column("progress", field) == pytest.approx(values[:16].reshape(4, 4).mean(1))
+        means = [values[begin:end].mean() for begin, end in [(0, 4), (4, 8), (9, 12), (12, 16)]]
+        assert fours.column("progress", field) == pytest.approx(means)
         assert fours.column("epoch", field) == pytest.approx(values.reshape(2, 9).mean(1))
 
 
