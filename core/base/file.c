@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/file_watch.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
 
@@ -21,10 +22,12 @@ bool input_open(InputFile *file, const char *path) {
                       path_is_folder(path) ? "a folder" : "a pipe or device");
     }
     *file = (InputFile){path, descriptor, status.st_size};
+    file_watch_opened(descriptor, &status);
     return true;
 }
 
 bool input_read(const InputFile *file, int64_t offset, void *into, int64_t bytes) {
+    file_watch_read(file->descriptor, file->path);
     for (int64_t done = 0; done < bytes;) {
         ssize_t got = pread(file->descriptor, (char *)into + done, (size_t)(bytes - done), offset + done);
         if (got == 0)
@@ -38,8 +41,10 @@ bool input_read(const InputFile *file, int64_t offset, void *into, int64_t bytes
 }
 
 void input_close(InputFile *file) {
-    if (file->path)
+    if (file->path) {
+        file_watch_closed(file->descriptor);
         close(file->descriptor);
+    }
     *file = (InputFile){0};
 }
 

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "core/base/file_watch.h"
 #include "core/store/carried.h"
 #include "core/train/plan_notes.h"
 #include "core/train/run_events.h"
@@ -82,13 +83,27 @@ static void end_pause(Loop *loop, double *account) {
     loop->stretch_waited = loop->engine->ranks->waited;
 }
 
+static bool explain_changed_data(const Loop *loop) {
+    error_append(", so what was learned since the last save is dropped. ");
+    if (loop->saved_step > 0)
+        error_append("With the data as it was, --resume goes on from step %s. ",
+                     format_count(loop->saved_step).text);
+    error_append("To replace a file under a run, write it under another name and rename it");
+    return false;
+}
+
+// Comes before all that is reported or saved. Each rank may have a copy of the data to itself.
+static bool check_files(const Loop *loop) {
+    return ranks_agree(loop->engine->ranks, file_watch_check() || explain_changed_data(loop));
+}
+
 // Moves the device's sums into the tallies.
 static bool tally(Loop *loop) {
     Engine *engine = loop->engine;
     Progress *progress = &loop->progress;
     Sums sums;
     float scaler[SCALER_COUNT] = {0};
-    if (!engine_take_sums(engine, &sums) ||
+    if (!engine_take_sums(engine, &sums) || !check_files(loop) ||
         (scales_loss(engine->backend) && !engine_read_scaler(engine, scaler)))
         return false;
     if (engine->backend->utilization && sums_samples(&sums) > 0)
@@ -212,6 +227,8 @@ static bool save_last(Loop *loop) {
 // know to take part.
 static bool save_after_failure(Loop *loop, bool validating) {
     Error cause = *error_last();
+    if (!file_watch_check()) // which is then the likely cause
+        return explain_changed_data(loop);
     bool saved = ranks_count(loop->engine->ranks) == 1 && !loop->engine->mid_step &&
                  loop->step > loop->saved_step &&
                  (!validating || engine_take_totals(loop->engine, &(Totals){0})) && save_last(loop);
@@ -237,7 +254,7 @@ static bool validate(Loop *loop, Totals *totals, bool *whole) {
             return false;
     }
     *whole = step == steps;
-    return engine_take_totals(engine, totals) &&
+    return engine_take_totals(engine, totals) && check_files(loop) &&
            (has_finite_losses(&totals->sums) || diverge(loop, "validation loss"));
 }
 
@@ -454,6 +471,7 @@ static void explain_divergence(const Loop *loop) {
 bool train(const Training *training, int *interrupted_by) {
     const double assumed_bytes_per_second = 2e8, assumed_sync_seconds = 0.01; // until a save has been timed
     Engine *engine = training->engine;
+    file_watch_begin();
     double now = clock_seconds();
     Loop loop = {.training = training,
                  .engine = engine,

@@ -1,5 +1,6 @@
 #include "core/train/rate_search.h"
 
+#include "core/base/file_watch.h"
 #include "core/engine/trial.h"
 
 static const double lowest_rate = 1e-7, highest_rate = 10;
@@ -74,6 +75,7 @@ bool search_rates(Engine *engine, const TrainingPlan *plan, void (*tick)(double 
     LoaderJob job = endless_full_batches(&plan->train);
     job.schedule = &ramp;
     job.shuffle = true; // a sorted file would make the loss follow the classes, not the rate
+    file_watch_begin();
     Loader *loader = loader_start(engine->backend, &job);
     double raw[RAMP_STEPS] = {0}, running = 0, worst_start = 0;
     bool ok = loader != NULL;
@@ -91,6 +93,7 @@ bool search_rates(Engine *engine, const TrainingPlan *plan, void (*tick)(double 
         tick((double)search->steps / RAMP_STEPS);
     }
     loader_stop(loader);
+    ok = ok && ranks_agree(engine->ranks, file_watch_check());
     if (ok && !search->steps)
         return ranks_agree(
             engine->ranks,
