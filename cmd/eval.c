@@ -2,6 +2,7 @@
 
 #include "cmd/trained.h"
 #include "core/base/clock.h"
+#include "core/base/file_watch.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/engine/micro_batch.h"
@@ -105,6 +106,7 @@ static bool measure(Evaluation *evaluation) {
     Engine *engine = &evaluation->job.engine;
     int64_t steps = batching_steps(&evaluation->loading.batching);
     evaluation->loading.steps.end = steps;
+    file_watch_begin();
     Loader *loader = loader_start(engine->backend, &evaluation->loading);
     bool ok = loader != NULL;
     double drawn = clock_seconds();
@@ -115,7 +117,7 @@ static bool measure(Evaluation *evaluation) {
             drawn = clock_seconds();
         }
     }
-    ok = ok && engine_take_totals(engine, &evaluation->totals);
+    ok = ok && engine_take_totals(engine, &evaluation->totals) && file_watch_check();
     loader_stop(loader);
     return ok;
 }
