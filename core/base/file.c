@@ -99,8 +99,21 @@ static void sync_folder_of(const char *path) {
     }
 }
 
+// The folder may have been replaced during the write, and the name may be in use in the new one.
+static bool name_is_taken(const AtomicFile *file) {
+    struct stat own, found;
+    return fstat(file->descriptor, &own) == 0 && stat(file->partial, &found) == 0 &&
+           !is_same_file(&own, &found);
+}
+
 bool atomic_finish(AtomicFile *file, bool written) {
     bool synced = written && fsync(file->descriptor) == 0;
+    const int reason = errno;
+    if (name_is_taken(file)) {
+        close(file->descriptor);
+        return written && fail("cannot write %s: another process is writing it", file->path);
+    }
+    errno = reason;
     bool closed = close(file->descriptor) == 0;
     if (synced && closed && rename(file->partial, file->path) == 0) {
         sync_folder_of(file->path);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "core/base/hash.h"
+#include "core/base/path.h"
 
 enum { MOST_DESCRIPTORS = 4096, HEADER_BYTES = 256, PIECES = 32, PIECE_BYTES = 1 << 20 };
 
@@ -76,10 +77,6 @@ static bool same_time(struct timespec a, struct timespec b) {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-static bool same_file(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool looks_unwritten(const struct stat *a, const struct stat *b) {
     return a->st_size == b->st_size && same_time(a->st_mtim, b->st_mtim);
 }
@@ -88,13 +85,13 @@ static void begin_watching(int descriptor) {
     Watched *file = &files[descriptor];
     struct stat now;
     // A library may have taken over the descriptor, and closed it.
-    file->is_watched = file->is_open && fstat(descriptor, &now) == 0 && same_file(&now, &file->status);
+    file->is_watched = file->is_open && fstat(descriptor, &now) == 0 && is_same_file(&now, &file->status);
     if (!file->is_watched)
         return;
     atomic_store(&file->read_as, NULL);
     file->changed_early = !looks_unwritten(&now, &file->status);
     for (const Watched *other = files; other < file; other++) // each array of an archive opens it again
-        if (other->is_watched && same_file(&other->status, &now)) {
+        if (other->is_watched && is_same_file(&other->status, &now)) {
             memcpy(file->hashes, other->hashes, sizeof file->hashes);
             return;
         }

@@ -79,7 +79,7 @@ bool path_is_folder(const char *path) {
 
 bool path_is_same(const char *first, const char *second) {
     struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && is_same_file(&a, &b);
 }
 
 bool folder_create(const char *path) {
@@ -120,8 +120,8 @@ bool file_lock(const char *path, const char *waiting_for, int *descriptor) {
 }
 
 bool folder_lock(const char *path, bool wait, int *descriptor) {
-    char name[PATH_MAX + sizeof "/.lock"], holder[PATH_MAX + 64];
-    snprintf(name, sizeof name, "%s/.lock", path); // a file, because NFS cannot lock a folder
+    char name[PATH_MAX + sizeof "/" FOLDER_LOCK], holder[PATH_MAX + 64];
+    snprintf(name, sizeof name, "%s/" FOLDER_LOCK, path);
     snprintf(holder, sizeof holder, "another trainer that is writing in %s", path);
     return file_lock(name, wait ? holder : NULL, descriptor);
 }

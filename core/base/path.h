@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "core/base/pool.h"
 
@@ -15,6 +16,10 @@ const char *path_name(const char *path);
 // It is written to `found`. NULL, with no error, where none does.
 const char *path_near_program(const char *const *places, char found[PATH_MAX]);
 
+static inline bool is_same_file(const struct stat *first, const struct stat *second) {
+    return first->st_dev == second->st_dev && first->st_ino == second->st_ino;
+}
+
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 // Whether both exist, and lead to one file or folder.
@@ -22,6 +27,8 @@ bool path_is_same(const char *first, const char *second);
 
 // Creates the folder and any missing parents. A failure also sets errno.
 bool folder_create(const char *path);
+
+#define FOLDER_LOCK ".lock" // a file, because NFS cannot lock a folder
 
 // Takes the folder's lock, which lasts until `*descriptor` is closed or the process ends. Unless told
 // to wait, it refuses a folder that another process holds.

@@ -11,6 +11,7 @@
 
 struct RunLog {
     Pool pool, confusion_pool;
+    const FolderClaim *claim;
     json_t *metrics;
     MetricsCsv csv;
     TensorBoardLog tensorboard;
@@ -23,17 +24,18 @@ struct RunLog {
 
 static bool open_files(RunLog *log, const RunLogSetting *setting) {
     Pool *pool = &log->pool;
-    const char *events = pool_format(pool, "%s/events.out.tfevents.trainer", setting->folder);
     log->page.path = pool_format(pool, "%s/report.html", setting->folder);
     log->csv = (MetricsCsv){.pool = pool,
                             .path = pool_format(pool, "%s/metrics.csv", setting->folder),
                             .columns = setting->columns,
                             .column_count = setting->column_count};
-    if (!events || !log->page.path || !log->csv.path ||
-        !history_begin(&log->page.history, pool, log->metrics))
+    if (!log->page.path || !log->csv.path || !history_begin(&log->page.history, pool, log->metrics))
         return false;
-    return metrics_csv_open(&log->csv, (int64_t)setting->kept.metrics_bytes, &log->page.history) &&
-           tensorboard_open(&log->tensorboard, events, (int64_t)setting->kept.tensorboard_bytes);
+    return folder_claim_check(log->claim) &&
+           metrics_csv_open(&log->csv, (int64_t)setting->kept.metrics_bytes, &log->page.history) &&
+           folder_claim_check(log->claim) &&
+           tensorboard_open(&log->tensorboard, setting->folder, (int64_t)setting->kept.tensorboard_bytes,
+                            setting->step);
 }
 
 RunLog *run_log_open(const RunLogSetting *setting) {
@@ -44,6 +46,7 @@ RunLog *run_log_open(const RunLogSetting *setting) {
         return NULL;
     }
     log->pool = pool;
+    log->claim = setting->claim;
     log->metrics = setting->metrics;
     log->page.config_text = setting->config_text;
     if (!open_files(log, setting)) {
@@ -62,7 +65,7 @@ static void write_page(RunLog *log) {
     const double least_pause = 1, pause_per_second_spent = 200;
     Error earlier = *error_last();
     double began = clock_seconds();
-    if (!run_page_write(&log->page) && !log->complained) {
+    if (folder_claim_check(log->claim) && !run_page_write(&log->page) && !log->complained) {
         note("%s; the run does not depend on it", error_last()->message);
         log->complained = true;
     }

@@ -2,9 +2,10 @@
 // One thread at a time may use a log.
 #pragma once
 
+#include "core/base/folder_claim.h"
 #include "core/report/event.h"
 
-// Kept in the checkpoint; a resume cuts the logs back to them. Zeros start afresh.
+// Kept in the checkpoint; a resume drops what the logs hold past them. Zeros start afresh.
 typedef struct {
     double metrics_bytes, tensorboard_bytes;
 } LogMarks;
@@ -14,10 +15,12 @@ typedef struct RunLog RunLog;
 // All that it points to must outlive the log.
 typedef struct {
     const char *folder, *config_text;
+    const FolderClaim *claim;   // may be NULL
     const char *const *columns; // of metrics.csv
     int column_count;
     json_t *metrics; // see metrics.h; the log takes it over. NULL where memory ran out
     LogMarks kept;
+    int64_t step; // that the run goes on from
 } RunLogSetting;
 
 RunLog *run_log_open(const RunLogSetting *setting);

@@ -211,20 +211,57 @@ static json_t *metadata_of(const Network *network, const Provenance *provenance,
 }
 
 // The doubles come first, so that every tensor is aligned to its type.
-bool checkpoint_save(Engine *engine, const char *path, const Provenance *provenance, const Progress *progress,
-                     bool *diverged) {
+static bool declare_all(SafetensorsWriter *writer, const Engine *engine, const Provenance *provenance,
+                        bool with_state) {
     const Network *network = &engine->network;
-    const int doubles = progress ? state_count(network->heads.count) : 0;
+    ShortText name;
+    bool ok = safetensors_create(
+        writer, metadata_of(network, provenance, with_state ? engine->verdicts : NULL));
+    for (int index = 0; ok && with_state && index < state_count(network->heads.count); index++) {
+        state_at(index, &name);
+        ok = safetensors_declare(writer, name.text, sizeof(double), 0, NULL);
+    }
+    return ok && (!with_state || carried_declare(engine, writer)) &&
+           weights_declare(engine, writer, with_state);
+}
+
+static bool check_size(const SafetensorsWriter *writer, const Schema *schema) {
+    if (safetensors_check_size(writer))
+        return true;
+    error_advise(". It lists every word, class and category; %s",
+                 schema_tokens(schema) >= 0
+                     ? "lower data.vocabulary"
+                     : "use fewer classes, or leave out columns of many categories with data.ignore");
+    return false;
+}
+
+static bool check_preprocessing(const SafetensorsWriter *writer) {
+    const json_t *text = json_object_get(json_object_get(writer->header, "__metadata__"), "preprocessing");
+    Pool pool = {0};
+    const bool ok = schema_read(&pool, json_string_value(text), &(Schema){0});
+    pool_free(&pool);
+    return ok;
+}
+
+// A header does not grow as the run goes on, and that of `last` is the larger.
+bool checkpoint_check_readable(const Engine *engine, const Provenance *provenance) {
+    SafetensorsWriter writer;
+    const bool ok = declare_all(&writer, engine, provenance, true) &&
+                    check_size(&writer, engine->network.blueprint.schema) && check_preprocessing(&writer);
+    safetensors_finish(&writer, false);
+    if (!ok && error_last()->kind == ERROR_INPUT)
+        error_prepend("this run's checkpoint could not be read again: ");
+    return ok;
+}
+
+// The folder is checked once more when the file is open, since the process may be suspended at any point.
+bool checkpoint_save(Engine *engine, const FolderClaim *folder, const char *path,
+                     const Provenance *provenance, const Progress *progress, bool *diverged) {
+    const int doubles = progress ? state_count(engine->network.heads.count) : 0;
     SafetensorsWriter writer;
     ShortText name;
-    bool ok =
-        safetensors_create(&writer, metadata_of(network, provenance, progress ? engine->verdicts : NULL));
-    for (int index = 0; ok && index < doubles; index++) {
-        state_at(index, &name);
-        ok = safetensors_declare(&writer, name.text, sizeof(double), 0, NULL);
-    }
-    ok = ok && (!progress || carried_declare(engine, &writer)) &&
-         weights_declare(engine, &writer, progress != NULL) && safetensors_begin(&writer, path);
+    bool ok = declare_all(&writer, engine, provenance, progress != NULL) && folder_claim_check(folder) &&
+              safetensors_begin(&writer, path) && folder_claim_check(folder);
     for (int index = 0; ok && index < doubles; index++)
         ok = safetensors_append(&writer, (const char *)progress + state_at(index, &name), sizeof(double));
     return safetensors_finish(&writer, ok && (!progress || carried_write(engine, &writer)) &&

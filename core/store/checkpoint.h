@@ -1,6 +1,7 @@
 // A checkpoint is a safetensors file whose metadata makes it usable on its own. See docs/checkpoints.md.
 #pragma once
 
+#include "core/base/folder_claim.h"
 #include "core/store/progress.h"
 #include "core/store/weights.h"
 
@@ -36,7 +37,11 @@ typedef struct {
     uint64_t fingerprint;
 } Provenance;
 
-// With `progress`, it also saves what a resume needs. Weights that are not finite are never saved;
+// Refuses a model whose checkpoints could not be read again.
+bool checkpoint_check_readable(const Engine *engine, const Provenance *provenance);
+
+// `path` lies in `folder`. With `progress`, it also saves what a resume needs. Weights that are not finite
+// are never saved;
 // `*diverged` then says so.
-bool checkpoint_save(Engine *engine, const char *path, const Provenance *provenance, const Progress *progress,
-                     bool *diverged);
+bool checkpoint_save(Engine *engine, const FolderClaim *folder, const char *path,
+                     const Provenance *provenance, const Progress *progress, bool *diverged);

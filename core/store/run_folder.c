@@ -7,7 +7,6 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "core/base/notice.h"
 #include "core/base/path.h"
@@ -66,6 +65,10 @@ static bool check_same(const Node *config, const Node *theirs, const char *owner
                           : "none");
 }
 
+bool run_configs_match(const Node *config, const Node *theirs, const char *owner) {
+    return check_same(config, theirs, owner, (const char *const[]){NULL}, false);
+}
+
 bool run_configs_match_across_ranks(const Node *config, const Node *first) {
     if (check_same(config, first, "rank 0", free_across_ranks, true))
         return true;
@@ -112,8 +115,11 @@ static bool name_files(RunFolder *folder, Pool *pool, const char *path) {
     return folder->path && folder->config && folder->last && folder->best && folder->metrics;
 }
 
-// The highest N below `bound` for which runs/NAME-N exists, or 0; -1 after a failure.
-static long highest_run(const char *name, long bound) {
+const char *run_folder_numbered(Pool *pool, const char *name, long number) {
+    return pool_format(pool, "%s/%s-%ld", runs, name, number);
+}
+
+long run_folder_highest(const char *name, long bound) {
     long highest = 0;
     DIR *listing = opendir(runs);
     if (!listing && error_kind_of(errno) == ERROR_SYSTEM)
@@ -134,8 +140,8 @@ static bool find_same_run(RunFolder *folder, const Node *config) {
     Pool *pool = config->document->pool;
     const char *name = node_get(config, "name")->text;
     long number = INT_MAX;
-    while ((number = highest_run(name, number)) > 0) {
-        const char *path = pool_format(pool, "%s/%s-%ld", runs, name, number);
+    while ((number = run_folder_highest(name, number)) > 0) {
+        const char *path = run_folder_numbered(pool, name, number);
         if (!path || !name_files(folder, pool, path))
             return false;
         Pool scratch = {0};
@@ -158,8 +164,7 @@ static bool holds_our_config(const RunFolder *folder) {
 }
 
 static bool lock(RunFolder *folder) {
-    folder->locked = folder_lock(folder->path, false, &folder->lock);
-    return folder->locked;
+    return folder_claim(&folder->claim, folder->path);
 }
 
 static bool check_holds_no_run(const RunFolder *folder) {
@@ -200,8 +205,8 @@ bool run_folder_find(RunFolder *folder, const Node *config, const char *out, boo
 const char *run_folder_create_numbered(Pool *pool, const char *name) {
     if (!folder_create(runs))
         return NULL;
-    for (long number = highest_run(name, INT_MAX) + 1; number > 0; number++) {
-        const char *path = pool_format(pool, "%s/%s-%ld", runs, name, number);
+    for (long number = run_folder_highest(name, INT_MAX) + 1; number > 0; number++) {
+        const char *path = run_folder_numbered(pool, name, number);
         if (!path || mkdir(path, 0777) == 0)
             return path;
         if (errno != EEXIST) {
@@ -230,8 +235,11 @@ static bool set_best_aside(const RunFolder *folder, Pool *pool) {
 }
 
 bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_text) {
-    if (!folder->locked && !((folder->path ? folder_create(folder->path) : create_numbered(folder, config)) &&
-                             lock(folder) && check_holds_no_run(folder)))
+    if (!folder->claim.path &&
+        !((folder->path ? folder_create(folder->path) : create_numbered(folder, config)) && lock(folder) &&
+          check_holds_no_run(folder)))
+        return false;
+    if (!folder_claim_check(&folder->claim)) // opening the data may have taken long
         return false;
     if (path_exists(folder->best) && !path_exists(folder->last) &&
         !set_best_aside(folder, config->document->pool))
@@ -241,7 +249,6 @@ bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_
 }
 
 void run_folder_close(RunFolder *folder) {
-    if (folder->locked)
-        close(folder->lock);
+    folder_release(&folder->claim);
     *folder = (RunFolder){0};
 }

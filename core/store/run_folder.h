@@ -7,8 +7,7 @@
 typedef struct {
     const char *path; // NULL until a new folder has been made
     const char *config, *last, *best, *metrics;
-    int lock;
-    bool locked;
+    FolderClaim claim;
 } RunFolder;
 
 // Finds the folder, and locks it if it exists. Nothing is created, so a run that is then refused leaves
@@ -23,8 +22,17 @@ bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_
 
 void run_folder_close(RunFolder *folder);
 
+// Refuses a config that differs in any key from that of `owner`.
+bool run_configs_match(const Node *config, const Node *theirs, const char *owner);
+
 // Refuses a config that would train otherwise than rank 0's.
 bool run_configs_match_across_ranks(const Node *config, const Node *first);
+
+// The path runs/NAME-N.
+const char *run_folder_numbered(Pool *pool, const char *name, long number);
+
+// The highest N below `bound` for which that exists, or 0; -1 after a failure.
+long run_folder_highest(const char *name, long bound);
 
 // Makes the next of runs/NAME-1, runs/NAME-2, ..., and returns its path.
 const char *run_folder_create_numbered(Pool *pool, const char *name);

@@ -52,15 +52,23 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const StoredTensor *)a)->name, ((const StoredTensor *)b)->name);
 }
 
-static bool read_entries(Safetensors *stored, const char *text, int64_t bytes) {
-    enum {
-        MOST_VALUES = 1 << 21
-    }; // parsed, each takes hundreds of bytes; the largest model needs half of this
+static bool check_header_bytes(uint64_t bytes) {
+    return bytes <= MAX_HEADER_BYTES || refuse("its header is past the limit of 100 MB");
+}
+
+// Parsed, each value takes hundreds of bytes. Those inside strings count too, since the metadata holds JSON.
+static bool check_header_values(const char *text, int64_t bytes) {
+    enum { MOST_VALUES = 1 << 21 }; // the largest model needs half of this
     int64_t values = 0;
     for (int64_t i = 0; i < bytes; i++)
         values += text[i] == ',' || text[i] == '[' || text[i] == '{';
-    if (values > MOST_VALUES)
-        return refuse("its header is past the limit of %s values", format_count(MOST_VALUES).text);
+    return values <= MOST_VALUES ||
+           refuse("its header is past the limit of %s values", format_count(MOST_VALUES).text);
+}
+
+static bool read_entries(Safetensors *stored, const char *text, int64_t bytes) {
+    if (!check_header_values(text, bytes))
+        return false;
     stored->header = json_parse(text, (size_t)bytes, JSON_REJECT_DUPLICATES);
     if (!stored->header && error_last()->kind == ERROR_SYSTEM)
         return false;
@@ -118,8 +126,8 @@ static bool read_header(Safetensors *stored) {
         return refuse("it is not a safetensors file%s",
                       memcmp(start, "PK", 2) == 0 ? "; save PyTorch weights with safetensors.torch.save_file"
                                                   : "");
-    if (bytes > MAX_HEADER_BYTES)
-        return refuse("its header is past the limit of 100 MB");
+    if (!check_header_bytes(bytes))
+        return false;
     if ((int64_t)bytes > stored->file.bytes - LENGTH_BYTES)
         return refuse("it is cut short inside its header");
     char *header = POOL_NEW(&stored->pool, char, bytes + 1);
@@ -174,6 +182,15 @@ bool safetensors_declare(SafetensorsWriter *writer, const char *name, int bytes_
     json_t *entry = json_pack("{s:s, s:o, s:[II]}", "dtype", bytes_each == 8 ? "F64" : "F32", "shape", shape,
                               "data_offsets", (json_int_t)begin, (json_int_t)writer->declared_bytes);
     return (json_object_set_new(writer->header, name, entry) == 0 && ok) || fail("out of memory");
+}
+
+bool safetensors_check_size(const SafetensorsWriter *writer) {
+    char *text = json_print(writer->header, JSON_COMPACT);
+    const int64_t length = text ? (int64_t)strlen(text) : 0;
+    const bool ok = text && check_header_bytes((uint64_t)round_up(length, LENGTH_BYTES)) &&
+                    check_header_values(text, length);
+    free(text);
+    return ok;
 }
 
 bool safetensors_begin(SafetensorsWriter *writer, const char *path) {

@@ -47,6 +47,8 @@ typedef struct {
 bool safetensors_create(SafetensorsWriter *writer, json_t *metadata);
 bool safetensors_declare(SafetensorsWriter *writer, const char *name, int bytes_each, int rank,
                          const int *dims);
+// Refuses what has been declared, if safetensors_open would refuse its header as too large.
+bool safetensors_check_size(const SafetensorsWriter *writer);
 bool safetensors_begin(SafetensorsWriter *writer, const char *path);
 bool safetensors_append(SafetensorsWriter *writer, const void *data, int64_t bytes);
 // Always ends a writer; publishes the file only if `written`.

@@ -94,7 +94,8 @@ static bool explain_changed_data(const Loop *loop) {
 
 // Comes before all that is reported or saved. Each rank may have a copy of the data to itself.
 static bool check_files(const Loop *loop) {
-    return ranks_agree(loop->engine->ranks, file_watch_check() || explain_changed_data(loop));
+    return ranks_agree(loop->engine->ranks, folder_claim_check(&loop->training->folder->claim) &&
+                                                (file_watch_check() || explain_changed_data(loop)));
 }
 
 // Moves the device's sums into the tallies.
@@ -195,6 +196,13 @@ static void show_tick(Loop *loop, double now, double validated) {
                                    loop->settings->batch_size, validated});
 }
 
+// Without `progress`, only the weights that are validated.
+static bool save_as(Loop *loop, const char *path, const Progress *progress) {
+    const Training *training = loop->training;
+    return checkpoint_save(loop->engine, &training->folder->claim, path, &training->provenance, progress,
+                           &loop->diverged);
+}
+
 static bool save_last(Loop *loop) {
     const Engine *engine = loop->engine;
     Progress *progress = &loop->progress;
@@ -211,8 +219,7 @@ static bool save_last(Loop *loop) {
     if (!progress->precision) // a spell on a device that lacks it changes nothing
         progress->precision = 1 + (loop->settings->precision == PRECISION_AUTO ? engine->backend->precision
                                                                                : loop->settings->precision);
-    if (loop->log && !checkpoint_save(loop->engine, loop->training->folder->last, &loop->training->provenance,
-                                      progress, &loop->diverged))
+    if (loop->log && !save_as(loop, loop->training->folder->last, progress))
         return false;
     end_pause(loop, &progress->spent.saving);
     loop->saved_step = loop->step;
@@ -300,8 +307,7 @@ static bool record_validation(Loop *loop, const Totals *totals) {
     enter_validation(loop, totals);
     bool ok = !loop->log || log_confusion(loop, totals);
     if (ok && loop->log && loop->progress.best_step == (double)loop->step)
-        ok = checkpoint_save(loop->engine, loop->training->folder->best, &loop->training->provenance, NULL,
-                             &loop->diverged);
+        ok = save_as(loop, loop->training->folder->best, NULL);
     end_pause(loop, &loop->progress.spent.saving);
     return ok;
 }
@@ -433,11 +439,13 @@ static bool open_log(Loop *loop, Pool *pool) {
     if (!run_columns(scores, pool, &columns))
         return false;
     loop->log = run_log_open(&(RunLogSetting){.folder = loop->training->folder->path,
+                                              .claim = &loop->training->folder->claim,
                                               .config_text = loop->training->provenance.config,
                                               .columns = columns.names,
                                               .column_count = columns.count,
                                               .metrics = scores_to_json(scores, FROM_VALIDATION),
-                                              .kept = loop->progress.logs});
+                                              .kept = loop->progress.logs,
+                                              .step = loop->step});
     return loop->log != NULL;
 }
 

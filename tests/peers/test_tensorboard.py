@@ -8,6 +8,7 @@ from collections import defaultdict
 
 import pytest
 from pairing import TRAINER, random_inputs, random_labels
+from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 
@@ -23,7 +24,6 @@ def write_job(lab, **settings):
 
 
 def read_scalars(folder):
-    assert len(list(folder.glob("events.out.tfevents.*"))) == 1
     reader = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
     assert reader.file_version == 2
     return {tag: reader.Scalars(tag) for tag in reader.Tags()["scalars"]}
@@ -82,3 +82,23 @@ def test_a_file_that_was_cut_goes_on_from_its_last_whole_record(lab):
     path.write_bytes(path.read_bytes()[:-10])
     lab.call(*job)
     assert [scalar.step for scalar in read_scalars(lab.folder / "run")["progress/lr"]] == [1, 2, 4, 5, 6]
+
+
+@pytest.mark.parametrize("torn", [0, 5, 30])
+def test_a_running_tensorboard_follows_a_resume(lab, torn):
+    """It has read past the checkpoint, and perhaps into a record that a power cut left unfinished."""
+    job = (*write_job(lab, steps=30), "--out", "run", "--resume")
+    folder = lab.folder / "run"
+    lab.call(*job, "--stop-after", "3 steps")
+    early = (folder / "last.safetensors").read_bytes()
+    lab.call(*job, "--stop-after", "25 steps")
+    (folder / "last.safetensors").write_bytes(early)
+    path = folder / "events.out.tfevents.trainer"
+    path.write_bytes(path.read_bytes()[: -torn or None])
+    plain = EventAccumulator(str(folder)).Reload()
+    served = plugin_event_accumulator.EventAccumulator(str(folder), {"tensors": 0}, {"scalars": 0}).Reload()
+    for end in (10, 30):
+        lab.call(*job, "--stop-after", f"{end} steps")
+        assert [point.step for point in plain.Reload().Scalars("progress/lr")] == [*range(1, end + 1)]
+        assert [point.step for point in served.Reload().Tensors("progress/lr")] == [*range(1, end + 1)]
+    assert read_scalars(folder)["val_loss"] == plain.Scalars("val_loss")
