@@ -244,7 +244,8 @@ static bool start_background(Run *run) {
 // Everything that can refuse the run comes before its folder is touched.
 static bool begin_folder(Run *run) {
     run->training.provenance = (Provenance){yaml_write(run->job.config), run->job.data.dataset.fingerprint};
-    if (!run->training.provenance.config || !start_background(run))
+    if (!run->training.provenance.config ||
+        !checkpoint_check_readable(&run->job.engine, &run->training.provenance) || !start_background(run))
         return false;
     if (run->training.progress.step > (double)run->plan.schedule.length.steps) {
         note("the run is already longer than the %s steps asked for",
