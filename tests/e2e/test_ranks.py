@@ -451,10 +451,19 @@ def test_a_lone_failure_leaves_background_validation_its_memory(trainer: Trainer
     env = {"ASAN_OPTIONS": "detect_stack_use_after_return=1", "TRAINER_ISA": "portable"}
     with start(trainer, on_ranks(2, False, "run", config, *ENDLESS, *busy, "--out", "out"), **env) as job:
         job.reach(1)
-        os.rename("out", "gone")  # so rank 0 cannot save
+        wait_for(lambda: block_saves("out"))
         result = job.finish()
     assert result.status == 1
     assert "out/" in only_error(result)
+
+
+def block_saves(run: str) -> bool:
+    """Only rank 0 finds that it cannot save. False while a save has the name."""
+    try:
+        os.mkdir(f"{run}/last.safetensors.partial")
+    except FileExistsError:
+        return False
+    return True
 
 
 def test_a_slow_preparation_is_no_hang_and_is_made_once(trainer: Trainer, data_home: Path) -> None:

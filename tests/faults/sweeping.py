@@ -1,5 +1,6 @@
 """What must hold after a fault, and the sweep that tries a fault at every call of a command."""
 
+import json
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from faulty import Fault, Faulty, Outcome
 
+from event_files import shown_points
 from support import read_safetensors, write_file
 
 Files = dict[str, bytes | None]  # None is a folder
@@ -40,13 +42,26 @@ def restore(files: Files) -> None:
             write_file(path, content)
 
 
+def without_log_length(checkpoint: bytes) -> bytes:
+    """TensorBoard's log also holds what was dropped from it, so its length depends on the kills."""
+    start = 8 + int.from_bytes(checkpoint[:8], "little")
+    begin, end = json.loads(checkpoint[8:start])["state.tensorboard.bytes"]["data_offsets"]
+    header = re.sub(rb"xxh3:[0-9a-f]{16}", b"", checkpoint[:start])
+    return header + checkpoint[start : start + begin] + checkpoint[start + end :]
+
+
 def results_in(files: Files) -> Files:
     """A run's page depends on where it was resumed, and a cache may lack what it can make again."""
-    return {
-        path: content
-        for path, content in files.items()
-        if content is not None and not path.startswith(CACHES) and not path.endswith("/report.html")
-    }
+    results: Files = {}
+    logs: dict[str, list[bytes]] = {}
+    for path, content in sorted(files.items()):
+        if content is None or path.startswith(CACHES) or path.endswith("/report.html"):
+            continue
+        if "/events.out.tfevents." in path:
+            logs.setdefault(path.rstrip(".0123456789"), []).append(content)
+        else:
+            results[path] = without_log_length(content) if path.endswith("/last.safetensors") else content
+    return results | {path: repr(shown_points(parts)).encode() for path, parts in logs.items()}
 
 
 def differing(found: Files, expected: Files) -> list[str]:
