@@ -1,26 +1,30 @@
+#include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cmd/job.h"
 #include "cmd/sweep/advice.h"
 #include "cmd/sweep/grid.h"
+#include "cmd/sweep/record.h"
 #include "cmd/sweep/trial.h"
 #include "cmd/team.h"
 #include "core/base/json.h"
 #include "core/base/path.h"
+#include "core/config/yaml.h"
 #include "core/report/bar.h"
 #include "core/report/sweep_report.h"
 #include "core/store/run_folder.h"
 #include "kernels/mpi/host/launcher.h"
 
-enum { OUT, TRAIN };
+enum { OUT, TRAIN, RESUME };
 
 typedef struct {
     Invocation *invocation;
     Grid grid;
     const char *name, *folder, *monitor;
-    int lock;
-    json_t *planned, *trials; // every trial's settings, and the events so far
+    SweepPlan plan;
+    int planned_by; // the trial whose config the plan has
+    FolderClaim claim;
+    json_t *trials; // the events so far, those from before a resume included
 } Sweep;
 
 static bool set_up_trial(const Sweep *sweep, int number, Pool *pool, Invocation *trial) {
@@ -30,79 +34,197 @@ static bool set_up_trial(const Sweep *sweep, int number, Pool *pool, Invocation 
     return trial->overrides != NULL;
 }
 
+static bool read_job(const Sweep *sweep, int number, Pool *pool, Job *job) {
+    Invocation trial;
+    *job = (Job){0};
+    return set_up_trial(sweep, number, pool, &trial) &&
+           job_read(job, &trial, job_load_config(pool, trial.operands[0]));
+}
+
 // A value that one trial cannot take is a row, but a mistake that they all share is an error.
-static bool read_config(Sweep *sweep) {
+static bool find_readable_trial(Sweep *sweep) {
     Error first = {0};
-    for (int number = 0; number < sweep->grid.trials && !sweep->name; number++) {
+    for (; sweep->planned_by < sweep->grid.trials; sweep->planned_by++) {
         Pool pool = {0};
-        Invocation trial;
-        Job job = {0};
-        if (set_up_trial(sweep, number, &pool, &trial) &&
-            job_read(&job, &trial, job_load_config(&pool, trial.operands[0]))) {
-            sweep->monitor = pool_format(sweep->invocation->pool, "%s", job.settings.monitor->text);
-            sweep->name = !sweep->monitor ? NULL
-                                          : pool_format(sweep->invocation->pool, "%s-sweep",
-                                                        job.settings.name ? job.settings.name : "run");
-        }
-        first = number == 0 ? *error_last() : first;
+        const bool ok = read_job(sweep, sweep->planned_by, &pool, &(Job){0});
         pool_free(&pool);
+        if (ok)
+            return true;
+        first = sweep->planned_by == 0 ? *error_last() : first;
     }
-    if (!sweep->name)
-        *error_last() = first;
-    return sweep->name != NULL;
+    *error_last() = first;
+    return false;
+}
+
+static bool make_plan(Sweep *sweep) {
+    Pool *pool = sweep->invocation->pool;
+    SweepPlan *plan = &sweep->plan;
+    Job job;
+    if (!find_readable_trial(sweep) || !read_job(sweep, sweep->planned_by, pool, &job))
+        return false;
+    sweep->monitor = job.settings.monitor->text;
+    sweep->name = pool_format(pool, "%s-sweep", job.settings.name ? job.settings.name : "run");
+    *plan = (SweepPlan){.config = job.config,
+                        .config_text = yaml_write(job.config),
+                        .planned = json_array(),
+                        .trains = sweep->invocation->flags[TRAIN]};
+    for (int number = 0; plan->planned && number < sweep->grid.trials; number++)
+        plan->planned = json_with_item(plan->planned, grid_settings(pool, &sweep->grid, number));
+    return sweep->name && plan->config_text && (plan->planned || fail("out of memory"));
+}
+
+// Each trial reads the config anew, and trials of two configs cannot be compared.
+static bool check_config_unchanged(const Sweep *sweep) {
+    Pool pool = {0};
+    Job job;
+    const bool ok = read_job(sweep, sweep->planned_by, &pool, &job) &&
+                    run_configs_match(job.config, sweep->plan.config, "the sweep");
+    pool_free(&pool);
+    if (!ok && error_last()->kind == ERROR_INPUT) {
+        error_prepend("the config was changed during the sweep: ");
+        error_append(". With the config as it was, --resume goes on");
+    }
+    return ok;
+}
+
+// The newest that is the same sweep. `sweep->folder` stays NULL where there is none.
+static bool find_same_sweep(Sweep *sweep) {
+    long number = INT_MAX;
+    while ((number = run_folder_highest(sweep->name, number)) > 0) {
+        const char *folder = run_folder_numbered(sweep->invocation->pool, sweep->name, number);
+        json_t *trials = folder ? sweep_record_read(folder, &sweep->plan) : NULL;
+        sweep->folder = trials ? folder : NULL;
+        json_decref(trials);
+        if (sweep->folder || error_last()->kind == ERROR_SYSTEM)
+            return sweep->folder != NULL;
+    }
+    return number == 0;
+}
+
+static bool refuse_resume(const Sweep *sweep) {
+    error_prepend("cannot resume the sweep in %s: ", sweep->folder);
+    error_advise("; for a new sweep, choose another --out");
+    return false;
 }
 
 static bool open_folder(Sweep *sweep) {
-    Pool *pool = sweep->invocation->pool;
-    const char *given = sweep->invocation->flags[OUT];
-    sweep->folder = given ? given : run_folder_create_numbered(pool, sweep->name);
-    const char *table = sweep->folder ? pool_format(pool, "%s/sweep.csv", sweep->folder) : NULL;
-    return table && folder_create(sweep->folder) && folder_lock(sweep->folder, false, &sweep->lock) &&
-           (!path_exists(table) || refuse("%s already holds a sweep; choose another --out", sweep->folder));
+    const bool resumes = sweep->invocation->flags[RESUME];
+    sweep->folder = sweep->invocation->flags[OUT];
+    if (!sweep->folder && resumes && !find_same_sweep(sweep))
+        return false;
+    if (!sweep->folder)
+        sweep->folder = run_folder_create_numbered(sweep->invocation->pool, sweep->name);
+    if (!sweep->folder || !folder_create(sweep->folder) || !folder_claim(&sweep->claim, sweep->folder))
+        return false;
+    if (!sweep_has_begun(sweep->folder)) {
+        sweep->trials = json_array();
+        return sweep_record_write(sweep->folder, &sweep->plan, sweep->trials);
+    }
+    if (!resumes)
+        return refuse("%s already holds a sweep; add --resume to go on with it, or choose another --out",
+                      sweep->folder);
+    sweep->trials = sweep_record_read(sweep->folder, &sweep->plan);
+    return sweep->trials || refuse_resume(sweep);
 }
 
-static bool show_trial(Sweep *sweep, Event event) {
-    if (!event.broken && json_array_append(sweep->trials, event.fields) != 0)
-        event.broken = true;
-    if (sweep->invocation->json || event.broken)
-        return command_report(sweep->invocation, event, NULL);
-    sweep_print_row(stdout, sweep->planned, event.fields, json_array_size(sweep->trials) == 1,
-                    sweep->invocation->flags[TRAIN]);
+static bool has_status(const json_t *trial, const char *status) {
+    return strcmp(field_text(trial, "status"), status) == 0;
+}
+
+// Any other failure may be the machine's, so a resume tries it again.
+static bool is_settled(const json_t *trial) {
+    return has_status(trial, "ok") || strcmp(field_text(trial, "reason"), "diverged") == 0;
+}
+
+static bool show_trial(const Sweep *sweep, int number) {
+    json_t *trial = json_array_get(sweep->trials, (size_t)number);
+    if (sweep->invocation->json)
+        return command_report(sweep->invocation, (Event){.fields = json_incref(trial)}, NULL);
+    sweep_print_row(stdout, sweep->plan.planned, trial, number == 0, sweep->plan.trains);
     fflush(stdout);
-    json_decref(event.fields);
     return true;
 }
 
-// The files are written after each trial, so that a sweep which is cut short leaves what it has.
-static bool run_trial(Sweep *sweep, int number) {
+static bool has_checkpoint(const Sweep *sweep, int number) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/trial-%d/last.safetensors", sweep->folder, number + 1);
+    return sweep->plan.trains && path_exists(path);
+}
+
+// A run that is refused as it resumes says nothing of its settings, so that is an error and not a row.
+static bool check_resumed(const json_t *trial) {
+    return !has_status(trial, "failed") || field_integer(trial, "exit_status") != ERROR_INPUT ||
+           json_object_get(trial, "metrics") || refuse("%s", field_text(trial, "message"));
+}
+
+// Its `trial` event, or NULL.
+static json_t *run_trial(const Sweep *sweep, int number) {
+    if (!check_config_unchanged(sweep) || !folder_claim_check(&sweep->claim))
+        return NULL;
     Pool pool = {0};
     Invocation trial;
     Event event = event_new("trial");
-    int signal_number = 0;
+    const bool resumes = has_checkpoint(sweep, number);
     const char *label = pool_format(&pool, "trial %d/%d", number + 1, sweep->grid.trials),
                *folder = pool_format(&pool, "%s/trial-%d", sweep->folder, number + 1);
-    event_value(&event, "settings", json_incref(json_array_get(sweep->planned, (size_t)number)));
+    event_value(&event, "settings", json_incref(json_array_get(sweep->plan.planned, (size_t)number)));
     for (const char *const *key = (const char *const[]){"status", "samples_per_s", "memory_bytes", NULL};
          *key; key++)
         event_value(&event, *key, json_null());
     bool ok = label && folder && set_up_trial(sweep, number, &pool, &trial);
     if (ok)
         bar_draw(label, 0, "");
-    ok = ok && sweep_run_trial(&trial, sweep->invocation->flags[TRAIN] ? folder : NULL, label, &event,
-                               &signal_number);
+    ok = ok && sweep_run_trial(&trial, sweep->plan.trains ? folder : NULL, label, &event) &&
+         (!event.broken || fail("out of memory")) && (!resumes || check_resumed(event.fields));
     bar_clear();
     pool_free(&pool);
-    sweep->invocation->exit_status = signal_number ? 128 + signal_number : 0;
-    if (ok && !signal_number)
-        return show_trial(sweep, event) && sweep_write(sweep->folder, sweep->name, sweep->trials, NULL);
-    json_decref(event.fields);
-    return ok;
+    if (!ok)
+        json_decref(event.fields);
+    return ok ? event.fields : NULL;
+}
+
+// A finished run has nothing left to do, but its resume compares the data with that which it was trained on.
+static bool check_data_unchanged(const Sweep *sweep) {
+    for (int number = 0; number < (int)json_array_size(sweep->trials); number++)
+        if (has_status(json_array_get(sweep->trials, (size_t)number), "ok") &&
+            has_checkpoint(sweep, number)) {
+            json_t *trial = run_trial(sweep, number);
+            const bool ok = trial != NULL;
+            json_decref(trial);
+            return ok;
+        }
+    return true;
+}
+
+static bool write_files(const Sweep *sweep, const char *advice) {
+    return folder_claim_check(&sweep->claim) &&
+           sweep_record_write(sweep->folder, &sweep->plan, sweep->trials) &&
+           sweep_write(sweep->folder, sweep->name, sweep->trials, advice);
+}
+
+// The files are written after each trial, so that a sweep which is cut short leaves what it has.
+static bool settle_trial(Sweep *sweep, int number) {
+    const json_t *earlier = json_array_get(sweep->trials, (size_t)number);
+    if (is_settled(earlier))
+        return show_trial(sweep, number);
+    json_t *trial = run_trial(sweep, number);
+    if (!trial)
+        return false;
+    if (trial_was_stopped(trial) || (sweep_signal() && !is_settled(trial))) {
+        json_decref(trial);
+        return true;
+    }
+    const int status = earlier ? json_array_set_new(sweep->trials, (size_t)number, trial)
+                               : json_array_append_new(sweep->trials, trial);
+    return (status == 0 || fail("out of memory")) && show_trial(sweep, number) && write_files(sweep, NULL);
 }
 
 static void show_conclusion(Sink *sink, const json_t *fields) {
-    fputs("\nsweep.csv and sweep.html are in ", sink->stream);
-    print_plain(sink->stream, field_text(fields, "out"));
-    fputc('\n', sink->stream);
+    if (field_integer(fields, "trials")) {
+        fputs("\nsweep.csv and sweep.html are in ", sink->stream);
+        print_plain(sink->stream, field_text(fields, "out"));
+        fputc('\n', sink->stream);
+    }
     print_plain(sink->stream, field_text(fields, "advice"));
     fputc('\n', sink->stream);
 }
@@ -112,23 +234,47 @@ static bool check_any_accepted(const json_t *trials) {
     const char *message = field_text(json_array_get(trials, 0), "message");
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
-        if (strcmp(field_text(trial, "status"), "failed") != 0 ||
-            field_integer(trial, "exit_status") != ERROR_INPUT ||
+        if (!has_status(trial, "failed") || field_integer(trial, "exit_status") != ERROR_INPUT ||
             strcmp(field_text(trial, "message"), message) != 0)
             return true;
     }
     return refuse("every trial was refused: %s", message);
 }
 
+// The best setting may be among those that have no result, so the advice says how many they are.
+static const char *advise(const Sweep *sweep, const json_t **best) {
+    Pool *pool = sweep->invocation->pool;
+    const int ended = (int)json_array_size(sweep->trials), all = sweep->grid.trials;
+    const char *advice = ended ? sweep_advice(pool, sweep->trials, sweep->monitor, best) : "";
+    int failures = 0;
+    for (int number = 0; number < ended; number++) {
+        const json_t *trial = json_array_get(sweep->trials, (size_t)number);
+        failures += has_status(trial, "failed") && !is_settled(trial);
+    }
+    if (advice && *best && failures)
+        advice = pool_format(pool, "%s; but %d of the %d trials failed", advice, failures, all);
+    if (advice && ended < all)
+        advice =
+            pool_format(pool, "%s%s%d of the %d trials ended; to go on, run the same command with --resume",
+                        advice, ended ? "; only " : "", ended, all);
+    return advice;
+}
+
 static bool conclude(const Sweep *sweep) {
+    const int ended = (int)json_array_size(sweep->trials);
     const json_t *best = NULL;
-    const char *advice = sweep_advice(sweep->invocation->pool, sweep->trials, sweep->monitor, &best);
-    if (!advice || !sweep_write(sweep->folder, sweep->name, sweep->trials, advice))
+    const char *advice = advise(sweep, &best);
+    if (!advice || (ended && !write_files(sweep, advice)))
         return false;
     Event event = event_new("sweep");
     event_value(&event, "best_settings", best ? json_incref(json_object_get(best, "settings")) : json_null());
     event_text(&event, "advice", advice);
     event_text(&event, "out", sweep->folder);
+    event_integer(&event, "trials", ended);
+    event_text(&event, "reason",
+               !sweep_signal()             ? "completed"
+               : sweep_signal() == SIGUSR1 ? "paused"
+                                           : "interrupted");
     return command_report(sweep->invocation, event, show_conclusion);
 }
 
@@ -137,20 +283,18 @@ static bool run_sweep(Invocation *invocation) {
         return refuse("sweep starts its own processes, so run it without mpirun or srun; "
                       "device=[cuda:0,cuda:1] tries several GPUs") ||
                team_refuse(invocation);
-    Sweep sweep = {invocation, .lock = -1, json_array(), json_array()};
-    bool ok = grid_read(invocation, &sweep.grid) && read_config(&sweep) && open_folder(&sweep);
-    for (int number = 0; ok && number < sweep.grid.trials; number++) {
-        sweep.planned = json_with_item(sweep.planned, grid_settings(invocation->pool, &sweep.grid, number));
-        ok = sweep.planned || fail("out of memory");
-    }
-    for (int number = 0; ok && number < sweep.grid.trials && !invocation->exit_status; number++)
-        ok = run_trial(&sweep, number);
-    ok = ok && (!json_array_size(sweep.trials) ||
-                (conclude(&sweep) && (invocation->exit_status || check_any_accepted(sweep.trials))));
-    json_decref(sweep.planned);
+    sweep_catch_pause();
+    Sweep sweep = {.invocation = invocation};
+    bool ok = grid_read(invocation, &sweep.grid) && make_plan(&sweep) && open_folder(&sweep) &&
+              check_data_unchanged(&sweep);
+    for (int number = 0; ok && number < sweep.grid.trials && !sweep_signal(); number++)
+        ok = settle_trial(&sweep, number);
+    const int signal_number = sweep_signal();
+    invocation->exit_status = signal_number && signal_number != SIGUSR1 ? 128 + signal_number : 0;
+    ok = ok && conclude(&sweep) && (signal_number || check_any_accepted(sweep.trials));
+    json_decref(sweep.plan.planned);
     json_decref(sweep.trials);
-    if (sweep.lock >= 0)
-        close(sweep.lock);
+    folder_release(&sweep.claim);
     return ok;
 }
 
@@ -162,9 +306,11 @@ const Command sweep_command = {
     .most_operands = 1,
     .flags = {[OUT] = {"--out", "DIR",
                        "for sweep.csv, sweep.html and the runs; runs/NAME-sweep-1, ... by default"},
-              [TRAIN] = {"--train", NULL, "train each trial to its end, in place of a short timing"}},
+              [TRAIN] = {"--train", NULL, "train each trial to its end, in place of a short timing"},
+              [RESUME] = {"--resume", NULL, "keep the rows that the folder has, and go on with the rest"}},
     .details = "Tries every combination of the values, each in a process of its own, as in\n"
                "  trainer sweep quickstart batch_size=32,256,2048 device=cpu,cuda\n"
-               "A batch that does not fit is a row that says so, unless micro_batch=auto lets it be split.",
+               "A batch that does not fit is a row that says so, unless micro_batch=auto lets it be split.\n"
+               "Ctrl-C, SIGTERM and SIGUSR1 save the trial in hand and stop.",
     .run = run_sweep,
 };

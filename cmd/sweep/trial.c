@@ -14,14 +14,16 @@
 #include "core/base/lines.h"
 #include "core/engine/trial.h"
 #include "core/report/bar.h"
+#include "core/report/metrics_csv.h"
 
 // Keeps of a run's events what its row needs: the validation of its best checkpoint, and its pace.
 typedef struct {
     Sink sink;
     Event *result;
     const char *label;
-    double samples, seconds;
-    int64_t step, batch_size;
+    const RunFolder *folder;
+    double samples, seconds, step, batch_size;
+    Error failure; // to read the rows from before a resume
 } Summary;
 
 static void copy_field(Event *to, const json_t *from, const char *key) {
@@ -38,11 +40,15 @@ static void summarise(Sink *sink, const json_t *fields) {
         copy_field(summary->result, fields, key);
     if (event_is(fields, "start"))
         copy_field(summary->result, fields, "metrics");
+    // By now the log is cut back to the checkpoint, and the best validation may lie in it.
+    if (event_is(fields, "start") && field_integer(fields, "step") > 0 &&
+        !metrics_csv_replay(summary->folder->metrics, sink))
+        summary->failure = *error_last();
     if (event_is(fields, "epoch")) {
-        double samples = (double)((field_integer(fields, "step") - summary->step) * summary->batch_size);
+        double samples = (field_real(fields, "step") - summary->step) * summary->batch_size;
         summary->samples += samples;
         summary->seconds += samples / field_real(fields, "samples_per_s");
-        summary->step = field_integer(fields, "step");
+        summary->step = field_real(fields, "step");
         copy_field(summary->result, fields, "train_loss");
     }
     for (const char *const *kept = (const char *const[]){"seconds", "reason", "out", NULL};
@@ -57,11 +63,17 @@ static void show_progress(Sink *sink, const Tick *tick) {
 static bool measure(Run *run, const char *label, Event *result) {
     const double timing_seconds = 0.5;
     const Batching *batching = &run->plan.train.batching;
-    Summary summary = {{summarise, show_progress, stdout}, result, label, .batch_size = batching->batch_size};
+    Summary summary = {.sink = {.show = summarise, .tick = show_progress, .stream = stdout},
+                       .result = result,
+                       .label = label,
+                       .folder = &run->folder,
+                       .batch_size = batching->batch_size};
     double rate = 0;
     if (!(run->uses_folder ? run_train(run, &summary.sink)
                            : trial_rate(&run->job.engine, &run->plan.train, timing_seconds, &rate)))
         return false;
+    if (summary.failure.kind)
+        return *error_last() = summary.failure, false;
     rate = run->uses_folder ? summary.samples / summary.seconds : rate;
     event_real(result, "samples_per_s", rate);
     event_real(result, "epoch_seconds", (double)batching->samples / rate);
@@ -84,7 +96,11 @@ static void describe(const Run *run, bool ok, Event *result) {
 }
 
 static _Noreturn void be_trial(Invocation trial, const char *folder, const char *label, int descriptor) {
-    Run run = {.invocation = &trial, .out = folder, .uses_folder = folder != NULL, .keeps_batch_whole = true};
+    Run run = {.invocation = &trial,
+               .out = folder,
+               .uses_folder = folder != NULL,
+               .resumes_if_possible = true,
+               .keeps_batch_whole = true};
     Event result = {json_object()};
     bool ok = run_read(&run) && run_prepare(&run) && measure(&run, label, &result);
     describe(&run, ok, &result);
@@ -106,10 +122,16 @@ static void pass_on(int signal_number) {
         kill(running_child, signal_number);
 }
 
-static void set_handlers(void (*handler)(int)) {
-    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+static void set_handler(int signal_number, void (*handler)(int)) {
+    sigaction(signal_number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
+}
+
+void sweep_catch_pause(void) {
+    set_handler(SIGUSR1, pass_on);
+}
+
+int sweep_signal(void) {
+    return caught_signal;
 }
 
 static void explain_silence(int status, Event *event) {
@@ -129,21 +151,29 @@ static pid_t fork_trial(void) {
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGUSR1);
     fflush(NULL);
     sigprocmask(SIG_BLOCK, &stops, &before);
     pid_t child = fork();
     if (child < 0)
         fail("cannot start a trial: %s", strerror(errno));
     running_child = child > 0 ? child : 0;
-    set_handlers(child == 0 ? SIG_DFL : pass_on);
-    if (caught_signal) // between two trials
+    set_handler(SIGINT, child == 0 ? SIG_DFL : pass_on);
+    set_handler(SIGTERM, child == 0 ? SIG_DFL : pass_on);
+    if (child == 0)
+        run_catch_pause();
+    else if (caught_signal) // between two trials
         pass_on(caught_signal);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return child;
 }
 
-bool sweep_run_trial(const Invocation *trial, const char *folder, const char *label, Event *event,
-                     int *interrupted_by) {
+bool trial_was_stopped(const json_t *trial) {
+    const char *reason = field_text(trial, "reason");
+    return strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0;
+}
+
+bool sweep_run_trial(const Invocation *trial, const char *folder, const char *label, Event *event) {
     int ends[2], status = 0;
     if (pipe(ends) != 0)
         return fail("cannot start a trial: %s", strerror(errno));
@@ -168,6 +198,8 @@ bool sweep_run_trial(const Invocation *trial, const char *folder, const char *la
     else
         explain_silence(status, event);
     json_decref(result);
-    *interrupted_by = caught_signal;
+    // A signal that reached only the trial leaves it half trained, so it stops the sweep too.
+    if (!caught_signal && trial_was_stopped(event->fields))
+        caught_signal = WIFEXITED(status) && WEXITSTATUS(status) > 128 ? WEXITSTATUS(status) - 128 : SIGUSR1;
     return ok;
 }

@@ -35,7 +35,7 @@ bool metrics_csv_append(MetricsCsv *log, const json_t *fields) {
 }
 
 // A row that someone's edit has made unreadable is only missing from the curves.
-static bool replay_row(const MetricsCsv *log, char *row, History *history) {
+static bool replay_row(const MetricsCsv *log, char *row, Sink *sink) {
     Event event = event_new(strsep(&row, ","));
     for (int i = 1; row && i < log->column_count; i++) {
         const char *column = log->columns[i];
@@ -48,7 +48,7 @@ static bool replay_row(const MetricsCsv *log, char *row, History *history) {
             event_real(&event, column, number);
     }
     if (is_measurement(event.fields) && field_real(event.fields, "step") >= 0)
-        history_add(history, event.fields);
+        sink->show(sink, event.fields);
     json_decref(event.fields);
     return !event.broken || fail("out of memory");
 }
@@ -64,16 +64,32 @@ static bool adopt_header(MetricsCsv *log, const char *header) {
     return true;
 }
 
-static bool replay(MetricsCsv *log, History *history) {
+static bool replay(MetricsCsv *log, Sink *sink) {
     FILE *stream = fopen(log->path, "re");
     if (!stream)
         return fail("cannot read %s: %s", log->path, strerror(errno));
     char row[LONGEST_ROW + 1];
     bool ok = !fgets(row, sizeof row, stream) || !starts_with(row, "event,") || adopt_header(log, row);
     while (ok && fgets(row, sizeof row, stream))
-        ok = replay_row(log, row, history);
+        ok = replay_row(log, row, sink);
     fclose(stream);
     return ok;
+}
+
+bool metrics_csv_replay(const char *path, Sink *sink) {
+    Pool pool = {0};
+    const bool ok = replay(&(MetricsCsv){.pool = &pool, .path = path}, sink);
+    pool_free(&pool);
+    return ok;
+}
+
+typedef struct {
+    Sink sink;
+    History *history;
+} HistorySink;
+
+static void add_to_history(Sink *sink, const json_t *fields) {
+    history_add(((HistorySink *)sink)->history, fields);
 }
 
 bool metrics_csv_open(MetricsCsv *log, int64_t kept_bytes, History *history) {
@@ -87,7 +103,8 @@ bool metrics_csv_open(MetricsCsv *log, int64_t kept_bytes, History *history) {
         log->bytes--;
     if (lseek(descriptor, 0, SEEK_END) != log->bytes && ftruncate(descriptor, log->bytes) != 0)
         return fail("cannot write %s: %s", log->path, strerror(errno));
-    return log->bytes > 0 ? replay(log, history) : metrics_csv_append(log, NULL);
+    HistorySink kept = {.sink.show = add_to_history, .history = history};
+    return log->bytes > 0 ? replay(log, &kept.sink) : metrics_csv_append(log, NULL);
 }
 
 bool metrics_csv_sync(const MetricsCsv *log) {

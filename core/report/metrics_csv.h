@@ -21,3 +21,6 @@ bool metrics_csv_open(MetricsCsv *log, int64_t kept_bytes, History *history);
 bool metrics_csv_append(MetricsCsv *log, const json_t *fields);
 bool metrics_csv_sync(const MetricsCsv *log);
 void metrics_csv_close(MetricsCsv *log);
+
+// Shows each row of a file as an event, in which every number is a real.
+bool metrics_csv_replay(const char *path, Sink *sink);

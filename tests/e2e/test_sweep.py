@@ -45,7 +45,7 @@ def test_a_timing_has_rows_that_work_fail_and_do_not_fit(trainer: Trainer, net: 
     rows = table("out")
     assert [row["status"] for row in rows] == [trial["status"] for trial in trials]
     assert float(rows[0]["samples_per_s"]) == pytest.approx(trials[0]["samples_per_s"])
-    assert {path.name for path in files_under("out")} == {"sweep.csv", "sweep.html"}
+    assert {path.name for path in files_under("out")} == {"sweep.csv", "sweep.html", "sweep.json"}
     assert "use device=cpu batch_size=2: " in Path("out/sweep.html").read_text()
     trainer.refuses("sweep", net, *grid, "--out", "out", says=["already holds a sweep"])
 

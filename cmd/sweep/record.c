@@ -1,0 +1,71 @@
+#include "cmd/sweep/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/json.h"
+#include "core/base/path.h"
+#include "core/config/yaml.h"
+#include "core/store/run_folder.h"
+
+static const char record_name[] = "sweep.json";
+
+bool sweep_record_write(const char *folder, const SweepPlan *plan, const json_t *trials) {
+    Pool pool = {0};
+    json_t *record = json_pack("{s:s, s:b, s:O, s:O}", "config", plan->config_text, "train", plan->trains,
+                               "planned", plan->planned, "trials", trials);
+    const char *path = pool_format(&pool, "%s/%s", folder, record_name);
+    char *text = path ? json_print(record, 0) : NULL;
+    const bool ok = text && file_replace(path, text);
+    free(text);
+    json_decref(record);
+    pool_free(&pool);
+    return ok;
+}
+
+static json_t *load(Pool *pool, const char *path) {
+    InputFile file = {0};
+    char *text = input_open(&file, path) ? POOL_NEW(pool, char, file.bytes + 1) : NULL;
+    const bool was_read = text && input_read(&file, 0, text, file.bytes);
+    json_t *record = was_read ? json_parse(text, (size_t)file.bytes, 0) : NULL;
+    input_close(&file);
+    if (was_read && !record)
+        error_prepend("%s is damaged: ", path);
+    return record;
+}
+
+static bool check_same(Pool *pool, const char *path, const json_t *record, const SweepPlan *plan) {
+    const char *text = field_text(record, "config");
+    const json_t *trials = json_object_get(record, "trials");
+    if (!*text || !json_is_array(trials) ||
+        json_array_size(trials) > json_array_size(json_object_get(record, "planned")))
+        return refuse("%s is damaged", path);
+    if (json_is_true(json_object_get(record, "train")) != plan->trains)
+        return refuse("it was started %s --train", plan->trains ? "without" : "with");
+    if (!json_equal(json_object_get(record, "planned"), plan->planned))
+        return refuse("it tries other keys or values, or in another order");
+    const Node *config = yaml_read((Document){.pool = pool, .name = path}, text, strlen(text));
+    return config && (config->kind == NODE_MAP || refuse("%s is damaged", path)) &&
+           run_configs_match(plan->config, config, "the sweep");
+}
+
+json_t *sweep_record_read(const char *folder, const SweepPlan *plan) {
+    Pool pool = {0};
+    const char *path = pool_format(&pool, "%s/%s", folder, record_name);
+    json_t *record = path ? load(&pool, path) : NULL;
+    json_t *trials = record && check_same(&pool, path, record, plan)
+                         ? json_incref(json_object_get(record, "trials"))
+                         : NULL;
+    json_decref(record);
+    pool_free(&pool);
+    return trials;
+}
+
+bool sweep_has_begun(const char *folder) {
+    static const char *const signs[] = {record_name, "sweep.csv", "trial-1"};
+    char path[PATH_MAX];
+    for (int i = 0; i < COUNT_OF(signs); i++)
+        if (snprintf(path, sizeof path, "%s/%s", folder, signs[i]) < (int)sizeof path && path_exists(path))
+            return true;
+    return false;
+}
