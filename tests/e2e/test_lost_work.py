@@ -1,4 +1,4 @@
-"""Data, folders and logs that change or are read while a run goes on, and checkpoints that must be readable."""
+"""Data, folders and logs that change while a run goes on, and checkpoints that must be readable."""
 
 import os
 import shutil
