@@ -70,6 +70,8 @@ json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object)
                        ? json_pack("{s:s, s:b, s:b, s:b, s:o}", "tokens", token_kinds[tokens->kind], "lowercase", tokens->lowercase,
                                    "punctuation", tokens->punctuation, "predicts_next", predicts_next, "vocabulary", names_to_json(&codec->names))
                        : json_null();
+    if (codec->all_formats)
+        object = json_with_key(object, "all_formats", json_true());
     return json_with_key(json_with_key(object, "inputs", normalisation_to_json(&codec->scale)), "text", text);
 }
 
@@ -79,6 +81,7 @@ bool codec_load_input(Pool *pool, const json_t *object, Codec *codec, bool *pred
     *codec = (Codec){.tokens = {.kind = tokens && strcmp(tokens, token_kinds[TOKENS_CHAR]) == 0 ? TOKENS_CHAR : TOKENS_WORD,
                                 .lowercase = json_is_true(json_object_get(text, "lowercase")),
                                 .punctuation = json_is_true(json_object_get(text, "punctuation"))}};
+    codec->all_formats = json_is_true(json_object_get(object, "all_formats"));
     *predicts_next = json_is_true(json_object_get(text, "predicts_next"));
     if (!names_from_json(pool, json_object_get(text, "vocabulary"), &codec->names))
         return false;
@@ -91,15 +94,25 @@ json_t *codec_save_target(const Codec *codec, json_t *object) {
     object = json_with_key(object, "classes",
                            names_to_json(codec->kind == CODEC_CATEGORIES ? &codec->names : &(Names){0}));
     object = json_with_key(object, "targets", normalisation_to_json(&codec->scale));
+    if (codec->mask.bits)
+        object = json_with_key(object, "mask",
+                               json_pack("{s:i, s:o}", "bits", codec->mask.bits, "palette",
+                                         names_to_json(&codec->mask.palette)));
     return codec->shares
                ? json_with_key(object, "class_shares", floats_to_json(codec->shares, codec->names.count))
                : object;
+}
+
+static bool mask_form_from_json(Pool *pool, const json_t *from, MaskForm *to) {
+    to->bits = (int)clamp64(json_integer_value(json_object_get(from, "bits")), 0, 16);
+    return !from || names_from_json(pool, json_object_get(from, "palette"), &to->palette);
 }
 
 bool codec_load_target(Pool *pool, const json_t *object, Codec *codec) {
     const json_t *shares = json_object_get(object, "class_shares");
     *codec = (Codec){0};
     if (!names_from_json(pool, json_object_get(object, "classes"), &codec->names) ||
+        !mask_form_from_json(pool, json_object_get(object, "mask"), &codec->mask) ||
         !normalisation_from_json(pool, json_object_get(object, "targets"), &codec->scale))
         return false;
     codec->kind = codec->names.count ? CODEC_CATEGORIES : CODEC_NORMALISER;

@@ -50,11 +50,19 @@ static inline double unknown_share(TokenCount count) {
 
 typedef enum { CODEC_NORMALISER, CODEC_CATEGORIES, CODEC_TOKENIZER } CodecKind;
 
+// How the training masks were stored.
+typedef struct {
+    int bits;      // 0 for other targets, and for the masks of release 0.1.0
+    Names palette; // the colour of each index, or an empty name; none unless they had one palette
+} MaskForm;
+
 typedef struct {
     CodecKind kind;
     Names names;         // the classes, the vocabulary, or the columns that a normaliser's targets came from
     Normalisation scale; // a normaliser's
     float *shares;       // of the training targets that have each class; only where a loss balances them
+    MaskForm mask;
+    bool all_formats; // of photos were read, also those that release 0.1.0 left out
     Tokenizer tokens;
     double unknown_share; // of the validation's tokens, or else of the training's; not kept
     double rare_share;    // of the training's tokens, those that come only once; not kept
