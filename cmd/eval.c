@@ -250,6 +250,6 @@ const Command eval_command = {
     "data.test data.source data.label data.target data.text "
     "data.ignore data.stride data.time data.group data.horizon data.stateful data.context data.size "
     "data.channels data.window "
-    "data.tokens data.augment",
+    "data.tokens data.augment data.mask_classes data.unlisted",
     .run = evaluate,
 };

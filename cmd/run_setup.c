@@ -122,6 +122,7 @@ static bool check_no_pipes(const Run *run) {
 static bool open_data(Run *run) {
     Data *data = &run->job.data;
     bool same = true;
+    data->resumes = run->resumes;
     bool ok = check_no_pipes(run) && check_model_early(&run->job) && data_open_for_training(data) &&
               (!run->resumes || !ranks_leads(run->job.engine.ranks) ||
                data_matches(data, run->start.fingerprint, &same));

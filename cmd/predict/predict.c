@@ -146,9 +146,10 @@ static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *
     const int64_t values = query_values(known, known->inputs);
     if (window)
         known->fields->shape = (Shape)DIMS(1, field_width(known->fields));
+    const bool is_own = reader == job->data_settings.type->queries;
     Queries *queries = &prediction->queries;
     *queries = (Queries){.known = known,
-                         .options = job->data_settings.train.options,
+                         .options = is_own ? job->data_settings.train.options : NULL,
                          .state = pool_alloc(pool, 1, reader->state_size),
                          .capacity = prediction->reads_lines ? 1 : batch,
                          .answer = answer,

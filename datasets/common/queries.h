@@ -27,7 +27,7 @@ typedef struct {
 typedef struct Queries Queries;
 struct Queries {
     const Schema *known;
-    const void *options; // the data type's own
+    const void *options; // the data type's own; NULL for another type's reader
     void *state;         // the QueryReader's own; zeroed at first
     int64_t line;        // of standard input, from 1
 

@@ -75,6 +75,7 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
                              .is_former = earlier->is_former && (known || data->inherited.resumes),
                              .keeps_columns = data->keeps_columns,
                              .known = known,
+                             .resumed = data->resumes ? &data->inherited.schema : NULL,
                              .problems = &data->problems[name],
                              .threads = data->threads};
     for (int target = 0; known && target < known->targets; target++)
@@ -334,7 +335,7 @@ bool data_matches(const Data *data, uint64_t fingerprint, bool *matches) {
     }
     *matches = fingerprint == hash_value(&former);
     if (*matches)
-        note("the run began with another JPEG decoder, so its figures will differ slightly");
+        note("the run began with another JPEG decoder, or with alpha dropped, so its figures will differ");
     return true;
 }
 
