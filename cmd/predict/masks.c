@@ -1,20 +1,18 @@
 #include "cmd/predict/masks.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/hash.h"
 #include "core/base/path.h"
 #include "datasets/cache/cache.h"
-#include "datasets/photos/mask.h"
+#include "datasets/photos/mask_png.h"
 
 typedef struct {
     const Query *query;
     const float *probabilities;
     int side, classes;
-    const uint16_t *values; // by class
-    float *line;            // [side, classes]: the probabilities along one row of the photo
+    float *line; // [side, classes]: the probabilities along one row of the photo
 } Enlargement;
 
 // The two places, of `side`, around the middle of a pixel, and the share of the second.
@@ -39,7 +37,7 @@ static void make_row(const void *context, int y, uint16_t *row) {
         for (int64_t k = 0; k < classes; k++) {
             float probability = (1 - across) * mask->line[columns[0] * classes + k] +
                                 across * mask->line[columns[1] * classes + k];
-            row[x] = probability > best ? mask->values[k] : row[x];
+            row[x] = probability > best ? (uint16_t)k : row[x];
             best = fmaxf(best, probability);
         }
     }
@@ -102,15 +100,16 @@ const char *mask_writer_add(MaskWriter *writer, Pool *pool, const Query *query, 
     const int side = writer->mask->shape.dims[1];
     const char *path = mask_path(writer, pool, query->photo.place),
                *folder = path ? path_folder(pool, path) : NULL;
-    uint16_t *values = POOL_NEW(pool, uint16_t, classes->count), largest = 0;
-    Enlargement mask = {query,          probabilities, side,
-                        classes->count, values,        POOL_NEW(pool, float, (int64_t)side * classes->count)};
-    for (int k = 0; values && k < classes->count; k++) {
-        values[k] = (uint16_t)strtol(classes->names[k], NULL, 10);
-        largest |= values[k];
-    }
-    bool ok = folder && values && mask.line && claim_path(writer, pool, path, query->name) &&
-              folder_create(folder) &&
-              mask_write(path, query->photo.width, query->photo.height, largest > UINT8_MAX, make_row, &mask);
+    const Enlargement mask = {.query = query,
+                              .probabilities = probabilities,
+                              .side = side,
+                              .classes = classes->count,
+                              .line = POOL_NEW(pool, float, (int64_t)side * classes->count)};
+    bool ok = folder && mask.line && claim_path(writer, pool, path, query->name) && folder_create(folder) &&
+              mask_write(path, &(PredictedMask){.width = query->photo.width,
+                                                .height = query->photo.height,
+                                                .codec = &writer->mask->codec,
+                                                .make_row = make_row,
+                                                .context = &mask});
     return ok ? path : NULL;
 }

@@ -4,29 +4,17 @@
 
 #include "core/base/file.h"
 #include "datasets/photos/exif.h"
-#include "datasets/photos/photo_file.h"
 
 // The start of a file is enough to refuse what is no image or has too many pixels.
 enum { START_BYTES = 1 << 18, MOST_BYTES = INT32_MAX - PHOTO_HEADROOM, TILE = 32 };
 
-// Pixel (y, x) of the upright photo is stored pixel `first + y * down + x * across`.
-typedef struct {
-    int width, height;
-    int64_t first, down, across;
-} Walk;
-
-static Walk upright_walk(const Picture *stored, int orientation) {
+Walk upright_walk(const Picture *stored, int orientation) {
     const Turn turn = exif_turn(orientation);
     int64_t column = turn.from_right ? -1 : 1, row = turn.from_bottom ? -stored->width : stored->width;
     int64_t first =
         (turn.from_right ? stored->width - 1 : 0) + (turn.from_bottom ? (stored->height - 1) * -row : 0);
     return turn.transposed ? (Walk){stored->height, stored->width, first, column, row}
                            : (Walk){stored->width, stored->height, first, row, column};
-}
-
-// ITU-R 601, rounded as Pillow rounds it.
-static uint8_t luma(const uint8_t *rgb) {
-    return (uint8_t)((19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16);
 }
 
 static void copy_pixels(uint8_t *restrict to, int channels, const uint8_t *restrict from, int64_t step,
@@ -71,55 +59,73 @@ static bool read_start(Pool *pool, const InputFile *input, int64_t bytes, PhotoF
         error_prepend("cannot read %s: ", input->path);
         return false;
     }
-    *file = (PhotoFile){room + PHOTO_HEADROOM, bytes};
+    *file = (PhotoFile){.data = room + PHOTO_HEADROOM, .bytes = bytes, .keeps_values = file->keeps_values};
     return input_read(input, 0, file->data, bytes);
 }
 
-static bool blame(const InputFile *input, const PhotoFormat *format) {
-    error_prepend("cannot read %s%s%s: ", input->path, format ? " as " : "", format ? format->name : "");
+static bool blame(const char *path, const PhotoFormat *format) {
+    error_prepend("cannot read %s%s%s: ", path, format ? " as " : "", format ? format->name : "");
     return false;
 }
 
-static bool decode_input(Pool *pool, const InputFile *input, int channels, JpegIdentity *jpeg,
-                         Picture *picture) {
-    PhotoFile file;
-    if (!read_start(pool, input, min64(input->bytes, START_BYTES), &file))
+static bool decode_input(Pool *pool, const InputFile *input, bool with_stb, PhotoFile *file,
+                         Picture *stored) {
+    if (!read_start(pool, input, min64(input->bytes, START_BYTES), file))
         return false;
-    const PhotoFormat *format = photo_identify(input->path, file.data, file.bytes);
+    const PhotoFormat *format = photo_identify(input->path, file->data, file->bytes);
     if (!format)
-        return blame(input, NULL);
-    bool fit = format->check(&file);
-    if (file.wants_rest && input->bytes > START_BYTES) {
+        return blame(input->path, NULL);
+    bool fit = format->check(file);
+    if (file->wants_rest && input->bytes > START_BYTES) {
         if (input->bytes > MOST_BYTES)
             return refuse("%s is larger than the limit of %s", input->path, format_bytes(MOST_BYTES).text);
-        if (!read_start(pool, input, input->bytes, &file))
+        if (!read_start(pool, input, input->bytes, file))
             return false;
-        fit = format->check(&file);
+        fit = format->check(file);
     }
-    Picture stored = {0};
-    bool decoded = fit && (jpeg->with_stb && format == &photo_jpeg ? photo_jpeg_with_stb
-                                                                   : format->decode)(&file, &stored);
-    jpeg->hash = file.jpeg_hash;
-    pool_free(pool);
-    decoded = decoded && make_upright(&stored, file.orientation, channels, picture);
-    photo_free(&stored);
-    return decoded || blame(input, format);
+    return (fit &&
+            (with_stb && format == &photo_jpeg ? photo_jpeg_with_stb : format->decode)(file, stored)) ||
+           blame(input->path, format);
 }
 
-bool photo_decode_and_identify(const char *path, int channels, JpegIdentity *jpeg, Picture *picture) {
-    *picture = (Picture){0};
+static bool decode_path(const char *path, bool with_stb, PhotoFile *file, Picture *stored) {
+    *stored = (Picture){0};
     InputFile input;
     if (!input_open(&input, path))
         return false;
     Pool pool = {0};
-    bool decoded = decode_input(&pool, &input, channels, jpeg, picture);
+    bool decoded = decode_input(&pool, &input, with_stb, file, stored);
+    file->data = NULL;
     pool_free(&pool);
     input_close(&input);
     return decoded;
 }
 
-bool photo_decode(const char *path, int channels, Picture *picture) {
-    return photo_decode_and_identify(path, channels, &(JpegIdentity){0}, picture);
+bool photo_decode_values(const char *path, PhotoFile *file, Picture *stored) {
+    *file = (PhotoFile){.keeps_values = true};
+    return decode_path(path, false, file, stored);
+}
+
+static bool convert(const PhotoFile *file, const PhotoRequest *request, Picture *stored, Picture *picture,
+                    Traits *traits) {
+    const Conversion released = {.background = BACKGROUND_NONE};
+    if (!convert_samples(file, request->as_released ? &released : &request->conversion, stored, traits))
+        return false;
+    traits_set(traits, TRAIT_FLAT_GREY,
+               request->channels == 1 && stored->channels >= 3 && is_flat_in_grey(stored));
+    return make_upright(stored, file->orientation, request->channels, picture);
+}
+
+bool photo_decode(const char *path, const PhotoRequest *request, Picture *picture, PhotoFacts *facts) {
+    PhotoFile file = {0};
+    Picture stored;
+    *picture = (Picture){0};
+    const bool ok = decode_path(path, request->as_released, &file, &stored) &&
+                    (convert(&file, request, &stored, picture, &facts->traits) || blame(path, NULL));
+    facts->is_new = file.is_new;
+    facts->jpeg_hash = file.jpeg_hash;
+    photo_free(&stored);
+    return ok;
 }
 
 void photo_free(Picture *picture) {

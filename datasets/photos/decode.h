@@ -1,18 +1,34 @@
-// JPEG, PNG, GIF, BMP and binary PNM files, told apart by their content.
+// JPEG, PNG, WebP, TIFF, GIF, BMP and binary PNM files, told apart by their content. Errors name the file.
+// All of this is safe on several threads at once.
 #pragma once
 
-#include "datasets/common/picture.h"
+#include "datasets/photos/conversion.h"
 
-// The photo as it looks, as bytes with 1 or 3 channels. Errors name the file. Safe on several threads at
-// once.
-bool photo_decode(const char *path, int channels, Picture *picture);
-
-// JPEG decoders round differently, so a JPEG's pixels cannot say whether it is the same photo.
 typedef struct {
-    bool with_stb; // asks for the pixels that release 0.1.0 saw, and no hash
-    uint64_t hash; // receives that of a JPEG's coded picture, or 0 for another format
-} JpegIdentity;
+    uint64_t jpeg_hash; // of the coded picture, since JPEG decoders round differently; 0 for another format
+    bool is_new;        // release 0.1.0 could not read it
+    Traits traits;
+} PhotoFacts;
 
-bool photo_decode_and_identify(const char *path, int channels, JpegIdentity *jpeg, Picture *picture);
+typedef struct {
+    int channels; // 1 or 3
+    Conversion conversion;
+    bool as_released; // asks for the pixels that release 0.1.0 saw, and no hash
+} PhotoRequest;
+
+// The photo as it looks, as bytes. `facts` must be zeroed.
+bool photo_decode(const char *path, const PhotoRequest *request, Picture *picture, PhotoFacts *facts);
+
+// The samples as they are stored, without scaling, palette or turning. `file` describes them, but has no
+// data. The picture needs freeing either way.
+bool photo_decode_values(const char *path, PhotoFile *file, Picture *stored);
+
+// Pixel (y, x) of the upright photo is stored pixel `first + y * down + x * across`.
+typedef struct {
+    int width, height;
+    int64_t first, down, across;
+} Walk;
+
+Walk upright_walk(const Picture *stored, int orientation);
 
 void photo_free(Picture *picture);

@@ -10,19 +10,30 @@
 #include "datasets/photos/prepared_photos.h"
 
 typedef struct {
+    Conversion conversion;
     int size, channels;
     const char *label;
 } ImagesSettings;
+
+#define LABEL                                                                                      \
+    {                                                                                              \
+        OPTION(ImagesSettings, label, read_label_pattern), NULL,                                   \
+            "a regular expression whose group, in a file's stem, is the class", .forms = FORM_TEXT \
+    }
 
 static const Option options[] = {
     {OPTION(ImagesSettings, size, read_int), "224",
      "the side of the square that photos are resized and cropped to", .min = 1, .max = 8192},
     {OPTION(ImagesSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey", .min = 1,
      .max = 3, .forms = FORM_INT},
-    {OPTION(ImagesSettings, label, read_label_pattern), NULL,
-     "a regular expression whose group, in a file's stem, is the class", .forms = FORM_TEXT},
+    LABEL,
+    {OPTION(Conversion, resize, read_choice), "auto", "whether the square is a photo's centre, or all of it",
+     CHOICES("auto", "crop", "stretch")},
+    CONVERSION_OPTIONS,
     {0},
 };
+
+static const Option place_options[] = {LABEL, {0}};
 
 typedef struct {
     Source source;
@@ -120,14 +131,17 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
         return NULL;
     const Field photo = {.shape = DIMS(1, settings->size, settings->size, settings->channels),
                          .dtype = DTYPE_U8,
-                         .origin = folder};
+                         .origin = folder,
+                         .codec.all_formats = !is_released_run(request)};
     own->source = (Source){.name = folder,
                            .schema = schema_of_pair(photo, target_field(request->targets->items, 1, folder)),
                            .read = read_records,
                            .close = close_images,
                            .former_digest = former_digest};
     PhotoOptions how = {.crop = {NULL, settings->size, settings->size, settings->channels, DTYPE_U8},
+                        .conversion = settings->conversion,
                         .keeps_whole = request->keeps_whole,
+                        .refuses_new = keeps_released_samples(request),
                         .threads = request->threads};
     if ((request->shapes_only ||
          photos_prepare(pool, folder, &files, how, request->problems, &own->prepared)) &&
@@ -143,6 +157,6 @@ const DataType images_data = {"images",
                               options,
                               sizeof(ImagesSettings),
                               open_images,
-                              .place_options = &options[2],
+                              .place_options = place_options,
                               .queries = &photo_queries,
                               .read_whole = read_whole};

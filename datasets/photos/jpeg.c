@@ -90,6 +90,8 @@ static bool attempt(Jpeg *jpeg, bool (*work)(Jpeg *jpeg)) {
     jpeg_mem_src(&jpeg->in, jpeg->file->data, (unsigned long)jpeg->file->bytes);
     jpeg_set_marker_processor(&jpeg->in, MARKER_EXIF, read_exif);
     jpeg_read_header(&jpeg->in, TRUE);
+    // Arithmetic coding and webcams have no Huffman tables.
+    jpeg->file->is_new = !jpeg->in.dc_huff_tbl_ptrs[jpeg->in.cur_comp_info[0]->dc_tbl_no % NUM_HUFF_TBLS];
     return !work || work(jpeg);
 }
 
@@ -112,6 +114,7 @@ static bool check(PhotoFile *file) {
     Jpeg jpeg = {.file = file};
     bool ok = run(&jpeg, NULL);
     bool refused = jpeg.in.image_width && !check_frame(file, &jpeg.in);
+    file->is_lossy = true;
     file->wants_rest = !refused && (ok || file->wants_rest);
     return ok && !refused;
 }

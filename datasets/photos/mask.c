@@ -1,254 +1,193 @@
 #include "datasets/photos/mask.h"
 
-#include <errno.h>
-#include <png.h>
-#include <stdio.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <strings.h>
 
-#include "core/base/file.h"
-#include "datasets/photos/exif.h"
+#include "core/base/dictionary.h"
+#include "datasets/photos/decode.h"
 
-enum { MOST_PIXELS = 128000000, BEST_DEFLATE_RATIO = 1032 };
-
-// The text chunk of a predicted mask, which comes straight after the header.
-#define MARK_KEY "Software"
-#define MARK_TEXT "trainer predict"
-
-static void stop_reading(png_structp png, png_const_charp message) {
-    refuse("it is damaged or cut short (%s)", message);
-    png_longjmp(png, 1);
+ShortText colour_name(uint32_t colour) {
+    return colour & MASK_TRANSPARENT ? format_short(TRANSPARENT_CLASS)
+                                     : format_short("#%06x", colour & MASK_RGB);
 }
 
-static void ignore_warning(png_structp png, png_const_charp message) {
-    (void)png;
-    (void)message;
+bool colour_from_name(const char *name, uint32_t *colour) {
+    const bool is_colour = name[0] == '#' && strspn(name + 1, "0123456789abcdefABCDEF") == 6 && !name[7];
+    *colour = is_colour ? (uint32_t)strtoul(name + 1, NULL, 16) : MASK_TRANSPARENT;
+    return is_colour || strcasecmp(name, TRANSPARENT_CLASS) == 0;
 }
 
 typedef struct {
-    FILE *file;
-    int64_t file_bytes;
     Pool pool;
-    png_structp png;
-    png_infop info;
-    int channels, bytes; // of a pixel, and of a value
-    Turn turn;
-    bool ran_out; // of memory, which libpng takes for damage, or for a reason to skip a chunk
-} Decoder;
+    PhotoFile file;
+    Picture stored;
+    uint32_t palette[256];
+    Dictionary values;
+    LegendEntry *legend; // by the numbers of `values`
+    uint16_t *places;    // of each stored pixel
+} Reader;
 
-// libpng allocates whatever a chunk says that it holds, before it reads any of it.
-static void read_bytes(png_structp png, png_bytep into, size_t bytes) {
-    const Decoder *decoder = png_get_io_ptr(png);
-    if (fread(into, 1, bytes, decoder->file) != bytes ||
-        (png_get_io_state(png) & PNG_IO_CHUNK_HDR && png_get_uint_32(into) > decoder->file_bytes))
-        png_error(png, "it ends inside a chunk");
+static uint32_t pack(const uint8_t *rgb) {
+    return (uint32_t)big_endian(rgb, 3);
 }
 
-static png_voidp allocate(png_structp png, png_alloc_size_t bytes) {
-    void *block = malloc(bytes);
-    ((Decoder *)png_get_mem_ptr(png))->ran_out |= !block;
-    return block;
-}
-
-static int value_at(const Decoder *decoder, const uint8_t *pixel, int64_t channel) {
-    pixel += channel * decoder->bytes;
-    return decoder->bytes == 2 ? pixel[0] << 8 | pixel[1] : pixel[0];
-}
-
-static bool check_grey(const Decoder *decoder, const uint8_t *row, int64_t width) {
-    for (const uint8_t *pixel = row; decoder->channels >= 3 && width-- > 0;
-         pixel += (int64_t)decoder->channels * decoder->bytes)
-        if (value_at(decoder, pixel, 0) != value_at(decoder, pixel, 1) ||
-            value_at(decoder, pixel, 0) != value_at(decoder, pixel, 2))
-            return refuse(
-                "it has colours, but a mask holds class numbers; save it in grey or with a palette");
-    return true;
-}
-
-// Both the place, of `size`, and the result count along a stored axis. Ties fall as in the upright mask.
-static int nearest_stored(int length, int place, int size, bool backwards) {
-    return backwards ? length - 1 - nearest_place(0, length, size - 1 - place, size)
-                     : nearest_place(0, length, place, size);
-}
-
-static void take_row(const Decoder *decoder, const uint8_t *row, int place, const Mask *mask) {
-    const Turn turn = decoder->turn;
-    const int size = mask->size, y = turn.from_bottom ? size - 1 - place : place;
-    for (int i = 0; i < size; i++) {
-        const int64_t x = turn.from_right ? size - 1 - i : i,
-                      from = nearest_stored(mask->width, i, size, turn.from_right);
-        mask->values[turn.transposed ? x * size + y : (int64_t)y * size + x] =
-            (uint16_t)value_at(decoder, row, from * decoder->channels);
+static void read_palette(Reader *reader) {
+    const PhotoFile *file = &reader->file;
+    for (int i = 0; i < file->palette_count; i++) {
+        reader->palette[i] = pack(file->palette[i]) | (file->palette[i][3] ? 0 : MASK_TRANSPARENT);
+        for (int other = 0; other < i; other++)
+            if (((reader->palette[i] ^ reader->palette[other]) & ~(uint32_t)MASK_SHARED_COLOUR) == 0)
+                reader->palette[other] = reader->palette[i] |= MASK_SHARED_COLOUR;
     }
 }
 
-// Only an interlaced file needs to be in memory whole.
-static bool read_rows(Decoder *decoder, Mask *mask) {
-    png_set_packing(decoder->png);
-    const int passes = png_set_interlace_handling(decoder->png);
-    png_read_update_info(decoder->png, decoder->info);
-    decoder->channels = png_get_channels(decoder->png, decoder->info);
-    decoder->bytes = png_get_bit_depth(decoder->png, decoder->info) / 8;
-    const int64_t row_bytes = (int64_t)png_get_rowbytes(decoder->png, decoder->info),
-                  stride = passes > 1 ? row_bytes : 0;
-    uint8_t *rows = POOL_NEW(&decoder->pool, uint8_t, row_bytes + stride * mask->height);
-    for (int pass = 1; rows && pass < passes; pass++)
-        for (int y = 0; y < mask->height; y++)
-            png_read_row(decoder->png, rows + y * stride, NULL);
-    for (int y = 0, to_y = 0; rows && y < mask->height; y++) {
-        uint8_t *row = rows + y * stride;
-        png_read_row(decoder->png, row, NULL);
-        if (!check_grey(decoder, row, mask->width))
+static bool read_value(const Reader *reader, int64_t pixel, MaskValue *value) {
+    const PhotoFile *file = &reader->file;
+    const int channels = reader->stored.channels,
+              bits = file->samples == SAMPLES_F32 ? 16
+                     : file->bits                 ? file->bits
+                                                  : 8,
+              white = (1 << bits) - 1;
+    int rgb[3];
+    uint32_t colour = 0;
+    for (int i = 0; i < 3; i++) {
+        const float sample = photo_sample(file, &reader->stored, pixel * channels + (channels >= 3 ? i : 0));
+        if (!(sample >= 0 && sample <= UINT16_MAX) || sample != floorf(sample))
+            return refuse("it has the value %g, but classes are whole numbers from 0 to 65,535", sample);
+        rgb[i] = (int)sample;
+        colour |= (uint32_t)(rgb[i] * UINT8_MAX / white) << (16 - 8 * i) |
+                  (rgb[i] * UINT8_MAX % white ? MASK_NO_COLOUR : 0);
+    }
+    if (file->has_alpha && photo_sample(file, &reader->stored, (pixel + 1) * channels - 1) == 0)
+        colour |= MASK_TRANSPARENT;
+    if (file->palette_count)
+        *value = (MaskValue){
+            .colour = reader->palette[rgb[0]], .value = (uint16_t)rgb[0], .bits = 8, .kind = MASK_INDEX};
+    else if (rgb[0] == rgb[1] && rgb[0] == rgb[2])
+        *value = (MaskValue){
+            .colour = colour, .value = (uint16_t)rgb[0], .bits = (uint8_t)bits, .kind = MASK_GREY};
+    else
+        *value = (MaskValue){.colour = colour, .bits = 8, .kind = MASK_COLOUR};
+    return value->kind != MASK_COLOUR || !(colour & MASK_NO_COLOUR) ||
+           refuse("it has colours of over 8 bits; save it with 8, or in grey");
+}
+
+static bool find_place(Reader *reader, int64_t pixel, int *place) {
+    MaskValue value;
+    if (!read_value(reader, pixel, &value))
+        return false;
+    int count = reader->values.count;
+    *place = dictionary_find(&reader->values, (const char *)&value, sizeof value);
+    if (*place >= 0)
+        return true;
+    *place = count;
+    return (count <= UINT16_MAX || refuse("it has over 65,536 colours, as a photo does")) &&
+           POOL_APPEND(&reader->pool, reader->legend, count, ((LegendEntry){.value = value})) &&
+           dictionary_add(&reader->pool, &reader->values, (const char *)&value, sizeof value);
+}
+
+static bool find_places(Reader *reader) {
+    const int64_t count = (int64_t)reader->stored.width * reader->stored.height,
+                  bytes = (int64_t)reader->stored.channels * sample_type_bytes(reader->file.samples);
+    const uint8_t *pixel = reader->stored.values;
+    int place = 0;
+    reader->places = POOL_NEW(&reader->pool, uint16_t, count);
+    for (int64_t i = 0; reader->places && i < count; i++, pixel += bytes) {
+        const bool repeats =
+            i && *pixel == pixel[-bytes] && (bytes == 1 || !memcmp(pixel, pixel - bytes, (size_t)bytes));
+        if (!repeats && !find_place(reader, i, &place))
             return false;
-        while (to_y < mask->size &&
-               nearest_stored(mask->height, to_y, mask->size, decoder->turn.from_bottom) == y)
-            take_row(decoder, row, to_y++, mask);
+        reader->places[i] = (uint16_t)place;
     }
-    if (rows)
-        png_read_end(decoder->png, NULL);
-    return rows != NULL;
+    return reader->places != NULL;
 }
 
-static Turn read_turn(const Decoder *decoder) {
-    png_uint_32 bytes = 0;
-    png_bytep block = NULL;
-    return exif_turn(png_get_eXIf_1(decoder->png, decoder->info, &bytes, &block)
-                         ? exif_orientation(block, bytes)
-                         : EXIF_UPRIGHT);
+// Some programs leave alpha at zero all over a picture that is meant to be seen.
+static void drop_unused_alpha(const Reader *reader) {
+    const int count = reader->values.count;
+    for (int i = 0; i < count; i++)
+        if (!(reader->legend[i].value.colour & MASK_TRANSPARENT))
+            return;
+    for (int i = 0; count > 1 && i < count; i++)
+        reader->legend[i].value.colour &= ~(uint32_t)MASK_TRANSPARENT;
 }
 
-static bool check_size(const Decoder *decoder, const Mask *mask) {
-    if ((int64_t)mask->width * mask->height > MOST_PIXELS)
-        return refuse("it is past the limit of 128 megapixels");
-    return (int64_t)png_get_rowbytes(decoder->png, decoder->info) * mask->height <=
-               decoder->file_bytes * BEST_DEFLATE_RATIO ||
-           refuse("it is damaged or cut short (too little data for its size)");
+static bool is_between(int64_t value, int64_t one, int64_t other) {
+    return (value - one) * (value - other) <= 0;
 }
 
-static bool decode(Decoder *decoder, Mask *mask) {
-    uint8_t signature[8] = {0};
-    struct stat status;
-    if (fstat(fileno(decoder->file), &status) != 0)
-        return fail("%s", strerror(errno));
-    decoder->file_bytes = status.st_size;
-    if (fread(signature, 1, sizeof signature, decoder->file) != sizeof signature ||
-        png_sig_cmp(signature, 0, sizeof signature) != 0)
-        return refuse("it is not a PNG, which is the format that keeps a mask's values exact");
-    if (setjmp(png_jmpbuf(decoder->png)))
+static bool is_blend(const LegendEntry *legend, int place, int one, int other) {
+    if (place == one || place == other || one == other)
         return false;
-    png_set_read_fn(decoder->png, decoder, read_bytes);
-    png_set_sig_bytes(decoder->png, sizeof signature);
-    png_set_user_limits(decoder->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); // libpng calls a longer side damage
-    png_read_info(decoder->png, decoder->info);
-    decoder->turn = read_turn(decoder);
-    mask->width = (int)png_get_image_width(decoder->png, decoder->info);
-    mask->height = (int)png_get_image_height(decoder->png, decoder->info);
-    return check_size(decoder, mask) && read_rows(decoder, mask);
+    const MaskValue own = legend[place].value, a = legend[one].value, b = legend[other].value;
+    if (own.kind == MASK_GREY && a.kind == MASK_GREY && b.kind == MASK_GREY)
+        return is_between(own.value, a.value, b.value);
+    bool between = true;
+    for (int shift = 0; shift < 24; shift += 8)
+        between &= is_between(own.colour >> shift & 0xff, a.colour >> shift & 0xff, b.colour >> shift & 0xff);
+    return between;
 }
 
-bool mask_read(const char *path, Mask *mask) {
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return refuse_or_fail(errno, "cannot open the mask %s: %s", path, strerror(errno));
-    Decoder decoder = {file};
-    decoder.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, NULL, stop_reading, ignore_warning,
-                                           &decoder, allocate, NULL);
-    decoder.info = decoder.png ? png_create_info_struct(decoder.png) : NULL;
-    bool ok = decoder.info && decode(&decoder, mask);
-    if (!decoder.info || decoder.ran_out)
-        ok = fail("out of memory");
-    if (!ok)
-        error_prepend("cannot read the mask %s: ", path);
-    if (decoder.turn.transposed)
-        *mask = (Mask){mask->height, mask->width, mask->values, mask->size};
-    png_destroy_read_struct(&decoder.png, &decoder.info, NULL);
-    pool_free(&decoder.pool);
-    fclose(file);
-    return ok;
-}
-
-bool mask_is_predicted(const char *path) {
-    enum { TYPE_OF_SECOND_CHUNK = 37 };
-    static const char mark[] = "tEXt" MARK_KEY "\0" MARK_TEXT;
-    char found[sizeof mark - 1];
-    InputFile file = {0};
-    bool marked = input_open(&file, path) && input_read(&file, TYPE_OF_SECOND_CHUNK, found, sizeof found) &&
-                  memcmp(found, mark, sizeof found) == 0;
-    input_close(&file);
-    return marked;
-}
-
-static void stop_writing(png_structp png, png_const_charp message) {
-    fail("cannot write a mask: %s", errno == ENOMEM ? "out of memory" : message);
-    png_longjmp(png, 1);
-}
-
-static void append(png_structp png, png_bytep data, size_t bytes) {
-    if (!atomic_append(png_get_io_ptr(png), data, (int64_t)bytes))
-        png_longjmp(png, 1);
-}
-
-static void flush_nothing(png_structp png) {
-    (void)png;
-}
-
-typedef struct {
-    png_structp png;
-    png_infop info;
-    int width, height;
-    bool wide;
-    MaskRow *make_row;
-    const void *context;
-    uint16_t *row;
-} Encoder;
-
-static void write_rows(const Encoder *encoder) {
-    uint8_t *bytes = (uint8_t *)encoder->row;
-    for (int y = 0; y < encoder->height; y++) {
-        encoder->make_row(encoder->context, y, encoder->row);
-        for (int64_t x = 0; x < encoder->width; x++) {
-            uint16_t value = encoder->row[x];
-            if (encoder->wide)
-                bytes[2 * x] = (uint8_t)(value >> 8);
-            bytes[encoder->wide ? 2 * x + 1 : x] = (uint8_t)value;
+static void measure_coverage(const Reader *reader) {
+    const int64_t width = reader->stored.width, height = reader->stored.height;
+    for (int64_t y = 0; y < height; y++) {
+        const uint16_t *row = reader->places + y * width, *above = y ? row - width : row,
+                       *below = y + 1 < height ? row + width : row;
+        for (int64_t x = 0; x < width; x++) {
+            const int own = row[x], left = row[max64(x - 1, 0)], right = row[min64(x + 1, width - 1)];
+            Coverage *coverage = &reader->legend[own].coverage;
+            coverage->pixels++;
+            if (own == left && own == right && own == above[x] && own == below[x])
+                coverage->solid++;
+            else
+                coverage->blended += is_blend(reader->legend, own, left, right) ||
+                                     is_blend(reader->legend, own, above[x], below[x]);
         }
-        png_write_row(encoder->png, bytes);
     }
 }
 
-static bool encode(const Encoder *encoder, AtomicFile *file) {
-    if (setjmp(png_jmpbuf(encoder->png)))
-        return false;
-    errno = 0; // libpng has other words for some allocations that fail
-    png_set_write_fn(encoder->png, file, append, flush_nothing);
-    png_set_user_limits(encoder->png, MOST_PIXELS, MOST_PIXELS);
-    png_set_filter(encoder->png, 0, PNG_FILTER_UP);
-    png_set_IHDR(encoder->png, encoder->info, (uint32_t)encoder->width, (uint32_t)encoder->height,
-                 encoder->wide ? 16 : 8, PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_NONE,
-                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    png_set_text(encoder->png, encoder->info, &(png_text){PNG_TEXT_COMPRESSION_NONE, MARK_KEY, MARK_TEXT}, 1);
-    png_write_info(encoder->png, encoder->info);
-    write_rows(encoder);
-    png_write_end(encoder->png, NULL);
-    return true;
+static bool resize(Pool *pool, Reader *reader, Mask *mask) {
+    const Walk walk = upright_walk(&reader->stored, reader->file.orientation);
+    int *kept = POOL_NEW(&reader->pool, int, reader->values.count); // each one's new place, plus 1
+    mask->is_png = reader->file.is_png;
+    mask->width = walk.width;
+    mask->height = walk.height;
+    for (int y = 0; kept && y < mask->size; y++)
+        for (int x = 0; x < mask->size; x++) {
+            const int place =
+                reader->places[walk.first + nearest_place(0, walk.height, y, mask->size) * walk.down +
+                               nearest_place(0, walk.width, x, mask->size) * walk.across];
+            if (!kept[place] && !POOL_APPEND(pool, mask->legend, mask->legend_count, reader->legend[place]))
+                return false;
+            kept[place] = kept[place] ? kept[place] : mask->legend_count;
+            mask->places[(int64_t)y * mask->size + x] = (uint16_t)(kept[place] - 1);
+        }
+    return kept != NULL;
 }
 
-bool mask_write(const char *path, int width, int height, bool wide, MaskRow *make_row, const void *context) {
-    Pool pool = {0};
-    AtomicFile file;
-    Encoder encoder = {png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, stop_writing, ignore_warning),
-                       NULL,
-                       width,
-                       height,
-                       wide,
-                       make_row,
-                       context,
-                       POOL_NEW(&pool, uint16_t, width)};
-    encoder.info = encoder.png ? png_create_info_struct(encoder.png) : NULL;
-    bool ok = ((encoder.info && encoder.row) || fail("out of memory")) && atomic_open(&file, path) &&
-              atomic_finish(&file, encode(&encoder, &file));
-    png_destroy_write_struct(&encoder.png, &encoder.info);
-    pool_free(&pool);
+static bool read_pixels(Pool *pool, Reader *reader, Mask *mask) {
+    if (reader->file.is_lossy)
+        return refuse(
+            "it is a JPEG or has other lossy compression, which changes a mask's values; save it as a PNG");
+    if (reader->file.has_frames)
+        return refuse("it has several frames or pages");
+    read_palette(reader);
+    if (!find_places(reader))
+        return false;
+    drop_unused_alpha(reader);
+    measure_coverage(reader);
+    return resize(pool, reader, mask);
+}
+
+bool mask_read(Pool *pool, const char *path, Mask *mask) {
+    Reader reader = {0};
+    const bool decoded = photo_decode_values(path, &reader.file, &reader.stored),
+               ok = decoded && read_pixels(pool, &reader, mask);
+    if (decoded && !ok)
+        error_prepend("cannot read the mask %s: ", path);
+    photo_free(&reader.stored);
+    pool_free(&reader.pool);
     return ok;
 }

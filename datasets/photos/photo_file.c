@@ -29,7 +29,7 @@ static const struct {
     {SIGNATURE(0, "P2"), NULL, "a PNM image in text form"},
     {SIGNATURE(0, "P3"), NULL, "a PNM image in text form"},
     {SIGNATURE(0, "P4"), NULL, "a 1-bit PNM image"},
-    {SIGNATURE(8, "WEBP"), NULL, "a WebP image"},
+    {SIGNATURE(8, "WEBP"), &photo_webp},
     {SIGNATURE(4, "ftypavi"), NULL, "an AVIF image"},
     {SIGNATURE(4, "ftyphe"), NULL, "a HEIC image"},
     {SIGNATURE(4, "ftypmif1"), NULL, "a HEIC or AVIF image"},
@@ -40,10 +40,10 @@ static const struct {
     {SIGNATURE(4, "JXL "), NULL, "a JPEG XL image"},
     {SIGNATURE(4, "jP  "), NULL, "a JPEG 2000 image"},
     {SIGNATURE(0, "\xff\x4f\xff\x51"), NULL, "a JPEG 2000 image"},
-    {SIGNATURE(0, "II*\0"), NULL, "a TIFF image"},
-    {SIGNATURE(0, "MM\0*"), NULL, "a TIFF image"},
-    {SIGNATURE(0, "II+\0"), NULL, "a TIFF image"},
-    {SIGNATURE(0, "MM\0+"), NULL, "a TIFF image"},
+    {SIGNATURE(0, "II*\0"), &photo_tiff},
+    {SIGNATURE(0, "MM\0*"), &photo_tiff},
+    {SIGNATURE(0, "II+\0"), &photo_tiff},
+    {SIGNATURE(0, "MM\0+"), &photo_tiff},
     {SIGNATURE(0, "%PDF"), NULL, "a PDF document"},
 };
 
@@ -72,15 +72,17 @@ static bool is_markup(const uint8_t *start, int64_t bytes) {
 
 const PhotoFormat *photo_identify(const char *path, const uint8_t *start, int64_t bytes) {
     const char *description = NULL;
+    // Most start like a TIFF, whose first page is a thumbnail.
+    const bool is_raw = has_extension(path, RAW_EXTENSIONS);
     for (int i = 0; i < COUNT_OF(signatures) && !description; i++) {
         if (signatures[i].offset + signatures[i].bytes > bytes ||
             memcmp(start + signatures[i].offset, signatures[i].text, (size_t)signatures[i].bytes) != 0)
             continue;
-        if (signatures[i].format)
+        if (signatures[i].format && !(is_raw && signatures[i].format == &photo_tiff))
             return signatures[i].format;
         description = signatures[i].description;
     }
-    if (has_extension(path, RAW_EXTENSIONS)) // most start like a TIFF
+    if (is_raw)
         description = "a camera raw file";
 
     if (bytes == 0)
@@ -90,7 +92,7 @@ const PhotoFormat *photo_identify(const char *path, const uint8_t *start, int64_
     else if (is_markup(start, bytes))
         refuse("it is an HTML or XML page, not an image; download the image itself");
     else
-        refuse("it is not a JPEG, PNG, GIF, BMP or PNM image");
+        refuse("it is not a JPEG, PNG, WebP, TIFF, GIF, BMP or PNM image");
     return NULL;
 }
 

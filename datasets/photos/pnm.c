@@ -37,17 +37,26 @@ static bool check(PhotoFile *file) {
 }
 
 static bool decode(PhotoFile *file, Picture *picture) {
-    int64_t count = file->width * file->height * file->channels;
-    uint8_t *values = malloc((size_t)count);
-    if (!values)
+    const int64_t count = file->width * file->height * file->channels;
+    const int bytes = sample_bytes(file);
+    *picture = (Picture){.values = malloc((size_t)(count * bytes)),
+                         .width = (int)file->width,
+                         .height = (int)file->height,
+                         .channels = file->channels,
+                         .dtype = DTYPE_U8};
+    if (!picture->values)
         return fail("out of memory");
-    int bytes = sample_bytes(file);
-    float scale = 255.0f / (float)file->brightest;
+    file->samples = bytes == 2 ? SAMPLES_U16 : SAMPLES_U8;
+    file->bits = 8 * bytes;
+    file->range[1] = (double)file->brightest;
+    const float scale = file->keeps_values ? 1 : 255.0f / (float)file->brightest;
     for (int64_t i = 0; i < count; i++) {
         int64_t sample = min64(big_endian(file->data + file->samples_at + i * bytes, bytes), file->brightest);
-        values[i] = (uint8_t)((int)(2 * scale * (float)sample + 1) / 2);
+        if (bytes == 2)
+            ((uint16_t *)picture->values)[i] = (uint16_t)sample;
+        else
+            ((uint8_t *)picture->values)[i] = (uint8_t)((int)(2 * scale * (float)sample + 1) / 2);
     }
-    *picture = (Picture){values, (int)file->width, (int)file->height, file->channels, DTYPE_U8};
     return true;
 }
 

@@ -8,8 +8,7 @@
 #include "core/base/json.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
-#include "datasets/photos/decode.h"
-#include "datasets/photos/mask.h"
+#include "datasets/photos/photo_notes.h"
 
 bool read_photo_channels(const Option *option, Node *node, void *value) {
     bool is_number = read_int(option, node, value);
@@ -19,19 +18,36 @@ bool read_photo_channels(const Option *option, Node *node, void *value) {
            node_refuse(node, "expected 1 for grey or 3 for colour, but found %s", node_describe(node).text);
 }
 
-static bool read_resized(const char *path, bool stretches, JpegIdentity *jpeg, const Picture *to,
-                         Picture *original) {
+static bool resize(const Picture *photo, const Conversion *conversion, const Picture *to, Traits *traits) {
+    enum { FAINT = 2, CLEAR = 32 }; // contrasts
+    const bool stretches = conversion->resize == RESIZE_STRETCH;
+    const Box box =
+        stretches ? (Box){.width = photo->width, .height = photo->height} : box_in_centre(photo, to);
+    if (!picture_resize(photo, box, to))
+        return false;
+    traits_set(traits, TRAIT_LONG, 2.01 * box.width * box.height < (double)photo->width * photo->height);
+    traits_set(traits, TRAIT_FLAT_CROP,
+               to->width > 1 && picture_contrast(to) < FAINT && picture_contrast(photo) >= CLEAR);
+    return true;
+}
+
+static bool read_resized(const char *path, const PhotoRequest *request, const Picture *to, Picture *original,
+                         PhotoFacts *facts) {
     Picture photo = {0};
-    bool ok = photo_decode_and_identify(path, to->channels, jpeg, &photo) &&
-              picture_resize(
-                  &photo, stretches ? (Box){0, 0, photo.width, photo.height} : box_in_centre(&photo, to), to);
-    *original = (Picture){NULL, photo.width, photo.height};
+    bool ok = photo_decode(path, request, &photo, facts) &&
+              resize(&photo, &request->conversion, to, &facts->traits);
+    *original = (Picture){.width = photo.width, .height = photo.height};
     photo_free(&photo);
     return ok;
 }
 
-bool photo_read_resized(const char *path, bool stretches, const Picture *to, Picture *original) {
-    return read_resized(path, stretches, &(JpegIdentity){0}, to, original);
+bool photo_read_resized(const char *path, const Conversion *conversion, const Picture *to, Picture *original,
+                        Traits *traits) {
+    PhotoFacts facts = {0};
+    const bool ok = read_resized(path, &(PhotoRequest){.channels = to->channels, .conversion = *conversion},
+                                 to, original, &facts);
+    *traits = facts.traits;
+    return ok;
 }
 
 typedef struct {
@@ -47,11 +63,19 @@ typedef struct {
     Dictionary states;
 } Earlier;
 
+// What comes before each photo's values, except in an entry of release 0.1.0. It has no padding.
+typedef struct {
+    uint64_t jpeg_hash;
+    Traits traits;
+    int32_t legend_count;
+} Heading;
+
 // One photo on its way from a decoding thread to the file.
 typedef struct {
     Pool pool;
     StoredPhoto stored;
-    JpegIdentity jpeg;
+    Heading heading;
+    LegendEntry *legend;
     char *values; // NULL after an error
     Error error;
 } Decoded;
@@ -60,9 +84,14 @@ static int64_t mask_bytes(const PhotoOptions *options) {
     return options->masks ? 2L * options->crop.width * options->crop.height : 0;
 }
 
-// Each photo's values follow its JpegIdentity's hash.
-static int64_t hash_bytes(const PhotoOptions *options) {
-    return options->with_stb ? 0 : sizeof(uint64_t);
+static int64_t heading_bytes(const PhotoOptions *options) {
+    return options->as_released ? 0 : sizeof(Heading);
+}
+
+static PhotoRequest request_of(const PhotoOptions *options) {
+    return (PhotoRequest){.channels = options->crop.channels,
+                          .conversion = options->conversion,
+                          .as_released = options->as_released};
 }
 
 static int64_t stored_bytes(const PhotoOptions *options, const StoredPhoto *stored) {
@@ -72,8 +101,14 @@ static int64_t stored_bytes(const PhotoOptions *options, const StoredPhoto *stor
 }
 
 // Random crops need a little more detail than the model sees, and nothing of a panorama's far ends.
-static Box plan_whole(const Picture *photo, const Picture *crop, StoredPhoto *stored) {
+static Box plan_whole(const Picture *photo, const PhotoOptions *options, StoredPhoto *stored) {
+    const Picture *crop = &options->crop;
     const double detail = 1.25, longest = 3;
+    if (options->conversion.resize == RESIZE_STRETCH) {
+        stored->width = stored->height =
+            (int32_t)fmin(round(detail * crop->width), fmax(photo->width, photo->height));
+        return (Box){.width = photo->width, .height = photo->height};
+    }
     double shorter = fmin(photo->width, photo->height), scale = fmin(1, detail * crop->width / shorter);
     double width = fmin(photo->width, longest * shorter), height = fmin(photo->height, longest * shorter);
     stored->width = (int32_t)fmax(1, round(width * scale));
@@ -81,14 +116,15 @@ static Box plan_whole(const Picture *photo, const Picture *crop, StoredPhoto *st
     return (Box){floor((photo->width - width) / 2), floor((photo->height - height) / 2), width, height};
 }
 
-static bool decode(const char *path, const PhotoOptions *options, Decoded *decoded) {
+static bool decode(const char *path, const PhotoOptions *options, Decoded *decoded, PhotoFacts *facts) {
+    const PhotoRequest request = request_of(options);
     Picture photo = {0}, crop = options->crop;
-    if (!photo_decode_and_identify(path, crop.channels, &decoded->jpeg, &photo))
+    if (!photo_decode(path, &request, &photo, facts))
         return false;
-    Box box = options->keeps_whole ? plan_whole(&photo, &crop, &decoded->stored) : (Box){0};
+    Box box = options->keeps_whole ? plan_whole(&photo, options, &decoded->stored) : (Box){0};
     crop.values = decoded->values = POOL_NEW(&decoded->pool, char, stored_bytes(options, &decoded->stored));
     bool ok =
-        crop.values && picture_resize(&photo, box_in_centre(&photo, &crop), &crop) &&
+        crop.values && resize(&photo, &options->conversion, &crop, &facts->traits) &&
         (!options->keeps_whole ||
          picture_resize(&photo, box,
                         &(Picture){decoded->values + stored_bytes(options, &(StoredPhoto){0}),
@@ -98,15 +134,24 @@ static bool decode(const char *path, const PhotoOptions *options, Decoded *decod
 }
 
 // A mask may have been saved at another scale, but not in another shape.
-static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options, Decoded *decoded) {
+static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options, Decoded *decoded,
+                             PhotoFacts *facts) {
+    const PhotoRequest request = request_of(options);
     Picture photo, to = options->crop;
     decoded->values = POOL_NEW(&decoded->pool, char, stored_bytes(options, &decoded->stored));
     if (!decoded->values)
         return false;
-    Mask mask = {.values = (void *)decoded->values, to.width};
-    to.values = mask.values + (int64_t)to.width * to.height;
-    if (!read_resized(file->path, true, &decoded->jpeg, &to, &photo) || !mask_read(file->mask, &mask))
+    Mask mask = {.size = to.width, .places = (void *)decoded->values};
+    to.values = decoded->values + mask_bytes(options);
+    if (!read_resized(file->path, &request, &to, &photo, facts) ||
+        !mask_read(&decoded->pool, file->mask, &mask))
         return false;
+    const bool has_colours = legend_has_colours(mask.legend, mask.legend_count);
+    if (has_colours && options->refuses_colours)
+        return refuse("the mask %s has colours but no palette, and data.mask_classes is values", file->mask);
+    facts->is_new |= has_colours || !mask.is_png;
+    decoded->legend = mask.legend;
+    decoded->heading.legend_count = mask.legend_count;
     double wider = (double)photo.width * mask.height / photo.height / mask.width;
     return fabs(wider - 1) <=
                0.01 + 1 / fmin(fmin(mask.width, mask.height), fmin(photo.width, photo.height)) ||
@@ -114,24 +159,52 @@ static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options
                   photo.height, file->mask, mask.width, mask.height);
 }
 
+static LegendEntry *read_legend(Pool *pool, const InputFile *file, const PhotoOptions *options,
+                                const StoredPhoto *photo, Heading *heading) {
+    if (!input_read(file, photo->offset - heading_bytes(options), heading, heading_bytes(options)))
+        return NULL;
+    LegendEntry *legend = POOL_NEW(pool, LegendEntry, heading->legend_count);
+    return legend && input_read(file, photo->offset + stored_bytes(options, photo), legend,
+                                heading->legend_count * (int64_t)sizeof *legend)
+               ? legend
+               : NULL;
+}
+
+LegendEntry *photos_read_legend(Pool *pool, const PreparedPhotos *prepared, const StoredPhoto *photo,
+                                int *count) {
+    Heading heading = {0};
+    LegendEntry *legend = read_legend(pool, &prepared->cached.file, &prepared->options, photo, &heading);
+    *count = legend ? heading.legend_count : 0;
+    return legend;
+}
+
 static bool read_earlier(const Earlier *earlier, const PhotoOptions *options, Decoded *decoded) {
-    const int64_t offset = decoded->stored.offset, bytes = stored_bytes(options, &decoded->stored);
+    const int64_t bytes = stored_bytes(options, &decoded->stored);
     decoded->values = POOL_NEW(&decoded->pool, char, bytes);
-    return decoded->values &&
-           input_read(earlier->file, offset - hash_bytes(options), &decoded->jpeg.hash,
-                      hash_bytes(options)) &&
-           input_read(earlier->file, offset, decoded->values, bytes);
+    decoded->legend =
+        read_legend(&decoded->pool, earlier->file, options, &decoded->stored, &decoded->heading);
+    return decoded->values && decoded->legend &&
+           input_read(earlier->file, decoded->stored.offset, decoded->values, bytes);
+}
+
+static bool decode_anew(const FoundPhoto *file, const PhotoOptions *options, Decoded *decoded) {
+    PhotoFacts facts = {0};
+    const bool ok = file->mask ? decode_with_mask(file, options, decoded, &facts)
+                               : decode(file->path, options, decoded, &facts);
+    decoded->heading.jpeg_hash = facts.jpeg_hash;
+    decoded->heading.traits = facts.traits;
+    return ok && (!facts.is_new || !options->refuses_new ||
+                  refuse("release 0.1.0, which began this run, could not read %s%s", file->path,
+                         file->mask ? " or its mask" : ""));
 }
 
 static void fetch_photo(const Job *job, const Earlier *earlier, const FoundPhoto *file, Decoded *decoded) {
     int found = earlier->photos
                     ? dictionary_find(&earlier->states, (const char *)&file->state, sizeof file->state)
                     : -1;
-    *decoded = (Decoded){.stored = found >= 0 ? earlier->photos[found] : (StoredPhoto){.state = file->state},
-                         .jpeg.with_stb = job->options.with_stb};
-    if (found >= 0   ? read_earlier(earlier, &job->options, decoded)
-        : file->mask ? decode_with_mask(file, &job->options, decoded)
-                     : decode(file->path, &job->options, decoded))
+    *decoded = (Decoded){.stored = found >= 0 ? earlier->photos[found] : (StoredPhoto){.state = file->state}};
+    if (found >= 0 ? read_earlier(earlier, &job->options, decoded)
+                   : decode_anew(file, &job->options, decoded))
         return;
     decoded->values = NULL;
     decoded->error = *error_last();
@@ -162,49 +235,64 @@ typedef struct {
     Preparation *out;
     const Job *job;
     Hash centres; // all that matters where the whole photos are not wanted
-    Hash wholes;
-    bool has_jpegs;
-    uint64_t mask_values[(1 << 16) / 64]; // a bit for each that has been seen
+    Hash wholes, legends;
+    bool differs_from_release;
+    TraitTally tally;
 } Writer;
 
 // A JPEG counts by its hash and the sizes that it was given, so the digest is the same with any decoder.
-static void add_to_digest(Hash *digest, const PhotoOptions *options, const Decoded *decoded,
+static void add_to_digest(Hash *digest, const PhotoOptions *options, const Decoded *decoded, const void *mask,
                           const StoredPhoto *part) {
     const Picture *crop = &options->crop;
     const int sizes[] = {crop->width, crop->height, crop->channels, part->width, part->height};
-    hash_add(digest, decoded->values,
-             (size_t)(decoded->jpeg.hash ? mask_bytes(options) : stored_bytes(options, part)));
-    if (!decoded->jpeg.hash)
-        return;
-    hash_add(digest, &decoded->jpeg.hash, sizeof decoded->jpeg.hash);
-    hash_add(digest, sizes, sizeof sizes);
+    hash_add(digest, mask, (size_t)mask_bytes(options));
+    if (decoded->heading.jpeg_hash) {
+        hash_add(digest, &decoded->heading.jpeg_hash, sizeof decoded->heading.jpeg_hash);
+        hash_add(digest, sizes, sizeof sizes);
+    } else
+        hash_add(digest, decoded->values + mask_bytes(options),
+                 (size_t)(stored_bytes(options, part) - mask_bytes(options)));
 }
 
-static bool store(Writer *writer, const Decoded *decoded, StoredPhoto *stored) {
+// Digests, and the entries of release 0.1.0, hold a mask as its values.
+static void *mask_values(Writer *writer, Decoded *decoded) {
+    const int64_t bytes = mask_bytes(&writer->job->options);
+    if (!decoded->heading.legend_count)
+        return decoded->values;
+    uint16_t *values = pool_copy(&decoded->pool, decoded->values, (size_t)bytes);
+    hash_add(&writer->legends, decoded->values, (size_t)bytes);
+    for (int i = 0; i < decoded->heading.legend_count; i++)
+        hash_add(&writer->legends, &decoded->legend[i].value, sizeof(MaskValue));
+    for (int64_t i = 0; values && i < bytes / 2; i++)
+        values[i] = decoded->legend[values[i]].value.value;
+    return values;
+}
+
+static bool store(Writer *writer, Decoded *decoded, int number, StoredPhoto *stored) {
     const PhotoOptions *options = &writer->job->options;
+    const Heading *heading = &decoded->heading;
     Preparation *out = writer->out;
     *stored = decoded->stored;
-    stored->offset = decoded->values ? out->file.bytes + hash_bytes(options) : -1;
+    stored->offset = decoded->values ? out->file.bytes + heading_bytes(options) : -1;
     if (!decoded->values) {
         *error_last() = decoded->error;
         return problems_add(&out->problems);
     }
-    const uint16_t *mask = (const void *)decoded->values;
-    for (int i = 0; options->masks && i < options->crop.width * options->crop.height; i++)
-        writer->mask_values[mask[i] / 64] |= (uint64_t)1 << mask[i] % 64;
-    add_to_digest(&writer->centres, options, decoded, &(StoredPhoto){0});
-    add_to_digest(&writer->wholes, options, decoded, stored);
-    writer->has_jpegs |= decoded->jpeg.hash != 0;
-    return preparation_append_aside(out, &decoded->jpeg.hash, hash_bytes(options)) &&
-           preparation_append(out, decoded->values, stored_bytes(options, stored));
-}
-
-static json_t *list_mask_values(const Writer *writer) {
-    json_t *values = json_array();
-    for (int value = 0; value <= UINT16_MAX; value++)
-        if (writer->mask_values[value / 64] >> value % 64 & 1)
-            values = json_with_item(values, json_integer(value));
-    return values;
+    const void *mask = mask_values(writer, decoded);
+    if (!mask)
+        return false;
+    add_to_digest(&writer->centres, options, decoded, mask, &(StoredPhoto){0});
+    add_to_digest(&writer->wholes, options, decoded, mask, stored);
+    writer->differs_from_release |= heading->jpeg_hash || heading->traits.found >> TRAIT_TRANSPARENT & 1;
+    tally_add(&writer->tally, &heading->traits, number);
+    if (options->as_released) {
+        memmove(decoded->values, mask, (size_t)mask_bytes(options));
+        return preparation_append(out, decoded->values, stored_bytes(options, stored));
+    }
+    return preparation_append_aside(out, heading, sizeof *heading) &&
+           preparation_append(out, decoded->values, stored_bytes(options, stored)) &&
+           (!decoded->legend ||
+            preparation_append(out, decoded->legend, heading->legend_count * (int64_t)sizeof(LegendEntry)));
 }
 
 // Even where an unreadable photo is an error the others are decoded and kept, so that the next run only has
@@ -215,6 +303,7 @@ static bool prepare(Preparation *out, const void *context) {
     Writer writer = {out, job};
     hash_start(&writer.centres);
     hash_start(&writer.wholes);
+    hash_start(&writer.legends);
     const int count = job->files->count, threads = job->options.threads,
               round = (int)min64(16L * threads, 256);
     Pool pool = {0};
@@ -229,7 +318,7 @@ static bool prepare(Preparation *out, const void *context) {
         for (int i = 0; i < some; i++)
             fetch_photo(job, &earlier, &job->files->files[first + i], &decoded[i]);
         for (int i = 0; i < some; i++) {
-            ok = ok && store(&writer, &decoded[i], &index[first + i]);
+            ok = ok && store(&writer, &decoded[i], first + i, &index[first + i]);
             pool_free(&decoded[i].pool);
         }
         if (ok && !job->skips && !had_problems && out->problems.count && count - first > WORTH_A_WARNING)
@@ -237,10 +326,10 @@ static bool prepare(Preparation *out, const void *context) {
         notice_count("decoding photos", first, count);
     }
     notice_count("decoding photos", count, count);
-    out->details =
-        json_pack("{s:i, s:I, s:I, s:b, s:o}", "photos", count, "centres",
-                  (json_int_t)hash_value(&writer.centres), "wholes", (json_int_t)hash_value(&writer.wholes),
-                  "has_jpegs", writer.has_jpegs, "mask_values", list_mask_values(&writer));
+    out->details = json_pack(
+        "{s:i, s:I, s:I, s:I, s:b, s:o}", "photos", count, "centres", (json_int_t)hash_value(&writer.centres),
+        "wholes", (json_int_t)hash_value(&writer.wholes), "legends", (json_int_t)hash_value(&writer.legends),
+        "differs_from_release", writer.differs_from_release, "traits", tally_to_json(&writer.tally));
     out->went_through = true;
     ok = ok && (out->details || fail("out of memory")) &&
          preparation_append_aside(out, index, count * (int64_t)sizeof *index);
@@ -259,9 +348,30 @@ static uint64_t folder_state(const char *folder, const FoundPhotos *files) {
     return hash_value(&state);
 }
 
-static uint64_t hash_options(const Picture *crop, bool keeps_whole) {
-    int how[] = {crop->width, crop->height, crop->channels, keeps_whole};
-    return hash_of(how, sizeof how);
+static uint64_t hash_options(const PhotoOptions *options, bool keeps_whole) {
+    const Conversion *conversion = &options->conversion;
+    const int sizes[] = {options->crop.width, options->crop.height, options->crop.channels, keeps_whole};
+    const double how[] = {conversion->range[0],
+                          conversion->range[1],
+                          conversion->background,
+                          conversion->frames == FRAMES_ERROR,
+                          conversion->resize == RESIZE_STRETCH,
+                          options->refuses_colours,
+                          options->refuses_new};
+    return hash_of(sizes, sizeof sizes) + (options->as_released ? 0 : hash_of(how, sizeof how));
+}
+
+static void note_traits(const PreparedPhotos *prepared) {
+    const TraitTally tally = tally_from_json(json_object_get(prepared->cached.details, "traits"));
+    const char *examples[TRAIT_COUNT];
+    for (int trait = 0; trait < TRAIT_COUNT; trait++)
+        examples[trait] =
+            prepared->files.count
+                ? prepared->files.files[clamp64(tally.examples[trait], 0, prepared->files.count - 1)].path
+                : "";
+    tally_note(&tally, &prepared->options.conversion, examples);
+    if (conversion_has_range(&prepared->options.conversion) && !tally.counts[TRAIT_DEEP])
+        note("data.range changes nothing in %s, where no photo has over 8 bits", prepared->folder);
 }
 
 bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, PhotoOptions options,
@@ -269,12 +379,12 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
     enum { USUAL_WHOLE = 2 }; // in crops
     Job job = {files, options, problems->skips};
     *prepared = (PreparedPhotos){.folder = folder, .files = *files, .options = options};
-    const char *photos = options.with_stb ? "photos 2" : "photos 3",
-               *masks = options.with_stb ? "masks 2" : "masks 3";
-    CacheKey key = {options.masks ? masks : photos, folder, hash_options(&options.crop, true),
+    const char *photos = options.as_released ? "photos 2" : "photos 4",
+               *masks = options.as_released ? "masks 2" : "masks 4";
+    CacheKey key = {options.masks ? masks : photos, folder, hash_options(&options, true),
                     folder_state(folder, files), .paired_path = options.masks};
     job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
-    key.options = hash_options(&options.crop, job.options.keeps_whole);
+    key.options = hash_options(&options, job.options.keeps_whole);
     key.bytes =
         files->count * stored_bytes(&options, &(StoredPhoto){0}) * (1 + USUAL_WHOLE * options.keeps_whole);
     if (!cache_open(&key, prepare, &job, problems, &prepared->cached))
@@ -283,19 +393,25 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
         json_object_get(prepared->cached.details, options.keeps_whole ? "wholes" : "centres");
     if (digest) // release 0.1.0 has no "wholes": the entry's own digest, which is odd, stands for them
         prepared->cached.digest = (uint64_t)json_integer_value(digest) | options.keeps_whole;
+    if (!options.as_released)
+        note_traits(prepared);
     prepared->photos = read_index(pool, &prepared->cached, &(int64_t){0});
     return prepared->photos != NULL;
 }
 
+uint64_t photos_legend_digest(const PreparedPhotos *prepared) {
+    return (uint64_t)json_integer_value(json_object_get(prepared->cached.details, "legends"));
+}
+
 bool photos_former_digest(const PreparedPhotos *prepared, uint64_t *digest) {
     *digest = prepared->cached.digest;
-    if (!json_is_true(json_object_get(prepared->cached.details, "has_jpegs")))
+    if (!json_is_true(json_object_get(prepared->cached.details, "differs_from_release")))
         return true;
     Pool pool = {0};
     Problems problems = {.pool = &pool, .skips = true};
     PreparedPhotos former;
     PhotoOptions options = prepared->options;
-    options.with_stb = true;
+    options.as_released = options.refuses_new = true;
     bool ok = photos_prepare(&pool, prepared->folder, &prepared->files, options, &problems, &former);
     // A photo that only one of the decoders reads makes it other data.
     if (ok &&

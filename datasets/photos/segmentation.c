@@ -1,27 +1,38 @@
 // The `segmentation` type: photos, each with a mask that gives every pixel a class.
 #include <string.h>
 
+#include "datasets/photos/mask_notes.h"
 #include "datasets/photos/mask_pairs.h"
 #include "datasets/photos/photo_queries.h"
 #include "datasets/photos/prepared_photos.h"
 
-enum { NO_VALUE = -1, MASK_VALUES = 1 << 16 };
-
 typedef struct {
+    Conversion conversion;
     const char *masks;
-    int size, channels, ignore;
+    int size, channels;
+    ShortText ignore; // a class's name; empty for none
+    MaskMeaning mask_classes;
+    Unlisted unlisted;
 } SegmentationSettings;
 
 static bool read_ignored(const Option *option, Node *node, void *value) {
-    *(int *)value = NO_VALUE;
-    return node_is_off(node) || read_int(option, node, value);
+    ShortText *name = value;
+    uint32_t colour = 0;
+    int number = 0;
+    *name = (ShortText){0};
+    if (node_is_off(node))
+        return true;
+    if (node->kind == NODE_SCALAR && colour_from_name(node->text, &colour))
+        *name = colour_name(colour);
+    else if (read_int(option, node, &number))
+        *name = format_short("%d", number);
+    else
+        error_advise("; a colour is written as '#ff00ff'");
+    return *name->text;
 }
 
-#define MASKS                                                 \
-    {                                                         \
-        OPTION(SegmentationSettings, masks, read_path), NULL, \
-            "the folder of PNG masks, with the photos' stems" \
-    }
+#define MASKS \
+    { OPTION(SegmentationSettings, masks, read_path), NULL, "the folder of masks, with the photos' stems" }
 
 static const Option options[] = {
     MASKS,
@@ -29,8 +40,15 @@ static const Option options[] = {
      .min = 1, .max = 8192},
     {OPTION(SegmentationSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey",
      .min = 1, .max = 3, .forms = FORM_INT},
-    {OPTION(SegmentationSettings, ignore, read_ignored), "none", "a mask value that counts for nothing",
-     .max = MASK_VALUES - 1, .forms = FORM_INT | FORM_OFF},
+    {OPTION(SegmentationSettings, ignore, read_ignored), "none",
+     "a mask value or colour that counts for nothing", .max = UINT16_MAX,
+     .forms = FORM_INT | FORM_TEXT | FORM_OFF},
+    {OPTION(SegmentationSettings, mask_classes, read_choice), "auto",
+     "whether classes are the numbers that masks hold, or how they look",
+     CHOICES("auto", "values", "colours")},
+    {OPTION(SegmentationSettings, unlisted, read_choice), "error",
+     "what becomes of mask values that `classes` lacks", CHOICES("error", "nearest", "ignore")},
+    CONVERSION_OPTIONS,
     {0},
 };
 
@@ -39,26 +57,38 @@ static const Option place_options[] = {MASKS, {0}};
 typedef struct {
     Source source;
     PreparedPhotos prepared; // its photos are moved up, to be one for each record
-    int32_t *classes;        // by mask value; -1 for the one that is ignored
+    Legend legend;
 } MaskSource;
 
-// Each mask is read into the second half of its place, and widened from the front.
+// The mask is read into the second half of its place, and widened from the front.
+static bool read_mask(const MaskSource *own, const StoredPhoto *photo, int64_t pixels, char *mask) {
+    Pool pool = {0};
+    int count = 0;
+    const LegendEntry *legend = photos_read_legend(&pool, &own->prepared, photo, &count);
+    int32_t *classes = legend ? POOL_NEW(&pool, int32_t, count) : NULL;
+    const bool ok =
+        classes && input_read(&own->prepared.cached.file, photo->offset, mask + 2 * pixels, 2 * pixels);
+    for (int i = 0; ok && i < count; i++)
+        classes[i] = legend_class(&own->legend, &legend[i].value);
+    for (int64_t pixel = 0; ok && pixel < pixels; pixel++) {
+        uint16_t place = 0;
+        memcpy(&place, mask + 2 * (pixels + pixel), sizeof place);
+        memcpy(mask + 4 * pixel, &classes[min64(place, count - 1)], sizeof *classes);
+    }
+    pool_free(&pool);
+    return ok;
+}
+
 static bool read_records(const Source *source, Range records, void *const *to) {
     const MaskSource *own = (const MaskSource *)source;
-    const InputFile *file = &own->prepared.cached.file;
     const Field *fields = source->schema.fields;
     const int64_t bytes = field_bytes(&fields[0]), pixels = shape_count(fields[1].shape);
     for (int64_t i = 0; i < records.end - records.begin; i++) {
-        const int64_t offset = own->prepared.photos[records.begin + i].offset;
-        char *mask = to[1] ? (char *)to[1] + i * field_bytes(&fields[1]) : NULL;
-        if ((to[0] && !input_read(file, offset + 2 * pixels, (char *)to[0] + i * bytes, bytes)) ||
-            (mask && !input_read(file, offset, mask + 2 * pixels, 2 * pixels)))
+        const StoredPhoto *photo = &own->prepared.photos[records.begin + i];
+        if ((to[0] && !input_read(&own->prepared.cached.file, photo->offset + 2 * pixels,
+                                  (char *)to[0] + i * bytes, bytes)) ||
+            (to[1] && !read_mask(own, photo, pixels, (char *)to[1] + i * field_bytes(&fields[1]))))
             return false;
-        for (int64_t pixel = 0; mask && pixel < pixels; pixel++) {
-            uint16_t value = 0;
-            memcpy(&value, mask + 2 * (pixels + pixel), sizeof value);
-            memcpy(mask + 4 * pixel, &own->classes[value], sizeof *own->classes);
-        }
     }
     return true;
 }
@@ -67,30 +97,75 @@ static void close_masks(Source *source) {
     prepared_close(&((MaskSource *)source)->prepared.cached);
 }
 
+static uint64_t digest_with_colours(const MaskSource *own, uint64_t of_values) {
+    const uint64_t parts[] = {of_values, photos_legend_digest(&own->prepared)};
+    return (own->legend.is_by_value ? of_values : hash_of(parts, sizeof parts)) | 1;
+}
+
 static bool former_digest(const Source *source, uint64_t *digest) {
-    bool ok = photos_former_digest(&((const MaskSource *)source)->prepared, digest);
-    *digest |= 1;
+    const MaskSource *own = (const MaskSource *)source;
+    bool ok = photos_former_digest(&own->prepared, digest);
+    *digest = digest_with_colours(own, *digest);
     return ok;
 }
 
-static bool number_classes(Pool *pool, MaskSource *own, const SegmentationSettings *settings) {
-    const json_t *values = json_object_get(own->prepared.cached.details, "mask_values");
-    Names *classes = &own->source.schema.fields[1].codec.names;
-    own->classes = POOL_NEW(pool, int32_t, MASK_VALUES);
-    for (size_t i = 0; own->classes && i < json_array_size(values); i++) {
-        int value = (uint16_t)json_integer_value(json_array_get(values, i));
-        const char *name = pool_format(pool, "%d", value);
-        own->classes[value] = value == settings->ignore ? -1 : classes->count;
-        if (!name || (value != settings->ignore && !POOL_APPEND(pool, classes->names, classes->count, name)))
-            return false;
+static bool has_greys(const LegendEntry *legend, int count) {
+    for (int i = 0; i < count; i++)
+        if (legend[i].value.kind == MASK_GREY && legend[i].value.value)
+            return true;
+    return false;
+}
+
+// A preview that has strayed among masks of numbers would otherwise turn them all into colours.
+static bool join_legends(MaskSource *own, const MaskRules *rules) {
+    int64_t in_colour = 0, in_grey = 0;
+    const char *example = NULL;
+    bool ok = true;
+    for (int file = 0; ok && file < own->prepared.files.count; file++) {
+        const StoredPhoto *photo = &own->prepared.photos[file];
+        if (photo->offset < 0)
+            continue;
+        Pool pool = {0};
+        int count = 0;
+        const LegendEntry *legend = photos_read_legend(&pool, &own->prepared, photo, &count);
+        ok = legend != NULL;
+        for (int i = 0; ok && i < count; i++)
+            ok = legend_add(&own->legend, &legend[i], rules->folder);
+        if (!legend_has_colours(legend, count))
+            in_grey += has_greys(legend, count);
+        else if (!in_colour++)
+            example = own->prepared.files.files[file].mask;
+        pool_free(&pool);
     }
-    return own->classes &&
-           (classes->count ||
-            refuse("every pixel of the masks in %s has the value of data.ignore", settings->masks)) &&
-           (classes->count <= MOST_CONFUSED_CLASSES ||
-            refuse("the masks in %s have %s different values, which is past the limit of 1,000 classes; were "
-                   "they resized with smoothing?",
-                   settings->masks, format_count(classes->count).text));
+    return ok &&
+           (!in_colour || in_colour >= in_grey || rules->meaning != MASKS_AUTO || rules->listed.count ||
+            refuse("most masks in %s are grey, but %s has colours; set data.mask_classes to colours, or to "
+                   "values, under which such a mask cannot be used",
+                   rules->folder, example));
+}
+
+static bool number_classes(MaskSource *own, const SourceRequest *request) {
+    const SegmentationSettings *settings = request->place.options;
+    const MaskRules rules = {.folder = settings->masks,
+                             .meaning = settings->mask_classes,
+                             .unlisted = settings->unlisted,
+                             .ignored = *settings->ignore.text ? settings->ignore.text : NULL,
+                             .listed = request->classes[0],
+                             .known = request->known ? &schema_target(request->known, 0)->codec : NULL,
+                             .as_released = is_released_run(request)};
+    Codec *codec = &own->source.schema.fields[1].codec;
+    if (!join_legends(own, &rules) || !legend_classify(&own->legend, &rules, codec) ||
+        (!rules.listed.count && !masks_note_strays(&own->legend, &codec->names, rules.folder)))
+        return false;
+    own->source.digest = digest_with_colours(own, own->prepared.cached.digest);
+    return (codec->names.count ||
+            refuse("every pixel of the masks in %s has the value of data.ignore%s", rules.folder,
+                   rules.unlisted == UNLISTED_IGNORE ? ", or one that data.classes lacks" : "")) &&
+           (codec->names.count <= MOST_CONFUSED_CLASSES ||
+            refuse(
+                "the masks in %s have %s different values, which is past the limit of 1,000 classes; if they "
+                "were smoothed, list the real ones in data.classes and set data.unlisted=nearest",
+                rules.folder, format_count(codec->names.count).text));
 }
 
 static Source *open_segmentation(Pool *pool, const DataType *type, const SourceRequest *request) {
@@ -101,20 +176,26 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
     MaskSource *own = POOL_NEW(pool, MaskSource, 1);
     FoundPhotos files = {0};
     if (!own ||
-        (!settings->masks && !refuse("data.masks is missing: the folder with a PNG mask for each photo")) ||
+        (!settings->masks && !refuse("data.masks is missing: the folder with a mask for each photo")) ||
         !photos_find(pool, folder, &files) ||
         !masks_pair_up(pool, folder, settings->masks, &files, request->problems))
         return NULL;
     Source *source = &own->source;
     PreparedPhotos *prepared = &own->prepared;
-    bool ok = photos_prepare(pool, folder, &files,
-                             (PhotoOptions){{NULL, size, size, settings->channels, DTYPE_U8},
-                                            .threads = request->threads,
-                                            .masks = settings->masks},
-                             request->problems, prepared);
+    PhotoOptions how = {
+        .crop = {.width = size, .height = size, .channels = settings->channels, .dtype = DTYPE_U8},
+        .conversion = settings->conversion,
+        .threads = request->threads,
+        .masks = settings->masks,
+        .refuses_colours = settings->mask_classes == MASKS_BY_VALUE,
+        .refuses_new = keeps_released_samples(request)};
+    how.conversion.resize = RESIZE_STRETCH;
+    own->legend.pool = pool;
+    bool ok = photos_prepare(pool, folder, &files, how, request->problems, prepared);
     const Field photo = {.shape = DIMS(1, size, size, settings->channels),
                          .dtype = DTYPE_U8,
-                         .origin = folder},
+                         .origin = folder,
+                         .codec.all_formats = !is_released_run(request)},
                 mask = {.shape = DIMS(1, size, size),
                         .dtype = DTYPE_I32,
                         .origin = settings->masks,
@@ -123,14 +204,16 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
                        .schema = schema_of_pair(photo, mask),
                        .read = read_records,
                        .close = close_masks,
-                       .digest = prepared->cached.digest | 1,
                        .state = prepared->cached.state,
                        .prepared_bytes = prepared->cached.file.bytes,
                        .former_digest = former_digest};
     for (int i = 0; ok && i < files.count; i++)
+        source->count += prepared->photos[i].offset >= 0;
+    ok = ok && check_has_samples(source, request->problems) && number_classes(own, request);
+    for (int i = 0, record = 0; ok && i < files.count; i++)
         if (prepared->photos[i].offset >= 0)
-            prepared->photos[source->count++] = prepared->photos[i];
-    if (ok && check_has_samples(source, request->problems) && number_classes(pool, own, settings))
+            prepared->photos[record++] = prepared->photos[i];
+    if (ok)
         return source;
     close_masks(source);
     return NULL;

@@ -87,7 +87,8 @@ static bool check_bmp(PhotoFile *file) {
         return refuse_cut(file);
     if (bits <= 8)
         fill_palette(file, header_bytes, pixels_at);
-    file->channels = 3;
+    file->has_alpha = bits == 16 || bits == 32; // stb_image makes it opaque where the file has none
+    file->channels = file->has_alpha ? 4 : 3;
     return true;
 }
 
@@ -113,13 +114,15 @@ static bool check_blocks(PhotoFile *file, int64_t at) {
     while (at < file->bytes && file->data[at] != TRAILER) {
         uint8_t *block = file->data + at;
         if (block[0] == EXTENSION) {
-            // Alpha is dropped, so transparent pixels show their palette's colour.
-            if (at + 3 < file->bytes && block[1] == GRAPHIC_CONTROL && block[2] == 4)
+            if (at + 3 < file->bytes && block[1] == GRAPHIC_CONTROL && block[2] == 4 && !file->frame_pixels) {
+                file->control_at = block[3] & TRANSPARENT_BIT ? at + 3 : 0;
                 block[3] &= ~TRANSPARENT_BIT;
+            }
             at = skip_pieces(file, at + 2);
         } else if (block[0] == FRAME) {
             if (at + FRAME_HEADER_BYTES > file->bytes)
                 return refuse_cut(file);
+            file->has_frames = file->frame_pixels > 0;
             if (!file->frame_pixels)
                 file->frame_pixels = little_endian(block + 5, 2) * little_endian(block + 7, 2);
             if (!file->frame_pixels)
@@ -141,9 +144,23 @@ static bool check_gif(PhotoFile *file) {
         return refuse_damaged("it holds too little data for its size");
     file->data[BACKGROUND] = 0; // stb_image then leaves the pixels that it does not draw transparent
     file->channels = 4;
+    file->has_alpha = true;
     return true;
 }
 
+static bool add_transparency(PhotoFile *file, const Picture *opaque) {
+    Picture clear;
+    file->data[file->control_at] |= TRANSPARENT_BIT;
+    if (!photo_decode_with_stb(file, &clear))
+        return false;
+    for (int64_t i = 3; i < 4L * clear.width * clear.height; i += 4)
+        ((uint8_t *)opaque->values)[i] = ((const uint8_t *)clear.values)[i];
+    free(clear.values);
+    return true;
+}
+
+// stb_image does not draw transparent pixels, so only an opaque frame shows their colour, and whether it is
+// whole.
 static bool decode_gif(PhotoFile *file, Picture *picture) {
     if (!photo_decode_with_stb(file, picture))
         return false;
@@ -151,7 +168,8 @@ static bool decode_gif(PhotoFile *file, Picture *picture) {
     int64_t drawn = 0;
     for (int64_t i = 0; i < (int64_t)picture->width * picture->height; i++)
         drawn += pixels[4 * i + 3] != 0;
-    return drawn >= file->frame_pixels || refuse_damaged("its first frame is cut short");
+    return (drawn >= file->frame_pixels || refuse_damaged("its first frame is cut short")) &&
+           (!file->control_at || add_transparency(file, picture));
 }
 
 const PhotoFormat photo_gif = {.name = "GIF", .check = check_gif, .decode = decode_gif};

@@ -126,6 +126,7 @@ def test_formats_come_from_the_content_and_colours_are_converted(trainer: Traine
     colour = Image.fromarray(noise(4, 3)).resize((32, 24), Image.Resampling.BILINEAR)
     grey, translucent = colour.convert("L"), colour.copy()
     translucent.putalpha(grey)
+    on_white = Image.alpha_composite(Image.new("RGBA", colour.size, "white"), translucent)
     grainy = Image.fromarray(noise(32, 24)[..., 0])
     cases = {
         "png.jpg": (encoded(colour), colour),
@@ -133,12 +134,14 @@ def test_formats_come_from_the_content_and_colours_are_converted(trainer: Traine
         "jpeg.png": (encoded(colour, "JPEG", quality=100, subsampling=0), colour),
         "cmyk.jpg": (encoded(colour.convert("CMYK"), "JPEG", quality=100), colour),
         "grey.jpg": (encoded(grey, "JPEG", quality=100), grey),
-        "alpha.png": (encoded(translucent), colour),
-        "grey-alpha.png": (encoded(translucent.convert("LA")), grey),
+        "alpha.png": (encoded(translucent), on_white),
+        "grey-alpha.png": (encoded(translucent.convert("LA")), on_white.convert("L")),
         "deep.png": (encoded(np.asarray(grey).astype(np.uint16) * 257), grey),
-        "palette.png": (encoded(colour.quantize(9), transparency=0), colour.quantize(9)),
+        "palette.png": (encoded(colour.quantize(9)), colour.quantize(9)),
         "palette.bmp": (encoded(colour.quantize(9), "BMP"), colour.quantize(9)),
         "progressive.jpg": (encoded(grainy, "JPEG", quality=100, progressive=True), grainy),
+        "lossy.webp": (encoded(grey, "WEBP", quality=100), grey),
+        "cmyk.tif": (encoded(colour.convert("CMYK"), "TIFF"), colour),
         "no-ending": (encoded(colour, "PPM"), colour),
     }
     seen = seen_by_predict(trainer, {name: content for name, (content, _) in cases.items()}, channels)

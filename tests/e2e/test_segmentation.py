@@ -304,22 +304,22 @@ def test_bad_masks_are_named_or_skipped(trainer: Trainer) -> None:
     write_file("masks/doubled.PNG", whole)
     write_file("masks/misshapen.png", encoded(np.zeros((SIZE, 2 * SIZE), np.uint8)))
     reasons = {
-        "colour.png": "it has colours",
-        "jpeg.png": "not a PNG",
+        "colour.png": "has colours",
+        "jpeg.png": "lossy",
         "cut.png": "cut short",
         "missing.bmp": "no mask",
         "doubled.bmp": "several masks",
         "misshapen.png": "16x8",
     }
     trainer.refuses("run", config(), says=["doubled.bmp", "data.on_error=skip"])
-    notes = assert_all_in_place(trainer, 1, "data.on_error=skip").stderr.splitlines()
+    notes = assert_all_in_place(trainer, 1, "data.on_error=skip", "data.mask_classes=values").stderr.splitlines()
     for name, reason in reasons.items():
         assert any(name in line and reason in line for line in notes), name
     assert any("6 of 7" in line for line in notes)
     trainer.refuses("eval", "out", "photos", says=["doubled.bmp"])
     Path("photos/doubled.bmp").unlink()
     Path("photos/missing.bmp").unlink()
-    trainer.refuses("run", config(), says=["colour.png", "data.on_error=skip"])
+    trainer.refuses("run", config({"mask_classes": "values"}), says=["colour.png", "data.on_error=skip"])
 
 
 def test_masks_are_found_by_place_or_by_stem(trainer: Trainer) -> None:

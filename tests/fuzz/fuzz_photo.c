@@ -1,4 +1,4 @@
-// A photo through its format's check and, where it is small, on to its pixels. A PNG is also read as a mask.
+// A photo through its format's check and, where it is small, on to its pixels. It is also read as a mask.
 #include <string.h>
 #include <zlib.h>
 
@@ -22,14 +22,15 @@ static void mend_checksums(uint8_t *png, int64_t bytes) {
 
 static void decode(const char *path, const PhotoFile *file, int channels) {
     Picture picture;
-    JpegIdentity jpeg = {0};
-    if (!fuzz_accepted(photo_decode_and_identify(path, channels, &jpeg, &picture)))
+    PhotoFacts facts = {0};
+    if (!fuzz_accepted(photo_decode(path, &(PhotoRequest){.channels = channels}, &picture, &facts)))
         return;
     fuzz_require((int64_t)picture.width * picture.height == file->width * file->height,
                  "the size that was checked");
     photo_free(&picture);
-    if (jpeg.hash &&
-        fuzz_accepted(photo_decode_and_identify(path, channels, &(JpegIdentity){.with_stb = true}, &picture)))
+    if (facts.jpeg_hash &&
+        fuzz_accepted(
+            photo_decode(path, &(PhotoRequest){.channels = channels, .as_released = true}, &picture, &facts)))
         photo_free(&picture);
 }
 
@@ -41,11 +42,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (format == &photo_png)
         mend_checksums(file.data, file.bytes);
     Bytes content = {pool_copy(&pool, file.data, size), size}; // the check edits the file
-    if (fuzz_accepted(format && format->check(&file)) && file.width * file.height <= MODEST_PIXELS)
-        decode(fuzz_write(&pool, "photo", content), &file, size % 2 ? 1 : 3);
-    if (format == &photo_png)
-        fuzz_accepted(mask_read(fuzz_write(&pool, "mask.png", content),
-                                &(Mask){.values = (uint16_t[MASK_SIZE * MASK_SIZE]){0}, MASK_SIZE}));
+    if (fuzz_accepted(format && format->check(&file)) && file.width * file.height <= MODEST_PIXELS) {
+        const char *path = fuzz_write(&pool, "photo", content);
+        decode(path, &file, size % 2 ? 1 : 3);
+        fuzz_accepted(mask_read(&pool, path,
+                                &(Mask){.size = MASK_SIZE, .places = (uint16_t[MASK_SIZE * MASK_SIZE]){0}}));
+    }
     pool_free(&pool);
     return 0;
 }

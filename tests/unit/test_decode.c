@@ -8,6 +8,8 @@
 #include <zlib.h>
 
 #include <jpeglib.h>
+#include <tiffio.h>
+#include <webp/encode.h>
 
 #ifndef __clang_analyzer__
 #define STB_IMAGE_WRITE_IMPLEMENTATION
@@ -45,7 +47,7 @@ static bool decode(File file, int channels, Picture *picture) {
     assert_int_equal(write(descriptor, file.data, (size_t)file.bytes), file.bytes);
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    bool decoded = photo_decode(path, channels, picture);
+    bool decoded = photo_decode(path, &(PhotoRequest){.channels = channels}, picture, &(PhotoFacts){0});
     close(descriptor);
     assert_true(decoded || strstr(error_last()->message, path));
     return decoded;
@@ -88,6 +90,37 @@ static File bmp(void) {
 static File jpeg(void) {
     File file = {0};
     assert_true(stbi_write_jpg_to_func(append, &file, WIDTH, HEIGHT, 3, ramp(), 90));
+    return file;
+}
+
+static File webp(bool lossy) {
+    File file = {0};
+    uint8_t *data = NULL;
+    const size_t bytes = lossy ? WebPEncodeRGB(ramp(), WIDTH, HEIGHT, 3 * WIDTH, 90, &data)
+                               : WebPEncodeLosslessRGB(ramp(), WIDTH, HEIGHT, 3 * WIDTH, &data);
+    append(&file, data, (int)bytes);
+    WebPFree(data);
+    return file;
+}
+
+// JPEG takes its colours as YCbCr.
+static File tiff(const uint8_t *rgb, int compression) {
+    File file = {0};
+    const int descriptor = memfd_create("tiff", 0);
+    TIFF *out = TIFFFdOpen(descriptor, "tiff", "w");
+    TIFFSetField(out, TIFFTAG_IMAGEWIDTH, WIDTH);
+    TIFFSetField(out, TIFFTAG_IMAGELENGTH, HEIGHT);
+    TIFFSetField(out, TIFFTAG_BITSPERSAMPLE, 8);
+    TIFFSetField(out, TIFFTAG_SAMPLESPERPIXEL, 3);
+    TIFFSetField(out, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
+    TIFFSetField(out, TIFFTAG_COMPRESSION, compression);
+    TIFFSetField(out, TIFFTAG_PHOTOMETRIC,
+                 compression == COMPRESSION_JPEG ? PHOTOMETRIC_YCBCR : PHOTOMETRIC_RGB);
+    if (compression == COMPRESSION_JPEG)
+        TIFFSetField(out, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+    assert_true(TIFFWriteEncodedStrip(out, 0, (void *)rgb, HEIGHT * WIDTH * 3) > 0 && TIFFFlush(out));
+    file.bytes = (int)pread(descriptor, file.data, sizeof file.data, 0);
+    TIFFClose(out);
     return file;
 }
 
@@ -173,9 +206,12 @@ static void formats_give_their_colours(void **state) {
     (void)state;
     assert_starts_with(png_of(ramp(), WIDTH, HEIGHT, 3), 3, ramp(), HEIGHT * WIDTH * 3);
     assert_starts_with(bmp(), 3, ramp(), HEIGHT * WIDTH * 3);
-    assert_starts_with(png_of("\1\2\3\0\4\5\6\7", 2, 1, 4), 3, "\1\2\3\4\5\6", 6);
-    assert_starts_with(png_of("\1\0\2\7", 2, 1, 2), 3, "\1\1\1\2\2\2", 6);
-    assert_starts_with(GIF, 3, "\1\2\3", 3);
+    assert_starts_with(webp(false), 3, ramp(), HEIGHT * WIDTH * 3);
+    assert_starts_with(tiff(ramp(), COMPRESSION_LZW), 3, ramp(), HEIGHT * WIDTH * 3);
+    assert_starts_with(tiff(ramp(), COMPRESSION_ADOBE_DEFLATE), 3, ramp(), HEIGHT * WIDTH * 3);
+    assert_starts_with(png_of("\1\2\3\0\4\5\6\xff", 2, 1, 4), 3, "\xff\xff\xff\4\5\6", 6);
+    assert_starts_with(png_of("\1\xff\0\x80", 2, 1, 2), 3, "\1\1\1\x7f\x7f\x7f", 6);
+    assert_starts_with(GIF, 3, "\xff\xff\xff", 3);
     assert_starts_with(PGM_16_BIT, 1, (uint8_t[]){255, 64}, 2);
     assert_starts_with(progressive_cmyk_jpeg(), 3, (uint8_t[]){204, 204, 204}, 3);
     assert_starts_with(jpeg_with_restarts(), 1, "\xe4\xe4\xe4\xe4\xe4\xe4\xe4\xe4\xe4", 9);
@@ -237,6 +273,8 @@ static void every_cut_is_refused_and_trailing_bytes_are_not(void **state) {
                     jpeg_with_restarts(),
                     png_of(ramp(), 5, 5, 3),
                     bmp(),
+                    webp(false),
+                    webp(true),
                     GIF,
                     PGM_16_BIT};
     for (File *file = files; file < files + COUNT_OF(files); file++) {
@@ -254,6 +292,35 @@ static void every_cut_is_refused_and_trailing_bytes_are_not(void **state) {
         assert_starts_with(*file, 3, picture.values, (size_t)picture.width * (size_t)picture.height * 3);
         photo_free(&picture);
     }
+}
+
+static void a_jpeg_in_a_tiff_keeps_its_colours(void **state) {
+    (void)state;
+    uint8_t orange[HEIGHT * WIDTH * 3];
+    for (int i = 0; i < COUNT_OF(orange); i++)
+        orange[i] = (uint8_t)(220 - i % 3 * 100);
+    Picture picture;
+    assert_ok(decode(tiff(orange, COMPRESSION_JPEG), 3, &picture));
+    for (int i = 0; i < COUNT_OF(orange); i++)
+        assert_in_range(((const uint8_t *)picture.values)[i], orange[i] - 3, orange[i] + 3);
+    photo_free(&picture);
+}
+
+// Motion JPEG leaves out the standard's tables, which libjpeg writes by default.
+static void a_jpeg_needs_no_huffman_tables(void **state) {
+    (void)state;
+    const File whole = recoded_jpeg(false, false, false);
+    File bare = LITERAL("\xff\xd8");
+    for (int at = 2, bytes = 0; at < whole.bytes; at += bytes) {
+        bytes = whole.data[at + 1] == 0xda ? whole.bytes - at : 2 + (int)big_endian(whole.data + at + 2, 2);
+        if (whole.data[at + 1] != 0xc4)
+            append(&bare, (void *)(whole.data + at), bytes);
+    }
+    assert_true(bare.bytes < whole.bytes - 400);
+    Picture picture;
+    assert_ok(decode(whole, 3, &picture));
+    assert_starts_with(bare, 3, picture.values, HEIGHT * WIDTH * 3);
+    photo_free(&picture);
 }
 
 static void stray_bytes_in_a_jpeg_are_passed_over(void **state) {
@@ -325,6 +392,8 @@ int test_decode(void) {
         cmocka_unit_test(a_jpeg_turns_with_exif_after_xmp),
         cmocka_unit_test(malformed_exif_is_upright),
         cmocka_unit_test(every_cut_is_refused_and_trailing_bytes_are_not),
+        cmocka_unit_test(a_jpeg_in_a_tiff_keeps_its_colours),
+        cmocka_unit_test(a_jpeg_needs_no_huffman_tables),
         cmocka_unit_test(stray_bytes_in_a_jpeg_are_passed_over),
         cmocka_unit_test(every_coding_of_a_jpeg_gives_the_same_pixels),
         cmocka_unit_test(other_files_are_named_for_what_they_are),
