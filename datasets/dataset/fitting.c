@@ -10,6 +10,7 @@
 #include "datasets/common/names.h"
 #include "datasets/common/statistics.h"
 #include "datasets/dataset/classes.h"
+#include "datasets/photos/mask.h"
 
 #define STARTS_WRONG ", so their last layer starts out wrong; weights.skip can leave it out"
 
@@ -23,9 +24,10 @@ static bool list_classes(const Fitting *fitting, const Node *node, TargetKind ki
     }
     for (int i = 0; i < node->count; i++) {
         const char *name = classes->names[classes->count++] = node->items[i]->text;
-        if (fitting->settings->type->places == PER_PIXEL &&
+        if (fitting->settings->type->places == PER_PIXEL && !colour_from_name(name, &(uint32_t){0}) &&
             (name[strspn(name, "0123456789")] || strtol(name, NULL, 10) >= MASK_VALUES))
-            return node_refuse(node->items[i], "expected a value of the masks, but found '%.100s'", name);
+            return node_refuse(node->items[i], "expected a value or colour of the masks, but found '%.100s'",
+                               name);
     }
     return classes->count > 1 || kind == TARGET_LABELS || node_refuse(node, "needs two classes or more");
 }
