@@ -164,14 +164,16 @@ def exif_blocks() -> Iterator[bytes]:
 def photos() -> Iterator[bytes]:
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 17, 3), np.uint8))
     modes = {"JPEG": "L RGB CMYK", "PNG": "1 L P LA RGB", "GIF": "P", "BMP": "1 P RGB RGBA", "PPM": "L RGB"}
+    modes |= {"TIFF": "1 P LA RGB CMYK YCbCr I;16 F", "WEBP": "RGB RGBA"}
     for form, names in modes.items():
         for mode in names.split():
             for progressive in (False, True):
                 content = io.BytesIO()
-                converted = image.quantize(5) if mode == "P" else image.convert(mode)
-                converted.save(
-                    content, form, progressive=progressive, optimize=True, exif=next(exif_blocks())
-                )
+                source = image.convert("I") if mode == "I;16" else image
+                converted = image.quantize(5) if mode == "P" else source.convert(mode)
+                options = {"progressive": progressive, "lossless": progressive, "exif": next(exif_blocks())}
+                packed = {"compression": "tiff_lzw" if progressive else None}
+                converted.save(content, form, optimize=True, **(packed if form == "TIFF" else options))
                 yield content.getvalue()
     yield b"P5 # deep\n2 1 1000\n\0\1\3\xe8"
 
