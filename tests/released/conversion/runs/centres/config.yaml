@@ -1,0 +1,37 @@
+# Every setting of this run.
+name: centres
+seed: 0
+device: cpu
+threads: auto
+precision: fp32
+data:
+  type: images
+  path: /tmp/img16-rec/photos
+  val: 0.25
+  limit: all
+  shuffle: true
+  drop_last: false
+  normalize: auto
+  augment: none
+  on_error: skip
+  size: 4
+  channels: 3
+model:
+- flatten
+- dense: $classes
+weights: none
+freeze: none
+loss: {type: cross_entropy, label_smoothing: 0}
+optimizer: {type: sgd, lr: 0.02, momentum: 0, nesterov: false, weight_decay: 0, decay: all}
+schedule: {type: constant, warmup: 0 steps}
+ema: off
+batch_size: 2
+micro_batch: auto
+memory_limit: auto
+epochs: 3
+validate_every: 1 epochs
+monitor: val_loss
+early_stop: off
+rank_timeout: 300s
+checkpoint: {every: 600s}
+report: {every: 10s, validate: auto, samples: 1000}
