@@ -21,7 +21,9 @@ def packed_rows(values: Array, depth: int) -> list[bytes]:
     return [np.packbits(row[:, None] >> np.arange(depth)[::-1] & 1).tobytes() for row in rows]
 
 
-def png_parts(values: Array, depth: int = 8, *, indexed: bool = False, interlaced: bool = False) -> list[bytes]:
+def png_parts(
+    values: Array, depth: int = 8, *, indexed: bool = False, interlaced: bool = False
+) -> list[bytes]:
     """The signature and header, and zlib's stream."""
     kind = 3 if indexed else {1: 0, 2: 4, 3: 2, 4: 6}[np.atleast_3d(values).shape[2]]
     header = struct.pack(">IIBBBBB", values.shape[1], len(values), depth, kind, 0, 0, interlaced)
@@ -32,7 +34,12 @@ def png_parts(values: Array, depth: int = 8, *, indexed: bool = False, interlace
 
 
 def png(
-    values: Array, depth: int = 8, palette: Sequence[Colour] = (), more: bytes = b"", *, interlaced: bool = False
+    values: Array,
+    depth: int = 8,
+    palette: Sequence[Colour] = (),
+    more: bytes = b"",
+    *,
+    interlaced: bool = False,
 ) -> bytes:
     """`more` is chunks that go before the pixels."""
     start, stream = png_parts(values, depth, indexed=bool(palette), interlaced=interlaced)
@@ -88,7 +95,11 @@ def tiff(
             284: [1 + planar],
             339: ["uif".index(page.dtype.kind) + 1] * channels,
         }
-        fields |= {322: [tile], 323: [tile], 324: offsets, 325: lengths} if tile else {273: offsets, 278: [5], 279: lengths}
+        fields |= (
+            {322: [tile], 323: [tile], 324: offsets, 325: lengths}
+            if tile
+            else {273: offsets, 278: [5], 279: lengths}
+        )
         fields |= tags[number] if tags else {}
         entries = b""
         for tag, values in sorted(fields.items()):
@@ -108,7 +119,9 @@ def riff_chunk(kind: bytes, body: bytes) -> bytes:
 
 def lowest_first(fields: Sequence[tuple[int, int]]) -> bytes:
     """Packs (value, bits) pairs."""
-    return np.packbits([value >> bit & 1 for value, bits in fields for bit in range(bits)], bitorder="little").tobytes()
+    return np.packbits(
+        [value >> bit & 1 for value, bits in fields for bit in range(bits)], bitorder="little"
+    ).tobytes()
 
 
 def lossless_frame(rgba: Array) -> bytes:
@@ -144,5 +157,7 @@ def gif(*frames: Array, palette: Sequence[Colour], clear: int | None = None) -> 
     for frame in frames:
         codes = lowest_first([(code, 3) for index in frame.flat for code in (4, int(index))] + [(5, 3)])
         content += bytes([0x21, 0xF9, 4, clear is not None, 0, 0, clear or 0, 0])
-        content += b"," + struct.pack("<HHHHBB", 0, 0, width, height, 0, 2) + bytes([len(codes)]) + codes + b"\0"
+        content += (
+            b"," + struct.pack("<HHHHBB", 0, 0, width, height, 0, 2) + bytes([len(codes)]) + codes + b"\0"
+        )
     return content + b";"

@@ -220,7 +220,9 @@ def edged(levels: list[int]) -> Array:
     return mask
 
 
-@pytest.mark.parametrize("levels", [[100], list(range(10, 120, 7)), [0, 0, 2, 0, 5]], ids=["one", "many", "ringing"])
+@pytest.mark.parametrize(
+    "levels", [[100], list(range(10, 120, 7)), [0, 0, 2, 0, 5]], ids=["one", "many", "ringing"]
+)
 def test_smoothed_edges_get_a_note_and_can_be_mended(trainer: Trainer, levels: list[int]) -> None:
     write_masks(png(edged(levels)))
     assert 'data.classes="[0,255]" data.unlisted=nearest' in survey(trainer)[1]

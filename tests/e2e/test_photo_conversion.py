@@ -52,7 +52,9 @@ def seen(trainer: Trainer) -> dict[str, Array]:
 def assert_seen(trainer: Trainer, expected: Mapping[str, Any] | Array, tolerance: float = 0.01) -> None:
     for name, pixels in seen(trainer).items():
         wanted = np.atleast_3d(expected[name] if isinstance(expected, Mapping) else expected)
-        np.testing.assert_allclose(pixels, np.broadcast_to(wanted, pixels.shape), atol=tolerance, err_msg=name)
+        np.testing.assert_allclose(
+            pixels, np.broadcast_to(wanted, pixels.shape), atol=tolerance, err_msg=name
+        )
 
 
 def test_clean_files_keep_their_pixels_and_get_no_note(trainer: Trainer) -> None:
@@ -109,14 +111,21 @@ def test_a_png_with_all_its_pixels_is_read_despite_slips(trainer: Trainer, inter
     start, stream = png_parts(COLOUR, interlaced=interlaced)
     end, text = chunk(b"IEND", b""), chunk(b"tEXt", b"a\0b")
     files = {
-        "between.png": start + chunk(b"IDAT", stream[:99]) + text * 2 + chunk(b"IDAT", stream[99:]) + text + end,
+        "between.png": start
+        + chunk(b"IDAT", stream[:99])
+        + text * 2
+        + chunk(b"IDAT", stream[99:])
+        + text
+        + end,
         "no-trailer.png": start + chunk(b"IDAT", stream[:-4]) + end,
     }
     assert train(trainer, files).stderr == ""
     assert_seen(trainer, COLOUR)
     whole = chunk(b"IDAT", stream)
     for bad in (chunk(b"IDAT", stream[:-8]), whole[:-1] + bytes([whole[-1] ^ 1])):
-        assert "damaged" in trainer("predict", "out", write_file("bad.png", start + bad + end), status=2).stderr
+        assert (
+            "damaged" in trainer("predict", "out", write_file("bad.png", start + bad + end), status=2).stderr
+        )
 
 
 # Transparency
@@ -148,7 +157,9 @@ def test_drawings_are_put_on_a_ground_that_shows_them(trainer: Trainer, ink: int
     assert_seen(trainer, np.where(INK, ink, ground))
 
 
-@pytest.mark.parametrize(("background", "ground"), [("white", 255), ("black", 0), ("grey", 128), ("none", COLOUR)])
+@pytest.mark.parametrize(
+    ("background", "ground"), [("white", 255), ("black", 0), ("grey", 128), ("none", COLOUR)]
+)
 def test_the_background_can_be_chosen(trainer: Trainer, background: str, ground: Any) -> None:
     assert train(trainer, {"a.png": png(with_alpha(COLOUR, GREY))}, background=background).stderr == ""
     share = GREY[..., None] / 255

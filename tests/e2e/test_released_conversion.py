@@ -17,7 +17,9 @@ def recorded(trainer: Trainer) -> None:
     shutil.copytree(ROOT / "tests/released/conversion", ".", dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize(("name", "samples", "classes"), [("centres", 8, ["a", "b"]), ("masks", 7, ["0", "1", "255"])])
+@pytest.mark.parametrize(
+    ("name", "samples", "classes"), [("centres", 8, ["a", "b"]), ("masks", 7, ["0", "1", "255"])]
+)
 def test_a_released_run_keeps_its_samples_and_classes(
     trainer: Trainer, name: str, samples: int, classes: list[str]
 ) -> None:

@@ -312,7 +312,9 @@ def test_bad_masks_are_named_or_skipped(trainer: Trainer) -> None:
         "misshapen.png": "16x8",
     }
     trainer.refuses("run", config(), says=["doubled.bmp", "data.on_error=skip"])
-    notes = assert_all_in_place(trainer, 1, "data.on_error=skip", "data.mask_classes=values").stderr.splitlines()
+    notes = assert_all_in_place(
+        trainer, 1, "data.on_error=skip", "data.mask_classes=values"
+    ).stderr.splitlines()
     for name, reason in reasons.items():
         assert any(name in line and reason in line for line in notes), name
     assert any("6 of 7" in line for line in notes)
