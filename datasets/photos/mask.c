@@ -60,6 +60,7 @@ static bool read_value(const Reader *reader, int64_t pixel, MaskValue *value) {
         colour |= (uint32_t)(rgb[i] * UINT8_MAX / white) << (16 - 8 * i) |
                   (rgb[i] * UINT8_MAX % white ? MASK_NO_COLOUR : 0);
     }
+    colour ^= file->is_inverted ? MASK_RGB : 0;
     if (file->has_alpha && photo_sample(file, &reader->stored, (pixel + 1) * channels - 1) == 0)
         colour |= MASK_TRANSPARENT;
     if (file->palette_count)

@@ -51,6 +51,7 @@ typedef struct {
     bool is_new;     // release 0.1.0 could not read it
     bool has_frames; // more than the one that is decoded
     bool is_png;
+    bool is_inverted; // zero is white, in values that were kept
     int palette_count;
     uint8_t palette[256][4]; // RGBA
 } PhotoFile;

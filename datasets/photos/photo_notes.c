@@ -55,7 +55,7 @@ static void note_range(const TraitTally *tally, const Conversion *conversion, co
     char what[256];
     snprintf(what, sizeof what,
              "values of over 8 bits lose their contrast, since they do not fit %s; to keep it, set "
-             "data.range=[%.7g,%.7g]",
+             "data.range=\"[%.7g,%.7g]\"",
              conversion_has_range(conversion) ? "data.range" : "the range of their format", tally->low,
              tally->high > tally->low ? tally->high : tally->low + 1);
     note_trait(tally, TRAIT_FLAT_RANGE, examples, what);

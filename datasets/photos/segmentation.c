@@ -131,9 +131,9 @@ static bool join_legends(MaskSource *own, const MaskRules *rules) {
         ok = legend != NULL;
         for (int i = 0; ok && i < count; i++)
             ok = legend_add(&own->legend, &legend[i], rules->folder);
-        if (!legend_has_colours(legend, count))
+        if (ok && !legend_has_colours(legend, count))
             in_grey += has_greys(legend, count);
-        else if (!in_colour++)
+        else if (ok && !in_colour++)
             example = own->prepared.files.files[file].mask;
         pool_free(&pool);
     }

@@ -321,6 +321,7 @@ static bool describe_samples(const Tiff *reader) {
     TIFFGetFieldDefaulted(reader->tiff, TIFFTAG_EXTRASAMPLES, &extras, &kinds);
     file->has_alpha = reader->samples % 2 == 0;
     file->is_premultiplied = extras && kinds[extras - 1] == EXTRASAMPLE_ASSOCALPHA;
+    file->is_inverted = reader->photometric == PHOTOMETRIC_MINISWHITE;
     file->bits = bits;
     file->samples = is_float || is_signed || bits > 16 ? SAMPLES_F32 : bits > 8 ? SAMPLES_U16 : SAMPLES_U8;
     file->range[0] = is_signed ? -ldexp(1, bits - 1) : 0;

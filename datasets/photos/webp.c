@@ -1,4 +1,5 @@
 // WebP, through libwebp.
+#include <errno.h>
 #include <stdlib.h>
 #include <webp/decode.h>
 #include <webp/demux.h>
@@ -48,12 +49,13 @@ static bool decode_frame(PhotoFile *file, const WebPIterator *frame, Picture *pi
 }
 
 static bool decode(PhotoFile *file, Picture *picture) {
+    errno = 0; // the only sign of why there is no demuxer
     WebPDemuxer *demuxer = WebPDemux(&(WebPData){.bytes = file->data, .size = (size_t)file->bytes});
     WebPIterator frame = {0};
     WebPChunkIterator exif = {0};
-    const bool ok = demuxer && WebPDemuxGetFrame(demuxer, 1, &frame)
-                        ? decode_frame(file, &frame, picture)
-                        : refuse_damaged("its chunks are not valid");
+    const bool ok = demuxer && WebPDemuxGetFrame(demuxer, 1, &frame) ? decode_frame(file, &frame, picture)
+                    : errno == ENOMEM                                ? fail("out of memory")
+                                      : refuse_damaged("its chunks are not valid");
     file->is_new = true;
     file->has_frames = frame.num_frames > 1;
     if (ok && WebPDemuxGetChunk(demuxer, "EXIF", 1, &exif))

@@ -116,6 +116,15 @@ def test_black_and_white_are_the_same_at_every_depth(trainer: Trainer, other: by
     assert np.array_equal(predicted(trainer)[1], 255 * SQUARE)
 
 
+def test_a_tiff_may_have_white_at_zero(trainer: Trainer) -> None:
+    write_masks(
+        tiff(SQUARE, depth=1, tags=[{339: [1]}]),
+        tiff(1 - SQUARE, depth=1, tags=[{339: [1], 262: [0]}]),
+        ending="tif",
+    )
+    assert survey(trainer)[0] == pixels(["0", "255"], SQUARE, 2)
+
+
 def test_numbers_are_the_same_at_every_depth(trainer: Trainer) -> None:
     write_masks(png(SQUARE), png(SQUARE, 1), png(SQUARE, 16))
     assert survey(trainer)[0] == pixels(["0", "1"], SQUARE, 3)

@@ -185,7 +185,7 @@ NARROW: dict[str, tuple[Callable[[Array], bytes], int, int]] = {
 def test_a_note_gives_the_range_of_deep_photos(trainer: Trainer, kind: str) -> None:
     encode, low, high = NARROW[kind]
     files = {"a.tif": encode(low + STEPS * (high - low) // 255)}
-    advice = f"data.range=[{low},{high}]"
+    advice = f'data.range="[{low},{high}]"'
     assert advice in train(trainer, files).stderr
     assert advice in trainer("check", "net.yaml", "--data").stderr  # from the cache
     assert advice in trainer("predict", "out", "photos/b/a.tif").stderr
@@ -196,8 +196,8 @@ def test_a_note_gives_the_range_of_deep_photos(trainer: Trainer, kind: str) -> N
 def test_holes_and_hot_pixels_do_not_hide_a_small_range(trainer: Trainer) -> None:
     hot, holed = STEPS * 4, (STEPS / 255 / 1024).astype(np.float32)
     hot[5, 5], holed[5, 5] = 65535, np.nan
-    assert "data.range=[0,1020]" in train(trainer, {"a.png": png(hot, 16)}).stderr
-    assert "data.range=[0,0.0009765625]" in train(trainer, {"a.tif": tiff(holed)}).stderr
+    assert "[0,1020]" in train(trainer, {"a.png": png(hot, 16)}).stderr
+    assert "[0,0.0009765625]" in train(trainer, {"a.tif": tiff(holed)}).stderr
     train(trainer, {"a.tif": tiff(holed)}, range=[0, 1 / 1024])
     assert_seen(trainer, np.where(np.isnan(holed), 0, STEPS))
 
