@@ -42,7 +42,9 @@ struct Command {
 
 #define MODEL_KEYS "model blocks vars "
 #define MACHINE_KEYS "device threads precision micro_batch memory_limit "
-#define FILE_KEYS "data.type data.encoding data.quote data.missing data.date_order data.header data.separator data.decimal data.layout data.id " PHOTO_KEYS
+#define FILE_KEYS                                                                                 \
+    "data.type data.encoding data.quote data.missing data.date_order data.header data.separator " \
+    "data.decimal data.layout data.id " PHOTO_KEYS
 #define PHOTO_KEYS "data.background data.range data.frames data.resize "
 
 // Every command, from a list that the Makefile generates. It ends with NULL.

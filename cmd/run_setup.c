@@ -57,7 +57,6 @@ static bool find_start(Run *run) {
         return false;
     run->job.data.inherited =
         checkpoint_inheritance(&run->start, run->resumes ? NULL : run->job.settings.weights.skip);
-    run->job.data.inherited.resumes = run->resumes;
     return true;
 }
 
@@ -95,34 +94,41 @@ static bool same_key(const Node *section, const Node *earlier, const char *key) 
 // A fraction of the same data, drawn in another way, holds samples that the weights were trained on.
 static void note_other_split(const Run *run) {
     const Job *job = &run->job;
-    const Node *earlier = run->start.config, *data = job->settings.data, *earlier_data = earlier ? node_get(earlier, "data") : NULL;
+    const Node *earlier = run->start.config, *data = job->settings.data,
+               *earlier_data = earlier ? node_get(earlier, "data") : NULL;
     const ValSettings *val = &job->data_settings.val;
     if (run->resumes || !earlier_data || (val->kind != VAL_FRACTION && val->kind != VAL_LAST))
         return;
     const bool is_same_data = run->start.fingerprint == job->data.dataset.fingerprint ||
-                              (same_key(data, earlier_data, "type") && same_key(data, earlier_data, "path") && same_key(data, earlier_data, "source"));
-    const bool is_drawn = val->kind == VAL_FRACTION && !job->data_settings.series.window && job->data_settings.type->places != PER_TOKEN;
-    const char *changed = !same_key(data, earlier_data, "val")                   ? "data.val"
-                          : !same_key(data, earlier_data, "limit")               ? "data.limit"
+                              (same_key(data, earlier_data, "type") && same_key(data, earlier_data, "path") &&
+                               same_key(data, earlier_data, "source"));
+    const bool is_drawn = val->kind == VAL_FRACTION && !job->data_settings.series.window &&
+                          job->data_settings.type->places != PER_TOKEN;
+    const char *changed = !same_key(data, earlier_data, "val")                  ? "data.val"
+                          : !same_key(data, earlier_data, "limit")              ? "data.limit"
                           : is_drawn && !same_key(job->config, earlier, "seed") ? "seed"
-                                                                                  : NULL;
+                                                                                : NULL;
     if (is_same_data && changed)
-        note("the weights were trained on this data with another %s, so validation may score samples that they were "
-             "trained on; keep %s as it was", changed, changed);
+        note("the weights were trained on this data with another %s, so validation may score samples that "
+             "they were "
+             "trained on; keep %s as it was",
+             changed, changed);
 }
 
 static bool check_no_pipes(const Run *run) {
     const DataSettings *data = &run->job.data_settings;
-    for (const DataPlace *place = &data->train; place; place = place == &data->train ? &data->val.place : NULL)
+    for (const DataPlace *place = &data->train; place;
+         place = place == &data->train ? &data->val.place : NULL)
         if (ranks_count(run->job.engine.ranks) > 1 && place->path && is_pipe(place->path))
-            return refuse("%s is a pipe, which several ranks cannot all read; save it to a file", place->path);
+            return refuse("%s is a pipe, which several ranks cannot all read; save it to a file",
+                          place->path);
     return true;
 }
 
 static bool open_data(Run *run) {
     Data *data = &run->job.data;
     bool same = true;
-    data->resumes = run->resumes;
+    data->inherited.resumes = run->resumes;
     bool ok = check_no_pipes(run) && check_model_early(&run->job) && data_open_for_training(data) &&
               (!run->resumes || !ranks_leads(run->job.engine.ranks) ||
                data_matches(data, run->start.fingerprint, &same));

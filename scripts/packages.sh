@@ -17,7 +17,7 @@ for group in "$@"; do
     demo) wanted="$wanted dataset-fashion-mnist" ;;
     test)
         wanted="$wanted g++ libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-yaml python3-pil"
-        wanted="$wanted python3-jsonschema mandoc patchelf dpkg-dev"
+        wanted="$wanted python3-jsonschema openssl mandoc patchelf dpkg-dev"
         ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
     fuzz) wanted="$wanted clang libclang-rt-dev llvm libomp-dev" ;;

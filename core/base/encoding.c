@@ -17,14 +17,16 @@ size_t ascii_prefix(const char *text, size_t bytes) {
 }
 
 static size_t character_bytes(const char *text, size_t bytes) {
-    const utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)bytes, &(int32_t){0});
+    const utf8proc_ssize_t length =
+        utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)bytes, &(int32_t){0});
     return length > 0 ? (size_t)length : 0;
 }
 
 size_t utf8_prefix(const char *text, size_t bytes) {
     size_t count = 0;
     for (size_t more = 1; more && count < bytes; count += more)
-        more = text[count] & 0x80 ? character_bytes(text + count, bytes - count) : ascii_prefix(text + count, bytes - count);
+        more = text[count] & 0x80 ? character_bytes(text + count, bytes - count)
+                                  : ascii_prefix(text + count, bytes - count);
     return count;
 }
 
@@ -61,5 +63,7 @@ char *text_to_utf8(Pool *pool, const char *encoding, const char *text, size_t *b
 
 char *name_to_utf8(Pool *pool, const char *name) {
     size_t bytes = strlen(name);
-    return text_to_utf8(pool, utf8_prefix(name, bytes) == bytes ? NULL : encoding_of(name, bytes, USUAL_OTHER_ENCODING), name, &bytes);
+    return text_to_utf8(
+        pool, utf8_prefix(name, bytes) == bytes ? NULL : encoding_of(name, bytes, USUAL_OTHER_ENCODING), name,
+        &bytes);
 }

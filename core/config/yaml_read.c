@@ -213,9 +213,10 @@ Node *yaml_read(Document document, const char *text, size_t bytes) {
     document.bytes = (int64_t)bytes;
     Document *own = pool_copy(document.pool, &document, sizeof document);
     // What no encoding explains is left as it is, for libyaml to say where it stops being text.
-    Reader reader = {.text = text_to_utf8(document.pool, encoding_of(text, bytes, USUAL_OTHER_ENCODING), text, &bytes),
-                     .place = {.document = own, .line = 1},
-                     .anchors = json_object()};
+    Reader reader = {
+        .text = text_to_utf8(document.pool, encoding_of(text, bytes, USUAL_OTHER_ENCODING), text, &bytes),
+        .place = {.document = own, .line = 1},
+        .anchors = json_object()};
     Node *root = NULL;
     if (reader.text && own && reader.anchors && yaml_parser_initialize(&reader.parser)) {
         yaml_parser_set_input_string(&reader.parser, (const unsigned char *)reader.text, bytes);

@@ -6,8 +6,9 @@
 const char *const token_kinds[] = {"word", "char", NULL};
 
 ShortText format_tokenizer(Tokenizer tokenizer) {
-    return format_short(tokenizer.lowercase || tokenizer.punctuation ? "{type: %s%s%s}" : "%s%s%s", token_kinds[tokenizer.kind],
-                        tokenizer.lowercase ? ", lowercase: true" : "", tokenizer.punctuation ? ", punctuation: true" : "");
+    return format_short(tokenizer.lowercase || tokenizer.punctuation ? "{type: %s%s%s}" : "%s%s%s",
+                        token_kinds[tokenizer.kind], tokenizer.lowercase ? ", lowercase: true" : "",
+                        tokenizer.punctuation ? ", punctuation: true" : "");
 }
 
 bool refuse_malformed_record(void) {
@@ -67,8 +68,9 @@ static bool normalisation_from_json(Pool *pool, const json_t *from, Normalisatio
 json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object) {
     const Tokenizer *tokens = &codec->tokens;
     json_t *text = codec->kind == CODEC_TOKENIZER
-                       ? json_pack("{s:s, s:b, s:b, s:b, s:o}", "tokens", token_kinds[tokens->kind], "lowercase", tokens->lowercase,
-                                   "punctuation", tokens->punctuation, "predicts_next", predicts_next, "vocabulary", names_to_json(&codec->names))
+                       ? json_pack("{s:s, s:b, s:b, s:b, s:o}", "tokens", token_kinds[tokens->kind],
+                                   "lowercase", tokens->lowercase, "punctuation", tokens->punctuation,
+                                   "predicts_next", predicts_next, "vocabulary", names_to_json(&codec->names))
                        : json_null();
     if (codec->all_formats)
         object = json_with_key(object, "all_formats", json_true());
@@ -78,7 +80,8 @@ json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object)
 bool codec_load_input(Pool *pool, const json_t *object, Codec *codec, bool *predicts_next) {
     const json_t *text = json_object_get(object, "text");
     const char *tokens = json_string_value(json_object_get(text, "tokens"));
-    *codec = (Codec){.tokens = {.kind = tokens && strcmp(tokens, token_kinds[TOKENS_CHAR]) == 0 ? TOKENS_CHAR : TOKENS_WORD,
+    *codec = (Codec){.tokens = {.kind = tokens && strcmp(tokens, token_kinds[TOKENS_CHAR]) == 0 ? TOKENS_CHAR
+                                                                                                : TOKENS_WORD,
                                 .lowercase = json_is_true(json_object_get(text, "lowercase")),
                                 .punctuation = json_is_true(json_object_get(text, "punctuation"))}};
     codec->all_formats = json_is_true(json_object_get(object, "all_formats"));

@@ -17,7 +17,7 @@ typedef struct {
     Shape shape; // of a batch of one
     DType dtype;
     bool planar;        // an image's values lie in C, H, W order
-    bool is_whole; // the training data held it as integers other than bytes
+    bool is_whole;      // the training data held it as integers other than bytes
     int longest;        // where tokens are padded with -1, the most in any sample; the model may take more
     const char *origin; // in a Source: the file, for messages
     const char *last_weight; // of a target, in a checkpoint with several: the tensor that predicts it
@@ -97,7 +97,7 @@ bool schema_read(Pool *pool, const char *text, Schema *schema);
 // What a run takes over from the weights that it starts with.
 typedef struct {
     bool has_weights;
-    bool resumes; // they are the run's own
+    bool resumes;  // they are the run's own
     Schema schema; // zeroed where they came without; it may lack its targets
 } Inheritance;
 

@@ -16,7 +16,8 @@ void csv_print_text(FILE *out, const char *text) {
     for (; *text; text++) {
         if (*text == '"')
             fputc('"', out);
-        fputc(is_control(text) && !strchr("\t\n", *text) && (*text != '\r' || is_terminal(out)) ? '?' : *text, out);
+        fputc(is_control(text) && !strchr("\t\n", *text) && (*text != '\r' || is_terminal(out)) ? '?' : *text,
+              out);
         text += (unsigned char)*text == 0xc2 && is_control(text);
     }
     fputs(quote, out);

@@ -215,8 +215,8 @@ static bool declare_all(SafetensorsWriter *writer, const Engine *engine, const P
                         bool with_state) {
     const Network *network = &engine->network;
     ShortText name;
-    bool ok = safetensors_create(
-        writer, metadata_of(network, provenance, with_state ? engine->verdicts : NULL));
+    bool ok =
+        safetensors_create(writer, metadata_of(network, provenance, with_state ? engine->verdicts : NULL));
     for (int index = 0; ok && with_state && index < state_count(network->heads.count); index++) {
         state_at(index, &name);
         ok = safetensors_declare(writer, name.text, sizeof(double), 0, NULL);

@@ -79,8 +79,8 @@ static bool add_samples(Queries *queries, const InputArray *inputs, Range record
     for (int64_t sample = 0; sample < records.end - records.begin; sample++) {
         bool finite = true;
         for (int i = 0; finite && i < count; i++)
-            finite = put_input(queries, i, inputs[i].values + sample * inputs[i].array.values,
-                               inputs[i].divisor);
+            finite =
+                put_input(queries, i, inputs[i].values + sample * inputs[i].array.values, inputs[i].divisor);
         if (!queries_add(queries, NULL, finite))
             return false;
     }
@@ -154,7 +154,8 @@ static bool read_line(Queries *queries, char *line) {
     float *values = POOL_NEW(&pool, float, size);
     bool read = values && parse_line(queries, line, values, size);
     for (int i = 0; read && i < known->inputs; i++)
-        read = put_input(queries, i, values + query_values(known, i), known->fields[i].dtype == DTYPE_U8 ? 255 : 1);
+        read = put_input(queries, i, values + query_values(known, i),
+                         known->fields[i].dtype == DTYPE_U8 ? 255 : 1);
     pool_free(&pool);
     return queries_add(queries, NULL, read);
 }

@@ -14,7 +14,8 @@ static bool read_field(const Records *records, const Part *part, int place, Rang
         return array_read(array, own, to);
     if (dtype == DTYPE_F32) {
         const bool ok = array_read_floats(array, own, to);
-        for (int64_t i = 0; ok && records->divisors[place] > 1 && i < (own.end - own.begin) * array->values; i++)
+        for (int64_t i = 0; ok && records->divisors[place] > 1 && i < (own.end - own.begin) * array->values;
+             i++)
             ((float *)to)[i] /= records->divisors[place];
         return ok;
     }

@@ -5,7 +5,8 @@
 #include "core/base/notice.h"
 
 // Of its first values.
-static bool measure(const StoredArray *array, const NpyShape *shape, double *root_mean_square, double *largest) {
+static bool measure(const StoredArray *array, const NpyShape *shape, double *root_mean_square,
+                    double *largest) {
     enum { MOST_VALUES = 1 << 14 };
     float values[MOST_VALUES];
     StoredArray flat = *array;
@@ -27,7 +28,8 @@ static bool measure(const StoredArray *array, const NpyShape *shape, double *roo
 static double usual_size(const Normalisation *scale) {
     double sum = 0;
     for (int c = 0; c < scale->count; c++) // a deviation of exactly 1 stands for none
-        sum += (double)scale->mean[c] * scale->mean[c] + (scale->std[c] == 1 ? 0 : (double)scale->std[c] * scale->std[c]);
+        sum += (double)scale->mean[c] * scale->mean[c] +
+               (scale->std[c] == 1 ? 0 : (double)scale->std[c] * scale->std[c]);
     return scale->count ? sqrt(sum / scale->count) : 0;
 }
 
@@ -45,14 +47,18 @@ bool array_divisor(const Field *trained, const StoredArray *array, const NpyShap
         return true;
     *divisor = usual > 0 ? (size > sqrt(255) * usual ? 255 : 1) : has_bytes ? 255 : 1;
     if (has_bytes && usual == 0)
-        note("%s holds bytes, which stand for 0 to 1, but the training data held floats; if those went up to 255, save "
-             "this as floats too", array->file.path);
+        note("%s holds bytes, which stand for 0 to 1, but the training data held floats; if those went up to "
+             "255, save "
+             "this as floats too",
+             array->file.path);
     return true;
 }
 
 void note_other_units(const char *origin, const Normalisation *given, const Normalisation *own) {
     const double far = 30;
     if (usual_size(given) > 0 && usual_size(own) > far * usual_size(given))
-        note("%s has values that are %.0f times as large as its normalisation expects; only bytes are divided by 255, so "
-             "save it as uint8, or set data.normalize", origin, usual_size(own) / usual_size(given));
+        note("%s has values that are %.0f times as large as its normalisation expects; only bytes are "
+             "divided by 255, so "
+             "save it as uint8, or set data.normalize",
+             origin, usual_size(own) / usual_size(given));
 }

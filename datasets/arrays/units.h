@@ -1,5 +1,5 @@
-// Bytes stand for 0..1, and other numbers for themselves. So where an array has another type than the training
-// data had, its values must be brought to the model's units.
+// Bytes stand for 0..1, and other numbers for themselves. So where an array has another type than the
+// training data had, its values must be brought to the model's units.
 #pragma once
 
 #include "core/data/schema.h"

@@ -131,7 +131,8 @@ static bool write_entry(Entry *entry, Preparation *out) {
     json_t *description = json_pack(
         "{s:s, s:I, s:I, s:I, s:o, s:o, s:o?}", "kind", key->kind, "state", (json_int_t)key->state, "digest",
         (json_int_t)(hash_value(&out->content) | 1), "problem_count", (json_int_t)out->problems.count,
-        "problems", json_from_names(out->problems.messages, out->problems.message_count), "notes", json_from_names(out->notes.texts, out->notes.count), "details", out->details);
+        "problems", json_from_names(out->problems.messages, out->problems.message_count), "notes",
+        json_from_names(out->notes.texts, out->notes.count), "details", out->details);
     if (!ok)
         json_decref(description);
     const char *text = ok ? json_to_text(&entry->pool, description) : NULL;

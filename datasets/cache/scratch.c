@@ -11,7 +11,8 @@ static const char *scratch_folder(void) {
 }
 
 static bool cannot_write(void) {
-    return fail("cannot write a temporary file in %s: %s; TMPDIR names another folder", scratch_folder(), strerror(errno));
+    return fail("cannot write a temporary file in %s: %s; TMPDIR names another folder", scratch_folder(),
+                strerror(errno));
 }
 
 bool scratch_open(Scratch *scratch) {

@@ -23,6 +23,6 @@ bool is_pipe(const char *path);
 // Reads all of the pipe into the scratch file. `*hash` gets that of its content.
 bool scratch_copy_pipe(Scratch *scratch, const char *path, uint64_t *hash);
 
-// As cache_state_of_file, for a file that may be a pipe. `*readable` is then a copy, which can be read more than
-// once, and its state is its content. `copy` needs closing either way.
+// As cache_state_of_file, for a file that may be a pipe. `*readable` is then a copy, which can be read more
+// than once, and its state is its content. `copy` needs closing either way.
 bool cache_state_of_stream(CacheKey *key, Scratch *copy, const char **readable);

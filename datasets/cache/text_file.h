@@ -8,8 +8,8 @@
 #include "core/config/option.h"
 #include "datasets/cache/problems.h"
 
-// `data.encoding`. It is certain for the config's own files. Others go by the usual rule, in which it stands in
-// for Windows-1252.
+// `data.encoding`. It is certain for the config's own files. Others go by the usual rule, in which it stands
+// in for Windows-1252.
 typedef struct {
     const char *name; // NULL where none was given
     bool is_certain;
@@ -17,8 +17,11 @@ typedef struct {
 
 OptionReader read_encoding; // Encoding, which is certain only if it was given on the command line
 
-#define ENCODING_OPTION(type, field) \
-    {"encoding", read_encoding, offsetof(type, field), NULL, "any that iconv knows; UTF-8, UTF-16 and Windows-1252 are recognised", .forms = FORM_TEXT}
+#define ENCODING_OPTION(type, field)                                                                  \
+    {                                                                                                 \
+        "encoding", read_encoding, offsetof(type, field), NULL,                                       \
+            "any that iconv knows; UTF-8, UTF-16 and Windows-1252 are recognised", .forms = FORM_TEXT \
+    }
 
 uint64_t encoding_hash(Encoding encoding);
 

@@ -20,16 +20,16 @@ typedef struct {
 typedef struct {
     DataPlace place;
     const TargetRequests *targets;
-    Names classes[MOST_TARGETS]; // of each target, where the model or the config has fixed them
-    bool shapes_only;            // inputs will not be read, so nothing need be downloaded or decoded
-    bool is_training;            // these are the files that the training split comes from
-    bool keeps_whole;            // read_whole will be called
+    Names classes[MOST_TARGETS];  // of each target, where the model or the config has fixed them
+    bool shapes_only;             // inputs will not be read, so nothing need be downloaded or decoded
+    bool is_training;             // these are the files that the training split comes from
+    bool keeps_whole;             // read_whole will be called
     bool keeps_columns;           // a table's other columns are an input beside its text
     const Schema *known;          // the model's, once there is one
     const SeriesSettings *series; // NULL unless the rows make one
     const Columns *former; // of a table that release 0.1.0 trained the model or its weights on; may be NULL
     bool is_former;        // the run is from that release too, so tables are read by its rules
-    const Schema *resumed;       // that of the run that is being resumed, or NULL
+    const Schema *resumed; // that of the run that is being resumed, or NULL
     Problems *problems;
     int threads; // for decoding
 } SourceRequest;

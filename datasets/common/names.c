@@ -84,7 +84,8 @@ int name_index_find(const NameIndex *index, const char *name) {
 static bool is_plain_whole(const char *name) {
     name += *name == '-';
     const size_t digits = strspn(name, "0123456789");
-    return digits && (*name != '0' || digits == 1) && (!name[digits] || (strchr(".,", name[digits]) && strcmp(name + digits + 1, "0") == 0));
+    return digits && (*name != '0' || digits == 1) &&
+           (!name[digits] || (strchr(".,", name[digits]) && strcmp(name + digits + 1, "0") == 0));
 }
 
 static bool differ_only_in_mark(const char *a, const char *b) {
@@ -96,8 +97,8 @@ static bool differ_only_in_mark(const char *a, const char *b) {
 int name_index_match(NameIndex *index, const char *name, const char *path) {
     const int place = name_index_find(index, name);
     const char *known = place < 0 ? name : index->list.names[place];
-    if (!index->has_noted && !differ_only_in_mark(name, known) && !(is_plain_whole(name) && is_plain_whole(known)) &&
-        numeral_read(name, &(Numeral){0})) {
+    if (!index->has_noted && !differ_only_in_mark(name, known) &&
+        !(is_plain_whole(name) && is_plain_whole(known)) && numeral_read(name, &(Numeral){0})) {
         index->has_noted = true;
         note("%s: '%.100s' is taken for the model's '%.100s', which is the same number", path, name, known);
     }
@@ -114,7 +115,8 @@ bool names_distinct(Pool *pool, const Names *names, Names *distinct) {
     for (int i = 0; i < names->count; i++)
         are_whole = are_whole && (!*names->names[i] || is_plain_whole(names->names[i]));
     for (int i = 0; i < names->count; i++)
-        if (!(are_whole && name_index_find(&index, names->names[i]) >= 0) && !name_index_merge(&index, names->names[i]))
+        if (!(are_whole && name_index_find(&index, names->names[i]) >= 0) &&
+            !name_index_merge(&index, names->names[i]))
             return false;
     *distinct = index.list;
     return true;

@@ -21,14 +21,15 @@ bool name_index_add_all(NameIndex *index, const Names *names);
 // The name's place in the list, or -1.
 int name_index_find(const NameIndex *index, const char *name);
 
-// As name_index_find, for a class or a category from `path`. A note, once for the index, says where it is taken for
-// another spelling of its number, since 3.10 may not be the code 3.1.
+// As name_index_find, for a class or a category from `path`. A note, once for the index, says where it is
+// taken for another spelling of its number, since 3.10 may not be the code 3.1.
 int name_index_match(NameIndex *index, const char *name, const char *path);
 
 // Adds the name unless it is there already.
 bool name_index_merge(NameIndex *index, const char *name);
 
-// Each once, in their order. Where all are whole numbers, 1 and 1.0 count as the first; any other codes stay apart.
+// Each once, in their order. Where all are whole numbers, 1 and 1.0 count as the first; any other codes stay
+// apart.
 bool names_distinct(Pool *pool, const Names *names, Names *distinct);
 
 // The same without the empty name, sorted by name or, where all are numbers, by value.

@@ -38,8 +38,7 @@ static inline bool could_group(const char *start, int64_t whole, int64_t fractio
 // nothing after its group is left for a decimal mark.
 static const char *take_groups(const char *text, char **plain, Numeral *numeral) {
     // Spaces, plain and unbreakable, and apostrophes.
-    static const char *const marks[] = {".",    ",",    " ", "\xc2\xa0", "\xe2\x80\xaf", "'", "\xe2\x80\x99",
-                                         NULL};
+    static const char *const marks[] = {".", ",", " ", "\xc2\xa0", "\xe2\x80\xaf", "'", "\xe2\x80\x99", NULL};
     size_t digits = count_digits(text),
            length = digits && digits <= 3 && *text != '0' ? mark_at(text + digits, marks) : 0;
     const char *mark = text + digits, *end = mark;

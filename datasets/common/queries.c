@@ -39,7 +39,11 @@ bool queries_add(Queries *queries, const char *name, bool read) {
     if (!read)
         blank_record(queries);
     Query *query = &queries->items[queries->count++];
-    *query = (Query){.number = queries->total, .name = name, .tokens = queries->next_tokens, .problem = problem, .photo = query->photo};
+    *query = (Query){.number = queries->total,
+                     .name = name,
+                     .tokens = queries->next_tokens,
+                     .problem = problem,
+                     .photo = query->photo};
     return (read || problem) && (queries->count < queries->capacity || queries_flush(queries));
 }
 
@@ -47,7 +51,8 @@ bool queries_read_lines(Queries *queries, Lines *lines, bool (*read_line)(Querie
     bool ok = true;
     for (LineStatus status = LINE_READ; ok && (status = lines_next(lines)) != LINE_END;) {
         queries->line++;
-        ok = status == LINE_READ ? read_line(queries, lines->line) : status == LINE_BAD && queries_add(queries, NULL, false);
+        ok = status == LINE_READ ? read_line(queries, lines->line)
+                                 : status == LINE_BAD && queries_add(queries, NULL, false);
     }
     lines_free(lines);
     return ok;

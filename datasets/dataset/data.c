@@ -75,7 +75,7 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
                              .is_former = earlier->is_former && (known || data->inherited.resumes),
                              .keeps_columns = data->keeps_columns,
                              .known = known,
-                             .resumed = data->resumes ? &data->inherited.schema : NULL,
+                             .resumed = data->inherited.resumes ? &data->inherited.schema : NULL,
                              .problems = &data->problems[name],
                              .threads = data->threads};
     for (int target = 0; known && target < known->targets; target++)

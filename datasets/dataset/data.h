@@ -17,7 +17,6 @@ typedef struct {
     bool shares_weights; // some layers of the model do
     int threads;
     Inheritance inherited; // from the weights that training starts with
-    bool resumes;          // those weights are the run's own
     bool inspects;         // reads test data too, and goes past problems in every split without a word
 
     Dataset dataset;

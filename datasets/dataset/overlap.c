@@ -54,7 +54,8 @@ static bool add_probes(Probes *probes, int side, const Split *split) {
 static bool count_piece(void *context, const Piece *piece) {
     const Probes *probes = context;
     for (int64_t record = piece->records.begin; record < piece->records.end; record++) {
-        const uint64_t hash = hash_inputs(&probes->train->source->schema, piece->fields, record - piece->records.begin);
+        const uint64_t hash =
+            hash_inputs(&probes->train->source->schema, piece->fields, record - piece->records.begin);
         const int found = dictionary_find(&probes->hashes, (const char *)&hash, sizeof hash);
         if (found >= 0 && split_has(probes->train, record) && probes->seen[found] < 2)
             probes->seen[found]++;
@@ -65,7 +66,8 @@ static bool count_piece(void *context, const Piece *piece) {
 static bool count_in_training(const void *context, void *result) {
     Probes probes = *(const Probes *)context;
     probes.seen = result;
-    return scan_source(probes.train->source, only_field(probes.train->source->schema.inputs) - 1, count_piece, &probes);
+    return scan_source(probes.train->source, only_field(probes.train->source->schema.inputs) - 1, count_piece,
+                       &probes);
 }
 
 // A training sample always meets itself.
@@ -89,10 +91,13 @@ bool note_overlap(const Split *train, const Split *val) {
     uint64_t identity = 0;
     for (int i = 0; ok && i < probes.hashes.count; i++)
         identity = 3 * identity + hash_of(probes.hashes.keys[i].bytes, probes.hashes.keys[i].length);
-    ok = ok && cache_recall(train, "overlap 1", identity, count_in_training, &probes, probes.seen, probes.hashes.count * (int64_t)sizeof(int32_t));
+    ok = ok && cache_recall(train, "overlap 1", identity, count_in_training, &probes, probes.seen,
+                            probes.hashes.count * (int64_t)sizeof(int32_t));
     if (ok && share_met(&probes, 1) > 2 * share_met(&probes, 0) + noticeable)
-        note("about %.0f%% of the validation samples in %s are also in %s, so validation will look too good; give "
-             "data.val other samples", 100 * share_met(&probes, 1), scored, trained);
+        note("about %.0f%% of the validation samples in %s are also in %s, so validation will look too good; "
+             "give "
+             "data.val other samples",
+             100 * share_met(&probes, 1), scored, trained);
     pool_free(&probes.pool);
     return ok;
 }

@@ -98,7 +98,8 @@ static bool label_by_folder(Pool *pool, const char *folder, FoundPhotos *files, 
             continue;
         }
         if (strncmp(inner, previous, length + 1) != 0)
-            name = text_to_utf8(pool, encoding_of(inner, length, USUAL_OTHER_ENCODING), previous = inner, &length);
+            name = text_to_utf8(pool, encoding_of(inner, length, USUAL_OTHER_ENCODING), previous = inner,
+                                &length);
         if (!name)
             return false;
         names[kept] = name;

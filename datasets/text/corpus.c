@@ -120,12 +120,16 @@ static void close_corpus(Source *source) {
 
 static bool prepare_corpus(const SourceRequest *request, Prepared *prepared) {
     const CorpusSettings *settings = request->place.options;
-    Tokenising work = {.origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings->encoding)},
-                       .tokenizer = settings->text.tokens};
+    Tokenising work = {
+        .origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings->encoding)},
+        .tokenizer = settings->text.tokens};
     const ShortText how = format_tokenizer(work.tokenizer);
-    CacheKey key = {.kind = "text 3", .path = work.origin.name, .options = hash_of(how.text, strlen(how.text)) + encoding_hash(work.origin.encoding)};
+    CacheKey key = {.kind = "text 3",
+                    .path = work.origin.name,
+                    .options = hash_of(how.text, strlen(how.text)) + encoding_hash(work.origin.encoding)};
     Scratch copy = {0};
-    bool ok = cache_state_of_stream(&key, &copy, &work.origin.path) && cache_open(&key, prepare, &work, NULL, prepared);
+    bool ok = cache_state_of_stream(&key, &copy, &work.origin.path) &&
+              cache_open(&key, prepare, &work, NULL, prepared);
     scratch_close(&copy);
     return ok;
 }
@@ -179,7 +183,7 @@ const DataType text_data = {"text",
                             sizeof(CorpusSettings),
                             open_corpus,
                             .queries = &text_queries,
-.place_options = place_options,
+                            .place_options = place_options,
                             .fit = fit_corpus,
                             .places = PER_TOKEN,
                             .takes_tokens = true};

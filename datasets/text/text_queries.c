@@ -21,8 +21,10 @@ bool text_add_query(Queries *queries, const char *name, const char *text) {
     queries->tokens.unknown += queries->next_tokens.unknown;
     if (count && queries->next_tokens.unknown == count && !encoder->has_noted) {
         encoder->has_noted = true;
-        note("the model knows no token of '%.100s', so the answer does not depend on it; data.tokens says how a "
-             "model cuts its texts", text);
+        note("the model knows no token of '%.100s', so the answer does not depend on it; data.tokens says "
+             "how a "
+             "model cuts its texts",
+             text);
     }
     for (int i = count; i < field_width(input); i++)
         tokens[i] = i ? -1 : 0; // an empty text is one unknown token

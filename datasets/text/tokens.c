@@ -4,9 +4,11 @@
 #include <utf8proc.h>
 
 const Option token_options[] = {
-    {"type", read_choice, offsetof(Tokenizer, kind), "word", "words between spaces, or characters", .choices = token_kinds},
+    {"type", read_choice, offsetof(Tokenizer, kind), "word", "words between spaces, or characters",
+     .choices = token_kinds},
     {OPTION(Tokenizer, lowercase, read_bool), "false", "capitals count as small letters"},
-    {OPTION(Tokenizer, punctuation, read_bool), "false", "each mark or symbol is a word of its own", .only = ONLY(TOKENS_WORD)},
+    {OPTION(Tokenizer, punctuation, read_bool), "false", "each mark or symbol is a word of its own",
+     .only = ONLY(TOKENS_WORD)},
     {0},
 };
 
@@ -14,7 +16,8 @@ const Option token_options[] = {
 bool read_tokenizer(const Option *option, Node *node, void *value) {
     (void)option;
     *(Tokenizer *)value = (Tokenizer){0};
-    return node->kind == NODE_MAP ? options_read(token_options, node, value) : read_choice(token_options, node, value);
+    return node->kind == NODE_MAP ? options_read(token_options, node, value)
+                                  : read_choice(token_options, node, value);
 }
 
 static size_t character_length(const char *at, const char *end) {
@@ -34,7 +37,8 @@ static bool is_space(int32_t code) {
     if (code < 0x80)
         return code <= ' ';
     const utf8proc_category_t category = utf8proc_category(code);
-    return (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP) || code == 0x85 || code == 0xfeff;
+    return (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP) || code == 0x85 ||
+           code == 0xfeff;
 }
 
 static bool stands_alone(Tokenizer tokenizer, int32_t code) {
@@ -76,9 +80,11 @@ bool token_next(Tokenizer tokenizer, const char **at, const char *end, Token *to
         return true;
     }
     const bool goes_on = !stands_alone(tokenizer, code_at(start, end));
-    while (goes_on && *at < end && !is_space(code_at(*at, end)) && !stands_alone(tokenizer, code_at(*at, end)))
+    while (goes_on && *at < end && !is_space(code_at(*at, end)) &&
+           !stands_alone(tokenizer, code_at(*at, end)))
         *at += character_length(*at, end);
-    token->key = *at - start > LONGEST_WORD || !*start ? constant(UNKNOWN_TOKEN) : (Key){start, (size_t)(*at - start)};
+    token->key =
+        *at - start > LONGEST_WORD || !*start ? constant(UNKNOWN_TOKEN) : (Key){start, (size_t)(*at - start)};
     if (tokenizer.lowercase)
         lower(token);
     return true;

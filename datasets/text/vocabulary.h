@@ -24,8 +24,8 @@ static inline int32_t file_token(const FileWords *file, int32_t own) {
 bool vocabulary_index(Pool *pool, const Names *vocabulary, Dictionary *index);
 
 // The first `most` tokens of a text or, with `keeps_end`, the last. Returns how many.
-int vocabulary_encode(const Dictionary *index, Tokenizer tokenizer, const char *text, int most, bool keeps_end,
-                      int32_t *tokens);
+int vocabulary_encode(const Dictionary *index, Tokenizer tokenizer, const char *text, int most,
+                      bool keeps_end, int32_t *tokens);
 
 // Adds the split's tokens, or the first million or so.
 bool count_unknown(const Split *split, TokenCount *count);
