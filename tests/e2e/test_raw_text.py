@@ -44,7 +44,8 @@ def test_wrong_encodings_are_refused(trainer):
 def test_case_and_punctuation(trainer):
     texts = ["Awful.", "WONDERFUL!", "“Éclair”, awful", "wonderful…"]
     trainer.run(classifier(10 * texts, tokens=RAW, val=0), "--out", "out")
-    assert set(vocabulary("out")) == {"<unk>", *"awful wonderful . ! “ ” , éclair …".split()}
+    assert vocabulary("out")[0] == "<unk>"
+    assert set(vocabulary("out")[1:]) == {"awful", "wonderful", "éclair", *".!“”,…"}
     same = answers_to(trainer, "out", ["AWFUL!", "awful !"]).column("prediction", "probabilities")
     np.testing.assert_array_equal(*same)
     trainer.refuses("run", "net.yaml", "weights=out", "data.tokens=word", says=["lowercase"])

@@ -78,7 +78,9 @@ def tables() -> Iterator[bytes]:
     spaced = "a 1,5 2\nb  2,5 3\na 1 4\n"
     forms = [TABLE.encode(), european.encode("cp1252"), TABLE.encode("utf-16"), spaced.encode()]
     dated = "y,x,n,day\n" + "".join(f"{'ab'[n % 2]},${n}.50,{n},1{n}/01/2024\n" for n in range(9, 0, -1))
-    lines = "".join(json.dumps({"y": "ab"[n % 2], "x": n / 2, "n": n, "t": {"u": [n]}}) + "\n" for n in range(6))
+    lines = "".join(
+        json.dumps({"y": "ab"[n % 2], "x": n / 2, "n": n, "t": {"u": [n]}}) + "\n" for n in range(6)
+    )
     for choice in range(17):
         for form in [*forms, dated.encode(), lines.encode(), gzip.compress(forms[0], mtime=0)]:
             yield bytes([choice]) + parts(form, form)
