@@ -127,8 +127,14 @@ static bool check_no_pipes(const Run *run) {
 
 static bool open_data(Run *run) {
     Data *data = &run->job.data;
+    const Progress *progress = &run->training.progress;
     bool same = true;
     data->inherited.resumes = run->resumes;
+    data->follow = (FollowStart){.stop = &stop_signal,
+                                 .arrived = (int64_t)progress->follow.arrived,
+                                 .latest = (int64_t)progress->follow.latest,
+                                 .drawn = (int64_t)progress->step * run->job.settings.batch_size,
+                                 .files = data->follow.files};
     bool ok = check_no_pipes(run) && check_model_early(&run->job) && data_open_for_training(data) &&
               (!run->resumes || !ranks_leads(run->job.engine.ranks) ||
                data_matches(data, run->start.fingerprint, &same));
@@ -143,11 +149,17 @@ static bool open_data(Run *run) {
                   run->folder.path);
 }
 
-// A machine's first rank goes ahead, so that a download is tried once and its progress is shown.
+// A machine's first rank goes ahead, so that a download is tried once and its progress is shown. Of a folder
+// that grows, all take the files that rank 0 found.
 static bool open_data_in_turn(Run *run, Ranks *ranks) {
-    bool first = ranks->local_rank == 0;
-    return ranks_agree(ranks, !first || open_data(run)) && ranks_agree(ranks, first || open_data(run)) &&
-           team_check_data(ranks, &run->job.data);
+    FollowStart *start = &run->job.data.follow;
+    const bool follows = run->job.data_settings.follow.keep > 0,
+               first = follows ? ranks_leads(ranks) : ranks->local_rank == 0;
+    if (!ranks_agree(ranks, !first || open_data(run)))
+        return false;
+    if (follows && !(start->files = ranks_broadcast_text(ranks, run->invocation->pool, start->files)))
+        return false;
+    return ranks_agree(ranks, first || open_data(run)) && team_check_data(ranks, &run->job.data);
 }
 
 static bool open_device(Run *run) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/config/node.h"
+#include "core/data/inflow.h"
 #include "core/data/schema.h"
 #include "core/ops/input.h"
 
@@ -76,6 +77,7 @@ struct Source {
 
     const Timeline *timeline; // NULL where its records are one unbroken series, or none
     bool is_streamed;         // each record goes on from the one before, and LSTMs carry their state along
+    bool is_replay; // its records change as an Inflow brings more, and training draws any of them at random
 };
 
 // moved[i] = the place in to[i] that lies `records` further on.
@@ -118,5 +120,6 @@ typedef struct {
     bool crops; // the training source has variants
     bool shuffle, drop_last;
     bool has_streams;     // its sources are streamed
-    uint64_t fingerprint; // of the training and validation data
+    uint64_t fingerprint; // of the training and validation data, less any that is followed
+    Inflow *inflow;       // NULL unless the training data is followed
 } Dataset;

@@ -23,8 +23,9 @@ struct Loader {
     // Shared, under the lock.
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    int filled[2]; // passes in each slot; 0 while it is the loader thread's
-    bool ended;    // nothing more will be filled, for the reason in `error`
+    int filled[2];   // passes in each slot; 0 while it is the loader thread's
+    int64_t granted; // the step before which it stops, for now
+    bool ended;      // nothing more will be filled, for the reason in `error`
     Error error;
     atomic_bool stopping;
 
@@ -54,11 +55,12 @@ static void *load_slots(void *argument) {
     bool ok = true;
     for (int slot = 0; ok && has_more(loader); slot ^= 1) {
         pthread_mutex_lock(&loader->lock);
-        while (loader->filled[slot] && !loader->stopping)
+        while ((loader->filled[slot] || loader->reader.step == loader->granted) && !loader->stopping)
             pthread_cond_wait(&loader->changed, &loader->lock);
+        const int64_t granted = loader->granted;
         pthread_mutex_unlock(&loader->lock);
         int count = 0;
-        while (ok && count < loader->slot_passes && has_more(loader)) {
+        while (ok && count < loader->slot_passes && loader->reader.step < granted && has_more(loader)) {
             ok = pass_reader_next(&loader->reader,
                                   (char *)loader->feed.host[slot] + count * loader->layout.bytes);
             count += ok;
@@ -89,6 +91,7 @@ Loader *loader_start(Backend *backend, const LoaderJob *job) {
                        .layout = layout,
                        .slot_passes = (int)(slot_bytes(job) / layout.bytes),
                        .feed = {.bytes = slot_bytes(job), .pass_bytes = layout.bytes},
+                       .granted = job->awaits_grants ? job->steps.begin : INT64_MAX,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
     if (pass_reader_open(&pool, &loader->reader, &loader->job) &&
@@ -119,6 +122,13 @@ void loader_stop(Loader *loader) {
 
 const LoaderJob *loader_job(const Loader *loader) {
     return &loader->job;
+}
+
+void loader_grant(Loader *loader, int64_t end) {
+    pthread_mutex_lock(&loader->lock);
+    loader->granted = end;
+    pthread_mutex_unlock(&loader->lock);
+    pthread_cond_signal(&loader->changed);
 }
 
 // Hands the used slot back, and waits for the other.

@@ -14,6 +14,10 @@ Loader *loader_start(Backend *backend, const LoaderJob *job);
 void loader_stop(Loader *loader);
 const LoaderJob *loader_job(const Loader *loader);
 
+// Lets a job that awaits grants go on to this step. Once those passes have been taken, the loader reads
+// nothing until the next grant.
+void loader_grant(Loader *loader, int64_t end);
+
 // The device address of the next pass, which lasts until the next call. Passes come in the order that
 // the job's Batching gives.
 void *loader_next(Loader *loader);

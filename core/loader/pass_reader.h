@@ -13,6 +13,7 @@ typedef struct {
     Batching batching;
     Range steps; // they run on from one epoch into the next
     bool shuffle;
+    bool awaits_grants; // the loader reads only the steps that loader_grant allows
     uint64_t seed;
     int threads;          // that make variants of samples, where there is more than one
     int64_t memory_limit; // which its buffers should be small beside; 0 for none

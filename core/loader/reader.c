@@ -29,7 +29,7 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, i
                            file_bytes <= WHOLE_WINDOW ? source->count : max64(1, block_bytes / record_bytes)};
     reader->streams = min64(streams, split->count);
     reader->first_member = streams ? split_first(split) : 0;
-    if (source->read_variant || streams)
+    if (source->read_variant || streams || source->is_replay)
         reader->block_records = 1;
     reader->blocks = divide_up(source->count, reader->block_records);
     if (reader->block_records == 1)
@@ -54,6 +54,8 @@ static Range next_block(Reader *reader) {
 
 static int64_t next_member(Reader *reader) {
     int64_t record = 0;
+    if (reader->split->source->is_replay)
+        return random_below(reader->key, (uint64_t)reader->next_block++, reader->split->source->count);
     if (reader->streams) {
         int64_t place = reader->next_block++;
         return reader->first_member +

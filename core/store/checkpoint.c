@@ -38,6 +38,8 @@ static const StateField state_fields[] = {
     STATE("precision", precision),
     STATE("loss_scale", scaler[SCALER_SCALE]),
     STATE("loss_scale.steps", scaler[SCALER_GOOD_STEPS]),
+    STATE("follow.arrived", follow.arrived),
+    STATE("follow.latest", follow.latest),
     STATE("epoch.seconds", epoch.seconds),
     STATE("epoch.data_wait", epoch.data_wait),
     STATE("interval.seconds", interval.seconds),
@@ -187,6 +189,7 @@ bool checkpoint_read_progress(const Checkpoint *checkpoint, Progress *progress) 
         progress->precision = precision_in_config(checkpoint->config);
     return (is_count(progress->step) && progress->precision >= 1 && progress->precision <= PRECISION_AUTO &&
             progress->micro_batch >= 0 && progress->micro_batch <= INT32_MAX &&
+            is_count(progress->follow.arrived) && is_count(progress->follow.latest) &&
             is_count(progress->logs.metrics_bytes) && is_count(progress->logs.tensorboard_bytes)) ||
            refuse("cannot resume from %s: its state is malformed", stored->file.path);
 }

@@ -27,7 +27,10 @@ typedef struct {
     double threads, gpu, micro_batch, ranks; // what `auto` should choose again; a `gpu` of -1 is the CPU
     double precision;                        // 1 + the one that was asked for, or that `auto` came to
     double scaler[SCALER_COUNT];             // zeros unless the loss is scaled
-    Tally epoch, interval;                   // since the last epoch, and since the last report of either kind
+    struct {
+        double arrived, latest;
+    } follow;              // those of the Inflow
+    Tally epoch, interval; // since the last epoch, and since the last report of either kind
 } Progress;
 
 static inline Precision progress_precision(const Progress *progress) {

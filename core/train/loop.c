@@ -4,6 +4,7 @@
 
 #include "core/base/file_watch.h"
 #include "core/store/carried.h"
+#include "core/train/intake.h"
 #include "core/train/plan_notes.h"
 #include "core/train/run_events.h"
 
@@ -25,7 +26,9 @@ typedef struct {
     const Settings *settings;
     RunLength length;
     Loader *train_loader, *val_loader;
-    RunLog *log; // NULL except on the leading rank
+    Intake intake;
+    double waited_for_files; // since the last tally
+    RunLog *log;             // NULL except on the leading rank
     Progress progress;
     int64_t step, saved_step;
     double started, earlier_seconds;
@@ -111,7 +114,8 @@ static bool tally(Loop *loop) {
         loop->utilization = engine->backend->utilization(engine->backend);
     for (int i = 0; scales_loss(engine->backend) && i < SCALER_COUNT; i++)
         progress->scaler[i] = scaler[i];
-    double waited = loader_take_wait(loop->train_loader), seconds = 0;
+    double waited = loader_take_wait(loop->train_loader) + loop->waited_for_files, seconds = 0;
+    loop->waited_for_files = 0;
     progress->spent.data_wait += waited;
     progress->spent.communication += engine->ranks->waited - loop->stretch_waited;
     end_pause(loop, &seconds);
@@ -216,6 +220,10 @@ static bool save_last(Loop *loop) {
     progress->gpu = engine->backend->gpu;
     progress->micro_batch = loop->training->plan->train.batching.micro_batch;
     progress->ranks = ranks_count(engine->ranks);
+    if (loop->intake.inflow) {
+        progress->follow.arrived = (double)loop->intake.inflow->arrived;
+        progress->follow.latest = (double)loop->intake.inflow->latest;
+    }
     if (!progress->precision) // a spell on a device that lacks it changes nothing
         progress->precision = 1 + (loop->settings->precision == PRECISION_AUTO ? engine->backend->precision
                                                                                : loop->settings->precision);
@@ -405,6 +413,19 @@ static Stop reason_to_stop(const Loop *loop, int64_t validate_every) {
                : STOP_NONE;
 }
 
+// A run that is kept waiting saves what it has, since whoever makes the files may be waiting for that.
+static bool look_for_files(Loop *loop) {
+    const double idle_seconds = 1, start = clock_seconds(), exchanging = loop->engine->ranks->waited;
+    if (!intake_begin_round(&loop->intake))
+        return save_after_failure(loop, false);
+    const double now = clock_seconds();
+    loop->waited_for_files += now - start - (loop->engine->ranks->waited - exchanging);
+    if (!intake_is_due(&loop->intake, loop->step))
+        return true;
+    return agree_on_orders(loop, now, false, intake_waited(&loop->intake) > idle_seconds) &&
+           (!loop->orders.saves || !loop->unsaved || save_last(loop));
+}
+
 static bool run_steps(Loop *loop, Stop *reason) {
     const int64_t validate_every = max64(1, span_steps(loop->settings->validate_every, loop->length));
     *reason = STOP_COMPLETED;
@@ -413,6 +434,11 @@ static bool run_steps(Loop *loop, Stop *reason) {
     if (!agree_on_orders(loop, clock_seconds(), false, false) || !do_what_is_due(loop, validate_every, false))
         return false;
     while ((*reason = reason_to_stop(loop, validate_every)) == STOP_NONE) {
+        if (intake_is_due(&loop->intake, loop->step)) {
+            if (!look_for_files(loop))
+                return false;
+            continue;
+        }
         if (!engine_step(loop->engine, loop->train_loader, loop->step))
             return save_after_failure(loop, false);
         loop->step++;
@@ -456,6 +482,7 @@ static bool open_loop(Loop *loop, Pool *pool) {
                                         (float)loop->progress.scaler[SCALER_GOOD_STEPS]};
     LoaderJob remaining = plan->train;
     remaining.steps.begin = loop->step;
+    remaining.awaits_grants = plan->dataset->inflow != NULL;
     if (ranks_leads(engine->ranks) && !open_log(loop, pool))
         return false;
     if (!(loop->all_orders = POOL_NEW(pool, Orders, engine->ranks->count)))
@@ -464,6 +491,10 @@ static bool open_loop(Loop *loop, Pool *pool) {
         return false;
     if (!(loop->train_loader = loader_start(engine->backend, &remaining)))
         return false;
+    loop->intake = (Intake){.inflow = plan->dataset->inflow,
+                            .loader = loop->train_loader,
+                            .ranks = engine->ranks,
+                            .granted = loop->step};
     return !plan->val.split || (loop->val_loader = loader_start(engine->backend, &plan->val));
 }
 

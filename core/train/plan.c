@@ -26,7 +26,9 @@ void evaluation_follow_streams(LoaderJob *job, int streams) {
 static bool training_batching(const Engine *engine, const Settings *settings, const Dataset *dataset,
                               Batching *batching) {
     const Model *model = &engine->network.model;
-    int64_t samples = dataset->train.count, left_over = samples % settings->batch_size;
+    const int64_t samples = dataset->inflow ? round_up(dataset->inflow->keep, settings->batch_size)
+                                            : dataset->train.count,
+                  left_over = samples % settings->batch_size;
     if (model->needs_two_samples && min64(settings->batch_size, samples) == 1)
         return refuse("batch_norm on a vector needs at least 2 samples in a batch, but %s is 1",
                       samples == 1 ? "the number of training samples" : "batch_size");

@@ -107,6 +107,8 @@ static const char *advice_on_time(const Training *training, const Progress *prog
     if (largest == spent->communication)
         return "the ranks spent much of the time waiting for one another; a larger batch_size or fewer ranks "
                "would waste less";
+    if (training->plan->dataset->inflow)
+        return "training waited for new files; make them faster, or raise data.follow.reuse";
     return training->plan->dataset->crops
                ? "training waited for data; resized_crop wants more cores, and shift needs none"
                : "training waited for data, so the model could be larger at no cost; if the data is not in "

@@ -175,7 +175,7 @@ bool arrays_choose(Pool *pool, const SourceRequest *request, Schema *schema, Arr
     for (int i = 0; i < request->targets->count; i++)
         if (!choose_target(&choice, i))
             return false;
-    if (request->is_training && !request->known)
+    if (request->is_training && !request->known && !request->is_transient)
         note_unused_labels(&choice);
     *schema = (Schema){.targets = request->targets->count, .has_weight = choice.weight != NULL};
     if (!name_inputs(&choice, schema) || !place_inputs(&choice, schema, places))

@@ -77,6 +77,15 @@ bool npz_list(Pool *pool, const char *path, Names *members) {
     return ok && (members->count || refuse("%s holds no arrays", path));
 }
 
+bool npz_is_whole(const char *path) {
+    InputFile file = {0};
+    Archive archive = {0};
+    const bool is = input_open(&file, path) && open_archive(&archive, &file);
+    archive_read_free(archive.zip);
+    input_close(&file);
+    return is;
+}
+
 bool npz_has(const Names *members, const char *name) {
     for (int i = 0; i < members->count; i++)
         if (strcmp(members->names[i], name) == 0)
@@ -110,7 +119,10 @@ static bool unpack_member(Preparation *out, const void *context) {
 // An array that is not compressed is read where it lies.
 static bool locate_member(const Archive *archive, uint64_t member, StoredArray *array) {
     if (!strstr(archive_format_name(archive->zip), "uncompressed"))
-        return cache_replace(&array->file, "member 1", member, unpack_member, archive);
+        return cache_replace(
+            &array->file,
+            (CacheKey){.kind = "member 1", .options = member, .is_transient = array->is_transient},
+            unpack_member, archive);
     array->offset = archive_filter_bytes(archive->zip, 0);
     array->file.bytes = min64(array->file.bytes, array->offset + archive_entry_size(archive->entry));
     return true;
@@ -148,7 +160,7 @@ static bool open_member(Pool *pool, ArrayPlace place, StoredArray *array, NpySha
 }
 
 bool array_open(Pool *pool, ArrayPlace place, StoredArray *array, NpyShape *shape) {
-    *array = (StoredArray){0};
+    *array = (StoredArray){.is_transient = place.is_transient};
     return input_open(&array->file, place.path) &&
            (is_npz(place.path) ? open_member(pool, place, array, shape)
                                : npy_read(array, place.path, 0, shape));

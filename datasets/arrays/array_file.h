@@ -7,9 +7,13 @@
 typedef struct {
     const char *path;
     const char *member; // in an archive; NULL for its only array
+    bool is_transient;  // see StoredArray
 } ArrayPlace;
 
 bool is_npz(const char *path);
+
+// False, with the error set, for a file that is still being written or is no archive.
+bool npz_is_whole(const char *path);
 
 // The names of an archive's arrays.
 bool npz_list(Pool *pool, const char *path, Names *members);

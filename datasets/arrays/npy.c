@@ -14,7 +14,7 @@ static bool read_array(const Option *option, Node *node, const Node *section) {
     const char *text = NULL;
     if (!read_text(option, node, (void *)&text))
         return false;
-    const bool is_name = path && path->kind == NODE_SCALAR && is_npz(path->text) &&
+    const bool is_name = path && path->kind == NODE_SCALAR && (is_npz(path->text) || is_followed(section)) &&
                          fnmatch("*.np[yz]", text, FNM_CASEFOLD) != 0;
     return is_name || read_path(option, node, (void *)&text);
 }
@@ -126,6 +126,7 @@ static bool open_field(Pool *pool, const SourceRequest *request, ArrayPlace from
     StoredArray *array = &part->arrays[place];
     const int target = place - schema->inputs;
     NpyShape shape;
+    from.is_transient = request->is_transient;
     if (!array_open(pool, from, array, &shape))
         return false;
     part->count = place ? part->count : shape.dims[0];
@@ -176,4 +177,5 @@ const DataType npy_data = {"npy",
                            .names_targets = true,
                            .names_inputs = true,
                            .queries = &array_queries,
-                           .has_rows = true};
+                           .has_rows = true,
+                           .can_follow = true};

@@ -152,7 +152,9 @@ bool npy_read(StoredArray *array, const char *name, uint64_t member, NpyShape *s
     }
     if (!fortran_order || array->is_text || array->values == 1)
         return true;
-    if (!cache_replace(&array->file, "array 1", member, gather_records, &(Array){array, shape}))
+    if (!cache_replace(&array->file,
+                       (CacheKey){.kind = "array 1", .options = member, .is_transient = array->is_transient},
+                       gather_records, &(Array){array, shape}))
         return false;
     array->offset = 0;
     return true;

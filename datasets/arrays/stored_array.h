@@ -9,7 +9,8 @@ typedef struct {
     int64_t offset, stride; // of the first record's values, and from one record to the next
     int64_t values;         // in a record
     NumberType type;
-    bool is_text; // the values are the characters of one string, padded with zeros
+    bool is_text;      // the values are the characters of one string, padded with zeros
+    bool is_transient; // it is read only once, so the cache keeps no copy
 } StoredArray;
 
 static inline int64_t array_record_bytes(const StoredArray *array) {

@@ -85,6 +85,8 @@ static bool name_entry(Entry *entry) {
     const char *paired = key->paired_path ? cache_original(&entry->pool, key->paired_path) : entry->original;
     if (!entry->original || !paired)
         return false;
+    if (key->is_transient)
+        return true;
     // Each pair of originals has entries of its own, which the state of another pair does not outdate.
     uint64_t place = hash_of(entry->original, strlen(entry->original));
     if (strcmp(paired, entry->original) != 0)
@@ -247,11 +249,11 @@ bool cache_open(const CacheKey *key, Preparer *prepare, const void *context, Pro
     return ok;
 }
 
-bool cache_replace(InputFile *file, const char *kind, uint64_t options, Preparer *prepare,
-                   const void *context) {
-    CacheKey key = {.kind = kind, .path = file->path, .options = options};
+bool cache_replace(InputFile *file, CacheKey key, Preparer *prepare, const void *context) {
+    key.path = file->path;
     Prepared prepared = {0};
-    bool ok = cache_state_of_file(&key) && cache_open(&key, prepare, context, NULL, &prepared);
+    bool ok = (key.is_transient || cache_state_of_file(&key)) &&
+              cache_open(&key, prepare, context, NULL, &prepared);
     if (ok) {
         InputFile original = *file;
         *file = prepared.file;

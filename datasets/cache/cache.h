@@ -17,6 +17,7 @@ typedef struct {
     const char *path; // of the original
     uint64_t options, state;
     bool is_file;            // so its state is checked again after the work
+    bool is_transient;       // the original is read only once, so its entry is made in memory
     int64_t bytes;           // roughly those of the entry, which say whether memory can hold it
     const char *paired_path; // a second original, such as masks; may be NULL, or `path`
 } CacheKey;
@@ -43,9 +44,8 @@ bool cache_is_entry(const char *name);
 // Whether there is an entry of that name. It may yet prove damaged.
 bool cache_has(const CacheKey *key);
 
-// Replaces the open `file` with its prepared copy.
-bool cache_replace(InputFile *file, const char *kind, uint64_t options, Preparer *prepare,
-                   const void *context);
+// Replaces the open `file` with its prepared copy. The key needs no path or state.
+bool cache_replace(InputFile *file, CacheKey key, Preparer *prepare, const void *context);
 
 typedef bool Computation(const void *context, void *result);
 

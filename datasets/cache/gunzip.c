@@ -42,5 +42,5 @@ bool gunzip_if_packed(InputFile *file) {
     if (!input_read(file, 0, magic, min64(sizeof magic, file->bytes)))
         return false;
     return memcmp(magic, "\x1f\x8b\x08", sizeof magic) != 0 ||
-           cache_replace(file, "unpacked 1", 0, gunzip, file);
+           cache_replace(file, (CacheKey){.kind = "unpacked 1"}, gunzip, file);
 }

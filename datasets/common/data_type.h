@@ -23,6 +23,7 @@ typedef struct {
     Names classes[MOST_TARGETS];  // of each target, where the model or the config has fixed them
     bool shapes_only;             // inputs will not be read, so nothing need be downloaded or decoded
     bool is_training;             // these are the files that the training split comes from
+    bool is_transient;            // they are read once, and then never again
     bool keeps_whole;             // read_whole will be called
     bool keeps_columns;           // a table's other columns are an input beside its text
     const Schema *known;          // the model's, once there is one
@@ -36,6 +37,12 @@ typedef struct {
 
 static inline Encoding encoding_at(const DataPlace *place, Encoding given) {
     return (Encoding){given.name, given.is_certain || place->section};
+}
+
+// Whether a data section's path is a folder of archives.
+static inline bool is_followed(const Node *section) {
+    const Node *follow = node_get(section, "follow");
+    return follow && follow->kind != NODE_NULL && !node_is_off(follow);
 }
 
 // What has a target of its own.
@@ -54,7 +61,8 @@ struct DataType {
     bool names_targets; // otherwise it has just one, which is a class
     bool names_inputs;  // `path` may be a map
     bool takes_tokens;
-    bool has_rows; // which `window` can make a series of
+    bool has_rows;   // which `window` can make a series of
+    bool can_follow; // it reads .npz files
 
     // What the type becomes when its section has this key. May be NULL.
     const char *variant_key;

@@ -82,7 +82,11 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
         request.classes[target] = field_classes(schema_target(known, target));
     if (!check_sole_target(data) || (!known && !fitting_declared_classes(&fitting, request.classes)))
         return false;
-    Source *source = bundle_open(data->pool, &settings->source, settings->type, &request, !data->inspects);
+    Source *source =
+        is_training && settings->follow.keep
+            ? follow_open(data->pool, settings->type, &request, settings->follow, &data->follow,
+                          &data->dataset.inflow)
+            : bundle_open(data->pool, &settings->source, settings->type, &request, !data->inspects);
     data->sources[name] = source;
     data->dataset.has_streams = source && source->is_streamed;
     if (!source || (is_series && !check_rows(settings, source)) || !split_whole(data->pool, source, whole))
@@ -101,7 +105,8 @@ static bool join_split(Data *data, SplitName name, Hash *fingerprint, Split *spl
         if (!classes_map(data->pool, split, target, &schema_target(schema, target)->codec.names,
                          data->settings->classes ? "data.classes" : "the training data"))
             return false;
-    if (fingerprint && !survey(split, data->targets, &data->problems[name], fingerprint))
+    if (fingerprint && !split->source->is_replay &&
+        !survey(split, data->targets, &data->problems[name], fingerprint))
         return false;
     if (!data->inspects)
         problems_note(&data->problems[name], split->source->name, split->count);
@@ -214,7 +219,7 @@ static bool open_all(Data *data, Hash *fingerprint) {
     if (fingerprint && (!check_has_targets(&dataset->train, data->targets, true) ||
                         (dataset->val.count && !check_has_targets(&dataset->val, data->targets, false))))
         return false;
-    if (fingerprint && val_is_separate(settings) && !settings->type->published &&
+    if (fingerprint && val_is_separate(settings) && !settings->type->published && !dataset->inflow &&
         !note_overlap(&dataset->train, &dataset->val))
         return false;
     return measure_unknown(data, &dataset->val, "the validation") &&

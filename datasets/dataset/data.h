@@ -17,7 +17,8 @@ typedef struct {
     bool shares_weights; // some layers of the model do
     int threads;
     Inheritance inherited; // from the weights that training starts with
-    bool inspects;         // reads test data too, and goes past problems in every split without a word
+    FollowStart follow;
+    bool inspects; // reads test data too, and goes past problems in every split without a word
 
     Dataset dataset;
     Source *sources[SPLIT_COUNT];

@@ -202,6 +202,10 @@ static bool read_classes(const Option *option, Node *node, void *value) {
     return read_node(option, node, value);
 }
 
+static bool read_follow(const Option *option, Node *node, void *value) {
+    return node_is_off(node) || read_section(option, node, value);
+}
+
 #define DATA(field, reader) OPTION(DataSettings, field, reader)
 
 const Option data_options[] = {
@@ -225,6 +229,8 @@ const Option data_options[] = {
      .fields = augment_options, .forms = FORM_LIST | FORM_OFF},
     {DATA(on_error, read_choice), "stop", "skip leaves out training samples that cannot be read",
      CHOICES("stop", "skip")},
+    {DATA(follow, read_follow), NULL, "trains on the newest samples of a folder that gains .npz files",
+     .fields = follow_options, .forms = FORM_OFF},
     {0},
 };
 
@@ -267,6 +273,27 @@ static bool read_val(DataSettings *settings, Node *node) {
     return true;
 }
 
+// Samples come and go, so nothing can be said of their order or of a fixed part of them.
+static bool check_follow(const DataSettings *settings) {
+    const Node *node = settings->node;
+    if (!settings->follow.keep)
+        return true;
+    if (!settings->type->can_follow || settings->train.input_paths)
+        return node_refuse(node_get(node, "follow"), "needs type: npy, and a folder as the path");
+    if (settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST)
+        return node_refuse(settings->val_node,
+                           "no share of followed data can be held out; give 0, or a file");
+    const char *unfit = settings->limit             ? "limit"
+                        : !settings->shuffle        ? "shuffle"
+                        : settings->drop_last       ? "drop_last"
+                        : settings->series.window   ? "window"
+                        : settings->augment.crop.on ? "augment"
+                                                    : NULL;
+    return !unfit || node_refuse(node_get(node, unfit),
+                                 "%s cannot be used with data.follow, which draws whole batches at random",
+                                 settings->augment.crop.on ? "resized_crop" : "this");
+}
+
 bool data_settings_read(Node *node, DataSettings *settings) {
     *settings = (DataSettings){.node = node};
     if (node->kind == NODE_SCALAR && !node_wrap(node, "type"))
@@ -285,6 +312,8 @@ bool data_settings_read(Node *node, DataSettings *settings) {
         if (node_get(node, option->name))
             return node_refuse(node_get(node, option->name),
                                "needs data.window, which makes a series of the rows");
+    if (is_followed(node) && !node_get(node, "val") && !node_set(node, "val", node_scalar(node, "0")))
+        return false;
     settings->train.options = pool_alloc(node->document->pool, 1, type->options_size);
     if (!settings->train.options || !bundle_lend_paths(&settings->source, type, node) ||
         !options_read_groups((OptionGroup[]){{data_options, settings},
@@ -310,5 +339,5 @@ bool data_settings_read(Node *node, DataSettings *settings) {
     settings->test = settings->train;
     settings->test.official_test = true;
     return (!own_test || read_place(settings, settings->test_node, &settings->test)) &&
-           read_val(settings, settings->val_node);
+           read_val(settings, settings->val_node) && check_follow(settings);
 }

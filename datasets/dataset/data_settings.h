@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datasets/dataset/crop.h"
+#include "datasets/dataset/follow.h"
 #include "datasets/dataset/series.h"
 #include "datasets/published/bundle.h"
 
@@ -29,6 +30,7 @@ typedef struct {
     bool has_test;
     ValSettings val;
     SeriesSettings series;
+    FollowSettings follow;
     int limit; // 0 is all
     bool shuffle, drop_last;
     NormalizeSettings normalize;

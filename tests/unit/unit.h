@@ -23,6 +23,7 @@ bool is_sanitized(void);
 int run_for_op_types(const char *group, CMUnitTestFunction test, bool (*wanted)(const OpType *type));
 
 // Each runs one file's tests and returns how many failed.
+int test_arrivals(void);
 int test_base(void);
 int test_decode(void);
 int test_download(void);
