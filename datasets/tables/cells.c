@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-#include <time.h>
 #include <utf8proc.h>
 
 #include "core/base/text.h"
+#include "datasets/tables/dates.h"
 
 bool cell_is_missing(const char *text) {
     static const char *const spellings[] = {"", "NA", "N/A", "NaN", "null", "?", "#N/A", "\xc2\xa0"};
@@ -30,68 +30,73 @@ bool cell_is_no_number(const char *text) {
 }
 
 static bool read_clock(const char *text, Quantity *quantity) {
-    static const char *const formats[] = {"%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"};
-    for (int i = 0; i < COUNT_OF(formats); i++) {
-        struct tm time = {0};
-        const char *end = strptime(text, formats[i], &time);
-        *quantity =
-            (Quantity){{.value = time.tm_hour + time.tm_min / 60.0 + time.tm_sec / 3600.0}, CLOCK_UNIT};
-        if (end && !*end)
-            return true;
-    }
-    return false;
+    double seconds = 0;
+    const bool is_clock = clock_read(text, &seconds, &(int){0});
+    *quantity = (Quantity){{.value = seconds / 3600}, CLOCK_UNIT};
+    return is_clock;
 }
 
-// As in $, € or US$.
+// As in $, €, US$ or EUR.
 static bool is_currency(const char *unit) {
+    static const char *const codes[] = {"USD", "EUR", "GBP", "CHF", "JPY", "INR", "Rs."};
+    for (int i = 0; i < COUNT_OF(codes); i++)
+        if (strcmp(unit, codes[i]) == 0)
+            return true;
     int32_t code = 0;
     const char *symbol = unit + min64(2, (int64_t)strspn(unit, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
     const utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)symbol, -1, &code);
     return length > 0 && !symbol[length] && utf8proc_category(code) == UTF8PROC_CATEGORY_SC;
 }
 
-// Copies [begin, end) to the unit, less spaces and a minus, which it counts.
+// Copies [begin, end) to the unit, less spaces, signs and the brackets in which accountants write a loss.
 static bool take_unit(const char *begin, const char *end, Quantity *quantity, int *minuses) {
     size_t length = strlen(quantity->unit);
     for (; begin < end; begin++) {
-        if (starts_with(begin, "\xc2\xa0") || starts_with(begin, "\xe2\x80\xaf"))
+        const bool is_long_minus = starts_with(begin, "\xe2\x88\x92");
+        if (is_long_minus || starts_with(begin, "\xc2\xa0") || starts_with(begin, "\xe2\x80\xaf")) {
+            *minuses += is_long_minus;
             begin += *begin == '\xc2' ? 1 : 2;
-        else if (*begin == '-' && minuses)
+        } else if (*begin == '-' || *begin == '(') {
             ++*minuses;
-        else if (*begin != ' ' && length + 1 == sizeof quantity->unit)
-            return false;
-        else if (*begin != ' ')
+        } else if (*begin != ' ' && *begin != '+') {
+            if (length + 1 == sizeof quantity->unit)
+                return false;
             quantity->unit[length++] = *begin;
+        }
     }
     return true;
 }
 
 bool quantity_read(const char *text, Quantity *quantity) {
     const char *end = text + strlen(text), *first = text + strcspn(text, "0123456789"), *last = end;
-    const bool is_bracketed = *text == '(' && end[-1] == ')'; // as accountants write a loss
     char number[64];
-    int minuses = is_bracketed;
-    if (!*first || strchr(first, ':'))
-        return *first && read_clock(text, quantity);
+    int minuses = 0;
+    *quantity = (Quantity){0};
+    if (!*first) // a spreadsheet's accounting form of zero
+        return *text && end[-1] == '-' && take_unit(text, end, quantity, &minuses) &&
+               (quantity->is_certain = quantity->is_money = is_currency(quantity->unit));
+    if (strchr(first, ':'))
+        return read_clock(text, quantity);
     while (!isdigit((unsigned char)last[-1]))
         last--;
     first -= first > text && first[-1] == '.';
-    *quantity = (Quantity){0};
-    if (last - first >= (int64_t)sizeof number || !take_unit(text + is_bracketed, first, quantity, &minuses))
+    end -= end[-1] == ')' && memchr(text, '(', (size_t)(first - text));
+    if (last - first >= (int64_t)sizeof number || strpbrk(last, "+(") ||
+        !take_unit(text, first, quantity, &minuses))
         return false;
     const size_t before = strlen(quantity->unit);
-    snprintf(number, sizeof number, "%.*s", (int)(last - first), first);
-    if (!take_unit(last, end - is_bracketed, quantity, NULL) || !*quantity->unit || minuses > 1 ||
-        !numeral_read(number, &quantity->numeral))
-        return false;
     Numeral *numeral = &quantity->numeral;
-    quantity->is_money = is_currency(quantity->unit);
+    snprintf(number, sizeof number, "%.*s", (int)(last - first), first);
+    if (!take_unit(last, end, quantity, &minuses) || minuses > 1 || !numeral_read(number, numeral))
+        return false;
+    // A bank's (12.50) or 12.50- is money without a sign for it.
+    quantity->is_money = *quantity->unit ? is_currency(quantity->unit) : minuses && numeral->decimal;
     quantity->is_certain = quantity->is_money || strcmp(quantity->unit, "%") == 0;
-    if (quantity->is_money && numeral->doubtful && numeral->decimal == ',' &&
-        strcmp(quantity->unit, "$") == 0)
+    if (quantity->is_money && numeral->doubtful && numeral->decimal == ',' && *quantity->unit &&
+        strstr("$ £ ¥ ₹", quantity->unit))
         *numeral = (Numeral){.value = round(1000 * numeral->value)};
     numeral->value *= minuses ? -1 : 1;
-    return !before || quantity->is_money;
+    return quantity->is_money || (!before && *quantity->unit && (quantity->is_certain || !strchr(last, '-')));
 }
 
 char *cell_name(Pool *pool, const char *text) {

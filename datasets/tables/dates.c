@@ -1,5 +1,6 @@
 #include "datasets/tables/dates.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,23 +8,36 @@
 
 enum { DAY = 24 * 3600 };
 
-// What follows the day: nothing, or a time with perhaps a fraction of a second and a zone.
-static bool read_time(const char *text, double *seconds, int *zone) {
-    static const char *const formats[] = {"%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p"};
-    if (!*text || !strchr("T ,", *text))
-        return !*text;
+// A name such as EST is passed over, since most have several meanings.
+static bool read_zone(const char *text, int *zone) {
+    struct tm time = {0};
+    const bool is_name = !fnmatch(" [A-Z][A-Z][TC]", text, 0) || !fnmatch(" [A-Z][A-Z]ST", text, 0);
+    const char *end = !*text || is_name ? "" : strptime(text, "%z", &time);
+    *zone = (int)time.tm_gmtoff;
+    return end && !*end;
+}
+
+bool clock_read(const char *text, double *seconds, int *zone) {
+    static const char *const formats[] = {"%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%I-%p", "%H%M%S"};
+    *seconds = DAY;
+    if (strcmp(text, "24:00") == 0 || strcmp(text, "24:00:00") == 0)
+        return true;
     for (int i = 0; i < COUNT_OF(formats); i++) {
         struct tm time = {0};
-        char *end = strptime(text + 1, formats[i], &time);
-        const double fraction = end && *end == '.' ? strtod(end, &end) : 0;
-        if (end && *end)
-            end = strcmp(end, " UTC") == 0 ? end + strlen(end) : strptime(end, "%z", &time);
-        *seconds = 3600.0 * time.tm_hour + 60 * time.tm_min + time.tm_sec + fraction;
-        *zone = (int)time.tm_gmtoff;
-        if (end && !*end)
+        const char *end = strptime(text, formats[i], &time);
+        *seconds = 3600.0 * time.tm_hour + 60 * time.tm_min + time.tm_sec;
+        if (end && i == 0 && (*end == '.' || *end == ','))
+            for (double worth = 1; *++end >= '0' && *end <= '9';)
+                *seconds += (*end - '0') * (worth /= 10);
+        if (end && read_zone(end, zone))
             return true;
     }
     return false;
+}
+
+// What follows the day: nothing, or a time.
+static bool read_time(const char *text, double *seconds, int *zone) {
+    return !*text || (strchr("T ,", *text) && clock_read(text + 1, seconds, zone));
 }
 
 // timegm makes the 30th of February a day in March, and strptime takes 20 for a year.
@@ -38,6 +52,29 @@ static double read_as(const char *text, const char *format, int *zone) {
     return day.tm_mon == month ? seconds : NAN;
 }
 
+// The first day of 2024Q1 or 2024-W05; NaN for any other text.
+static double read_period(const char *text) {
+    char *end = NULL;
+    struct tm day = {.tm_year = (int)strtol(text, &end, 10) - 1900, .tm_mday = 1};
+    if (end != text + 4 || day.tm_year < 1500 - 1900 || day.tm_year > 2300 - 1900)
+        return NAN;
+    end += *end == '-' || *end == ' ';
+    if (fnmatch("Q[1-4]", end, 0) == 0) {
+        day.tm_mon = 3 * (end[1] - '1');
+        return (double)timegm(&day);
+    }
+    if (fnmatch("W[0-5][0-9]", end, 0) != 0)
+        return NAN;
+    day.tm_mday = 4 + 7 * ((int)strtol(end + 1, NULL, 10) - 1); // the first week has the 4th of January
+    const time_t seconds = timegm(&day);
+    return (double)seconds - DAY * ((day.tm_wday + 6) % 7);
+}
+
+static const char *skip_weekday(const char *text) {
+    const char *end = *text > '9' ? strptime(text, "%a", &(struct tm){0}) : NULL;
+    return end ? end + strspn(end, ", ") : text;
+}
+
 bool date_read(const char *text, Date *date) {
     static const char *const formats[][2] = {
         {"%Y-%m-%d"},
@@ -48,6 +85,10 @@ bool date_read(const char *text, Date *date) {
         {"%d-%m-%Y", "%m-%d-%Y"},
         {"%d/%m/%y", "%m/%d/%y"},
         {"%d %b %Y"},
+        {"%d %b %y"},
+        {"%d/%b/%Y"},
+        {"%Y-%b-%d"},
+        {"%Y年%m月%d日"},
         {"%d-%b-%Y"},
         {"%d-%b-%y"},
         {"%d%b%Y"},
@@ -56,8 +97,19 @@ bool date_read(const char *text, Date *date) {
         {"%Y-%m"},
         {"%b %Y"},
         {"%b-%Y"},
+        {"%b-%y"},
+        {"%Y %b"},
+        {"%m/%Y"},
+        {"%Y/%m"},
+        {"%YM%m"},
     };
     *date = (Date){0};
+    text = skip_weekday(text);
+    const bool is_dotted = fnmatch("??.??.??*", text, 0) == 0; // with fewer digits it is a version
+    date->day_first = date->month_first =
+        is_dotted ? read_as(text, "%d.%m.%y", &date->zone) : read_period(text);
+    if (!isnan(date->day_first))
+        return true;
     for (int i = 0; strnlen(text, 6) == 6 && i < COUNT_OF(formats); i++) {
         date->day_first = read_as(text, formats[i][0], &date->zone);
         date->month_first = formats[i][1] ? read_as(text, formats[i][1], &date->zone) : date->day_first;
@@ -69,10 +121,13 @@ bool date_read(const char *text, Date *date) {
 }
 
 bool date_read_compact(const char *text, Date *date) {
+    char format[] = "%Y%m%d%H%M%S";
     const size_t digits = strspn(text, "0123456789");
+    if (digits < 6 || digits > 14 || digits % 2)
+        return false;
+    format[digits - 2] = '\0';
     *date = (Date){0};
-    date->day_first = date->month_first =
-        digits == 8 || digits == 6 ? read_as(text, digits == 8 ? "%Y%m%d" : "%Y%m", &date->zone) : NAN;
+    date->day_first = date->month_first = read_as(text, format, &date->zone);
     return !isnan(date->day_first);
 }
 

@@ -13,8 +13,11 @@ typedef struct {
 
 bool date_read(const char *text, Date *date);
 
-// 20240131 or 202401, which only a column of times can be trusted to mean.
+// 202401, 20240131 or so on to the second, which only a column of times can be trusted to mean.
 bool date_read_compact(const char *text, Date *date);
+
+// A time of day, perhaps with a fraction of a second and a zone.
+bool clock_read(const char *text, double *seconds, int *zone);
 
 // The only order in which it is a date; UNSETTLED where either will do.
 DateOrder date_shown_order(const Date *date);

@@ -58,11 +58,12 @@ static Census take_census(const Table *table, const Dialect *dialect, int column
     return census;
 }
 
-// A few values such as "36 months" make good categories, and other units mixed in make no quantity.
+// A few values such as "36 months", or "$5" beside "$10+", make good categories, and other units mixed in
+// make no quantity.
 static bool has_unit(const Census *census) {
     const int others = census->words + census->dates;
     return census->quantities > 0 && (census->first.is_money || census->quantities >= census->numbers) &&
-           (census->first.is_certain || census->value_count == MANY_VALUES) &&
+           ((census->first.is_certain && !others) || census->value_count == MANY_VALUES) &&
            census->quantities + census->numbers > 20 * (others - 1);
 }
 
@@ -83,7 +84,7 @@ bool kinds_guess(Table *table, const Dialect *dialect) {
     return true;
 }
 
-static bool matches_any(const char *name, const char *const *patterns, int flags) {
+bool name_matches(const char *name, const char *const *patterns, int flags) {
     for (; *patterns; patterns++)
         if (fnmatch(*patterns, name, flags) == 0)
             return true;
@@ -106,12 +107,13 @@ static bool names_rows(const Dialect *dialect, int column, bool rises) {
 }
 
 static bool is_identifier(const Dialect *dialect, const char *name, int column) {
-    static const char *const ids[] = {"id", "*[_ .-]id", "id[_ .-]*", "rowid", NULL},
+    static const char *const ids[] = {"id",    "*[_ .-]id", "id[_ .-]*",  "rowid",           "uid",
+                                      "index", "idx",       "unnamed: *", "__index_level_*", NULL},
                              *const joined_ids[] = {"*[a-z]I[dD]", NULL},
-                             *const counters[] = {"index",      "idx",        "no",      "no.", "nr", "row",
-                                                  "row*number", "unnamed: *", "serial*", "#",   NULL};
-    const bool is_id = matches_any(name, ids, FNM_CASEFOLD) || matches_any(name, joined_ids, 0);
-    return (is_id || matches_any(name, counters, FNM_CASEFOLD)) && names_rows(dialect, column, !is_id);
+                             *const counters[] = {"no",         "no.",     "nr", "row",
+                                                  "row*number", "serial*", "#",  NULL};
+    const bool is_id = name_matches(name, ids, FNM_CASEFOLD) || name_matches(name, joined_ids, 0);
+    return (is_id || name_matches(name, counters, FNM_CASEFOLD)) && names_rows(dialect, column, !is_id);
 }
 
 bool kinds_leave_out_identifiers(Table *table, const Dialect *dialect) {

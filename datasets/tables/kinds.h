@@ -11,3 +11,6 @@ bool kinds_leave_out_identifiers(Table *table, const Dialect *dialect);
 
 // The column of this name, or NULL.
 const Column *columns_find(const Columns *columns, const char *name);
+
+// The patterns end with NULL, and the flags are those of fnmatch.
+bool name_matches(const char *name, const char *const *patterns, int flags);

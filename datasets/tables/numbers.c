@@ -136,7 +136,7 @@ static RowStatus read_other(Table *table, TableColumn *column, const char *text,
     }
     if (!column->stray.text)
         return ROW_FAILED;
-    if (column->unit && quantity_read(text, &(Quantity){0}))
+    if (column->unit && *column->unit && quantity_read(text, &(Quantity){0}))
         return refuse_cell(table, column, ROW_BAD, "'%.100s' has another unit than the column's, which is %s",
                            text, column->unit);
     table_explain_stray_word(table, column, text, table->rows.line);
@@ -152,7 +152,7 @@ static bool is_listed_as_missing(const MissingWords *missing, double value) {
 
 // 0.57 among percentages or times may be a spreadsheet's own way to say 57% or 13:41.
 static bool lacks_needed_unit(const TableColumn *column, const char *text, double value) {
-    return value != 0 && strchr("%" CLOCK_UNIT, *column->unit) && cell_is_number(text);
+    return value != 0 && *column->unit && strchr("%" CLOCK_UNIT, *column->unit) && cell_is_number(text);
 }
 
 static inline RowStatus read_number(Table *table, TableColumn *column, const char *text, float *value) {

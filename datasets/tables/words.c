@@ -1,5 +1,6 @@
 #include "datasets/tables/words.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
@@ -126,12 +127,14 @@ static bool is_mixed(const TableColumn *column) {
            4 * column->stray_words > column->present;
 }
 
-// As in 12, 2020-01-31, $1.2M or 300 g, but not a code such as 12B.
+// As in 12, 2020-01-31, $1.2M, 1.2K, 1:23.4 or 300 g, but not a code such as 12B.
 static bool is_measure(const char *text) {
     Quantity quantity;
     return cell_is_number(text) || date_read(text, &(Date){0}) ||
            (strpbrk(text, "0123456789") && (strchr(text, '$') || strstr(text, "\xe2\x82\xac"))) ||
-           (quantity_read(text, &quantity) && (quantity.is_certain || strchr(text, ' ')));
+           (quantity_read(text, &quantity) &&
+            (quantity.is_certain || strchr(text, ' ') || !fnmatch("[KkM]", quantity.unit, 0))) ||
+           fnmatch("[0-9]*:[0-5][0-9]*", text, 0) == 0;
 }
 
 static bool note_measures(const Table *table, const TableColumn *column) {

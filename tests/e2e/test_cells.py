@@ -198,3 +198,45 @@ def test_a_header_that_comes_again_is_passed_over(trainer):
     assert_same_weights(read_weights("out"), read_weights("plain"))
     assert "t.csv:32: the header comes again" in run.stderr
     assert len(predict(trainer, "out", "t.csv")) == 60
+
+
+@pytest.mark.parametrize(
+    ("gain", "loss"),
+    [
+        ("+{:.2f}%", "\u2212{:.2f}%"),
+        (" ${:,.2f} ", " $({:,.2f})"),
+        ("{:,.2f}", "({:,.2f})"),
+        ("{:.2f}", "{:.2f}-"),
+        ("EUR {:.2f}", "EUR -{:.2f}"),
+    ],
+)
+def test_signs_as_banks_and_stock_sites_write_them(trainer, gain, loss):
+    cells = [(loss if amount < 0 else gain).format(abs(amount)) for amount in AMOUNTS]
+    train(trainer, with_column(TABLE, "sum", [str(amount) for amount in AMOUNTS]), "plain")
+    expected = predict(trainer, "plain", "t.csv")
+    assert train(trainer, quoted(with_column(TABLE, "sum", cells))).stderr == ""
+    np.testing.assert_array_equal(predict(trainer, "out", "t.csv"), expected)
+
+
+@pytest.mark.parametrize(("cells", "mean"), [(("$ -", "$3.00"), 1.5), (("£1,200", "£800"), 1000)])
+def test_money_as_spreadsheets_show_it(trainer, cells, mean):
+    assert (
+        described(trainer, quoted(with_column(TABLE, "sum", in_turn(*cells))), "sum", val=0)["mean"] == mean
+    )
+
+
+def test_a_few_prices_beside_a_word_are_categories(trainer):
+    table = with_column(TABLE, "band", [*in_turn("$0", "$5")[:59], "$10+"])
+    assert described(trainer, table, "band")["type"] == "category"
+
+
+@pytest.mark.parametrize("forms", [("{}K", "{}M"), ("1:{:02}.5",), ("0 days 00:{:02}:00",)])
+def test_measures_that_become_categories_get_a_note(trainer, forms):
+    cells = [forms[row % len(forms)].format(row % 30) for row in range(60)]
+    assert "data.categorical" in train(trainer, with_column(TABLE, "size", cells)).stderr
+
+
+@pytest.mark.parametrize("name", ["index", "Unnamed: 0", "__index_level_0__"])
+def test_the_index_of_a_shuffled_frame_is_no_input(trainer, name):
+    table = with_column(TABLE, name, [str(37 * row % 101) for row in range(60)])
+    assert described(trainer, table, name)["type"] == "id"
