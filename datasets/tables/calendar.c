@@ -1,5 +1,6 @@
 #include "datasets/tables/calendar.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -7,6 +8,13 @@
 
 #include "datasets/tables/cells.h"
 #include "datasets/tables/dates.h"
+#include "datasets/tables/kinds.h"
+
+enum { DAY = 24 * 3600, MOST_SERIES = 10000 };
+
+static const char *const time_names[] = {"date",       "time",   "timestamp", "date?time", "datetime",
+                                         "time [[(]*", "time_s", "time_ms",   "time_idx",  "open?time",
+                                         "ts",         "unix*",  "time*step", NULL};
 
 static bool is_date(const char *text) {
     return date_read(text, &(Date){0});
@@ -16,45 +24,68 @@ static bool is_compact_date(const char *text) {
     return date_read_compact(text, &(Date){0});
 }
 
-static bool is_clock(const char *text) {
-    Quantity quantity;
-    return quantity_read(text, &quantity) && strcmp(quantity.unit, CLOCK_UNIT) == 0;
+// NaN for what is no time of day.
+static double clock_seconds(const char *text) {
+    double seconds = NAN;
+    return strchr(text, ':') && clock_read(text, &seconds, &(int){0}) ? seconds : NAN;
 }
 
-// Of the first rows' cells that are not missing, of which there must be some.
+static bool is_clock(const char *text) {
+    return !isnan(clock_seconds(text));
+}
+
+static bool looks_like_date(const char *text) {
+    return fnmatch("*[0-9]*[-/.: ]*[0-9]*", text, 0) == 0 && !cell_is_number(text);
+}
+
+static bool is_whole_day(const char *text) {
+    Date date;
+    return (date_read(text, &date) || date_read_compact(text, &date)) &&
+           fmod(fmax(date.day_first, date.month_first), DAY) == 0;
+}
+
+// Of the first rows' cells that are not missing. A few slips are left for their own rows to report.
 static bool all_are(const Table *table, const Dialect *dialect, const TableColumn *column,
                     bool (*is)(const char *text)) {
-    int count = 0;
-    for (const SampleRow *row = dialect->rows; row < dialect->rows + dialect->row_count; row++) {
+    int count = 0, slips = 0;
+    for (const SampleRow *row = dialect->rows;
+         row < dialect->rows + dialect->row_count && 50 * slips <= dialect->row_count; row++) {
         const char *text = row->count == table->width ? row->cells[column - table->columns].text : "";
-        if (table_is_missing(table, column, text) ||
-            (table->header && strcmp(text, table->header[column - table->columns]) == 0))
-            continue;
-        if (!is(text))
-            return false;
-        count++;
+        if (!table_is_missing(table, column, text) &&
+            !(table->header && strcmp(text, table->header[column - table->columns]) == 0))
+            ++*(is(text) ? &count : &slips);
     }
-    return count > 0;
+    return count > 0 && 50 * slips <= count + slips;
 }
 
-// Numbers that name rows are times only if they keep one direction.
-static bool keeps_direction(const Table *table, const Dialect *dialect, const TableColumn *column) {
-    int rises = 0, falls = 0;
+// From each of the first rows to the next.
+static Steps steps_of(const Table *table, const Dialect *dialect, const TableColumn *column) {
+    Steps steps = {0};
     Numeral before = {NAN}, own;
     for (const SampleRow *row = dialect->rows; row < dialect->rows + dialect->row_count; row++)
         if (row->count == table->width && numeral_read(row->cells[column - table->columns].text, &own)) {
-            rises += own.value >= before.value;
-            falls += own.value <= before.value;
+            steps_add(&steps, own.value - before.value);
             before = own;
         }
-    return !rises || !falls;
+    return steps;
 }
 
-static bool is_named(const TableColumn *column, const char *const *names) {
-    for (; *names; names++)
-        if (strcasecmp(column->name, *names) == 0)
-            return true;
-    return false;
+// Numbers are times only if they keep one direction, except where they start again.
+static bool keep_direction(Steps steps) {
+    return 5 * min64(steps.rises, steps.falls) < max64(steps.rises, steps.falls);
+}
+
+static bool never_turn(Steps steps) {
+    return !steps.repeats && !(steps.rises && steps.falls);
+}
+
+// A year that stays for some rows is of use only where it shows that the newest come first.
+static bool count_rows(Steps steps) {
+    return keep_direction(steps) && (5 * steps.repeats < steps.rises || steps.falls > steps.rises);
+}
+
+static bool is_named(const TableColumn *column, const char *const *patterns) {
+    return !column->target && name_matches(column->name, patterns, FNM_CASEFOLD);
 }
 
 // Plain numbers must be known to be times.
@@ -69,44 +100,104 @@ static bool take_time(Table *table, const Dialect *dialect, TableColumn *column,
     return calendar->time != NULL;
 }
 
-static bool take_parts(Table *table, const Dialect *dialect) {
-    static const char *const names[CALENDAR_PARTS][2] = {{"year"}, {"month"}, {"day"}, {"hour"}, {"minute"}};
+// Each needs the one before it.
+static void find_parts(Table *table, const Dialect *dialect, int first) {
+    static const char *const names[CALENDAR_PARTS][3] = {
+        {"year"}, {"month"}, {"day"}, {"hour", "hr"}, {"minute"}};
     Calendar *calendar = &table->calendar;
-    for (int part = 0; part < CALENDAR_PARTS && (!part || calendar->parts[part - 1]); part++)
+    for (int part = first; part < CALENDAR_PARTS && (part == first || calendar->parts[part - 1]); part++)
         for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
             if (is_named(column, names[part]) && all_are(table, dialect, column, cell_is_number))
                 calendar->parts[part] = column;
+}
+
+static bool take_parts(Table *table, const Dialect *dialect) {
+    Calendar *calendar = &table->calendar;
+    find_parts(table, dialect, YEAR);
     calendar->kind = calendar->parts[MONTH] ? TIME_PARTS : TIME_NONE;
     calendar->time = calendar->kind ? calendar->parts[YEAR] : NULL;
     return calendar->time != NULL;
 }
 
-static bool guess_time(Table *table, const Dialect *dialect) {
-    static const char *const names[] = {"date", "time", "timestamp", "datetime", NULL};
-    TableColumn *id = table->id_column, *end = table->columns + table->width;
-    if (id && take_time(table, dialect, id, all_are(table, dialect, id, is_compact_date)))
-        return true;
-    for (TableColumn *column = table->columns; column < end; column++)
-        if (!column->target && take_time(table, dialect, column,
-                                         is_named(column, names) && keeps_direction(table, dialect, column)))
+static bool take_dates(Table *table, const Dialect *dialect, const char *const *names) {
+    for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
+        if (is_named(column, names) && take_time(table, dialect, column, false))
             return true;
-    return take_parts(table, dialect) ||
-           (id && take_time(table, dialect, id, keeps_direction(table, dialect, id)));
+    return false;
 }
 
-void calendar_find_times(Table *table, const Dialect *dialect, TableColumn *named) {
+static bool take_numbers(Table *table, const Dialect *dialect, const char *const *names,
+                         bool (*suit)(Steps steps)) {
+    for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
+        if (is_named(column, names) && suit(steps_of(table, dialect, column)) &&
+            take_time(table, dialect, column, true))
+            return true;
+    return false;
+}
+
+static bool guess_time(Table *table, const Dialect *dialect) {
+    static const char *const counters[] = {"step", "cycle", "year", NULL}, *const any[] = {"*", NULL};
+    TableColumn *id = table->id_column;
+    return (id && take_time(table, dialect, id, all_are(table, dialect, id, is_compact_date))) ||
+           take_dates(table, dialect, time_names) || take_dates(table, dialect, any) ||
+           take_numbers(table, dialect, time_names, never_turn) || take_parts(table, dialect) ||
+           take_numbers(table, dialect, time_names, keep_direction) ||
+           take_numbers(table, dialect, counters, count_rows) ||
+           (id && take_time(table, dialect, id, count_rows(steps_of(table, dialect, id))));
+}
+
+// Whether a row has the same cell as the one before it.
+static bool stays(const Table *table, const Dialect *dialect, const TableColumn *column) {
+    const ptrdiff_t place = column - table->columns;
+    for (const SampleRow *row = dialect->rows + 1; row < dialect->rows + dialect->row_count; row++)
+        if (row->count == table->width && row[-1].count == table->width &&
+            strcmp(row->cells[place].text, row[-1].cells[place].text) == 0)
+            return true;
+    return false;
+}
+
+static void find_time_of_day(Table *table, const Dialect *dialect) {
+    Calendar *calendar = &table->calendar;
+    memset((void *)calendar->parts, 0, sizeof calendar->parts);
+    if (!all_are(table, dialect, calendar->time, is_whole_day) || !stays(table, dialect, calendar->time))
+        return;
+    for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
+        if (is_named(column, (const char *[]){"time", "hour", NULL}) &&
+            all_are(table, dialect, column, is_clock))
+            calendar->clock = column;
+    if (!calendar->clock)
+        find_parts(table, dialect, HOUR);
+}
+
+static bool note_unread_dates(const Table *table, const Dialect *dialect) {
+    for (const TableColumn *column = table->columns; column < table->columns + table->width; column++)
+        if (is_named(column, (const char *[]){"date*", "timestamp", NULL}) &&
+            all_are(table, dialect, column, looks_like_date))
+            return notes_add(
+                table->how.origin.notes,
+                "%s: the dates of '%.100s' have an unknown form, so the rows must come oldest first "
+                "and without gaps; write them as 2024-01-31, or set data.time=none",
+                table->path, column->name);
+    return true;
+}
+
+bool calendar_find_times(Table *table, const Dialect *dialect, TableColumn *named) {
     Calendar *calendar = &table->calendar;
     if (named && !take_time(table, dialect, named, true)) { // the first cell that is no date will be refused
         calendar->kind = TIME_DATE;
         calendar->time = named;
     }
-    if (!named && !guess_time(table, dialect))
-        return;
+    calendar->is_wanted = true;
+    const bool has_time = named || guess_time(table, dialect);
+    const TableColumn *id = table->id_column;
+    calendar->watches_id = id && table->how.requests && !calendar->group_count && id != calendar->time &&
+                           calendar->kind != TIME_PARTS && !all_are(table, dialect, id, is_clock);
+    if (!has_time)
+        return note_unread_dates(table, dialect);
     calendar->time->has_dates |= calendar->kind == TIME_DATE;
-    for (TableColumn *column = table->columns;
-         calendar->kind <= TIME_COMPACT_DATE && column < table->columns + table->width; column++)
-        if (strcasecmp(column->name, "time") == 0 && all_are(table, dialect, column, is_clock))
-            calendar->clock = column;
+    if (calendar->kind <= TIME_COMPACT_DATE)
+        find_time_of_day(table, dialect);
+    return true;
 }
 
 static bool reads_dates(const Table *table, const TableColumn *column) {
@@ -231,7 +322,6 @@ static double time_of_parts(const Table *table) {
 static RowStatus read_time(const Table *table, double *time) {
     const Calendar *calendar = &table->calendar;
     Date date = {0};
-    Quantity clock = {0};
     RowStatus status = ROW_READ;
     if (calendar->kind == TIME_DATE)
         status = read_date(table, calendar->time, time, &date.zone);
@@ -240,9 +330,10 @@ static RowStatus read_time(const Table *table, double *time) {
     else
         *time = calendar->kind == TIME_PARTS ? time_of_parts(table) : number_in(table, calendar->time, 0);
     if (calendar->clock)
-        *time += quantity_read(table_cell(table, calendar->clock)->text, &clock)
-                     ? round(3600 * clock.numeral.value)
-                     : NAN;
+        *time += clock_seconds(table_cell(table, calendar->clock)->text);
+    else if (calendar->kind == TIME_DATE || calendar->kind == TIME_COMPACT_DATE)
+        *time += 3600 * number_in(table, calendar->parts[HOUR], 0) +
+                 60 * number_in(table, calendar->parts[MINUTE], 0);
     *time -= date.zone;
     return status;
 }
@@ -259,17 +350,45 @@ static bool read_group(Table *table, int32_t *group) {
            dictionary_add(table->pool, &calendar->group_numbers, (const char *)&key, sizeof key);
 }
 
+static bool count_id(Table *table) {
+    Dictionary *ids = &table->calendar.ids;
+    const Cell *cell = table_cell(table, table->id_column);
+    return ids->count == MOST_SERIES || dictionary_find(ids, cell->text, (size_t)cell->length) >= 0 ||
+           dictionary_add(table->pool, ids, cell->text, (size_t)cell->length);
+}
+
+bool calendar_note_ids(const Table *table, int64_t rows) {
+    const int64_t count = table->calendar.ids.count;
+    return count < 2 || count == MOST_SERIES || 4 * count > rows ||
+           notes_add(
+               table->how.origin.notes,
+               "%s: the id '%.100s' has only %s values. If they are several series, windows will mix them "
+               "unless data.group names it; data.time=none takes the rows as they are",
+               table->path, table->id_column->name, format_count(count).text);
+}
+
 RowStatus calendar_read_moment(Table *table, Moment *moment) {
     double time = NAN;
     moment->is_usable = false;
     if (table->rows.count != table->width)
         return ROW_READ;
-    if (!read_group(table, &moment->group))
+    if (!read_group(table, &moment->group) || (table->calendar.watches_id && !count_id(table)))
         return ROW_FAILED;
     const RowStatus status = read_time(table, &time);
     moment->is_usable = status == ROW_READ && isfinite(time);
     moment->time = moment->is_usable ? time : moment->time;
     return status;
+}
+
+double calendar_guess_date(const Table *table) {
+    for (const TableColumn *column = table->columns; column < table->columns + table->width; column++) {
+        Date date;
+        if ((column == table->id_column || is_named(column, time_names)) &&
+            date_read(table_cell(table, column)->text, &date) &&
+            (column->date_order || !date_is_ambiguous(&date)))
+            return (column->date_order == DATES_MONTH_FIRST ? date.month_first : date.day_first) - date.zone;
+    }
+    return NAN;
 }
 
 TimelineBuilder calendar_timeline(const Table *table) {

@@ -4,7 +4,7 @@
 #include "datasets/tables/table.h"
 
 // Finds the columns that give a series its times, unless `data.time` has named one.
-void calendar_find_times(Table *table, const Dialect *dialect, TableColumn *named);
+bool calendar_find_times(Table *table, const Dialect *dialect, TableColumn *named);
 
 // Takes the order of day and month from the first rows, where they show it and no key gives it.
 void calendar_study(Table *table, const Dialect *dialect);
@@ -19,5 +19,11 @@ RowStatus calendar_read_features(Table *table, TableColumn *column, float featur
 
 // Updates `moment` from the row in hand. What the row lacks stays as it was, and the row is then not usable.
 RowStatus calendar_read_moment(Table *table, Moment *moment);
+
+// After all rows, where the id seems to name series rather than rows.
+bool calendar_note_ids(const Table *table, int64_t rows);
+
+// That of the row in hand, where no first rows could show which column has the times; may be NaN.
+double calendar_guess_date(const Table *table);
 
 TimelineBuilder calendar_timeline(const Table *table);

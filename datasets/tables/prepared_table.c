@@ -86,7 +86,8 @@ static bool write_records(Writer *writer, bool skips) {
 static bool write_timeline(Writer *writer, Timeline *timeline) {
     Preparation *out = writer->out;
     const int64_t gaps = writer->timeline.unusable - out->problems.count;
-    if (!timeline_finish(&writer->timeline, &out->notes, timeline))
+    if (!timeline_finish(&writer->timeline, &out->notes, timeline) ||
+        !calendar_note_ids(writer->table, writer->rows))
         return false;
     if (!timeline->records && timeline->stretch_count == 1 && !writer->timeline.unusable)
         *timeline = (Timeline){0};
@@ -338,7 +339,7 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
 }
 
 bool table_prepare(Pool *pool, const TableSetting *how, Problems *problems, PreparedTable *prepared) {
-    CacheKey key = {.kind = "table 5", .path = how->origin.name, .options = hash_options(how)};
+    CacheKey key = {.kind = "table 6", .path = how->origin.name, .options = hash_options(how)};
     TableJob job = {*how, problems->skips};
     Scratch copy = {0};
     bool ok = cache_state_of_stream(&key, &copy, &job.how.origin.path) &&

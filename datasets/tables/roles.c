@@ -190,8 +190,7 @@ static bool find_series_columns(const Roles *roles) {
     const int time = is_named ? find_by_key(roles, series->time) : -1;
     if (is_named && time < 0)
         return refuse_column(roles, series->time, "for data.time");
-    calendar_find_times(table, roles->dialect, is_named ? &table->columns[time] : NULL);
-    return true;
+    return calendar_find_times(table, roles->dialect, is_named ? &table->columns[time] : NULL);
 }
 
 static void take_slots(Table *table, TableColumn *column) {

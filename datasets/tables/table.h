@@ -70,6 +70,9 @@ typedef struct {
     TableColumn **groups;
     int group_count;
     Dictionary group_numbers;
+    bool is_wanted; // data.time is not none
+    bool watches_id;
+    Dictionary ids;
 } Calendar;
 
 // What a table is opened with.

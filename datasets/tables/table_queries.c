@@ -28,7 +28,9 @@ typedef struct {
     bool *noted; // by slot: that it has had a gap, or a category which training lacked
     bool holds_rows;
     HeldRows held;
-    Moment moment; // of the latest row of a series
+    Moment moment;             // of the latest row of a series
+    double date, longest_step; // on standard input
+    bool has_noted_jump;
 } TableReader;
 
 static bool prepare_reader(TableReader *reader, const Columns *known) {
@@ -80,12 +82,32 @@ static void note_gaps(const TableReader *reader) {
         }
 }
 
+// A stream has no rhythm to go by but its own past, which is too little to withhold answers on.
+static void note_jump(TableReader *reader, const Queries *queries) {
+    const Table *table = &reader->table;
+    const double date = table->calendar.time ? reader->moment.time : calendar_guess_date(table),
+                 step = queries->held ? date - reader->date : 0;
+    if (!reader->has_noted_jump &&
+        (step < 0 || (reader->longest_step > 0 && step > 5 * reader->longest_step))) {
+        reader->has_noted_jump = true;
+        note("%s:%" PRId64
+             ": the time %s, and windows reach across that; send one series, oldest first and without "
+             "gaps, or set data.time=none",
+             table->path, table->rows.line, step < 0 ? "goes back" : "jumps ahead");
+    }
+    reader->date = date;
+    reader->longest_step = fmax(reader->longest_step, step);
+}
+
 // Lines are answered as they come, so one that does not go on from the last starts a new window.
 static RowStatus place_row(TableReader *reader, Queries *queries) {
     const Moment before = reader->moment;
     const RowStatus status = calendar_read_moment(&reader->table, &reader->moment);
     if (reader->moment.group != before.group || reader->moment.time < before.time)
         queries->held = 0;
+    const Table *table = &reader->table;
+    if (table->calendar.is_wanted && !table->file && table->rows.count == table->width)
+        note_jump(reader, queries);
     return status;
 }
 

@@ -5,7 +5,7 @@
 
 #include "core/base/random.h"
 
-enum { DAY = 24 * 3600 };
+enum { DAY = 24 * 3600, RARE = 20 };
 
 // Makes room for one more after `count`, doubling at each power of two.
 static bool grow(void *array, int64_t count, size_t size) {
@@ -80,36 +80,40 @@ static double step_at(const TimelineBuilder *builder, int64_t place) {
                : NAN;
 }
 
-typedef struct {
-    int64_t rises, repeats, falls;
-} Steps;
-
 static Steps count_steps(const TimelineBuilder *builder) {
     Steps steps = {0};
-    for (int64_t place = 1; place < builder->rows; place++) {
-        const double step = step_at(builder, place);
-        steps = (Steps){steps.rises + (step > 0), steps.repeats + (step == 0), steps.falls + (step < 0)};
-    }
+    for (int64_t place = 1; place < builder->rows; place++)
+        steps_add(&steps, step_at(builder, place));
     return steps;
+}
+
+// Whether sorting has shuffled a few long runs of the file into each other.
+static bool has_merged_runs(const TimelineBuilder *builder, Steps as_saved) {
+    const int64_t turns = min64(as_saved.rises, as_saved.falls);
+    int64_t jumps = 0;
+    for (int64_t place = 1; builder->records && !builder->has_groups && place < builder->rows; place++)
+        jumps +=
+            step_at(builder, place) > 0 && llabs(builder->records[place] - builder->records[place - 1]) > 1;
+    return turns && RARE * turns < builder->rows && jumps > 4 * turns;
 }
 
 static int by_size(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static bool has_weekends(const TimelineBuilder *builder) {
+static bool has_days_off(const TimelineBuilder *builder, double day) {
+    unsigned weekdays = 0;
     for (int64_t row = 0; row < builder->rows; row++) {
-        const double days_since_saturday = floor(builder->moments[row].time / DAY) - 2;
-        if (days_since_saturday - 7 * floor(days_since_saturday / 7) < 2)
-            return true;
+        const double days = floor(builder->moments[row].time / day);
+        weekdays |= (unsigned)builder->moments[row].is_usable << ((int)fmod(days, 7) + 7) % 7;
     }
-    return false;
+    return __builtin_popcount(weekdays) < 7;
 }
 
 // Months differ, and so do working days, whose weekends and holidays are no gaps.
 static bool find_longest_step(const TimelineBuilder *builder, Notes *notes, double *longest) {
     enum { MOST_STEPS = 4096 };
-    const double slack = 1.5, long_weekend = 4.5 * DAY;
+    const double slack = 1.5, long_weekend = 4.5;
     double steps[MOST_STEPS];
     int count = 0;
     for (int64_t i = 0, sampled = min64(MOST_STEPS, builder->rows); i < sampled; i++) {
@@ -120,8 +124,8 @@ static bool find_longest_step(const TimelineBuilder *builder, Notes *notes, doub
     }
     qsort(steps, (size_t)count, sizeof *steps, by_size);
     const double usual = count ? steps[(count - 1) / 2] : 0, wide = count ? steps[count * 9 / 10] : 0;
-    const bool has_working_days = builder->has_dates && usual == DAY && !has_weekends(builder);
-    *longest = has_working_days ? long_weekend : slack * wide;
+    const bool has_working_days = (usual == DAY || usual == 1000.0 * DAY) && has_days_off(builder, usual);
+    *longest = has_working_days ? long_weekend * usual : slack * wide;
     return has_working_days || wide <= slack * usual ||
            notes_add(notes,
                      "%s: the steps of '%.100s' are uneven, and many are %.3g times the usual one; windows "
@@ -132,22 +136,26 @@ static bool find_longest_step(const TimelineBuilder *builder, Notes *notes, doub
 
 // `*shortest` and `*longest` get the steps that do not break a series.
 static bool order_by_time(TimelineBuilder *builder, Notes *notes, double *shortest, double *longest) {
-    enum { RARE = 20 };
     if (!sort_rows(builder, (Order){builder->moments, BY_ROW}))
         return false;
     const Steps as_saved = count_steps(builder);
     if (!sort_rows(builder, (Order){builder->moments, BY_TIME}))
         return false;
     const int64_t repeats = count_steps(builder).repeats;
-    if (RARE * repeats > builder->rows)
-        return sort_rows(builder, (Order){builder->moments,
-                                          as_saved.falls > as_saved.rises ? BY_ROW_BACKWARDS : BY_ROW}) &&
-               notes_add(notes,
-                         "%s: %s rows repeat a time of '%.100s'. If the file has several series, windows "
-                         "will mix them "
-                         "unless data.group names the columns that tell them apart; data.time=none takes the "
-                         "rows as they are",
-                         builder->path, format_count(repeats).text, builder->time_name);
+    const bool is_merged = has_merged_runs(builder, as_saved), has_repeats = RARE * repeats > builder->rows;
+    if ((has_repeats || is_merged) &&
+        !notes_add(
+            notes,
+            "%s: %s of '%.100s'. If the file has several series, windows may mix them unless data.group "
+            "names the columns that tell them apart; data.time=none takes the rows as they are",
+            builder->path,
+            has_repeats ? format_short("%s rows repeat a time", format_count(repeats).text).text
+                        : "parts of the file cover the same times",
+            builder->time_name))
+        return false;
+    if (has_repeats || (is_merged && !builder->has_dates)) // a counter that starts again
+        return sort_rows(
+            builder, (Order){builder->moments, as_saved.falls > as_saved.rises ? BY_ROW_BACKWARDS : BY_ROW});
     *shortest = 0x1p-1022;
     return (!as_saved.falls || notes_add(notes, "%s: the rows were sorted by '%.100s', oldest first",
                                          builder->path, builder->time_name)) &&

@@ -11,6 +11,15 @@ typedef struct {
     bool is_usable;
 } Moment;
 
+// How often times go each way.
+typedef struct {
+    int64_t rises, repeats, falls;
+} Steps;
+
+static inline void steps_add(Steps *steps, double step) {
+    *steps = (Steps){steps->rises + (step > 0), steps->repeats + (step == 0), steps->falls + (step < 0)};
+}
+
 // Set the first fields of a zeroed one. It always needs timeline_free.
 typedef struct {
     const char *path;

@@ -1,12 +1,13 @@
 """A series follows its times and its groups, and no window reaches across a break."""
 
 from datetime import date, datetime, timedelta
+from subprocess import PIPE
 
 import numpy as np
 import pytest
 
 from support import assert_same_weights, npy_data, read_preprocessing, read_weights, write_config
-from tables import predict, save
+from tables import as_text, predict, save, with_column
 
 LEVELS = np.random.default_rng(0).normal(size=200).cumsum().round(3)
 MODEL = ["flatten", {"dense": "$classes"}]
@@ -159,3 +160,98 @@ def test_a_forecast_of_several_rows(trainer, kind):
 )
 def test_keys_that_do_not_suit_are_refused(trainer, overrides, says):
     trainer.refuses("run", config(shops(), id="date"), *overrides, says=[says])
+
+
+HOURS = [datetime(2024, 1, 30) + timedelta(hours=hour) for hour in range(60)]
+MONTHS = RHYTHMS["months"]
+UNIX = [1704067200 + 3600 * hour for hour in range(60)]
+FORMS = {
+    **{
+        form: ("date", [day.strftime(form) for day in days(60)])
+        for form in ["%d.%m.%y", "%A, %B %d, %Y", "%d %b %y", "%d/%b/%Y", "%Y年%m月%d日"]
+    },
+    **{
+        form: ("date", [hour.strftime(form) for hour in HOURS])
+        for form in ["%Y%m%d%H", "%Y%m%d%H%M", "%F %T EST", "%F %T,250", "%F %I-%p", "%d.%m.%y %H:%M"]
+    },
+    **{form: ("month", [month.strftime(form) for month in MONTHS]) for form in ["%b-%y", "%m/%Y", "%YM%m"]},
+    "hours that end at 24": ("date", [f"{hour:%F} {hour.hour + 1:02}:00" for hour in HOURS]),
+    "quarters": ("quarter", [f"{2000 + row // 4}Q{row % 4 + 1}" for row in range(60)]),
+    "weeks": ("week", [day.strftime("%G-W%V") for day in days(420, date(2020, 6, 1))[::7]]),
+    "years": ("Year", range(1960, 2020)),
+    "unix": ("ts", UNIX),
+    "Sunday to Thursday": ("date", [day for day in days(90) if day.weekday() not in (4, 5)][:60]),
+    "working days in a zone": ("date", [f"{day} 00:00:00+01:00" for day in RHYTHMS["working days"]]),
+    "working days in milliseconds": (
+        "date",
+        [(day - date(1970, 1, 1)).days * 86400000 for day in RHYTHMS["working days"]],
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_times_of_each_form_give_the_order_and_no_gap(trainer, form):
+    name, times = FORMS[form]
+    table = [[f'"{cell}"' for cell in row] for row in series(times, name=name)]
+    assert windows(trainer, table, ignore=name) == (56, "")
+    count, notes = windows(trainer, [table[0], *table[:0:-1]], ignore=name)
+    assert (count, f"sorted by '{name}'" in notes) == (56, True)
+
+
+def test_dates_of_an_unknown_form_get_a_note(trainer):
+    table = series(day.strftime("%y-%m-%d") for day in days(60))
+    assert "unknown form" in windows(trainer, table, id="date")[1]
+    assert windows(trainer, table, id="date", time="none") == (56, "")
+
+
+def test_one_slip_does_not_hide_the_times(trainer):
+    table = series(days(60)[::-1])
+    table[20][0] = "2024-02-30"
+    trainer.refuses("run", config(table, id="date"), says=["t.csv:21:", "is not a date"])
+    table = series(UNIX[::-1], name="timestamp")
+    table[20], table[21] = table[21], table[20]
+    assert "sorted by" in windows(trainer, table, id="timestamp")[1]
+
+
+@pytest.mark.parametrize(
+    ("day", "name", "clock"), [("%F", "hour", "%H"), ("%F", "time", "%T.5"), ("%F %T", "time", "%T")]
+)
+def test_the_time_of_day_counts_once(trainer, day, name, clock):
+    table = with_column(series(hour.strftime(day) for hour in HOURS), name, [f"{h:{clock}}" for h in HOURS])
+    assert windows(trainer, table, id="date") == (56, "")
+
+
+def test_the_date_goes_before_other_dates(trainer):
+    table = [
+        [other, *row] for other, row in zip(["fitted", *60 * ["2019-05-05"]], series(days(60)), strict=True)
+    ]
+    assert windows(trainer, table, ignore="fitted") == (56, "")
+
+
+@pytest.mark.parametrize("name", ["time", "cycle"])
+@pytest.mark.parametrize("offset", [0, 0.25])
+def test_a_counter_that_starts_again_is_a_break(trainer, name, offset):
+    count, notes = windows(trainer, series((row % 30 + row // 30 * offset for row in range(90)), name=name))
+    assert (count, "data.group" in notes) == (3 * 26, True)
+
+
+def test_series_whose_times_never_meet_ask_for_a_group(trainer):
+    table = series(hour + timedelta(minutes=20 * sensor) for sensor in range(3) for hour in HOURS)
+    assert "data.group" in windows(trainer, table, id="date")[1]
+
+
+def test_an_id_that_names_series_asks_for_a_group(trainer):
+    table = series(np.repeat([1, 2, 3], 30), name="patient")
+    assert "data.group" in windows(trainer, table, id="patient")[1]
+    assert windows(trainer, table, id="patient", group="patient") == (3 * 26, "")
+
+
+@pytest.mark.parametrize(
+    ("rows", "says"), [([1, 2, 3, 4, 5], ""), ([5, 4, 3, 2], "goes back"), ([1, 2, 3, 40], "jumps ahead")]
+)
+def test_standard_input_notes_a_break(trainer, rows, says):
+    table = series(days(60))
+    trainer.run(config(table, id="date"), "--out", "out")
+    with trainer.spawn("predict", "out", "-", stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
+        notes = process.communicate(as_text([table[row] for row in [0, *rows]]).encode())[1].decode()
+    assert says in notes if says else notes == ""
