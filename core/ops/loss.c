@@ -27,11 +27,10 @@ static int largest_of(const double *values, int count) {
 static void cross_entropy_row(const Op *op, const Operands *data, int64_t row) {
     const double smoothing = loss_attributes(op)->label_smoothing, focal = loss_attributes(op)->focal;
     const int classes = loss_classes(op), width = tensor_width(op->in[LOSS_OUTPUTS]);
+    const bool is_soft = op->in[LOSS_TARGETS]->dtype != DTYPE_I32;
     const double *logits = (const double *)data->in[LOSS_OUTPUTS] + row * width,
-                 *soft = op->in[LOSS_TARGETS]->dtype == DTYPE_I32
-                             ? NULL
-                             : (const double *)data->in[LOSS_TARGETS] + row * width;
-    const int label = soft ? largest_of(soft, classes) : ((const int32_t *)data->in[LOSS_TARGETS])[row],
+                 *soft = is_soft ? (const double *)data->in[LOSS_TARGETS] + row * width : NULL;
+    const int label = is_soft ? largest_of(soft, classes) : ((const int32_t *)data->in[LOSS_TARGETS])[row],
               predicted = largest_of(logits, classes);
     if (label < 0)
         return;

@@ -32,7 +32,7 @@ static bool read_records(const Source *source, Range wanted, void *const *to) {
         const Range own = {max64(wanted.begin - start, 0), min64(wanted.end - start, part->count)};
         if (own.begin >= own.end)
             continue;
-        void *moved[MOST_FIELDS];
+        void *moved[MOST_FIELDS] = {0};
         fields_advance(&source->schema, to, start + own.begin - wanted.begin, moved);
         for (int i = 0; i < schema_count(&source->schema); i++)
             if (moved[i] && !read_field(records, part, i, own, start + own.begin, moved[i]))

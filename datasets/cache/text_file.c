@@ -176,7 +176,10 @@ static bool read_decoded(TextFile *file, char *into, int64_t room, int64_t *byte
         const size_t left = file->raw_end - file->raw_begin;
         if (*bytes || (ended && !left))
             return true;
-        if (file->encoding && !is_stuck && ended) {
+        if (file->converts && !is_stuck && ended)
+            return refuse("%s starts as %s, but is cut short in the middle of a character", file->origin.name,
+                          file->encoding);
+        if (file->encoding && !is_stuck && ended) { // as `head -c` leaves a corpus
             file->raw_begin = file->raw_end;
             return notes_add(file->origin.notes,
                              "%s is cut short in the middle of a character, which is left out",

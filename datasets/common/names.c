@@ -37,9 +37,13 @@ static void spell_loosely(const char *name, Spelling *spelling) {
         text[i] = text[i - 1] == 0xc3 && text[i] < 0x9f ? text[i] + 32 : (unsigned char)tolower(text[i]);
 }
 
+// Its number, or -1.
+static int find_spelling(const NameIndex *index, const Spelling *spelling) {
+    return index->places ? dictionary_find(&index->spellings, spelling->text, spelling->length) : -1;
+}
+
 static bool add_spelling(NameIndex *index, const Spelling *spelling) {
-    int found = dictionary_find(&index->spellings, spelling->text, spelling->length),
-        count = index->spellings.count;
+    int found = find_spelling(index, spelling), count = index->spellings.count;
     if (found < 0)
         return POOL_APPEND(index->pool, index->places, count, index->list.count) &&
                dictionary_add(index->pool, &index->spellings, spelling->text, spelling->length);
@@ -66,7 +70,7 @@ bool name_index_add_all(NameIndex *index, const Names *names) {
 static int find_exactly(const NameIndex *index, const char *name) {
     Spelling spelling;
     spell_exactly(name, &spelling);
-    const int found = dictionary_find(&index->spellings, spelling.text, spelling.length);
+    const int found = find_spelling(index, &spelling);
     return found < 0 ? -1 : index->places[found];
 }
 
@@ -76,7 +80,7 @@ int name_index_find(const NameIndex *index, const char *name) {
         return exact;
     Spelling spelling;
     spell_loosely(name, &spelling);
-    const int found = dictionary_find(&index->spellings, spelling.text, spelling.length);
+    const int found = find_spelling(index, &spelling);
     return found < 0 ? -1 : index->places[found];
 }
 

@@ -45,7 +45,7 @@ static bool read_variant(const Source *source, int64_t record, uint64_t key, voi
     const bool has_whole = cropped->type->read_whole != NULL, has_mask = field_has_places(target);
     Picture to = {fields[0], dims[2], dims[1], dims[3] / planes, image->dtype}, from = to;
     Pool pool = {0};
-    void *plain[MOST_FIELDS];
+    void *plain[MOST_FIELDS] = {0};
     fields_advance(&source->schema, fields, 0, plain);
     plain[0] = from.values = has_whole ? NULL : pool_alloc(&pool, (size_t)field_bytes(image), 1);
     plain[1] = has_mask ? pool_alloc(&pool, (size_t)field_bytes(target), 1) : plain[1];

@@ -151,7 +151,7 @@ static bool read_places(const Source *rows, Range places, void *const *to) {
         const int64_t first = timeline_record(rows->timeline, begin);
         while (end < places.end && timeline_record(rows->timeline, end) == first + end - begin)
             end++;
-        void *moved[MOST_FIELDS];
+        void *moved[MOST_FIELDS] = {0};
         fields_advance(&rows->schema, to, begin - places.begin, moved);
         if (!rows->read(rows, (Range){first, first + end - begin}, moved))
             return false;
@@ -204,7 +204,7 @@ static bool read_windows(const Source *source, Range windows, void *const *to) {
                   at_once = stride > series->settings.window ? 1 : max64(1, ROWS_AT_ONCE / stride);
     for (int64_t first = windows.begin, count = 0; first < windows.end; first += count) {
         const int stretch = stretch_of(series, first);
-        void *moved[MOST_FIELDS];
+        void *moved[MOST_FIELDS] = {0};
         count = min64(at_once, min64(windows.end, series->first_windows[stretch + 1]) - first);
         fields_advance(&source->schema, to, first - windows.begin, moved);
         if (!read_some(series,

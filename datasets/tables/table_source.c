@@ -52,7 +52,7 @@ static bool read_records(const Source *source, Range records, void *const *to) {
     bool ok = block != NULL;
     for (int64_t first = records.begin; ok && first < records.end; first += at_once) {
         const Range some = {first, min64(first + at_once, records.end)};
-        void *moved[MOST_FIELDS];
+        void *moved[MOST_FIELDS] = {0};
         fields_advance(&source->schema, to, first - records.begin, moved);
         ok = prepared_table_read(&own->table, some, block);
         for (int place = 0; ok && place < schema_count(&source->schema); place++)

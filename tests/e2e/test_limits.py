@@ -191,7 +191,7 @@ MASKS = {
     "pixels": (png(WIDTH, HEIGHT + 1), "128 megapixels"),
     "sides": (png(10**9, 10**9), "128 megapixels"),
     "row-without-data": (png(WIDTH * HEIGHT, 1), "too little data"),
-    "chunk-without-data": (png(4, 4)[:33] + struct.pack(">I", 600 * MB) + b"tEXt", "ends inside a chunk"),
+    "chunk-without-data": (png(4, 4)[:33] + struct.pack(">I", 600 * MB) + b"tEXt", "cut short"),
 }
 
 

@@ -156,10 +156,12 @@ static void classify_weighted_row(const Op *op, const Operands *data, int64_t in
     float *gradient = data->out[0] ? (float *)data->out[0] + index * classes : NULL;
     WeightedRow row = {.logits = (const float *)data->in[LOSS_OUTPUTS] + index * classes,
                        .weight = weight_at(data, LOSS_SAMPLE_WEIGHTS, index / loss_places(op))};
-    if (op->in[LOSS_TARGETS]->dtype != DTYPE_I32)
+    if (op->in[LOSS_TARGETS]->dtype == DTYPE_I32) {
+        row.label = ((const int32_t *)data->in[LOSS_TARGETS])[index];
+    } else {
         row.soft = (const float *)data->in[LOSS_TARGETS] + index * classes;
-    row.label = row.soft ? place_of(row.soft, classes, row_max(row.soft, classes))
-                         : ((const int32_t *)data->in[LOSS_TARGETS])[index];
+        row.label = place_of(row.soft, classes, row_max(row.soft, classes));
+    }
     if (row.label < 0) {
         if (gradient)
             memset(gradient, 0, (size_t)classes * sizeof *gradient);
