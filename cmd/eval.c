@@ -5,7 +5,7 @@
 #include "core/base/file_watch.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
-#include "core/engine/micro_batch.h"
+#include "core/engine/fitting.h"
 #include "core/report/bar.h"
 #include "core/report/confusion_text.h"
 #include "core/report/metrics.h"

@@ -167,6 +167,12 @@ bool job_build(Job *job) {
     return engine_build(&job->engine, &blueprint);
 }
 
+bool job_build_for_training(Job *job) {
+    job->engine.recompute = job->settings.recompute;
+    job->engine.sharding = job->settings.shard;
+    return job_build(job);
+}
+
 // Without a folder for the cache, a run only takes longer to start.
 bool job_allow_tuning(Job *job) {
     job->engine.tunes = job->settings.tune == TUNE_AUTO;

@@ -35,6 +35,7 @@ bool job_open_weights(const Job *job, Checkpoint *start, bool may_download);
 // The model for the opened data.
 Blueprint job_blueprint(const Job *job);
 bool job_build(Job *job);
+bool job_build_for_training(Job *job);
 
 // Has the engine tuned when it is planned for training, unless the config says off.
 bool job_allow_tuning(Job *job);

@@ -6,7 +6,9 @@
 #include "cmd/team.h"
 #include "core/base/notice.h"
 #include "core/config/yaml.h"
+#include "core/engine/state.h"
 #include "core/store/carried.h"
+#include "core/train/memory_advice.h"
 #include "core/train/whiten.h"
 #include "datasets/cache/scratch.h"
 #include "datasets/dataset/holdout.h"
@@ -164,7 +166,7 @@ static bool open_data_in_turn(Run *run, Ranks *ranks) {
 
 static bool open_device(Run *run) {
     Job *job = &run->job;
-    return job_allow_tuning(job) && job_build(job) &&
+    return job_allow_tuning(job) && job_build_for_training(job) &&
            training_plan(&job->engine, &job->settings, &job->data.dataset, &run->plan) &&
            job_open_device(job, &run->plan.train, run->resumes ? &run->training.progress : NULL);
 }
@@ -182,7 +184,7 @@ static bool compile(Run *run) {
         note("the run had passes of up to %d samples, which no longer fit, so its last digits will differ "
              "from an unbroken run's",
              micro_batch);
-    return engine_check_fits(engine);
+    return training_check_fits(engine, &run->plan);
 }
 
 static bool tune(Run *run) {
@@ -231,7 +233,8 @@ bool run_prepare(Run *run) {
         return false;
     if (!ranks_agree(ranks, compile(run)) || !tune(run))
         return false;
-    if (!ranks_agree(ranks, engine_allocate(&run->job.engine) && (!leads || load_weights(run))))
+    if (!ranks_agree(ranks, engine_allocate(&run->job.engine)) ||
+        !ranks_agree(ranks, state_serve(&run->job.engine, !leads || load_weights(run))))
         return false;
     checkpoint_close(&run->start);
     return share_weights(run);
@@ -242,8 +245,11 @@ static bool start_background(Run *run) {
     const Node *asked = settings->report.validate;
     const Split *val = &run->job.data.dataset.val;
     bool is_auto = node_is_word(asked, "auto");
-    if (node_is_off(asked) || (is_auto && (run->job.engine.backend->gpu < 0 || !val->count)))
+    if (node_is_off(asked) ||
+        (is_auto && (run->job.engine.backend->gpu < 0 || !val->count || run->job.engine.shards.mode)))
         return true;
+    if (run->job.engine.shards.mode)
+        return node_refuse(asked, "needs all the weights on one device, which shard does not keep");
     if (!val->count)
         return node_refuse(asked, "needs validation data, but data.val is 0");
     if (!split_sample(run->invocation->pool, val, settings->report.samples, (uint64_t)settings->seed,

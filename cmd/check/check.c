@@ -8,7 +8,7 @@
 #include "core/loader/reader.h"
 #include "core/report/terminal.h"
 #include "core/store/checkpoint.h"
-#include "core/train/plan.h"
+#include "core/train/memory_advice.h"
 
 enum { DATA, PROFILE };
 
@@ -61,6 +61,9 @@ static Event check_event(const Engine *engine, const TrainingPlan *plan) {
     if (engine->backend->gpu < 0)
         event_integer(&event, "process_bytes", host_overhead(plan) + engine_bytes(engine));
     event_integer(&event, "activation_bytes", engine->bytes[STORAGE_ARENA]);
+    event_integer(&event, "recompute_saved_bytes", pass->saved_bytes);
+    event_real(&event, "recompute_extra_work", pass->extra_work);
+    event_text(&event, "shard", sharding_names[engine->shards.mode]);
     event_integer(&event, "flops", (int64_t)network_forward_flops(&engine->network));
     event_integer(&event, "training_flops", (int64_t)(pass_flops / pass->kind.samples));
     event_integer(&event, "train_samples", plan->dataset->train.count);
@@ -117,6 +120,13 @@ static void show_check(Sink *sink, const json_t *fields) {
     if (field_integer(fields, "micro_batch") < field_integer(fields, "batch_size"))
         fprintf(out, "            in passes of up to %s samples\n",
                 format_count(field_integer(fields, "micro_batch")).text);
+    if (field_real(fields, "recompute_extra_work") > 0)
+        fprintf(out, "            recompute saves %s, for about %s more work\n",
+                format_bytes(max64(0, field_integer(fields, "recompute_saved_bytes"))).text,
+                format_percent(field_real(fields, "recompute_extra_work")).text);
+    if (strcmp(field_text(fields, "shard"), sharding_names[SHARD_OFF]) != 0)
+        fprintf(out, "            on each of %s devices, with shard: %s\n",
+                format_count(field_integer(fields, "ranks")).text, field_text(fields, "shard"));
     if (field_integer(fields, "process_bytes"))
         fprintf(out, "            about %s for the whole process\n",
                 format_bytes(field_integer(fields, "process_bytes")).text);
@@ -136,7 +146,8 @@ static bool plan_job(Job *job, Checkpoint *start, TrainingPlan *plan) {
     if (!job_open_weights(job, start, false))
         return false;
     job->data.inherited = checkpoint_inheritance(start, weights->skip);
-    return (job->data.inspects ? data_open_for_training : data_open_shapes)(&job->data) && job_build(job) &&
+    return (job->data.inspects ? data_open_for_training : data_open_shapes)(&job->data) &&
+           job_build_for_training(job) &&
            training_plan(&job->engine, &job->settings, &job->data.dataset, plan) &&
            job_open_device(job, NULL, NULL) && training_compile(&job->engine, plan, true, 0) &&
            (!job->data.inherited.has_weights ||
@@ -144,8 +155,8 @@ static bool plan_job(Job *job, Checkpoint *start, TrainingPlan *plan) {
 }
 
 // A config may be meant for a larger machine than this one, but not for more than its own limit.
-static bool check_memory(Engine *engine) {
-    if (engine_check_fits(engine))
+static bool check_memory(Engine *engine, const TrainingPlan *plan) {
+    if (training_check_fits(engine, plan))
         return true;
     if (engine->memory_limit && engine_bytes(engine) > engine->memory_limit)
         return false;
@@ -165,7 +176,7 @@ static bool check(Invocation *invocation) {
     ok = ok && plan_job(&job, &start, &plan) &&
          (!invocation->flags[PROFILE] || tune_for_profile(&job, &plan)) &&
          command_report(invocation, check_event(&job.engine, &plan), show_check) &&
-         check_memory(&job.engine) &&
+         check_memory(&job.engine, &plan) &&
          (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan)) &&
          (!job.data.inspects || report_data(invocation, &job.data));
     checkpoint_close(&start);

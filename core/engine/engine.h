@@ -2,9 +2,12 @@
 #pragma once
 
 #include "core/engine/pass.h"
+#include "core/graph/recompute.h"
 #include "core/graph/tuner.h"
 #include "core/loader/loader.h"
 #include "core/ranks/ranks.h"
+
+typedef enum { RECOMPUTE_OFF, RECOMPUTE_AUTO, RECOMPUTE_ALL } Recompute;
 
 // Zero it and set the first fields, then build, plan and allocate. It always needs engine_free.
 typedef struct {
@@ -12,15 +15,21 @@ typedef struct {
     bool predicts;       // passes end at the outputs, with no loss
     Backend *backend;    // not needed until the plan
 
-    Ranks *ranks;              // may be NULL, except for a run
-    int64_t memory_limit;      // 0 for none
-    int64_t reserved_bytes;    // of that limit, by another engine
+    Ranks *ranks;           // may be NULL, except for a run
+    int64_t memory_limit;   // 0 for none
+    int64_t reserved_bytes; // of that limit, by another engine
+    Recompute recompute;
+    Sharding sharding;
     bool tunes;                // see tuning.h
     const char *tuning_folder; // where verdicts are cached; may be NULL
 
     Network network;
     Pool pool, plan_pool;
-    bool out_of_memory; // the reason for a refusal
+    Shards shards;
+    int64_t activation_budget;  // that training passes keep to by making some again; 0 for none
+    bool keeps_to_budget;       // all of them could
+    CallOrder common_orders[2]; // under SHARD_ALL, of every training pass; by whether it is frozen
+    bool out_of_memory;         // the reason for a refusal
     Pass **passes;
     int pass_count;
     int64_t bytes[STORAGE_COUNT]; // STORAGE_BATCH counts the loaders' buffers, which they allocate
@@ -37,6 +46,9 @@ bool engine_build(Engine *engine, const Blueprint *blueprint);
 
 // Compiles every pass that a loader with this job can ask for.
 bool engine_plan(Engine *engine, const LoaderJob *job);
+
+// Gives the activations the device's type, and makes room for the weights in it.
+void engine_choose_types(Engine *engine);
 
 Pass *engine_find_pass(const Engine *engine, PassKind kind);
 void engine_forget_plans(Engine *engine);
@@ -64,7 +76,7 @@ bool engine_run(Engine *engine, Pass *pass, const Memory *memory);
 // Queues the passes of the loader's next batch, which is that of `step`.
 bool engine_step(Engine *engine, Loader *loader, int64_t step);
 
-// Gives every rank what rank 0 has in this storage.
+// Gives every rank what rank 0 has in this storage, unless it is sharded.
 bool engine_share(Engine *engine, Storage storage);
 
 // Waits for the device, and moves its sums, and those of the other ranks, to `sums`.

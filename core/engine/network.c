@@ -27,6 +27,7 @@ static bool add_inputs(Model *model, const Blueprint *blueprint) {
     model->vocabulary = tokens < 0 ? 0 : schema->fields[tokens].codec.names.count;
     model->predicts_next = schema_predicts_next(schema);
     model->streams = blueprint->streams;
+    model->shares = blueprint->shares;
     for (int i = 0; i < schema->inputs; i++)
         if (!model_add_input(
                 model, schema->fields[i].name,

@@ -1,6 +1,7 @@
 #include "core/engine/pass.h"
 
 #include "core/engine/padded_logits.h"
+#include "core/engine/shard_exchanges.h"
 #include "core/ops/batch_norm.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/softmax.h"
@@ -227,15 +228,17 @@ static bool add_update(const PassSetting *setting, Pass *pass) {
                                   .backend = setting->backend,
                                   .optimizer = setting->schedule->optimizer,
                                   .bytes = setting->bytes,
+                                  .shards = setting->shards,
                                   .frozen = pass->kind.frozen};
     Graph *graph = &pass->graph;
     Tensor *scaler = NULL;
     if (scales_loss(setting->backend) && !(scaler = graph_tensor(graph, loss_scaler)))
         return false;
     // Each rank pads its sequences to its own time.
-    const ReduceAttributes sums = {.is_empty = pass->kind.samples == 0,
-                                   .unpaired = schema_longest(pass->kind.schema) > 0};
-    return (setting->ranks == 1 || update_add_rank_sums(graph, &update, sums)) &&
+    const ExchangeAttributes sums = {.clears = pass->kind.samples == 0,
+                                     .kind = EXCHANGE_SUM,
+                                     .unpaired = schema_longest(pass->kind.schema) > 0};
+    return (setting->ranks == 1 || setting->shards.mode || update_add_rank_sums(graph, &update, sums)) &&
            update_add(graph, &update, scaler);
 }
 
@@ -252,15 +255,19 @@ bool pass_build(const PassSetting *setting, Pass *pass) {
         if (!(setting->predicts ? graph_add_output(graph, pass->outputs[i])
                                 : add_loss(setting, pass, i, &seeds[i])))
             return false;
-    // A GPU multiplies faster than it sums the gradients of common words.
-    if (backend->gpu < 0 && !graph_tabulate_words(graph))
+    // A GPU multiplies faster than it sums the gradients of common words. Shards need the same ops at every
+    // size.
+    if (backend->gpu < 0 && !setting->shards.mode && !graph_tabulate_words(graph))
         return false;
     if (setting->predicts)
         return true;
-    if (pass->kind.training && !graph_differentiate(graph, seeds, outputs, pass->kind.accumulates))
+    const bool accumulates =
+        pass->kind.accumulates && setting->shards.mode != SHARD_ALL; // there, only shares do
+    if (pass->kind.training && !graph_differentiate(graph, seeds, outputs, accumulates))
         return false;
     for (int i = 0; backend->accelerates[backend->precision] && i < outputs; i++)
         if (!graph_pad_logits(graph, pass->outputs[i]))
             return false;
-    return !pass->kind.updates || add_update(setting, pass);
+    return (!setting->shards.mode || graph_add_barrier(graph)) &&
+           (!pass->kind.updates || add_update(setting, pass));
 }

@@ -24,6 +24,8 @@ typedef struct {
     Graph graph;
     Program program;
     Tensor *outputs[MOST_OUTPUTS]; // of the model
+    int64_t saved_bytes;           // by making activations again, and
+    double extra_work;             // what that adds to the pass's own
 } Pass;
 
 // STORAGE_METRICS holds a Sums, the loss scale, and then each head's confusion matrix.
@@ -39,6 +41,7 @@ typedef struct {
     const int64_t *bytes;     // of each storage
     const PassLayout *layout;
     int ranks;
+    Shards shards;
     bool averages_views; // test-time augmentation
     bool predicts;       // it ends at the outputs, with no loss
 } PassSetting;

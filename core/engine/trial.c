@@ -1,6 +1,6 @@
 #include "core/engine/trial.h"
 
-#include "core/engine/micro_batch.h"
+#include "core/engine/fitting.h"
 #include "core/engine/tuning.h"
 
 enum { WARM_STEPS = 3 }; // the first steps touch memory, load kernels and record graphs
@@ -53,14 +53,16 @@ bool trial_on_device(const Engine *like, Backend *backend, const LoaderJob *job,
     const double enough_seconds = 0.04;
     Engine engine = {.backend = backend,
                      .memory_limit = like->memory_limit,
+                     .recompute = like->recompute,
                      .tunes = like->tunes,
                      .tuning_folder = like->tuning_folder};
     LoaderJob full = endless_full_batches(job); // one size of batch is enough to compile
     full.steps = job->steps;
     full.batching.least_room = 0;
     bool ok = engine_build(&engine, &like->network.blueprint) && fit_passes(&engine, &full, NULL, 0) &&
-              engine_check_fits(&engine) && engine_tune(&engine, &full, NULL, NULL) &&
-              engine_allocate(&engine) && trial_rate(&engine, &full, enough_seconds, samples_per_second);
+              fit_recomputation(&engine, &full, NULL) && engine_check_fits(&engine) &&
+              engine_tune(&engine, &full, NULL, NULL) && engine_allocate(&engine) &&
+              trial_rate(&engine, &full, enough_seconds, samples_per_second);
     engine_free(&engine);
     return ok;
 }

@@ -2,7 +2,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/notice.h"
-#include "core/engine/micro_batch.h"
+#include "core/engine/fitting.h"
 
 typedef struct {
     Engine *engine;

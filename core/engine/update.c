@@ -4,12 +4,10 @@
 #include <string.h>
 
 #include "core/ops/average.h"
+#include "core/ops/copy.h"
 
-// Some of a storage's floats.
 static Tensor *flat_tensor(Graph *graph, Storage storage, Range values) {
-    return graph_tensor(graph, (Tensor){.shape = DIMS((int)(values.end - values.begin)),
-                                        .storage = storage,
-                                        .offset = values.begin * (int64_t)sizeof(float)});
+    return graph_flat(graph, storage, DTYPE_F32, values);
 }
 
 // Large enough to use a network well, and many enough that little is left when the backward pass ends.
@@ -46,16 +44,16 @@ static int ops_before(const Graph *graph, Range bucket) {
     return 0;
 }
 
-bool update_add_rank_sums(Graph *graph, const UpdateSetting *setting, ReduceAttributes like) {
+bool update_add_rank_sums(Graph *graph, const UpdateSetting *setting, ExchangeAttributes like) {
     // A GPU can record only what precedes an unpaired sum.
     const bool waits = like.unpaired && setting->backend->gpu >= 0;
     int place = 0;
     for (Range bucket = bucket_before(setting, INT64_MAX); bucket.end;) {
         Range next = bucket_before(setting, bucket.begin);
-        ReduceAttributes reduce = like;
-        reduce.last = !next.end;
-        place = reduce.last || waits ? graph->op_count : (int)max64(place, ops_before(graph, bucket));
-        Op op = {&reduce_op,
+        ExchangeAttributes reduce = like;
+        reduce.waits = !next.end;
+        place = reduce.waits || waits ? graph->op_count : (int)max64(place, ops_before(graph, bucket));
+        Op op = {&exchange_op,
                  pool_copy(graph->pool, &reduce, sizeof reduce),
                  {flat_tensor(graph, STORAGE_GRADIENTS, bucket)},
                  .layer = "ranks"};
@@ -100,36 +98,74 @@ static bool add_update(const Run *run) {
             continue;
         op.in[slot] = slot == UPDATE_GRADIENTS && run->half_gradients
                           ? half_gradients(run->graph, run->setting, run->values)
-                          : flat_tensor(run->graph, storages[slot], run->values);
+                          : flat_tensor(run->graph, storages[slot],
+                                        own_share(run->setting->shards, storages[slot], run->values));
         if (!op.in[slot])
             return false;
     }
     return op.attributes && graph_add(run->graph, op);
 }
 
-static Range room_of(const Parameter *parameter) {
-    const int64_t begin = parameter->tensor->offset / (int64_t)sizeof(float);
-    return (Range){begin, begin + parameter->room};
+static bool add_exchange(Graph *graph, Tensor *tensor, ExchangeAttributes attributes) {
+    attributes.unpaired = true;
+    const Op op = {
+        &exchange_op, pool_copy(graph->pool, &attributes, sizeof attributes), {tensor}, .layer = "ranks"};
+    return tensor && op.attributes && graph_append(graph, op);
+}
+
+// A whole storage still has this rank's own terms for the others' shares.
+static bool clear_other_shares(Graph *graph, const UpdateSetting *setting) {
+    const Model *model = &setting->network->model;
+    for (const Parameter *own = model->parameters; own < model->parameters + model->parameter_count; own++) {
+        const Range kept = own_share(setting->shards, STORAGE_GRADIENTS, (Range){0, own->room});
+        if (network_trains(setting->network, setting->frozen, own->tensor) &&
+            !add_exchange(graph, flat_tensor(graph, STORAGE_GRADIENTS, parameter_room(own)),
+                          (ExchangeAttributes){.clears = true, .kept = kept}))
+            return false;
+    }
+    return true;
+}
+
+// A vector with the length of each rank's shares, whose own length is that of the whole gradient.
+static Tensor *gather_lengths(Graph *graph, const UpdateSetting *setting, Tensor *gradients) {
+    const Shards shards = setting->shards;
+    if (shards.mode == SHARD_OPTIMIZER && !clear_other_shares(graph, setting))
+        return NULL;
+    const Op measure = {&gradient_factor_op,
+                        &(GradientFactorAttributes){.only_length = true},
+                        {gradients},
+                        .layer = "optimizer"};
+    Tensor *own = graph_apply(graph, measure, sizeof(GradientFactorAttributes)),
+           *all = own ? flat_tensor(graph, STORAGE_ARENA, (Range){0, shards.count}) : NULL,
+           *place = all ? graph_view(graph, all, own->shape, shards.rank * tensor_bytes(own)) : NULL;
+    return place &&
+                   graph_append(graph,
+                                (Op){.type = &copy_op, .in = {own}, .out = {place}, .layer = "ranks"}) &&
+                   add_exchange(graph, all, (ExchangeAttributes){.kind = EXCHANGE_GATHER, .waits = true})
+               ? all
+               : NULL;
 }
 
 // Padding, fixed parameters and a gradient's twin in the other storage are all zeros, so the length of whole
 // buffers is that of the gradient.
 static Tensor *add_factor(Graph *graph, const UpdateSetting *setting, Tensor *scaler) {
     const Model *model = &setting->network->model;
-    const int64_t count = model->values[STORAGE_PARAMETERS];
+    const int64_t count = setting->bytes[STORAGE_GRADIENTS] / (int64_t)sizeof(float);
     if (count > INT_MAX) {
-        refuse("clip_norm and fp16 need a model under the limit of 2^31 parameters");
+        refuse("clip_norm and fp16 need a model under the limit of 2^31 parameters on each device");
         return NULL;
     }
     Range halves = {0};
     for (const Parameter *own = model->parameters; own < model->parameters + model->parameter_count; own++)
         if (own->tensor->half_gradient)
-            halves = (Range){halves.end ? halves.begin : room_of(own).begin, room_of(own).end};
+            halves = (Range){halves.end ? halves.begin : parameter_room(own).begin, parameter_room(own).end};
     Op op = {&gradient_factor_op,
              &(GradientFactorAttributes){(float)setting->optimizer->clip_norm},
              {flat_tensor(graph, STORAGE_GRADIENTS, (Range){0, count}), scaler,
               halves.end ? half_gradients(graph, setting, halves) : NULL},
              .layer = "optimizer"};
+    if (setting->shards.mode && op.in[FACTOR_GRADIENTS])
+        op.in[FACTOR_GRADIENTS] = gather_lengths(graph, setting, op.in[FACTOR_GRADIENTS]);
     const bool ok = op.in[FACTOR_GRADIENTS] && (!halves.end || op.in[FACTOR_HALF_GRADIENTS]);
     return ok ? graph_apply(graph, op, sizeof(GradientFactorAttributes)) : NULL;
 }
@@ -146,15 +182,16 @@ static bool add_average(Graph *graph, Storage kept, Storage values, int64_t byte
     return true;
 }
 
-void update_reserve(const Schedule *schedule, int64_t bytes[STORAGE_COUNT]) {
+void update_reserve(const Schedule *schedule, Shards shards, int64_t bytes[STORAGE_COUNT]) {
     const OptimizerSettings *optimizer = schedule->optimizer;
     bool has_momentum =
         optimizer_is_adam(optimizer->type) || optimizer->momentum > 0 || schedule->settings->momentum.on;
     bytes[STORAGE_AVERAGE_PARAMETERS] = schedule->ema > 0 ? bytes[STORAGE_PARAMETERS] : 0;
     bytes[STORAGE_AVERAGE_STATISTICS] = schedule->ema > 0 ? bytes[STORAGE_STATISTICS] : 0;
     bytes[STORAGE_GRADIENTS] = bytes[STORAGE_PARAMETERS];
-    bytes[STORAGE_FIRST_MOMENT] = has_momentum ? bytes[STORAGE_PARAMETERS] : 0;
-    bytes[STORAGE_SECOND_MOMENT] = optimizer->type != OPTIMIZER_SGD ? bytes[STORAGE_PARAMETERS] : 0;
+    const int64_t moment = bytes[STORAGE_PARAMETERS] / (shards.mode == SHARD_OPTIMIZER ? shards.count : 1);
+    bytes[STORAGE_FIRST_MOMENT] = has_momentum ? moment : 0;
+    bytes[STORAGE_SECOND_MOMENT] = optimizer->type != OPTIMIZER_SGD ? moment : 0;
 }
 
 // What a run would be that started with this parameter.
@@ -165,17 +202,18 @@ static Run run_from(Run run, const Parameter *parameter) {
     run.attributes.thawed_late = starts_frozen(run.setting->network, parameter->tensor);
     run.attributes.lr_scale = (float)parameter->lr_scale;
     run.half_gradients = parameter->tensor->half_gradient;
-    run.values = room_of(parameter);
+    run.values = parameter_room(parameter);
     return run;
 }
 
-// Without a factor to wait for, a GPU can start on a bucket as soon as its gradients are there.
+// Without a factor to wait for, a GPU can start on a bucket as soon as its gradients are there. In a whole
+// storage, one rank's shares do not touch.
 static bool run_goes_on(const Run *run, const Run *next) {
     const int64_t larger = max64(run->values.end - run->values.begin, next->values.end - next->values.begin);
     const bool fills_bucket = run->setting->backend->gpu >= 0 && !run->factor && larger >= UPDATE_BUCKET;
-    return run->values.end && run->values.end == next->values.begin &&
-           next->values.end - run->values.begin <= INT_MAX && !fills_bucket &&
-           run->half_gradients == next->half_gradients &&
+    return run->setting->shards.mode != SHARD_OPTIMIZER && run->values.end &&
+           run->values.end == next->values.begin && next->values.end - run->values.begin <= INT_MAX &&
+           !fills_bucket && run->half_gradients == next->half_gradients &&
            run->attributes.weight_decay == next->attributes.weight_decay &&
            run->attributes.lr_scale == next->attributes.lr_scale &&
            run->attributes.thawed_late == next->attributes.thawed_late;

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "core/engine/network.h"
+#include "core/engine/shards.h"
 #include "core/graph/backend.h"
-#include "core/ops/reduce.h"
+#include "core/ops/exchange.h"
 #include "core/optimizer/schedule.h"
 
 static inline bool scales_loss(const Backend *backend) {
@@ -11,19 +12,20 @@ static inline bool scales_loss(const Backend *backend) {
 }
 
 // Says how much of each storage the optimizer needs.
-void update_reserve(const Schedule *schedule, int64_t bytes[STORAGE_COUNT]);
+void update_reserve(const Schedule *schedule, Shards shards, int64_t bytes[STORAGE_COUNT]);
 
 typedef struct {
     const Network *network;
     const Backend *backend;
     const OptimizerSettings *optimizer;
     const int64_t *bytes; // of each storage
-    bool frozen;          // the first layers are fixed
+    Shards shards;
+    bool frozen; // the first layers are fixed
 } UpdateSetting;
 
 // Sums the gradients in buckets, each of which starts as soon as the backward pass has finished with it.
 // `like` is what their attributes share.
-bool update_add_rank_sums(Graph *graph, const UpdateSetting *setting, ReduceAttributes like);
+bool update_add_rank_sums(Graph *graph, const UpdateSetting *setting, ExchangeAttributes like);
 
 // Neighbouring parameters that are treated alike share one op, so in F32 most models need just one. `scaler`
 // may be NULL.

@@ -15,6 +15,7 @@ typedef struct Call {
     int64_t workspace_bytes;  // scratch memory that the call needs while it runs
     int64_t workspace_offset; // in the arena, from the memory plan
     void *kernel;             // the backend's own
+    bool borrows_kernel;      // from an earlier call, which this one repeats
 
     // Where the list is branched, each branch runs its calls in order, and these are the only links.
     bool aside;                   // on the side branch
@@ -119,7 +120,7 @@ struct Backend {
 
     void (*close)(Backend *backend);
 
-    // Makes reduce ops sum over these ranks, which all call it together and outlive the backend. It comes
+    // Makes exchange ops reach these ranks, which all call it together and outlive the backend. It comes
     // before any `prepare`, and may lower `memory_bytes`.
     bool (*join)(Backend *backend, struct Ranks *ranks);
 

@@ -4,16 +4,16 @@
 #include <string.h>
 
 #include "core/graph/program.h"
-#include "core/ops/reduce.h"
+#include "core/ops/exchange.h"
 #include "core/ops/update.h"
 
 static bool is_weight_gradient(const Op *op) {
     return op->type->is_linear && !op->out[0];
 }
 
-// The sums over ranks end later than their ops do, so nothing passes one.
+// Exchanges end later than their ops do, so nothing passes one.
 static bool must_follow(const Op *earlier, OpSpan updates) {
-    bool follows = earlier->type == &reduce_op;
+    bool follows = earlier->type == &exchange_op;
     for (int i = 0; !follows && i < updates.count; i++)
         follows = ops_conflict(earlier, &updates.ops[i], false);
     return follows;

@@ -7,6 +7,18 @@ Tensor *graph_tensor(Graph *graph, Tensor description) {
     return tensor && POOL_APPEND(graph->pool, graph->tensors, graph->tensor_count, tensor) ? tensor : NULL;
 }
 
+Tensor *graph_flat(Graph *graph, Storage storage, DType dtype, Range values) {
+    return graph_tensor(graph, (Tensor){.shape = DIMS((int)(values.end - values.begin)),
+                                        .dtype = dtype,
+                                        .storage = storage,
+                                        .offset = values.begin * dtype_bytes(dtype)});
+}
+
+Tensor *graph_view(Graph *graph, Tensor *owner, Shape shape, int64_t within) {
+    return graph_tensor(graph,
+                        (Tensor){.shape = shape, .dtype = owner->dtype, .viewed = owner, .within = within});
+}
+
 bool graph_append(Graph *graph, Op op) {
     if (op.type->is_view && op.out[0])
         op.out[0]->viewed = tensor_owner(op.in[0]);
@@ -61,7 +73,7 @@ void graph_place_views(Graph *graph) {
     for (int id = 0; id < graph->tensor_count; id++) {
         Tensor *tensor = graph->tensors[id];
         tensor->storage = tensor_owner(tensor)->storage;
-        tensor->offset = tensor_owner(tensor)->offset;
+        tensor->offset = tensor_owner(tensor)->offset + tensor->within;
     }
 }
 

@@ -15,6 +15,12 @@ typedef struct {
 
 Tensor *graph_tensor(Graph *graph, Tensor description);
 
+// A vector of some of a storage's values. In the arena, only their number counts.
+Tensor *graph_flat(Graph *graph, Storage storage, DType dtype, Range values);
+
+// Some of a tensor's memory, from `within` bytes on.
+Tensor *graph_view(Graph *graph, Tensor *owner, Shape shape, int64_t within);
+
 // Appends an op and creates its outputs. The pointer lasts until the next op is added.
 Op *graph_add(Graph *graph, Op op);
 

@@ -1,7 +1,9 @@
 // The memory plan: a dry run of the calls against a best-fit allocator. Reusing what was freed last
 // also keeps small models inside the cache.
+#include <limits.h>
 #include <string.h>
 
+#include "core/graph/packing.h"
 #include "core/graph/program.h"
 
 typedef struct {
@@ -9,6 +11,9 @@ typedef struct {
     int gap_count;
     int64_t peak;
 
+    Block *blocks; // of all that was reserved
+    int block_count;
+    Block **block_of;     // by tensor id, and then by call for its workspace; NULL until it is placed
     int *last_call;       // by tensor id: the call after which the tensor's memory is free
     Tensor **first_freed; // by call, and
     Tensor **next_freed;  // by tensor id: those tensors, as a list for each call
@@ -37,6 +42,12 @@ static int64_t reserve(Planner *planner, int64_t bytes) {
     return offset;
 }
 
+static Block *add_block(Planner *planner, int64_t bytes, int index) {
+    planner->blocks[planner->block_count] =
+        (Block){round_up(bytes, TENSOR_ALIGNMENT), index, index, reserve(planner, bytes)};
+    return &planner->blocks[planner->block_count++];
+}
+
 static void release(Planner *planner, int64_t offset, int64_t bytes) {
     Range freed = {offset, offset + round_up(bytes, TENSOR_ALIGNMENT)};
     Range *next = planner->gaps, *end = planner->gaps + planner->gap_count;
@@ -50,12 +61,6 @@ static void release(Planner *planner, int64_t offset, int64_t bytes) {
     memmove(first + 1, next, (size_t)(end - next) * sizeof *next); // `freed` replaces [first, next)
     *first = freed;
     planner->gap_count += 1 - (int)(next - first);
-}
-
-// The arena tensor behind an operand, or NULL.
-static Tensor *arena_operand(const Op *op, int index) {
-    Tensor *tensor = op_operand(op, index);
-    return tensor && tensor_owner(tensor)->storage == STORAGE_ARENA ? tensor_owner(tensor) : NULL;
 }
 
 static int call_that_frees(const CallList *list, int index) {
@@ -72,7 +77,7 @@ static void find_lifetimes(Planner *planner, const CallList *list, const Graph *
         const int last = call_that_frees(list, index);
         for (const Op *op = call->op; op < call->op + call->op_count; op++)
             for (int i = 0; i < OP_OPERANDS; i++) {
-                const Tensor *tensor = arena_operand(op, i);
+                const Tensor *tensor = op_arena_operand(op, i);
                 if (tensor && planner->last_call[tensor->id] < last)
                     planner->last_call[tensor->id] = last;
             }
@@ -88,30 +93,46 @@ static void find_lifetimes(Planner *planner, const CallList *list, const Graph *
         }
 }
 
-// `rest` is the op and those after it in call number `index`.
-static void place_outputs(Planner *planner, OpSpan rest, int index) {
+// Whether out[0] can take over the memory of in[0]. `rest` is the op and those after it in call number
+// `index`.
+static bool takes_input(const Planner *planner, OpSpan rest, int index) {
     const Op *op = rest.ops;
-    const Tensor *input = arena_operand(op, 0);
-    for (int i = 0; i < OP_OUTPUTS; i++) {
-        Tensor *output = arena_operand(op, OP_INPUTS + i);
-        if (output && i == 0 && op->type->in_place && input && planner->last_call[input->id] == index &&
-            !span_readers((OpSpan){op + 1, rest.count - 1}, input)) {
-            output->offset = input->offset;
-            planner->last_call[input->id] = NEVER; // its memory now belongs to the output
-        } else if (output) {
-            output->offset = reserve(planner, tensor_bytes(output));
+    const Tensor *input = op_arena_operand(op, 0);
+    return op->type->in_place && input && planner->block_of[input->id] &&
+           planner->last_call[input->id] == index &&
+           tensor_bytes(input) == tensor_bytes(op_arena_operand(op, OP_INPUTS)) &&
+           !span_readers((OpSpan){op + 1, rest.count - 1}, input);
+}
+
+// A tensor gets its place from the first op that writes it.
+static void place_written(Planner *planner, OpSpan rest, int index) {
+    const Op *op = rest.ops;
+    for (int i = 0; i < OP_OPERANDS; i++) {
+        Tensor *tensor = op_arena_operand(op, i);
+        if (!tensor || !op_writes(op, i) || planner->block_of[tensor->id])
+            continue;
+        Block *block = NULL;
+        if (i == OP_INPUTS && takes_input(planner, rest, index)) {
+            block = planner->block_of[op_arena_operand(op, 0)->id];
+            planner->last_call[op_arena_operand(op, 0)->id] = NEVER; // its memory now belongs to the output
+        } else {
+            block = add_block(planner, tensor_bytes(tensor), index);
         }
+        planner->block_of[tensor->id] = block;
+        block->last_call = planner->last_call[tensor->id] == NEVER ? INT_MAX : planner->last_call[tensor->id];
+        tensor->offset = block->offset;
     }
 }
 
 // A call's ops run as one, so nothing is freed until the last of them.
-static void plan_call(Planner *planner, Call *call, int index) {
+static void plan_call(Planner *planner, Call *call, int index, Block **workspace) {
     for (int i = 0; i < call->op_count; i++)
-        place_outputs(planner, (OpSpan){call->op + i, call->op_count - i}, index);
+        place_written(planner, (OpSpan){call->op + i, call->op_count - i}, index);
     if (call->aside) {
         call->workspace_offset = 0;
     } else if (call->workspace_bytes) {
-        call->workspace_offset = reserve(planner, call->workspace_bytes);
+        *workspace = add_block(planner, call->workspace_bytes, index);
+        call->workspace_offset = (*workspace)->offset;
         release(planner, call->workspace_offset, call->workspace_bytes);
     }
     for (const Tensor *tensor = planner->first_freed[index]; tensor; tensor = planner->next_freed[tensor->id])
@@ -119,21 +140,38 @@ static void plan_call(Planner *planner, Call *call, int index) {
             release(planner, tensor->offset, tensor_bytes(tensor));
 }
 
+static bool pack(Planner *planner, const CallList *list, const Graph *graph) {
+    int64_t peak = 0;
+    if (!blocks_pack(planner->blocks, planner->block_count, &peak))
+        return false;
+    for (int i = 0; peak < planner->peak && i < graph->tensor_count + list->count; i++)
+        if (planner->block_of[i])
+            *(i < graph->tensor_count ? &graph->tensors[i]->offset
+                                      : &list->calls[i - graph->tensor_count].workspace_offset) =
+                planner->block_of[i]->offset;
+    planner->peak = min64(peak, planner->peak);
+    return true;
+}
+
 bool program_plan(Program *program, Graph *graph) {
     const CallList *list = &program->list;
     Pool pool = {0};
     Planner planner = {.gaps = POOL_NEW(&pool, Range, graph->tensor_count + 2),
                        .gap_count = 1,
+                       .blocks = POOL_NEW(&pool, Block, graph->tensor_count + list->count),
+                       .block_of = POOL_NEW(&pool, Block *, graph->tensor_count + list->count),
                        .last_call = POOL_NEW(&pool, int, graph->tensor_count),
                        .first_freed = POOL_NEW(&pool, Tensor *, list->count),
                        .next_freed = POOL_NEW(&pool, Tensor *, graph->tensor_count)};
-    bool ok = planner.gaps && planner.last_call && planner.first_freed && planner.next_freed;
+    bool ok = planner.gaps && planner.blocks && planner.block_of && planner.last_call &&
+              planner.first_freed && planner.next_freed;
     if (ok) {
         find_lifetimes(&planner, list, graph);
         planner.peak = round_up(planner.side_bytes, TENSOR_ALIGNMENT);
         planner.gaps[0] = (Range){planner.peak, INT64_MAX};
         for (int index = 0; index < list->count; index++)
-            plan_call(&planner, &list->calls[index], index);
+            plan_call(&planner, &list->calls[index], index, &planner.block_of[graph->tensor_count + index]);
+        ok = !program->saves_memory || pack(&planner, list, graph);
         graph_place_views(graph);
         program->arena_bytes = planner.peak;
     }

@@ -44,6 +44,7 @@ void program_free(Program *program) {
     if (program->list.recording)
         program->backend->forget(program->backend, &program->list);
     for (int i = 0; i < program->list.count; i++)
-        program->backend->discard(program->backend, &program->list.calls[i]);
+        if (!program->list.calls[i].borrows_kernel)
+            program->backend->discard(program->backend, &program->list.calls[i]);
     *program = (Program){0};
 }

@@ -10,6 +10,7 @@ typedef struct {
     Backend *backend;
     CallList list;
     int64_t arena_bytes;
+    bool saves_memory; // so its plan is packed tightly, and it has no side branch
 } Program;
 
 // Lowers the graph, prepares its calls and plans its memory. Every op gets its plain kernel.

@@ -7,7 +7,7 @@
 #include "core/base/hash.h"
 #include "core/base/notice.h"
 #include "core/graph/contest.h"
-#include "core/ops/reduce.h"
+#include "core/ops/exchange.h"
 
 typedef struct {
     Tuner *tuner;
@@ -88,6 +88,8 @@ static bool list_contests(Tuning *tuning) {
         const int count = tuning->backend->probe->candidates(tuning->backend, all, first, found);
         bool has_length[MOST_FUSED_OPS + 1] = {false};
         for (int i = 0; i < count; i++) {
+            if (found[i].op_count > 1 && tuning->tuner->keeps_ops_apart)
+                continue;
             has_length[found[i].op_count] = true;
             covered = (int)max64(covered, first + found[i].op_count);
         }
@@ -224,7 +226,7 @@ static void key_of_program(const Program *program, char key[17]) {
     hash_start(&hash);
     hash_text(&hash, BRANCHES_CANDIDATE);
     for (const Call *call = program->list.calls; call < program->list.calls + program->list.count; call++)
-        if (call->op->type != &reduce_op) {
+        if (call->op->type != &exchange_op) {
             hash_span(&hash, call_span(call));
             hash_text(&hash, call->algorithm);
         }

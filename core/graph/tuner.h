@@ -10,8 +10,9 @@
 
 typedef struct {
     Verdicts verdicts;
-    bool holds_contests; // otherwise, ops without a verdict keep their plain kernels
-    bool may_branch;     // which takes more memory, and changes no bit
+    bool holds_contests;  // otherwise, ops without a verdict keep their plain kernels
+    bool may_branch;      // which takes more memory, and changes no bit
+    bool keeps_ops_apart; // no call takes several
 
     // The candidates in the used verdicts: [{layer, ops, input, candidate}], with `nanoseconds` or `reason`.
     json_t *timed, *dropped;

@@ -30,17 +30,18 @@ Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape) {
 }
 
 // A matrix or a bias has room for rows of zeros, so that a GPU can pad the product that it is in. Every
-// parameter starts at a multiple of 8 values, which is 16 bytes in any type.
-static int64_t room_for(Shape shape) {
+// parameter, and each rank's share of it, starts at a multiple of 8 values, which is 16 bytes in any type.
+static int64_t room_for(const Model *model, Shape shape) {
     const int rows = shape.dims[0];
-    return round_up(shape_count(shape) / rows * (shape.rank <= 2 ? padded_rows(rows) : rows), 8);
+    return round_up(shape_count(shape) / rows * (shape.rank <= 2 ? padded_rows(rows) : rows),
+                    8 * max64(model->shares, 1));
 }
 
 // A large parameter starts on a whole cache line of a GPU, and the one before it takes the gap.
 static void align_parameter(Model *model, int64_t count) {
     enum { LARGE = 4096, LINE_VALUES = 64 };
     int64_t *end = &model->values[STORAGE_PARAMETERS],
-            gap = count < LARGE ? 0 : round_up(*end, LINE_VALUES) - *end;
+            gap = count < LARGE ? 0 : round_up(*end, LINE_VALUES * max64(model->shares, 1)) - *end;
     *end += gap;
     for (int i = model->parameter_count - 1; gap && i >= 0; i--)
         if (model->parameters[i].tensor->storage == STORAGE_PARAMETERS) {
@@ -94,7 +95,7 @@ Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape
                            .init = init,
                            .fan_in = fan_in,
                            .lr_scale = layer->lr_scale,
-                           .room = is_parameter ? room_for(shape) : shape_count(shape)};
+                           .room = is_parameter ? room_for(model, shape) : shape_count(shape)};
     if (!parameter.name || !parameter.tensor ||
         !POOL_APPEND(pool, model->parameters, model->parameter_count, parameter))
         return NULL;

@@ -144,6 +144,12 @@ static inline Tensor *op_operand(const Op *op, int index) {
     return index < OP_INPUTS ? op->in[index] : op->out[index - OP_INPUTS];
 }
 
+// The arena tensor whose memory an operand uses, or NULL.
+static inline Tensor *op_arena_operand(const Op *op, int index) {
+    Tensor *tensor = op_operand(op, index);
+    return tensor && tensor_owner(tensor)->storage == STORAGE_ARENA ? tensor_owner(tensor) : NULL;
+}
+
 static inline bool op_writes(const Op *op, int index) {
     return index >= OP_INPUTS || op->type->rewrites & SLOT(index);
 }

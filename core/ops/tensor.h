@@ -48,6 +48,7 @@ struct Tensor {
     Storage storage;
     int64_t offset;     // in bytes
     Tensor *viewed;     // the tensor whose memory this one shares, if any
+    int64_t within;     // and the bytes from the start of that one
     int id;             // its place in its graph
     int readers;        // the inputs of ops, and the outputs of the graph, that use its memory
     bool half_gradient; // a parameter whose gradient stays in the 16 bits of the product that makes it

@@ -121,6 +121,7 @@ static void find_factor(const Op *op, const Operands *data) {
 
 static const OpSample factor_samples[] = {
     {&(GradientFactorAttributes){9}, {{DIMS(5)}}},
+    {&(GradientFactorAttributes){.only_length = true}, {{DIMS(777)}}},
     {&(GradientFactorAttributes){0.5F}, {{DIMS(300007)}}},
     {&(GradientFactorAttributes){0.1F}, {{DIMS(4001)}, {DIMS(SCALER_COUNT), .low = 8, .high = 16}}},
     {&(GradientFactorAttributes){0.1F}, {{DIMS(9001)}, [FACTOR_HALF_GRADIENTS] = HALVES(7003)}},

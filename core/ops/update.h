@@ -38,7 +38,8 @@ enum { SCALER_SCALE, SCALER_GOOD_STEPS, SCALER_COUNT };
 enum { FIRST_LOSS_SCALE = 1 << 16, STEPS_TO_GROW_SCALE = 2000, SKIP_UPDATE = -1 };
 
 typedef struct {
-    float clip_norm; // 0 for none
+    float clip_norm;  // 0 for none
+    bool only_length; // the result is the gradients' length, for a second such op to join with other ranks'
 } GradientFactorAttributes;
 
 // out[1] = what to multiply the gradients by to undo the loss scale and to clip them, or SKIP_UPDATE.
@@ -49,6 +50,8 @@ extern const OpType gradient_factor_op;
 EVERYWHERE float gradient_factor(GradientFactorAttributes attributes, double sum_of_squares, float *scaler) {
     double scale = scaler ? scaler[SCALER_SCALE] : 1, length = sqrt(sum_of_squares) / scale;
     bool finite = length < INFINITY;
+    if (attributes.only_length)
+        return (float)length;
     if (scaler) {
         bool grows = finite && scaler[SCALER_GOOD_STEPS] + 1 >= STEPS_TO_GROW_SCALE;
         scaler[SCALER_SCALE] = (float)fmin(fmax(grows    ? 2 * scale

@@ -37,26 +37,53 @@ static void barrier(Forked *forked) {
             transport_pause(&forked->transport, start);
 }
 
-// The first `senders` ranks each give `bytes`, which arrive side by side.
-static bool exchange(Forked *forked, int senders, const char *own, int64_t bytes, char *all) {
+// The senders each give `bytes`, which arrive side by side.
+static bool exchange(Forked *forked, Range senders, const char *own, int64_t bytes, char *all) {
+    const int rank = forked->transport.rank;
     for (int64_t done = 0; done < bytes; done += SLOT_BYTES) {
         size_t some = (size_t)min64(SLOT_BYTES, bytes - done);
-        if (forked->transport.rank < senders)
-            memcpy(forked->seats[forked->transport.rank].slot, own + done, some);
+        if (rank >= senders.begin && rank < senders.end)
+            memcpy(forked->seats[rank].slot, own + done, some);
         barrier(forked);
-        for (int rank = 0; rank < senders; rank++)
-            memcpy(all + rank * bytes + done, forked->seats[rank].slot, some);
+        for (int64_t sender = senders.begin; sender < senders.end; sender++) {
+            char *place = all + (sender - senders.begin) * bytes;
+            if (sender != rank || place != own)
+                memcpy(place + done, forked->seats[sender].slot, some);
+        }
         barrier(forked);
     }
     return true;
 }
 
 static bool gather(Transport *transport, const void *own, int64_t bytes, void *all) {
-    return exchange((Forked *)transport, transport->count, own, bytes, all);
+    return exchange((Forked *)transport, (Range){0, transport->count}, own, bytes, all);
 }
 
-static bool broadcast(Transport *transport, void *data, int64_t bytes) {
-    return exchange((Forked *)transport, 1, data, bytes, data);
+static bool broadcast(Transport *transport, int sender, void *data, int64_t bytes) {
+    return exchange((Forked *)transport, (Range){sender, sender + 1}, data, bytes, data);
+}
+
+static bool all_gather(Transport *transport, void *values, int64_t share_bytes) {
+    return gather(transport, (char *)values + transport->rank * share_bytes, share_bytes, values);
+}
+
+// A slot takes a piece of every share.
+static bool reduce_scatter(Transport *transport, float *values, int64_t share_count) {
+    Forked *forked = (Forked *)transport;
+    const int64_t size = sizeof(float), piece = SLOT_BYTES / size / transport->count, own = transport->rank;
+    for (int64_t done = 0; done < share_count; done += piece) {
+        const int64_t some = min64(piece, share_count - done);
+        float *sums = values + own * share_count + done;
+        for (int rank = 0; rank < transport->count; rank++)
+            memcpy(forked->seats[own].slot + rank * piece * size, values + rank * share_count + done,
+                   (size_t)(some * size));
+        barrier(forked);
+        memcpy(sums, forked->seats->slot + own * piece * size, (size_t)(some * size));
+        for (int rank = 1; rank < transport->count; rank++)
+            transport_add(sums, forked->seats[rank].slot + own * piece * size, (Range){0, some}, false);
+        barrier(forked);
+    }
+    return true;
 }
 
 // Each rank adds up its own part of a piece, in rank 0's slot.
@@ -143,8 +170,16 @@ Transport *fork_ranks(int count) {
         fail("out of memory");
         return NULL;
     }
-    *forked =
-        (Forked){{0, count, false, gather, broadcast, sum, share_status, abort_ranks, close_forked}, seats};
+    *forked = (Forked){{.count = count,
+                        .gather = gather,
+                        .broadcast = broadcast,
+                        .sum = sum,
+                        .reduce_scatter = reduce_scatter,
+                        .all_gather = all_gather,
+                        .share_status = share_status,
+                        .abort = abort_ranks,
+                        .close = close_forked},
+                       seats};
     seats->process = getpid();
     signal(SIGCHLD, SIG_DFL); // were it inherited as ignored, a rank's end would leave no trace
     fflush(NULL);

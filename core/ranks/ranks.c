@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "core/base/hash.h"
-#include "core/ranks/reducer.h"
 
 static bool is_alone(const Ranks *ranks) {
     return !ranks || !ranks->transport;
@@ -33,10 +32,14 @@ bool ranks_gather(Ranks *ranks, const void *own, int64_t bytes, void *all) {
 }
 
 bool ranks_broadcast(Ranks *ranks, void *data, int64_t bytes) {
+    return ranks_broadcast_from(ranks, 0, data, bytes);
+}
+
+bool ranks_broadcast_from(Ranks *ranks, int sender, void *data, int64_t bytes) {
     if (is_alone(ranks))
         return true;
     begin_exchange(ranks);
-    return end_exchange(ranks, ranks->transport->broadcast(ranks->transport, data, bytes));
+    return end_exchange(ranks, ranks->transport->broadcast(ranks->transport, sender, data, bytes));
 }
 
 bool ranks_sum(Ranks *ranks, double *values, int64_t count) {
@@ -46,15 +49,25 @@ bool ranks_sum(Ranks *ranks, double *values, int64_t count) {
     return end_exchange(ranks, ranks->transport->sum(ranks->transport, values, count, true));
 }
 
-bool ranks_reduce(Ranks *ranks, float *values, int64_t count, bool last) {
+bool ranks_start(Ranks *ranks, Parcel parcel) {
+    return is_alone(ranks) || !parcel.kind ||
+           ((ranks->courier || (ranks->courier = courier_start(ranks->transport))) &&
+            courier_add(ranks->courier, parcel));
+}
+
+bool ranks_await(Ranks *ranks, int pending) {
+    if (is_alone(ranks) || !ranks->courier)
+        return true;
+    begin_exchange(ranks);
+    return end_exchange(ranks, courier_wait(ranks->courier, pending));
+}
+
+bool ranks_exchange(Ranks *ranks, Parcel parcel) {
     if (is_alone(ranks))
         return true;
-    if (!last)
-        return (ranks->reducer || (ranks->reducer = reducer_start(ranks->transport))) &&
-               reducer_add(ranks->reducer, values, count);
     begin_exchange(ranks);
-    return end_exchange(ranks, (!ranks->reducer || reducer_wait(ranks->reducer)) &&
-                                   ranks->transport->sum(ranks->transport, values, count, false));
+    return end_exchange(ranks, (!ranks->courier || courier_wait(ranks->courier, 0)) &&
+                                   parcel_exchange(ranks->transport, parcel));
 }
 
 bool ranks_minimum(Ranks *ranks, int64_t *value) {
@@ -139,7 +152,7 @@ void ranks_abort(Ranks *ranks, void (*speak)(void)) {
 void ranks_close(Ranks *ranks) {
     if (is_alone(ranks))
         return;
-    reducer_stop(ranks->reducer);
+    courier_stop(ranks->courier);
     watchdog_stop(ranks->watchdog);
     ranks->transport->close(ranks->transport);
     pool_free(&ranks->pool);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/base/pool.h"
+#include "core/ranks/courier.h"
 #include "core/ranks/watchdog.h"
 
 typedef struct Ranks {
@@ -15,7 +16,7 @@ typedef struct Ranks {
 
     Pool pool;
     RankPlace *places;
-    struct Reducer *reducer;
+    Courier *courier;
     Watchdog *watchdog;
     Watched watched;
     RankActivity activity;
@@ -43,7 +44,8 @@ static inline bool ranks_leads(const Ranks *ranks) {
 }
 
 bool ranks_gather(Ranks *ranks, const void *own, int64_t bytes, void *all);
-bool ranks_broadcast(Ranks *ranks, void *data, int64_t bytes);
+bool ranks_broadcast(Ranks *ranks, void *data, int64_t bytes); // from rank 0
+bool ranks_broadcast_from(Ranks *ranks, int sender, void *data, int64_t bytes);
 bool ranks_sum(Ranks *ranks, double *values, int64_t count);
 bool ranks_minimum(Ranks *ranks, int64_t *value);
 
@@ -53,6 +55,11 @@ const char *ranks_broadcast_text(Ranks *ranks, Pool *pool, const char *text);
 // Whether all ranks are `ok`. If not, each gets the error of the first that is not.
 bool ranks_agree(Ranks *ranks, bool ok);
 
-// Starts summing floats over the ranks, in the background. With `last` it returns when all such sums are
-// done.
-bool ranks_reduce(Ranks *ranks, float *values, int64_t count, bool last);
+// Starts an exchange in the background.
+bool ranks_start(Ranks *ranks, Parcel parcel);
+
+// Waits until at most `pending` of those are unfinished.
+bool ranks_await(Ranks *ranks, int pending);
+
+// Waits for all of those, and then makes one more.
+bool ranks_exchange(Ranks *ranks, Parcel parcel);

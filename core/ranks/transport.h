@@ -24,9 +24,13 @@ struct Transport {
     atomic_bool unhurried; // the caller is in the background, so waiting should leave the core to others
 
     bool (*gather)(Transport *transport, const void *own, int64_t bytes, void *all);
-    bool (*broadcast)(Transport *transport, void *data, int64_t bytes); // from rank 0
+    bool (*broadcast)(Transport *transport, int sender, void *data, int64_t bytes);
     // Of floats or doubles, in the order of the ranks, so that every rank and run gets the same bits.
     bool (*sum)(Transport *transport, void *values, int64_t count, bool doubles);
+
+    // In place, on values that are one share for each rank. The sums are in the same order as those above.
+    bool (*reduce_scatter)(Transport *transport, float *values, int64_t share_count);
+    bool (*all_gather)(Transport *transport, void *values, int64_t share_bytes);
 
     // These two may be called during an exchange, from another thread, and never wait. Statuses need only
     // reach ranks 0 and 1.

@@ -46,7 +46,10 @@ bool carried_gather(Engine *engine, const Batching *batching) {
                 memset((char *)values + tensor->offset + stream * (tensor_bytes(tensor) / streams), 0,
                        (size_t)(tensor_bytes(tensor) / streams));
     }
-    bool ok = values && ranks_reduce(engine->ranks, values, value_count(engine), true) && put(engine, values);
+    bool ok = values &&
+              ranks_exchange(engine->ranks,
+                             (Parcel){EXCHANGE_SUM, values, value_count(engine) * (int64_t)sizeof *values}) &&
+              put(engine, values);
     pool_free(&pool);
     return ok;
 }

@@ -17,9 +17,8 @@ static const char config_title[] = "# Every setting of this run.";
 
 // The precision may change only to or from `auto`, and that is checked apart.
 static const char *const free_on_resume[] = {
-    "name",         "device",    "threads", "micro_batch", "memory_limit",
-    "rank_timeout", "epochs",    "steps",   "checkpoint",  "report",
-    "tune",         "precision", NULL};
+    "name",       "device", "threads", "micro_batch", "memory_limit", "rank_timeout", "epochs", "steps",
+    "checkpoint", "report", "tune",    "precision",   "recompute",    "shard",        NULL};
 static const char *const free_across_ranks[] = {"name", "device", "threads", "memory_limit", "weights", NULL};
 
 // Takes out of `section`, which may be NULL, the keys that are paths in `like`.
@@ -78,7 +77,8 @@ bool run_configs_match_across_ranks(const Node *config, const Node *first) {
 
 static bool refuse_change(const char *folder) {
     error_prepend("cannot resume %s: ", folder);
-    error_advise(". Only device, threads, tune, micro_batch, memory_limit, rank_timeout, report, checkpoint, "
+    error_advise(". Only device, threads, tune, micro_batch, memory_limit, recompute, shard, rank_timeout, "
+                 "report, checkpoint, "
                  "epochs and steps may change; to go on with other settings, start a new run with weights=%s",
                  folder);
     return false;

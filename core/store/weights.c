@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/engine/state.h"
+
 enum { PIECE_VALUES = 1 << 16 };
 
 // A parameter's own values, or one of the optimizer's arrays for it.
@@ -20,7 +22,7 @@ typedef struct {
     // The piece in hand: whole filters, as `values` in our order and `stored_values` in the file's.
     const Parameter *parameter;
     const char *name;
-    char *device;
+    Storage storage;
     int64_t first, count;
     float *values, *stored_values;
     double *raw; // room for the file's own type
@@ -71,6 +73,8 @@ static bool each_piece(Transfer *transfer, Array array, bool (*move)(Transfer *)
     int64_t total = tensor_count(tensor), size = min64(total, round_up(PIECE_VALUES, filter_size(tensor)));
     Pool pool = {0};
     transfer->name = stored_name(&pool, transfer->parameter, array);
+    transfer->storage =
+        storage_of(transfer->engine, transfer->parameter, transfer->as_validated ? AVERAGE : array);
     transfer->values = POOL_NEW(&pool, float, size);
     transfer->stored_values = POOL_NEW(&pool, float, size);
     transfer->raw = transfer->stored ? POOL_NEW(&pool, double, size) : NULL;
@@ -78,10 +82,6 @@ static bool each_piece(Transfer *transfer, Array array, bool (*move)(Transfer *)
         transfer->name && transfer->values && transfer->stored_values && (transfer->raw || !transfer->stored);
     for (transfer->first = 0; ok && transfer->first < total; transfer->first += size) {
         transfer->count = min64(size, total - transfer->first);
-        transfer->device =
-            (char *)transfer->engine->memory.base[storage_of(transfer->engine, transfer->parameter,
-                                                             transfer->as_validated ? AVERAGE : array)] +
-            tensor->offset + transfer->first * (int64_t)sizeof(float);
         ok = move(transfer);
     }
     pool_free(&pool);
@@ -108,9 +108,13 @@ static bool each_array(Transfer *transfer, Range arrays, bool (*move)(Transfer *
     return true;
 }
 
+static StatePiece piece_in_hand(const Transfer *transfer) {
+    return (StatePiece){
+        transfer->storage, transfer->parameter, {transfer->first, transfer->first + transfer->count}};
+}
+
 static bool to_device(const Transfer *transfer) {
-    return engine_write_weights(transfer->engine, transfer->device, transfer->values,
-                                transfer->count * (int64_t)sizeof(float));
+    return state_write(transfer->engine, piece_in_hand(transfer), transfer->values);
 }
 
 static bool initialise_piece(Transfer *transfer) {
@@ -277,9 +281,8 @@ bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_
 }
 
 static bool write_piece(Transfer *transfer) {
-    Backend *backend = transfer->engine->backend;
     int64_t bytes = transfer->count * (int64_t)sizeof(float);
-    if (!backend->read(backend, transfer->values, transfer->device, bytes))
+    if (!state_read(transfer->engine, piece_in_hand(transfer), transfer->values))
         return false;
     transfer->diverged = first_not_finite(transfer->values, transfer->count) >= 0;
     if (transfer->diverged)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "core/base/notice.h"
-#include "core/engine/micro_batch.h"
+#include "core/engine/fitting.h"
 #include "core/train/plan.h"
 
 // Whose turn it is: the thread's while STARTING and BUSY, and otherwise the trainer's.

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "core/base/file_watch.h"
+#include "core/engine/state.h"
 #include "core/store/carried.h"
 #include "core/train/intake.h"
 #include "core/train/plan_notes.h"
@@ -200,11 +201,12 @@ static void show_tick(Loop *loop, double now, double validated) {
                                    loop->settings->batch_size, validated});
 }
 
-// Without `progress`, only the weights that are validated.
+// Without `progress`, only the weights that are validated. All ranks call it, since each may have a share.
 static bool save_as(Loop *loop, const char *path, const Progress *progress) {
     const Training *training = loop->training;
-    return checkpoint_save(loop->engine, &training->folder->claim, path, &training->provenance, progress,
-                           &loop->diverged);
+    return state_serve(loop->engine,
+                       !loop->log || checkpoint_save(loop->engine, &training->folder->claim, path,
+                                                     &training->provenance, progress, &loop->diverged));
 }
 
 static bool save_last(Loop *loop) {
@@ -227,7 +229,7 @@ static bool save_last(Loop *loop) {
     if (!progress->precision) // a spell on a device that lacks it changes nothing
         progress->precision = 1 + (loop->settings->precision == PRECISION_AUTO ? engine->backend->precision
                                                                                : loop->settings->precision);
-    if (loop->log && !save_as(loop, loop->training->folder->last, progress))
+    if (!save_as(loop, loop->training->folder->last, progress))
         return false;
     end_pause(loop, &progress->spent.saving);
     loop->saved_step = loop->step;
@@ -314,7 +316,7 @@ static bool log_confusion(const Loop *loop, const Totals *totals) {
 static bool record_validation(Loop *loop, const Totals *totals) {
     enter_validation(loop, totals);
     bool ok = !loop->log || log_confusion(loop, totals);
-    if (ok && loop->log && loop->progress.best_step == (double)loop->step)
+    if (ok && loop->progress.best_step == (double)loop->step)
         ok = save_as(loop, loop->training->folder->best, NULL);
     end_pause(loop, &loop->progress.spent.saving);
     return ok;

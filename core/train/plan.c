@@ -2,7 +2,7 @@
 
 #include "core/base/machine.h"
 #include "core/base/notice.h"
-#include "core/engine/micro_batch.h"
+#include "core/engine/fitting.h"
 #include "core/engine/tuning.h"
 #include "core/train/plan_notes.h"
 
@@ -77,6 +77,8 @@ bool training_plan(const Engine *engine, const Settings *settings, const Dataset
     if (!plan->watched || !training_batching(engine, settings, dataset, &batching) ||
         !check_validation(settings, dataset))
         return false;
+    if (settings->shard && !engine->shards.mode)
+        note("shard divides the model among several devices or ranks, so on one it changes nothing");
     RunLength length = {batching_steps(&batching), settings->steps};
     if (settings->epochs && __builtin_mul_overflow(settings->epochs, length.steps_per_epoch, &length.steps))
         return refuse("%s epochs are more steps than can be counted", format_count(settings->epochs).text);
@@ -118,7 +120,9 @@ bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int ea
     LoaderJob *val = plan->val.split ? &plan->val : NULL;
     plan->train.threads = loading_threads(engine, plan->settings);
     bool chooses = may_split && !plan->settings->micro_batch;
-    if (!(chooses ? fit_passes(engine, &plan->train, val, earlier) : plan_passes(engine, &plan->train, val)))
+    if (!(chooses ? fit_passes(engine, &plan->train, val, earlier)
+                  : ranks_agree(engine->ranks, plan_passes(engine, &plan->train, val))) ||
+        !fit_recomputation(engine, &plan->train, val))
         return false;
     if (engine_bytes(engine) > engine_budget(engine))
         return true; // for whoever allocates to refuse
@@ -126,6 +130,10 @@ bool training_compile(Engine *engine, TrainingPlan *plan, bool may_split, int ea
     if (chooses && passes > 1)
         note("to fit in %s, each step takes %d passes of up to %d samples",
              format_bytes(engine_budget(engine)).text, passes, batching_largest_pass(batching));
+    if (engine->recompute == RECOMPUTE_AUTO && engine->activation_budget)
+        note(
+            "to fit in %s, some activations are made again in the backward pass, which is about %s more work",
+            format_bytes(engine_budget(engine)).text, format_percent(engine->passes[0]->extra_work).text);
     if (engine->network.model.has_batch_norm &&
         batching_largest_pass(batching) < batching_samples(batching, 0))
         note("batch norm sees one pass of up to %d samples, not the batch of %d",

@@ -1,9 +1,7 @@
 // The keys of a config, typed. `data` and the model's keys stay nodes, for their own modules to read.
 #pragma once
 
-#include "core/graph/backend.h"
-#include "core/heads/outputs.h"
-#include "core/optimizer/schedule.h"
+#include "core/engine/engine.h"
 
 #define HUB_PREFIX "hf:"
 
@@ -42,7 +40,9 @@ typedef struct {
     enum { TUNE_AUTO, TUNE_OFF } tune;
     int batch_size, micro_batch; // a micro_batch of 0 is auto
     int64_t memory_limit;        // 0 is auto
-    int64_t epochs, steps;       // with `steps`, `epochs` is 0
+    Recompute recompute;
+    Sharding shard;
+    int64_t epochs, steps; // with `steps`, `epochs` is 0
     LossSettings loss;
     Node *outputs;
     Heads heads; // from those two

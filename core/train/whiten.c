@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/engine/state.h"
 #include "core/loader/reader.h"
 
 enum { MOST_PRODUCTS = 1 << 28, MOST_SAMPLES = 5000, MOST_SWEEPS = 50 };
@@ -136,8 +137,8 @@ bool whiten_if_asked(Engine *engine, const Split *train, uint64_t seed) {
     bool ok = values &&
               find_filters(train, input, &network->blueprint.schema->fields[input].codec.scale,
                            first->tensor->shape, seed, values) &&
-              engine_write_weights(engine, memory_address(&engine->memory, first->tensor), values,
-                                   tensor_bytes(first->tensor));
+              state_write(engine, (StatePiece){STORAGE_PARAMETERS, first, {0, tensor_count(first->tensor)}},
+                          values);
     pool_free(&pool);
     return ok;
 }

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/ops/reduce.h"
+#include "core/ops/exchange.h"
 #include "kernels/cuda/device.h"
 
 static const CudaKernel *const kernels[] = {
@@ -104,13 +104,13 @@ static bool run_call(const CallList *list, const Call *call, const Branch *branc
     Operands data[MOST_FUSED_OPS];
     for (int i = 0; i < call->op_count; i++)
         data[i] = call_operands(call, i, memory);
-    return (list->on_trial && placed.kernel == &reduce_kernel) || placed.kernel->run(&placed, data);
+    return (list->on_trial && placed.kernel == &exchange_kernel) || placed.kernel->run(&placed, data);
 }
 
 int calls_recordable(const CallList *list) {
     for (int i = 0; i < list->count; i++) {
         const CudaCall *own = &((const PreparedCall *)list->calls[i].kernel)->call;
-        if (own->kernel == &reduce_kernel && ((const ReduceAttributes *)own->op->attributes)->unpaired)
+        if (own->kernel == &exchange_kernel && ((const ExchangeAttributes *)own->op->attributes)->unpaired)
             return i;
     }
     return list->count;

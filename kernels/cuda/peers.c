@@ -1,15 +1,15 @@
 // The GPUs of the other ranks, reached through NCCL, which is loaded only when there are any.
 //
-//     a branch        fills a bucket and records `filled`; after the last bucket, waits for `summed`
-//     sum stream      waits for `filled`, and sums the bucket; after the last bucket, records `summed`
+//     a branch          fills a tensor and records `filled`; later waits for an exchange's `ended`
+//     exchange stream   waits for `filled`, exchanges the tensor, and records `ended`
 //
-// So sums overlap the backward pass, and a capture takes the sum stream in and gets it back.
+// So exchanges overlap the pass, and a capture takes the exchange stream in and gets it back.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/ops/reduce.h"
+#include "core/ops/exchange.h"
 #include "core/ranks/ranks.h"
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/nccl_api.h"
@@ -22,8 +22,12 @@
     X(ncclCommAbort)         \
     X(ncclCommGetAsyncError) \
     X(ncclAllReduce)         \
+    X(ncclReduceScatter)     \
+    X(ncclAllGather)         \
     X(ncclGetErrorString)    \
     X(ncclGetLastError)
+
+enum { MOST_PENDING = 64 };
 
 typedef struct Peers {
 #define DECLARE(name) __typeof__(name) *(name);
@@ -31,7 +35,9 @@ typedef struct Peers {
 #undef DECLARE
     ncclComm_t communicator;
     cudaStream_t stream;
-    cudaEvent_t filled, summed;
+    cudaEvent_t filled, ended[MOST_PENDING]; // the second is a ring
+    int rank, count;
+    int64_t started;
 } Peers;
 
 static bool nccl_check(const Peers *peers, ncclResult_t status, const char *action) {
@@ -70,10 +76,16 @@ static bool get_ready(Device *device, const Ranks *ranks, Invitation *own) {
     Peers *peers = device->peers = calloc(1, sizeof *peers);
     if (!peers)
         return fail("out of memory");
+    peers->rank = ranks->rank;
+    peers->count = ranks->count;
+    for (int i = 0; i < MOST_PENDING; i++)
+        if (!cuda_check(cudaEventCreateWithFlags(&peers->ended[i], cudaEventDisableTiming),
+                        "create an event"))
+            return false;
     return load_nccl(peers) && nccl_check(peers, peers->ncclGetVersion(&own->version), "start") &&
            stream_open(&peers->stream, STREAM_URGENT) &&
            cuda_check(cudaEventCreateWithFlags(&peers->filled, cudaEventDisableTiming), "create an event") &&
-           cuda_check(cudaEventCreateWithFlags(&peers->summed, cudaEventDisableTiming), "create an event") &&
+
            (!ranks_leads(ranks) || nccl_check(peers, peers->ncclGetUniqueId(&own->id), "start"));
 }
 
@@ -84,26 +96,43 @@ static bool check_invitation(const Invitation *own, const Invitation *first) {
     return own->debugging == first->debugging || refuse("TRAINER_CUDA_DEBUG is not the same as on rank 0");
 }
 
-static bool queue_sum(const Peers *peers, cudaStream_t branch, void *values, int64_t count, bool last) {
-    const char *action = "sum over the ranks";
+static ncclResult_t queue_parcel(const Peers *peers, Parcel parcel) {
+    const size_t floats = (size_t)parcel.bytes / sizeof(float),
+                 share_bytes = (size_t)(parcel.bytes / peers->count);
+    char *own = (char *)parcel.values + (size_t)peers->rank * share_bytes;
+    if (parcel.kind == EXCHANGE_GATHER)
+        return peers->ncclAllGather(own, parcel.values, share_bytes, NCCL_UINT8, peers->communicator,
+                                    peers->stream);
+    if (parcel.kind == EXCHANGE_SCATTER)
+        return peers->ncclReduceScatter(parcel.values, own, share_bytes / sizeof(float), NCCL_FLOAT32,
+                                        NCCL_SUM, peers->communicator, peers->stream);
+    return peers->ncclAllReduce(parcel.values, parcel.values, floats, NCCL_FLOAT32, NCCL_SUM,
+                                peers->communicator, peers->stream);
+}
+
+static bool start(Peers *peers, cudaStream_t branch, Parcel parcel) {
+    const char *action = "exchange with the ranks";
     return cuda_check(cudaEventRecord(peers->filled, branch), action) &&
            cuda_check(cudaStreamWaitEvent(peers->stream, peers->filled, 0), action) &&
-           nccl_check(peers,
-                      peers->ncclAllReduce(values, values, (size_t)count, NCCL_FLOAT32, NCCL_SUM,
-                                           peers->communicator, peers->stream),
-                      action) &&
-           (!last || (cuda_check(cudaEventRecord(peers->summed, peers->stream), action) &&
-                      cuda_check(cudaStreamWaitEvent(branch, peers->summed, 0), action)));
+           nccl_check(peers, queue_parcel(peers, parcel), action) &&
+           cuda_check(cudaEventRecord(peers->ended[peers->started++ % MOST_PENDING], peers->stream), action);
+}
+
+// With more pending than the ring holds, it waits for a later exchange than it must.
+static bool await(const Peers *peers, cudaStream_t branch, int pending) {
+    const int64_t last = peers->started - 1 - min64(pending, MOST_PENDING - 1);
+    return cuda_check(cudaStreamWaitEvent(branch, peers->ended[last % MOST_PENDING], 0),
+                      "wait for the ranks");
 }
 
 // NCCL connects, and takes its buffers, at the first sum that needs each of its algorithms. A short and a
 // long sum of scratch memory bring that forward, to before free memory is measured.
 static bool warm_up(Device *device) {
     const Branch *main = &device->main;
-    enum { LONG_SUM = BLAS_WORKSPACE_BYTES / 2 / sizeof(float) };
-    return queue_sum(device->peers, main->stream, main->blas_workspace, 1, false) &&
-           queue_sum(device->peers, main->stream, main->blas_workspace, LONG_SUM, true) &&
-           device_finish(device, "reach the ranks");
+    return start(device->peers, main->stream, (Parcel){EXCHANGE_SUM, main->blas_workspace, sizeof(float)}) &&
+           start(device->peers, main->stream,
+                 (Parcel){EXCHANGE_SUM, main->blas_workspace, BLAS_WORKSPACE_BYTES / 2}) &&
+           await(device->peers, main->stream, 0) && device_finish(device, "reach the ranks");
 }
 
 // ncclCommInitRank waits for every rank, so none enters it until all are known to be coming.
@@ -160,24 +189,33 @@ void peers_close(Device *device) {
         (device_drain(device) ? peers->ncclCommDestroy : peers->ncclCommAbort)(peers->communicator);
     if (peers->filled)
         cudaEventDestroy(peers->filled);
-    if (peers->summed)
-        cudaEventDestroy(peers->summed);
+    for (int i = 0; i < MOST_PENDING && peers->ended[i]; i++)
+        cudaEventDestroy(peers->ended[i]);
     if (peers->stream)
         cudaStreamDestroy(peers->stream);
     free(peers);
     device->peers = NULL;
 }
 
-// When debugging, each sum ends with its own op, so that an error names it.
+// When debugging, each exchange ends with its own op, so that an error names it.
 static bool run(const CudaCall *call, const Operands *data) {
-    const ReduceAttributes *reduce = call->op->attributes;
-    const Tensor *bucket = call->op->in[0];
+    const ExchangeAttributes *exchange = call->op->attributes;
     const Device *device = call->device;
-    return (!reduce->is_empty ||
-            cuda_check(cudaMemsetAsync(data->in[0], 0, (size_t)tensor_bytes(bucket), call->stream),
-                       "clear gradients")) &&
-           (!device->peers || queue_sum(device->peers, call->stream, data->in[0], tensor_count(bucket),
-                                        reduce->last || device->debugging));
+    for (int after = 0; after < 2; after++) {
+        const Range bytes = exchange_cleared(call->op, after);
+        if (bytes.begin < bytes.end &&
+            !cuda_check(cudaMemsetAsync((char *)data->in[0] + bytes.begin, 0,
+                                        (size_t)(bytes.end - bytes.begin), call->stream),
+                        "clear gradients"))
+            return false;
+    }
+    if (!device->peers)
+        return true;
+    if (exchange->kind && !start(device->peers, call->stream,
+                                 (Parcel){exchange->kind, data->in[0], tensor_bytes(call->op->in[0])}))
+        return false;
+    return device->debugging ? await(device->peers, call->stream, 0)
+                             : !exchange->waits || await(device->peers, call->stream, exchange->pending);
 }
 
-const CudaKernel reduce_kernel = {"reduce", run};
+const CudaKernel exchange_kernel = {"exchange", run};

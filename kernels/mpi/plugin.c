@@ -64,13 +64,13 @@ static bool gather(Transport *transport, const void *own, int64_t bytes, void *a
         &request);
 }
 
-static bool broadcast(Transport *transport, void *data, int64_t bytes) {
+static bool broadcast(Transport *transport, int sender, void *data, int64_t bytes) {
     (void)transport;
     bool ok = true;
     for (int64_t done = 0; ok && done < bytes; done += LARGEST_PIECE) {
         MPI_Request request;
         pthread_mutex_lock(&mpi.lock);
-        ok = finish(MPI_Ibcast((char *)data + done, (int)min64(LARGEST_PIECE, bytes - done), MPI_BYTE, 0,
+        ok = finish(MPI_Ibcast((char *)data + done, (int)min64(LARGEST_PIECE, bytes - done), MPI_BYTE, sender,
                                MPI_COMM_WORLD, &request),
                     &request);
     }
@@ -115,6 +115,49 @@ static bool sum(Transport *transport, void *values, int64_t count, bool doubles)
     if (count && !gather(transport, rest, count * size, mpi.rows))
         return false;
     add_rows(rest, count, doubles);
+    return true;
+}
+
+// A piece of `bytes` in each share. The caller holds the lock, and may free the type once the request is
+// made.
+static MPI_Datatype piece_of_shares(int64_t bytes, int64_t share_bytes) {
+    MPI_Datatype piece, spaced;
+    MPI_Type_contiguous((int)bytes, MPI_BYTE, &piece);
+    MPI_Type_create_resized(piece, 0, share_bytes, &spaced);
+    MPI_Type_free(&piece);
+    MPI_Type_commit(&spaced);
+    return spaced;
+}
+
+static bool reduce_scatter(Transport *transport, float *values, int64_t share_count) {
+    const int64_t size = sizeof(float), piece = max64(1, PIECE_BYTES / size / transport->count);
+    for (int64_t done = 0; done < share_count; done += piece) {
+        const int64_t some = min64(piece, share_count - done);
+        MPI_Request request;
+        pthread_mutex_lock(&mpi.lock);
+        MPI_Datatype type = piece_of_shares(some * size, share_count * size);
+        const int status = MPI_Ialltoall(values + done, 1, type, mpi.rows, (int)(some * size), MPI_BYTE,
+                                         MPI_COMM_WORLD, &request);
+        MPI_Type_free(&type);
+        if (!finish(status, &request))
+            return false;
+        add_rows(values + transport->rank * share_count + done, some, false);
+    }
+    return true;
+}
+
+static bool all_gather(Transport *transport, void *values, int64_t share_bytes) {
+    (void)transport;
+    for (int64_t done = 0; done < share_bytes; done += LARGEST_PIECE) {
+        MPI_Request request;
+        pthread_mutex_lock(&mpi.lock);
+        MPI_Datatype type = piece_of_shares(min64(LARGEST_PIECE, share_bytes - done), share_bytes);
+        const int status = MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, (char *)values + done, 1, type,
+                                          MPI_COMM_WORLD, &request);
+        MPI_Type_free(&type);
+        if (!finish(status, &request))
+            return false;
+    }
     return true;
 }
 
@@ -171,7 +214,15 @@ __attribute__((visibility("default"))) Transport *trainer_mpi_plugin(const char 
         threading < MPI_THREAD_SERIALIZED)
         return fail_with(ERROR_SYSTEM, "MPI does not start, or was built without support for threads", ""),
                NULL;
-    mpi.transport = (Transport){0, 1, false, gather, broadcast, sum, share_status, abort_ranks, close_mpi};
+    mpi.transport = (Transport){.count = 1,
+                                .gather = gather,
+                                .broadcast = broadcast,
+                                .sum = sum,
+                                .reduce_scatter = reduce_scatter,
+                                .all_gather = all_gather,
+                                .share_status = share_status,
+                                .abort = abort_ranks,
+                                .close = close_mpi};
     mpi.sending[0] = mpi.sending[1] = MPI_REQUEST_NULL;
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &mpi.transport.rank);

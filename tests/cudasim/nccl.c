@@ -1,4 +1,4 @@
-// NCCL's all-reduce between processes, which meet in a file in memory.
+// NCCL's collectives between processes, which meet in a file in memory.
 #if __has_include(<nccl.h>)
 #include <nccl.h>
 #endif
@@ -24,7 +24,7 @@
 
 #ifdef NCCL_H_
 static_assert(sizeof(ncclUniqueId) == NCCL_ID_BYTES && NCCL_SUCCESS == ncclSuccess && NCCL_SUM == ncclSum &&
-                  NCCL_FLOAT32 == ncclFloat32,
+                  NCCL_FLOAT32 == ncclFloat32 && NCCL_UINT8 == ncclUint8,
               "nccl_api.h disagrees with nccl.h");
 static_assert(CUDA_FAILED == ncclUnhandledCudaError && INVALID_ARGUMENT == ncclInvalidArgument &&
                   INVALID_USAGE == ncclInvalidUsage && REMOTE_ERROR == ncclRemoteError,
@@ -33,11 +33,14 @@ static_assert(CUDA_FAILED == ncclUnhandledCudaError && INVALID_ARGUMENT == ncclI
 
 enum { PIECE = 1 << 18, BUFFER_BYTES = 64 << 20, PAUSE_MICROSECONDS = 200 };
 
-// What all ranks must have alike in a sum. A replay keeps the number of the call that was captured.
+typedef enum { ALL_REDUCE, REDUCE_SCATTER, ALL_GATHER } Collective;
+
+// What all ranks must have alike in a collective. A replay keeps the number of the call that was captured.
 typedef struct {
     uint64_t call;
-    size_t count;
+    size_t count; // of the words that each rank gives
     bool captured;
+    Collective collective;
 } Terms;
 
 typedef struct {
@@ -87,7 +90,7 @@ static void barrier(ncclComm_t comm) {
 static void compare_terms(Terms own, Terms theirs, int rank) {
     if (own.captured != theirs.captured)
         violation("ncclAllReduce: a sum is captured on only one of this rank and rank %d", rank);
-    if (own.call != theirs.call)
+    if (own.call != theirs.call || own.collective != theirs.collective)
         violation("ncclAllReduce: call %ju meets call %ju of rank %d, so the order or the graph differs",
                   (uintmax_t)own.call, (uintmax_t)theirs.call, rank);
     if (own.count != theirs.count)
@@ -105,14 +108,20 @@ static void run_sum(const void *arguments) {
         return;
     }
     seats[comm->rank].terms = sum->terms;
+    const bool scatters = sum->terms.collective == REDUCE_SCATTER;
+    const size_t share = sum->terms.count / (scatters ? comm->ranks : 1),
+                 first = scatters ? comm->rank * share : 0;
     for (size_t done = 0; done == 0 || done < sum->terms.count; done += PIECE) {
         size_t some = (size_t)min64(PIECE, (int64_t)(sum->terms.count - done));
         memcpy(seats[comm->rank].values, sum->from + done, some * sizeof(float));
         barrier(comm);
         for (int rank = 0; rank < comm->ranks; rank++) {
             compare_terms(sum->terms, seats[rank].terms, rank);
-            for (size_t i = 0; i < some; i++)
-                sum->to[done + i] = seats[rank].values[i] + (rank ? sum->to[done + i] : 0);
+            if (sum->terms.collective == ALL_GATHER)
+                memcpy(sum->to + rank * sum->terms.count + done, seats[rank].values, some * sizeof(float));
+            for (size_t i = done; sum->terms.collective != ALL_GATHER && i < done + some; i++)
+                if (i >= first && i < first + share)
+                    sum->to[i - first] = seats[rank].values[i - done] + (rank ? sum->to[i - first] : 0);
         }
         barrier(comm);
     }
@@ -211,30 +220,58 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
     return NCCL_SUCCESS;
 }
 
-ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
-                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
-    TRACE_WITH("count=%zu", count);
+// `count` is that of the smaller buffer, in words.
+static ncclResult_t submit(Collective collective, const void *sendbuff, void *recvbuff, size_t count,
+                           ncclComm_t comm, cudaStream_t stream) {
+    static const char *const names[] = {"ncclAllReduce", "ncclReduceScatter", "ncclAllGather"};
     object_check_current(comm, OBJECT_COMMUNICATOR);
     stream_check(stream);
     object_check_current(stream, OBJECT_STREAM);
-    if (datatype != NCCL_FLOAT32 || op != NCCL_SUM)
-        violation("ncclAllReduce: only sums of floats are simulated");
-    Span from = span_at(sendbuff, count * sizeof(float)), to = span_at(recvbuff, from.bytes);
+    const size_t sent = count * (collective == REDUCE_SCATTER ? comm->ranks : 1),
+                 received = count * (collective == ALL_GATHER ? comm->ranks : 1);
+    Span from = span_at(sendbuff, sent * sizeof(float)), to = span_at(recvbuff, received * sizeof(float));
     require_device_span(from, sizeof(float), "the source");
     require_device_span(to, sizeof(float), "the destination");
-    if (sendbuff != recvbuff && spans_overlap(from, to))
-        violation("ncclAllReduce: source and destination overlap, but are not the same");
+    const bool in_place = (const float *)sendbuff + (sent > count ? comm->rank * count : 0) ==
+                          (const float *)recvbuff + (received > count ? comm->rank * count : 0);
+    if (!in_place && spans_overlap(from, to))
+        violation("%s: source and destination overlap, but are not the same", names[collective]);
     if (device_status() != cudaSuccess)
         return problem(CUDA_FAILED, cudaGetErrorName(device_status()));
     if (!comm->buffers && cudaMalloc(&comm->buffers, BUFFER_BYTES) != cudaSuccess)
         return problem(CUDA_FAILED, "cannot allocate buffers");
 
-    Sum sum = {comm, sendbuff, recvbuff, {++comm->calls, count, capture_includes(stream)}};
-    Work *work = work_create(WORK_LIBRARY, "ncclAllReduce", run_sum, &sum, sizeof sum);
+    Sum sum = {comm, sendbuff, recvbuff, {++comm->calls, sent, capture_includes(stream), collective}};
+    Work *work = work_create(WORK_LIBRARY, names[collective], run_sum, &sum, sizeof sum);
     work_declare(work, from, false);
     work_declare(work, to, true);
     cudaError_t status = stream_submit(stream, work);
     return status == cudaSuccess ? NCCL_SUCCESS : problem(CUDA_FAILED, cudaGetErrorName(status));
+}
+
+ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+    TRACE_WITH("count=%zu", count);
+    if (datatype != NCCL_FLOAT32 || op != NCCL_SUM)
+        violation("ncclAllReduce: only sums of floats are simulated");
+    return submit(ALL_REDUCE, sendbuff, recvbuff, count, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void *sendbuff, void *recvbuff, size_t recvcount,
+                               ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                               cudaStream_t stream) {
+    TRACE_WITH("count=%zu", recvcount);
+    if (datatype != NCCL_FLOAT32 || op != NCCL_SUM)
+        violation("ncclReduceScatter: only sums of floats are simulated");
+    return submit(REDUCE_SCATTER, sendbuff, recvbuff, recvcount, comm, stream);
+}
+
+ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount, ncclDataType_t datatype,
+                           ncclComm_t comm, cudaStream_t stream) {
+    TRACE_WITH("count=%zu", sendcount);
+    if (datatype != NCCL_UINT8 || sendcount % sizeof(float))
+        violation("ncclAllGather: only whole words of bytes are simulated");
+    return submit(ALL_GATHER, sendbuff, recvbuff, sendcount / sizeof(float), comm, stream);
 }
 
 static bool is_sum_of(const Work *work, const void *comm) {

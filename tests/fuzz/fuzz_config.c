@@ -32,6 +32,7 @@ static void make_up_data(Job *job) {
         if (target->dtype == DTYPE_I32 && type->places == PER_PIXEL)
             target->shape = (Shape)DIMS(1, 32, 32);
         *target = type->places == PER_TOKEN ? input : *target;
+        target->name = pool_format(job->data.pool, "target %d", i);
     }
     Source *source = published_stand_in(job->data.pool, "data", &(SetOutline){*schema, SAMPLES, &words});
     source->is_streamed = dataset->has_streams =
@@ -90,7 +91,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Job job = {0};
     if (fuzz_accepted(fuzz_read_config(&pool, (Bytes){data, size}, &job))) {
         make_up_data(&job);
-        if (fuzz_accepted(job_build(&job) && plan_passes_of(&job)))
+        if (fuzz_accepted(job_build_for_training(&job) && plan_passes_of(&job)))
             check_reads_back(&pool, job.config);
     }
     job_close(&job);

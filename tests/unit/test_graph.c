@@ -9,7 +9,7 @@
 #include "core/base/random.h"
 #include "core/config/yaml.h"
 #include "core/graph/op_case.h"
-#include "core/graph/program.h"
+#include "core/graph/recompute.h"
 #include "core/layers/builder.h"
 #include "core/ops/pointwise.h"
 #include "kernels/cpu/cpu.h"
@@ -62,6 +62,10 @@ static void build_model(Model *model, const char *text, Shape input, Shape outpu
     assert_ok(model_build(model, &config, CLASSES, &(WantedOutput){.shape = output}, 1));
 }
 
+static int64_t storage_values(const Trial *trial) {
+    return max64(trial->model.values[STORAGE_PARAMETERS], 1000);
+}
+
 static void build_trial(Trial *trial, uint64_t key) {
     char text[1 << 14] = "";
     FILE *out = fmemopen(text, sizeof text - 1, "w");
@@ -81,7 +85,7 @@ static void build_trial(Trial *trial, uint64_t key) {
     trial->output = counterparts[trial->model.graph.outputs[0]->id];
     assert_ok(graph_differentiate(&trial->graph, &(Seed){trial->output, trial->output_gradient}, 1, false));
     for (Storage storage = STORAGE_PARAMETERS; storage < STORAGE_COUNT; storage++) {
-        int64_t count = max64(trial->model.values[STORAGE_PARAMETERS], 1000);
+        const int64_t count = storage_values(trial);
         assert_ok(trial->values[storage] = POOL_NEW(pool, double, count));
         for (int64_t i = 0; storage != STORAGE_GRADIENTS && i < count; i++)
             trial->values[storage][i] = (float)(random_unit(key + storage, (uint64_t)i) - 0.5);
@@ -136,26 +140,32 @@ static double check_against_differences(Trial *trial) {
     return sqrt(size);
 }
 
+// Leaves what the program wrote in `memory`.
+static void run_program(Trial *trial, Program *program, Memory *memory) {
+    Backend *backend = program->backend;
+    *memory = (Memory){{[STORAGE_ARENA] = backend->allocate(backend, program->arena_bytes),
+                        [STORAGE_BATCH] = (void *)&step_values}};
+    assert_ok(memory->base[STORAGE_ARENA]);
+    memset(memory->base[STORAGE_ARENA], 0xff, (size_t)program->arena_bytes);
+    for (Storage storage = STORAGE_PARAMETERS; storage < STORAGE_COUNT; storage++) {
+        float *values = memory->base[storage] = POOL_NEW(&trial->pool, float, storage_values(trial));
+        for (int64_t i = 0; values && storage != STORAGE_GRADIENTS && i < storage_values(trial); i++)
+            values[i] = (float)trial->values[storage][i];
+    }
+    assert_ok(memory->base[STORAGE_GRADIENTS] && program_run(program, memory));
+    backend->release(backend, memory->base[STORAGE_ARENA], program->arena_bytes);
+}
+
 // The distance from the compiled program's gradients to the reference's.
 static double run_compiled(Trial *trial, Backend *backend) {
     Program program;
+    Memory memory;
     assert_ok(program_compile(&program, &trial->graph, backend));
-    Memory memory = {{[STORAGE_ARENA] = backend->allocate(backend, program.arena_bytes),
-                      [STORAGE_BATCH] = (void *)&step_values}};
-    int64_t parameters = trial->model.values[STORAGE_PARAMETERS], count = max64(parameters, 1000);
-    assert_ok(memory.base[STORAGE_ARENA]);
-    memset(memory.base[STORAGE_ARENA], 0xff, (size_t)program.arena_bytes);
-    for (Storage storage = STORAGE_PARAMETERS; storage < STORAGE_COUNT; storage++) {
-        float *values = memory.base[storage] = POOL_NEW(&trial->pool, float, count);
-        for (int64_t i = 0; values && storage != STORAGE_GRADIENTS && i < count; i++)
-            values[i] = (float)trial->values[storage][i];
-    }
-    assert_ok(memory.base[STORAGE_GRADIENTS] && program_run(&program, &memory));
+    run_program(trial, &program, &memory);
     double distance = 0;
-    for (int64_t i = 0; i < parameters; i++)
+    for (int64_t i = 0; i < trial->model.values[STORAGE_PARAMETERS]; i++)
         distance +=
             pow(((const float *)memory.base[STORAGE_GRADIENTS])[i] - trial->values[STORAGE_GRADIENTS][i], 2);
-    backend->release(backend, memory.base[STORAGE_ARENA], program.arena_bytes);
     program_free(&program);
     return sqrt(distance);
 }
@@ -177,6 +187,34 @@ static void random_models_get_right_gradients(void **state) {
         assert_ok(distance <= 1e-4 * size || fail("model %d is off by %g of %g", (int)seed, distance, size));
         pool_free(&trial.pool);
     }
+    backend->close(backend);
+}
+
+static void random_models_keep_their_bits_under_any_budget(void **state) {
+    (void)state;
+    Backend *backend = open_cpu();
+    int repeating = 0;
+    for (uint64_t seed = 0; seed < MODELS; seed++) {
+        Trial trial = {0};
+        Program program;
+        Memory plain, again;
+        CallOrder order;
+        build_trial(&trial, random_bits(1, seed));
+        assert_ok(program_compile(&program, &trial.graph, backend));
+        run_program(&trial, &program, &plain);
+        const int64_t before = program.arena_bytes;
+        assert_ok(recompute_choose(&trial.pool, &program.list, &trial.graph, random_below(2, seed, before), 2,
+                                   &order) &&
+                  recompute_apply(&program, &trial.graph, &order));
+        run_program(&trial, &program, &again);
+        for (Storage storage = STORAGE_PARAMETERS; storage < STORAGE_COUNT; storage++)
+            assert_memory_equal(again.base[storage], plain.base[storage],
+                                (size_t)storage_values(&trial) * sizeof(float));
+        repeating += order.extra_work > 0;
+        program_free(&program);
+        pool_free(&trial.pool);
+    }
+    assert_in_range(repeating, MODELS / 10, MODELS); // most are too shallow to gain
     backend->close(backend);
 }
 
@@ -273,6 +311,7 @@ static void ops_write_only_the_inputs_that_they_declare(void **state) {
 int test_graph(void) {
     const struct CMUnitTest graph[] = {
         cmocka_unit_test(random_models_get_right_gradients),
+        cmocka_unit_test(random_models_keep_their_bits_under_any_budget),
         cmocka_unit_test(residual_blocks_need_no_pass_of_their_own),
         cmocka_unit_test(an_output_is_neither_fused_away_nor_overwritten),
         cmocka_unit_test(parameters_are_aligned_and_counted_without_their_padding),

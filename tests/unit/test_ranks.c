@@ -46,15 +46,16 @@ static float term(int rank, int64_t index) {
     return 1 / (float)(1 + (index + rank) % 1000);
 }
 
-// In more buckets than the reducer can queue, one of which is large.
+// In more buckets than the courier can queue, one of which is large.
 static bool sums_in_order(Ranks *ranks, float *values) {
-    enum { SMALL_BUCKETS = 100 };
+    enum { SMALL_BUCKETS = 300 };
     bool ok = true;
     for (int64_t i = 0; i < VALUES; i++)
         values[i] = term(ranks->rank, i);
     for (int64_t i = 0; i < SMALL_BUCKETS; i++)
-        ok &= ranks_reduce(ranks, values + 2 * i, 2, false);
-    ok &= ranks_reduce(ranks, values + 2L * SMALL_BUCKETS, VALUES - 2L * SMALL_BUCKETS, true);
+        ok &= ranks_start(ranks, (Parcel){EXCHANGE_SUM, values + 2 * i, 2 * sizeof(float)});
+    ok &= ranks_exchange(ranks, (Parcel){EXCHANGE_SUM, values + 2L * SMALL_BUCKETS,
+                                         (VALUES - 2L * SMALL_BUCKETS) * sizeof(float)});
     for (int64_t i = 0; i < VALUES; i++)
         ok &= values[i] == term(0, i) + term(1, i) + term(2, i);
     return ok;

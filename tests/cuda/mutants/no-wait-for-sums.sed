@@ -1,2 +1,2 @@
 # kernels/cuda/peers.c
-s/cudaStreamWaitEvent(branch, peers->summed, 0)/cudaSuccess/
+s/cudaStreamWaitEvent(branch, peers->ended\[last % MOST_PENDING\], 0)/last < 0 \&\& branch ? cudaErrorUnknown : cudaSuccess/

@@ -1,4 +1,4 @@
-#include "core/engine/micro_batch.h"
+#include "core/engine/fitting.h"
 
 bool plan_passes(Engine *engine, LoaderJob *first, LoaderJob *second) {
     engine_forget_plans(engine);
@@ -61,4 +61,40 @@ bool fit_passes(Engine *engine, LoaderJob *first, LoaderJob *second, int preferr
     int64_t least = first->batching.micro_batch;
     return ranks_agree(engine->ranks, ok) && ranks_minimum(engine->ranks, &least) &&
            (least == first->batching.micro_batch || plan_with(engine, first, second, (int)least));
+}
+
+// The arena also holds workspaces, gathered weights and gaps, so the budget is lowered by what is still over.
+static bool lower_budget(Engine *engine, LoaderJob *first, LoaderJob *second) {
+    enum { MOST_ROUNDS = 8 };
+    engine->activation_budget = engine->bytes[STORAGE_ARENA];
+    int64_t least_bytes = INT64_MAX, best = 0;
+    bool can_shrink = true;
+    for (int round = 0; round < MOST_ROUNDS && can_shrink && !fits(engine); round++) {
+        const int64_t over = engine_bytes(engine) - engine_budget(engine);
+        engine->activation_budget =
+            max64(1, engine->activation_budget - max64(over, round * (engine->activation_budget / 32)));
+        if (!plan_passes(engine, first, second))
+            return false;
+        can_shrink = engine->keeps_to_budget;
+        best = engine_bytes(engine) < least_bytes ? engine->activation_budget : best;
+        least_bytes = min64(least_bytes, engine_bytes(engine));
+    }
+    const bool is_best = engine->activation_budget == best;
+    engine->activation_budget = best;
+    return is_best || plan_passes(engine, first, second);
+}
+
+bool fit_recomputation(Engine *engine, LoaderJob *first, LoaderJob *second) {
+    if (engine->recompute != RECOMPUTE_AUTO)
+        return true;
+    const bool could_help =
+        !fits(engine) && engine_bytes(engine) - engine->bytes[STORAGE_ARENA] < engine_budget(engine);
+    if (!ranks_agree(engine->ranks, !could_help || lower_budget(engine, first, second)))
+        return false;
+    const int64_t own = could_help ? engine->activation_budget : INT64_MAX;
+    int64_t least = own;
+    if (!ranks_minimum(engine->ranks, &least))
+        return false;
+    engine->activation_budget = least == INT64_MAX ? 0 : least;
+    return least == own || plan_passes(engine, first, second);
 }

@@ -9,3 +9,7 @@ bool fit_passes(Engine *engine, LoaderJob *first, LoaderJob *second, int preferr
 
 // Plans them as they are.
 bool plan_passes(Engine *engine, LoaderJob *first, LoaderJob *second);
+
+// For `recompute: auto`, after the jobs are planned: where they do not fit, plans them with the least
+// recomputation that does, or else with the most that is worth trying. All ranks call it, and get the same.
+bool fit_recomputation(Engine *engine, LoaderJob *first, LoaderJob *second);
