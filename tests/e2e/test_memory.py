@@ -71,7 +71,10 @@ def test_batch_norm_gets_a_note_and_no_lone_sample(trainer: Trainer, net: str) -
 
 @pytest.mark.parametrize(
     ("limit", "says"),
-    [("1KB", ["1,024 bytes", "weights and the optimizer"]), ("200KB", ["204,800 bytes", "passes of only 1"])],
+    [
+        ("1KB", ["1,024 bytes", "weights and the optimizer"]),
+        ("200KB", ["204,800 bytes", "passes of 1 sample"]),
+    ],
 )
 def test_what_cannot_fit_is_refused_with_the_numbers(
     trainer: Trainer, wide: str, limit: str, says: list[str]

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pytest
 
+from launching import MPI_ENV, MPIRUN, cpus, needs_mpi
 from support import (
     BINARY,
     HANG_SECONDS,
@@ -36,27 +37,11 @@ from support import (
     write_file,
 )
 
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-MPI_ENV = {
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_orte_execute_quiet": "1",
-    "OMPI_MCA_ess_singleton_isolated": "1",
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",
-}
-# Open MPI 5 refuses the loopback interface on a machine that has another.
-if "(Open MPI) 4" in subprocess.getoutput("mpirun --version"):
-    MPI_ENV["OMPI_MCA_oob_tcp_if_include"] = "lo"
 SGD = {"type": "sgd", "lr": 0.05, "momentum": 0.9}
 NOISY = [{"dense": 8}, "batch_norm", "relu", {"dropout": 0.2}, {"dense": "$classes"}]
 ENDLESS = ("steps=1000000000", "checkpoint.every=50 steps", "report.every=20 steps")
 
-needs_mpi = pytest.mark.skipif(SANITIZED, reason="the sanitized build has no MPI plug-in")
 forked_and_mpi = pytest.mark.parametrize("mpi", [False, pytest.param(True, marks=needs_mpi)])
-
-
-def cpus(count: int) -> str:
-    return f"device=[{','.join(count * ['cpu'])}]"
 
 
 def on_ranks(count: int, mpi: bool, *arguments: str) -> list[str]:

@@ -1,0 +1,44 @@
+"""Recomputation and shards on simulated GPUs, whose races and mismatched exchanges end a run."""
+
+import pytest
+
+from large import JOBS, assert_same_state
+
+THREE = "device=[cuda:0,cuda:1,cuda:2]"
+
+
+@pytest.mark.parametrize(
+    ("job", "precision"), [("convolutional", "bf16"), ("recurrent", "fp32"), ("transformer", "fp16")]
+)
+def test_recomputation_changes_no_bit_of_tuned_kernels(gpu, job, precision):
+    command = (JOBS[job](), "device=cuda", f"precision={precision}", "report.validate=off")
+    gpu.run(*command, "--out", "plain")
+    gpu.run(*command, "recompute=all", "--out", "again")
+    assert_same_state("again", "plain")
+
+
+@pytest.mark.parametrize("mode", ["optimizer", "all"])
+@pytest.mark.parametrize(
+    ("job", "overrides", "tolerance"),
+    [
+        ("convolutional", ["precision=bf16"], 0),
+        ("recurrent", ["precision=fp16"], 0),
+        ("transformer", ["precision=fp32", "micro_batch=1", "optimizer.clip_norm=0.1"], 1e-5),
+    ],
+)
+def test_shards_give_the_result_of_whole_copies(gpu, mode, job, overrides, tolerance):
+    gpu.env.update(CUDASIM_DEVICES="3", CUDASIM_SEED="1")
+    command = (JOBS[job](), THREE, "tune=off", "report.validate=off", "epochs=2", *overrides)
+    gpu.run(*command, "--out", "whole")
+    gpu.run(*command, f"shard={mode}", "recompute=all", "--out", "parts")
+    assert_same_state("parts", "whole", tolerance)
+
+
+@pytest.mark.parametrize("mode", ["optimizer", "all"])
+def test_tuned_shards_resume_exactly(gpu, mode):
+    gpu.env["CUDASIM_DEVICES"] = "3"
+    command = (JOBS["convolutional"](), THREE, f"shard={mode}", "epochs=2")
+    gpu.run(*command, "--out", "whole")
+    gpu.run(*command, "--out", "parts", "--stop-after", "4 steps")
+    gpu.run(*command, "recompute=all", "--out", "parts", "--resume")
+    assert_same_state("parts", "whole")
