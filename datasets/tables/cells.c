@@ -26,7 +26,9 @@ bool cell_is_no_number(const char *text) {
     for (int i = 0; i < COUNT_OF(spellings); i++)
         if (strcmp(text, spellings[i]) == 0)
             return true;
-    return false;
+    // Databases write these for no date, or for one that has not come yet.
+    return starts_with(text, "9999-12-31") || starts_with(text, "0001-01-01") ||
+           starts_with(text, "0000-00-00");
 }
 
 static bool read_clock(const char *text, Quantity *quantity) {

@@ -1,7 +1,9 @@
 #include "datasets/tables/prepared_table.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "datasets/tables/calendar.h"
 #include "datasets/tables/cells.h"
@@ -17,6 +19,7 @@ typedef struct {
     int64_t capacity, held, rows;
     TimelineBuilder timeline; // only for a series
     Moment moment;
+    int64_t totals, line_of_total; // rows that are labelled so, and the latest row's line if it is one
 } Writer;
 
 static bool has_timeline(const Table *table) {
@@ -49,6 +52,25 @@ static bool keep_record(Writer *writer, bool is_usable) {
     return ++writer->held < writer->capacity || flush(writer);
 }
 
+static void look_for_total(Writer *writer) {
+    const Rows *rows = &writer->table->rows;
+    const char *label = rows->cells->text;
+    const bool is_total = strchr("TtGgSs", *label) && rows->count > 1 && !writer->table->text_column &&
+                          (strcasecmp(label, "total") == 0 || strcasecmp(label, "grand total") == 0 ||
+                           strcasecmp(label, "sum") == 0);
+    writer->totals += is_total;
+    writer->line_of_total = is_total ? rows->line : 0;
+}
+
+static bool note_total(const Writer *writer) {
+    return writer->totals != 1 || !writer->line_of_total ||
+           notes_add(
+               &writer->out->notes,
+               "%s:%" PRId64
+               ": the last row looks like the sum of the others, but is taken for a sample; if so, delete it",
+               writer->table->path, writer->line_of_total);
+}
+
 // Where rows have times, those tell of a gap, and an empty row does not.
 static bool write_row(Writer *writer) {
     Table *table = writer->table;
@@ -56,6 +78,7 @@ static bool write_row(Writer *writer) {
          i++)
         if (!keep_record(writer, false))
             return false;
+    look_for_total(writer);
     RowStatus status = has_timeline(table) ? calendar_read_moment(table, &writer->moment) : ROW_READ;
     const bool is_timed = status == ROW_READ;
     if (is_timed)
@@ -78,7 +101,7 @@ static bool write_records(Writer *writer, bool skips) {
         if ((status = table_next_row(table)) == ROW_READ && !write_row(writer))
             status = ROW_FAILED;
     if (status == ROW_END)
-        return flush(writer) && words_judge(table) && numbers_check_guesses(table);
+        return flush(writer) && words_judge(table) && numbers_check_guesses(table) && note_total(writer);
     return problems->count && !skips && error_last()->kind == ERROR_INPUT; // the first one gets reported
 }
 

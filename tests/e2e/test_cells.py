@@ -240,3 +240,16 @@ def test_measures_that_become_categories_get_a_note(trainer, forms):
 def test_the_index_of_a_shuffled_frame_is_no_input(trainer, name):
     table = with_column(TABLE, name, [str(37 * row % 101) for row in range(60)])
     assert described(trainer, table, name)["type"] == "id"
+
+
+def test_a_databases_words_for_no_date_are_missing(trainer):
+    days = [day.date() for day in DAYS[3:]]
+    train(trainer, with_column(TABLE, "ends", ["", "", "", *days]), "plain")
+    train(trainer, with_column(TABLE, "ends", ["9999-12-31", "0000-00-00", "0001-01-01 00:00:00", *days]))
+    assert_same_weights(read_weights("out"), read_weights("plain"))
+
+
+def test_a_last_row_of_totals_gets_a_note(trainer):
+    table = columns(TABLE, 1, 0, 2, 3)
+    assert "t.csv:62: the last row" in train(trainer, [*table, ["Total", "61.5", "280000", "a"]]).stderr
+    assert train(trainer, with_cell(with_cell(table, 5, 1, "Total"), 61, 1, "Total"), "kept").stderr == ""
