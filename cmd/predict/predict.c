@@ -36,7 +36,7 @@ static bool is_finite(const Predictor *predictor, int sample) {
     return true;
 }
 
-// The first batch is either full or the only one, so its size is the one to compile for.
+// A file's first batch is either full or the only one, so its size is the one to compile for.
 static bool answer(Queries *queries) {
     Prediction *prediction = (Prediction *)queries;
     Predictor *predictor = &prediction->predictor;
@@ -133,13 +133,28 @@ static bool read_files(Queries *queries, const QueryReader *reader, const char *
     return queries->window || reader->read_files(queries, paths, count);
 }
 
-static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *reader) {
+// Memory that is enough for one line must not run out when many come, or long texts. So this errs on the
+// safe side: all of a sample's activations at once, and three times as much for workspaces and the feed.
+static int64_t lines_that_fit(const Engine *engine) {
+    const Graph *graph = &engine->network.model.graph;
+    int64_t bytes = 1;
+    for (int id = 0; id < graph->tensor_count; id++)
+        bytes += graph->tensors[id]->storage == STORAGE_ARENA ? tensor_bytes(graph->tensors[id]) : 0;
+    return max64(1, (engine_budget(engine) - engine_bytes(engine)) / (4 * bytes));
+}
+
+static int batch_capacity(const Prediction *prediction) {
     enum { USUAL_BATCH = 256 };
     const Job *job = &prediction->job;
-    const int window = job->data_settings.series.window,
-              batch = job->settings.micro_batch
-                          ? job->settings.micro_batch
-                          : (int)min64(USUAL_BATCH, model_modest_pass(&job->engine.network.model));
+    const int64_t wanted = job->settings.micro_batch
+                               ? job->settings.micro_batch
+                               : min64(USUAL_BATCH, model_modest_pass(&job->engine.network.model));
+    return (int)(prediction->reads_lines ? min64(wanted, lines_that_fit(&job->engine)) : wanted);
+}
+
+static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *reader) {
+    const Job *job = &prediction->job;
+    const int window = job->data_settings.series.window;
     Schema *known = pool_copy(pool, &prediction->checkpoint.schema, sizeof *known);
     if (!known)
         return false;
@@ -151,7 +166,7 @@ static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *
     *queries = (Queries){.known = known,
                          .options = is_own ? job->data_settings.train.options : NULL,
                          .state = pool_alloc(pool, 1, reader->state_size),
-                         .capacity = prediction->reads_lines ? 1 : batch,
+                         .capacity = batch_capacity(prediction),
                          .answer = answer,
                          .archive_inputs = node_get(job->data_settings.node, "inputs"),
                          .threads = job->data.threads,
@@ -167,6 +182,17 @@ static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *
     return queries->state && queries->records && queries->items && queries->history;
 }
 
+static bool read_lines(Prediction *prediction, const QueryReader *reader) {
+    static char whole_batch[64 << 10]; // so that the one who asked is woken once
+    setvbuf(stdout, whole_batch, _IOFBF, sizeof whole_batch);
+    Queries *queries = &prediction->queries;
+    if (!predictor_open(&prediction->predictor, &prediction->job.engine, queries->capacity,
+                        !prediction->is_raw))
+        return false;
+    prediction->predictor.shrinks = true;
+    return queries_read_lines(queries, &(Lines){STDIN_FILENO, "standard input"}, reader->read_line);
+}
+
 static bool answer_all(Prediction *prediction, const Invocation *invocation) {
     const QueryReader *reader = choose_reader(prediction, invocation->operands[1]);
     Queries *queries = &prediction->queries;
@@ -178,11 +204,9 @@ static bool answer_all(Prediction *prediction, const Invocation *invocation) {
                                             .line_by_line = prediction->reads_lines};
     if (!open_queries(prediction, invocation->pool, reader))
         return false;
-    bool ok =
-        prediction->reads_lines
-            ? predictor_open(&prediction->predictor, &prediction->job.engine, 1, !prediction->is_raw) &&
-                  queries_read_lines(queries, &(Lines){STDIN_FILENO, "standard input"}, reader->read_line)
-            : read_files(queries, reader, invocation->operands + 1, invocation->operand_count - 1);
+    bool ok = prediction->reads_lines
+                  ? read_lines(prediction, reader)
+                  : read_files(queries, reader, invocation->operands + 1, invocation->operand_count - 1);
     Error cause = *error_last();
     bool flushed =
         (ok || cause.kind == ERROR_INPUT) && queries_flush(queries); // what came before an error is answered

@@ -12,11 +12,15 @@
 
 enum { SMALLEST = 64 << 10, LONGEST_LINE = 64 << 20, LONGEST_CHARACTER = 4 };
 
+static bool is_readable(int descriptor) {
+    return poll(&(struct pollfd){descriptor, POLLIN}, 1, 0) != 0;
+}
+
 // Waking a sleeping core takes longer than a small model's answer, and a program in a search loop asks again
 // at once.
 static void watch_briefly(int descriptor) {
     const double until = clock_seconds() + 200e-6;
-    while (poll(&(struct pollfd){descriptor, POLLIN}, 1, 0) == 0 && clock_seconds() < until)
+    while (!is_readable(descriptor) && clock_seconds() < until)
         sched_yield(); // to the one who asks, where it shares this core
 }
 
@@ -86,6 +90,14 @@ LineStatus lines_next(Lines *lines) {
     }
     lines->line += starts_with(lines->line, "\xef\xbb\xbf") ? 3 : 0;
     return LINE_READ;
+}
+
+// A read that fails here is made again by lines_next, which reports it.
+bool lines_are_waiting(Lines *lines) {
+    while (!lines->read && !find_end(lines) && !lines->ended)
+        if (lines->end - lines->begin >= LONGEST_LINE || !is_readable(lines->descriptor) || !read_more(lines))
+            return false;
+    return true;
 }
 
 void lines_free(Lines *lines) {

@@ -24,4 +24,8 @@ typedef struct {
 } Lines;
 
 LineStatus lines_next(Lines *lines);
+
+// Whether lines_next would return without waiting for a writer. It may overwrite `line`.
+bool lines_are_waiting(Lines *lines);
+
 void lines_free(Lines *lines);

@@ -5,8 +5,7 @@
 #include "core/base/number.h"
 #include "core/loader/padding.h"
 
-static LoaderJob job_of(const Predictor *predictor) {
-    const int samples = predictor->capacity;
+static LoaderJob job_of(const Predictor *predictor, int samples) {
     return (LoaderJob){.schema = &predictor->schema,
                        .batching = {.samples = samples, .batch_size = samples, .micro_batch = samples},
                        .memory_limit = 1};
@@ -59,7 +58,7 @@ bool predictor_open(Predictor *predictor, Engine *engine, int capacity, bool dec
                              .schema = schema_of_queries(engine->network.blueprint.schema),
                              .capacity = capacity,
                              .decodes = decodes};
-    const LoaderJob job = job_of(predictor);
+    const LoaderJob job = job_of(predictor, capacity);
     predictor->layout = loader_layout(&job);
     predictor->feed = (Feed){.bytes = predictor->layout.bytes, .pass_bytes = predictor->layout.bytes};
     if (!allocate_answers(predictor) || !engine_plan(engine, &job) || !engine_allocate(engine) ||
@@ -107,34 +106,67 @@ static bool read_answers(Predictor *predictor, int index, const Tensor *output, 
     return true;
 }
 
+static void release_arena(Engine *engine, int64_t bytes) {
+    engine->backend->release(engine->backend, engine->memory.base[STORAGE_ARENA], bytes);
+    engine->memory.base[STORAGE_ARENA] = NULL;
+}
+
+// The new programs may need a larger arena. Every size of pass uses the one feed, which counts only once.
+static bool plan_size(Predictor *predictor, int size) {
+    Engine *engine = predictor->engine;
+    const int64_t feed_bytes = engine->bytes[STORAGE_BATCH], arena_bytes = engine->bytes[STORAGE_ARENA];
+    const LoaderJob job = job_of(predictor, size);
+    const bool planned = engine_plan(engine, &job);
+    engine->bytes[STORAGE_BATCH] = feed_bytes;
+    if (engine->bytes[STORAGE_ARENA] != arena_bytes)
+        release_arena(engine, arena_bytes);
+    return planned && engine_allocate(engine);
+}
+
 // Programs and memory follow the longest text so far, since the context may be far larger than any.
 static bool plan_for_time(Predictor *predictor, int time) {
     Engine *engine = predictor->engine;
     if (time <= schema_longest(&predictor->schema))
         return true;
-    engine->backend->release(engine->backend, engine->memory.base[STORAGE_ARENA],
-                             engine->bytes[STORAGE_ARENA]);
-    engine->memory.base[STORAGE_ARENA] = NULL;
+    release_arena(engine, engine->bytes[STORAGE_ARENA]);
     engine_forget_plans(engine);
     Field *text = &predictor->schema.fields[schema_tokens(&predictor->schema)];
     text->longest = time_for_length(2 * time, text->shape.dims[1]);
-    LoaderJob job = job_of(predictor);
+    const LoaderJob job = job_of(predictor, predictor->capacity);
     return engine_plan(engine, &job) && engine_allocate(engine);
 }
 
+static Pass *find_or_plan(Predictor *predictor, int size, int time) {
+    const PassKind kind = {.schema = &predictor->schema, .samples = size, .time = time};
+    if (!plan_for_time(predictor, time))
+        return NULL;
+    Pass *pass = engine_find_pass(predictor->engine, kind);
+    return pass || !plan_size(predictor, size) ? pass : engine_find_pass(predictor->engine, kind);
+}
+
+// Four sizes to each doubling, so that there are few programs and under a fifth of a pass is idle.
+static int pass_size(const Predictor *predictor, int samples) {
+    int step = 1;
+    while (samples > 8 * step)
+        step *= 2;
+    return predictor->shrinks ? (int)min64(round_up(samples, step), predictor->capacity)
+                              : predictor->capacity;
+}
+
 // Returns the time of its texts, or 0.
-static int write_pass(const Predictor *predictor, const char *records, int samples, char *host) {
+static int write_pass(const Predictor *predictor, const char *records, int samples, int size, char *host) {
     const Schema *schema = &predictor->schema;
     const int64_t record_bytes = schema_bytes(schema, schema->inputs);
     for (int field = 0; field < schema->inputs; field++) {
-        const int64_t size = field_bytes(&schema->fields[field]), start = schema_bytes(schema, field);
+        const int64_t bytes = field_bytes(&schema->fields[field]), start = schema_bytes(schema, field);
         char *to = host + predictor->layout.fields[field];
         for (int i = 0; i < samples; i++)
-            memcpy(to + i * size, records + i * record_bytes + start, (size_t)size);
-        if (schema->fields[field].longest) // what is missing from the pass is all padding
-            memset(to + samples * size, -1, (size_t)((predictor->capacity - samples) * size));
+            memcpy(to + i * bytes, records + i * record_bytes + start, (size_t)bytes);
+        // What is missing from the pass is all padding, or zeros.
+        memset(to + samples * bytes, schema->fields[field].longest ? -1 : 0,
+               (size_t)((size - samples) * bytes));
     }
-    return schema_longest(schema) ? pack_sequences(schema, &predictor->layout, predictor->capacity, host) : 0;
+    return schema_longest(schema) ? pack_sequences(schema, &predictor->layout, size, host) : 0;
 }
 
 // Reading the outputs waits for the device, so one of the feed's two buffers is enough.
@@ -142,12 +174,11 @@ bool predictor_run(Predictor *predictor, const void *records, int samples) {
     Engine *engine = predictor->engine;
     Backend *backend = engine->backend;
     Feed *feed = &predictor->feed;
-    const int time = write_pass(predictor, records, samples, feed->host[0]);
-    if (!plan_for_time(predictor, time))
-        return false;
-    Pass *pass = engine_find_pass(
-        engine, (PassKind){.schema = &predictor->schema, .samples = predictor->capacity, .time = time});
-    if (backend->feed_upload && !backend->feed_upload(backend, feed, 0, feed->bytes))
+    const int size = pass_size(predictor, samples);
+    const LoaderJob job = job_of(predictor, size);
+    predictor->layout = loader_layout(&job);
+    Pass *pass = find_or_plan(predictor, size, write_pass(predictor, records, samples, size, feed->host[0]));
+    if (!pass || (backend->feed_upload && !backend->feed_upload(backend, feed, 0, predictor->layout.bytes)))
         return false;
     Memory memory = engine->memory;
     memory.base[STORAGE_BATCH] = backend->feed_select(backend, feed, 0, 0);

@@ -15,7 +15,8 @@ typedef struct {
     Schema schema; // the inputs, as floats or tokens
     int capacity;
     bool decodes; // the answers are probabilities, or numbers in the targets' own units
-    PassLayout layout;
+    bool shrinks; // may be set once it is open: a few samples get a smaller pass, compiled when first needed
+    PassLayout layout; // of the latest run
     Feed feed;
     void *raw; // one output as the device has it
 
@@ -27,7 +28,7 @@ typedef struct {
 bool predictor_open(Predictor *predictor, Engine *engine, int capacity, bool decodes);
 
 // A record is one sample's inputs, one after the other: floats in the model's shape, not normalised, or
-// tokens padded with -1. Fewer than a pass take as long as a whole one.
+// tokens padded with -1. Unless it `shrinks`, fewer than a pass take as long as a whole one.
 bool predictor_run(Predictor *predictor, const void *records, int samples);
 
 // Of one sample's answer, for an output of the model or of a pass.

@@ -53,6 +53,7 @@ bool queries_read_lines(Queries *queries, Lines *lines, bool (*read_line)(Querie
         queries->line++;
         ok = status == LINE_READ ? read_line(queries, lines->line)
                                  : status == LINE_BAD && queries_add(queries, NULL, false);
+        ok = ok && (lines_are_waiting(lines) || queries_flush(queries));
     }
     lines_free(lines);
     return ok;

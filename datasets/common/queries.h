@@ -55,7 +55,7 @@ struct Queries {
 // How a type of data is read for prediction.
 typedef struct {
     bool (*read_files)(Queries *queries, const char *const *paths, int count);
-    bool (*read_line)(Queries *queries, char *line);
+    bool (*read_line)(Queries *queries, char *line); // which is gone by the time of its answer
     size_t state_size;
     void (*close)(void *state); // may be NULL
 } QueryReader;
@@ -83,5 +83,6 @@ bool queries_add(Queries *queries, const char *name, bool read);
 // Answers what is waiting.
 bool queries_flush(Queries *queries);
 
-// Gives each line to `read_line`, counting them. It frees `lines`.
+// Gives each line to `read_line`, counting them, and answers the batch whenever the next line has yet to
+// come. It frees `lines`.
 bool queries_read_lines(Queries *queries, Lines *lines, bool (*read_line)(Queries *queries, char *line));

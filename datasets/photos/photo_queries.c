@@ -104,18 +104,22 @@ static bool read_files(Queries *queries, const char *const *paths, int count) {
 
 // The state has a bit for each trait that has been noted, so a long stream gets each note once.
 static bool read_line(Queries *queries, char *line) {
-    const Photo photo = {.path = line, .place = path_name(line)};
+    const char *path = pool_format(&queries->pool, "%s", line);
+    if (!path)
+        return false;
+    const Photo photo = {.path = path, .place = path_name(path)};
     uint32_t *seen = queries->state;
     Traits traits = {0};
     TraitTally tally = {0};
-    const bool read = *line ? read_photo(queries, photo, 0, &traits) : refuse("the line is empty");
+    const bool read =
+        *path ? read_photo(queries, photo, queries->count, &traits) : refuse("the line is empty");
     if (read) {
         traits.found &= ~*seen | 1U << TRAIT_DEEP;
         *seen |= traits.found;
         tally_add(&tally, &traits, 0);
         note_traits(queries, &tally, &photo);
     }
-    return queries_add(queries, line, read);
+    return queries_add(queries, path, read);
 }
 
 const QueryReader photo_queries = {
