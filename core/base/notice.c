@@ -1,9 +1,11 @@
 #include "core/base/notice.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 static Listener current;
+static pthread_mutex_t noting = PTHREAD_MUTEX_INITIALIZER;
 
 void notice_listen(Listener listener) {
     current = listener;
@@ -15,8 +17,10 @@ void note(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    pthread_mutex_lock(&noting);
     if (current.note)
         current.note(text);
+    pthread_mutex_unlock(&noting);
 }
 
 void notice_transfer(const char *label, int64_t done_bytes, int64_t total_bytes) {

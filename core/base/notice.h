@@ -11,7 +11,7 @@ typedef struct {
 // Until this is called, notices go nowhere.
 void notice_listen(Listener listener);
 
-// Something the user should know that is not an error.
+// Something the user should know that is not an error. Any thread may say it.
 PRINTF_LIKE(1) void note(const char *format, ...);
 
 // Progress through a file. `done_bytes == total_bytes` ends it.
