@@ -265,6 +265,18 @@ bool weights_load_state(Engine *engine, const Safetensors *stored) {
     return each_array(&(Transfer){engine, stored}, (Range){FIRST_MOMENT, ARRAY_COUNT}, load_piece);
 }
 
+bool weights_load_validated(Engine *engine, const Safetensors *stored) {
+    const Model *model = &engine->network.model;
+    Pool pool = {0};
+    const char *average = stored_name(&pool, model->parameters, AVERAGE);
+    bool ok = average && weights_check(model, stored, NULL);
+    const Array array = ok && safetensors_find(stored, average) ? AVERAGE : VALUES;
+    for (int i = 0; ok && i < model->parameter_count; i++)
+        ok = each_piece(&(Transfer){engine, stored, .parameter = &model->parameters[i]}, array, load_piece);
+    pool_free(&pool);
+    return ok;
+}
+
 bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_state) {
     Pool pool = {0};
     bool ok = true;

@@ -17,6 +17,9 @@ bool weights_check(const Model *model, const Safetensors *stored, const Node *sk
 bool weights_load(Engine *engine, const Safetensors *stored, const Node *skip);
 bool weights_load_state(Engine *engine, const Safetensors *stored);
 
+// For an engine that does not train: the file's moving averages, where it has any, in place of its weights.
+bool weights_load_validated(Engine *engine, const Safetensors *stored);
+
 // With state, the file gets all that a resume needs. Without, it gets the weights that are validated.
 bool weights_declare(const Engine *engine, SafetensorsWriter *writer, bool with_state);
 
