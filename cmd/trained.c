@@ -31,12 +31,17 @@ bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation
 }
 
 // Starting a GPU takes longer than a small model needs for thousands of samples.
-bool trained_load_for_answers(Job *job, const Checkpoint *checkpoint, bool one_by_one) {
+bool trained_place(Job *job, bool one_by_one) {
     const double small_flops = 1e7;
     Node *device = job->settings.device;
     if (node_is_word(device, "auto") &&
         (one_by_one || network_forward_flops(&job->engine.network) < small_flops))
         job->settings.device = node_scalar(device, "cpu");
-    return job->settings.device && job_open_device(job, NULL, NULL) && engine_allocate(&job->engine) &&
-           weights_load(&job->engine, &checkpoint->stored, NULL) && fold_norms(&job->engine);
+    return job->settings.device && job_open_device(job, NULL, NULL) && engine_allocate(&job->engine);
+}
+
+bool trained_load_for_answers(Job *job, const Checkpoint *checkpoint, bool one_by_one) {
+    Folds folds;
+    return trained_place(job, one_by_one) && weights_load(&job->engine, &checkpoint->stored, NULL) &&
+           fold_model(&job->engine, &folds) && fold_weights(&job->engine, &folds);
 }

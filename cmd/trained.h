@@ -7,5 +7,8 @@
 // that it was trained on. Both need closing either way.
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views);
 
-// Readies the built model for a Predictor: opens a device, loads the weights and folds the norms.
+// Gives the built model a device to answer on, and room for its weights.
+bool trained_place(Job *job, bool one_by_one);
+
+// Readies the built model for a Predictor: places it, loads the weights and folds the norms.
 bool trained_load_for_answers(Job *job, const Checkpoint *checkpoint, bool one_by_one);

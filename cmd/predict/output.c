@@ -251,6 +251,8 @@ bool prediction_print(const PredictionFormat *format, const Query *query, int sa
         add_answers(&event, format, sample);
     if (!query->problem && query->tokens.all)
         event_real(&event, "unknown_share", unknown_share(query->tokens));
+    if (!query->problem && format->step)
+        event_integer(&event, "step", *format->step);
     return print_event(format, event);
 }
 
@@ -259,6 +261,8 @@ bool prediction_print_mask(const PredictionFormat *format, const Query *query, c
         Event event = event_new("prediction");
         event_text(&event, "input", query->name);
         event_text(&event, "mask", mask);
+        if (format->step)
+            event_integer(&event, "step", *format->step);
         return print_event(format, event);
     }
     csv_print_text(format->out, query->name);

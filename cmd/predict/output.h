@@ -10,6 +10,7 @@ typedef struct {
     const Predictor *predictor;
     bool json, all_probabilities, masks;
     bool line_by_line;
+    const int64_t *step; // of the weights, where they change; otherwise NULL
 } PredictionFormat;
 
 // Nothing for JSON.

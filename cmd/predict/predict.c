@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cmd/predict/follower.h"
 #include "cmd/predict/masks.h"
 #include "cmd/predict/output.h"
 #include "cmd/trained.h"
@@ -12,13 +13,15 @@
 #include "datasets/photos/photo_queries.h"
 #include "datasets/text/vocabulary.h"
 
-enum { TTA, PROBABILITIES, RAW, LAYER, OUT };
+enum { TTA, PROBABILITIES, RAW, LAYER, OUT, FOLLOW };
 
 typedef struct {
     Queries queries;
     Job job;
     Checkpoint checkpoint;
     Predictor predictor;
+    Follower *follower; // NULL without --follow
+    int64_t step;       // of the weights that it gave
     PredictionFormat format;
     MaskWriter masks;
     bool reads_lines; // from standard input
@@ -42,6 +45,8 @@ static bool answer(Queries *queries) {
     Predictor *predictor = &prediction->predictor;
     if (!predictor->engine &&
         !predictor_open(predictor, &prediction->job.engine, queries->count, !prediction->is_raw))
+        return false;
+    if (prediction->follower && !follower_update(prediction->follower, &prediction->step))
         return false;
     if (!prediction->reads_lines && !prediction->answered)
         prediction_print_header(&prediction->format);
@@ -108,7 +113,11 @@ static bool load_model(Prediction *prediction, const Invocation *invocation) {
         error_prepend("--layer: ");
         return false;
     }
-    return trained_load_for_answers(job, &prediction->checkpoint, prediction->reads_lines);
+    if (!flags[FOLLOW])
+        return trained_load_for_answers(job, &prediction->checkpoint, prediction->reads_lines);
+    prediction->follower = trained_place(job, true) ? follower_start(job, &prediction->checkpoint) : NULL;
+    checkpoint_close(&prediction->checkpoint); // or its space on the disk would outlast its name
+    return prediction->follower != NULL;
 }
 
 // Any model that was trained on bytes with one or three channels can take photos as well as arrays.
@@ -201,7 +210,8 @@ static bool answer_all(Prediction *prediction, const Invocation *invocation) {
                                             .json = invocation->json,
                                             .all_probabilities = invocation->flags[PROBABILITIES],
                                             .masks = prediction->masks.folder != NULL,
-                                            .line_by_line = prediction->reads_lines};
+                                            .line_by_line = prediction->reads_lines,
+                                            .step = prediction->follower ? &prediction->step : NULL};
     if (!open_queries(prediction, invocation->pool, reader))
         return false;
     bool ok = prediction->reads_lines
@@ -242,9 +252,18 @@ static bool predict(Invocation *invocation) {
     if (prediction.reads_lines && invocation->operand_count > 2)
         return refuse(
             "'-' reads standard input, and cannot be mixed with files; for a file called '-', write ./-");
+    if (invocation->flags[FOLLOW] && !prediction.reads_lines)
+        return refuse(
+            "--follow takes up new weights between the lines of standard input, so INPUT must be '-'");
+    if (invocation->flags[FOLLOW] &&
+        !follower_await(invocation->pool, invocation->operands[0], invocation->operands))
+        return false;
+    if (!invocation->operands[0]) // nobody is left to ask
+        return true;
     bool ok = load_model(&prediction, invocation) && answer_all(&prediction, invocation) &&
               check_outcome(&prediction, invocation->operands[1]);
     pool_free(&prediction.masks.pool);
+    follower_stop(prediction.follower);
     predictor_close(&prediction.predictor);
     checkpoint_close(&prediction.checkpoint);
     job_close(&prediction.job);
@@ -262,14 +281,15 @@ const Command predict_command = {
               [PROBABILITIES] = {"--probabilities", NULL, "print the probability of every class"},
               [RAW] = {"--raw", NULL, "print the outputs as the model made them, such as logits"},
               [LAYER] = {"--layer", "NAME", "print the values of a layer, or of a result that `as` named"},
-              [OUT] = {"--out", "DIR", "where a segmentation model writes its masks"}},
+              [OUT] = {"--out", "DIR", "where a segmentation model writes its masks"},
+              [FOLLOW] = {"--follow", NULL, "with '-', take up each newer last checkpoint of the run"}},
     .details =
         "Prints a CSV row for each sample of each INPUT: a table, a photo, a folder of photos or an array.\n"
         "INPUT '-' answers each line of standard input at once: a table's row (after its header), the path\n"
-        "of a photo, a text, or an array's numbers with commas between them.\n"
+        "of a photo, a text, or an array's numbers with commas between them. Lines that are already waiting\n"
+        "are answered as one batch.\n"
         "A model with several arrays as inputs takes an .npz, or a .npy file for each in turn.\n"
         "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.",
-    .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS
-    "loss outputs data.inputs data.augment data.time data.group data.window data.tokens",
+    .heeds = MACHINE_KEYS ANSWER_KEYS,
     .run = predict,
 };

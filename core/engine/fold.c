@@ -21,8 +21,7 @@ static bool put_back(Engine *engine, const Tensor *tensor, const float *values) 
                                 tensor_bytes(tensor));
 }
 
-// The norm's bias becomes the layer's, which need not have had one.
-static bool fold(Engine *engine, Op *linear, const Op *norm) {
+static bool fold(Engine *engine, const Op *linear, const Op *norm) {
     Pool pool = {0};
     const Tensor *weight = linear->in[LINEAR_WEIGHT];
     const int64_t filters = weight->shape.dims[0], size = tensor_count(weight) / filters;
@@ -40,15 +39,29 @@ static bool fold(Engine *engine, Op *linear, const Op *norm) {
         shift[f] += (bias[f] - mean[f]) * factor;
     }
     ok = ok && put_back(engine, weight, weights) && put_back(engine, norm->in[NORM_BIAS], shift);
-    linear->in[LINEAR_BIAS] = norm->in[NORM_BIAS];
-    linear->out[0] = norm->out[NORM_Y];
     pool_free(&pool);
     return ok;
 }
 
-bool fold_norms(Engine *engine) {
+bool fold_weights(Engine *engine, const Folds *folds) {
+    for (int i = 0; i < folds->count; i++)
+        if (!fold(engine, &folds->items[i].linear, &folds->items[i].norm))
+            return false;
+    return true;
+}
+
+// The norm's bias becomes the layer's, which need not have had one.
+static bool absorb(Engine *engine, Op *linear, const Op *norm, Folds *folds) {
+    const Fold both = {*linear, *norm};
+    linear->in[LINEAR_BIAS] = norm->in[NORM_BIAS];
+    linear->out[0] = norm->out[NORM_Y];
+    return POOL_APPEND(&engine->pool, folds->items, folds->count, both);
+}
+
+bool fold_model(Engine *engine, Folds *folds) {
     Graph *graph = &engine->network.model.graph;
     int kept = 0;
+    *folds = (Folds){0};
     graph_count_readers(graph);
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
         Op *before = kept ? &graph->ops[kept - 1] : NULL;
@@ -57,7 +70,7 @@ bool fold_norms(Engine *engine) {
             before->out[0]->readers != 1 || before->in[LINEAR_WEIGHT]->readers != 1 ||
             op->in[NORM_BIAS]->readers != 1)
             graph->ops[kept++] = *op;
-        else if (!fold(engine, before, op))
+        else if (!absorb(engine, before, op, folds))
             return false;
     }
     graph->op_count = kept;

@@ -3,5 +3,18 @@
 
 #include "core/engine/engine.h"
 
-// Rewrites the model and its loaded weights, before any pass is planned. Neither can be saved afterwards.
-bool fold_norms(Engine *engine);
+typedef struct {
+    Op linear, norm; // as they were in the model
+} Fold;
+
+// They last as long as their engine.
+typedef struct {
+    Fold *items;
+    int count;
+} Folds;
+
+// Takes those norms out of the model, before any pass is planned. It cannot be saved afterwards.
+bool fold_model(Engine *engine, Folds *folds);
+
+// Makes weights that were just loaded suit that model.
+bool fold_weights(Engine *engine, const Folds *folds);
