@@ -1,10 +1,12 @@
 #include "datasets/arrays/npy_queries.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "datasets/arrays/array_file.h"
 #include "datasets/arrays/units.h"
+#include "datasets/common/numeral.h"
 
 // One input of the next sample, from `values` in the order of the file. False where one is not finite.
 static bool put_input(Queries *queries, int place, const float *values, float unit) {
@@ -129,16 +131,41 @@ static bool read_files(Queries *queries, const char *const *paths, int count) {
     return true;
 }
 
+static char *skip_blanks(char *text) {
+    while (*text == ' ' || *text == '\t')
+        text++;
+    return text;
+}
+
+static bool may_be_in_number(char c) {
+    return (c >= '0' && c <= '9') || c == '.' || c == '-' || c == '+' || c == 'e' || c == 'E';
+}
+
+// Moves `*line` on to the next cell, or to NULL, if this one is a number. Cells are so short that strsep and
+// strtod would cost more than a small model does.
+static bool take_number(char **line, double *value) {
+    char *start = skip_blanks(*line), *end = start;
+    while (may_be_in_number(*end))
+        end++;
+    char *after = skip_blanks(end);
+    const char separator = *after;
+    Numeral numeral;
+    if (separator && separator != ',')
+        return false;
+    *end = '\0';
+    if (!numeral_read(start, &numeral) || numeral.grouped || !isfinite(numeral.value))
+        return false;
+    *value = numeral.value;
+    *line = separator ? after + 1 : NULL;
+    return true;
+}
+
 static bool parse_line(const Queries *queries, char *line, float *values, int64_t wanted) {
     int64_t count = 0;
-    for (char *cell = NULL; (cell = strsep(&line, ",")); count++) {
-        double value = 0;
-        cell += strspn(cell, " \t");
-        for (char *end = cell + strlen(cell); end > cell && strchr(" \t", end[-1]);)
-            *--end = '\0';
-        if (!parse_number(cell, &value))
+    for (double value = 0; line; count++) {
+        if (!take_number(&line, &value))
             return refuse("standard input:%" PRId64 ": value %" PRId64 ": '%.100s' is not a number",
-                          queries->line, count + 1, cell);
+                          queries->line, count + 1, skip_blanks(strsep(&line, ",")));
         if (count < wanted)
             values[count] = (float)value;
     }
