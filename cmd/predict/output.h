@@ -1,8 +1,9 @@
 // Predictions as CSV or as JSON.
 #pragma once
 
+#include <stdio.h>
+
 #include "core/engine/predictor.h"
-#include "core/report/event.h"
 #include "datasets/common/queries.h"
 
 typedef struct {

@@ -1,0 +1,39 @@
+#include "cmd/predict/answer.h"
+
+#include <math.h>
+
+Answer answer_describe(const Predictor *predictor, int output) {
+    const Network *network = &predictor->engine->network;
+    const Head *head = &network->heads.items[output];
+    return (Answer){.name = network->heads.count > 1 ? head->name : NULL,
+                    .head = predictor->decodes ? head : NULL,
+                    .shape = predictor_answer_shape(predictor, network->model.graph.outputs[output])};
+}
+
+Answer answer_of(const Predictor *predictor, int output, int sample) {
+    const Answers *answers = &predictor->answers[output];
+    const int length = predictor_length(predictor, sample);
+    Answer answer = answer_describe(predictor, output);
+    answer.values = answers->values + sample * shape_count(answers->shape);
+    if (length && answer.shape.rank == 3) // what follows is padding
+        answer.shape.dims[1] = length;
+    return answer;
+}
+
+float answer_value(const Answer *answer, int64_t index) {
+    if (answer->shape.rank < 4)
+        return answer->values[index];
+    const int64_t pixels = (int64_t)answer->shape.dims[1] * answer->shape.dims[2];
+    return answer->values[index % pixels * answer->shape.dims[3] + index / pixels];
+}
+
+int answer_likeliest(const Answer *answer) {
+    int best = 0;
+    for (int i = 1; i < answer->shape.dims[answer->shape.rank - 1]; i++)
+        best = answer->values[i] > answer->values[best] ? i : best;
+    return best;
+}
+
+bool answer_has_label(const Answer *answer, int label) {
+    return answer->values[label] > 1 / (1 + expf(-answer->head->attributes.threshold));
+}
