@@ -40,7 +40,7 @@ test-sanitized: | packages-build packages-test
 
 test-races: | packages-build packages-test
 	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(OTHER_ISAS)' $(RACES)/trainer
-	TRAINER=$(abspath $(RACES))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e/test_background.py tests/e2e/test_tables.py::test_a_large_file_is_read_whole_or_named_as_cut
+	TRAINER=$(abspath $(RACES))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e/test_background.py tests/e2e/test_predict_follow.py tests/e2e/test_tables.py::test_a_large_file_is_read_whole_or_named_as_cut
 
 # Only these parts count their lines, because counting would slow the kernels many times over.
 $(call objects,$(filter core/% datasets/%,$(LIBRARY_SOURCES))): private COMPILE += $(COUNTING)
