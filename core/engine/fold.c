@@ -58,21 +58,23 @@ static bool absorb(Engine *engine, Op *linear, const Op *norm, Folds *folds) {
     return POOL_APPEND(&engine->pool, folds->items, folds->count, both);
 }
 
+static bool can_absorb(const Op *linear, const Op *norm) {
+    return norm->type == &batch_norm_op && (linear->type == &conv_op || linear->type == &dense_op) &&
+           linear->out[0] == norm->in[NORM_X] && linear->out[0]->readers == 1 &&
+           linear->in[LINEAR_WEIGHT]->readers == 1 && norm->in[NORM_BIAS]->readers == 1;
+}
+
 bool fold_model(Engine *engine, Folds *folds) {
     Graph *graph = &engine->network.model.graph;
+    Op *ops = graph->ops;
     int kept = 0;
     *folds = (Folds){0};
     graph_count_readers(graph);
-    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        Op *before = kept ? &graph->ops[kept - 1] : NULL;
-        if (op->type != &batch_norm_op || !before ||
-            (before->type != &conv_op && before->type != &dense_op) || before->out[0] != op->in[NORM_X] ||
-            before->out[0]->readers != 1 || before->in[LINEAR_WEIGHT]->readers != 1 ||
-            op->in[NORM_BIAS]->readers != 1)
-            graph->ops[kept++] = *op;
-        else if (!absorb(engine, before, op, folds))
+    for (int i = 0; i < graph->op_count; i++)
+        if (!kept || !can_absorb(&ops[kept - 1], &ops[i]))
+            ops[kept++] = ops[i];
+        else if (!absorb(engine, &ops[kept - 1], &ops[i], folds))
             return false;
-    }
     graph->op_count = kept;
     return true;
 }

@@ -93,7 +93,7 @@ static bool add_samples(Queries *queries, const InputArray *inputs, Range record
 static bool read_arrays(Queries *queries, const char *const *paths) {
     enum { VALUES_AT_ONCE = 1 << 16 };
     const Schema *known = queries->known;
-    const int64_t at_once = divide_up(VALUES_AT_ONCE, query_values(known, known->inputs));
+    const int64_t at_once = divide_up(VALUES_AT_ONCE, max64(1, query_values(known, known->inputs)));
     InputArray inputs[MOST_INPUTS] = {0};
     Pool pool = {0};
     bool ok = true;
@@ -162,13 +162,15 @@ static bool take_number(char **line, double *value) {
 
 static bool parse_line(const Queries *queries, char *line, float *values, int64_t wanted) {
     int64_t count = 0;
-    for (double value = 0; line; count++) {
+    do {
+        double value = 0;
         if (!take_number(&line, &value))
             return refuse("standard input:%" PRId64 ": value %" PRId64 ": '%.100s' is not a number",
                           queries->line, count + 1, skip_blanks(strsep(&line, ",")));
         if (count < wanted)
             values[count] = (float)value;
-    }
+        count++;
+    } while (line);
     return count == wanted || refuse("standard input:%" PRId64 ": the line has %" PRId64
                                      " numbers, but the model takes %" PRId64,
                                      queries->line, count, wanted);
