@@ -25,7 +25,7 @@ data:
 model: [dense: 64, relu, dense: 64, relu, dense: {{units: 2, as: q}}]
 outputs:
   q: {{loss: {{type: mse, standardize: false, missing: ignore}}}}
-optimizer: {{type: adam, lr: 1e-3}}
+optimizer: {{type: adam, lr: 5e-4}}
 ema: 0.97
 batch_size: {BATCH}
 steps: 100000000
@@ -108,22 +108,22 @@ def evaluate(server: Server) -> float:
 
 
 def main() -> None:
-    experiment, learner = Experiment(__doc__, CONFIG, minutes=2, out="runs/cart-pole"), Learner()
+    experiment, learner = Experiment(__doc__, CONFIG, minutes=3, out="runs/cart-pole"), Learner()
     experiment.add_samples(**learner.samples(None))
     with experiment.train("run"), experiment.serve("run") as server:
         while experiment.goes_on():
             if server.ask(["0,0,0,0"])[0]["step"] < STEPS * experiment.files:
-                time.sleep(0.005)  # the network has yet to learn the last round's targets
+                time.sleep(0.005)  # the run has yet to learn the last round's targets
                 continue
-            experiment.add_samples(**learner.samples(server))
             if experiment.files % 100 == 0:
-                print(
-                    f"{experiment.elapsed():4.0f} s: {learner.moves} moves, {evaluate(server):.0f} steps",
-                    flush=True,
-                )
+                steps = evaluate(server)
+                print(f"{experiment.elapsed():4.0f} s: {learner.moves} moves, {steps:.0f} steps", flush=True)
+                if steps == LONGEST:  # Q-learning does not get better steadily, so it stops while it is ahead
+                    break
+            experiment.add_samples(**learner.samples(server))
     with experiment.serve("run") as server:
         steps = evaluate(server)
-    experiment.report(f"balanced for {steps:.1f} of {LONGEST} steps, on average over 100 episodes")
+    experiment.report(f"balanced for {steps:.1f} of {LONGEST} steps, on average over 100 new episodes")
 
 
 if __name__ == "__main__":

@@ -186,7 +186,7 @@ def match(ours: Judge, theirs: Judge) -> list[float]:
 
 
 def main() -> None:
-    experiment = Experiment(__doc__, CONFIG, minutes=14.5, out="runs/connect-four")
+    experiment = Experiment(__doc__, CONFIG, minutes=5, out="runs/connect-four")
     experiment.add_samples(**self_play(no_network))
     experiment.save_untrained("untrained")
     with experiment.train("run"), experiment.serve("run") as server:

@@ -49,7 +49,9 @@ class Experiment:
 
     def __init__(self, description: str | None, config: str, minutes: float, out: str) -> None:
         parser = argparse.ArgumentParser(description=description)
-        parser.add_argument("--minutes", type=float, default=minutes, help=f"to learn for ({minutes})")
+        parser.add_argument(
+            "--minutes", type=float, default=minutes, help=f"the most to learn for ({minutes})"
+        )
         parser.add_argument("--out", type=Path, default=out, help=f"a new folder for all files ({out})")
         parser.add_argument("--trainer", default="build/trainer", help="the program (build/trainer)")
         arguments = parser.parse_args()
@@ -76,7 +78,8 @@ class Experiment:
         """The file is renamed into place, so that it is never seen half written."""
         self.files += 1
         np.savez(self.folder / "arriving.npz", **arrays)
-        (self.folder / "arriving.npz").rename(self.folder / "samples" / f"{self.files:06}.npz")
+        (self.folder / "arriving.npz").rename(self.folder / "samples" / f"{self.files}.npz")
+        (self.folder / "samples" / f"{self.files - 100}.npz").unlink(missing_ok=True)  # it was read long ago
 
     def run_command(self, run: str, *overrides: str) -> list[str | Path]:
         return [
