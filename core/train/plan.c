@@ -59,7 +59,7 @@ static bool check_validation(const Settings *settings, const Dataset *dataset) {
         return true;
     if (settings->early_stop.patience)
         return refuse("early_stop needs validation data, but data.val is 0");
-    if (settings->ema > 0)
+    if (settings->ema > 0 && !dataset->inflow) // `predict --follow` answers from the average in `last`
         note("ema goes into best.safetensors, and without validation data there is none");
     if (!node_is_word(settings->monitor, "val_loss") || settings->validate_every.unit != SPAN_EPOCHS ||
         settings->validate_every.amount != 1)
