@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Answer = dict[str, Any]
 
+BUILT = Path(__file__).resolve().parents[2] / "build" / "trainer"
+
 
 def peak_megabytes(process: int) -> float:
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
@@ -53,7 +55,7 @@ class Experiment:
             "--minutes", type=float, default=minutes, help=f"the most to learn for ({minutes})"
         )
         parser.add_argument("--out", type=Path, default=out, help=f"a new folder for all files ({out})")
-        parser.add_argument("--trainer", default="build/trainer", help="the program (build/trainer)")
+        parser.add_argument("--trainer", default=str(BUILT) if BUILT.exists() else "trainer", help="the program (build/trainer)")
         arguments = parser.parse_args()
         if arguments.out.exists():
             parser.error(f"{arguments.out} exists; remove it, or choose another --out")

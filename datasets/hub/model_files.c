@@ -1,0 +1,48 @@
+#include "datasets/hub/model_files.h"
+
+#include <string.h>
+
+#include "core/base/file.h"
+#include "core/base/json.h"
+#include "core/base/path.h"
+#include "core/base/text.h"
+
+bool is_pretrained(const char *from) {
+    char path[PATH_MAX];
+    return from && (starts_with(from, HUB_PREFIX) ||
+                    (snprintf(path, sizeof path, "%s/config.json", from), path_exists(path)));
+}
+
+bool model_files_open(Pool *pool, const char *from, bool may_download, ModelFiles *files) {
+    const bool on_hub = starts_with(from, HUB_PREFIX);
+    *files = (ModelFiles){.pool = pool,
+                          .name = from + (on_hub ? strlen(HUB_PREFIX) : 0),
+                          .folder = on_hub ? NULL : from,
+                          .may_download = may_download};
+    return !on_hub || hub_open(pool, files->name, &files->hub);
+}
+
+bool model_file(ModelFiles *files, const char *name, bool required, const char **path) {
+    if (!files->folder)
+        return files->may_download ? hub_get(&files->hub, name, required, path)
+                                   : hub_find(&files->hub, name, path);
+    const char *own = pool_format(files->pool, "%s/%s", files->folder, name);
+    *path = own && path_exists(own) ? own : NULL;
+    return own && (*path || !required || refuse("%s has no %s", files->folder, name));
+}
+
+bool model_json(ModelFiles *files, const char *name, bool required, json_t **root) {
+    enum { LARGEST = 64 << 20 }; // a tokenizer lists all its words
+    const char *path = NULL;
+    *root = NULL;
+    if (!model_file(files, name, required, &path))
+        return false;
+    Pool pool = {0};
+    int64_t bytes = 0;
+    const char *text = path ? file_read_all(&pool, path, LARGEST, &bytes) : NULL;
+    *root = text ? json_parse(text, (size_t)bytes, 0) : NULL;
+    if (text && !*root)
+        error_prepend("%s: ", path);
+    pool_free(&pool);
+    return *root || !path;
+}
