@@ -55,7 +55,11 @@ class Experiment:
             "--minutes", type=float, default=minutes, help=f"the most to learn for ({minutes})"
         )
         parser.add_argument("--out", type=Path, default=out, help=f"a new folder for all files ({out})")
-        parser.add_argument("--trainer", default=str(BUILT) if BUILT.exists() else "trainer", help="the program (build/trainer)")
+        parser.add_argument(
+            "--trainer",
+            default=str(BUILT) if BUILT.exists() else "trainer",
+            help="the program (build/trainer)",
+        )
         arguments = parser.parse_args()
         if arguments.out.exists():
             parser.error(f"{arguments.out} exists; remove it, or choose another --out")
