@@ -16,7 +16,7 @@ static bool add_through_table(Graph *graph, Op embedding, Op dense) {
     Op look_up = embedding;
     look_up.attributes = &no_dropout;
     look_up.out[0] = dense.out[0];
-    embedding.in[EMBEDDING_TOKENS] = NULL;
+    embedding.in[EMBEDDING_TOKENS] = dense.in[DENSE_LENGTHS] = NULL;
     embedding.output_dtype = DTYPE_F32;
     dense.in[LINEAR_X] = graph_apply(graph, embedding, 0);
     look_up.in[EMBEDDING_WEIGHT] = dense.in[LINEAR_X] ? graph_apply(graph, dense, 0) : NULL;

@@ -2,11 +2,16 @@
 
 #include "core/layers/layer.h"
 #include "core/ops/dense.h"
+#include "core/ops/rotary.h"
 
 typedef struct {
     int heads;
     bool causal;
     double dropout;
+    int key_heads, head_size; // 0 for their defaults
+    bool bias;
+    enum { POSITION_NONE, POSITION_RELATIVE, POSITION_ROTARY } position;
+    double rotary_base;
 } Attention;
 
 static const Option options[] = {
@@ -15,32 +20,66 @@ static const Option options[] = {
     {OPTION(Attention, causal, read_bool), "false", "a step sees only itself and those before it"},
     {OPTION(Attention, dropout, read_real), "0", "the share of attention weights to zero", .max = 1,
      .below_max = true},
+    {OPTION(Attention, key_heads, read_int), NULL,
+     "fewer heads of keys and values, each for a group of the others", .min = 1},
+    {OPTION(Attention, head_size, read_int), NULL,
+     "the features of a head; by default its share of the input's", .min = 1, .max = 1 << 14},
+    {OPTION(Attention, bias, read_bool), "true", "the projections add a learned offset"},
+    {OPTION(Attention, position, read_choice), "none", "how it tells where a step lies",
+     CHOICES("none", "relative", "rotary")},
+    {OPTION(Attention, rotary_base, read_real), NULL,
+     "with position: rotary, the base of its wavelengths; 10000 by default", .min = 1},
     {0},
 };
 
 static bool check(const Layer *layer, const Attention *attention, const Tensor *x) {
     if (!layer_expect_sequence(x))
         return false;
-    if (tensor_width(x) % attention->heads)
+    if (!attention->head_size && tensor_width(x) % attention->heads)
         return refuse("%d heads cannot share %d features evenly", attention->heads, tensor_width(x));
+    if (attention->key_heads && attention->heads % attention->key_heads)
+        return refuse("%d heads cannot share %d key_heads evenly", attention->heads, attention->key_heads);
+    if (attention->rotary_base > 0 && attention->position != POSITION_ROTARY)
+        return refuse("rotary_base needs position: rotary");
     return layer_refuse_whitening(layer) &&
            (attention->causal || layer_may_look_ahead(layer, "this attention does; set causal: true"));
 }
 
-// A dense op from x to `parts` times its width, whose bias starts at zero.
-static Tensor *project(Layer *layer, Tensor *x, int parts, const char *weight, const char *bias,
+// A dense op, whose bias starts at zero. Without a name for that, it has none.
+static Tensor *project(Layer *layer, Tensor *x, int units, const char *weight, const char *bias,
                        InitScheme usual) {
-    const int width = tensor_width(x);
-    if (!shape_check_size((Shape)DIMS(parts, width, width)))
+    if (!x || !shape_check_size((Shape)DIMS(units, tensor_width(x))))
         return NULL;
+    const int width = tensor_width(x);
     Init init = layer->init.scheme == INIT_DEFAULT ? (Init){usual} : layer->init;
     Op op = {&dense_op, .in = {x}};
     op.in[LINEAR_WEIGHT] =
-        layer_parameter(layer, weight, STORAGE_PARAMETERS, (Shape)DIMS(parts * width, width), init, width);
-    if (op.in[LINEAR_WEIGHT])
-        op.in[LINEAR_BIAS] = layer_parameter(layer, bias, STORAGE_PARAMETERS, (Shape)DIMS(parts * width),
-                                             (Init){INIT_ZEROS}, width);
-    return op.in[LINEAR_BIAS] ? layer_apply(layer, op, 0) : NULL;
+        layer_parameter(layer, weight, STORAGE_PARAMETERS, (Shape)DIMS(units, width), init, width);
+    if (op.in[LINEAR_WEIGHT] && bias)
+        op.in[LINEAR_BIAS] =
+            layer_parameter(layer, bias, STORAGE_PARAMETERS, (Shape)DIMS(units), (Init){INIT_ZEROS}, width);
+    return op.in[bias ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, 0) : NULL;
+}
+
+// Queries, keys and values, with as many heads of each.
+static Tensor *project_inputs(Layer *layer, const Attention *attention, Tensor *x) {
+    const double usual_base = 10000;
+    const RotaryAttributes heads = {
+        .heads = attention->heads,
+        .key_heads = attention->key_heads ? attention->key_heads : attention->heads,
+        .head_size = attention->head_size ? attention->head_size : tensor_width(x) / attention->heads,
+        .base = attention->position != POSITION_ROTARY ? 0
+                : attention->rotary_base > 0           ? attention->rotary_base
+                                                       : usual_base};
+    if (!shape_check_size((Shape)DIMS(3, heads.heads, heads.head_size)) ||
+        (heads.base > 0 && heads.head_size % 2 &&
+         !refuse("position: rotary turns pairs of features, but a head has %d", heads.head_size)))
+        return NULL;
+    Tensor *qkv = project(layer, x, (heads.heads + 2 * heads.key_heads) * heads.head_size, "in_proj_weight",
+                          attention->bias ? "in_proj_bias" : NULL, INIT_XAVIER_UNIFORM);
+    return heads.base > 0 || heads.key_heads < heads.heads
+               ? layer_apply(layer, (Op){&rotary_op, &heads, {qkv}}, sizeof heads)
+               : qkv;
 }
 
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
@@ -49,10 +88,11 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
         return NULL;
     AttentionAttributes attributes = {
         attention->heads, attention->causal, {(float)attention->dropout, layer_random_salt(layer)}};
-    Tensor *qkv = project(layer, x, 3, "in_proj_weight", "in_proj_bias", INIT_XAVIER_UNIFORM);
-    Op op = {&attention_op, &attributes, {qkv, [ATTENTION_LENGTHS] = layer->model->lengths}};
-    Tensor *mixed = layer_apply(layer, op, sizeof attributes);
-    return mixed ? project(layer, mixed, 1, "out_proj.weight", "out_proj.bias", INIT_DEFAULT) : NULL;
+    Op op = {&attention_op,
+             &attributes,
+             {project_inputs(layer, attention, x), [ATTENTION_LENGTHS] = layer->model->lengths}};
+    return project(layer, layer_apply(layer, op, sizeof attributes), tensor_width(x), "out_proj.weight",
+                   attention->bias ? "out_proj.bias" : NULL, INIT_DEFAULT);
 }
 
 const LayerType attention_layer = {"attention", "multi-head self-attention over a sequence", options,

@@ -17,8 +17,10 @@ const LayerType *const layer_types[] = {
 
 Tensor *layer_apply(Layer *layer, Op op, size_t attribute_bytes) {
     static const DenseAttributes padded = {true};
-    if (op.type == &dense_op && layer->model->lengths && op.in[0] && op.in[0]->shape.rank == 3)
+    if (op.type == &dense_op && layer->model->lengths && op.in[0] && op.in[0]->shape.rank == 3) {
         op.attributes = &padded;
+        op.in[DENSE_LENGTHS] = layer->model->lengths;
+    }
     op.layer = layer->name;
     return op.in[0] ? graph_apply(&layer->model->graph, op, attribute_bytes) : NULL;
 }

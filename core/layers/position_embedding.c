@@ -2,15 +2,43 @@
 
 #include "core/layers/layer.h"
 
+typedef struct {
+    int rows;
+} Table;
+
+static const Option position_options[] = {
+    {"positions", read_int, offsetof(Table, rows), NULL,
+     "how many it knows; by default, the steps of the sequence", .min = 1},
+    {0},
+};
+
+static const Option segment_options[] = {
+    {"segments", read_int, offsetof(Table, rows), "2", "how many it has; a text lies in the first", .min = 1},
+    {0},
+};
+
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
-    (void)settings;
+    const int rows = ((const Table *)settings)->rows;
+    const PositionAttributes attributes = {.is_constant = layer->type->variant};
     if (!layer_expect_sequence(x) || !layer_refuse_whitening(layer))
         return NULL;
-    Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 1} : layer->init;
-    Tensor *weight = layer_parameter(layer, "weight", STORAGE_PARAMETERS,
-                                     (Shape)DIMS(x->shape.dims[1], tensor_width(x)), init, tensor_width(x));
-    return weight ? layer_apply(layer, (Op){&position_embedding_op, .in = {x, weight}}, 0) : NULL;
+    const Shape shape = DIMS(rows ? rows : x->shape.dims[1], tensor_width(x));
+    const Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 1} : layer->init;
+    Tensor *weight = shape_check_size(shape)
+                         ? layer_parameter(layer, "weight", STORAGE_PARAMETERS, shape, init, tensor_width(x))
+                         : NULL;
+    return weight
+               ? layer_apply(layer, (Op){&position_embedding_op, &attributes, {x, weight}}, sizeof attributes)
+               : NULL;
 }
 
-const LayerType position_embedding_layer = {
-    "position_embedding", "adds a learned vector for each step of a sequence", .build = build};
+const LayerType position_embedding_layer = {"position_embedding",
+                                            "adds a learned vector for each step of a sequence",
+                                            position_options, sizeof(Table), build};
+
+const LayerType segment_embedding_layer = {"segment_embedding",
+                                           "adds the vector of BERT's first token type to every step",
+                                           segment_options,
+                                           sizeof(Table),
+                                           build,
+                                           .variant = true};

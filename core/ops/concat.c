@@ -58,6 +58,7 @@ const OpType concat_op = {
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .joins = true,
+    .is_stepwise = true,
 };
 
 const OpType concat_backward_op = {.name = "concat_backward", .reference = backward, .has_epilogue = true};

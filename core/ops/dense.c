@@ -96,6 +96,7 @@ const OpType dense_op = {
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .is_linear = true,
+    .is_stepwise = true,
 };
 
 const OpType dense_backward_op = {

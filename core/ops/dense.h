@@ -5,6 +5,9 @@
 
 // Convolution uses the same slots. The backward op's outputs are the gradients of the forward inputs.
 enum { LINEAR_X, LINEAR_WEIGHT, LINEAR_BIAS };
+enum {
+    DENSE_LENGTHS = 3
+}; // optional, of padded sequences. What the forward op writes at padded steps is then open
 enum { LINEAR_BACKWARD_DY, LINEAR_BACKWARD_X, LINEAR_BACKWARD_WEIGHT };
 
 // A backward op that makes just one gradient may lack the input that only the other needs. These give a

@@ -33,4 +33,5 @@ const OpType dropout_op = {
     .has_epilogue = true,
     .in_place = true,
     .training_only = true,
+    .is_stepwise = true,
 };

@@ -73,6 +73,7 @@ const OpType embedding_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .domain = domain,
+    .is_stepwise = true,
 };
 
 const OpType embedding_backward_op = {

@@ -91,6 +91,7 @@ const OpType layer_norm_op = {
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .in_place = true,
+    .is_stepwise = true,
 };
 
 const OpType layer_norm_backward_op = {

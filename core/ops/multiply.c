@@ -56,6 +56,7 @@ const OpType multiply_op = {
     .has_epilogue = true,
     .in_place = true,
     .joins = true,
+    .is_stepwise = true,
 };
 
 const OpType multiply_backward_op = {

@@ -41,6 +41,7 @@ typedef struct {
     int32_t first_sample; // this pass's place in the whole batch
     int32_t time;         // the steps of this pass's sequences, where that varies
     int32_t continues;    // its samples go on from the carried state, rather than from zeros
+    int32_t position;     // of its first step, where a generated text goes on from a cache; otherwise 0
     float learning_rate, momentum;
     float first_correction[2], second_correction[2]; // Adam's 1 - beta^updates; [1] for what thawed late
     float average_rate;                              // how far the averaged weights move
@@ -109,6 +110,7 @@ struct OpType {
     bool in_place;             // out[0] may share memory with in[0]
     bool is_loss;              // with the slots of loss.h
     bool is_view;              // out[0] always does, and there is nothing to run
+    bool is_stepwise;          // a step of a sequence needs only itself and its position
     bool joins;                // in[1] is an activation too, not a parameter
     bool only_f32;             // it works on parameters, and computes in F32 in every precision
     bool training_only;        // the identity when evaluating

@@ -55,4 +55,5 @@ const OpType pointwise_op = {
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .in_place = true,
+    .is_stepwise = true,
 };

@@ -58,6 +58,7 @@ const OpType softmax_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .in_place = true,
+    .is_stepwise = true,
 };
 
 const OpType softmax_backward_op = {.name = "softmax_backward", .reference = backward, .in_place = true};

@@ -57,6 +57,7 @@ const OpType weighted_part_op = {
     OP_SAMPLES(samples),
     .has_epilogue = true,
     .in_place = true,
+    .is_stepwise = true,
 };
 
 const OpType weighted_part_backward_op = {

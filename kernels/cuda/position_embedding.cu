@@ -2,13 +2,14 @@
 
 // Without a weight it is the gradient of x.
 template <class L>
-KERNEL add_positions(const void *x, const float *weight, unsigned used, unsigned count, Epilogue epilogue) {
+KERNEL add_positions(const void *x, const float *weight, const StepValues *step, unsigned stride,
+                     unsigned used, unsigned count, Epilogue epilogue) {
     unsigned at = thread_number() * L::lanes;
     if (at >= count)
         return;
     Floats<L> values = load<L>(x, at);
     for (unsigned i = 0; weight && i < L::lanes; i++)
-        values.lane[i] += weight[at % used + i];
+        values.lane[i] += weight[step->position * stride + at % used + i];
     epilogue_store<L>(epilogue, at, values);
 }
 
@@ -17,7 +18,8 @@ static bool add(const CudaCall *call, const Operands *data) {
     return with_layout(call->op->in[0]->dtype, used, [&](auto layout) {
         using L = decltype(layout);
         return launch_each(call, add_positions<L>, count / L::lanes, data->in[0],
-                           floats(data->in[POSITION_WEIGHT]), used, count, epilogue_of(call, data));
+                           floats(data->in[POSITION_WEIGHT]), data->step, unsigned(position_stride(call->op)),
+                           used, count, epilogue_of(call, data));
     });
 }
 

@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/simd/column_sums.h"
 #include "kernels/cpu/simd/live_rows.h"
-#include "kernels/cpu/simd/matmul.h"
+#include "kernels/cpu/simd/matvec.h"
 
 static const char *algorithm_of(const Matmul *plan) {
     return plan->by_library ? "oneDNN sgemm" : "product";
@@ -66,7 +66,14 @@ static bool forward(const CpuCall *call, const Operands *data) {
                         .epilogue = epilogue_of(call->op, data),
                         .workspace = workspace};
     LiveRows live = live_rows_in(call, &plan->compact, workspace);
-    if (!plan->compact.planned || !live_rows_find(&live, y.a.values, features))
+    const int32_t *lengths = data->in[DENSE_LENGTHS];
+    if (suits_matvec(plan->y.rows, features)) {
+        matvec(plan->y.rows, plan->y.columns, features, &y, call->threads);
+        return true;
+    }
+    if (!plan->compact.planned ||
+        !(lengths ? live_rows_within(&live, lengths, call->op->in[LINEAR_X]->shape.dims[1])
+                  : live_rows_find(&live, y.a.values, features)))
         return matmul(&plan->y, &y);
     live_rows_gather(&live, y.a.values, features, workspace + plan->compact.x);
     y.a.values = workspace + plan->compact.x;

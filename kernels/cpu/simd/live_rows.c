@@ -33,12 +33,23 @@ static void mark(const void *context, int64_t index, int thread) {
         move->live->places[row] = row == 0 || is_live(move->from + row * move->width, move->width);
 }
 
-bool live_rows_find(LiveRows *live, const float *values, int64_t width) {
-    run(mark, (Move){live, width, values});
+// From whether each row is live to where it lies.
+static bool number_rows(LiveRows *live) {
     live->count = 0;
     for (int64_t row = 0; row < live->rows; row++)
         live->places[row] = live->places[row] ? (int32_t)live->count++ : -1;
     return 5 * live->count < 4 * live->rows;
+}
+
+bool live_rows_find(LiveRows *live, const float *values, int64_t width) {
+    run(mark, (Move){live, width, values});
+    return number_rows(live);
+}
+
+bool live_rows_within(LiveRows *live, const int32_t *lengths, int64_t time) {
+    for (int64_t row = 0; row < live->rows; row++)
+        live->places[row] = row == 0 || row % time < lengths[row / time];
+    return number_rows(live);
 }
 
 static void gather(const void *context, int64_t index, int thread) {

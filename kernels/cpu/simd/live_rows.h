@@ -14,6 +14,9 @@ typedef struct {
 // Fills in `places` and `count`, which is at least 1. True where skipping the others repays the copies.
 bool live_rows_find(LiveRows *live, const float *values, int64_t width);
 
+// The same for the steps of sequences that are not padding, whatever the others hold.
+bool live_rows_within(LiveRows *live, const int32_t *lengths, int64_t time);
+
 // compact[count, width] = the live rows of values[rows, width]
 void live_rows_gather(const LiveRows *live, const float *values, int64_t width, float *compact);
 

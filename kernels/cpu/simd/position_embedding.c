@@ -7,7 +7,9 @@ static void add_to_sample(const void *context, int64_t sample, int thread) {
     (void)thread;
     const Work *work = context;
     const Epilogue epilogue = epilogue_of(work->call->op, work->data);
-    const float *x = work->data->in[POSITION_X], *weight = work->data->in[POSITION_WEIGHT];
+    const float *x = work->data->in[POSITION_X],
+                *weight = (const float *)work->data->in[POSITION_WEIGHT] +
+                          work->data->step->position * position_stride(work->call->op);
     const int64_t size = position_values(work->call->op), start = sample * size;
     for (int64_t i = 0; i < size; i += LANES) {
         Lanes lanes = first_lanes(size - i);
@@ -18,8 +20,8 @@ static void add_to_sample(const void *context, int64_t sample, int thread) {
 
 static bool forward(const CpuCall *call, const Operands *data) {
     const Tensor *x = call->op->in[POSITION_X];
-    parallel_for(threads_for_values(call->threads, tensor_count(x)), x->shape.dims[0], add_to_sample,
-                 &(Work){call, data});
+    parallel_for(threads_for_values(call->threads, tensor_count(x)),
+                 tensor_count(x) / position_values(call->op), add_to_sample, &(Work){call, data});
     return true;
 }
 
