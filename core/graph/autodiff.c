@@ -14,7 +14,7 @@ static void mark_needed(const Graph *graph, bool *needed) {
     for (int id = 0; id < graph->tensor_count; id++)
         needed[id] = graph->tensors[id]->trainable;
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
-        for (int i = 0; i < OP_INPUTS; i++)
+        for (int i = 0; i < OP_INPUTS && !op->type->is_constant; i++)
             if (op->in[i] && op->out[0] && needed[op->in[i]->id])
                 needed[op->out[0]->id] = true;
 }

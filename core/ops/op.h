@@ -111,6 +111,7 @@ struct OpType {
     bool is_loss;              // with the slots of loss.h
     bool is_view;              // out[0] always does, and there is nothing to run
     bool is_stepwise;          // a step of a sequence needs only itself and its position
+    bool is_constant;          // only the shapes of its inputs count, so no gradient goes through it
     bool joins;                // in[1] is an activation too, not a parameter
     bool only_f32;             // it works on parameters, and computes in F32 in every precision
     bool training_only;        // the identity when evaluating
