@@ -27,6 +27,7 @@ static bool add_inputs(Model *model, const Blueprint *blueprint) {
     model->vocabulary = tokens < 0 ? 0 : schema->fields[tokens].codec.names.count;
     model->predicts_next = schema_predicts_next(schema);
     model->streams = blueprint->streams;
+    model->is_stateful = node_is_word(blueprint->stateful, "true");
     model->shares = blueprint->shares;
     for (int i = 0; i < schema->inputs; i++)
         if (!model_add_input(
@@ -139,7 +140,8 @@ bool network_build(Network *network, const Blueprint *blueprint) {
     if (blueprint->freeze_until && !find_first_thawed(network, blueprint->freeze_until))
         return false;
     if (model->streams && !model->values[STORAGE_CARRIED])
-        return node_refuse(blueprint->stateful, "carries the state of LSTMs, but the model has none");
+        return node_refuse(blueprint->stateful,
+                           "carries the state of LSTMs and the memory of attention, but the model has none");
     return make_constants(network);
 }
 

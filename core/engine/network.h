@@ -11,7 +11,7 @@ typedef struct {
     const Heads *heads;
     const Node *freeze_until; // the first layer that is trained from the start; may be NULL
     const Node *stateful;     // the key that asks for `streams`
-    int streams;              // the samples in a batch, where LSTMs carry their state; otherwise 0
+    int streams;              // the samples in a batch, where layers carry their state; otherwise 0
     int shares;               // see Model
     Augmentation augmentation;
     bool crops; // training takes random crops

@@ -106,6 +106,14 @@ Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape
     return parameter.tensor;
 }
 
+Tensor *layer_carried(Layer *layer, Shape shape) {
+    Model *model = layer->model;
+    const Tensor state = {shape, .storage = STORAGE_CARRIED,
+                          .offset = model->values[STORAGE_CARRIED] * (int64_t)sizeof(float)};
+    model->values[STORAGE_CARRIED] += tensor_count(&state);
+    return graph_tensor(&model->graph, state);
+}
+
 static bool check_whitening(const Layer *layer, const Tensor *x, Shape weight) {
     enum { LARGEST_PATCH = 256 };
     int64_t patch = shape_count(weight) / weight.dims[0];

@@ -61,6 +61,9 @@ Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape we
 Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
                         int64_t fan_in);
 
+// State that one op hands from a window to the next. The first axis is the model's streams.
+Tensor *layer_carried(Layer *layer, Shape shape);
+
 // What keeps this layer's random draws apart from every other's. It is above 0.
 static inline int layer_random_salt(const Layer *layer) {
     return layer->model->layer_count + 1;

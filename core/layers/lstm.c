@@ -45,16 +45,11 @@ static bool add_parameters(Layer *layer, int units, int features, bool reverse, 
     return true;
 }
 
-static Tensor *add_carried(Model *model, int units) {
-    Tensor state = {DIMS(model->streams, 2, units), .storage = STORAGE_CARRIED,
-                    .offset = model->values[STORAGE_CARRIED] * (int64_t)sizeof(float)};
-    model->values[STORAGE_CARRIED] += tensor_count(&state);
-    return graph_tensor(&model->graph, state);
-}
-
 static Tensor *build_direction(Layer *layer, const Lstm *lstm, bool reverse, Tensor *x) {
     Model *model = layer->model;
-    Tensor *parameters[PARAMETERS], *carried = model->streams ? add_carried(model, lstm->units) : NULL;
+    Tensor *parameters[PARAMETERS];
+    Tensor *carried =
+        model->streams ? layer_carried(layer, (Shape)DIMS(model->streams, 2, lstm->units)) : NULL;
     if ((model->streams && !carried) ||
         !add_parameters(layer, lstm->units, tensor_width(x), reverse, parameters))
         return NULL;

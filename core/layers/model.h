@@ -55,13 +55,14 @@ typedef struct {
 // Its outputs are those of its graph.
 typedef struct {
     Graph graph;
-    // The first eight are set before the build. The first results are the inputs.
+    // The first nine are set before the build. The first results are the inputs.
     Result *results;
     int result_count, input_count;
     Tensor *lengths;    // I32 [1], where sequences are padded; their time axis then differs from pass to pass
     int vocabulary;     // where an input is I32 tokens [1, time], with -1 for padding
-    int streams;        // where LSTMs carry their state, the samples in a whole batch
+    int streams;        // where layers carry their state, the samples in a whole batch
     int shares;         // where parameters are sharded, the ranks that each is cut up for
+    bool is_stateful;   // the config asks for streams, though a model that only answers queries has none
     bool predicts_next; // a language model, so no step may see a later one
 
     Parameter *parameters; // statistics too

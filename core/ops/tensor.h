@@ -34,7 +34,7 @@ typedef enum {
     STORAGE_STATISTICS,         // running means and variances
     STORAGE_AVERAGE_PARAMETERS, // with `ema`; these two stand in for the others while validating
     STORAGE_AVERAGE_STATISTICS,
-    STORAGE_CARRIED,   // what a stateful LSTM hands from one window of a stream to the next
+    STORAGE_CARRIED,   // what a stateful layer hands from one window of a stream to the next
     STORAGE_CONSTANTS, // normalisation of inputs and targets
     STORAGE_METRICS,
     STORAGE_COUNT,

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-// [streams, 2, units]: the hidden and the cell state. NULL for an op that carries none.
+// Its first axis is the streams. NULL for an op that carries none.
 static const Tensor *carried_by(const Op *op) {
     for (int slot = 0; slot < OP_OWN_INPUTS; slot++)
         if (op->in[slot] && op->in[slot]->storage == STORAGE_CARRIED)

@@ -1,4 +1,4 @@
-// The state that stateful LSTMs hand from one window of a stream to the next, as a resume needs it.
+// The state that stateful layers hand from one window of a stream to the next, as a resume needs it.
 #pragma once
 
 #include "core/engine/engine.h"

@@ -17,7 +17,7 @@ static const Option options[] = {
     ENCODING_OPTION(CorpusSettings, encoding),
     TEXT_OPTIONS(CorpusSettings, text),
     {OPTION(CorpusSettings, stateful, read_bool), "false",
-     "carry each LSTM's state along contiguous streams"},
+     "carry LSTMs' state and attention's memory along contiguous streams"},
     {0},
 };
 
