@@ -145,6 +145,9 @@ template <typename A, typename B, typename T = decltype(A() + B())> T max(A a, B
         return T(a) < T(b) ? T(b) : T(a);
 }
 
+// A macro, because only some C libraries declare it.
+#define sinpi(x) sin(M_PI *double(x))
+
 // C23 added these two to the C library.
 #if !defined(__GLIBC__) || __GLIBC__ * 100 + __GLIBC_MINOR__ < 242
 inline float rsqrtf(float x) {

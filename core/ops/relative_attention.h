@@ -1,0 +1,58 @@
+// Transformer-XL's attention (Dai and others, 2019), giving y[N, time, width]. In each head,
+//
+//     score(query, key) = ((q + u) . k + (q + v) . r[the distance from the query back to the key]) /
+//     sqrt(size)
+//
+// The first `memory` keys come before the window. Nothing is kept for the backward op, which makes the
+// softmax again.
+#pragma once
+
+#include "core/ops/attention.h"
+
+typedef struct {
+    int heads;
+    bool causal;
+    DropoutAttributes dropout; // of the weights
+} RelativeAttributes;
+
+// Keys that no query sees, and steps past a sample's length, are not read, and are written as zeros.
+enum {
+    RELATIVE_QUERIES,     // [N, time, 2 * width]: q + u, and q + v
+    RELATIVE_KEYS_VALUES, // [N, memory + time, 2 * width]
+    RELATIVE_POSITIONS,   // r[distances, width], the longest first
+    RELATIVE_LENGTHS,     // I32 [N]; optional
+    RELATIVE_HELD,        // I32 [N]: how many of the memory's last keys exist; only where there is a memory
+};
+
+// The backward op has dy first, and then those five.
+enum { RELATIVE_BACKWARD_DY, RELATIVE_BACKWARD_INPUTS };
+
+extern const OpType relative_attention_op, relative_attention_backward_op;
+
+// The slot in which either op has one of the forward op's inputs.
+static inline int relative_slot(const Op *op, int input) {
+    return op->type->gradient ? input : RELATIVE_BACKWARD_INPUTS + input;
+}
+
+typedef struct {
+    int samples, time, memory, keys, distances, heads, head_size, width;
+    bool causal;
+    DropoutAttributes dropout; // its rate is 0 when evaluating
+} RelativeShape;
+
+static inline RelativeShape relative_shape(const Op *op) {
+    const RelativeAttributes *attention = (const RelativeAttributes *)op->attributes;
+    const int *queries = op->in[relative_slot(op, RELATIVE_QUERIES)]->shape.dims;
+    const int keys = op->in[relative_slot(op, RELATIVE_KEYS_VALUES)]->shape.dims[1], width = queries[2] / 2;
+    const int distances = op->in[relative_slot(op, RELATIVE_POSITIONS)]->shape.dims[0];
+    RelativeShape shape = {queries[0],        queries[1],        keys - queries[1],        keys,
+                           distances,         attention->heads,  width / attention->heads, width,
+                           attention->causal, attention->dropout};
+    shape.dropout.rate = op->training ? shape.dropout.rate : 0;
+    return shape;
+}
+
+// The row of r for a pair.
+EVERYWHERE int relative_position(const RelativeShape *shape, int query, int key) {
+    return key - query + shape->time - 1;
+}
