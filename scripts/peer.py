@@ -290,6 +290,52 @@ class Attention(nn.Module):
         )
 
 
+class RelativeAttention(nn.Module):
+    """Transformer-XL's attention. It looks each pair's distance up, where trainer shifts rows."""
+
+    def __init__(self, width: int, options: Config) -> None:
+        super().__init__()
+        self.heads, self.causal = options["heads"], options.get("causal", False)
+        self.dropout, self.memory = options.get("dropout", 0.0), options.get("memory", 0)
+        self.q_proj, self.kv_proj, self.position_proj = (
+            nn.Linear(width, parts * width, bias=False) for parts in (1, 2, 1)
+        )
+        for projection in (self.q_proj, self.kv_proj, self.position_proj):
+            nn.init.xavier_uniform_(projection.weight)
+        self.content_bias, self.position_bias = (nn.Parameter(torch.zeros(width)) for _ in range(2))
+        self.out_proj = nn.MultiheadAttention(width, self.heads).out_proj
+        self.carries = False  # each batch goes on from `state`, the last inputs of those before it
+        self.state: list[Tensor] = []
+
+    def by_head(self, x: Tensor) -> Tensor:
+        return torch.unflatten(x, -1, (self.heads, -1)).transpose(-2, -3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        context = torch.cat([*(past[: len(x)] for past in self.state), x], 1)
+        self.state = [context[:, -self.memory :].detach()] if self.carries and self.memory else []
+        (_, time, width), keys = x.shape, context.shape[1]
+        frequencies = 10000 ** (-torch.arange(0, width, 2, dtype=x.dtype) / width)
+        angles = torch.arange(1 - time, keys)[:, None] * frequencies
+        positions = self.by_head(self.position_proj(torch.cat([angles.sin(), angles.cos()], 1)[:, :width]))
+        query, (key, value) = self.q_proj(x), map(self.by_head, self.kv_proj(context).chunk(2, -1))
+        distances = torch.arange(keys - time, keys)[:, None] - torch.arange(keys)
+        by_distance = self.by_head(query + self.position_bias) @ positions.mT
+        scores = self.by_head(query + self.content_bias) @ key.mT
+        scores = scores + by_distance.gather(-1, (distances + time - 1).expand_as(scores))
+        if self.causal:
+            scores = scores.masked_fill(distances < 0, -math.inf)
+        weights = (scores / math.sqrt(width // self.heads)).softmax(-1)
+        mixed = nn.functional.dropout(weights, self.dropout, self.training) @ value
+        return nn.functional.linear(
+            mixed.transpose(1, 2).flatten(2), self.out_proj.weight, self.out_proj.bias
+        )
+
+
+def attention(x: Tensor, options: Config) -> list[nn.Module]:
+    kind = RelativeAttention if options.get("position") == "relative" else Attention
+    return [kind(channels(x), options)]
+
+
 # Each layer's first option, and its modules given an example input and its options.
 LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "dense": ("units", lambda x, o: [nn.Linear(channels(x), o["units"], o.get("bias", True))]),
@@ -299,7 +345,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "batch_norm": ("momentum", batch_norm),
     "layer_norm": ("eps", layer_norm),
     "position_embedding": ("", lambda x, _: [PositionEmbedding(*x.shape[1:])]),
-    "attention": ("heads", lambda x, o: [Attention(channels(x), o)]),
+    "attention": ("heads", attention),
     "max_pool": ("kernel", lambda _, o: pool(nn.MaxPool2d, -math.inf, o)),
     "avg_pool": ("kernel", lambda _, o: pool(nn.AvgPool2d, 0, o)),
     "global_max_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveMaxPool2d(1), nn.AdaptiveMaxPool1d(1))),
@@ -409,7 +455,9 @@ class Builder:
                 x = JOINS[word]([y for _, y in built])
             else:
                 for layer in LAYERS[word][1](x, options | {"vocabulary": self.vocabulary}):
-                    takes_init = Weighted | Attention | PositionEmbedding | Embedding | Lstm
+                    takes_init = (
+                        Weighted | Attention | RelativeAttention | PositionEmbedding | Embedding | Lstm
+                    )
                     if isinstance(layer, takes_init) and inner.init != "default":
                         initialise(layer, inner.init)
                     elif word in ("batch_norm", "layer_norm") and options.get("init") in ("zeros", 0):

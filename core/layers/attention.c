@@ -1,6 +1,7 @@
 #include "core/ops/attention.h"
 
 #include "core/layers/layer.h"
+#include "core/layers/relative_attention.h"
 #include "core/ops/dense.h"
 #include "core/ops/rotary.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     bool bias;
     enum { POSITION_NONE, POSITION_RELATIVE, POSITION_ROTARY } position;
     double rotary_base;
+    int memory;
 } Attention;
 
 static const Option options[] = {
@@ -25,10 +27,12 @@ static const Option options[] = {
     {OPTION(Attention, head_size, read_int), NULL,
      "the features of a head; by default its share of the input's", .min = 1, .max = 1 << 14},
     {OPTION(Attention, bias, read_bool), "true", "the projections add a learned offset"},
-    {OPTION(Attention, position, read_choice), "none", "how it tells where a step lies",
+    {OPTION(Attention, position, read_choice), "none", "how a score depends on where its two steps are",
      CHOICES("none", "relative", "rotary")},
     {OPTION(Attention, rotary_base, read_real), NULL,
      "with position: rotary, the base of its wavelengths; 10000 by default", .min = 1},
+    {OPTION(Attention, memory, read_int), "0", "the steps of a stream's earlier windows that it sees too",
+     .max = LONGEST_MEMORY},
     {0},
 };
 
@@ -41,6 +45,12 @@ static bool check(const Layer *layer, const Attention *attention, const Tensor *
         return refuse("%d heads cannot share %d key_heads evenly", attention->heads, attention->key_heads);
     if (attention->rotary_base > 0 && attention->position != POSITION_ROTARY)
         return refuse("rotary_base needs position: rotary");
+    if (attention->memory && attention->position != POSITION_RELATIVE)
+        return refuse("memory needs position: relative, to tell its steps from those of the window");
+    if (attention->position == POSITION_RELATIVE &&
+        (attention->key_heads || attention->head_size || !attention->bias))
+        return refuse(
+            "position: relative has its own projections, so it takes no key_heads, head_size or bias");
     return layer_refuse_whitening(layer) &&
            (attention->causal || layer_may_look_ahead(layer, "this attention does; set causal: true"));
 }
@@ -82,16 +92,23 @@ static Tensor *project_inputs(Layer *layer, const Attention *attention, Tensor *
                : qkv;
 }
 
+static Tensor *attend(Layer *layer, const Attention *attention, Tensor *x) {
+    const DropoutAttributes dropout = {(float)attention->dropout, layer_random_salt(layer)};
+    if (attention->position == POSITION_RELATIVE)
+        return relative_attention_build(
+            layer, (RelativeAttributes){attention->heads, attention->causal, dropout}, attention->memory, x);
+    AttentionAttributes attributes = {attention->heads, attention->causal, dropout};
+    Op op = {&attention_op,
+             &attributes,
+             {project_inputs(layer, attention, x), [ATTENTION_LENGTHS] = layer->model->lengths}};
+    return layer_apply(layer, op, sizeof attributes);
+}
+
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const Attention *attention = settings;
     if (!check(layer, attention, x))
         return NULL;
-    AttentionAttributes attributes = {
-        attention->heads, attention->causal, {(float)attention->dropout, layer_random_salt(layer)}};
-    Op op = {&attention_op,
-             &attributes,
-             {project_inputs(layer, attention, x), [ATTENTION_LENGTHS] = layer->model->lengths}};
-    return project(layer, layer_apply(layer, op, sizeof attributes), tensor_width(x), "out_proj.weight",
+    return project(layer, attend(layer, attention, x), tensor_width(x), "out_proj.weight",
                    attention->bias ? "out_proj.bias" : NULL, INIT_DEFAULT);
 }
 

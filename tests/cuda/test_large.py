@@ -8,7 +8,8 @@ THREE = "device=[cuda:0,cuda:1,cuda:2]"
 
 
 @pytest.mark.parametrize(
-    ("job", "precision"), [("convolutional", "bf16"), ("recurrent", "fp32"), ("transformer", "fp16")]
+    ("job", "precision"),
+    [("convolutional", "bf16"), ("recurrent", "fp32"), ("transformer", "fp16"), ("transformer_xl", "bf16")],
 )
 def test_recomputation_changes_no_bit_of_tuned_kernels(gpu, job, precision):
     command = (JOBS[job](), "device=cuda", f"precision={precision}", "report.validate=off")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from large import transformer_xl
 from support import (
     assert_same_weights,
     clusters,
@@ -59,6 +60,13 @@ def test_lstms_match_the_cpu(gpu, kind, precision, tolerance):
     config = write_config(data=data, model=model, optimizer=optimizer, batch_size=8, micro_batch=4, epochs=2)
     on_gpu = gpu.run(config, "device=cuda", f"precision={precision}")
     np.testing.assert_allclose(losses(on_gpu), losses(gpu.run(config, "device=cpu")), rtol=tolerance)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])
+def test_transformer_xl_matches_the_cpu(gpu, precision, tolerance):
+    command = (transformer_xl(), "data.limit=18", "micro_batch=3")
+    on_gpu = gpu.run(*command, "device=cuda", f"precision={precision}")
+    np.testing.assert_allclose(losses(on_gpu), losses(gpu.run(*command, "device=cpu")), rtol=tolerance)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])

@@ -64,7 +64,19 @@ def transformer() -> str:
     )
 
 
-JOBS: dict[str, Callable[[], str]] = {job.__name__: job for job in (convolutional, recurrent, transformer)}
+def transformer_xl() -> str:
+    """A memory that takes two windows to fill, and one that is shorter than a window."""
+    data = {"type": "text", "path": str(write_file("corpus.txt", prose(50))), "context": 6, "stateful": True}
+    relative = {"heads": 2, "causal": True, "position": "relative", "dropout": 0.1}
+    blocks = [{"residual": ["layer_norm", {"attention": relative | {"memory": n}}]} for n in (9, 4, 9)]
+    optimizer = {"type": "sgd", "lr": 0.1, "momentum": 0.9}
+    model = [{"embedding": 8}, *blocks, HEAD]
+    return write_config(data=data, model=model, optimizer=optimizer, batch_size=5, epochs=2)
+
+
+JOBS: dict[str, Callable[[], str]] = {
+    job.__name__: job for job in (convolutional, recurrent, transformer, transformer_xl)
+}
 
 
 def assert_same_state(run: Where, other: Where, tolerance: float = 0) -> None:
