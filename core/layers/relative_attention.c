@@ -45,11 +45,11 @@ Tensor *relative_attention_build(Layer *layer, RelativeAttributes attributes, in
     }
     Op op = {&relative_attention_op, &attributes, {[RELATIVE_LENGTHS] = layer->model->lengths}};
     op.in[RELATIVE_QUERIES] = add_biases(layer, project(layer, x, 1, "q_proj.weight"));
+    if (!op.in[RELATIVE_QUERIES])
+        return NULL;
     // A model that answers queries follows no streams, so its memory would always be empty.
-    Tensor *context = !op.in[RELATIVE_QUERIES] ? NULL
-                      : memory && layer->model->streams
-                          ? prepend_memory(layer, memory, x, &op.in[RELATIVE_HELD])
-                          : x;
+    const bool remembers = memory && layer->model->streams;
+    Tensor *context = remembers ? prepend_memory(layer, memory, x, &op.in[RELATIVE_HELD]) : x;
     op.in[RELATIVE_KEYS_VALUES] = project(layer, context, 2, "kv_proj.weight");
     if (!op.in[RELATIVE_KEYS_VALUES])
         return NULL;

@@ -15,7 +15,7 @@ typedef struct {
     DropoutAttributes dropout; // of the weights
 } RelativeAttributes;
 
-// Keys that no query sees, and steps past a sample's length, are not read, and are written as zeros.
+// Padding, and the part of the memory that is not held, are not read. Their results and gradients are zeros.
 enum {
     RELATIVE_QUERIES,     // [N, time, 2 * width]: q + u, and q + v
     RELATIVE_KEYS_VALUES, // [N, memory + time, 2 * width]
@@ -35,19 +35,21 @@ static inline int relative_slot(const Op *op, int input) {
 }
 
 typedef struct {
-    int samples, time, memory, keys, distances, heads, head_size, width;
+    int samples, time, width, heads;
     bool causal;
     DropoutAttributes dropout; // its rate is 0 when evaluating
+    int head_size, keys, memory, distances;
 } RelativeShape;
 
 static inline RelativeShape relative_shape(const Op *op) {
     const RelativeAttributes *attention = (const RelativeAttributes *)op->attributes;
     const int *queries = op->in[relative_slot(op, RELATIVE_QUERIES)]->shape.dims;
-    const int keys = op->in[relative_slot(op, RELATIVE_KEYS_VALUES)]->shape.dims[1], width = queries[2] / 2;
-    const int distances = op->in[relative_slot(op, RELATIVE_POSITIONS)]->shape.dims[0];
-    RelativeShape shape = {queries[0],        queries[1],        keys - queries[1],        keys,
-                           distances,         attention->heads,  width / attention->heads, width,
-                           attention->causal, attention->dropout};
+    RelativeShape shape = {queries[0],       queries[1],        queries[2] / 2,
+                           attention->heads, attention->causal, attention->dropout};
+    shape.head_size = shape.width / shape.heads;
+    shape.keys = op->in[relative_slot(op, RELATIVE_KEYS_VALUES)]->shape.dims[1];
+    shape.memory = shape.keys - shape.time;
+    shape.distances = op->in[relative_slot(op, RELATIVE_POSITIONS)]->shape.dims[0];
     shape.dropout.rate = op->training ? shape.dropout.rate : 0;
     return shape;
 }

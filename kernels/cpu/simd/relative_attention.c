@@ -43,9 +43,10 @@ typedef struct {
     float scale;
     uint64_t random_key;
     Terms in;
-    Rows y;                                      // or its gradient
-    Rows keys_across, positions_across, weights; // the first two transposed: [head_size, pitch]
-    Rows values_across, slopes;                  // only in the backward pass
+    Rows y; // or its gradient
+    // In the thread's scratch. Only the backward pass has the last of each.
+    Rows keys_across, positions_across, values_across; // transposed: [head_size, pitch]
+    Rows weights, slopes;                              // [QUERIES, pitch]
 } Head;
 
 typedef struct {
