@@ -37,6 +37,7 @@ FOR_OWN_DATA = {
     "pets_unet": ["data.path=photos/red", "data.masks=masks", "data.val=0.25"],
     "shakespeare_gpt": ["data.path=corpus.txt"],
     "ptb_awd_lstm": ["data.path=corpus.txt", *SMALL],
+    "ptb_transformer_xl": ["data.path=corpus.txt", "vars.width=8", "vars.inner=12"],
     "sst2_lstm": ["data.path=texts.csv"],
     "sst2_ulmfit": ["data.path=texts.csv", "weights=none", *SMALL],
 }
