@@ -358,7 +358,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "relu": ("", lambda *_: [nn.ReLU()]),
     "leaky_relu": ("slope", lambda _, o: [nn.LeakyReLU(o.get("slope", 0.01))]),
     "elu": ("alpha", lambda _, o: [nn.ELU(o.get("alpha", 1.0))]),
-    "gelu": ("", lambda *_: [nn.GELU()]),
+    "gelu": ("approximate", lambda _, o: [nn.GELU(o.get("approximate", "none"))]),
     "silu": ("", lambda *_: [nn.SiLU()]),
     "hardswish": ("", lambda *_: [nn.Hardswish()]),
     "hardsigmoid": ("", lambda *_: [nn.Hardsigmoid()]),

@@ -23,7 +23,6 @@ const LayerType relu_layer = POINTWISE("relu", "max(x, 0)", NULL, ACTIVATION_REL
 const LayerType leaky_relu_layer =
     POINTWISE("leaky_relu", "x, or slope * x below 0", slope, ACTIVATION_LEAKY_RELU);
 const LayerType elu_layer = POINTWISE("elu", "x, or alpha * (exp(x) - 1) below 0", alpha, ACTIVATION_ELU);
-const LayerType gelu_layer = POINTWISE("gelu", "x * the normal distribution function", NULL, ACTIVATION_GELU);
 const LayerType silu_layer = POINTWISE("silu", "x * sigmoid(x)", NULL, ACTIVATION_SILU);
 const LayerType hardswish_layer = POINTWISE("hardswish", "x * hardsigmoid(x)", NULL, ACTIVATION_HARDSWISH);
 const LayerType hardsigmoid_layer =
@@ -31,6 +30,25 @@ const LayerType hardsigmoid_layer =
 const LayerType sigmoid_layer = POINTWISE("sigmoid", "1 / (1 + exp(-x))", NULL, ACTIVATION_SIGMOID);
 const LayerType tanh_layer = POINTWISE("tanh", "the hyperbolic tangent", NULL, ACTIVATION_TANH);
 const LayerType scale_layer = POINTWISE("scale", "factor * x", factor, ACTIVATION_SCALE);
+
+typedef struct {
+    enum { APPROXIMATE_NONE, APPROXIMATE_TANH } approximate;
+} Gelu;
+
+static const Option gelu_options[] = {
+    {OPTION(Gelu, approximate, read_choice), "none", "the exact function, or that of GPT-2",
+     CHOICES("none", "tanh")},
+    {0},
+};
+
+static Tensor *build_gelu(Layer *layer, const void *settings, Tensor *x) {
+    const Gelu *gelu = settings;
+    Activation activation = {gelu->approximate == APPROXIMATE_TANH ? ACTIVATION_GELU_TANH : ACTIVATION_GELU};
+    return layer_apply(layer, (Op){&pointwise_op, .in = {x}, .activation = activation}, 0);
+}
+
+const LayerType gelu_layer = {"gelu", "x * the normal distribution function", gelu_options, sizeof(Gelu),
+                              build_gelu};
 
 static Tensor *build_softmax(Layer *layer, const void *settings, Tensor *x) {
     (void)settings;

@@ -15,6 +15,10 @@ static double normal_cdf(double x) {
     return 0.5 * erfc(-x * M_SQRT1_2);
 }
 
+static double approximate_cdf(double x) {
+    return sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x * x));
+}
+
 double activation_value(Activation activation, double x) {
     switch (activation.kind) {
     case ACTIVATION_NONE:
@@ -35,6 +39,8 @@ double activation_value(Activation activation, double x) {
         return activation.parameter * x;
     case ACTIVATION_GELU:
         return x * normal_cdf(x);
+    case ACTIVATION_GELU_TANH:
+        return x * approximate_cdf(x);
     case ACTIVATION_SILU:
         return x * sigmoid(x);
     case ACTIVATION_HARDSWISH:
@@ -65,6 +71,10 @@ double activation_slope(Activation activation, double gate) {
         return activation.parameter;
     case ACTIVATION_GELU:
         return normal_cdf(gate) + gate * exp(-gate * gate / 2) / sqrt(2 * M_PI);
+    case ACTIVATION_GELU_TANH: {
+        double share = approximate_cdf(gate);
+        return share * (1 + gate * (1 - share) * (GELU_LINEAR + 3 * GELU_CUBIC * gate * gate));
+    }
     case ACTIVATION_SILU:
         return sigmoid(gate) * (1 + gate * (1 - sigmoid(gate)));
     case ACTIVATION_HARDSWISH:
@@ -101,6 +111,14 @@ const char *activation_to_onnx(Activation activation, Onnx *onnx, const char *x)
         const char *error_function = ONNX_NODE(onnx, "Erf", {with_number(onnx, "Div", x, M_SQRT2)});
         const char *doubled = ONNX_NODE(onnx, "Mul", {x, with_number(onnx, "Add", error_function, 1)});
         return with_number(onnx, "Mul", doubled, 0.5);
+    }
+    case ACTIVATION_GELU_TANH: { // likewise
+        const char *cube = with_number(onnx, "Pow", x, 3);
+        const char *sum =
+            ONNX_NODE(onnx, "Add", {x, with_number(onnx, "Mul", cube, GELU_CUBIC / GELU_LINEAR)});
+        const char *squashed = ONNX_NODE(onnx, "Tanh", {with_number(onnx, "Mul", sum, GELU_LINEAR / 2)});
+        const char *half = with_number(onnx, "Mul", x, 0.5);
+        return ONNX_NODE(onnx, "Mul", {half, with_number(onnx, "Add", squashed, 1)});
     }
     case ACTIVATION_SILU:
         return ONNX_NODE(onnx, "Mul", {x, ONNX_NODE(onnx, "Sigmoid", {x})});

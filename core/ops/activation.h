@@ -16,6 +16,7 @@ typedef enum {
     ACTIVATION_SILU,
     ACTIVATION_HARDSWISH,
     ACTIVATION_LOG, // of probabilities, so it stops at the smallest float rather than at infinity
+    ACTIVATION_GELU_TANH,
 } ActivationKind;
 
 typedef struct {
@@ -23,10 +24,16 @@ typedef struct {
     float parameter; // leaky_relu's slope, elu's alpha, scale's factor
 } Activation;
 
+// GELU's approximation, x * (1 + tanh(u)) / 2, is x * sigmoid(2u), which does not cancel below zero. These
+// are the coefficients of x and of its cube in 2u.
+#define GELU_LINEAR (2 * M_2_SQRTPI * M_SQRT1_2)
+#define GELU_CUBIC (0.044715 * GELU_LINEAR)
+
 // The gate is the tensor that the derivative is read from. It is the activation's output wherever that
 // is enough, because the next layer keeps the output anyway, and its input otherwise.
 static inline bool activation_gate_is_input(ActivationKind kind) {
-    return kind == ACTIVATION_GELU || kind == ACTIVATION_SILU || kind == ACTIVATION_HARDSWISH;
+    return kind == ACTIVATION_GELU || kind == ACTIVATION_GELU_TANH || kind == ACTIVATION_SILU ||
+           kind == ACTIVATION_HARDSWISH;
 }
 
 double activation_value(Activation activation, double x);

@@ -36,12 +36,14 @@ static const OpSample samples[] = {
     {.in = WIDE_RANGE, .activation = {ACTIVATION_HARDSIGMOID}},
     {.in = WIDE_RANGE, .activation = {ACTIVATION_SCALE, -0.3F}},
     {.in = WIDE_RANGE, .activation = {ACTIVATION_GELU}},
+    {.in = WIDE_RANGE, .activation = {ACTIVATION_GELU_TANH}},
     {.in = WIDE_RANGE, .activation = {ACTIVATION_SILU}},
     {.in = WIDE_RANGE, .activation = {ACTIVATION_HARDSWISH}},
     {.in = {{DIMS(99), .low = 1.1, .high = 6}}, .activation = {ACTIVATION_LOG}},
     // Where exp overflows, and where subtracting 1 from it cancels.
     {.in = {{DIMS(99), .low = -300, .high = 300}}, .activation = {ACTIVATION_SILU}},
     {.in = {{DIMS(99), .low = -300, .high = 300}}, .activation = {ACTIVATION_GELU}},
+    {.in = {{DIMS(99), .low = -300, .high = 300}}, .activation = {ACTIVATION_GELU_TANH}},
     {.in = {{DIMS(99), .low = -1e-4, .high = 1e-4}}, .activation = {ACTIVATION_TANH}},
     {.in = {{DIMS(99), .low = -1e-4, .high = 1e-4}}, .activation = {ACTIVATION_ELU, 1}},
 };

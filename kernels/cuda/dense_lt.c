@@ -1,6 +1,6 @@
 // Candidates for the products of dense layers, through cuBLASLt. It offers a choice of algorithms, and
 // epilogues: a bias, a sum and ReLU after a product, or the bias gradient beside the weight's. Its GELU is
-// the tanh approximation, which ours is not.
+// the tanh approximation, which ours is only on request.
 #include <stdlib.h>
 
 #include "kernels/cuda/device.h"

@@ -30,6 +30,10 @@ DEVICE float normal_cdf(float x) {
     return 0.5F + 0.5F * erff(x * float(M_SQRT1_2));
 }
 
+DEVICE float approximate_cdf(float x) {
+    return sigmoid(x * (float(GELU_LINEAR) + float(GELU_CUBIC) * x * x));
+}
+
 DEVICE float activate(Activation activation, float x) {
     switch (activation.kind) {
     case ACTIVATION_NONE:
@@ -50,6 +54,8 @@ DEVICE float activate(Activation activation, float x) {
         return activation.parameter * x;
     case ACTIVATION_GELU:
         return x * normal_cdf(x);
+    case ACTIVATION_GELU_TANH:
+        return x * approximate_cdf(x);
     case ACTIVATION_SILU:
         return x * sigmoid(x);
     case ACTIVATION_HARDSWISH:
@@ -80,6 +86,10 @@ DEVICE float slope_at(Activation activation, float gate) {
         return activation.parameter;
     case ACTIVATION_GELU:
         return normal_cdf(gate) + gate * expf(-0.5F * gate * gate) * float(M_2_SQRTPI * M_SQRT1_2 / 2);
+    case ACTIVATION_GELU_TANH: {
+        const float share = approximate_cdf(gate);
+        return share * (1 + gate * (1 - share) * (float(GELU_LINEAR) + float(3 * GELU_CUBIC) * gate * gate));
+    }
     case ACTIVATION_SILU:
         return sigmoid(gate) * (1 + gate * (1 - sigmoid(gate)));
     case ACTIVATION_HARDSWISH:

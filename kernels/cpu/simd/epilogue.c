@@ -28,6 +28,19 @@ SPECIALISED Vec gelu_slope(Vec x) {
     return normal_cdf(x, bell) + x * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
 }
 
+SPECIALISED Vec approximate_cdf(Vec x) {
+    return vec_sigmoid(x * ((float)GELU_LINEAR + (float)GELU_CUBIC * x * x));
+}
+
+SPECIALISED Vec gelu_tanh(Vec x) {
+    return x * approximate_cdf(x);
+}
+
+SPECIALISED Vec gelu_tanh_slope(Vec x) {
+    Vec share = approximate_cdf(x);
+    return share * (1 + x * (1 - share) * ((float)GELU_LINEAR + (float)(3 * GELU_CUBIC) * x * x));
+}
+
 Vec vec_activation(Activation activation, Vec x) {
     switch (activation.kind) {
     case ACTIVATION_NONE:
@@ -48,6 +61,8 @@ Vec vec_activation(Activation activation, Vec x) {
         return activation.parameter * x;
     case ACTIVATION_GELU:
         return gelu(x);
+    case ACTIVATION_GELU_TANH:
+        return gelu_tanh(x);
     case ACTIVATION_SILU:
         return x * vec_sigmoid(x);
     case ACTIVATION_HARDSWISH:
@@ -81,6 +96,8 @@ Vec vec_activation_slope(Activation activation, Vec gate) {
         return splat(activation.parameter);
     case ACTIVATION_GELU:
         return gelu_slope(gate);
+    case ACTIVATION_GELU_TANH:
+        return gelu_tanh_slope(gate);
     case ACTIVATION_SILU: {
         Vec share = vec_sigmoid(gate);
         return share * (1 + gate * (1 - share));
@@ -95,7 +112,7 @@ Vec vec_activation_slope(Activation activation, Vec gate) {
 
 // A Transformer spends a twentieth of its time here. A value's arithmetic is one long chain, so several go at
 // once.
-SPECIALISED void store_gelu(Epilogue epilogue, const float *values, Range range, bool gated) {
+SPECIALISED void store_gelu(Epilogue epilogue, const float *values, Range range, bool gated, bool exact) {
     enum { AT_ONCE = 4 };
     int64_t at = range.begin;
     for (; at + (int64_t)AT_ONCE * LANES <= range.end; at += (int64_t)AT_ONCE * LANES) {
@@ -105,7 +122,10 @@ SPECIALISED void store_gelu(Epilogue epilogue, const float *values, Range range,
             Vec value = load(values + at + i * LANES);
             prefetch_stream(values + at + i * LANES);
             prefetch_stream(epilogue.out + at + i * LANES);
-            results[i] = gated ? value * gelu_slope(load(epilogue.gate + at + i * LANES)) : gelu(value);
+            Vec x = gated ? load(epilogue.gate + at + i * LANES) : value;
+            results[i] = gated   ? value * (exact ? gelu_slope(x) : gelu_tanh_slope(x))
+                         : exact ? gelu(x)
+                                 : gelu_tanh(x);
         }
         UNROLLED
         for (int64_t i = 0; i < AT_ONCE; i++)
@@ -117,14 +137,20 @@ SPECIALISED void store_gelu(Epilogue epilogue, const float *values, Range range,
 }
 
 bool epilogue_is_gelu(Epilogue epilogue) {
-    return epilogue.activation.kind == ACTIVATION_GELU && !epilogue.addend;
+    const ActivationKind kind = epilogue.activation.kind;
+    return (kind == ACTIVATION_GELU || kind == ACTIVATION_GELU_TANH) && !epilogue.addend;
 }
 
 void epilogue_store_gelu(Epilogue epilogue, const float *values, Range range) {
-    if (epilogue.gate)
-        store_gelu(epilogue, values, range, true);
+    const bool exact = epilogue.activation.kind == ACTIVATION_GELU;
+    if (epilogue.gate && exact)
+        store_gelu(epilogue, values, range, true, true);
+    else if (epilogue.gate)
+        store_gelu(epilogue, values, range, true, false);
+    else if (exact)
+        store_gelu(epilogue, values, range, false, true);
     else
-        store_gelu(epilogue, values, range, false);
+        store_gelu(epilogue, values, range, false, false);
 }
 
 static bool does_nothing(Epilogue epilogue, const float *bias) {
