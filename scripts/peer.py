@@ -252,11 +252,19 @@ def dropout(x: Tensor, options: Config) -> list[nn.Module]:
     return [nn.Dropout(rate)]
 
 
-def layer_norm(x: Tensor, options: Config) -> list[nn.Module]:
-    norm = nn.LayerNorm(channels(x), options.get("eps", 1e-5))
+def on_last_axis(x: Tensor, layer: nn.Module) -> list[nn.Module]:
     if x.ndim == 4:
-        return [Function(lambda y: y.movedim(1, -1)), norm, Function(lambda y: y.movedim(-1, 1))]
-    return [norm]
+        return [Function(lambda y: y.movedim(1, -1)), layer, Function(lambda y: y.movedim(-1, 1))]
+    return [layer]
+
+
+def layer_norm(x: Tensor, options: Config) -> list[nn.Module]:
+    return on_last_axis(x, nn.LayerNorm(channels(x), options.get("eps", 1e-5)))
+
+
+def rms_norm(x: Tensor, options: Config) -> list[nn.Module]:
+    """PyTorch's own default would shrink in a comparison in double precision."""
+    return on_last_axis(x, nn.RMSNorm(channels(x), options.get("eps", torch.finfo(torch.float32).eps)))
 
 
 class PositionEmbedding(nn.Module):
@@ -344,6 +352,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "upsample": ("scale", upsample),
     "batch_norm": ("momentum", batch_norm),
     "layer_norm": ("eps", layer_norm),
+    "rms_norm": ("eps", rms_norm),
     "position_embedding": ("", lambda x, _: [PositionEmbedding(*x.shape[1:])]),
     "attention": ("heads", attention),
     "max_pool": ("kernel", lambda _, o: pool(nn.MaxPool2d, -math.inf, o)),
@@ -460,7 +469,7 @@ class Builder:
                     )
                     if isinstance(layer, takes_init) and inner.init != "default":
                         initialise(layer, inner.init)
-                    elif word in ("batch_norm", "layer_norm") and options.get("init") in ("zeros", 0):
+                    elif word.endswith("_norm") and options.get("init") in ("zeros", 0):
                         for parameter in layer.parameters():
                             nn.init.zeros_(parameter)
                     if "tie" in options:

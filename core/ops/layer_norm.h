@@ -5,6 +5,7 @@
 
 typedef struct {
     float eps;
+    bool is_rms; // the mean is taken to be zero, and there is no bias
 } LayerNormAttributes;
 
 // The slots are those of batch norm, less the running statistics. saved[rows, 2] holds each row's mean, and

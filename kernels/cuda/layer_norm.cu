@@ -11,22 +11,22 @@ template <class Function> static bool with_rows(const CudaCall *call, Function f
 }
 
 template <class L>
-KERNEL normalise_rows(Rows rows, float eps, const void *x, const float *weight, const float *bias,
-                      float *saved, Epilogue epilogue) {
+KERNEL normalise_rows(Rows rows, LayerNormAttributes norm, const void *x, const float *weight,
+                      const float *bias, float *saved, Epilogue epilogue) {
     const RowShare share = share_of(rows, blockIdx.x);
     const float width = float(rows.width * L::lanes);
     float sum = 0, squares = 0;
-    for (unsigned k = share.first; k < share.end; k += share.team)
+    for (unsigned k = share.first; !norm.is_rms && k < share.end; k += share.team)
         for (float value : load<L>(x, (share.start + k) * L::lanes).lane)
             sum += value;
-    const float mean = team_sum(sum, share.team) / width;
+    const float mean = norm.is_rms ? 0 : team_sum(sum, share.team) / width;
     for (unsigned k = share.first; k < share.end; k += share.team)
         for (float value : load<L>(x, (share.start + k) * L::lanes).lane)
             squares += (value - mean) * (value - mean);
-    const float inverse_std = 1 / sqrtf(team_sum(squares, share.team) / width + eps);
+    const float inverse_std = 1 / sqrtf(team_sum(squares, share.team) / width + norm.eps);
     for (unsigned k = share.first; k < share.end; k += share.team) {
         const Floats<L> weights = load<Wide<L>>(weight, k * L::lanes),
-                        biases = load<Wide<L>>(bias, k * L::lanes);
+                        biases = bias ? load<Wide<L>>(bias, k * L::lanes) : Floats<L>{};
         Floats<L> values = load<L>(x, (share.start + k) * L::lanes);
         for (unsigned i = 0; i < L::lanes; i++)
             values.lane[i] = (values.lane[i] - mean) * inverse_std * weights.lane[i] + biases.lane[i];
@@ -41,7 +41,7 @@ KERNEL normalise_rows(Rows rows, float eps, const void *x, const float *weight, 
 static bool forward(const CudaCall *call, const Operands *data) {
     return with_rows(call, [&](auto layout, Rows rows) {
         return launch_each(call, normalise_rows<decltype(layout)>, int64_t(rows.count) * rows.team, rows,
-                           attributes_of<LayerNormAttributes>(call).eps, data->in[NORM_X],
+                           attributes_of<LayerNormAttributes>(call), data->in[NORM_X],
                            floats(data->in[NORM_WEIGHT]), floats(data->in[NORM_BIAS]),
                            floats(data->out[NORM_SAVED]), epilogue_of(call, data));
     });
@@ -57,8 +57,8 @@ DEVICE Floats<L> load_weighted(const void *dy, const float *weight, unsigned row
 }
 
 template <class L>
-KERNEL differentiate_rows(Rows rows, const void *dy, const void *x, const float *weight, const float *saved,
-                          Epilogue epilogue) {
+KERNEL differentiate_rows(Rows rows, bool is_rms, const void *dy, const void *x, const float *weight,
+                          const float *saved, Epilogue epilogue) {
     const RowShare share = share_of(rows, blockIdx.x);
     const float width = float(rows.width * L::lanes);
     const float mean = share.end ? saved[2 * share.row] : 0,
@@ -72,7 +72,7 @@ KERNEL differentiate_rows(Rows rows, const void *dy, const void *x, const float 
             product += slopes.lane[i] * (values.lane[i] - mean);
         }
     }
-    const float offset = team_sum(sum, share.team) / width;
+    const float offset = is_rms ? 0 : team_sum(sum, share.team) / width;
     const float tilt = team_sum(product, share.team) * inverse_std * inverse_std / width;
     for (unsigned k = share.first; k < share.end; k += share.team) {
         const Floats<L> values = load<L>(x, (share.start + k) * L::lanes);
@@ -128,9 +128,9 @@ static bool backward(const CudaCall *call, const Operands *data) {
         return false;
     return !data->out[NORM_X] || with_rows(call, [&](auto layout, Rows rows) {
         return launch_each(call, differentiate_rows<decltype(layout)>, int64_t(rows.count) * rows.team, rows,
-                           data->in[NORM_BACKWARD_DY], data->in[NORM_BACKWARD_X],
-                           floats(data->in[NORM_BACKWARD_WEIGHT]), floats(data->in[NORM_BACKWARD_SAVED]),
-                           epilogue_of(call, data));
+                           attributes_of<LayerNormAttributes>(call).is_rms, data->in[NORM_BACKWARD_DY],
+                           data->in[NORM_BACKWARD_X], floats(data->in[NORM_BACKWARD_WEIGHT]),
+                           floats(data->in[NORM_BACKWARD_SAVED]), epilogue_of(call, data));
     });
 }
 

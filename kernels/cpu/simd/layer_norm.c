@@ -47,25 +47,28 @@ static void normalise_chunk(const void *context, int64_t index, int thread) {
     const int64_t width = tensor_width(op->in[0]), count = rows.end - rows.begin, start = rows.begin * width;
     const float *x = (const float *)data->in[NORM_X] + start, *weight = data->in[NORM_WEIGHT],
                 *bias = data->in[NORM_BIAS];
-    const float eps = ((const LayerNormAttributes *)op->attributes)->eps, share = 1 / (float)width;
+    const LayerNormAttributes norm = *(const LayerNormAttributes *)op->attributes;
+    const float share = 1 / (float)width;
     float own[2 * MOST_ROWS],
         *saved = data->out[NORM_SAVED] ? (float *)data->out[NORM_SAVED] + 2 * rows.begin : own;
     for (int64_t row = 0; row < count; row++) {
         Vec sum = splat(0);
-        EACH_VECTOR(width, sum += load_some(x + row * width + i, lanes));
+        if (!norm.is_rms)
+            EACH_VECTOR(width, sum += load_some(x + row * width + i, lanes));
         saved[2 * row] = sum_lanes(sum) * share;
     }
     for (int64_t row = 0; row < count; row++) {
         Vec sum = splat(0);
         EACH_VECTOR(width, sum += squared_distance(x + row * width + i, saved[2 * row], lanes, width - i));
-        saved[2 * row + 1] = 1 / sqrtf(sum_lanes(sum) * share + eps);
+        saved[2 * row + 1] = 1 / sqrtf(sum_lanes(sum) * share + norm.eps);
     }
     for (int64_t row = 0; row < count; row++) {
         const float mean = saved[2 * row], inverse_std = saved[2 * row + 1];
         EACH_VECTOR(width, {
             Vec normal = (load_some(x + row * width + i, lanes) - mean) * inverse_std;
-            epilogue_store(epilogue, start + row * width + i,
-                           normal * load_some(weight + i, lanes) + load_some(bias + i, lanes), lanes);
+            Vec offset = bias ? load_some(bias + i, lanes) : splat(0);
+            epilogue_store(epilogue, start + row * width + i, normal * load_some(weight + i, lanes) + offset,
+                           lanes);
         });
     }
 }
@@ -97,6 +100,7 @@ static void differentiate_chunk(const void *context, int64_t index, int thread) 
     const float *dy = data->in[NORM_BACKWARD_DY], *x = data->in[NORM_BACKWARD_X];
     const float *weight = data->in[NORM_BACKWARD_WEIGHT], *saved = data->in[NORM_BACKWARD_SAVED];
     float *dweight = (float *)data->workspace + index * 2 * stride, *dbias = dweight + stride;
+    const bool is_rms = ((const LayerNormAttributes *)op->attributes)->is_rms;
     float means[MOST_ROWS][2]; // of the normalised values' gradients, and of those times the values
     memset(dweight, 0, 2 * (size_t)stride * sizeof *dweight);
     for (int64_t row = rows.begin; row < rows.end; row++) {
@@ -110,7 +114,7 @@ static void differentiate_chunk(const void *context, int64_t index, int thread) 
             store(dweight + i, load(dweight + i) + scaled);
             store(dbias + i, load(dbias + i) + slope);
         });
-        means[row - rows.begin][0] = sum_lanes(sum) / (float)width;
+        means[row - rows.begin][0] = is_rms ? 0 : sum_lanes(sum) / (float)width;
         means[row - rows.begin][1] = sum_lanes(product) / (float)width;
     }
     for (int64_t row = rows.begin; epilogue.out && row < rows.end; row++) {
