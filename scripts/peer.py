@@ -252,6 +252,15 @@ def dropout(x: Tensor, options: Config) -> list[nn.Module]:
     return [nn.Dropout(rate)]
 
 
+class DropPath(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * nn.functional.dropout(x.new_ones(len(x), *[1] * (x.ndim - 1)), self.rate, self.training)
+
+
 def on_last_axis(x: Tensor, layer: nn.Module) -> list[nn.Module]:
     if x.ndim == 4:
         return [Function(lambda y: y.movedim(1, -1)), layer, Function(lambda y: y.movedim(-1, 1))]
@@ -364,6 +373,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "lstm": ("units", lambda x, o: [Lstm(channels(x), o)]),
     "flatten": ("", lambda *_: [nn.Flatten()]),
     "dropout": ("rate", dropout),
+    "drop_path": ("rate", lambda _, o: [DropPath(o["rate"])]),
     "relu": ("", lambda *_: [nn.ReLU()]),
     "leaky_relu": ("slope", lambda _, o: [nn.LeakyReLU(o.get("slope", 0.01))]),
     "elu": ("alpha", lambda _, o: [nn.ELU(o.get("alpha", 1.0))]),

@@ -15,7 +15,8 @@ static const Option options[] = {
 
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const Dropout *dropout = settings;
-    DropoutAttributes attributes = {(float)dropout->rate, layer_random_salt(layer), dropout->locked};
+    DropoutAttributes attributes = {(float)dropout->rate, layer_random_salt(layer),
+                                    dropout->locked ? DROP_CHANNELS : DROP_VALUES};
     return dropout->rate > 0 ? layer_apply(layer, (Op){&dropout_op, &attributes, {x}}, sizeof attributes) : x;
 }
 

@@ -5,10 +5,13 @@
 #include "core/base/random.h"
 #include "core/ops/op.h"
 
+// What is dropped or kept as one. A channel is so in every row of its sample.
+typedef enum { DROP_VALUES, DROP_CHANNELS, DROP_SAMPLES } DropoutUnit;
+
 typedef struct {
     float rate;
-    int salt;    // tells this layer's draws from those of other layers
-    bool locked; // every row of a sample has the same mask
+    int salt; // tells this layer's draws from those of other layers
+    DropoutUnit unit;
 } DropoutAttributes;
 
 extern const OpType dropout_op;
