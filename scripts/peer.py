@@ -276,6 +276,15 @@ def rms_norm(x: Tensor, options: Config) -> list[nn.Module]:
     return on_last_axis(x, nn.RMSNorm(channels(x), options.get("eps", torch.finfo(torch.float32).eps)))
 
 
+class LayerScale(nn.Module):
+    def __init__(self, width: int, init: float) -> None:
+        super().__init__()
+        self.gamma = nn.Parameter(torch.full((width,), float(init)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (self.gamma[:, None, None] if x.ndim == 4 else self.gamma)
+
+
 class PositionEmbedding(nn.Module):
     def __init__(self, time: int, features: int) -> None:
         super().__init__()
@@ -362,6 +371,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "batch_norm": ("momentum", batch_norm),
     "layer_norm": ("eps", layer_norm),
     "rms_norm": ("eps", rms_norm),
+    "layer_scale": ("init", lambda x, o: [LayerScale(channels(x), o.get("init", 1e-5))]),
     "position_embedding": ("", lambda x, _: [PositionEmbedding(*x.shape[1:])]),
     "attention": ("heads", attention),
     "max_pool": ("kernel", lambda _, o: pool(nn.MaxPool2d, -math.inf, o)),

@@ -37,9 +37,9 @@ void parameter_initial_values(const Parameter *parameter, uint64_t seed, int64_t
     InitScheme scheme = parameter->init.scheme;
     uint64_t key = random_key(seed, RANDOM_WEIGHTS, hash_of(parameter->name, strlen(parameter->name)));
     double std = standard_deviation(parameter), bound = std * sqrt(3);
-    if (scheme == INIT_ZEROS || scheme == INIT_ONES)
+    if (scheme == INIT_ZEROS || scheme == INIT_ONES || scheme == INIT_CONSTANT)
         for (int64_t i = 0; i < count; i++)
-            values[i] = scheme == INIT_ONES ? 1 : 0;
+            values[i] = scheme == INIT_CONSTANT ? (float)parameter->init.value : scheme == INIT_ONES ? 1 : 0;
     else if (scheme == INIT_NORMAL || scheme == INIT_KAIMING_NORMAL || scheme == INIT_XAVIER_NORMAL)
         for (int64_t i = 0; i < count; i++)
             values[i] = (float)(std * random_normal(key, (uint64_t)(first + i)));

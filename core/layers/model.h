@@ -17,11 +17,13 @@ typedef enum {
     INIT_WHITEN,   // from the data: see core/train/whiten.h
     INIT_ONES,
     INIT_NORMAL, // with a given standard deviation
+    INIT_CONSTANT,
 } InitScheme;
 
 typedef struct {
     InitScheme scheme;
-    double std;
+    double std;   // for INIT_NORMAL
+    double value; // for INIT_CONSTANT
 } Init;
 
 // A parameter or a running statistic. Convolution weights lie as [filters, H, W, C], and checkpoints

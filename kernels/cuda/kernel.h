@@ -27,6 +27,7 @@ extern "C" {
 #include "core/ops/embedding.h"
 #include "core/ops/input.h"
 #include "core/ops/layer_norm.h"
+#include "core/ops/layer_scale.h"
 #include "core/ops/loss.h"
 #include "core/ops/lstm.h"
 #include "core/ops/multiply.h"

@@ -30,7 +30,7 @@ SPECIALISED void add_rows(Summing job, int64_t first, int64_t count, bool with_p
     for (int64_t column = 0; column < width; column += LANES) {
         Lanes lanes = first_lanes(width - column);
         Vec a_origin = job.a_origin ? load_some(job.a_origin + column, lanes) : splat(0);
-        Vec b_origin = with_products ? load_some(job.b_origin + column, lanes) : splat(0);
+        Vec b_origin = with_products && job.b_origin ? load_some(job.b_origin + column, lanes) : splat(0);
         Vec sum = splat(0), product = splat(0);
         for (int64_t row = first; row < first + count; row++) {
             Vec a = load_some(job.a + row * width + column, lanes) - a_origin;

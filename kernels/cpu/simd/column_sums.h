@@ -18,7 +18,7 @@ typedef struct {
 } ColumnTotals;
 
 // The sums of (a - a_origin) and, where `b` is given, of (a - a_origin) * (b - b_origin). Origins are
-// [width]; `a_origin` may be NULL. The totals lie in the workspace.
+// [width], or NULL for zeros. The totals lie in the workspace.
 ColumnTotals column_sums(const ColumnSums *plan, float *workspace, const float *a, const float *a_origin,
                          const float *b, const float *b_origin);
 
