@@ -285,6 +285,15 @@ class LayerScale(nn.Module):
         return x * (self.gamma[:, None, None] if x.ndim == 4 else self.gamma)
 
 
+class ClassToken(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.02 * torch.randn(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self.weight.expand(len(x), 1, -1), x], 1)
+
+
 class PositionEmbedding(nn.Module):
     def __init__(self, time: int, features: int) -> None:
         super().__init__()
@@ -378,6 +387,9 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "avg_pool": ("kernel", lambda _, o: pool(nn.AvgPool2d, 0, o)),
     "global_max_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveMaxPool2d(1), nn.AdaptiveMaxPool1d(1))),
     "global_avg_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveAvgPool2d(1), nn.AdaptiveAvgPool1d(1))),
+    "to_sequence": ("", lambda *_: [Function(lambda y: y.flatten(2).transpose(1, 2))]),
+    "class_token": ("", lambda x, _: [ClassToken(channels(x))]),
+    "first": ("", lambda *_: [Function(lambda y: y[:, 0])]),
     "last": ("", lambda *_: [Function(lambda y: y[:, -1])]),
     "embedding": ("size", lambda _, o: [Embedding(o)]),
     "lstm": ("units", lambda x, o: [Lstm(channels(x), o)]),

@@ -105,7 +105,7 @@ static void write_ports(const Onnx *onnx, const Network *network) {
     for (int i = 0; i < model->output_count; i++) {
         const OnnxValue output = onnx_usual(model->outputs[i], onnx_output_name(network, i));
         write_port(onnx->graph, GRAPH_OUTPUT, output, ONNX_TYPE_FLOAT,
-                   onnx_has_varying_time(onnx, output.shape));
+                   onnx_has_varying_time(onnx, model->outputs[i], output.shape));
     }
 }
 

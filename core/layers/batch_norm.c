@@ -18,7 +18,7 @@ static bool check_sequence(const Layer *layer, const Tensor *x) {
     if (x->shape.rank != 3)
         return true;
     return layer_may_look_ahead(layer, "batch_norm's statistics take in every step; use layer_norm") &&
-           (!layer->model->lengths ||
+           (!layer_is_padded(layer, x) ||
             refuse("its statistics would count the padding of the shorter sequences; use layer_norm"));
 }
 

@@ -6,7 +6,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     (void)settings;
     if (x->shape.rank == 3 && !layer_may_look_ahead(layer, "flatten joins all the steps"))
         return NULL;
-    if (x->shape.rank == 3 && layer->model->lengths) {
+    if (layer_is_padded(layer, x)) {
         refuse(
             "needs sequences of one length, but these differ; use last, global_avg_pool or global_max_pool");
         return NULL;

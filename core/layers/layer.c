@@ -15,14 +15,31 @@ const LayerType *const layer_types[] = {
     NULL,
 };
 
+// Two sequences may be as long in the model, and yet differ in a pass.
+static bool check_same_steps(const Op *op) {
+    const Tensor *other = op->type->joins ? op->in[1] : op->in[OP_ADDEND];
+    return !other || other->shape.rank != 3 || other->follows_tokens == op->in[0]->follows_tokens ||
+           refuse(
+               "cannot join a text, whose length varies, with a sequence of a fixed length; pool them first");
+}
+
 Tensor *layer_apply(Layer *layer, Op op, size_t attribute_bytes) {
     static const DenseAttributes padded = {true};
-    if (op.type == &dense_op && layer->model->lengths && op.in[0] && op.in[0]->shape.rank == 3) {
+    const Tensor *x = op.in[0];
+    if (!x || !check_same_steps(&op))
+        return NULL;
+    if (op.type == &dense_op && layer_is_padded(layer, x)) {
         op.attributes = &padded;
         op.in[DENSE_LENGTHS] = layer->model->lengths;
     }
+    const bool follows_tokens = x->follows_tokens || x->dtype == DTYPE_I32;
+    for (int i = 0; i < OP_INPUTS && !follows_tokens; i++)
+        op.in[i] = op.in[i] == layer->model->lengths ? NULL : op.in[i];
     op.layer = layer->name;
-    return op.in[0] ? graph_apply(&layer->model->graph, op, attribute_bytes) : NULL;
+    Tensor *y = graph_apply(&layer->model->graph, op, attribute_bytes);
+    if (y)
+        y->follows_tokens = follows_tokens && y->shape.rank > 2;
+    return y;
 }
 
 Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape) {

@@ -51,6 +51,7 @@ Tensor *layer_branch(Layer *layer, Node *layers, Tensor *x);
 Tensor **layer_branches(Layer *layer, Node *branches, Tensor *x, int *count);
 
 // These take NULL for a tensor whose creation failed, and then fail too, so that calls can be chained.
+// An op keeps the model's `lengths` among its inputs only if the first is a text.
 Tensor *layer_apply(Layer *layer, Op op, size_t attribute_bytes);
 Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape);
 
@@ -63,6 +64,11 @@ Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape
 
 // State that one op hands from a window to the next. The first axis is the model's streams.
 Tensor *layer_carried(Layer *layer, Shape shape);
+
+// Whether some of a tensor's steps may be padding. A model of texts can have other sequences too.
+static inline bool layer_is_padded(const Layer *layer, const Tensor *x) {
+    return layer->model->lengths && x->follows_tokens;
+}
 
 // What keeps this layer's random draws apart from every other's. It is above 0.
 static inline int layer_random_salt(const Layer *layer) {

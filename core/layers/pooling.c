@@ -44,6 +44,12 @@ static Tensor *build_last(Layer *layer, const void *settings, Tensor *x) {
     return layer_expect_sequence(x) ? pool_sequence(layer, SEQUENCE_LAST, x) : NULL;
 }
 
+static Tensor *build_first(Layer *layer, const void *settings, Tensor *x) {
+    (void)settings;
+    static const SequencePooling first = SEQUENCE_FIRST;
+    return layer_expect_sequence(x) ? layer_apply(layer, (Op){&sequence_pooling_op, &first, {x}}, 0) : NULL;
+}
+
 static Tensor *build_global(Layer *layer, const void *settings, Tensor *x) {
     (void)settings;
     int channels = tensor_width(x), places = (int)tensor_rows(x);
@@ -66,4 +72,5 @@ const LayerType global_max_pool_layer = {
     "global_max_pool", "each channel's largest value", NULL, 0, build_global, MAX};
 const LayerType global_avg_pool_layer = {
     "global_avg_pool", "each channel's mean", NULL, 0, build_global, AVERAGE};
+const LayerType first_layer = {"first", "a sequence's first step", NULL, 0, build_first};
 const LayerType last_layer = {"last", "a sequence's last step", NULL, 0, build_last};

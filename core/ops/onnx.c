@@ -83,19 +83,19 @@ OnnxValue onnx_rows(const Tensor *tensor, const char *name) {
     return (OnnxValue){name, DIMS(tensor_rows(tensor) > 1 ? -1 : 0, tensor_width(tensor))};
 }
 
-bool onnx_has_varying_time(const Onnx *onnx, Shape shape) {
-    return shape.rank == 3 && shape.dims[0] == 0 && shape.dims[1] == onnx->time;
+bool onnx_has_varying_time(const Onnx *onnx, const Tensor *tensor, Shape shape) {
+    return tensor->follows_tokens && shape.rank == 3 && shape.dims[0] == 0 && shape.dims[1] == onnx->time;
 }
 
 // In a Reshape, 0 keeps an axis and -1 works it out.
-static OnnxValue reshaped(Onnx *onnx, OnnxValue value, Shape shape) {
+static OnnxValue reshaped(Onnx *onnx, const Tensor *tensor, OnnxValue value, Shape shape) {
     if (shape_equal(value.shape, shape))
         return value;
     int64_t dims[MAX_RANK] = {value.shape.dims[0] || shape.dims[0] ? -1 : 0};
     for (int axis = 1; axis < shape.rank; axis++)
         dims[axis] = shape.dims[axis];
     const char *sizes = NULL;
-    if (onnx_has_varying_time(onnx, shape)) {
+    if (onnx_has_varying_time(onnx, tensor, shape)) {
         const char *batch_and_time = ONNX_NODE(onnx, "Shape", {onnx->tokens});
         sizes = ONNX_NODE(onnx, "Concat", {batch_and_time, ONNX_LIST(onnx, dims[2])}, {ONNX_INT("axis", 0)});
     } else {
@@ -109,11 +109,11 @@ const char *onnx_in_form(Onnx *onnx, const Tensor *tensor, OnnxValue wanted) {
     int channels = tensor_width(tensor), places = (int)tensor_rows(tensor);
     if (value.channels_first != wanted.channels_first && channels > 1 && places > 1) {
         int rows = value.channels_first ? channels : places, columns = channels * places / rows;
-        const char *matrix = reshaped(onnx, value, (Shape)DIMS(0, rows, columns)).name;
+        const char *matrix = reshaped(onnx, tensor, value, (Shape)DIMS(0, rows, columns)).name;
         value = (OnnxValue){ONNX_NODE(onnx, "Transpose", {matrix}, {ONNX_INTS("perm", 0, 2, 1)}),
                             DIMS(0, columns, rows)};
     }
-    return reshaped(onnx, value, wanted.shape).name;
+    return reshaped(onnx, tensor, value, wanted.shape).name;
 }
 
 const char *onnx_input(Onnx *onnx, const Tensor *tensor) {

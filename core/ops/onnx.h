@@ -97,5 +97,5 @@ struct Onnx {
 // The fields of an initializer that come before its data.
 Message onnx_tensor_header(Pool *pool, const char *name, int type, Shape shape);
 
-// Whether a shape in the file has the time axis of the input, which each call may choose.
-bool onnx_has_varying_time(const Onnx *onnx, Shape shape);
+// Whether a tensor's shape in the file has the time axis of the input, which each call may choose.
+bool onnx_has_varying_time(const Onnx *onnx, const Tensor *tensor, Shape shape);

@@ -11,6 +11,8 @@ enum { MAX_RANK = 4 };
 typedef struct {
     int rank;
     int dims[MAX_RANK];
+    bool is_1d; // the weight [filters, 1, kernel, C] of a convolution over time, which has three axes in
+                // PyTorch
 } Shape;
 
 // An initialiser for a Shape: DIMS(8, 32, 32, 3).
@@ -46,12 +48,13 @@ struct Tensor {
     DType dtype;
     bool trainable; // a parameter whose gradient is wanted
     Storage storage;
-    int64_t offset;     // in bytes
-    Tensor *viewed;     // the tensor whose memory this one shares, if any
-    int64_t within;     // and the bytes from the start of that one
-    int id;             // its place in its graph
-    int readers;        // the inputs of ops, and the outputs of the graph, that use its memory
-    bool half_gradient; // a parameter whose gradient stays in the 16 bits of the product that makes it
+    int64_t offset;      // in bytes
+    Tensor *viewed;      // the tensor whose memory this one shares, if any
+    int64_t within;      // and the bytes from the start of that one
+    int id;              // its place in its graph
+    int readers;         // the inputs of ops, and the outputs of the graph, that use its memory
+    bool half_gradient;  // a parameter whose gradient stays in the 16 bits of the product that makes it
+    bool follows_tokens; // in a model: its steps are the tokens', which each pass has its own number of
 };
 
 static inline bool dtype_is_half(DType dtype) {
