@@ -56,12 +56,16 @@ MODELS = [
     (SEQUENCE, "dense: 4, global_avg_pool"),
     (SEQUENCE, "global_max_pool"),
     (SEQUENCE, "last"),
+    (SEQUENCE, "class_token, layer_scale: 0.3, rms_norm, drop_path: 0.5, concat: [[first], [last]]"),
+    (IMAGE, "layer_scale: 3, gelu: tanh"),
     (SEQUENCE, "lstm: 7, dense: 4, lstm: {units: 3, bidirectional: true, weight_dropout: 0.5}"),
     (SEQUENCE, "lstm: {units: 5, bidirectional: true, output: last}"),
     (VECTOR, "conv: {filters: 4, kernel: 1, groups: 2}, batch_norm, softmax, multiply: [[], [dense: 4]]"),
 ]
 
 TRANSPOSING_MODELS = [
+    (IMAGE, "rms_norm: 0.1, conv: 4, to_sequence, gelu, class_token, position_embedding, attention: 2"),
+    (IMAGE, "to_sequence"),
     (IMAGE, "layer_norm, conv: 3, layer_norm, global_avg_pool, layer_norm"),
     (SEQUENCE, "attention: 3, residual: [layer_norm, attention: {heads: 2, causal: true, dropout: 0.5}]"),
 ]

@@ -10,7 +10,7 @@ from pairing import TRAINER, WIDER_TOLERANCE
 IMAGE, SEQUENCE, VECTOR = (3, 11, 10), (5, 7), (13,)
 FORMS = pytest.mark.parametrize("shape", [IMAGE, SEQUENCE, VECTOR], ids=["image", "sequence", "vector"])
 ACTIVATIONS = [
-    *("relu", "leaky_relu", "leaky_relu: 0.3", "elu", "elu: 0.4", "gelu", "silu"),
+    *("relu", "leaky_relu", "leaky_relu: 0.3", "elu", "elu: 0.4", "gelu", "gelu: tanh", "silu"),
     *("hardswish", "hardsigmoid", "sigmoid", "tanh", "softmax", "scale: -1.7"),
 ]
 
@@ -133,6 +133,28 @@ def test_batch_norm(lab, shape, options):
 @pytest.mark.parametrize("layers", ["layer_norm, tanh", "residual: [layer_norm: 0.3, gelu], relu"])
 def test_layer_norm(lab, shape, layers):
     lab.compare_model(around(layers, shape, 19), shape)
+
+
+@FORMS
+@pytest.mark.parametrize("layers", ["rms_norm, tanh", "residual: [rms_norm: 0.3, gelu: tanh], relu"])
+def test_rms_norm(lab, shape, layers):
+    lab.compare_model(around(layers, shape, 19), shape)
+
+
+@FORMS
+def test_layer_scale(lab, shape):
+    lab.compare_model(around("layer_scale: 0.7, residual: [tanh, layer_scale: 0.1]", shape, 19), shape)
+
+
+@pytest.mark.parametrize("end", ["first", "last", "global_avg_pool"])
+def test_an_image_as_a_sequence(lab, end):
+    layers = f"max_pool: 3, to_sequence, class_token, position_embedding, residual: [attention: 2], {end}"
+    lab.compare_model(around(layers, IMAGE) + "micro_batch: 3", IMAGE, tolerance=WIDER_TOLERANCE)
+
+
+def test_a_gated_mlp(lab):
+    layers = "rms_norm: {as: x}, dense: 9, silu: {as: gate}, dense: {units: 9, from: x, as: up}"
+    lab.compare_model(around(f"{layers}, multiply: {{from: [gate, up]}}, dense: 6", SEQUENCE), SEQUENCE)
 
 
 @pytest.mark.parametrize("first", ["", "dense: 6,"], ids=["input", "dense"])
