@@ -213,14 +213,15 @@ class Embedding(nn.Embedding):
         return rows * nn.functional.dropout(rows.new_ones(self.num_embeddings, 1), self.rate)[tokens]
 
 
-class Lstm(nn.Module):
-    """nn.LSTM's parameters and kernel, with dropout of the recurrent weights."""
+class Recurrent(nn.Module):
+    """The parameters and the kernel of nn.LSTM or nn.GRU, with dropout of the recurrent weights."""
 
-    def __init__(self, features: int, options: Config) -> None:
+    def __init__(self, kind: type[nn.LSTM | nn.GRU], features: int, options: Config) -> None:
         super().__init__()
+        self.is_gru = kind is nn.GRU
         self.units, self.directions = options["units"], 2 if options.get("bidirectional") else 1
         self.rate, self.last = options.get("weight_dropout", 0), options.get("output") == "last"
-        usual = nn.LSTM(features, self.units, bidirectional=self.directions == 2)
+        usual = kind(features, self.units, bidirectional=self.directions == 2)
         for name, parameter in usual.named_parameters():
             self.register_parameter(name, parameter)
         self.carries = False  # each batch goes on from `state`, where the one before it ended
@@ -232,9 +233,14 @@ class Lstm(nn.Module):
             for name, value in self.named_parameters()
         ]
         start = self.state or [x.new_zeros(self.directions, len(x), self.units)] * 2
-        y, h, c = torch.lstm(x, start, weights, True, 1, 0, self.training, self.directions == 2, True)
-        self.state = [h.detach(), c.detach()] if self.carries else []
-        return torch.cat(list(h), -1) if self.last else y
+        settings = (True, 1, 0, self.training, self.directions == 2, True)
+        y, *state = (
+            torch.gru(x, start[0], weights, *settings)
+            if self.is_gru
+            else torch.lstm(x, start, weights, *settings)
+        )
+        self.state = [part.detach() for part in state] if self.carries else []
+        return torch.cat(list(state[0]), -1) if self.last else y
 
 
 def batch_norm(x: Tensor, options: Config) -> list[nn.Module]:
@@ -392,7 +398,8 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "first": ("", lambda *_: [Function(lambda y: y[:, 0])]),
     "last": ("", lambda *_: [Function(lambda y: y[:, -1])]),
     "embedding": ("size", lambda _, o: [Embedding(o)]),
-    "lstm": ("units", lambda x, o: [Lstm(channels(x), o)]),
+    "lstm": ("units", lambda x, o: [Recurrent(nn.LSTM, channels(x), o)]),
+    "gru": ("units", lambda x, o: [Recurrent(nn.GRU, channels(x), o)]),
     "flatten": ("", lambda *_: [nn.Flatten()]),
     "dropout": ("rate", dropout),
     "drop_path": ("rate", lambda _, o: [DropPath(o["rate"])]),
@@ -497,7 +504,7 @@ class Builder:
             else:
                 for layer in LAYERS[word][1](x, options | {"vocabulary": self.vocabulary}):
                     takes_init = (
-                        Weighted | Attention | RelativeAttention | PositionEmbedding | Embedding | Lstm
+                        Weighted | Attention | RelativeAttention | PositionEmbedding | Embedding | Recurrent
                     )
                     if isinstance(layer, takes_init) and inner.init != "default":
                         initialise(layer, inner.init)

@@ -6,10 +6,10 @@
 // for half of those units, with its lanes spread along the depth.
 #include <cooperative_groups.h>
 
-#include "kernels/cuda/lstm.cuh"
+#include "kernels/cuda/recurrent.cuh"
 
 constexpr unsigned UNITS = 8, SAMPLES = 8, WARP_UNITS = UNITS / 2;
-static_assert(GATES * UNITS / WARP_UNITS * WARP == BLOCK && SAMPLES * WARP_UNITS == WARP,
+static_assert(LSTM_GATES * UNITS / WARP_UNITS * WARP == BLOCK && SAMPLES * WARP_UNITS == WARP,
               "a sum for each lane");
 
 // A lane holds DEPTH weights of each unit, so a layer may have up to DEPTH * WARP units.
@@ -89,13 +89,13 @@ DEVICE unsigned own_cell(const Recurrence &all, unsigned first_sample) {
 }
 
 // Hands the warps' sums to the threads that have the cells.
-DEVICE void gather_gates(float own, float (&gates)[GATES]) {
-    __shared__ float sums[GATES][2][WARP];
+DEVICE void gather_gates(float own, float (&gates)[LSTM_GATES]) {
+    __shared__ float sums[LSTM_GATES][2][WARP];
     __syncthreads(); // the samples before may still be reading
     sums[threadIdx.x / WARP / 2][threadIdx.x / WARP % 2][threadIdx.x % WARP] = own;
     __syncthreads();
     const unsigned sample = threadIdx.x / UNITS % SAMPLES, unit = threadIdx.x % UNITS;
-    for (unsigned gate = 0; gate < GATES; gate++)
+    for (unsigned gate = 0; gate < LSTM_GATES; gate++)
         gates[gate] = sums[gate][unit / WARP_UNITS][sample * WARP_UNITS + unit % WARP_UNITS];
 }
 
@@ -113,11 +113,11 @@ PERSISTENT_KERNEL run_steps(Recurrence all, Forward with, const float *weight) {
     for (unsigned step = 0; step < all.time; step++) {
         cooperative_groups::this_grid().sync();
         for (unsigned first = blockIdx.y * SAMPLES; first < all.samples; first += gridDim.y * SAMPLES) {
-            float gates[GATES];
+            float gates[LSTM_GATES];
             gather_gates(weights.multiply(all, factors_of(all, step), all.units, 0, first), gates);
             if (own_cell(all, first) < all.cells())
-                update_cell<L>(all, with, own_cell(all, first), step, gates, factors_of(all, step),
-                               factors_of(all, step + 1));
+                update_lstm_cell<L>(all, with, own_cell(all, first), step, gates, factors_of(all, step),
+                                    factors_of(all, step + 1));
         }
     }
 }
@@ -127,14 +127,14 @@ PERSISTENT_KERNEL differentiate_steps(Recurrence all, Backward with, const float
     const WarpWeights<L, DEPTH> weights(all, weight, false);
     for (unsigned step = all.time; step-- > 0;) {
         for (unsigned first = blockIdx.y * SAMPLES; first < all.samples; first += gridDim.y * SAMPLES) {
-            float gates[GATES] = {};
+            float gates[LSTM_GATES] = {};
             if (step + 1 < all.time)
-                gather_gates(weights.multiply(all, factors_of(all, step + 1), GATES * all.units,
+                gather_gates(weights.multiply(all, factors_of(all, step + 1), LSTM_GATES * all.units,
                                               weights.gate() * all.units, first),
                              gates);
             if (own_cell(all, first) < all.cells())
-                differentiate_cell<L>(all, with, own_cell(all, first), step,
-                                      gates[0] + gates[1] + gates[2] + gates[3], factors_of(all, step));
+                differentiate_lstm_cell<L>(all, with, own_cell(all, first), step,
+                                           gates[0] + gates[1] + gates[2] + gates[3], factors_of(all, step));
         }
         cooperative_groups::this_grid().sync();
     }
@@ -146,7 +146,7 @@ static unsigned depth_for(int64_t units) {
 
 // A barrier across the grid needs all its blocks on the GPU at once. The height is 0 where they do not fit.
 static dim3 grid_for(const Device *device, const Op *op) {
-    const int64_t units = tensor_width(op->in[LSTM_WEIGHT]), across = divide_up(units, UNITS);
+    const int64_t units = tensor_width(op->in[RECURRENT_WEIGHT]), across = divide_up(units, UNITS);
     const int64_t room = int64_t(cuda_processors(device)) * blocks_on_a_processor(depth_for(units));
     return dim3(unsigned(across),
                 unsigned(min64(room / across, divide_up(op->in[0]->shape.dims[0], SAMPLES))));
@@ -164,13 +164,13 @@ static bool launch_together(const CudaCall *call, void (*kernel)(Recurrence, Wit
     config.stream = call->stream;
     config.attrs = &together;
     config.numAttrs = 1;
-    return cuda_check(cudaLaunchKernelEx(&config, kernel, all, with, floats(data->in[LSTM_WEIGHT])),
+    return cuda_check(cudaLaunchKernelEx(&config, kernel, all, with, floats(data->in[RECURRENT_WEIGHT])),
                       "launch a kernel");
 }
 
 static bool forward(const CudaCall *call, const Operands *data) {
     const Recurrence all = recurrence_of(call, data);
-    return with_type(call->op->in[LSTM_X]->dtype, [&](auto layout) {
+    return with_type(call->op->in[RECURRENT_X]->dtype, [&](auto layout) {
         using L = decltype(layout);
         return launch_together(call,
                                depth_for(all.units) == SHALLOW ? run_steps<L, SHALLOW> : run_steps<L, DEEP>,
@@ -181,20 +181,21 @@ static bool forward(const CudaCall *call, const Operands *data) {
 static bool backward(const CudaCall *call, const Operands *data) {
     const Recurrence all = recurrence_of(call, data);
     const Backward with = backward_of(call, data);
-    return with_type(call->op->in[LSTM_BACKWARD_DY]->dtype, [&](auto layout) {
+    return with_type(call->op->in[RECURRENT_BACKWARD_DY]->dtype, [&](auto layout) {
         using L = decltype(layout);
         return launch_together(call,
                                depth_for(all.units) == SHALLOW ? differentiate_steps<L, SHALLOW>
                                                                : differentiate_steps<L, DEEP>,
                                all, with, data) &&
-               lstm_parameter_gradients(call, data, all, with.dx);
+               recurrent_parameter_gradients(call, data, all, with.history);
     });
 }
 
 static int match(const Device *device, OpSpan rest) {
-    return tensor_width(rest.ops->in[LSTM_WEIGHT]) <= int(DEEP * WARP) && grid_for(device, rest.ops).y > 0;
+    return tensor_width(rest.ops->in[RECURRENT_WEIGHT]) <= int(DEEP * WARP) &&
+           grid_for(device, rest.ops).y > 0;
 }
 
-const CudaKernel lstm_persistent_kernel = {"lstm", forward, lstm_prepare, nullptr, "persistent", match};
-const CudaKernel lstm_backward_persistent_kernel = {"lstm_backward", backward,     lstm_prepare_backward,
+const CudaKernel lstm_persistent_kernel = {"lstm", forward, recurrent_prepare, nullptr, "persistent", match};
+const CudaKernel lstm_backward_persistent_kernel = {"lstm_backward", backward,     recurrent_prepare_backward,
                                                     nullptr,         "persistent", match};

@@ -64,6 +64,7 @@ MODELS = [
 ]
 
 TRANSPOSING_MODELS = [
+    (SEQUENCE, "gru: 7, gru: {units: 3, bidirectional: true, output: last}"),
     (IMAGE, "rms_norm: 0.1, conv: 4, to_sequence, gelu, class_token, position_embedding, attention: 2"),
     (IMAGE, "to_sequence"),
     (IMAGE, "layer_norm, conv: 3, layer_norm, global_avg_pool, layer_norm"),

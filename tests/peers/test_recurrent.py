@@ -1,4 +1,4 @@
-"""LSTMs and embeddings: on series, on padded sentences, and in language models, trained and exported."""
+"""LSTMs, GRUs and embeddings: on series, on padded sentences, and in language models, trained and exported."""
 
 import json
 
@@ -14,9 +14,10 @@ from torch.nn.functional import cross_entropy
 
 BATCH, CONTEXT, RATE = 6, 7, 0.5
 LETTERS = list("abcdefghijk")
-TIED = "embedding: {size: 10, name: words}, lstm: 21, lstm: 10, dense: {units: $classes, tie: words}"
+TIED = "embedding: {size: 10, name: words}, lstm: 21, gru: 19, lstm: 10, dense: {units: $classes, tie: words}"
 CLASSIFIERS = [
     "lstm: 9, last",
+    "gru: {units: 18, bidirectional: true}, gru: {units: 5, bidirectional: true, output: last}",
     "lstm: {units: 18, bidirectional: true, output: last}",
     "lstm: {units: 5, bidirectional: true, repeat: 2}, global_max_pool",
     "dense: 6, multiply: [[], [global_avg_pool]], residual: [lstm: 6], global_avg_pool, tanh",
@@ -24,7 +25,7 @@ CLASSIFIERS = [
 ]
 
 
-@pytest.mark.parametrize("layers", [*CLASSIFIERS, "lstm: {units: 70, lr_scale: 0}, flatten"])
+@pytest.mark.parametrize("layers", [*CLASSIFIERS, "lstm: {units: 70, lr_scale: 0}, flatten", "gru: 70, first"])
 @pytest.mark.parametrize("first", ["", "dense: 8,"])
 def test_series(lab, first, layers):
     lab.compare_model(f"{{model: [{first} {layers}, dense: $classes], micro_batch: 5}}", (6, 5))
@@ -127,7 +128,7 @@ def test_a_tied_language_model(lab, stateful, settings):
     """Large passes project each word once, and small ones each token. A new epoch has a blank state."""
     model, batches = language_model(lab, TIED, 3, stateful, **settings)
     assert "dense1.weight" not in model.start
-    lstms = [layer for layer in model.network.modules() if isinstance(layer, peer.Lstm)]
+    lstms = [layer for layer in model.network.modules() if isinstance(layer, peer.Recurrent)]
 
     def losses():
         for _ in range(2):
@@ -143,16 +144,17 @@ def test_a_language_model_is_exported(lab):
 
 
 @pytest.mark.parametrize("micro_batch", [2, BATCH])
-def test_word_and_weight_dropout_have_one_mask_for_the_batch(lab, micro_batch):
+@pytest.mark.parametrize("kind", ["lstm", "gru"])
+def test_word_and_weight_dropout_have_one_mask_for_the_batch(lab, kind, micro_batch):
     """A dropped weight gets no gradient, which gives its mask away."""
-    layers = "embedding: {size: 9, dropout: 0.4}, lstm: {units: 40, weight_dropout: 0.3}, dense: $classes"
+    layers = f"embedding: {{size: 9, dropout: 0.4}}, {kind}: {{units: 40, weight_dropout: 0.3}}, dense: $classes"
     model, (batch,) = language_model(lab, layers, 1, micro_batch=micro_batch, optimizer=LONG_STEP)
     ours, weights = model.train(1), dict(model.network.named_parameters())
     words = (ours["embedding1.weight"] != model.start["embedding1.weight"]).any(1, keepdim=True)
-    recurrent = ours["lstm1.weight_hh_l0"] != model.start["lstm1.weight_hh_l0"]
+    recurrent = ours[f"{kind}1.weight_hh_l0"] != model.start[f"{kind}1.weight_hh_l0"]
     assert 0 < words.sum() < len(batch[:, :-1].unique())
     assert recurrent.double().mean().item() == pytest.approx(0.7, abs=0.03)
     weights["embedding1.weight"] = weights["embedding1.weight"] * words / 0.6
-    weights["lstm1.weight_hh_l0"] = weights["lstm1.weight_hh_l0"] * recurrent / 0.7
+    weights[f"{kind}1.weight_hh_l0"] = weights[f"{kind}1.weight_hh_l0"] * recurrent / 0.7
     outputs = torch.func.functional_call(model.network.eval(), weights, batch[:, :-1])
     model.assert_same_training(ours, [next_token_loss(outputs, batch)])

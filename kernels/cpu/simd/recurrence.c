@@ -10,9 +10,9 @@ enum {
 
 Recurrence recurrence_plan(CpuCall *call, int64_t panels) {
     const Op *op = call->op;
-    const int64_t weights = tensor_count(op->in[LSTM_WEIGHT]);
-    Recurrence plan = {op->in[0]->shape.dims[0], op->in[0]->shape.dims[1], tensor_width(op->in[LSTM_WEIGHT]),
-                       panels};
+    const int64_t weights = tensor_count(op->in[RECURRENT_WEIGHT]);
+    Recurrence plan = {op->in[0]->shape.dims[0], op->in[0]->shape.dims[1],
+                       tensor_width(op->in[RECURRENT_WEIGHT]), recurrent_gates(op), panels};
     const int64_t threads = clamp64(plan.samples * plan.time * weights / SMALLEST_SLICE, 1, call->threads);
     plan.groups = clamp64(plan.samples / (weights <= CACHED_WEIGHTS ? 1 : SMALLEST_GROUP), 1, threads);
     plan.slices = clamp64(plan.samples / plan.groups * weights / SMALLEST_SLICE, 1,
@@ -30,7 +30,7 @@ static int longest_first(const void *first, const void *second) {
 
 // Dealing in order of length gives every group about the same work.
 const Member *recurrence_deal(const Recurrence *plan, const Operands *data) {
-    const int32_t *lengths = data->in[LSTM_LENGTHS];
+    const int32_t *lengths = data->in[RECURRENT_LENGTHS];
     Member *members = (Member *)((float *)data->workspace + plan->members), *sorted = members + plan->samples;
     for (int32_t sample = 0; sample < plan->samples; sample++)
         sorted[sample] = (Member){sample, lengths ? lengths[sample] : (int32_t)plan->time};

@@ -1,17 +1,17 @@
-// What the LSTM's forward and backward kernels share: how the samples are dealt to threads, and the walk
-// through time.
+// What the forward and backward kernels of LSTMs and GRUs share: how the samples are dealt to threads, and
+// the walk through time.
 //
 // Samples never meet, so each thread takes a group of them through every step with no barrier. Only when
 // there are too few to go round do threads share out each step's units as well, and wait for each other.
 #pragma once
 
-#include "core/ops/lstm.h"
+#include "core/ops/recurrent.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/exp.h"
 #include "kernels/cpu/simd/gemm.h"
 
 typedef struct {
-    int64_t samples, time, units;
+    int64_t samples, time, units, gates;
     int64_t panels; // of the packed weights
     int64_t groups, slices;
     int threads;
@@ -62,7 +62,7 @@ typedef struct {
 
 static inline Fetching fetching_for(const Recurrence *plan, const Stretch *stretch) {
     // A block is `units` deep, and takes one row.
-    return (Fetching){{.pace = CELL_VALUES * sizeof(float)},
+    return (Fetching){{.pace = (plan->gates + 1) * (int64_t)sizeof(float)},
                       plan->slices == 1 ? stretch->places : (Range){0}};
 }
 
@@ -72,9 +72,10 @@ static inline bool fetching_has_room(const Fetching *fetching) {
 }
 
 // Adds the next place's row of x or of its gradient, and its row of cells, which may be NULL.
-static inline void fetching_add(Fetching *fetching, const float *gates, const float *cells, int64_t units) {
-    lookahead_add(&fetching->lookahead, gates, (Range){0, GATES * units});
-    lookahead_add(&fetching->lookahead, cells, (Range){0, CELL_VALUES * units});
+static inline void fetching_add(Fetching *fetching, const Recurrence *plan, const float *gates,
+                                const float *cells) {
+    lookahead_add(&fetching->lookahead, gates, (Range){0, plan->gates * plan->units});
+    lookahead_add(&fetching->lookahead, cells, (Range){0, (plan->gates + 1) * plan->units});
     fetching->places.begin++;
 }
 

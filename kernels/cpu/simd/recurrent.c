@@ -1,14 +1,15 @@
 #include "kernels/cpu/simd/recurrence.h"
 
-// A panel of the weights makes all four gates of this many units, so it needs no other panel to finish them.
-enum { PANEL_UNITS = PANEL / GATES };
+// A panel of the weights makes all the gates of this many units, so it needs no other panel to finish them. A
+// GRU leaves its last quarter unused.
+enum { PANEL_UNITS = PANEL / LSTM_GATES };
 
 typedef struct {
     Recurrence recurrence;
     int64_t stride, sums_stride; // between places
     // In the workspace:
-    int64_t packed; // [panels, units, GATES, PANEL_UNITS]
-    int64_t sums;   // [places, panels, GATES, PANEL_UNITS]
+    int64_t packed; // [panels, units, LSTM_GATES, PANEL_UNITS]
+    int64_t sums;   // [places, panels, LSTM_GATES, PANEL_UNITS]
     int64_t h[2];   // [places, units], before even steps and before odd ones
     int64_t c;
 } Plan;
@@ -23,7 +24,8 @@ typedef struct {
 } Forward;
 
 static bool prepare(CpuCall *call) {
-    const int64_t units = tensor_width(call->op->in[LSTM_WEIGHT]), panels = divide_up(units, PANEL_UNITS);
+    const int64_t units = tensor_width(call->op->in[RECURRENT_WEIGHT]),
+                  panels = divide_up(units, PANEL_UNITS);
     Plan plan = {recurrence_plan(call, panels), state_stride(units), state_stride(panels * PANEL)};
     const int64_t samples = plan.recurrence.samples;
     plan.packed = workspace_reserve(call, panels * units * PANEL);
@@ -41,9 +43,9 @@ static void pack_panel(const Forward *all, int64_t panel) {
     float *packed = all->workspace + all->plan->packed + panel * units * PANEL;
     if (count < PANEL_UNITS)
         memset(packed, 0, (size_t)(units * PANEL) * sizeof *packed);
-    for (int64_t gate = 0; gate < GATES; gate++, packed += PANEL_UNITS) {
+    for (int64_t gate = 0; gate < all->plan->recurrence.gates; gate++, packed += PANEL_UNITS) {
         const int64_t first = (gate * units + panel * PANEL_UNITS) * units;
-        transpose((const float *)all->data->in[LSTM_WEIGHT] + first, units, count, units, packed, PANEL);
+        transpose((const float *)all->data->in[RECURRENT_WEIGHT] + first, units, count, units, packed, PANEL);
         for (int64_t i = 0; all->mask.threshold && i < units; i++)
             for (int64_t unit = 0; unit < PANEL_UNITS; unit += LANES) {
                 float *line = packed + i * PANEL + unit;
@@ -52,11 +54,13 @@ static void pack_panel(const Forward *all, int64_t panel) {
     }
 }
 
-// A sample's h and then its c, or NULL.
+// A sample's h and then any c, or NULL.
 static float *carried_state(const Forward *all, Member member) {
-    float *carried = all->data->in[LSTM_CARRIED];
+    float *carried = all->data->in[RECURRENT_CARRIED];
     const int64_t stream = all->data->step->first_sample + member.sample;
-    return carried ? carried + stream * 2 * all->plan->recurrence.units : NULL;
+    return carried ? carried +
+                         stream * recurrent_states(all->plan->recurrence.gates) * all->plan->recurrence.units
+                   : NULL;
 }
 
 static void start_sample(const Forward *all, int64_t place) {
@@ -64,7 +68,7 @@ static void start_sample(const Forward *all, int64_t place) {
     const Member member = all->members[place];
     const int64_t units = plan->recurrence.units;
     const float *carried = all->data->step->continues ? carried_state(all, member) : NULL;
-    for (int part = 0; part < 2; part++) {
+    for (int part = 0; part < recurrent_states(plan->recurrence.gates); part++) {
         float *state = all->workspace + (part ? plan->c : plan->h[0]) + place * plan->stride;
         memset(state, 0, (size_t)plan->stride * sizeof *state);
         if (carried)
@@ -72,7 +76,7 @@ static void start_sample(const Forward *all, int64_t place) {
     }
     for (int i = 0; i < OP_OUTPUTS; i++)
         recurrence_clear_padding(&plan->recurrence, member, all->data->out[i],
-                                 i == LSTM_CELLS ? CELL_VALUES * units : units);
+                                 i == RECURRENT_CELLS ? (plan->recurrence.gates + 1) * units : units);
 }
 
 static void set_up(const void *context, int64_t index, int thread) {
@@ -90,7 +94,8 @@ static void hand_on(const Forward *all, int64_t place) {
     const float *state = all->workspace + place * plan->stride;
     float *carried = carried_state(all, all->members[place]);
     memcpy(carried, state + plan->h[all->members[place].length % 2], (size_t)units * sizeof *state);
-    memcpy(carried + units, state + plan->c, (size_t)units * sizeof *state);
+    if (plan->recurrence.gates == LSTM_GATES)
+        memcpy(carried + units, state + plan->c, (size_t)units * sizeof *state);
 }
 
 // One sample at one step.
@@ -101,27 +106,50 @@ typedef struct {
     float *cells, *earlier_h; // NULL unless training
 } Cells;
 
-SPECIALISED void update_cells(Cells at, int64_t unit, Lanes lanes) {
-    const float *sums = at.sums + unit / PANEL_UNITS * PANEL + unit % PANEL_UNITS;
-    Vec cell[CELL_VALUES];
-    UNROLLED
-    for (int64_t gate = 0; gate < GATES; gate++) {
-        Vec sum = load(sums + gate * PANEL_UNITS) + load_some(at.x + gate * at.units + unit, lanes) +
-                  load_some(at.bias + gate * at.units + unit, lanes);
-        cell[gate] = gate == GATE_CANDIDATE ? vec_tanh(sum) : vec_sigmoid(sum);
-    }
-    cell[CELL_EARLIER_C] = load(at.c + unit);
-    Vec c = cell[GATE_FORGET] * cell[CELL_EARLIER_C] + cell[GATE_INPUT] * cell[GATE_CANDIDATE];
-    Vec h = cell[GATE_OUTPUT] * vec_tanh(c);
-    store(at.c + unit, c);
+SPECIALISED const float *sums_of(Cells at, int64_t unit) {
+    return at.sums + unit / PANEL_UNITS * PANEL + unit % PANEL_UNITS;
+}
+
+SPECIALISED void store_cells(Cells at, int64_t unit, Lanes lanes, Vec h, const Vec *cell, int64_t values) {
     store(at.next_h + unit, h);
     store_some(at.y + unit, h, lanes);
     if (!at.cells)
         return;
     store_some(at.earlier_h + unit, load(at.h + unit), lanes);
     UNROLLED
-    for (int64_t i = 0; i < CELL_VALUES; i++)
+    for (int64_t i = 0; i < values; i++)
         store_some(at.cells + i * at.units + unit, cell[i], lanes);
+}
+
+SPECIALISED void update_lstm_cells(Cells at, int64_t unit, Lanes lanes) {
+    const float *sums = sums_of(at, unit);
+    Vec cell[LSTM_VALUES];
+    UNROLLED
+    for (int64_t gate = 0; gate < LSTM_GATES; gate++) {
+        Vec sum = load(sums + gate * PANEL_UNITS) + load_some(at.x + gate * at.units + unit, lanes) +
+                  load_some(at.bias + gate * at.units + unit, lanes);
+        cell[gate] = gate == GATE_CANDIDATE ? vec_tanh(sum) : vec_sigmoid(sum);
+    }
+    cell[CELL_EARLIER_C] = load(at.c + unit);
+    Vec c = cell[GATE_FORGET] * cell[CELL_EARLIER_C] + cell[GATE_INPUT] * cell[GATE_CANDIDATE];
+    store(at.c + unit, c);
+    store_cells(at, unit, lanes, cell[GATE_OUTPUT] * vec_tanh(c), cell, LSTM_VALUES);
+}
+
+SPECIALISED void update_gru_cells(Cells at, int64_t unit, Lanes lanes) {
+    Vec x[GRU_GATES], sums[GRU_GATES];
+    UNROLLED
+    for (int64_t gate = 0; gate < GRU_GATES; gate++) {
+        x[gate] = load_some(at.x + gate * at.units + unit, lanes);
+        sums[gate] =
+            load(sums_of(at, unit) + gate * PANEL_UNITS) + load_some(at.bias + gate * at.units + unit, lanes);
+    }
+    const Vec r = vec_sigmoid(x[GATE_RESET] + sums[GATE_RESET]),
+              z = vec_sigmoid(x[GATE_UPDATE] + sums[GATE_UPDATE]);
+    const Vec n = vec_tanh(x[GATE_NEW] + r * sums[GATE_NEW]);
+    const Vec cell[GRU_VALUES] = {
+        [GATE_RESET] = r, [GATE_UPDATE] = z, [GATE_NEW] = n, [CELL_NEW_SUM] = sums[GATE_NEW]};
+    store_cells(at, unit, lanes, n + z * (load(at.h + unit) - n), cell, GRU_VALUES);
 }
 
 static Cells cells_at(const Forward *all, int64_t place, int64_t step) {
@@ -129,20 +157,21 @@ static Cells cells_at(const Forward *all, int64_t place, int64_t step) {
     const Operands *data = all->data;
     const Member member = all->members[place];
     const int64_t units = plan->recurrence.units,
-                  start = lstm_row(all->reverse, member.sample, plan->recurrence.time, member.length, step) *
-                          units;
+                  start =
+                      recurrent_row(all->reverse, member.sample, plan->recurrence.time, member.length, step) *
+                      units;
     float *state = all->workspace + place * plan->stride;
     Cells at = {.units = units,
                 .sums = all->workspace + plan->sums + place * plan->sums_stride,
-                .x = (const float *)data->in[LSTM_X] + start * GATES,
-                .bias = data->in[LSTM_BIAS],
+                .x = (const float *)data->in[RECURRENT_X] + start * plan->recurrence.gates,
+                .bias = data->in[RECURRENT_BIAS],
                 .h = state + plan->h[step % 2],
                 .next_h = state + plan->h[1 - step % 2],
                 .c = state + plan->c,
-                .y = (float *)data->out[LSTM_Y] + start};
-    if (data->out[LSTM_CELLS]) {
-        at.cells = (float *)data->out[LSTM_CELLS] + start * CELL_VALUES;
-        at.earlier_h = (float *)data->out[LSTM_EARLIER_H] + start;
+                .y = (float *)data->out[RECURRENT_Y] + start};
+    if (data->out[RECURRENT_CELLS]) {
+        at.cells = (float *)data->out[RECURRENT_CELLS] + start * (plan->recurrence.gates + 1);
+        at.earlier_h = (float *)data->out[RECURRENT_EARLIER_H] + start;
     }
     return at;
 }
@@ -155,7 +184,7 @@ static void take_step(const void *context, const Stretch *stretch) {
     const float *packed = all->workspace + plan->packed;
     Fetching fetching = fetching_for(&plan->recurrence, stretch);
     Gemm product = {.rows = places.end - places.begin,
-                    .columns = PANEL,
+                    .columns = plan->recurrence.gates * PANEL_UNITS,
                     .depth = units,
                     .a = all->workspace + plan->h[stretch->step % 2] + places.begin * plan->stride,
                     .a_row = plan->stride,
@@ -171,7 +200,7 @@ static void take_step(const void *context, const Stretch *stretch) {
             turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * units * PANEL : NULL;
         while (fetching_has_room(&fetching)) {
             const Cells at = cells_at(all, fetching.places.begin, stretch->step);
-            fetching_add(&fetching, at.x, at.cells, units);
+            fetching_add(&fetching, &plan->recurrence, at.x, at.cells);
         }
         gemm(&product);
     }
@@ -179,25 +208,29 @@ static void take_step(const void *context, const Stretch *stretch) {
     for (int64_t place = places.begin; place < places.end; place++) {
         const Cells at = cells_at(all, place, stretch->step);
         for (int64_t unit = panels.begin * PANEL_UNITS; unit < end; unit += LANES)
-            update_cells(at, unit, first_lanes(end - unit));
+            if (plan->recurrence.gates == LSTM_GATES)
+                update_lstm_cells(at, unit, first_lanes(end - unit));
+            else
+                update_gru_cells(at, unit, first_lanes(end - unit));
     }
 }
 
 static bool run(const CpuCall *call, const Operands *data) {
     const Plan *plan = call->plan;
     const Recurrence *recurrence = &plan->recurrence;
-    const LstmAttributes *lstm = call->op->attributes;
+    const RecurrentAttributes *recurrent = call->op->attributes;
     const Forward all = {plan,
                          data,
                          data->workspace,
                          recurrence_deal(recurrence, data),
-                         weight_mask(lstm->dropout, call->op->training, data->step),
-                         lstm->reverse};
+                         weight_mask(recurrent->dropout, call->op->training, data->step),
+                         recurrent->reverse};
     parallel_for(recurrence->threads, recurrence->panels + recurrence->samples, set_up, &all);
     recurrence_walk(recurrence, all.members, false, take_step, &all);
-    for (int64_t place = 0; data->in[LSTM_CARRIED] && place < recurrence->samples; place++)
+    for (int64_t place = 0; data->in[RECURRENT_CARRIED] && place < recurrence->samples; place++)
         hand_on(&all, place);
     return true;
 }
 
 const CpuKernel lstm_kernel = {&lstm_op, run, prepare};
+const CpuKernel gru_kernel = {&gru_op, run, prepare};

@@ -2,56 +2,62 @@
 #include "kernels/cpu/simd/matmul.h"
 #include "kernels/cpu/simd/recurrence.h"
 
-// Slopes are the gradients of the gates' sums, and so of x too.
+// Slopes are the gradients of weight * h + bias. In an LSTM they are those of x too.
 typedef struct {
     Recurrence recurrence;
     Matmul weight;
     ColumnSums bias;
     int64_t stride, slopes_stride; // between places
     // In the workspace:
-    int64_t packed;    // [panels, GATES * units, PANEL], and later the weight's gradient before its mask
-    int64_t slopes[2]; // [places, GATES * units], of the latest even step and odd step
-    int64_t dh, dc;    // [places, units]
-    int64_t dx;        // where the op has no such output
+    int64_t packed;    // [panels, gates * units, PANEL], and later the weight's gradient before its mask
+    int64_t slopes[2]; // [places, gates * units], of the latest even step and odd step
+    int64_t dh, dc;    // [places, units]; a GRU's `dc` is the part of dh that goes round the weight
+    int64_t history;   // [N, time, gates * units]: the slopes of every step, unless dx holds them
 } Plan;
 
 typedef struct {
     const Plan *plan;
     const Operands *data;
-    float *workspace, *dx;
+    float *workspace, *history;
+    float *dx; // a GRU's; NULL where it is not wanted
     const Member *members;
     WeightMask mask;
     bool reverse, accumulate;
 } Backward;
 
+static bool dx_is_history(const Op *op) {
+    return op->type == &lstm_backward_op && op->out[RECURRENT_X];
+}
+
 static bool prepare(CpuCall *call) {
-    const Tensor *dy = call->op->in[LSTM_BACKWARD_DY];
-    const int64_t units = tensor_width(dy), rows = tensor_rows(dy), panels = divide_up(units, PANEL);
+    const Tensor *dy = call->op->in[RECURRENT_BACKWARD_DY];
+    const int64_t units = tensor_width(dy), gates = recurrent_gates(call->op), rows = tensor_rows(dy),
+                  panels = divide_up(units, PANEL);
     Plan plan = {recurrence_plan(call, panels), .stride = state_stride(units),
-                 .slopes_stride = state_stride(GATES * units)};
+                 .slopes_stride = state_stride(gates * units)};
     const int64_t samples = plan.recurrence.samples;
-    plan.weight = matmul_plan(call, GATES * units, units, rows, false);
-    plan.bias = column_sums_plan(call, rows, GATES * units);
-    plan.packed = workspace_reserve(call, panels * GATES * units * PANEL);
+    plan.weight = matmul_plan(call, gates * units, units, rows, false);
+    plan.bias = column_sums_plan(call, rows, gates * units);
+    plan.packed = workspace_reserve(call, panels * gates * units * PANEL);
     plan.slopes[0] = workspace_reserve(call, samples * plan.slopes_stride);
     plan.slopes[1] = workspace_reserve(call, samples * plan.slopes_stride);
     plan.dh = workspace_reserve(call, samples * plan.stride);
     plan.dc = workspace_reserve(call, samples * plan.stride);
-    plan.dx = workspace_reserve(call, call->op->out[LSTM_X] ? 0 : rows * GATES * units);
+    plan.history = workspace_reserve(call, dx_is_history(call->op) ? 0 : rows * gates * units);
     call->plan = pool_copy(&call->pool, &plan, sizeof plan);
     return call->plan != NULL;
 }
 
 // A block is one gate's share of a panel: [units, PANEL].
 static void pack_block(const Backward *all, int64_t block) {
-    const int64_t units = all->plan->recurrence.units, column = block / GATES * PANEL,
-                  count = min64(PANEL, units - column);
-    const float *weight = all->data->in[LSTM_WEIGHT];
+    const int64_t units = all->plan->recurrence.units, gates = all->plan->recurrence.gates,
+                  column = block / gates * PANEL, count = min64(PANEL, units - column);
+    const float *weight = all->data->in[RECURRENT_WEIGHT];
     const WeightMask mask = all->mask;
     float *packed = all->workspace + all->plan->packed + block * units * PANEL;
     for (int64_t line = 0; line < units; line++)
         for (int64_t i = 0; i < count; i += LANES) {
-            const int64_t at = (block % GATES * units + line) * units + column + i;
+            const int64_t at = (block % gates * units + line) * units + column + i;
             Vec values = load_some(weight + at, first_lanes(count - i));
             store(packed + line * PANEL + i, mask.threshold ? values * mask_factors(mask, at, 1) : values);
         }
@@ -61,63 +67,91 @@ static void set_up(const void *context, int64_t index, int thread) {
     (void)thread;
     const Backward *all = context;
     const Plan *plan = all->plan;
-    const int64_t place = index - GATES * plan->recurrence.panels;
+    const int64_t place = index - plan->recurrence.gates * plan->recurrence.panels;
     if (place < 0) {
         pack_block(all, index);
         return;
     }
     memset(all->workspace + plan->dh + place * plan->stride, 0, (size_t)plan->stride * sizeof(float));
     memset(all->workspace + plan->dc + place * plan->stride, 0, (size_t)plan->stride * sizeof(float));
-    recurrence_clear_padding(&plan->recurrence, all->members[place], all->dx, GATES * plan->recurrence.units);
+    const int64_t width = plan->recurrence.gates * plan->recurrence.units;
+    recurrence_clear_padding(&plan->recurrence, all->members[place], all->history, width);
+    recurrence_clear_padding(&plan->recurrence, all->members[place], all->dx, width);
 }
 
 // One sample at one step.
 typedef struct {
     int64_t units;
-    const float *dy, *dh, *cells;
-    float *dc, *slopes, *dx;
+    const float *dy, *dh, *cells, *earlier_h;
+    float *dc, *slopes, *history, *dx;
 } Cells;
 
-SPECIALISED void differentiate_cells(Cells at, int64_t unit, Lanes lanes) {
-    Vec cell[CELL_VALUES];
+SPECIALISED void differentiate_lstm_cells(Cells at, int64_t unit, Lanes lanes) {
+    Vec cell[LSTM_VALUES];
     UNROLLED
-    for (int64_t i = 0; i < CELL_VALUES; i++)
+    for (int64_t i = 0; i < LSTM_VALUES; i++)
         cell[i] = load_some(at.cells + i * at.units + unit, lanes);
     const Vec i = cell[GATE_INPUT], f = cell[GATE_FORGET], g = cell[GATE_CANDIDATE], o = cell[GATE_OUTPUT];
     const Vec squashed = vec_tanh(f * cell[CELL_EARLIER_C] + i * g);
     const Vec dh = load(at.dh + unit) + load_some(at.dy + unit, lanes);
     const Vec dc = load(at.dc + unit) + dh * o * (1 - squashed * squashed);
-    const Vec slopes[GATES] = {[GATE_INPUT] = dc * g * i * (1 - i),
-                               [GATE_FORGET] = dc * cell[CELL_EARLIER_C] * f * (1 - f),
-                               [GATE_CANDIDATE] = dc * i * (1 - g * g),
-                               [GATE_OUTPUT] = dh * squashed * o * (1 - o)};
+    const Vec slopes[LSTM_GATES] = {[GATE_INPUT] = dc * g * i * (1 - i),
+                                    [GATE_FORGET] = dc * cell[CELL_EARLIER_C] * f * (1 - f),
+                                    [GATE_CANDIDATE] = dc * i * (1 - g * g),
+                                    [GATE_OUTPUT] = dh * squashed * o * (1 - o)};
     store(at.dc + unit, dc * f);
     UNROLLED
-    for (int64_t gate = 0; gate < GATES; gate++) {
+    for (int64_t gate = 0; gate < LSTM_GATES; gate++) {
         store_some(at.slopes + gate * at.units + unit, slopes[gate], lanes);
-        store_some(at.dx + gate * at.units + unit, slopes[gate], lanes);
+        store_some(at.history + gate * at.units + unit, slopes[gate], lanes);
+    }
+}
+
+SPECIALISED void differentiate_gru_cells(Cells at, int64_t unit, Lanes lanes) {
+    Vec cell[GRU_VALUES];
+    UNROLLED
+    for (int64_t i = 0; i < GRU_VALUES; i++)
+        cell[i] = load_some(at.cells + i * at.units + unit, lanes);
+    const Vec r = cell[GATE_RESET], z = cell[GATE_UPDATE], n = cell[GATE_NEW];
+    const Vec dh = load(at.dh + unit) + load(at.dc + unit) + load_some(at.dy + unit, lanes);
+    const Vec dn = dh * (1 - z) * (1 - n * n);
+    const Vec dx[GRU_GATES] = {[GATE_RESET] = dn * cell[CELL_NEW_SUM] * r * (1 - r),
+                               [GATE_UPDATE] = dh * (load_some(at.earlier_h + unit, lanes) - n) * z * (1 - z),
+                               [GATE_NEW] = dn};
+    store(at.dc + unit, dh * z);
+    UNROLLED
+    for (int64_t gate = 0; gate < GRU_GATES; gate++) {
+        const Vec slope = gate == GATE_NEW ? dn * r : dx[gate];
+        store_some(at.slopes + gate * at.units + unit, slope, lanes);
+        store_some(at.history + gate * at.units + unit, slope, lanes);
+        if (at.dx)
+            store_some(at.dx + gate * at.units + unit, dx[gate], lanes);
     }
 }
 
 static Cells cells_at(const Backward *all, int64_t place, int64_t step) {
     const Plan *plan = all->plan;
     const Member member = all->members[place];
-    const int64_t units = plan->recurrence.units,
-                  start = lstm_row(all->reverse, member.sample, plan->recurrence.time, member.length, step) *
-                          units;
+    const int64_t units = plan->recurrence.units, gates = plan->recurrence.gates,
+                  start =
+                      recurrent_row(all->reverse, member.sample, plan->recurrence.time, member.length, step) *
+                      units;
     return (Cells){.units = units,
-                   .dy = (const float *)all->data->in[LSTM_BACKWARD_DY] + start,
+                   .dy = (const float *)all->data->in[RECURRENT_BACKWARD_DY] + start,
                    .dh = all->workspace + plan->dh + place * plan->stride,
-                   .cells = (const float *)all->data->in[LSTM_BACKWARD_CELLS] + start * CELL_VALUES,
+                   .cells = (const float *)all->data->in[RECURRENT_BACKWARD_CELLS] + start * (gates + 1),
+                   .earlier_h = (const float *)all->data->in[RECURRENT_BACKWARD_EARLIER_H] + start,
                    .dc = all->workspace + plan->dc + place * plan->stride,
                    .slopes = all->workspace + plan->slopes[step % 2] + place * plan->slopes_stride,
-                   .dx = all->dx + start * GATES};
+                   .history = all->history + start * gates,
+                   .dx = all->dx ? all->dx + start * gates : NULL};
 }
 
 // dh = the next step's slopes * weight, for the samples that have a next step.
 static void pass_back(const Backward *all, const Stretch *stretch) {
     const Plan *plan = all->plan;
-    const int64_t units = plan->recurrence.units, turns = stretch->panels.end - stretch->panels.begin;
+    const int64_t units = plan->recurrence.units, gates = plan->recurrence.gates,
+                  turns = stretch->panels.end - stretch->panels.begin;
     Range places = stretch->places;
     while (places.end > places.begin && all->members[places.end - 1].length == stretch->step + 1)
         places.end--;
@@ -135,17 +169,17 @@ static void pass_back(const Backward *all, const Stretch *stretch) {
     for (int64_t turn = 0; product.rows && turn < turns; turn++) {
         const int64_t panel = stretch_panel(stretch, turn);
         const float *next_panel =
-            turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * GATES * units * PANEL : NULL;
+            turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * gates * units * PANEL : NULL;
         product.columns = round_up(min64(PANEL, units - panel * PANEL), LANES);
         product.c = all->workspace + plan->dh + places.begin * plan->stride + panel * PANEL;
-        for (int64_t gate = 0; gate < GATES; gate++) {
+        for (int64_t gate = 0; gate < gates; gate++) {
             product.a = slopes + gate * units;
-            product.b = packed + (panel * GATES + gate) * units * PANEL;
-            product.upcoming = gate + 1 < GATES ? product.b + units * PANEL : next_panel;
+            product.b = packed + (panel * gates + gate) * units * PANEL;
+            product.upcoming = gate + 1 < gates ? product.b + units * PANEL : next_panel;
             product.accumulate = gate > 0;
             while (fetching_has_room(&fetching)) {
                 const Cells at = cells_at(all, fetching.places.begin, stretch->step);
-                fetching_add(&fetching, at.dx, at.cells, units);
+                fetching_add(&fetching, &plan->recurrence, at.history, at.cells);
             }
             gemm(&product);
         }
@@ -159,12 +193,15 @@ static void take_step(const void *context, const Stretch *stretch) {
     for (int64_t place = stretch->places.begin; place < stretch->places.end; place++) {
         const Cells at = cells_at(all, place, stretch->step);
         for (int64_t unit = stretch->panels.begin * PANEL; unit < end; unit += LANES)
-            differentiate_cells(at, unit, first_lanes(end - unit));
+            if (all->plan->recurrence.gates == LSTM_GATES)
+                differentiate_lstm_cells(at, unit, first_lanes(end - unit));
+            else
+                differentiate_gru_cells(at, unit, first_lanes(end - unit));
     }
 }
 
 static Chunks chunks_of_weights(const Plan *plan) {
-    return chunks_of(GATES * plan->recurrence.units * plan->recurrence.units, 1);
+    return chunks_of(plan->recurrence.gates * plan->recurrence.units * plan->recurrence.units, 1);
 }
 
 static void mask_gradient(const void *context, int64_t index, int thread) {
@@ -173,7 +210,7 @@ static void mask_gradient(const void *context, int64_t index, int thread) {
     const Range range = chunk_range(chunks_of_weights(all->plan), index);
     const WeightMask mask = all->mask;
     const float *unmasked = all->workspace + all->plan->packed;
-    float *gradient = all->data->out[LSTM_WEIGHT];
+    float *gradient = all->data->out[RECURRENT_WEIGHT];
     for (int64_t i = range.begin; i < range.end; i += LANES) {
         const Lanes lanes = first_lanes(range.end - i);
         Vec value = load_some(unmasked + i, lanes) * mask_factors(mask, i, 1);
@@ -182,7 +219,7 @@ static void mask_gradient(const void *context, int64_t index, int thread) {
 }
 
 static bool sums_bias_on_the_way(const Backward *all) {
-    return all->data->out[LSTM_WEIGHT] && !all->plan->weight.by_library && !all->mask.threshold;
+    return all->data->out[RECURRENT_WEIGHT] && !all->plan->weight.by_library && !all->mask.threshold;
 }
 
 static bool weight_gradient(const Backward *all, int threads) {
@@ -191,10 +228,10 @@ static bool weight_gradient(const Backward *all, int threads) {
     const bool masks = all->mask.threshold > 0;
     const Chunks chunks = chunks_of_weights(plan);
     MatmulOperands product = {
-        .a = {all->dx, GATES * units, true},
-        .b = {all->data->in[LSTM_BACKWARD_EARLIER_H], units},
-        .epilogue = {masks ? all->workspace + plan->packed : all->data->out[LSTM_WEIGHT]},
-        .row_sums = sums_bias_on_the_way(all) ? all->data->out[LSTM_BIAS] : NULL,
+        .a = {all->history, plan->recurrence.gates * units, true},
+        .b = {all->data->in[RECURRENT_BACKWARD_EARLIER_H], units},
+        .epilogue = {masks ? all->workspace + plan->packed : all->data->out[RECURRENT_WEIGHT]},
+        .row_sums = sums_bias_on_the_way(all) ? all->data->out[RECURRENT_BIAS] : NULL,
         .accumulate = all->accumulate && !masks,
         .workspace = all->workspace};
     if (!matmul(&plan->weight, &product))
@@ -207,23 +244,27 @@ static bool weight_gradient(const Backward *all, int threads) {
 static bool run(const CpuCall *call, const Operands *data) {
     const Plan *plan = call->plan;
     const Recurrence *recurrence = &plan->recurrence;
-    const LstmAttributes *lstm = call->op->attributes;
+    const RecurrentAttributes *recurrent = call->op->attributes;
     float *workspace = data->workspace;
     const Backward all = {.plan = plan,
                           .data = data,
                           .workspace = workspace,
-                          .dx = data->out[LSTM_X] ? data->out[LSTM_X] : workspace + plan->dx,
+                          .history =
+                              dx_is_history(call->op) ? data->out[RECURRENT_X] : workspace + plan->history,
+                          .dx = dx_is_history(call->op) ? NULL : data->out[RECURRENT_X],
                           .members = recurrence_deal(recurrence, data),
-                          .mask = weight_mask(lstm->dropout, true, data->step),
-                          .reverse = lstm->reverse,
+                          .mask = weight_mask(recurrent->dropout, true, data->step),
+                          .reverse = recurrent->reverse,
                           .accumulate = call->op->accumulate};
-    parallel_for(recurrence->threads, GATES * recurrence->panels + recurrence->samples, set_up, &all);
+    parallel_for(recurrence->threads, recurrence->gates * recurrence->panels + recurrence->samples, set_up,
+                 &all);
     recurrence_walk(recurrence, all.members, true, take_step, &all);
-    if (data->out[LSTM_BIAS] && !sums_bias_on_the_way(&all))
-        store_gradient(data->out[LSTM_BIAS],
-                       column_sums(&plan->bias, workspace, all.dx, NULL, NULL, NULL).sums,
-                       GATES * recurrence->units, all.accumulate);
-    return !data->out[LSTM_WEIGHT] || weight_gradient(&all, call->threads);
+    if (data->out[RECURRENT_BIAS] && !sums_bias_on_the_way(&all))
+        store_gradient(data->out[RECURRENT_BIAS],
+                       column_sums(&plan->bias, workspace, all.history, NULL, NULL, NULL).sums,
+                       recurrence->gates * recurrence->units, all.accumulate);
+    return !data->out[RECURRENT_WEIGHT] || weight_gradient(&all, call->threads);
 }
 
 const CpuKernel lstm_backward_kernel = {&lstm_backward_op, run, prepare};
+const CpuKernel gru_backward_kernel = {&gru_backward_op, run, prepare};
