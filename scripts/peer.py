@@ -155,10 +155,22 @@ def by_channel(x: Tensor, layer: nn.Module) -> list[nn.Module]:
     return [swap, layer, swap] if x.ndim == 3 else [layer]
 
 
+def conv_over_time(x: Tensor, o: Config) -> list[nn.Module]:
+    time, stride, reach = x.shape[1], o["stride"], (o["kernel"] - 1) * o["dilation"] + 1
+    same = max((math.ceil(time / stride) - 1) * stride + reach - time, 0)
+    rules = {"same": (same // 2, same - same // 2), "causal": (reach - 1, 0), "valid": (0, 0)}
+    before, after = rules.get(o["padding"], (o["padding"], o["padding"]))
+    groups = channels(x) if o["groups"] == "depthwise" else o["groups"]
+    layer = nn.Conv1d(channels(x), o["filters"], o["kernel"], stride, 0, o["dilation"], groups, o["bias"])
+    return [nn.ZeroPad2d((0, 0, before, after)), *by_channel(x, layer)]
+
+
 def conv(x: Tensor, options: Config) -> list[nn.Module]:
     if x.ndim == 2:
         return [nn.Unflatten(1, (-1, 1, 1)), *conv(x[:, :, None, None], options), nn.Flatten()]
     o = {"kernel": 3, "stride": 1, "padding": 0, "dilation": 1, "groups": 1, "bias": True} | options
+    if x.ndim == 3:
+        return conv_over_time(x, o)
     kernel, stride, dilation = pair(o["kernel"]), pair(o["stride"]), pair(o["dilation"])
     padding, before = pair(0 if isinstance(o["padding"], str) else o["padding"]), []
     if o["padding"] == "same":  # TensorFlow's rule: size / stride outputs, rounded up; odd padding goes last
@@ -189,7 +201,10 @@ def upsample(_: Tensor, options: Config) -> list[nn.Module]:
     return [nn.Upsample(scale_factor=pair(options.get("scale", 2)), mode=options.get("mode", "nearest"))]
 
 
-def pool(kind: Callable[..., nn.Module], fill: float, options: Config) -> list[nn.Module]:
+def pool(x: Tensor, kind: Callable[..., nn.Module], fill: float, options: Config) -> list[nn.Module]:
+    if x.ndim == 3:  # PyTorch takes it for one image, with time as its H
+        window = kind((options["kernel"], 1), (options.get("stride", options["kernel"]), 1))
+        return [nn.ConstantPad2d((0, 0, *pair(options.get("padding", 0))), fill), window]
     kernel, (high, wide) = pair(options["kernel"]), pair(options.get("padding", 0))
     stride = pair(options.get("stride", kernel))
     if 2 * high <= kernel[0] and 2 * wide <= kernel[1]:  # the most that PyTorch's pools pad
@@ -389,8 +404,8 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "layer_scale": ("init", lambda x, o: [LayerScale(channels(x), o.get("init", 1e-5))]),
     "position_embedding": ("", lambda x, _: [PositionEmbedding(*x.shape[1:])]),
     "attention": ("heads", attention),
-    "max_pool": ("kernel", lambda _, o: pool(nn.MaxPool2d, -math.inf, o)),
-    "avg_pool": ("kernel", lambda _, o: pool(nn.AvgPool2d, 0, o)),
+    "max_pool": ("kernel", lambda x, o: pool(x, nn.MaxPool2d, -math.inf, o)),
+    "avg_pool": ("kernel", lambda x, o: pool(x, nn.AvgPool2d, 0, o)),
     "global_max_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveMaxPool2d(1), nn.AdaptiveMaxPool1d(1))),
     "global_avg_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveAvgPool2d(1), nn.AdaptiveAvgPool1d(1))),
     "to_sequence": ("", lambda *_: [Function(lambda y: y.flatten(2).transpose(1, 2))]),
@@ -421,7 +436,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
 FIRST_OPTIONS = {word: first for word, (first, _) in LAYERS.items()}
 FIRST_OPTIONS |= {"residual": "body"} | dict.fromkeys(JOINS, "branches") | {"add": "weighted"}
 
-Weighted = nn.Linear | nn.Conv2d | nn.ConvTranspose2d
+Weighted = nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d
 
 
 def initialise(layer: nn.Module, init: str | float) -> None:

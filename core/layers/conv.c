@@ -1,7 +1,8 @@
-#include "core/layers/layer.h"
+#include "core/layers/over_time.h"
+#include "core/ops/clear_padding.h"
 #include "core/ops/conv_transpose.h"
 
-enum { SAME = -1, DEPTHWISE = 0, LARGEST = 1 << 14 };
+enum { SAME = -1, CAUSAL = -2, DEPTHWISE = 0, LARGEST = 1 << 14 };
 
 typedef struct {
     int filters, kernel[2], stride[2], padding[2], output_padding[2], dilation[2], groups;
@@ -10,8 +11,8 @@ typedef struct {
 
 static bool read_padding(const Option *option, Node *node, void *value) {
     int *padding = value;
-    padding[0] = padding[1] = node_is_word(node, "same") ? SAME : 0;
-    if (padding[0] == SAME || node_is_word(node, "valid") || read_int_pair(option, node, value))
+    padding[0] = padding[1] = node_is_word(node, "same") ? SAME : node_is_word(node, "causal") ? CAUSAL : 0;
+    if (padding[0] || node_is_word(node, "valid") || read_int_pair(option, node, value))
         return true;
     error_advise("; 'same' would do too");
     return false;
@@ -29,7 +30,7 @@ static const Option options[] = {
     {OPTION(Conv, kernel, read_int_pair), "3", "N or [H, W]", .min = 1, .max = LARGEST},
     {OPTION(Conv, stride, read_int_pair), "1", "N or [H, W]", .min = 1, .max = LARGEST},
     {OPTION(Conv, padding, read_padding), "0", "N, [H, W] or a rule", .max = LARGEST,
-     CHOICES("same", "valid"), .forms = FORM_INT | FORM_PAIR},
+     CHOICES("same", "valid", "causal"), .forms = FORM_INT | FORM_PAIR},
     {OPTION(Conv, dilation, read_int_pair), "1", "N or [H, W]", .min = 1, .max = LARGEST},
     {OPTION(Conv, groups, read_groups), "1", "a number, or one for each channel", .min = 1,
      CHOICES("depthwise"), .forms = FORM_INT},
@@ -38,6 +39,7 @@ static const Option options[] = {
 };
 
 // `same` is TensorFlow's rule: size / stride outputs, rounded up, with any odd pixel of padding at the end.
+// `causal` pads only the start, so that no output sees a later step.
 static Window window_for(const Conv *conv, Shape image) {
     Window window;
     for (int axis = 0; axis < 2; axis++) {
@@ -45,12 +47,13 @@ static Window window_for(const Conv *conv, Shape image) {
         int64_t reach = (int64_t)(conv->kernel[axis] - 1) * conv->dilation[axis] + 1;
         int total = conv->padding[axis] == SAME
                         ? (int)max64((divide_up(size, stride) - 1) * stride + reach - size, 0)
-                        : 2 * conv->padding[axis];
+                    : conv->padding[axis] == CAUSAL ? (int)reach - 1
+                                                    : 2 * conv->padding[axis];
         window.kernel[axis] = conv->kernel[axis];
         window.stride[axis] = conv->stride[axis];
         window.dilation[axis] = conv->dilation[axis];
-        window.padding[axis] = total / 2;
-        window.padding_after[axis] = total - total / 2;
+        window.padding[axis] = conv->padding[axis] == CAUSAL ? total : total / 2;
+        window.padding_after[axis] = total - window.padding[axis];
     }
     return window;
 }
@@ -65,23 +68,47 @@ static int groups_for(const Conv *conv, int channels) {
     return 0;
 }
 
+static Tensor *convolve(Layer *layer, const Conv *conv, Window window, Tensor *image, bool is_1d) {
+    const int groups = image ? groups_for(conv, tensor_width(image)) : 0;
+    if (!groups)
+        return NULL;
+    Shape weight = DIMS(conv->filters, window.kernel[0], window.kernel[1], tensor_width(image) / groups);
+    weight.is_1d = is_1d;
+    return layer_apply_linear(layer, (Op){&conv_op, &window, {image}}, sizeof window, weight,
+                              conv->bias ? conv->filters : 0);
+}
+
+// Past the end of a text, a window must find the zeros that it would if the text were alone.
+static Tensor *build_over_time(Layer *layer, const Conv *conv, Tensor *x) {
+    const int time = x->shape.dims[1];
+    Window window = window_for(conv, (Shape)DIMS(1, time, time));
+    if (!window_over_time(layer, &window, x))
+        return NULL;
+    if (layer_is_padded(layer, x) && window.padding_after[1])
+        x = layer_apply(layer, (Op){&clear_padding_op, .in = {x, layer->model->lengths}}, 0);
+    return image_as_sequence(layer, convolve(layer, conv, window, sequence_as_image(layer, x), true));
+}
+
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const Conv *conv = settings;
+    if (x->shape.rank == 3)
+        return build_over_time(layer, conv, x);
+    if (conv->padding[0] == CAUSAL) {
+        refuse("padding: causal is for a sequence");
+        return NULL;
+    }
     int channels = tensor_width(x);
     bool on_vector = x->shape.rank == 2 && conv->kernel[0] == 1 && conv->kernel[1] == 1 &&
                      conv->padding[0] <= 0 && conv->padding[1] <= 0;
     Tensor *image = on_vector ? layer_reshape(layer, x, (Shape)DIMS(1, 1, 1, channels)) : x;
-    int groups = image && layer_expect_image(image) ? groups_for(conv, channels) : 0;
-    if (!groups)
+    if (!image || !layer_expect_image(image))
         return NULL;
-    Window window = window_for(conv, image->shape);
-    Shape weight = DIMS(conv->filters, conv->kernel[0], conv->kernel[1], channels / groups);
-    Tensor *y = layer_apply_linear(layer, (Op){&conv_op, &window, {image}}, sizeof window, weight,
-                                   conv->bias ? conv->filters : 0);
+    Tensor *y = convolve(layer, conv, window_for(conv, image->shape), image, false);
     return on_vector ? layer_reshape(layer, y, (Shape)DIMS(1, conv->filters)) : y;
 }
 
-const LayerType conv_layer = {"conv", "a two-dimensional convolution", options, sizeof(Conv), build};
+const LayerType conv_layer = {"conv", "a convolution over an image, or over the steps of a sequence", options,
+                              sizeof(Conv), build};
 
 static const Option transpose_options[] = {
     {OPTION(Conv, filters, read_int), NULL, "the number of output channels", .required = true, .min = 1},

@@ -1,6 +1,6 @@
 #include "core/ops/pooling.h"
 
-#include "core/layers/layer.h"
+#include "core/layers/over_time.h"
 #include "core/ops/sequence_pooling.h"
 
 enum { MAX, AVERAGE, LARGEST = 1 << 14 };
@@ -13,14 +13,30 @@ static const Option options[] = {
     {0},
 };
 
-static Tensor *apply(Layer *layer, Window window, Tensor *x) {
+static Window completed(Window window) {
     for (int axis = 0; axis < 2; axis++) {
         window.stride[axis] = window.stride[axis] ? window.stride[axis] : window.kernel[axis];
         window.dilation[axis] = 1;
         window.padding_after[axis] = window.padding[axis];
     }
-    PoolingAttributes pooling = {window, layer->type->variant == AVERAGE};
+    return window;
+}
+
+static Tensor *apply(Layer *layer, Window window, Tensor *x) {
+    PoolingAttributes pooling = {completed(window), layer->type->variant == AVERAGE};
     return layer_apply(layer, (Op){&pooling_op, &pooling, {x}}, sizeof pooling);
+}
+
+static Tensor *build_over_time(Layer *layer, Window window, Tensor *x) {
+    if (x->follows_tokens) {
+        refuse(layer->model->predicts_next ? "merges steps, but a language model needs one for each token"
+                                           : "its windows would take in the padding of the shorter texts; "
+                                             "use global_max_pool or global_avg_pool");
+        return NULL;
+    }
+    return window_over_time(layer, &window, x)
+               ? image_as_sequence(layer, apply(layer, window, sequence_as_image(layer, x)))
+               : NULL;
 }
 
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
@@ -29,6 +45,8 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
         refuse("the padding must be below the kernel, or a window would see nothing else");
         return NULL;
     }
+    if (x->shape.rank == 3)
+        return build_over_time(layer, completed(*window), x);
     return layer_expect_image(x) ? apply(layer, *window, x) : NULL;
 }
 

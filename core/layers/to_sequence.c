@@ -1,11 +1,9 @@
-#include "core/layers/layer.h"
+#include "core/layers/over_time.h"
 
 // Pixels already lie row by row, each with its channels together, so nothing moves.
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     (void)settings;
-    return layer_expect_image(x)
-               ? layer_reshape(layer, x, (Shape)DIMS(1, (int)tensor_rows(x), tensor_width(x)))
-               : NULL;
+    return layer_expect_image(x) ? image_as_sequence(layer, x) : NULL;
 }
 
 const LayerType to_sequence_layer = {

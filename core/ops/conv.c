@@ -69,7 +69,27 @@ OnnxNode conv_onnx_node(const Op *op, Onnx *onnx, const char *type, int groups) 
                        ONNX_INT("group", groups)}};
 }
 
+// The form [N, C, time] of an image that is one row.
+static OnnxValue as_line(const Tensor *image) {
+    return (OnnxValue){.shape = DIMS(0, tensor_width(image), image->shape.dims[2]), .channels_first = true};
+}
+
+static OnnxValue line_to_onnx(const Op *op, Onnx *onnx) {
+    const Convolution conv = convolution_of(op, false);
+    const Window *window = conv.window;
+    OnnxValue y = as_line(conv.y);
+    y.name = ONNX_NODE(onnx, "Conv",
+                       {onnx_in_form(onnx, conv.x, as_line(conv.x)), onnx_input(onnx, conv.weight),
+                        onnx_input(onnx, op->in[LINEAR_BIAS])},
+                       {ONNX_INTS("kernel_shape", window->kernel[1]), ONNX_INTS("strides", window->stride[1]),
+                        ONNX_INTS("pads", window->padding[1], window->padding_after[1]),
+                        ONNX_INTS("dilations", window->dilation[1]), ONNX_INT("group", conv.groups)});
+    return y;
+}
+
 static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
+    if (op->in[LINEAR_WEIGHT]->shape.is_1d)
+        return line_to_onnx(op, onnx);
     OnnxNode node = conv_onnx_node(op, onnx, "Conv", convolution_of(op, false).groups);
     return onnx_usual(op->out[0], onnx_node(onnx, &node));
 }
@@ -145,6 +165,10 @@ static const OpSample samples[] = {
     GROUPED(2, 8, 7, 48, 140, 3, 2, 1, 2),
     GROUPED(3, 16, 15, 24, 32, 3, 1, 2, 1),
     GROUPED(2, 6, 6, 20, 24, 3, 1, 7, 1),
+    // Over time: causal and dilated, causal and depthwise, and longer than its sequence.
+    {&(Window){{1, 3}, {1, 1}, {1, 2}, {0, 4}}, {{DIMS(3, 1, 29, 24)}, {DIMS(20, 1, 3, 24)}, {DIMS(20)}}},
+    {&(Window){{1, 4}, {1, 1}, {1, 1}, {0, 3}}, {{DIMS(2, 1, 17, 24)}, {DIMS(24, 1, 4, 1)}}},
+    {&(Window){{1, 7}, {1, 1}, {1, 1}, {0, 3}, {0, 3}}, {{DIMS(4, 1, 2, 5)}, {DIMS(9, 1, 7, 5)}}},
 };
 
 const OpType conv_op = {

@@ -107,7 +107,9 @@ static OnnxValue reshaped(Onnx *onnx, const Tensor *tensor, OnnxValue value, Sha
 const char *onnx_in_form(Onnx *onnx, const Tensor *tensor, OnnxValue wanted) {
     OnnxValue value = onnx_held(onnx, tensor);
     int channels = tensor_width(tensor), places = (int)tensor_rows(tensor);
-    if (value.channels_first != wanted.channels_first && channels > 1 && places > 1) {
+    // A reshape would do for a lone channel or place, but not where it would have to know the time.
+    const bool moves = (channels > 1 && places > 1) || tensor->follows_tokens;
+    if (value.channels_first != wanted.channels_first && moves) {
         int rows = value.channels_first ? channels : places, columns = channels * places / rows;
         const char *matrix = reshaped(onnx, tensor, value, (Shape)DIMS(0, rows, columns)).name;
         value = (OnnxValue){ONNX_NODE(onnx, "Transpose", {matrix}, {ONNX_INTS("perm", 0, 2, 1)}),

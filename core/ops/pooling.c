@@ -80,9 +80,12 @@ static ShortText describe(const Op *op) {
 
 // One window over everything needs no particular shape, so the values stay as they lie.
 static OnnxValue global_to_onnx(const Op *op, Onnx *onnx, OnnxValue x, bool average) {
-    if (x.channels_first)
-        return onnx_usual(op->out[0],
-                          ONNX_NODE(onnx, average ? "GlobalAveragePool" : "GlobalMaxPool", {x.name}));
+    if (x.channels_first) {
+        x.name = ONNX_NODE(onnx, average ? "GlobalAveragePool" : "GlobalMaxPool", {x.name});
+        for (int axis = 2; axis < x.shape.rank; axis++)
+            x.shape.dims[axis] = 1;
+        return x;
+    }
     int channels = tensor_width(op->in[0]);
     OnnxValue sequence = {.shape = DIMS(0, (int)tensor_rows(op->in[0]), channels)};
     return (OnnxValue){ONNX_NODE(onnx, average ? "ReduceMean" : "ReduceMax",

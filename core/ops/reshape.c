@@ -9,6 +9,9 @@ static bool infer_reshape(const Op *op, Tensor out[OP_OUTPUTS]) {
     out[0] = tensor_like(op->in[0]);
     out[0].shape = *(const Shape *)op->attributes;
     out[0].shape.dims[0] = op->in[0]->shape.dims[0];
+    for (int axis = 1; axis < out[0].shape.rank; axis++)
+        if (out[0].shape.dims[axis] == -1)
+            out[0].shape.dims[axis] = (int)(tensor_count(op->in[0]) / -tensor_count(&out[0]));
     return true;
 }
 

@@ -2,7 +2,8 @@
 
 #include "core/ops/op.h"
 
-// The same memory under another shape. Attributes: the new Shape, whose batch axis is ignored.
+// The same memory under another shape. Attributes: the new Shape, whose batch axis is ignored. One other axis
+// may be -1, for what the rest leave.
 extern const OpType reshape_op;
 
 // [N, rows, columns] to [N, columns, rows].

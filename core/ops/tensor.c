@@ -6,7 +6,8 @@
 #include "core/base/error.h"
 
 bool shape_equal(Shape a, Shape b) {
-    return a.rank == b.rank && memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
+    return a.rank == b.rank && a.is_1d == b.is_1d &&
+           memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims) == 0;
 }
 
 bool shape_check_size(Shape shape) {
@@ -19,6 +20,8 @@ bool shape_check_size(Shape shape) {
 
 Shape shape_in_pytorch(Shape shape) {
     const int *dims = shape.dims;
+    if (shape.is_1d)
+        return (Shape)DIMS(dims[0], dims[3], dims[2]);
     return shape.rank == 4 ? (Shape)DIMS(dims[0], dims[3], dims[1], dims[2]) : shape;
 }
 

@@ -22,6 +22,7 @@ extern "C" {
 #include "core/ops/bias.h"
 #include "core/ops/cached_attention.h"
 #include "core/ops/class_token.h"
+#include "core/ops/clear_padding.h"
 #include "core/ops/concat.h"
 #include "core/ops/conv_transpose.h"
 #include "core/ops/dropout.h"

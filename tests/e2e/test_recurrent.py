@@ -61,6 +61,11 @@ TIED = "dense: {units: $classes, tie: embedding1}"
         ("series", f"last, lstm: 4, {HEAD}", ["lstm1", "needs a sequence"]),
         ("series", f"last, last, {HEAD}", ["last2", "needs a sequence"]),
         ("series", f"lstm: {{units: 4, init: whiten}}, last, {HEAD}", ["lstm1", "whiten"]),
+        ("sentences", f"embedding: 4, conv: 4, last, {HEAD}", ["conv1", "one step for each token", "same"]),
+        ("corpus", f"embedding: 4, conv: {{filters: 4, padding: causal, stride: 2}}, {HEAD}", ["stride: 1"]),
+        ("sentences", f"embedding: 4, max_pool: 2, last, {HEAD}", ["max_pool1", "padding"]),
+        ("series", f"conv: {{filters: 4, kernel: 7}}, last, {HEAD}", ["conv1", "7 steps", "the 6"]),
+        ("series", f"last, conv: {{filters: 4, kernel: 1, padding: causal}}, {HEAD}", ["for a sequence"]),
         ("sentences", f"embedding: 4, flatten, {HEAD}", ["flatten1", "one length"]),
         ("sentences", f"embedding: 4, batch_norm, last, {HEAD}", ["batch_norm1", "padding"]),
         ("corpus", "embedding: 4, dense: {units: $classes, tie: embeding1}", ["did you mean", "embedding1"]),
@@ -78,6 +83,7 @@ def test_refusals(trainer: Trainer, kind: str, layers: str, says: list[str]) -> 
     "layer",
     [
         *("lstm: {units: 2, bidirectional: true}", "lstm: {units: 4, output: last}"),
+        *("gru: {units: 2, bidirectional: true}", "conv: {filters: 4, padding: same}"),
         *("batch_norm", "flatten, dense: 4", "last", "global_avg_pool", "global_max_pool"),
     ],
 )

@@ -64,6 +64,10 @@ MODELS = [
 ]
 
 TRANSPOSING_MODELS = [
+    (SEQUENCE, "conv: {filters: 4, groups: 2, dilation: 2, padding: causal}, relu, conv: 1, dense: 3"),
+    (SEQUENCE, "residual: [conv: {filters: 6, padding: 1}], batch_norm, conv: {filters: 5, stride: 2}"),
+    (SEQUENCE, "max_pool: {kernel: 2, padding: 1}, conv: {filters: 4, kernel: 2}, avg_pool: 2, max_pool: 1"),
+    (IMAGE, "to_sequence, conv: 4, layer_norm, avg_pool: 9, softmax, gru: 3"),
     (SEQUENCE, "gru: 7, gru: {units: 3, bidirectional: true, output: last}"),
     (IMAGE, "rms_norm: 0.1, conv: 4, to_sequence, gelu, class_token, position_embedding, attention: 2"),
     (IMAGE, "to_sequence"),

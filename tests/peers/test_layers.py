@@ -69,6 +69,28 @@ def test_conv_on_the_input(lab, options, channels):
     lab.compare_model(model, (channels, 12, 9))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "bias: false",
+        "kernel: 4, padding: same",
+        "kernel: 5, stride: 2, padding: same, groups: 2",
+        "stride: 3, padding: 2",
+        "dilation: 4, padding: causal",
+        "kernel: 4, padding: causal, groups: depthwise",
+    ],
+)
+@pytest.mark.parametrize("width", [6, 36])
+def test_conv_over_time(lab, width, options):
+    lab.compare_model(around(f"conv: {{filters: 36, {options}}}, tanh", (13, 7), width), (13, 7))
+
+
+@pytest.mark.parametrize("kind", ["max_pool", "avg_pool"])
+@pytest.mark.parametrize("options", ["2", "{kernel: 3, stride: 2, padding: 2}"])
+def test_pool_over_time(lab, kind, options):
+    lab.compare_model(around(f"{kind}: {options}", SEQUENCE, 19), SEQUENCE)
+
+
 def test_conv_on_a_vector(lab):
     lab.compare_model(around("conv: {filters: 8, kernel: 1, groups: 2}, tanh", VECTOR), VECTOR)
 

@@ -17,6 +17,8 @@ LETTERS = list("abcdefghijk")
 TIED = "embedding: {size: 10, name: words}, lstm: 21, gru: 19, lstm: 10, dense: {units: $classes, tie: words}"
 CLASSIFIERS = [
     "lstm: 9, last",
+    "dense: 7, residual: [conv: {filters: 7, kernel: 4, padding: same}], conv: {filters: 1, padding: 1}, last",
+    "conv: {filters: 5, padding: causal}, tanh, conv: {filters: 4, dilation: 3, padding: same}, first",
     "gru: {units: 18, bidirectional: true}, gru: {units: 5, bidirectional: true, output: last}",
     "lstm: {units: 18, bidirectional: true, output: last}",
     "lstm: {units: 5, bidirectional: true, repeat: 2}, global_max_pool",
@@ -137,6 +139,14 @@ def test_a_tied_language_model(lab, stateful, settings):
             yield from (next_token_loss(model.network(batch[:, :-1]), batch) for batch in batches)
 
     model.assert_same_training(model.train(6), losses())
+
+
+def test_a_language_model_of_causal_convolutions(lab):
+    conv = "conv: {filters: 7, dilation: 2, padding: causal}"
+    model, batches = language_model(lab, f"embedding: 7, residual: [{conv}, tanh], {conv}, dense: $classes", 2)
+    model.assert_same_export(SENTENCES)
+    losses = (next_token_loss(model.network(batch[:, :-1]), batch) for batch in batches)
+    model.assert_same_training(model.train(2), losses)
 
 
 def test_a_language_model_is_exported(lab):
