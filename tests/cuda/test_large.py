@@ -18,12 +18,21 @@ def test_recomputation_changes_no_bit_of_tuned_kernels(gpu, job, precision):
     assert_same_state("again", "plain")
 
 
+@pytest.mark.parametrize("job", ["recurrent", "transformer", "vision_transformer"])
+def test_sequence_models_match_the_cpu(gpu, job):
+    command = (JOBS[job](), "optimizer={type: sgd, lr: 0.05}", "epochs=1", "report.validate=off")
+    gpu.run(*command, "device=cuda", "precision=fp32", "--out", "gpu")
+    gpu.run(*command, "device=cpu", "--out", "cpu")
+    assert_same_state("gpu", "cpu", 1e-5)
+
+
 @pytest.mark.parametrize("mode", ["optimizer", "all"])
 @pytest.mark.parametrize(
     ("job", "overrides", "tolerance"),
     [
         ("convolutional", ["precision=bf16"], 0),
         ("recurrent", ["precision=fp16"], 0),
+        ("vision_transformer", ["precision=bf16"], 0),
         ("transformer", ["precision=fp32", "micro_batch=1", "optimizer.clip_norm=0.1"], 1e-5),
     ],
 )

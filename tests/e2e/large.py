@@ -43,7 +43,8 @@ def recurrent() -> str:
         lstm,
         {"dropout": 0.2},
         lstm,
-        lstm,
+        {"gru": {"units": 10, "weight_dropout": 0.3}},
+        {"residual": [{"conv": {"filters": 10, "padding": "causal"}}]},
         lstm,
     ]
     decoder = {"dense": {"units": "$classes", "tie": "words"}}
@@ -58,7 +59,8 @@ def transformer() -> str:
         {"residual": ["layer_norm", {"attention": {"heads": 2}}]},
         {"residual": ["layer_norm", {"dense": 24}, "gelu", {"dense": 8}]},
     ]
-    model = [{"embedding": 8}, "position_embedding", *block, *block, "global_avg_pool", HEAD]
+    mixer = {"residual": [{"conv": {"filters": 8, "padding": "same"}}]}
+    model = [{"embedding": 8}, "position_embedding", *block, mixer, *block, "global_avg_pool", HEAD]
     return write_config(
         data=data, model=model, optimizer={"type": "sgd", "lr": 0.1, "momentum": 0.9}, batch_size=7, epochs=2
     )
@@ -74,8 +76,24 @@ def transformer_xl() -> str:
     return write_config(data=data, model=model, optimizer=optimizer, batch_size=5, epochs=2)
 
 
+def vision_transformer() -> str:
+    """Patches, a class token, scaled branches that are dropped at random, and a gated MLP."""
+    ending = [{"layer_scale": 0.5}, {"drop_path": 0.3}]
+    gated = {"multiply": [[{"dense": 12}, {"gelu": "tanh"}], [{"dense": 12}]]}
+    block = [
+        {"residual": ["rms_norm", {"attention": {"heads": 2}}, *ending]},
+        {"residual": ["rms_norm", gated, {"dense": 8}, *ending]},
+    ]
+    stem = [{"conv": {"filters": 8, "kernel": 2, "stride": 2}}, "to_sequence", "class_token"]
+    return write_config(
+        data=npy_data(*clusters(30, (3, 8, 8)), val=0.2),
+        model=[*stem, "position_embedding", *block, *block, "first", HEAD],
+        optimizer={"type": "sgd", "lr": 0.05, "momentum": 0.9}, batch_size=7, epochs=2,
+    )  # fmt: skip
+
+
 JOBS: dict[str, Callable[[], str]] = {
-    job.__name__: job for job in (convolutional, recurrent, transformer, transformer_xl)
+    job.__name__: job for job in (convolutional, recurrent, transformer, transformer_xl, vision_transformer)
 }
 
 

@@ -95,7 +95,7 @@ def test_three_axes_are_sequences_unless_a_layout_makes_them_grey_images(trainer
     convolves = "model=[conv: 2, flatten, dense: $classes]"
     assert trainer.check(config)["input"] == [6, 5]
     assert trainer.check(config, convolves, "data.layout=nhwc")["input"] == [1, 6, 5]
-    assert trainer.check(config, convolves)["layers"][0]["output"] == [4, 2]
+    assert trainer.check(config, convolves)["layers"][0]["parameters"] == 2 * 5 * 3 + 2
     oblong = "model=[conv: {filters: 2, kernel: [3, 1]}, flatten, dense: $classes]"
     trainer.refuses("check", config, oblong, says=["conv1", "layout"])
 

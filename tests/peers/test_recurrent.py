@@ -1,4 +1,4 @@
-"""LSTMs, GRUs and embeddings: on series, on padded sentences, and in language models, trained and exported."""
+"""Recurrent layers and embeddings: on series, padded sentences and language models, trained and exported."""
 
 import json
 
@@ -17,7 +17,7 @@ LETTERS = list("abcdefghijk")
 TIED = "embedding: {size: 10, name: words}, lstm: 21, gru: 19, lstm: 10, dense: {units: $classes, tie: words}"
 CLASSIFIERS = [
     "lstm: 9, last",
-    "dense: 7, residual: [conv: {filters: 7, kernel: 4, padding: same}], conv: {filters: 1, padding: 1}, last",
+    "dense: 7, conv: {filters: 7, kernel: 4, padding: same}, tanh, conv: {filters: 1, padding: 1}, last",
     "conv: {filters: 5, padding: causal}, tanh, conv: {filters: 4, dilation: 3, padding: same}, first",
     "gru: {units: 18, bidirectional: true}, gru: {units: 5, bidirectional: true, output: last}",
     "lstm: {units: 18, bidirectional: true, output: last}",
@@ -27,7 +27,9 @@ CLASSIFIERS = [
 ]
 
 
-@pytest.mark.parametrize("layers", [*CLASSIFIERS, "lstm: {units: 70, lr_scale: 0}, flatten", "gru: 70, first"])
+@pytest.mark.parametrize(
+    "layers", [*CLASSIFIERS, "lstm: {units: 70, lr_scale: 0}, flatten", "gru: 70, first"]
+)
 @pytest.mark.parametrize("first", ["", "dense: 8,"])
 def test_series(lab, first, layers):
     lab.compare_model(f"{{model: [{first} {layers}, dense: $classes], micro_batch: 5}}", (6, 5))
@@ -143,7 +145,9 @@ def test_a_tied_language_model(lab, stateful, settings):
 
 def test_a_language_model_of_causal_convolutions(lab):
     conv = "conv: {filters: 7, dilation: 2, padding: causal}"
-    model, batches = language_model(lab, f"embedding: 7, residual: [{conv}, tanh], {conv}, dense: $classes", 2)
+    model, batches = language_model(
+        lab, f"embedding: 7, residual: [{conv}, tanh], {conv}, dense: $classes", 2
+    )
     model.assert_same_export(SENTENCES)
     losses = (next_token_loss(model.network(batch[:, :-1]), batch) for batch in batches)
     model.assert_same_training(model.train(2), losses)
@@ -157,7 +161,9 @@ def test_a_language_model_is_exported(lab):
 @pytest.mark.parametrize("kind", ["lstm", "gru"])
 def test_word_and_weight_dropout_have_one_mask_for_the_batch(lab, kind, micro_batch):
     """A dropped weight gets no gradient, which gives its mask away."""
-    layers = f"embedding: {{size: 9, dropout: 0.4}}, {kind}: {{units: 40, weight_dropout: 0.3}}, dense: $classes"
+    layers = (
+        f"embedding: {{size: 9, dropout: 0.4}}, {kind}: {{units: 40, weight_dropout: 0.3}}, dense: $classes"
+    )
     model, (batch,) = language_model(lab, layers, 1, micro_batch=micro_batch, optimizer=LONG_STEP)
     ours, weights = model.train(1), dict(model.network.named_parameters())
     words = (ours["embedding1.weight"] != model.start["embedding1.weight"]).any(1, keepdim=True)

@@ -312,6 +312,33 @@ static void ops_write_only_the_inputs_that_they_declare(void **state) {
         }
 }
 
+static bool build_on_text_and_image(Model *model, const char *text) {
+    const ModelConfig config = {.model =
+                                    yaml_read((Document){model->graph.pool, "model"}, text, strlen(text))};
+    model->vocabulary = 9;
+    assert_ok(config.model && model_add_input(model, "text", (Tensor){DIMS(1, 4), DTYPE_I32}) &&
+              model_add_input(model, "image", (Tensor){DIMS(1, 2, 2, 6)}));
+    assert_ok(model->lengths = graph_tensor(&model->graph, (Tensor){DIMS(1), DTYPE_I32}));
+    return model_build(model, &config, CLASSES, &(WantedOutput){.shape = DIMS(1, CLASSES)}, 1);
+}
+
+// Both sequences have 4 steps, so that only where they come from tells them apart.
+static void only_a_text_is_padded(void **state) {
+    (void)state;
+    Pool pool = {0};
+    Model model = {.graph.pool = &pool};
+    assert_ok(build_on_text_and_image(
+        &model, "[embedding: {size: 6, from: text}, last: {as: words}, to_sequence: {from: image}, "
+                "attention: 2, gru: 6, conv: {filters: 6, padding: 1}, batch_norm, last: {as: pixels}, "
+                "add: {from: [words, pixels]}, dense: 3]"));
+    assert_int_equal(span_readers(graph_span(&model.graph), model.lengths), 1);
+    assert_false(build_on_text_and_image(
+        &(Model){.graph.pool = &pool},
+        "[embedding: {size: 6, from: text, as: words}, to_sequence: {from: image, as: pixels}, "
+        "add: {from: [pixels, words]}, last, dense: 3]"));
+    pool_free(&pool);
+}
+
 int test_graph(void) {
     const struct CMUnitTest graph[] = {
         cmocka_unit_test(random_models_get_right_gradients),
@@ -319,6 +346,7 @@ int test_graph(void) {
         cmocka_unit_test(residual_blocks_need_no_pass_of_their_own),
         cmocka_unit_test(an_output_is_neither_fused_away_nor_overwritten),
         cmocka_unit_test(parameters_are_aligned_and_counted_without_their_padding),
+        cmocka_unit_test(only_a_text_is_padded),
         cmocka_unit_test(ops_write_only_the_inputs_that_they_declare),
     };
     return cmocka_run_group_tests(graph, NULL, NULL);
