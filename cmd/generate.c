@@ -1,24 +1,26 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cmd/sampling.h"
 #include "cmd/trained.h"
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
 #include "core/base/text_buffer.h"
 #include "core/engine/predictor.h"
-#include "datasets/text/vocabulary.h"
+#include "datasets/text/text_codec.h"
 
-enum { PROMPT, TOKENS, TEMPERATURE };
+enum { PROMPT, TOKENS, TEMPERATURE, TOP_K, TOP_P };
 
 typedef struct {
     Job job;
     Checkpoint checkpoint;
     Predictor predictor;
-    double tokens, temperature;
+    double tokens;
+    Sampling sampling;
+    TextCodec text;
     int32_t *window; // the latest tokens, padded to the context
     int length;
     FILE *out;
-    bool at_line_start;
 } Generation;
 
 static bool read_flag(const char *name, const char *text, double most, bool whole, double *value) {
@@ -45,73 +47,42 @@ static bool load_model(Generation *generation, const Invocation *invocation) {
 static bool read_prompt(Generation *generation, Pool *pool, const char *prompt) {
     const Field *known = generation->checkpoint.schema.fields;
     const int context = known->shape.dims[1];
-    Dictionary index;
     generation->window = POOL_NEW(pool, int32_t, context);
-    if (!generation->window || !vocabulary_index(pool, &known->codec.names, &index))
+    if (!generation->window || !text_codec_open(&generation->text, &known->codec))
         return false;
-    generation->length =
-        vocabulary_encode(&index, known->codec.tokens, prompt, context, true, generation->window);
+    generation->length = text_encode(&generation->text, prompt, context, true, generation->window);
     int unknown = 0;
     for (int i = 0; i < generation->length; i++)
-        unknown += generation->window[i] == 0;
+        unknown += generation->window[i] == known->codec.unknown;
     if (unknown)
         note("the model does not know %d of the prompt's %d tokens", unknown, generation->length);
     if (generation->length == 0)
-        generation->length =
-            vocabulary_encode(&index, known->codec.tokens, "\n", context, true, generation->window);
+        generation->length = text_encode(&generation->text, "\n", context, true, generation->window);
     for (int i = generation->length; i > 0 && i < context; i++)
         generation->window[i] = -1;
-    generation->at_line_start = !*prompt || strchr("\n\r\t ", prompt[strlen(prompt) - 1]);
     return generation->length > 0;
-}
-
-// <unk> stands for no word in particular, so it is never drawn.
-static int draw_token(float *probabilities, int count, double temperature, double chance) {
-    int best = 1;
-    double sum = 0;
-    for (int i = 2; i < count; i++)
-        best = probabilities[i] > probabilities[best] ? i : best;
-    const double largest = probabilities[best];
-    if (temperature == 0 || !(largest > 0))
-        return best;
-    for (int i = 1; i < count; i++)
-        sum += probabilities[i] = (float)pow(probabilities[i] / largest, 1 / temperature);
-    chance *= sum;
-    for (int i = 1; i < count; i++) {
-        chance -= probabilities[i];
-        if (chance < 0)
-            return i;
-    }
-    return best;
-}
-
-static void write_token(Generation *generation, const char *token) {
-    bool words = generation->checkpoint.schema.fields->codec.tokens.kind == TOKENS_WORD,
-         ends_line = words && strcmp(token, END_OF_LINE) == 0;
-    if (words && !ends_line && !generation->at_line_start)
-        fputc(' ', generation->out);
-    fputs(ends_line                                                ? "\n"
-          : (unsigned char)*token < ' ' && !strchr("\n\t", *token) ? "?"
-                                                                   : token,
-          generation->out);
-    generation->at_line_start = ends_line;
 }
 
 static bool write_text(Generation *generation, const char *prompt) {
     const Field *known = generation->checkpoint.schema.fields;
     const uint64_t key = random_key((uint64_t)generation->job.settings.seed, RANDOM_SAMPLING, 0);
-    fputs(prompt, generation->out);
+    // Our own <unk> stands for no word in particular, so it is never drawn.
+    const int barred = known->codec.tokens.kind == TOKENS_PRETRAINED ? -1 : known->codec.unknown;
+    if (!text_write_prompt(&generation->text, prompt, generation->out))
+        return false;
     for (int64_t i = 0; i < (int64_t)generation->tokens && fflush(generation->out) == 0; i++) {
         if (!predictor_run(&generation->predictor, generation->window, 1))
             return false;
-        int token = draw_token(generation->predictor.answers->values, known->codec.names.count,
-                               generation->temperature, random_unit(key, (uint64_t)i));
+        int token = sample_token(&generation->sampling, generation->predictor.answers->values,
+                                 known->codec.names.count, barred, random_unit(key, (uint64_t)i));
         if (generation->length == known->shape.dims[1])
             memmove(generation->window, generation->window + 1,
                     (size_t)--generation->length * sizeof *generation->window);
         generation->window[generation->length++] = token;
-        write_token(generation, known->codec.names.names[token]);
+        if (!text_write_token(&generation->text, token, generation->out))
+            return false;
     }
+    text_write_end(&generation->text, generation->out);
     return true;
 }
 
@@ -135,13 +106,16 @@ static bool write_event(Generation *generation, const Invocation *invocation, co
 static bool generate(Invocation *invocation) {
     const char *prompt =
         name_to_utf8(invocation->pool, invocation->flags[PROMPT] ? invocation->flags[PROMPT] : "");
-    Generation generation = {.tokens = 200, .temperature = 1, .out = stdout};
-    bool ok =
-        prompt && read_flag("--tokens", invocation->flags[TOKENS], 1e9, true, &generation.tokens) &&
-        read_flag("--temperature", invocation->flags[TEMPERATURE], 1000, false, &generation.temperature) &&
-        load_model(&generation, invocation) && read_prompt(&generation, invocation->pool, prompt) &&
-        (invocation->json ? write_event(&generation, invocation, prompt)
-                          : write_text(&generation, prompt) && putchar('\n'));
+    Generation generation = {.tokens = 200, .sampling = {.temperature = 1, .top_p = 1}, .out = stdout};
+    bool ok = prompt && read_flag("--tokens", invocation->flags[TOKENS], 1e9, true, &generation.tokens) &&
+              read_flag("--temperature", invocation->flags[TEMPERATURE], 1000, false,
+                        &generation.sampling.temperature) &&
+              read_flag("--top-k", invocation->flags[TOP_K], 1e9, true, &generation.sampling.top_k) &&
+              read_flag("--top-p", invocation->flags[TOP_P], 1, false, &generation.sampling.top_p) &&
+              load_model(&generation, invocation) && read_prompt(&generation, invocation->pool, prompt) &&
+              (invocation->json ? write_event(&generation, invocation, prompt)
+                                : write_text(&generation, prompt) && putchar('\n'));
+    text_codec_close(&generation.text);
     predictor_close(&generation.predictor);
     checkpoint_close(&generation.checkpoint);
     job_close(&generation.job);
@@ -157,7 +131,10 @@ const Command generate_command = {
     .flags = {[PROMPT] = {"--prompt", "TEXT", "what to go on from"},
               [TOKENS] = {"--tokens", "N", "how many to add; 200 by default"},
               [TEMPERATURE] = {"--temperature", "T",
-                               "1 by default; lower is more cautious, and 0 always takes the likeliest"}},
+                               "1 by default; lower is more cautious, and 0 always takes the likeliest"},
+              [TOP_K] = {"--top-k", "N", "draw from only the N likeliest tokens"},
+              [TOP_P] = {"--top-p", "P",
+                         "draw from only the likeliest tokens whose probabilities add up to P"}},
     .details =
         "Prints the prompt and what the model makes of it, seeing up to data.context tokens at a time.\n"
         "The same seed gives the same text, and seed=N another.",

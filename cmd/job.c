@@ -10,8 +10,10 @@
 #include "core/base/path.h"
 #include "core/config/config.h"
 #include "datasets/cache/cache.h"
+#include "datasets/hub/model_files.h"
 #include "datasets/hub/pretrained.h"
 #include "datasets/text/tokens.h"
+#include "datasets/tokenizers/tokenizer_files.h"
 
 static void refuse_config(Pool *pool, const char *name, const char *shipped) {
     Suggestion suggestion = {.given = name};
@@ -124,7 +126,7 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     return data_settings_read(settings->data, &job->data_settings);
 }
 
-bool job_open_weights(const Job *job, Checkpoint *start, bool may_download) {
+static bool open_weights(const Job *job, Checkpoint *start, bool may_download) {
     const char *from = job->settings.weights.from;
     Pool *pool = job->data.pool;
     if (!from || !starts_with(from, HUB_PREFIX))
@@ -146,6 +148,13 @@ bool job_open_weights(const Job *job, Checkpoint *start, bool may_download) {
     if (!start->config)
         start->schema = model.schema;
     return true;
+}
+
+bool job_open_weights(const Job *job, Checkpoint *start, bool may_download) {
+    const char *from = job->settings.weights.from;
+    return open_weights(job, start, may_download) &&
+           (start->config || !is_pretrained(from) || !asks_for_pretrained_tokens(job->settings.data) ||
+            tokenizer_find(job->data.pool, from, may_download, &start->schema));
 }
 
 Blueprint job_blueprint(const Job *job) {

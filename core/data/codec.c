@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-const char *const token_kinds[] = {"word", "char", NULL};
+const char *const token_kinds[] = {"word", "char", "pretrained", NULL};
 
 ShortText format_tokenizer(Tokenizer tokenizer) {
     return format_short(tokenizer.lowercase || tokenizer.punctuation ? "{type: %s%s%s}" : "%s%s%s",
@@ -72,21 +72,44 @@ json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object)
                                    "lowercase", tokens->lowercase, "punctuation", tokens->punctuation,
                                    "predicts_next", predicts_next, "vocabulary", names_to_json(&codec->names))
                        : json_null();
+    if (codec->files.definition)
+        text = json_with_key(text, "pretrained",
+                             json_pack("{s:s, s:s, s:i}", "tokenizer", codec->files.definition,
+                                       "tokenizer_config", codec->files.config, "unknown", codec->unknown));
     if (codec->all_formats)
         object = json_with_key(object, "all_formats", json_true());
     return json_with_key(json_with_key(object, "inputs", normalisation_to_json(&codec->scale)), "text", text);
 }
 
+static bool load_pretrained(Pool *pool, const json_t *from, Codec *codec) {
+    const char *definition = json_string_value(json_object_get(from, "tokenizer")),
+               *config = json_string_value(json_object_get(from, "tokenizer_config"));
+    const json_int_t unknown = json_integer_value(json_object_get(from, "unknown"));
+    if (!definition || !config || unknown < -1 || unknown >= codec->names.count)
+        return refuse_malformed_record();
+    codec->unknown = (int32_t)unknown;
+    codec->files = (TokenizerFiles){pool_copy(pool, definition, strlen(definition) + 1),
+                                    pool_copy(pool, config, strlen(config) + 1)};
+    return codec->files.definition && codec->files.config;
+}
+
+static TokenKind token_kind_of(const char *name) {
+    for (TokenKind kind = 0; name && token_kinds[kind]; kind++)
+        if (strcmp(name, token_kinds[kind]) == 0)
+            return kind;
+    return TOKENS_WORD;
+}
+
 bool codec_load_input(Pool *pool, const json_t *object, Codec *codec, bool *predicts_next) {
     const json_t *text = json_object_get(object, "text");
-    const char *tokens = json_string_value(json_object_get(text, "tokens"));
-    *codec = (Codec){.tokens = {.kind = tokens && strcmp(tokens, token_kinds[TOKENS_CHAR]) == 0 ? TOKENS_CHAR
-                                                                                                : TOKENS_WORD,
+    *codec = (Codec){.tokens = {.kind = token_kind_of(json_string_value(json_object_get(text, "tokens"))),
                                 .lowercase = json_is_true(json_object_get(text, "lowercase")),
                                 .punctuation = json_is_true(json_object_get(text, "punctuation"))}};
     codec->all_formats = json_is_true(json_object_get(object, "all_formats"));
     *predicts_next = json_is_true(json_object_get(text, "predicts_next"));
-    if (!names_from_json(pool, json_object_get(text, "vocabulary"), &codec->names))
+    if (!names_from_json(pool, json_object_get(text, "vocabulary"), &codec->names) ||
+        (codec->tokens.kind == TOKENS_PRETRAINED &&
+         !load_pretrained(pool, json_object_get(text, "pretrained"), codec)))
         return false;
     codec->kind = codec->names.count ? CODEC_TOKENIZER : CODEC_NORMALISER;
     return normalisation_from_json(pool, json_object_get(object, "inputs"), &codec->scale);

@@ -19,7 +19,7 @@ typedef struct {
     float *mean, *std;
 } Normalisation;
 
-typedef enum { TOKENS_WORD, TOKENS_CHAR } TokenKind;
+typedef enum { TOKENS_WORD, TOKENS_CHAR, TOKENS_PRETRAINED } TokenKind;
 
 // How a text is cut into tokens.
 typedef struct {
@@ -37,6 +37,12 @@ ShortText format_tokenizer(Tokenizer tokenizer);
 
 extern const char *const token_kinds[]; // as in the config
 
+// A pretrained tokenizer, as the JSON texts of two files that transformers loads.
+typedef struct {
+    const char *definition; // tokenizer.json
+    const char *config;     // tokenizer_config.json
+} TokenizerFiles;
+
 typedef struct {
     int64_t all, unknown;
 } TokenCount;
@@ -45,7 +51,7 @@ static inline double unknown_share(TokenCount count) {
     return (double)count.unknown / (double)max64(count.all, 1);
 }
 
-#define UNKNOWN_TOKEN "<unk>" // the first of any vocabulary
+#define UNKNOWN_TOKEN "<unk>" // the first of any vocabulary but a pretrained one
 #define END_OF_LINE "<eos>"
 
 typedef enum { CODEC_NORMALISER, CODEC_CATEGORIES, CODEC_TOKENIZER } CodecKind;
@@ -64,6 +70,8 @@ typedef struct {
     MaskForm mask;
     bool all_formats; // of photos were read, also those that release 0.1.0 left out
     Tokenizer tokens;
+    TokenizerFiles files; // with TOKENS_PRETRAINED
+    int32_t unknown;      // the token for what the vocabulary lacks; -1 where it needs none
     double unknown_share; // of the validation's tokens, or else of the training's; not kept
     double rare_share;    // of the training's tokens, those that come only once; not kept
 } Codec;

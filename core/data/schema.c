@@ -9,6 +9,12 @@ int schema_tokens(const Schema *schema) {
     return -1;
 }
 
+const TokenizerFiles *schema_tokenizer_files(const Schema *schema) {
+    const int tokens = schema_tokens(schema);
+    return tokens >= 0 && schema->fields[tokens].codec.files.definition ? &schema->fields[tokens].codec.files
+                                                                        : NULL;
+}
+
 int schema_image(const Schema *schema) {
     for (int i = 0; i < schema->inputs; i++)
         if (schema->fields[i].shape.rank == 4)

@@ -69,6 +69,9 @@ static inline bool schema_predicts_next(const Schema *schema) {
 // The place of the input that is tokens, of which there is at most one; or -1.
 int schema_tokens(const Schema *schema);
 
+// The files of that input's pretrained tokenizer, as AutoTokenizer loads them; NULL where it has none.
+const TokenizerFiles *schema_tokenizer_files(const Schema *schema);
+
 // The place of the first input that is an image, or -1.
 int schema_image(const Schema *schema);
 

@@ -28,9 +28,10 @@ typedef struct {
     bool keeps_columns;           // a table's other columns are an input beside its text
     const Schema *known;          // the model's, once there is one
     const SeriesSettings *series; // NULL unless the rows make one
-    const Columns *former; // of a table that release 0.1.0 trained the model or its weights on; may be NULL
-    bool is_former;        // the run is from that release too, so tables are read by its rules
-    const Schema *resumed; // that of the run that is being resumed, or NULL
+    const Columns *former;   // of a table that release 0.1.0 trained the model or its weights on; may be NULL
+    bool is_former;          // the run is from that release too, so tables are read by its rules
+    const Schema *resumed;   // that of the run that is being resumed, or NULL
+    const Schema *inherited; // that of the weights which training starts from; may be NULL
     Problems *problems;
     int threads; // for decoding
 } SourceRequest;

@@ -76,6 +76,7 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
                              .keeps_columns = data->keeps_columns,
                              .known = known,
                              .resumed = data->inherited.resumes ? &data->inherited.schema : NULL,
+                             .inherited = &data->inherited.schema,
                              .problems = &data->problems[name],
                              .threads = data->threads};
     for (int target = 0; known && target < known->targets; target++)
@@ -188,9 +189,10 @@ static bool measure_unknown(Data *data, const Split *held_out, const char *whose
     if (input < 0 || (data->sources[SPLIT_TRAIN] && data->sources[SPLIT_TRAIN]->published_classes))
         return true;
     Codec *codec = &data->dataset.schema.fields[input].codec;
-    if (!count_unknown(held_out->count ? held_out : &data->dataset.train, &count))
+    if (!count_unknown(held_out->count ? held_out : &data->dataset.train, codec->unknown, &count))
         return false;
-    codec->unknown_share = held_out->count ? unknown_share(count) : codec->unknown_share;
+    codec->unknown_share =
+        held_out->count || codec->files.definition ? unknown_share(count) : codec->unknown_share;
     if (count.all >= ENOUGH_TO_JUDGE)
         note_unknown(held_out->count ? whose : "a new text's",
                      codec->unknown_share + (held_out->count ? 0 : codec->rare_share), codec->tokens);

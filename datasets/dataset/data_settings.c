@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "datasets/common/names.h"
+#include "datasets/text/tokens.h"
 
 #define REGISTER(name) extern const DataType name;
 #include "generated/DataType.h"
@@ -294,6 +295,17 @@ static bool check_follow(const DataSettings *settings) {
                                  settings->augment.crop.on ? "resized_crop" : "this");
 }
 
+// The default is taken out, or the resolved config would be refused in turn.
+static bool check_vocabulary(Node *node) {
+    const Node *size = node_get(node, "vocabulary");
+    if (!size || !asks_for_pretrained_tokens(node))
+        return true;
+    if (!size->is_default)
+        return node_refuse(size, "does not apply to tokens: pretrained, whose vocabulary is the model's");
+    node_remove(node, "vocabulary");
+    return true;
+}
+
 bool data_settings_read(Node *node, DataSettings *settings) {
     *settings = (DataSettings){.node = node};
     if (node->kind == NODE_SCALAR && !node_wrap(node, "type"))
@@ -327,7 +339,7 @@ bool data_settings_read(Node *node, DataSettings *settings) {
     bundle_take_back_paths(&settings->source, node);
     settings->type = type; // reading the key has set it back from its variant
     settings->train.section = node;
-    if (!check_place_path(type, &settings->train))
+    if (!check_place_path(type, &settings->train) || !check_vocabulary(node))
         return false;
     if (!type->fit && (settings->series.group || settings->series.time))
         return node_refuse(node_get(node, settings->series.group ? "group" : "time"),

@@ -11,6 +11,7 @@
 #include "datasets/tables/reader.h"
 #include "datasets/tables/record.h"
 #include "datasets/tables/words.h"
+#include "datasets/tokenizers/subwords.h"
 
 typedef struct {
     Table *table;
@@ -174,15 +175,6 @@ static json_t *describe(const Table *table, Preparation *out) {
                      slots && columns.columns ? columns_to_json(&columns) : NULL, "classes", classes);
 }
 
-static int count_tokens(const TextSettings *texts, const Cell *cell) {
-    const char *at = cell->text;
-    int count = 0;
-    for (Token token;
-         count < texts->context && token_next(texts->tokens, &at, cell->text + cell->length, &token);)
-        count++;
-    return count;
-}
-
 // Reads on for what the first rows cannot say: the order of day and month, and the longest text, so that
 // short texts cost no more under a large context.
 static bool look_ahead(Table *table, int *longest_text) {
@@ -195,9 +187,10 @@ static bool look_ahead(Table *table, int *longest_text) {
         if (table->rows.count != table->width)
             continue;
         calendar_look(table);
-        if (table->text_column)
-            *longest_text =
-                (int)max64(*longest_text, count_tokens(texts, table_cell(table, table->text_column)));
+        const int count = table->text_column ? tokens_count(table, table->text_column) : 0;
+        if (count < 0)
+            return false;
+        *longest_text = (int)max64(*longest_text, count);
     }
     return status != ROW_FAILED;
 }
@@ -251,9 +244,11 @@ static bool prepare(Preparation *out, const void *context) {
     table.how.settings = &settings;
     table.how.converted = &converted;
     table.how.origin.notes = &out->notes;
-    bool ok = table_open(&table) &&
+    const Codec *pretrained = settings.texts.pretrained;
+    bool ok = (!pretrained || (table.how.subwords = subwords_open_for(pretrained))) && table_open(&table) &&
               (!(settings.text || calendar_is_unsettled(&table)) || start_again(&table, &settings)) &&
               write_table(&table, job->skips, out);
+    subwords_close(table.how.subwords);
     table_close(&table);
     scratch_close(&converted);
     pool_free(&pool);
@@ -302,6 +297,8 @@ static uint64_t hash_options(const TableSetting *how) {
     hash_add(&hash, choices, sizeof choices);
     hash_add(&hash, &(uint64_t){encoding_hash(how->origin.encoding)}, sizeof(uint64_t));
     hash_name(&hash, format_tokenizer(settings->texts.tokens).text);
+    if (settings->texts.pretrained)
+        hash_add(&hash, &(uint64_t){text_settings_hash(&settings->texts)}, sizeof(uint64_t));
     hash_names(&hash, &settings->ignore);
     hash_names(&hash, &settings->categorical);
     hash_names(&hash, &settings->missing.words);

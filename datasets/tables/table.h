@@ -85,7 +85,8 @@ typedef struct {
     const SeriesSettings *series;   // NULL unless its rows make one
     bool is_former;                 // it is read by all the rules of that release
     bool keeps_columns;             // beside a text
-    Scratch *converted; // gets the table as CSV, where it has another format and this is still closed
+    struct Subwords *subwords; // the texts' pretrained tokenizer, while the table is prepared; may be NULL
+    Scratch *converted;        // gets the table as CSV, where it has another format and this is still closed
 } TableSetting;
 
 // Set the first two fields of a zeroed one. It always needs table_close.

@@ -162,7 +162,7 @@ static void close_reader(void *state) {
     table_close(&reader->table);
     scratch_close(&reader->converted);
     held_rows_free(&reader->held);
-    pool_free(&reader->text.pool);
+    text_codec_close(&reader->text.codec);
     pool_free(&reader->pool);
     *reader = (TableReader){0};
 }

@@ -200,16 +200,16 @@ static bool adopt_columns(Pool *pool, TableSource *own, const Columns *columns) 
 static bool adopt_model(Pool *pool, TableSource *own, const Schema *known) {
     const int text = schema_tokens(known);
     return (!has_features(&own->source.schema) || adopt_columns(pool, own, &known->table)) &&
-           (text < 0 || vocabulary_adopt(pool, &own->words, &known->fields[text].codec.names));
+           (text < 0 || vocabulary_adopt(pool, &own->words, &known->fields[text].codec));
 }
 
 Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest *request) {
     (void)type;
     TargetRequests targets = *request->targets;
-    const TableSettings *settings = request->place.options;
+    TableSettings settings = *(const TableSettings *)request->place.options;
     const TableSetting table = {
-        .origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings->encoding)},
-        .settings = settings,
+        .origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings.encoding)},
+        .settings = &settings,
         .known = request->known && !request->is_training ? &request->known->table : NULL,
         .former = request->former,
         .requests = &targets,
@@ -217,11 +217,12 @@ Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest 
         .is_former = request->is_former,
         .keeps_columns = request->keeps_columns};
     TableSource *own = POOL_NEW(pool, TableSource, 1);
-    if (!own || !(table.known ? name_targets_from_training(&table.known->targets, &targets)
-                              : name_targets_from_config(request, &targets)))
+    if (!own || !text_settings_bind(&settings.texts, request->known ? request->known : request->inherited) ||
+        !(table.known ? name_targets_from_training(&table.known->targets, &targets)
+                      : name_targets_from_config(request, &targets)))
         return NULL;
     bool ok = table_prepare(pool, &table, request->problems, &own->table);
-    own->texts = settings->texts;
+    own->texts = settings.texts;
     own->is_series = request->series != NULL;
     own->source = (Source){.name = request->place.path,
                            .timeline = own->table.timeline,

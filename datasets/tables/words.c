@@ -6,6 +6,7 @@
 
 #include "datasets/tables/cells.h"
 #include "datasets/tables/dates.h"
+#include "datasets/tokenizers/subwords.h"
 
 bool word_is_missing(const Table *table, const TableColumn *column) {
     const Cell *cell = table_cell(table, column);
@@ -88,24 +89,63 @@ RowStatus word_read(Table *table, TableColumn *column, float *value) {
     return ROW_READ;
 }
 
-// A long text keeps its start, and an empty one is a single unknown token.
-RowStatus tokens_read(Table *table, TableColumn *column, float *tokens) {
+static bool encode_cell(const Table *table, const Cell *cell, TokenIds *tokens) {
+    return subwords_encode(table->how.subwords, (Slice){cell->text, cell->text + cell->length},
+                           table->settings->texts.context, tokens);
+}
+
+int tokens_count(const Table *table, const TableColumn *column) {
     const TextSettings *texts = &table->settings->texts;
     const Cell *cell = table_cell(table, column);
+    TokenIds tokens;
+    if (table->how.subwords)
+        return encode_cell(table, cell, &tokens) ? (int)tokens.count : -1;
+    const char *at = cell->text;
+    int count = 0;
+    for (Token token;
+         count < texts->context && token_next(texts->tokens, &at, cell->text + cell->length, &token);)
+        count++;
+    return count;
+}
+
+// These two return how many tokens they stored, or -1.
+static int store_ids(const Table *table, const Cell *cell, float *to) {
+    TokenIds tokens;
+    if (!encode_cell(table, cell, &tokens))
+        return -1;
+    for (int i = 0; i < tokens.count; i++)
+        to[i] = (float)tokens.ids[i];
+    return (int)tokens.count;
+}
+
+// A long text keeps its start, and an empty one is a single unknown token.
+static int store_words(const Table *table, const Cell *cell, Dictionary *words, float *to) {
+    const TextSettings *texts = &table->settings->texts;
     const char *at = cell->text;
     Token token;
     token.key = (Key){UNKNOWN_TOKEN, strlen(UNKNOWN_TOKEN)};
-    int count = 0, number = 0;
-    while (number >= 0 && count < texts->context &&
+    int count = 0;
+    while (count < texts->context &&
            (token_next(texts->tokens, &at, cell->text + cell->length, &token) || count == 0)) {
-        number = token_number(table->pool, &column->words, token.key);
-        tokens[count++] = (float)number;
+        const int number = token_number(table->pool, words, token.key);
+        if (number < 0)
+            return -1;
+        to[count++] = (float)number;
     }
+    return count;
+}
+
+RowStatus tokens_read(Table *table, TableColumn *column, float *tokens) {
+    const Cell *cell = table_cell(table, column);
+    int count = table->how.subwords ? store_ids(table, cell, tokens)
+                                    : store_words(table, cell, &column->words, tokens);
+    if (count < 0)
+        return ROW_FAILED;
     column->present += cell->length > 0;
     table->longest_text = (int)max64(table->longest_text, count);
-    while (count < texts->context)
+    while (count < table->settings->texts.context)
         tokens[count++] = NAN;
-    return number >= 0 ? ROW_READ : ROW_FAILED;
+    return ROW_READ;
 }
 
 // Classes may well be digits and letters together, so there only a rare word counts as a slip.

@@ -10,5 +10,8 @@ bool word_is_missing(const Table *table, const TableColumn *column);
 RowStatus word_read(Table *table, TableColumn *column, float *value);
 RowStatus tokens_read(Table *table, TableColumn *column, float *tokens);
 
+// How many tokens that would store before its padding, or -1 after an error.
+int tokens_count(const Table *table, const TableColumn *column);
+
 // After the last row: refuses columns of words that turned out to be numbers with a slip, or names.
 bool words_judge(const Table *table);

@@ -6,6 +6,7 @@
 #include "datasets/cache/text_file.h"
 #include "datasets/text/text_queries.h"
 #include "datasets/text/vocabulary.h"
+#include "datasets/tokenizers/subwords.h"
 
 typedef struct {
     TextSettings text;
@@ -28,7 +29,7 @@ enum { CHUNK_BYTES = 256 << 10 };
 typedef struct {
     Pool pool;
     TextOrigin origin;
-    Tokenizer tokenizer;
+    TextSettings settings;
     Dictionary words;
     int32_t *numbers; // of one chunk
 } Tokenising;
@@ -49,7 +50,7 @@ static bool tokenise(Tokenising *work, const char *text, size_t bytes, Preparati
     const char *at = text;
     int64_t count = 0;
     bool ok = true;
-    for (Token token; ok && token_next(work->tokenizer, &at, text + bytes, &token); count++)
+    for (Token token; ok && token_next(work->settings.tokens, &at, text + bytes, &token); count++)
         ok = (work->numbers[count] = token_number(&work->pool, &work->words, token.key)) >= 0;
     return ok && preparation_append(out, work->numbers, count * (int64_t)sizeof *work->numbers);
 }
@@ -72,11 +73,40 @@ static bool tokenise_file(Tokenising *work, TextFile *file, Preparation *out) {
     return ok;
 }
 
+// What follows the last cut of a chunk waits for the next, so a chunk without one could never be passed.
+static bool tokenise_pretrained(Tokenising *work, TextFile *file, Preparation *out) {
+    enum { LONGEST_STRETCH = 1 << 20 };
+    char *text = POOL_NEW(&work->pool, char, LONGEST_STRETCH + CHUNK_BYTES);
+    Subwords *subwords = text ? subwords_open_for(work->settings.pretrained) : NULL;
+    bool ok = subwords != NULL, is_first = true;
+    for (int64_t held = 0, got = 1; ok && got;) {
+        if (!(ok = text_file_read(file, text + held, CHUNK_BYTES, &got)))
+            break;
+        held += got;
+        const Slice part = {text,
+                            got ? subwords_last_cut(subwords, (Slice){text, text + held}) : text + held};
+        TokenIds tokens;
+        if (part.begin < part.end || !got) {
+            ok = subwords_encode_part(subwords, part, is_first, !got, &tokens) &&
+                 (!tokens.count ||
+                  preparation_append(out, tokens.ids, tokens.count * (int64_t)sizeof *tokens.ids));
+            is_first = false;
+        }
+        memmove(text, part.end, (size_t)(held -= part.end - text));
+        ok = ok && (held <= LONGEST_STRETCH || refuse("%s goes on for over %s without the end of a word",
+                                                      work->origin.name, format_bytes(LONGEST_STRETCH).text));
+        text_file_show_progress(file);
+    }
+    subwords_close(subwords);
+    return ok;
+}
+
 static bool prepare(Preparation *out, const void *context) {
     Tokenising work = *(const Tokenising *)context;
     TextFile *file = POOL_NEW(&work.pool, TextFile, 1);
     work.origin.notes = &out->notes;
-    bool ok = file && text_file_open(file, &work.origin) && tokenise_file(&work, file, out);
+    bool ok = file && text_file_open(file, &work.origin) &&
+              (work.settings.pretrained ? tokenise_pretrained : tokenise_file)(&work, file, out);
     out->details = json_array();
     for (int i = 0; ok && i < work.words.count; i++) {
         const Key *word = &work.words.keys[i];
@@ -118,15 +148,14 @@ static void close_corpus(Source *source) {
     prepared_close(&((Corpus *)source)->prepared);
 }
 
-static bool prepare_corpus(const SourceRequest *request, Prepared *prepared) {
+static bool prepare_corpus(const SourceRequest *request, const TextSettings *text, Prepared *prepared) {
     const CorpusSettings *settings = request->place.options;
     Tokenising work = {
         .origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings->encoding)},
-        .tokenizer = settings->text.tokens};
-    const ShortText how = format_tokenizer(work.tokenizer);
+        .settings = *text};
     CacheKey key = {.kind = "text 3",
                     .path = work.origin.name,
-                    .options = hash_of(how.text, strlen(how.text)) + encoding_hash(work.origin.encoding)};
+                    .options = text_settings_hash(text) + encoding_hash(work.origin.encoding)};
     Scratch copy = {0};
     bool ok = cache_state_of_stream(&key, &copy, &work.origin.path) &&
               cache_open(&key, prepare, &work, NULL, prepared);
@@ -143,11 +172,13 @@ static Source *open_corpus(Pool *pool, const DataType *type, const SourceRequest
         return NULL;
     const char *path = request->place.path;
     Prepared *prepared = &corpus->prepared;
-    bool ok = prepare_corpus(request, prepared) &&
+    corpus->settings = settings->text;
+    if (!text_settings_bind(&corpus->settings, request->known ? request->known : request->inherited))
+        return NULL;
+    bool ok = prepare_corpus(request, &corpus->settings, prepared) &&
               (corpus->file.words.names = json_to_names(pool, prepared->details, &corpus->file.words.count));
     int64_t tokens = prepared->file.bytes / (int64_t)sizeof(int32_t);
     json_object_del(prepared->description, "details");
-    corpus->settings = settings->text;
     const Field window = {
         .shape = DIMS(1, context), .dtype = DTYPE_I32, .origin = path, .codec.kind = CODEC_TOKENIZER};
     corpus->source = (Source){.name = path,
@@ -161,8 +192,9 @@ static Source *open_corpus(Pool *pool, const DataType *type, const SourceRequest
                               .is_streamed = settings->stateful};
     if (ok &&
         (tokens >= 2 ||
-         refuse("%s has no two %ss in a row to learn from", path, token_kinds[settings->text.tokens.kind])) &&
-        (!request->known || vocabulary_adopt(pool, &corpus->file, &request->known->fields->codec.names)))
+         refuse("%s has no two %ss in a row to learn from", path,
+                corpus->settings.pretrained ? "token" : token_kinds[settings->text.tokens.kind])) &&
+        (!request->known || vocabulary_adopt(pool, &corpus->file, &request->known->fields->codec)))
         return &corpus->source;
     close_corpus(&corpus->source);
     return NULL;

@@ -1,7 +1,6 @@
 #include "datasets/text/text_queries.h"
 
 #include "core/base/notice.h"
-#include "datasets/text/vocabulary.h"
 
 // A language model goes on from the end of a text, and a classifier was trained on the starts.
 bool text_add_query(Queries *queries, const char *name, const char *text) {
@@ -9,14 +8,15 @@ bool text_add_query(Queries *queries, const char *name, const char *text) {
     const Field *input = &queries->known->fields[place];
     TextEncoder *encoder = queries->state;
     int32_t *tokens = (void *)queries_next_input(queries, place);
-    if (!encoder->index && !((encoder->index = POOL_NEW(&encoder->pool, Dictionary, 1)) &&
-                             vocabulary_index(&encoder->pool, &input->codec.names, encoder->index)))
+    if (!encoder->codec.codec && !text_codec_open(&encoder->codec, &input->codec))
         return false;
-    int count = vocabulary_encode(encoder->index, input->codec.tokens, text, field_width(input),
-                                  schema_predicts_next(queries->known), tokens);
+    const int count =
+        text_encode(&encoder->codec, text, field_width(input), schema_predicts_next(queries->known), tokens);
+    if (count < 0)
+        return queries_add(queries, name, false);
     queries->next_tokens = (TokenCount){.all = count};
     for (int i = 0; i < count; i++)
-        queries->next_tokens.unknown += tokens[i] == 0;
+        queries->next_tokens.unknown += tokens[i] == input->codec.unknown;
     queries->tokens.all += count;
     queries->tokens.unknown += queries->next_tokens.unknown;
     if (count && queries->next_tokens.unknown == count && !encoder->has_noted) {
@@ -63,7 +63,7 @@ static bool read_files(Queries *queries, const char *const *paths, int count) {
 }
 
 static void close_encoder(void *state) {
-    pool_free(&((TextEncoder *)state)->pool);
+    text_codec_close(&((TextEncoder *)state)->codec);
 }
 
 const QueryReader text_queries = {read_files, text_read_line, sizeof(TextEncoder), close_encoder};

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "datasets/common/data_type.h"
+#include "datasets/text/text_codec.h"
 
 extern const QueryReader text_queries;
 
 // For other readers, whose state must start with this.
 typedef struct {
-    Pool pool;
-    struct Dictionary *index;
-    bool has_noted; // a text with no known token
+    TextCodec codec; // opened for the first text
+    bool has_noted;  // a text with no known token
 } TextEncoder;
 
 // Adds a text as the next sample.

@@ -3,10 +3,13 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "core/base/hash.h"
+
 const Option token_options[] = {
-    {"type", read_choice, offsetof(Tokenizer, kind), "word", "words between spaces, or characters",
-     .choices = token_kinds},
-    {OPTION(Tokenizer, lowercase, read_bool), "false", "capitals count as small letters"},
+    {"type", read_choice, offsetof(Tokenizer, kind), "word",
+     "words between spaces, characters, or the tokens of the model in weights", .choices = token_kinds},
+    {OPTION(Tokenizer, lowercase, read_bool), "false", "capitals count as small letters",
+     .only = ONLY(TOKENS_WORD) | ONLY(TOKENS_CHAR)},
     {OPTION(Tokenizer, punctuation, read_bool), "false", "each mark or symbol is a word of its own",
      .only = ONLY(TOKENS_WORD)},
     {0},
@@ -18,6 +21,39 @@ bool read_tokenizer(const Option *option, Node *node, void *value) {
     *(Tokenizer *)value = (Tokenizer){0};
     return node->kind == NODE_MAP ? options_read(token_options, node, value)
                                   : read_choice(token_options, node, value);
+}
+
+bool asks_for_pretrained_tokens(const Node *data) {
+    const Node *tokens = node_get(data, "tokens");
+    const Node *type = tokens && tokens->kind == NODE_MAP ? node_get(tokens, "type") : tokens;
+    return type && node_is_word(type, token_kinds[TOKENS_PRETRAINED]);
+}
+
+bool check_same_tokens(const Schema *earlier, Tokenizer tokens) {
+    const int input = schema_tokens(earlier);
+    return input < 0 || tokenizers_equal(earlier->fields[input].codec.tokens, tokens) ||
+           refuse("the weights were trained on tokens: %s, but data.tokens is %s",
+                  format_tokenizer(earlier->fields[input].codec.tokens).text, format_tokenizer(tokens).text);
+}
+
+bool text_settings_bind(TextSettings *settings, const Schema *model) {
+    if (settings->tokens.kind != TOKENS_PRETRAINED)
+        return true;
+    if (!model || schema_tokens(model) < 0)
+        return refuse(
+            "data.tokens: pretrained needs weights with a tokenizer: hf:OWNER/MODEL, a model's folder, "
+            "or a run that started from one");
+    settings->pretrained = &model->fields[schema_tokens(model)].codec;
+    return check_same_tokens(model, settings->tokens);
+}
+
+uint64_t text_settings_hash(const TextSettings *settings) {
+    const ShortText how = format_tokenizer(settings->tokens);
+    if (!settings->pretrained)
+        return hash_of(how.text, strlen(how.text));
+    const TokenizerFiles *files = &settings->pretrained->files;
+    return hash_of(files->definition, strlen(files->definition)) +
+           hash_of(files->config, strlen(files->config));
 }
 
 static size_t character_length(const char *at, const char *end) {

@@ -11,10 +11,24 @@ enum { MOST_DISTINCT_TOKENS = 1 << 24 };
 typedef struct {
     Tokenizer tokens;
     int context, vocabulary;
+    const Codec *pretrained; // with TOKENS_PRETRAINED, after text_settings_bind
 } TextSettings;
 
 OptionReader read_tokenizer; // Tokenizer, from its type alone or from a map
 extern const Option token_options[];
+
+// Whether a `data` section does.
+bool asks_for_pretrained_tokens(const Node *data);
+
+// Refuses weights that were trained on other tokens. `earlier` may have no tokens.
+bool check_same_tokens(const Schema *earlier, Tokenizer tokens);
+
+// Takes a pretrained tokenizer, where the settings ask for one, from the model or its weights. It may be
+// NULL.
+bool text_settings_bind(TextSettings *settings, const Schema *model);
+
+// Of all that decides a text's tokens.
+uint64_t text_settings_hash(const TextSettings *settings);
 
 // A row of an option table, for the TextSettings at `field` of `type`.
 #define TEXT_OPTION(type, field, key, reader) \

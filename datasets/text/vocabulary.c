@@ -65,11 +65,13 @@ bool vocabulary_index(Pool *pool, const Names *vocabulary, Dictionary *index) {
     return true;
 }
 
-bool vocabulary_adopt(Pool *pool, FileWords *file, const Names *vocabulary) {
+bool vocabulary_adopt(Pool *pool, FileWords *file, const Codec *codec) {
+    if (codec->tokens.kind == TOKENS_PRETRAINED)
+        return true;
     Pool scratch = {0};
     Dictionary index;
     int32_t *map = POOL_NEW(pool, int32_t, file->words.count);
-    bool ok = map && vocabulary_index(&scratch, vocabulary, &index);
+    bool ok = map && vocabulary_index(&scratch, &codec->names, &index);
     for (int i = 0; ok && i < file->words.count; i++)
         map[i] =
             (int32_t)max64(0, dictionary_find(&index, file->words.names[i], strlen(file->words.names[i])));
@@ -95,9 +97,12 @@ bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextS
         schema_tokens(inherited) < 0 ? NULL : &inherited->fields[schema_tokens(inherited)].codec;
     const char *path = train->source->name;
     const int64_t bytes = file->words.count * (int64_t)sizeof(int64_t);
-    if (earlier && !tokenizers_equal(earlier->tokens, settings->tokens))
-        return refuse("the weights were trained on tokens: %s, but data.tokens is %s",
-                      format_tokenizer(earlier->tokens).text, format_tokenizer(settings->tokens).text);
+    if (!check_same_tokens(inherited, settings->tokens))
+        return false;
+    if (settings->pretrained) {
+        *fitted = *settings->pretrained;
+        return true;
+    }
     int64_t *counts = POOL_NEW(pool, int64_t, file->words.count);
     *fitted = (Codec){
         .kind = CODEC_TOKENIZER, .names = earlier ? earlier->names : (Names){0}, .tokens = settings->tokens};
@@ -105,7 +110,7 @@ bool vocabulary_fit(Pool *pool, FileWords *file, const Split *train, const TextS
         !cache_recall(train, "words 2", (uint64_t)settings->context, count_words, train, counts, bytes) ||
         (!fitted->names.count &&
          !choose_words(pool, &file->words, counts, settings->vocabulary, &fitted->names)) ||
-        !vocabulary_adopt(pool, file, &fitted->names))
+        !vocabulary_adopt(pool, file, fitted))
         return false;
     measure_shares(file, counts, !earlier, fitted);
     if (earlier)
@@ -129,7 +134,7 @@ int vocabulary_encode(const Dictionary *index, Tokenizer tokenizer, const char *
     return count;
 }
 
-bool count_unknown(const Split *split, TokenCount *count) {
+bool count_unknown(const Split *split, int32_t unknown, TokenCount *count) {
     enum { ENOUGH = 1 << 20 };
     const Source *source = split->source;
     const int input = schema_tokens(&source->schema), length = field_width(&source->schema.fields[input]);
@@ -143,7 +148,7 @@ bool count_unknown(const Split *split, TokenCount *count) {
         ok = source->read(source, (Range){record, record + 1}, to);
         read += length + 64;
         for (int i = 0; ok && i < length && tokens[i] >= 0; i++, count->all++)
-            count->unknown += tokens[i] == 0;
+            count->unknown += tokens[i] == unknown;
     }
     pool_free(&pool);
     return ok;
@@ -153,7 +158,7 @@ void note_unknown(const char *whose, double share, Tokenizer tokenizer) {
     const double many = 0.3;
     if (share > many)
         note("%s of %s tokens are unknown to the model%s", format_percent(share).text, whose,
-             tokenizer.kind == TOKENS_CHAR ? ""
+             tokenizer.kind != TOKENS_WORD ? ""
              : tokenizer.punctuation
                  ? "; a language without spaces needs a model with data.tokens=char"
                  : "; a language without spaces needs a model with data.tokens=char, and raw text "
