@@ -300,6 +300,8 @@ static void finish_slots(Table *table) {
         } else if (column->role == COLUMN_TEXT) {
             column->slot = features;
             table->text_column = column;
+            if (table->settings->texts.tokens.kind == TOKENS_PRETRAINED) // white space may be tokens
+                table->rows.exact_column = (int)(column - table->columns) + 1;
         } else if (column->role == COLUMN_WEIGHT) {
             column->slot = table->slots++;
             table->weight_column = column;

@@ -90,6 +90,7 @@ static RowStatus find_cells(Rows *rows, char **row_end) {
     for (rows->count = 0;; at++) {
         while (rows->separator == ' ' && *at == ' ') // a run of spaces is one separator
             at++;
+        char *const first = at;
         char *start = at = skip_blanks(rows, at),
              *stop = *at == '"' && !rows->ignores_quotes ? closing_quote(at + 1, end) : NULL;
         if (stop && (stop - start > LONGEST_FIELD + 1 || (stop == end && rows->ended)))
@@ -101,7 +102,9 @@ static RowStatus find_cells(Rows *rows, char **row_end) {
         if (!quoted) {
             for (at = start; rows->kinds[(uint8_t)*at] < SEPARATOR;)
                 at++;
-            for (stop = at; stop > start && rows->kinds[(uint8_t)stop[-1]] == BLANK;)
+            const bool is_exact = rows->count + 1 == rows->exact_column;
+            start = is_exact ? first : start;
+            for (stop = at; !is_exact && stop > start && rows->kinds[(uint8_t)stop[-1]] == BLANK;)
                 stop--;
             if (at - start > LONGEST_FIELD)
                 return refuse_cell(rows, "is past the limit of 1 MB a field");
@@ -132,6 +135,16 @@ static void unquote(Rows *rows, Cell *cell) {
     cell->length = (int)(to - cell->text);
 }
 
+static void unquote_exactly(Rows *rows, Cell *cell) {
+    char *to = cell->text;
+    for (const char *from = cell->text, *end = from + cell->length; from < end; from++) {
+        from += *from == '"';
+        rows->lines_read += *from == '\n' || (*from == '\r' && from[1] != '\n');
+        *to++ = *from;
+    }
+    cell->length = (int)(to - cell->text);
+}
+
 RowStatus rows_next_any(Rows *rows) {
     char *row_end = NULL;
     rows->line = rows->lines_read + 1;
@@ -153,7 +166,7 @@ RowStatus rows_next_any(Rows *rows) {
         rows->count--;
     for (Cell *cell = rows->cells; cell < rows->cells + rows->count; cell++) {
         if (cell->quoted)
-            unquote(rows, cell);
+            (cell - rows->cells + 1 == rows->exact_column ? unquote_exactly : unquote)(rows, cell);
         cell->text[cell->length] = '\0';
     }
     return ROW_READ;

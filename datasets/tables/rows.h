@@ -30,6 +30,7 @@ typedef struct {
     bool ended; // no more text will come
     char separator;
     bool ignores_quotes;
+    int exact_column;   // from 1: its cells keep their blanks and line ends as they are; 0 for none
     uint8_t kinds[256]; // what each byte means
 
     int64_t line, lines_read; // where the row in hand starts, and where it ends

@@ -17,17 +17,13 @@ void text_codec_close(TextCodec *text_codec) {
     *text_codec = (TextCodec){0};
 }
 
-static Slice whole(const char *text) {
-    return (Slice){text, text + strlen(text)};
-}
-
 int text_encode(TextCodec *text_codec, const char *text, int most, bool goes_on, int32_t *tokens) {
     Subwords *subwords = text_codec->subwords;
     TokenIds all;
     if (!subwords)
         return vocabulary_encode(&text_codec->index, text_codec->codec->tokens, text, most, goes_on, tokens);
-    if (!(goes_on ? subwords_encode_part(subwords, whole(text), true, false, &all)
-                  : subwords_encode(subwords, whole(text), most, &all)))
+    if (!(goes_on ? subwords_encode_part(subwords, slice_of(text), true, false, &all)
+                  : subwords_encode(subwords, slice_of(text), most, &all)))
         return -1;
     all = all.count ? all : (TokenIds){&subwords->blank, 1};
     const int count = (int)min64(all.count, most);
@@ -41,7 +37,7 @@ bool text_write_prompt(TextCodec *text_codec, const char *prompt, FILE *out) {
     text_codec->at_line_start = !*prompt || strchr("\n\r\t ", prompt[strlen(prompt) - 1]);
     if (!text_codec->subwords)
         fputs(prompt, out);
-    else if (!subwords_encode_part(text_codec->subwords, whole(prompt), true, false, &tokens))
+    else if (!subwords_encode_part(text_codec->subwords, slice_of(prompt), true, false, &tokens))
         return false;
     for (int64_t i = 0; i < tokens.count; i++)
         if (!text_write_token(text_codec, tokens.ids[i], out))

@@ -11,7 +11,7 @@ static int byte_of(int32_t code) {
 }
 
 bool byte_level_read(const char *token, Buffer *bytes, bool *is_spelled) {
-    Slice rest = {token, token + strlen(token)};
+    Slice rest = slice_of(token);
     bytes->bytes = 0;
     if (!buffer_reserve(bytes, slice_bytes(rest)))
         return false;

@@ -1,6 +1,7 @@
 // Stepping through UTF-8 that is known to be valid.
 #pragma once
 
+#include <string.h>
 #include <utf8proc.h>
 
 #include "core/base/common.h"
@@ -8,6 +9,10 @@
 typedef struct {
     const char *begin, *end;
 } Slice;
+
+static inline Slice slice_of(const char *text) {
+    return (Slice){text, text + strlen(text)};
+}
 
 static inline size_t slice_bytes(Slice slice) {
     return (size_t)(slice.end - slice.begin);

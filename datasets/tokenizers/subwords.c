@@ -30,6 +30,25 @@ static bool read_model(Subwords *own, const json_t *root) {
     return true;
 }
 
+static bool name_id(Subwords *own, json_int_t id, Slice token) {
+    Names *tokens = &own->tokens;
+    while (tokens->count <= id)
+        if (!POOL_APPEND(&own->pool, tokens->names, tokens->count, NULL))
+            return false;
+    tokens->names[id] = pool_format(&own->pool, "%.*s", (int)slice_bytes(token), token.begin);
+    return tokens->names[id] != NULL;
+}
+
+static bool list_tokens(Subwords *own, json_t *vocabulary) {
+    const char *token = NULL;
+    const json_t *id = NULL;
+    json_object_foreach(vocabulary, token, id) {
+        if (!name_id(own, json_integer_value(id), slice_of(token)))
+            return false;
+    }
+    return true;
+}
+
 // The library gives a token that the vocabulary lacks the next id, whatever the file says.
 static bool read_added_tokens(Subwords *own, const json_t *added, const json_t *vocabulary) {
     json_int_t next = (json_int_t)json_object_size(vocabulary);
@@ -39,36 +58,19 @@ static bool read_added_tokens(Subwords *own, const json_t *added, const json_t *
         const json_t *known = json_object_get(vocabulary, text);
         const json_int_t id = known ? json_integer_value(known) : next;
         const bool is_normalized = part_flag(token, "normalized", true);
-        Slice content = {text, text + strlen(text)};
+        Slice content = slice_of(text);
         next = max64(next, id + 1);
         if (json_integer_value(json_object_get(token, "id")) != id)
             return refuse("the added token '%.100s' should have the id %lld", text, id);
         if ((is_normalized && !normalize(&own->normalizer, &content)) ||
-            !added_tokens_add(&own->pool, is_normalized ? &own->normalized : &own->raw, token, content))
+            !added_tokens_add(&own->pool, is_normalized ? &own->normalized : &own->raw, token, content) ||
+            !name_id(own, id, content))
             return false;
     }
     return true;
 }
 
-static bool name_id(Subwords *own, const json_t *id, const char *token) {
-    Names *tokens = &own->tokens;
-    while (tokens->count <= json_integer_value(id))
-        if (!POOL_APPEND(&own->pool, tokens->names, tokens->count, NULL))
-            return false;
-    return (tokens->names[json_integer_value(id)] = pool_copy(&own->pool, token, strlen(token) + 1)) != NULL;
-}
-
-static bool list_tokens(Subwords *own, const json_t *added, json_t *vocabulary) {
-    const char *token = NULL;
-    const json_t *id = NULL;
-    json_object_foreach(vocabulary, token, id) {
-        if (!name_id(own, id, token))
-            return false;
-    }
-    for (size_t i = 0; i < json_array_size(added); i++)
-        if (!name_id(own, json_object_get(json_array_get(added, i), "id"),
-                     part_text(json_array_get(added, i), "content", "")))
-            return false;
+static bool check_ids(const Subwords *own) {
     for (const FrameSide **side = (const FrameSide *[]){&own->frame.opening, &own->frame.closing, NULL};
          *side; side++)
         for (int i = 0; i < (*side)->count; i++)
@@ -91,10 +93,9 @@ static bool read_definition(Subwords *own, const json_t *root) {
     json_t *vocabulary = json_object_get(json_object_get(root, "model"), "vocab");
     return read_model(own, root) &&
            normalizer_read(&own->pool, json_object_get(root, "normalizer"), &own->normalizer) &&
-           read_added_tokens(own, added, vocabulary) &&
+           list_tokens(own, vocabulary) && read_added_tokens(own, added, vocabulary) &&
            post_processor_read(json_object_get(root, "post_processor"), &own->frame) &&
-           decoder_read(&own->pool, json_object_get(root, "decoder"), &own->decoder) &&
-           list_tokens(own, added, vocabulary);
+           decoder_read(&own->pool, json_object_get(root, "decoder"), &own->decoder) && check_ids(own);
 }
 
 Subwords *subwords_open(const TokenizerFiles *files) {

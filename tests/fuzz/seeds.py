@@ -182,6 +182,27 @@ def photos() -> Iterator[bytes]:
     yield b"P5 # deep\n2 1 1000\n\0\1\3\xe8"
 
 
+def tokenizers() -> Iterator[bytes]:
+    """A byte that picks the file that has the vocabulary, that file, merges.txt, the config, and a text."""
+    text, vocabulary = "Ab, 12 [SEP] é 东 <s> abab\r\n", {"a": 0, "b": 1, "ab": 2, "Ġ": 3}
+    yield parts("\1[UNK]\n[CLS]\n[SEP]\na\n##b\n", "", '{"tokenizer_class": "BertTokenizer"}', text)
+    yield parts("\2" + json.dumps(vocabulary), "a b\n", '{"tokenizer_class": "RobertaTokenizer"}', text)
+    steps = [{"type": "Digits"}, {"type": "ByteLevel", "add_prefix_space": False}]
+    definition = {
+        "added_tokens": [{"id": 4, "content": "<s>", "lstrip": True, "rstrip": True}],
+        "normalizer": {"type": "Sequence", "normalizers": [{"type": "NFC"}, {"type": "Lowercase"}]},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
+            "special_tokens": {"<s>": {"ids": [4]}},
+        },
+        "decoder": {"type": "ByteLevel"},
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": [["a", "b"]], "ignore_merges": True},
+    }
+    yield parts("\0" + json.dumps(definition), "", '{"added_tokens_decoder": {"5": {"content": "é"}}}', text)
+
+
 def config_words() -> str:
     """The names in the option tables, and the layers."""
     text = "".join(
@@ -200,6 +221,7 @@ TARGETS = {
         checkpoints,
         'F16 I64 U8 null true [] {} "" "ignored" "text" "number" "category" window:',
     ),
+    "tokenizer": (tokenizers, 'null true [] {} "NFD" "Split" "WordPiece" "BertNormalizer" "unk_token"'),
     "exif": (exif_blocks, ""),
     "photo": (photos, "IDAT PLTE tRNS eXIf IHDR IEND Adobe"),
 }

@@ -13,10 +13,55 @@ from tokenizers import pre_tokenizers as pre
 from token_ids import Probe
 
 PIECES = [
-    *["the", "The", "cat", "unaffable", "don't", "I'LL", "we've", "'\u017f", "e-mail", "1", "2024", "½", "x" * 120],
-    *["café", "cafe\u0301", "ÅNGSTRÖM", "İ", "ΟΔΟΣ", "ß", "东京", "한국어", "\u1112\u1161", "हिन्दी", "q\u0323\u0307"],
+    *[
+        "the",
+        "The",
+        "cat",
+        "unaffable",
+        "don't",
+        "I'LL",
+        "we've",
+        "'\u017f",
+        "e-mail",
+        "1",
+        "2024",
+        "½",
+        "x" * 120,
+    ],
+    *[
+        "café",
+        "cafe\u0301",
+        "ÅNGSTRÖM",
+        "İ",
+        "ΟΔΟΣ",
+        "ß",
+        "东京",
+        "한국어",
+        "\u1112\u1161",
+        "हिन्दी",
+        "q\u0323\u0307",
+    ],
     *["🙂", "👩\u200d🚀", "\x01", "\x7f", "\x85", "\xad", "\u180e", "\ufffd", "\ue000", "\x0b"],
-    *[" ", " ", " ", " ", "  ", "\t", "\n", "\r\n", "\n\n", "\xa0", "\u3000", ".", ",", "!?", "—", "。", "$", "_"],
+    *[
+        " ",
+        " ",
+        " ",
+        " ",
+        "  ",
+        "\t",
+        "\n",
+        "\r\n",
+        "\n\n",
+        "\xa0",
+        "\u3000",
+        ".",
+        ",",
+        "!?",
+        "—",
+        "。",
+        "$",
+        "_",
+    ],
     *["[CLS]", "[SEP]", "[cls]", "<mask>", "<end>", "<end>s", "<end", "New York", "new york"],
 ]
 SPLIT = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -32,7 +77,10 @@ STYLES = {
     "cased": (normalizers.BertNormalizer(lowercase=False), pre.BertPreTokenizer()),
     "gpt2": (None, pre.ByteLevel(add_prefix_space=False)),
     "roberta": (None, pre.ByteLevel(add_prefix_space=True)),
-    "digits": (normalizers.Lowercase(), pre.Sequence([pre.Digits(True), pre.ByteLevel(add_prefix_space=False)])),
+    "digits": (
+        normalizers.Lowercase(),
+        pre.Sequence([pre.Digits(True), pre.ByteLevel(add_prefix_space=False)]),
+    ),
     "llama3": (None, split_then_bytes(r"\p{N}{1,3}")),
     "qwen2": (normalizers.NFC(), split_then_bytes(r"\p{N}")),
 }
@@ -54,7 +102,9 @@ def pair(request, tmp_path):
         library.decoder = decoders.ByteLevel()
     library.normalizer, library.pre_tokenizer = STYLES[style]
     library.train_from_iterator(made_up(12, 0), trainer(vocab_size=300, special_tokens=specials))
-    library.add_tokens([AddedToken("<mask>", lstrip=True), AddedToken("<end>", rstrip=True), "<end>s", "New York"])
+    library.add_tokens(
+        [AddedToken("<mask>", lstrip=True), AddedToken("<end>", rstrip=True), "<end>s", "New York"]
+    )
     if style == "roberta":
         library.post_processor = processors.RobertaProcessing(("[SEP]", 2), ("[CLS]", 1))
     elif style not in ("gpt2", "qwen2"):
