@@ -11,9 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from transformers import AutoTokenizer
-
 from token_ids import Probe
+from transformers import AutoTokenizer
 
 MEGABYTES = 10
 

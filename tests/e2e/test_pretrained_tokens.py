@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sequences import vocabulary
+from sequences import answers_to, vocabulary
 from support import read_preprocessing, write_config, write_file, write_safetensors
 
 PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "un", "##able", "cafe", ",", "东", "a", "##a"]
@@ -79,7 +79,7 @@ def test_wordpiece_from_the_checkpoint_alone(trainer):
         "": [2, 3],
     }
     assert_ids(trainer, expected)
-    answer = trainer("predict", "out", "-", "--json", feed="a b\n").event("prediction")
+    answer = answers_to(trainer, "out", ["a b"]).event("prediction")
     assert answer["unknown_share"] == 0.25
     trainer.run(job, "weights=out", "steps=1", "--out", "again")
     assert read_preprocessing("again")["text"] == read_preprocessing("out")["text"]

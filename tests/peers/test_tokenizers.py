@@ -7,64 +7,21 @@ import subprocess
 import pytest
 from pairing import TRAINER
 from safetensors import safe_open
+from token_ids import Probe
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 
-from token_ids import Probe
-
-PIECES = [
-    *[
-        "the",
-        "The",
-        "cat",
-        "unaffable",
-        "don't",
-        "I'LL",
-        "we've",
-        "'\u017f",
-        "e-mail",
-        "1",
-        "2024",
-        "½",
-        "x" * 120,
-    ],
-    *[
-        "café",
-        "cafe\u0301",
-        "ÅNGSTRÖM",
-        "İ",
-        "ΟΔΟΣ",
-        "ß",
-        "东京",
-        "한국어",
-        "\u1112\u1161",
-        "हिन्दी",
-        "q\u0323\u0307",
-    ],
-    *["🙂", "👩\u200d🚀", "\x01", "\x7f", "\x85", "\xad", "\u180e", "\ufffd", "\ue000", "\x0b"],
-    *[
-        " ",
-        " ",
-        " ",
-        " ",
-        "  ",
-        "\t",
-        "\n",
-        "\r\n",
-        "\n\n",
-        "\xa0",
-        "\u3000",
-        ".",
-        ",",
-        "!?",
-        "—",
-        "。",
-        "$",
-        "_",
-    ],
-    *["[CLS]", "[SEP]", "[cls]", "<mask>", "<end>", "<end>s", "<end", "New York", "new york"],
-]
-SPLIT = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+WORDS = (
+    "the The cat unaffable don't I'LL we've '\u017f e-mail 1 2024 ½ café cafe\u0301 ÅNGSTRÖM İ ΟΔΟΣ ß "
+    "东京 한국어 \u1112\u1161 हिन्दी q\u0323\u0307 🙂 👩\u200d🚀 . , !? — 。 $ _ "
+    "[CLS] [SEP] [cls] <mask> <end> <end>s <end"
+)
+SPACES_AND_CONTROLS = "    \t\n\xa0\u3000\x01\x7f\x85\xad\u180e\ufffd\ue000\x0b"
+PIECES = [*WORDS.split(), *SPACES_AND_CONTROLS, "  ", "\r\n", "\n\n", "x" * 120, "New York", "new york"]
+SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def split_then_bytes(digits):
