@@ -12,7 +12,17 @@ from scripted_hub import run_from_hub
 
 from photos import encoded, noise
 from sequences import LANGUAGE_MODEL, prose, sentences
-from support import LINEAR, MLP, FakeSet, cifar_bytes, clusters, npy_data, write_config, write_file
+from support import (
+    LINEAR,
+    MLP,
+    FakeSet,
+    cifar_bytes,
+    clusters,
+    npy_data,
+    write_config,
+    write_file,
+    write_safetensors,
+)
 
 OUT = ["--out", "kept/out"]
 
@@ -54,6 +64,30 @@ def corpus() -> str:
     return config(
         {"type": "text", "path": "corpus.txt", "context": 4, "stateful": True}, LANGUAGE_MODEL, batch_size=2
     )
+
+
+def pretrained(data: dict[str, object], model: object, files: dict[str, str]) -> str:
+    for name, content in files.items():
+        write_file(f"base/{name}", content)
+    for name in ("model", "last"):
+        write_safetensors(f"base/{name}.safetensors", {"embedding1.weight": np.ones((5, 2), np.float32)})
+    return config({**data, "tokens": "pretrained"}, model, weights={"from": "base", "skip": ["dense1"]})
+
+
+def wordpiece_texts() -> str:
+    write_file("t.csv", "text,y\n" + "Thé cat,a\nthe,b\n" * 4)
+    files = {"config.json": '{"model_type": "bert"}', "vocab.txt": "[UNK]\n[CLS]\n[SEP]\n[PAD]\nthe\n"}
+    files["tokenizer_config.json"] = '{"mask_token": null}'
+    data: dict[str, object] = {"type": "csv", "path": "t.csv", "text": "text", "target": "y"}
+    return pretrained(data, [{"embedding": 2}, "global_avg_pool", {"dense": "$classes"}], files)
+
+
+def bpe_corpus() -> str:
+    write_file("corpus.txt", "ab ba " * 8)
+    files = {"config.json": '{"model_type": "gpt2"}', "merges.txt": "a b\n"}
+    files["vocab.json"] = '{"a": 0, "b": 1, "ab": 2, "Ġ": 3}'
+    data: dict[str, object] = {"type": "text", "path": "corpus.txt", "context": 4}
+    return pretrained(data, [{"embedding": 2}, {"dense": "$classes"}], files)
 
 
 def images() -> str:
@@ -151,6 +185,9 @@ ALL: dict[str, Scenario] = {
         f"run {write.__name__}": run(write)
         for write in (arrays, series, labelled_texts, corpus, images, segmentation, published)
     },
+    "tokenizer of texts": command(wordpiece_texts, "check"),
+    "tokenizer of a corpus": command(bpe_corpus, "check"),
+    "tokenizer in generate": trained(bpe_corpus, "generate", "--prompt", "ab a", "--tokens", "3", "--json"),
     "run from the hub": lambda _: run_from_hub(),
     "fine-tune": fine_tuning,
     "fine-tune table": fine_tuning_a_table,

@@ -10,9 +10,9 @@
 
 static void encode_and_decode(Pool *pool, const Codec *codec, const char *text) {
     enum { CONTEXT = 32 };
-    int32_t tokens[CONTEXT];
-    TextCodec text_codec;
-    TextBuffer buffer;
+    int32_t tokens[CONTEXT] = {0};
+    TextCodec text_codec = {0};
+    TextBuffer buffer = {0};
     fuzz_require(text_codec_open(&text_codec, codec) && text_buffer_open(&buffer, pool),
                  "a tokenizer that opens again");
     const int count = text_encode(&text_codec, text, CONTEXT, false, tokens);
