@@ -4,7 +4,7 @@
 
 #include "core/base/json.h"
 
-enum { MOST_IDS = 1 << 22 };
+enum { MOST_IDS = 1 << 20 }; // four times the largest vocabularies in use
 
 #define refuse_part(format, ...) refuse(format " is not supported", __VA_ARGS__)
 
