@@ -80,6 +80,8 @@ static json_t *scalar_forms(const Option *option, unsigned forms, SchemaStyle st
         all = json_with_item(all, json_pack("{s[sss]}", "type", "string", "number", "boolean"));
     if (forms & (FORM_SPAN | FORM_SIZE))
         all = json_with_item(all, text_like(forms & FORM_SPAN ? span_pattern : size_pattern));
+    for (const char *const *choice = option->choices; choice && *choice; choice++)
+        forms |= strcmp(*choice, "off") == 0 ? FORM_OFF : 0; // which YAML 1.1 reads as false
     if (forms & FORM_OFF)
         all = json_with_item(all, json_pack("{s[sssb]}", "enum", "none", "off", "no", 0));
     if (option->choices)

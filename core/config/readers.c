@@ -137,7 +137,8 @@ bool read_path(const Option *option, Node *node, void *value) {
 bool read_choice(const Option *option, Node *node, void *value) {
     Suggestion suggestion = {.given = node->kind == NODE_SCALAR ? node->text : ""};
     for (int i = 0; option->choices[i]; i++)
-        if (node_is_word(node, option->choices[i])) {
+        if (node_is_word(node, option->choices[i]) ||
+            (strcmp(option->choices[i], "off") == 0 && node_is_off(node))) {
             *(int *)value = i;
             return respell(node, option->choices[i], false);
         }
