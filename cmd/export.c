@@ -1,17 +1,22 @@
 #include "cmd/job.h"
 
+#include "core/export/model_folder.h"
 #include "core/export/onnx_file.h"
 #include "core/export/onnx_graph.h"
 #include "core/report/terminal.h"
 
 // The model takes all that it knows of the data from the checkpoint.
 static bool build_model(Job *job, const Invocation *invocation, const Checkpoint *checkpoint) {
-    return job_read(job, invocation, checkpoint->config) && data_adopt(&job->data, &checkpoint->schema) &&
-           job_build(job);
+    return job_read(job, invocation, checkpoint->config) && job_choose_model(job, checkpoint->architecture) &&
+           data_adopt(&job->data, &checkpoint->schema) && job_build(job);
 }
 
-static Event result_event(const Network *network, const Checkpoint *checkpoint, const char *path,
-                          int64_t bytes) {
+static bool is_onnx(const char *path) {
+    return ends_with(path, ".onnx");
+}
+
+static Event result_event(const Job *job, const Checkpoint *checkpoint, const char *path, int64_t bytes) {
+    const Network *network = &job->engine.network;
     const Model *model = &network->model;
     json_t *inputs = json_object(), *outputs = json_object();
     for (int i = 0; i < model->input_count; i++)
@@ -24,7 +29,10 @@ static Event result_event(const Network *network, const Checkpoint *checkpoint, 
     event_text(&event, "checkpoint", checkpoint->stored.file.path);
     event_text(&event, "path", path);
     event_integer(&event, "bytes", bytes);
-    event_integer(&event, "opset", ONNX_OPSET);
+    if (is_onnx(path))
+        event_integer(&event, "opset", ONNX_OPSET);
+    else
+        event_text(&event, "class", job->architecture.task->class_name);
     event_integer(&event, "parameters", model->parameter_values);
     event_value(&event, "input", shape_to_json(network_input(network, 0)->shape));
     event_value(&event, "output", shape_to_json(model->graph.outputs[0]->shape));
@@ -50,23 +58,40 @@ static void show_result(Sink *sink, const json_t *fields) {
     fputs(" is now ", sink->stream);
     print_plain(sink->stream, field_text(fields, "path"));
     fprintf(sink->stream, ": %s", format_bytes(field_integer(fields, "bytes")).text);
-    show_ports(sink->stream, json_object_get(fields, "inputs"));
-    show_ports(sink->stream, json_object_get(fields, "outputs"));
+    if (json_object_get(fields, "class")) {
+        fputs(", for ", sink->stream);
+        print_plain(sink->stream, field_text(fields, "class"));
+    } else {
+        show_ports(sink->stream, json_object_get(fields, "inputs"));
+        show_ports(sink->stream, json_object_get(fields, "outputs"));
+    }
     fputc('\n', sink->stream);
+}
+
+// Refusing other names also saves a checkpoint from being overwritten by a slip.
+static bool write_model(const Job *job, const Checkpoint *checkpoint, const char *path, int64_t *bytes) {
+    const Node *resize = node_get(job->settings.data, "resize");
+    if (is_onnx(path))
+        return onnx_export(&job->engine.network, checkpoint, path, bytes);
+    if (!job_is_auto(job))
+        return refuse("expected a file name that ends in .onnx, but found '%.200s'; only a run with model: "
+                      "auto can become a folder for transformers",
+                      path);
+    return model_folder_write(&(ModelExport){.architecture = &job->architecture,
+                                             .network = &job->engine.network,
+                                             .checkpoint = checkpoint,
+                                             .stretches = resize && node_is_word(resize, "stretch")},
+                              path, bytes);
 }
 
 static bool run_export(Invocation *invocation) {
     const char *path = invocation->operands[1];
-    if (!ends_with(path, ".onnx")) // which also saves a checkpoint from being overwritten by a slip
-        return refuse("expected a file name that ends in .onnx, but found '%.200s'", path);
     Job job = {0};
     Checkpoint checkpoint = {0};
     int64_t bytes = 0;
-    bool ok =
-        checkpoint_open(invocation->pool, &checkpoint, invocation->operands[0], false) &&
-        build_model(&job, invocation, &checkpoint) &&
-        onnx_export(&job.engine.network, &checkpoint, path, &bytes) &&
-        command_report(invocation, result_event(&job.engine.network, &checkpoint, path, bytes), show_result);
+    bool ok = checkpoint_open(invocation->pool, &checkpoint, invocation->operands[0], false) &&
+              build_model(&job, invocation, &checkpoint) && write_model(&job, &checkpoint, path, &bytes) &&
+              command_report(invocation, result_event(&job, &checkpoint, path, bytes), show_result);
     checkpoint_close(&checkpoint);
     job_close(&job);
     return ok;
@@ -74,8 +99,8 @@ static bool run_export(Invocation *invocation) {
 
 const Command export_command = {
     .name = "export",
-    .operands = "CHECKPOINT FILE.onnx",
-    .summary = "write a trained model as ONNX",
+    .operands = "CHECKPOINT FILE.onnx|FOLDER",
+    .summary = "write a trained model as ONNX, or as a folder for transformers",
     .fewest_operands = 2,
     .most_operands = 2,
     .details =
@@ -83,7 +108,8 @@ const Command export_command = {
         "The ONNX model takes `input` (normalised, NCHW for images, any batch size) and gives `output`,\n"
         "the logits. Several inputs, and named outputs, go by their own names. Its metadata holds the "
         "classes\n"
-        "and the preprocessing.",
+        "and the preprocessing.\n"
+        "A run with model: auto can also become a FOLDER, which transformers loads with from_pretrained.",
     .heeds = MODEL_KEYS,
     .run = run_export,
 };

@@ -6,6 +6,7 @@
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
 #include "core/base/text_buffer.h"
+#include "core/engine/decoder.h"
 #include "core/engine/predictor.h"
 #include "datasets/text/text_codec.h"
 
@@ -14,12 +15,14 @@ enum { PROMPT, TOKENS, TEMPERATURE, TOP_K, TOP_P };
 typedef struct {
     Job job;
     Checkpoint checkpoint;
-    Predictor predictor;
+    Decoder decoder;     // for a model that can keep its keys and values
+    Predictor predictor; // for any other
     double tokens;
     Sampling sampling;
     TextCodec text;
-    int32_t *window; // the latest tokens, padded to the context
-    int length;
+    int32_t *window; // the latest tokens, padded with -1
+    int length, longest;
+    int dropped; // from a full window, to make room
     FILE *out;
 } Generation;
 
@@ -31,22 +34,58 @@ static bool read_flag(const char *name, const char *text, double most, bool whol
                   format_count((int64_t)most).text, text);
 }
 
-static bool load_model(Generation *generation, const Invocation *invocation) {
+// A pretrained model sees as far as it was first trained to, whatever data.context was. Each move of its
+// window runs all the tokens again, so it moves by half.
+static bool build_model(Generation *generation, const Invocation *invocation) {
     Job *job = &generation->job;
     job->engine.predicts = true;
-    return trained_open(job, &generation->checkpoint, invocation, false) &&
-           (schema_predicts_next(&generation->checkpoint.schema) ||
-            refuse("%s is not a language model, which is trained on "
-                   "data of type text; 'trainer predict' uses others",
-                   invocation->operands[0])) &&
-           job_build(job) && trained_load_for_answers(job, &generation->checkpoint, true) &&
-           predictor_open(&generation->predictor, &job->engine, 1, true);
+    if (!trained_open(job, &generation->checkpoint, invocation, false))
+        return false;
+    if (!schema_predicts_next(&generation->checkpoint.schema))
+        return refuse("%s is not a language model, which is trained on data of type text; 'trainer predict' "
+                      "uses others",
+                      invocation->operands[0]);
+    if (!job_build(job))
+        return false;
+    const int pretrained =
+        decoder_suits(&job->engine.network) ? architecture_longest_text(&job->architecture) : 0;
+    generation->longest = pretrained ? pretrained : field_width(generation->checkpoint.schema.fields);
+    generation->dropped = (int)max64(1, pretrained / 2);
+    return true;
+}
+
+static bool load_model(Generation *generation) {
+    Job *job = &generation->job;
+    const int needed = (int)fmin(generation->longest, generation->length + generation->tokens);
+    const bool caches = decoder_suits(&job->engine.network);
+    return (!caches || decoder_prepare(&generation->decoder, &job->engine, needed)) &&
+           trained_load_for_answers(job, &generation->checkpoint, true) &&
+           (caches ? decoder_open(&generation->decoder)
+                   : predictor_open(&generation->predictor, &job->engine, 1, true));
+}
+
+static float *next_probabilities(Generation *generation) {
+    Decoder *decoder = &generation->decoder;
+    if (decoder->engine)
+        return decoder_run(decoder, generation->window, generation->length) ? decoder->probabilities : NULL;
+    return predictor_run(&generation->predictor, generation->window, 1)
+               ? generation->predictor.answers->values
+               : NULL;
+}
+
+static void append_token(Generation *generation, int token) {
+    if (generation->length == generation->longest) {
+        generation->length -= generation->dropped;
+        memmove(generation->window, generation->window + generation->dropped,
+                (size_t)generation->length * sizeof *generation->window);
+    }
+    generation->window[generation->length++] = token;
 }
 
 // Without a prompt, the text starts as if after the end of a line.
 static bool read_prompt(Generation *generation, Pool *pool, const char *prompt) {
     const Field *known = generation->checkpoint.schema.fields;
-    const int context = known->shape.dims[1];
+    const int context = generation->longest;
     generation->window = POOL_NEW(pool, int32_t, context);
     if (!generation->window || !text_codec_open(&generation->text, &known->codec))
         return false;
@@ -71,14 +110,12 @@ static bool write_text(Generation *generation, const char *prompt) {
     if (!text_write_prompt(&generation->text, prompt, generation->out))
         return false;
     for (int64_t i = 0; i < (int64_t)generation->tokens && fflush(generation->out) == 0; i++) {
-        if (!predictor_run(&generation->predictor, generation->window, 1))
+        float *probabilities = next_probabilities(generation);
+        if (!probabilities)
             return false;
-        int token = sample_token(&generation->sampling, generation->predictor.answers->values,
-                                 known->codec.names.count, barred, random_unit(key, (uint64_t)i));
-        if (generation->length == known->shape.dims[1])
-            memmove(generation->window, generation->window + 1,
-                    (size_t)--generation->length * sizeof *generation->window);
-        generation->window[generation->length++] = token;
+        const int token = sample_token(&generation->sampling, probabilities, known->codec.names.count, barred,
+                                       random_unit(key, (uint64_t)i));
+        append_token(generation, token);
         if (!text_write_token(&generation->text, token, generation->out))
             return false;
     }
@@ -112,10 +149,12 @@ static bool generate(Invocation *invocation) {
                         &generation.sampling.temperature) &&
               read_flag("--top-k", invocation->flags[TOP_K], 1e9, true, &generation.sampling.top_k) &&
               read_flag("--top-p", invocation->flags[TOP_P], 1, false, &generation.sampling.top_p) &&
-              load_model(&generation, invocation) && read_prompt(&generation, invocation->pool, prompt) &&
+              build_model(&generation, invocation) && read_prompt(&generation, invocation->pool, prompt) &&
+              load_model(&generation) &&
               (invocation->json ? write_event(&generation, invocation, prompt)
                                 : write_text(&generation, prompt) && putchar('\n'));
     text_codec_close(&generation.text);
+    decoder_close(&generation.decoder);
     predictor_close(&generation.predictor);
     checkpoint_close(&generation.checkpoint);
     job_close(&generation.job);
@@ -136,7 +175,8 @@ const Command generate_command = {
               [TOP_P] = {"--top-p", "P",
                          "draw from only the likeliest tokens whose probabilities add up to P"}},
     .details =
-        "Prints the prompt and what the model makes of it, seeing up to data.context tokens at a time.\n"
+        "Prints the prompt and what the model makes of it, seeing up to data.context tokens at a time,\n"
+        "or as many as a pretrained model has positions for.\n"
         "The same seed gives the same text, and seed=N another.",
     .heeds = MODEL_KEYS "device threads precision memory_limit seed",
     .run = generate,

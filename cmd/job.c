@@ -10,10 +10,7 @@
 #include "core/base/path.h"
 #include "core/config/config.h"
 #include "datasets/cache/cache.h"
-#include "datasets/hub/model_files.h"
-#include "datasets/hub/pretrained.h"
 #include "datasets/text/tokens.h"
-#include "datasets/tokenizers/tokenizer_files.h"
 
 static void refuse_config(Pool *pool, const char *name, const char *shipped) {
     Suggestion suggestion = {.given = name};
@@ -31,11 +28,15 @@ static void refuse_config(Pool *pool, const char *name, const char *shipped) {
     suggestion_append(&suggestion);
 }
 
-Node *job_load_config(Pool *pool, const char *name) {
+const char *job_shipped_folder(char folder[PATH_MAX]) {
     // An installed tree first, then the link that a build leaves to its checkout.
     static const char *const places[] = {"../share/trainer/configs", "../configs", "configs", NULL};
+    return path_near_program(places, folder);
+}
+
+Node *job_load_config(Pool *pool, const char *name) {
     char folder[PATH_MAX];
-    const char *shipped = path_near_program(places, folder);
+    const char *shipped = job_shipped_folder(folder);
     bool is_path = (strchr(name, '/') || path_exists(name)) && !path_is_folder(name);
     const char *path = is_path ? name : NULL;
     if (!is_path && !config_find_shipped(pool, shipped, name, &path))
@@ -97,8 +98,53 @@ bool job_read_settings(Job *job, const Invocation *invocation, Node *config) {
     return true;
 }
 
-static ModelConfig model_config_of(const Settings *settings) {
+static ModelConfig model_config_of(const Job *job) {
+    const Settings *settings = &job->settings;
+    if (job->architecture.task)
+        return architecture_model(&job->architecture);
     return (ModelConfig){.model = settings->model, .blocks = settings->blocks, .vars = settings->vars};
+}
+
+static bool is_corpus(const Node *data) {
+    const Node *type = data->kind == NODE_MAP ? node_get(data, "type") : data;
+    return type && node_is_word(type, "text");
+}
+
+static bool has_texts(const Node *data) {
+    const Node *column = node_get(data, "text");
+    return is_corpus(data) || (column && column->kind != NODE_NULL);
+}
+
+static bool complete_for_auto(const Settings *settings) {
+    Node *data = settings->data;
+    if (settings->blocks)
+        return node_refuse(settings->blocks, "model: auto uses only the blocks of its family");
+    if (!settings->weights.from)
+        return node_refuse(settings->model,
+                           "auto takes its layers from pretrained weights, as in weights: hf:OWNER/MODEL");
+    if (data->kind != NODE_MAP || !has_texts(data))
+        return true;
+    const Node *tokens = node_get(data, "tokens");
+    return tokens ? asks_for_pretrained_tokens(data) ||
+                        node_refuse(tokens, "model: auto knows only its own tokens, which are 'pretrained'")
+                  : node_set(data, "tokens", node_scalar(settings->model, token_kinds[TOKENS_PRETRAINED]));
+}
+
+bool job_choose_model(Job *job, const char *architecture) {
+    const Settings *settings = &job->settings;
+    if (!job_is_auto(job))
+        return true;
+    const FamilyTaskKind task = is_corpus(settings->data)   ? TASK_GENERATE_TEXT
+                                : has_texts(settings->data) ? TASK_CLASSIFY_TEXT
+                                                            : TASK_CLASSIFY_IMAGES;
+    architecture_close(&job->architecture);
+    if (!architecture)
+        return node_refuse(settings->model, "auto needs weights that describe their layers: hf:OWNER/MODEL, "
+                                            "a folder with a config.json, or a run that had model: auto");
+    if (architecture_open(job->data.pool, architecture, task, settings->vars, &job->architecture))
+        return architecture_labels(job->data.pool, &job->architecture, &job->data.inherited.labels);
+    error_prepend("cannot use %s: ", settings->weights.from);
+    return false;
 }
 
 bool job_read(Job *job, const Invocation *invocation, Node *config) {
@@ -113,9 +159,9 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     if (!settings->model)
         return node_refuse(config,
                            "'model' is missing: a list of layers, as in model: [flatten, dense: $classes]");
-    if (!blocks_read(settings->blocks))
+    if (!blocks_read(settings->blocks) || (job_is_auto(job) && !complete_for_auto(settings)))
         return false;
-    const ModelConfig model = model_config_of(settings);
+    const ModelConfig model = model_config_of(job);
     job->data = (Data){.pool = invocation->pool,
                        .settings = &job->data_settings,
                        .seed = (uint64_t)settings->seed,
@@ -126,41 +172,10 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     return data_settings_read(settings->data, &job->data_settings);
 }
 
-static bool open_weights(const Job *job, Checkpoint *start, bool may_download) {
-    const char *from = job->settings.weights.from;
-    Pool *pool = job->data.pool;
-    if (!from || !starts_with(from, HUB_PREFIX))
-        return !from || checkpoint_open(pool, start, from, true);
-    Pretrained model;
-    const bool needs_normalisation = job->data_settings.normalize.kind == NORMALIZE_AUTO;
-    if (!pretrained_find(pool, from + strlen(HUB_PREFIX), may_download, needs_normalisation, &model)) {
-        node_blame(node_get(node_get(job->config, "weights"), "from"));
-        return false;
-    }
-    if (!model.weights) {
-        note("%s is not on this machine yet, so the model could not be compared with its weights; the first "
-             "run gets it",
-             from);
-        return true;
-    }
-    if (!checkpoint_open(pool, start, model.weights, true))
-        return false;
-    if (!start->config)
-        start->schema = model.schema;
-    return true;
-}
-
-bool job_open_weights(const Job *job, Checkpoint *start, bool may_download) {
-    const char *from = job->settings.weights.from;
-    return open_weights(job, start, may_download) &&
-           (start->config || !is_pretrained(from) || !asks_for_pretrained_tokens(job->settings.data) ||
-            tokenizer_find(job->data.pool, from, may_download, &start->schema));
-}
-
 Blueprint job_blueprint(const Job *job) {
     const Settings *settings = &job->settings;
     const Dataset *dataset = &job->data.dataset;
-    return (Blueprint){.config = model_config_of(settings),
+    return (Blueprint){.config = model_config_of(job),
                        .schema = &dataset->schema,
                        .heads = &settings->heads,
                        .freeze_until = settings->freeze.until,
@@ -200,4 +215,5 @@ void job_close(Job *job) {
     if (backend)
         backend->close(backend);
     data_close(&job->data);
+    architecture_close(&job->architecture);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cmd/command.h"
+#include "core/families/architecture.h"
 #include "core/store/checkpoint.h"
 #include "core/train/settings.h"
 #include "datasets/dataset/data.h"
@@ -12,9 +13,13 @@ typedef struct {
     Settings settings;
     DataSettings data_settings;
     Data data;
+    Architecture architecture; // only for `model: auto`
     Engine engine;
     Span stop_after;
 } Job;
+
+// Where the shipped configs are, or NULL.
+const char *job_shipped_folder(char folder[PATH_MAX]);
 
 // `name` is a file or the name of a shipped config.
 Node *job_load_config(Pool *pool, const char *name);
@@ -28,9 +33,13 @@ bool job_read_settings(Job *job, const Invocation *invocation, Node *config);
 // The same, for a config that must have data and a model. The data is then ready to be opened.
 bool job_read(Job *job, const Invocation *invocation, Node *config);
 
-// Opens the `weights` that the config starts from, if any. Where they would need a download that is not
-// allowed, a note says so and `start` stays closed.
-bool job_open_weights(const Job *job, Checkpoint *start, bool may_download);
+static inline bool job_is_auto(const Job *job) {
+    return node_is_word(job->settings.model, "auto");
+}
+
+// Says what `model: auto` stands for, where the config has that. `architecture` is a checkpoint's, and may be
+// NULL.
+bool job_choose_model(Job *job, const char *architecture);
 
 // The model for the opened data.
 Blueprint job_blueprint(const Job *job);

@@ -9,7 +9,6 @@
 #include "core/engine/state.h"
 #include "core/store/carried.h"
 #include "core/train/memory_advice.h"
-#include "core/train/whiten.h"
 #include "datasets/cache/scratch.h"
 #include "datasets/dataset/holdout.h"
 
@@ -48,18 +47,15 @@ bool run_read(Run *run) {
 }
 
 static bool find_start(Run *run) {
-    if (run->uses_folder &&
-        !run_folder_find(&run->folder, run->job.config, run->out, run->resumes_if_possible, &run->start))
+    if (run->uses_folder && !run_folder_find(&run->folder, run->job.config, run->out,
+                                             run->resumes_if_possible, &run->start.checkpoint))
         return false;
-    run->resumes = run->start.config != NULL;
-    if (run->resumes ? !checkpoint_read_progress(&run->start, &run->training.progress)
-                     : !job_open_weights(&run->job, &run->start, true))
-        return false;
-    if (run->resumes && !run_folder_check_precision(&run->folder, run->job.config, &run->training.progress))
-        return false;
-    run->job.data.inherited =
-        checkpoint_inheritance(&run->start, run->resumes ? NULL : run->job.settings.weights.skip);
-    return true;
+    run->resumes = run->start.checkpoint.config != NULL;
+    if (!run->resumes)
+        return start_open(&run->start, &run->job, true);
+    run->job.data.inherited = checkpoint_inheritance(&run->start.checkpoint, NULL);
+    return checkpoint_read_progress(&run->start.checkpoint, &run->training.progress) &&
+           run_folder_check_precision(&run->folder, run->job.config, &run->training.progress);
 }
 
 // So that only rank 0 needs the folder and the weights.
@@ -73,6 +69,17 @@ static bool share_start(Run *run, Ranks *ranks) {
     return text && (ranks_leads(ranks) || inheritance_read(pool, text, inherited)) &&
            ranks_broadcast(ranks, &run->resumes, sizeof run->resumes) &&
            ranks_broadcast(ranks, &run->training.progress, sizeof run->training.progress);
+}
+
+static bool choose_model(Run *run, Ranks *ranks) {
+    const char *architecture = run->start.checkpoint.architecture;
+    if (!job_is_auto(&run->job))
+        return true;
+    if (!ranks_agree(ranks, !ranks_leads(ranks) || job_choose_model(&run->job, architecture)))
+        return false;
+    architecture = ranks_broadcast_text(ranks, run->invocation->pool, architecture ? architecture : "");
+    return architecture &&
+           ranks_agree(ranks, ranks_leads(ranks) || job_choose_model(&run->job, architecture));
 }
 
 // A published set's shapes are known, so a mistake in the model need not wait for its download.
@@ -96,12 +103,12 @@ static bool same_key(const Node *section, const Node *earlier, const char *key) 
 // A fraction of the same data, drawn in another way, holds samples that the weights were trained on.
 static void note_other_split(const Run *run) {
     const Job *job = &run->job;
-    const Node *earlier = run->start.config, *data = job->settings.data,
+    const Node *earlier = run->start.checkpoint.config, *data = job->settings.data,
                *earlier_data = earlier ? node_get(earlier, "data") : NULL;
     const ValSettings *val = &job->data_settings.val;
     if (run->resumes || !earlier_data || (val->kind != VAL_FRACTION && val->kind != VAL_LAST))
         return;
-    const bool is_same_data = run->start.fingerprint == job->data.dataset.fingerprint ||
+    const bool is_same_data = run->start.checkpoint.fingerprint == job->data.dataset.fingerprint ||
                               (same_key(data, earlier_data, "type") && same_key(data, earlier_data, "path") &&
                                same_key(data, earlier_data, "source"));
     const bool is_drawn = val->kind == VAL_FRACTION && !job->data_settings.series.window &&
@@ -139,7 +146,7 @@ static bool open_data(Run *run) {
                                  .files = data->follow.files};
     bool ok = check_no_pipes(run) && check_model_early(&run->job) && data_open_for_training(data) &&
               (!run->resumes || !ranks_leads(run->job.engine.ranks) ||
-               data_matches(data, run->start.fingerprint, &same));
+               data_matches(data, run->start.checkpoint.fingerprint, &same));
     if (ok)
         note_other_split(run);
     if (!ok || same)
@@ -190,7 +197,7 @@ static bool compile(Run *run) {
 static bool tune(Run *run) {
     Engine *engine = &run->job.engine;
     const char *earlier =
-        run->resumes && ranks_leads(engine->ranks) ? checkpoint_verdicts(&run->start) : NULL;
+        run->resumes && ranks_leads(engine->ranks) ? checkpoint_verdicts(&run->start.checkpoint) : NULL;
     if (run->resumes && engine->backend->gpu >= 0 && run->training.progress.gpu >= 0 &&
         engine->tunes == !earlier)
         note("the run was %s, so its last digits will differ from an unbroken run's",
@@ -200,15 +207,10 @@ static bool tune(Run *run) {
 
 static bool load_weights(Run *run) {
     Engine *engine = &run->job.engine;
-    const WeightsSettings *weights = &run->job.settings.weights;
-    if (run->resumes)
-        return weights_load(engine, &run->start.stored, NULL) &&
-               weights_load_state(engine, &run->start.stored) && carried_load(engine, &run->start.stored);
-    const uint64_t seed = (uint64_t)run->job.settings.seed;
-    if ((!weights->from || weights->skip) &&
-        !(weights_initialise(engine, seed) && whiten_if_asked(engine, &run->job.data.dataset.train, seed)))
-        return false;
-    return !weights->from || weights_load(engine, &run->start.stored, weights->skip);
+    const Safetensors *last = &run->start.checkpoint.stored;
+    return run->resumes ? weights_load(engine, last, NULL) && weights_load_state(engine, last) &&
+                              carried_load(engine, last)
+                        : start_load(&run->start, &run->job);
 }
 
 static bool share_weights(Run *run) {
@@ -225,7 +227,8 @@ static bool share_weights(Run *run) {
 bool run_prepare(Run *run) {
     Ranks *ranks = &run->invocation->ranks;
     bool leads = ranks_leads(ranks);
-    if (!ranks_agree(ranks, !leads || find_start(run)) || !share_start(run, ranks))
+    if (!ranks_agree(ranks, !leads || find_start(run)) || !share_start(run, ranks) ||
+        !choose_model(run, ranks))
         return false;
     if (!open_data_in_turn(run, ranks) || !ranks_agree(ranks, open_device(run)))
         return false;
@@ -236,7 +239,7 @@ bool run_prepare(Run *run) {
     if (!ranks_agree(ranks, engine_allocate(&run->job.engine)) ||
         !ranks_agree(ranks, state_serve(&run->job.engine, !leads || load_weights(run))))
         return false;
-    checkpoint_close(&run->start);
+    start_close(&run->start);
     return share_weights(run);
 }
 
@@ -268,7 +271,8 @@ static bool start_background(Run *run) {
 
 // Everything that can refuse the run comes before its folder is touched.
 static bool begin_folder(Run *run) {
-    run->training.provenance = (Provenance){yaml_write(run->job.config), run->job.data.dataset.fingerprint};
+    run->training.provenance = (Provenance){yaml_write(run->job.config), run->job.data.dataset.fingerprint,
+                                            run->job.architecture.record};
     if (!run->training.provenance.config ||
         !checkpoint_check_readable(&run->job.engine, &run->training.provenance) || !start_background(run))
         return false;
@@ -303,7 +307,7 @@ bool run_train(Run *run, Sink *display) {
 bool run_close(Run *run, bool ok) {
     team_abort_if_alone(run->invocation, ok);
     background_stop(run->training.background);
-    checkpoint_close(&run->start);
+    start_close(&run->start);
     run_folder_close(&run->folder);
     job_close(&run->job);
     return ok;

@@ -2,7 +2,7 @@
 // `lr-find` share.
 #pragma once
 
-#include "cmd/job.h"
+#include "cmd/start.h"
 #include "core/train/loop.h"
 
 // Set the first fields of a zeroed one, which must stay where it is. It always needs run_close.
@@ -14,7 +14,7 @@ typedef struct {
 
     Job job;
     RunFolder folder;
-    Checkpoint start; // `last` for a resume, or the config's `weights`; only rank 0 opens it
+    Start start; // `last` for a resume, or the config's `weights`; only rank 0 opens it
     bool resumes;
 
     TrainingPlan plan;

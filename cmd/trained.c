@@ -10,7 +10,7 @@ bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation
         return false;
     for (int i = 0; i < COUNT_OF(machine_keys); i++)
         node_remove(checkpoint->config, machine_keys[i]);
-    if (!job_read(job, invocation, checkpoint->config))
+    if (!job_read(job, invocation, checkpoint->config) || !job_choose_model(job, checkpoint->architecture))
         return false;
     if (job->settings.precision == PRECISION_AUTO) // so that scores and answers are the same on every device
         job->settings.precision = PRECISION_FP32;

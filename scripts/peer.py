@@ -331,15 +331,35 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.causal = options["heads"], options.get("causal", False)
         self.dropout = options.get("dropout", 0.0)
-        usual = nn.MultiheadAttention(width, self.heads)
-        self.in_proj_weight, self.in_proj_bias = usual.in_proj_weight, usual.in_proj_bias
-        self.out_proj = usual.out_proj
+        self.size, bias = options.get("head_size", width // self.heads), options.get("bias", True)
+        self.parts = [
+            self.size * count for count in (self.heads, *[options.get("key_heads", self.heads)] * 2)
+        ]
+        self.base = options.get("rotary_base", 10000) if options.get("position") == "rotary" else 0
+        self.in_proj_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(sum(self.parts), width)))
+        self.in_proj_bias = nn.Parameter(torch.zeros(sum(self.parts))) if bias else None
+        self.out_proj = nn.Linear(self.parts[0], width, bias)
+        if bias:
+            nn.init.zeros_(self.out_proj.bias)
+
+    def rotated(self, x: Tensor) -> Tensor:
+        rates = self.base ** (-torch.arange(0, self.size, 2, dtype=torch.float64) / self.size)
+        angles = torch.outer(torch.arange(x.shape[2], dtype=torch.float64), rates)
+        (low, high), cos, sin = x.chunk(2, -1), angles.cos().to(x), angles.sin().to(x)
+        return torch.cat([low * cos - high * sin, high * cos + low * sin], -1)
 
     def forward(self, x: Tensor) -> Tensor:
-        parts = nn.functional.linear(x, self.in_proj_weight, self.in_proj_bias).chunk(3, -1)
-        query, key, value = (torch.unflatten(part, -1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        parts = nn.functional.linear(x, self.in_proj_weight, self.in_proj_bias).split(self.parts, -1)
+        query, key, value = (torch.unflatten(part, -1, (-1, self.size)).transpose(1, 2) for part in parts)
+        if self.base:
+            query, key = self.rotated(query), self.rotated(key)
         mixed = nn.functional.scaled_dot_product_attention(
-            query, key, value, dropout_p=self.dropout if self.training else 0.0, is_causal=self.causal
+            query,
+            key,
+            value,
+            dropout_p=self.dropout if self.training else 0.0,
+            is_causal=self.causal,
+            enable_gqa=self.parts[1] < self.parts[0],
         )
         return nn.functional.linear(
             mixed.transpose(1, 2).flatten(2), self.out_proj.weight, self.out_proj.bias
@@ -402,7 +422,10 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "layer_norm": ("eps", layer_norm),
     "rms_norm": ("eps", rms_norm),
     "layer_scale": ("init", lambda x, o: [LayerScale(channels(x), o.get("init", 1e-5))]),
-    "position_embedding": ("", lambda x, _: [PositionEmbedding(*x.shape[1:])]),
+    "position_embedding": (
+        "positions",
+        lambda x, o: [PositionEmbedding(o.get("positions", x.shape[1]), x.shape[2])],
+    ),
     "attention": ("heads", attention),
     "max_pool": ("kernel", lambda x, o: pool(x, nn.MaxPool2d, -math.inf, o)),
     "avg_pool": ("kernel", lambda x, o: pool(x, nn.AvgPool2d, 0, o)),

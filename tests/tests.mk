@@ -82,6 +82,7 @@ test-peers: $(PEERS)
 
 bench: $(PEERS)
 	$(PEER_PYTHON) scripts/bench.py --trainer $(BUILD)/trainer --chart $(BUILD)/speed.svg $(WORKLOADS)
+	$(if $(WORKLOADS),,$(PEER_PYTHON) scripts/bench_pretrained.py --trainer $(BUILD)/trainer $(SENTENCES:%=--sentences %))
 
 FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(FORMATTED)))

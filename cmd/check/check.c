@@ -4,6 +4,7 @@
 #include "cmd/check/profile.h"
 #include "cmd/job.h"
 
+#include "cmd/start.h"
 #include "core/base/notice.h"
 #include "core/loader/reader.h"
 #include "core/report/terminal.h"
@@ -141,17 +142,14 @@ static bool tune_for_profile(Job *job, TrainingPlan *plan) {
            (job_allow_tuning(job) && training_tune(&job->engine, plan, NULL));
 }
 
-static bool plan_job(Job *job, Checkpoint *start, TrainingPlan *plan) {
-    const WeightsSettings *weights = &job->settings.weights;
-    if (!job_open_weights(job, start, false))
+static bool plan_job(Job *job, Start *start, TrainingPlan *plan) {
+    if (!start_open(start, job, false) || !job_choose_model(job, start->checkpoint.architecture))
         return false;
-    job->data.inherited = checkpoint_inheritance(start, weights->skip);
     return (job->data.inspects ? data_open_for_training : data_open_shapes)(&job->data) &&
            job_build_for_training(job) &&
            training_plan(&job->engine, &job->settings, &job->data.dataset, plan) &&
            job_open_device(job, NULL, NULL) && training_compile(&job->engine, plan, true, 0) &&
-           (!job->data.inherited.has_weights ||
-            weights_check(&job->engine.network.model, &start->stored, weights->skip));
+           start_check(start, job);
 }
 
 // A config may be meant for a larger machine than this one, but not for more than its own limit.
@@ -166,7 +164,7 @@ static bool check_memory(Engine *engine, const TrainingPlan *plan) {
 
 static bool check(Invocation *invocation) {
     Job job = {0};
-    Checkpoint start = {0};
+    Start start = {0};
     TrainingPlan plan;
     bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0]));
     job.data.inspects = invocation->flags[DATA] != NULL;
@@ -179,7 +177,7 @@ static bool check(Invocation *invocation) {
          check_memory(&job.engine, &plan) &&
          (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan)) &&
          (!job.data.inspects || report_data(invocation, &job.data));
-    checkpoint_close(&start);
+    start_close(&start);
     job_close(&job);
     return ok;
 }

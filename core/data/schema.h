@@ -102,6 +102,7 @@ typedef struct {
     bool has_weights;
     bool resumes;  // they are the run's own
     Schema schema; // zeroed where they came without; it may lack its targets
+    Names labels;  // of a pretrained head; classes that are the same take their order
 } Inheritance;
 
 // The field of `earlier` that stands for `schema->fields[index]`, or NULL.

@@ -114,16 +114,12 @@ static bool append_message(AtomicFile *file, const Message *message) {
 static bool append_values(AtomicFile *file, const Safetensors *stored, const StoredTensor *tensor) {
     Pool pool = {0};
     int64_t size = min64(tensor->count, PIECE_VALUES);
-    double *raw = POOL_NEW(&pool, double, size); // room for any stored type
     float *values = POOL_NEW(&pool, float, size);
-    bool ok = raw && values;
+    bool ok = values != NULL;
     for (int64_t first = 0; ok && first < tensor->count; first += size) {
-        int64_t count = min64(size, tensor->count - first);
-        ok = input_read(&stored->file, tensor->offset + first * tensor->type.bytes, raw,
-                        count * tensor->type.bytes);
-        if (ok)
-            numbers_to_floats(tensor->type, raw, values, count);
-        ok = ok && atomic_append(file, values, count * (int64_t)sizeof *values);
+        const int64_t count = min64(size, tensor->count - first);
+        ok = safetensors_read_floats(stored, tensor, (Range){first, first + count}, values) &&
+             atomic_append(file, values, count * (int64_t)sizeof *values);
     }
     pool_free(&pool);
     return ok;

@@ -1,6 +1,7 @@
 #include "core/ops/pooling.h"
 
 #include "core/layers/over_time.h"
+#include "core/ops/pointwise.h"
 #include "core/ops/sequence_pooling.h"
 
 enum { MAX, AVERAGE, LARGEST = 1 << 14 };
@@ -82,13 +83,38 @@ static Tensor *build_global(Layer *layer, const void *settings, Tensor *x) {
                          (Shape)DIMS(1, channels));
 }
 
+static const Option average_options[] = {
+    {"without_first", read_bool, 0, "false", "leave out a sequence's first step, such as a class token"},
+    {0},
+};
+
+static Tensor *scaled(Layer *layer, Tensor *x, float factor) {
+    return layer_apply(layer, (Op){&pointwise_op, .in = {x}, .activation = {ACTIVATION_SCALE, factor}}, 0);
+}
+
+// The first step's part is taken out of the mean of all.
+static Tensor *build_average(Layer *layer, const void *settings, Tensor *x) {
+    if (!*(const bool *)settings)
+        return build_global(layer, settings, x);
+    if (!layer_expect_sequence(x))
+        return NULL;
+    const float others = (float)(x->shape.dims[1] - 1);
+    if (x->follows_tokens || others < 1) {
+        refuse("without_first needs a sequence of two steps or more that is not a text");
+        return NULL;
+    }
+    Tensor *all = scaled(layer, build_global(layer, settings, x), (others + 1) / others);
+    Tensor *first = all ? scaled(layer, build_first(layer, settings, x), -1 / others) : NULL;
+    return layer_apply(layer, (Op){&pointwise_op, .in = {first, [OP_ADDEND] = all}}, 0);
+}
+
 const LayerType max_pool_layer = {
     "max_pool", "the largest value in each window", options, sizeof(Window), build, MAX};
 const LayerType avg_pool_layer = {"avg_pool", "the mean of each window", options, sizeof(Window), build,
                                   AVERAGE};
 const LayerType global_max_pool_layer = {
     "global_max_pool", "each channel's largest value", NULL, 0, build_global, MAX};
-const LayerType global_avg_pool_layer = {
-    "global_avg_pool", "each channel's mean", NULL, 0, build_global, AVERAGE};
+const LayerType global_avg_pool_layer = {"global_avg_pool", "each channel's mean", average_options,
+                                         sizeof(bool),      build_average,         AVERAGE};
 const LayerType first_layer = {"first", "a sequence's first step", NULL, 0, build_first};
 const LayerType last_layer = {"last", "a sequence's last step", NULL, 0, build_last};

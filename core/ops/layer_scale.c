@@ -35,6 +35,7 @@ static const OpSample samples[] = {
 };
 
 const OpType layer_scale_op = {
+    .is_stepwise = true,
     .name = "layer_scale",
     .infer = infer_same_shape,
     .gradient = gradient,

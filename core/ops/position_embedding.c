@@ -4,7 +4,9 @@ static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
     int time = op->in[POSITION_X]->shape.dims[1], longest = op->in[POSITION_WEIGHT]->shape.dims[0];
     return time <= longest || position_is_constant(op)
                ? infer_same_shape(op, out)
-               : refuse("knows %d positions, but gets a sequence of %d steps", longest, time);
+               : refuse(
+                     "knows %d positions, but gets a sequence of %d steps; for texts, data.context sets that",
+                     longest, time);
 }
 
 static Op gradient(const Op *forward, Tensor *output_gradient) {

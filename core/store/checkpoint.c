@@ -116,6 +116,9 @@ static bool read_metadata(Pool *pool, Checkpoint *checkpoint, bool any_weights) 
                       CHECKPOINT_VERSION);
     if (!stored->has_checksum)
         return refuse("it is damaged: its checksum is missing");
+    const char *architecture = safetensors_metadata(stored, "architecture");
+    if (architecture && !(checkpoint->architecture = pool_format(pool, "%s", architecture)))
+        return false;
     checkpoint->fingerprint = strtoull(fingerprint, NULL, 16);
     checkpoint->config = yaml_read((Document){pool, stored->file.path}, config, strlen(config));
     return checkpoint->config &&
@@ -205,10 +208,10 @@ static json_t *metadata_of(const Network *network, const Provenance *provenance,
     snprintf(version, sizeof version, "%d", CHECKPOINT_VERSION);
     snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, provenance->fingerprint);
     // Hugging Face's loaders look for "format".
-    json_t *metadata =
-        json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s*}", "format", "pt", "format_version", version,
-                  "trainer", TRAINER_VERSION, "config", provenance->config, "preprocessing",
-                  schema_write(&pool, &schema), "data_fingerprint", fingerprint, "tuning", verdicts);
+    json_t *metadata = json_pack(
+        "{s:s, s:s, s:s, s:s, s:s, s:s, s:s*, s:s*}", "format", "pt", "format_version", version, "trainer",
+        TRAINER_VERSION, "config", provenance->config, "preprocessing", schema_write(&pool, &schema),
+        "data_fingerprint", fingerprint, "tuning", verdicts, "architecture", provenance->architecture);
     pool_free(&pool);
     return metadata;
 }

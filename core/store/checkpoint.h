@@ -13,6 +13,7 @@ typedef struct {
     Node *config; // NULL for a safetensors file that is not ours
     Schema schema;
     uint64_t fingerprint;
+    const char *architecture; // what its `model: auto` stands for, or NULL
 } Checkpoint;
 
 // `path` is a file, or a run folder: its best checkpoint, or else its last. Unless `any_weights` is set,
@@ -35,6 +36,7 @@ static inline const char *checkpoint_verdicts(const Checkpoint *checkpoint) {
 typedef struct {
     const char *config;
     uint64_t fingerprint;
+    const char *architecture; // may be NULL
 } Provenance;
 
 // Refuses a model whose checkpoints could not be read again.

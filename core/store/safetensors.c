@@ -157,8 +157,54 @@ const StoredTensor *safetensors_find(const Safetensors *stored, const char *name
                    by_name);
 }
 
+bool safetensors_has_under(const Safetensors *stored, const char *name) {
+    for (int i = 0; i < stored->count; i++)
+        if (name_is_under(stored->tensors[i].name, name))
+            return true;
+    return false;
+}
+
 const char *safetensors_metadata(const Safetensors *stored, const char *key) {
     return json_string_value(json_object_get(json_object_get(stored->header, "__metadata__"), key));
+}
+
+typedef struct {
+    char text[STORED_MAX_RANK * 21 + 1];
+} DimsText;
+
+static void append_dim(DimsText *dims, int64_t size) {
+    const size_t used = strlen(dims->text);
+    snprintf(dims->text + used, sizeof dims->text - used, "%s%" PRId64, used ? "x" : "", size);
+}
+
+bool safetensors_check_floats(const Safetensors *stored, const StoredTensor *tensor, int rank,
+                              const int *dims) {
+    DimsText found = {""}, wanted = {""};
+    for (int axis = 0; axis < tensor->rank; axis++)
+        append_dim(&found, tensor->dims[axis]);
+    for (int axis = 0; axis < rank; axis++)
+        append_dim(&wanted, dims[axis]);
+    if (strcmp(found.text, wanted.text) != 0)
+        return refuse("%s has '%s' as %s, but the model needs %s", stored->file.path, tensor->name,
+                      tensor->rank ? found.text : "one number", wanted.text);
+    return (tensor->type.bytes && tensor->type.kind <= NUMBER_BFLOAT) ||
+           refuse("%s has '%s' as %.20s; expected F32, F16, BF16 or F64", stored->file.path, tensor->name,
+                  tensor->dtype);
+}
+
+bool safetensors_read_floats(const Safetensors *stored, const StoredTensor *tensor, Range range,
+                             float *values) {
+    double raw[1 << 13];
+    const int64_t each = tensor->type.bytes, piece = (int64_t)sizeof raw / each;
+    for (int64_t first = range.begin; first < range.end; first += piece, values += piece) {
+        const int64_t count = min64(piece, range.end - first);
+        if (!input_read(&stored->file, tensor->offset + first * each, raw, count * each))
+            return false;
+        numbers_to_floats(tensor->type, raw, values, count);
+        if (first_not_finite(values, count) >= 0)
+            return refuse("%s has values that are not finite in '%s'", stored->file.path, tensor->name);
+    }
+    return true;
 }
 
 bool safetensors_create(SafetensorsWriter *writer, json_t *metadata) {

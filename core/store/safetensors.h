@@ -32,7 +32,16 @@ bool safetensors_open(Safetensors *stored, const char *path);
 void safetensors_close(Safetensors *stored);
 
 const StoredTensor *safetensors_find(const Safetensors *stored, const char *name);
+bool safetensors_has_under(const Safetensors *stored, const char *name); // as in name_is_under
 const char *safetensors_metadata(const Safetensors *stored, const char *key);
+
+// Refuses a tensor of another shape, or one that is not floats.
+bool safetensors_check_floats(const Safetensors *stored, const StoredTensor *tensor, int rank,
+                              const int *dims);
+
+// Some of a checked tensor's values, which must be finite.
+bool safetensors_read_floats(const Safetensors *stored, const StoredTensor *tensor, Range range,
+                             float *values);
 
 // Declare every tensor, begin, append their bytes in the same order, and finish.
 typedef struct {

@@ -1,6 +1,5 @@
 #include "core/store/weights.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "core/engine/state.h"
@@ -18,6 +17,7 @@ typedef struct {
     bool as_validated; // averages, where there are any, go under the names of the values
     bool diverged;
     uint64_t seed;
+    const float *given; // a whole parameter, in the file's order
 
     // The piece in hand: whole filters, as `values` in our order and `stored_values` in the file's.
     const Parameter *parameter;
@@ -25,7 +25,6 @@ typedef struct {
     Storage storage;
     int64_t first, count;
     float *values, *stored_values;
-    double *raw; // room for the file's own type
 } Transfer;
 
 static Storage storage_of(const Engine *engine, const Parameter *parameter, Array array) {
@@ -77,9 +76,7 @@ static bool each_piece(Transfer *transfer, Array array, bool (*move)(Transfer *)
         storage_of(transfer->engine, transfer->parameter, transfer->as_validated ? AVERAGE : array);
     transfer->values = POOL_NEW(&pool, float, size);
     transfer->stored_values = POOL_NEW(&pool, float, size);
-    transfer->raw = transfer->stored ? POOL_NEW(&pool, double, size) : NULL;
-    bool ok =
-        transfer->name && transfer->values && transfer->stored_values && (transfer->raw || !transfer->stored);
+    bool ok = transfer->name && transfer->values && transfer->stored_values;
     for (transfer->first = 0; ok && transfer->first < total; transfer->first += size) {
         transfer->count = min64(size, total - transfer->first);
         ok = move(transfer);
@@ -128,6 +125,11 @@ bool weights_initialise(Engine *engine, uint64_t seed) {
                       initialise_piece);
 }
 
+bool weights_initialise_one(Engine *engine, const Parameter *parameter, uint64_t seed) {
+    return each_piece(&(Transfer){.engine = engine, .seed = seed, .parameter = parameter}, VALUES,
+                      initialise_piece);
+}
+
 static bool check_stored(const Safetensors *stored, const char *name, const Tensor *tensor) {
     const StoredTensor *found = safetensors_find(stored, name);
     if (!found) {
@@ -138,40 +140,35 @@ static bool check_stored(const Safetensors *stored, const char *name, const Tens
         return refuse("%s has no tensor '%s' (the nearest is '%.200s')", stored->file.path, name,
                       suggestion.nearest ? suggestion.nearest : "");
     }
-    Shape wanted = shape_in_pytorch(tensor->shape);
-    char shape[STORED_MAX_RANK * 21 + 1] = "";
-    for (int axis = 0; axis < found->rank; axis++)
-        snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%" PRId64, axis ? "x" : "",
-                 found->dims[axis]);
-    if (strcmp(shape, format_shape(wanted).text) != 0)
-        return refuse("%s has '%s' as %s, but the model needs %s", stored->file.path, name,
-                      found->rank ? shape : "one number", format_shape(wanted).text);
-    return (found->type.bytes && found->type.kind <= NUMBER_BFLOAT) ||
-           refuse("%s has '%s' as %.20s; expected F32, F16, BF16 or F64", stored->file.path, name,
-                  found->dtype);
+    const Shape wanted = shape_in_pytorch(tensor->shape);
+    return safetensors_check_floats(stored, found, wanted.rank, wanted.dims);
 }
 
 static bool load_piece(Transfer *transfer) {
-    const StoredTensor *found = safetensors_find(transfer->stored, transfer->name);
     if (!check_stored(transfer->stored, transfer->name, transfer->parameter->tensor) ||
-        !input_read(&transfer->stored->file, found->offset + transfer->first * found->type.bytes,
-                    transfer->raw, transfer->count * found->type.bytes))
+        !safetensors_read_floats(transfer->stored, safetensors_find(transfer->stored, transfer->name),
+                                 piece_in_hand(transfer).values, transfer->stored_values))
         return false;
-    numbers_to_floats(found->type, transfer->raw, transfer->stored_values, transfer->count);
-    if (first_not_finite(transfer->stored_values, transfer->count) >= 0)
-        return refuse("%s has values that are not finite in '%s'", transfer->stored->file.path,
-                      transfer->name);
     reorder(transfer, false);
     return to_device(transfer);
 }
 
-static bool check_skip(const Model *model, const Safetensors *stored, const Node *name) {
+static bool set_piece(Transfer *transfer) {
+    memcpy(transfer->stored_values, transfer->given + transfer->first,
+           (size_t)transfer->count * sizeof(float));
+    reorder(transfer, false);
+    return to_device(transfer);
+}
+
+bool weights_set(Engine *engine, const Parameter *parameter, const float *values) {
+    return each_piece(&(Transfer){.engine = engine, .given = values, .parameter = parameter}, VALUES,
+                      set_piece);
+}
+
+bool weights_check_skipped(const Model *model, const Node *name) {
     Suggestion suggestion = {.given = name->text};
     for (int i = 0; i < model->parameter_count; i++)
         if (name_is_under(model->parameters[i].name, name->text))
-            return true;
-    for (int i = 0; i < stored->count; i++)
-        if (name_is_under(stored->tensors[i].name, name->text))
             return true;
     for (int i = 0; i < model->layer_count; i++)
         if (model->layers[i].parameters)
@@ -244,7 +241,8 @@ static void advise_on_misfits(const Model *model, const Safetensors *stored, con
 
 bool weights_check(const Model *model, const Safetensors *stored, const Node *skip) {
     for (int i = 0; skip && i < skip->count; i++)
-        if (!check_skip(model, stored, skip->items[i]))
+        if (!safetensors_has_under(stored, skip->items[i]->text) &&
+            !weights_check_skipped(model, skip->items[i]))
             return false;
     bool ok = true;
     for (const Parameter *own = model->parameters; ok && own < model->parameters + model->parameter_count;

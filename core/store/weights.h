@@ -7,9 +7,16 @@
 
 // All but `init: whiten`, which needs the data.
 bool weights_initialise(Engine *engine, uint64_t seed);
+bool weights_initialise_one(Engine *engine, const Parameter *parameter, uint64_t seed);
+
+// `values` are in PyTorch's order.
+bool weights_set(Engine *engine, const Parameter *parameter, const float *values);
 
 // Whether a tensor lies under one of the names in `skip`, which may be NULL.
 bool weights_skip(const Node *skip, const char *name);
+
+// Refuses one of those names, if no parameter lies under it.
+bool weights_check_skipped(const Model *model, const Node *name);
 
 // Every tensor of the model must be in the file and every tensor of the file in the model, apart from
 // those under a name in `skip` (a list, or NULL), `state.*` and `num_batches_tracked`.

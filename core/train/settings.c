@@ -11,8 +11,8 @@ static bool read_weights_origin(const Option *option, Node *node, void *value) {
 
 static const Option weights_options[] = {
     {OPTION(WeightsSettings, from, read_weights_origin), NULL,
-     "a checkpoint, a run folder, any safetensors file, or hf:OWNER/MODEL", .required = true,
-     .forms = FORM_TEXT},
+     "a checkpoint, a run folder, any safetensors file, a model's folder, or hf:OWNER/MODEL",
+     .required = true, .forms = FORM_TEXT},
     {OPTION(WeightsSettings, skip, read_text_list), NULL, "layers that keep their initial values",
      .forms = FORM_TEXT | FORM_LIST},
     {0},
@@ -87,7 +87,8 @@ const Option settings_options[] = {
     {SETTING(vars, read_node), NULL, "{width: 64} gives the model $width", .forms = FORM_MAP},
     {SETTING(blocks, read_node), NULL, "named lists of layers: {NAME: {defaults, layers}}",
      .forms = FORM_MAP},
-    {SETTING(model, read_node), NULL, "a list of layers", .forms = FORM_LAYERS},
+    {SETTING(model, read_node), NULL, "a list of layers, or auto for those of the pretrained weights",
+     CHOICES("auto"), .forms = FORM_LAYERS},
     {SETTING(weights, read_section_or_off), "none", "start from saved weights", .fields = weights_options,
      .forms = FORM_OFF},
     {SETTING(freeze, read_section_or_off), "none", "keep the first layers fixed", .fields = freeze_options,

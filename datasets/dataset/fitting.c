@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "core/base/notice.h"
+#include "core/families/labels.h"
 #include "datasets/arrays/units.h"
 #include "datasets/common/names.h"
 #include "datasets/common/statistics.h"
@@ -78,7 +79,9 @@ static bool choose_classes(const Fitting *fitting, const Source *source, int tar
     Field *field = &fitting->schema->fields[place];
     const Names inherited = earlier ? field_classes(earlier) : (Names){0};
     if (!declared->count)
-        return classes_of_model(fitting->pool, source, target, &inherited, &field->codec.names);
+        return classes_of_model(fitting->pool, source, target, &inherited, &field->codec.names) &&
+               (field->dtype != DTYPE_I32 ||
+                labels_order_classes(fitting->pool, &fitting->inherited->labels, &field->codec.names));
     if (field->dtype != DTYPE_I32 && field->codec.names.count && !names_equal(&field->codec.names, declared))
         return node_refuse(fitting->settings->classes,
                            "the target's columns are its classes, so their own list gives the order");

@@ -1,5 +1,6 @@
 #include "datasets/hub/model_files.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "core/base/file.h"
@@ -31,7 +32,7 @@ bool model_file(ModelFiles *files, const char *name, bool required, const char *
     return own && (*path || !required || refuse("%s has no %s", files->folder, name));
 }
 
-bool model_json(ModelFiles *files, const char *name, bool required, json_t **root) {
+static bool read_json(ModelFiles *files, const char *name, bool required, size_t flags, json_t **root) {
     enum { LARGEST = 64 << 20 }; // a tokenizer lists all its words
     const char *path = NULL;
     *root = NULL;
@@ -40,9 +41,27 @@ bool model_json(ModelFiles *files, const char *name, bool required, json_t **roo
     Pool pool = {0};
     int64_t bytes = 0;
     const char *text = path ? file_read_all(&pool, path, LARGEST, &bytes) : NULL;
-    *root = text ? json_parse(text, (size_t)bytes, 0) : NULL;
+    *root = text ? json_parse(text, (size_t)bytes, flags) : NULL;
     if (text && !*root)
         error_prepend("%s: ", path);
     pool_free(&pool);
     return *root || !path;
+}
+
+bool model_json(ModelFiles *files, const char *name, bool required, json_t **root) {
+    return read_json(files, name, required, 0, root);
+}
+
+bool model_tokenizer_config(ModelFiles *files, json_t **root) {
+    const char *key = NULL;
+    json_t *value = NULL;
+    if (!read_json(files, "tokenizer_config.json", false, JSON_DECODE_INT_AS_REAL, root))
+        return false;
+    json_object_foreach(*root, key, value) {
+        const double number = json_real_value(value);
+        if (json_is_real(value) && fabs(number) < 0x1p53 && number == floor(number) &&
+            json_object_set_new(*root, key, json_integer((json_int_t)number)) != 0)
+            return fail("out of memory");
+    }
+    return true;
 }

@@ -25,3 +25,6 @@ bool model_file(ModelFiles *files, const char *name, bool required, const char *
 
 // The same for a JSON file, which the caller must release.
 bool model_json(ModelFiles *files, const char *name, bool required, json_t **root);
+
+// The same for tokenizer_config.json, where "no longest text" is an integer of 31 digits.
+bool model_tokenizer_config(ModelFiles *files, json_t **root);

@@ -1,17 +1,15 @@
 #include "datasets/hub/pretrained.h"
 
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "core/base/file.h"
 #include "core/base/json.h"
 #include "core/base/notice.h"
-#include "datasets/hub/hub.h"
 #include "datasets/hub/variables.h"
 
 enum { LARGEST_DESCRIPTION = 16 << 20 }; // it may name tens of thousands of classes
-
-static const char weights_file[] = "model.safetensors";
 
 // `brightest` is the value of white in the statistics' own units.
 static bool read_statistics(Pool *pool, const json_t *mean, const json_t *std, double brightest,
@@ -65,7 +63,7 @@ typedef struct {
     bool (*read)(Pool *pool, const json_t *root, Schema *schema);
 } Description;
 
-static bool read_description(const HubModel *model, const Description *description, const char *path,
+static bool read_description(const ModelFiles *model, const Description *description, const char *path,
                              Schema *schema) {
     Pool pool = {0};
     int64_t bytes = 0;
@@ -85,37 +83,76 @@ static bool can_never_get(const HubModel *model) {
     return error_last()->kind == ERROR_SYSTEM ? access(model->folder, W_OK) != 0 : hub_offline_by() != NULL;
 }
 
-static bool find_normalisation(HubModel *model, bool may_download, Schema *schema) {
+bool pretrained_normalisation(ModelFiles *files, Schema *schema) {
     static const Description descriptions[] = {
         {.file = "config.json", .read = read_timm},
         {.file = "preprocessor_config.json", .read = read_transformers}};
+    ModelFiles model = *files;
     for (const Description *next = descriptions;
          next < descriptions + COUNT_OF(descriptions) && !schema->inputs; next++) {
         const char *path = NULL;
-        bool found =
-            may_download ? hub_get(model, next->file, false, &path) : hub_find(model, next->file, &path);
-        if (!found && !can_never_get(model)) {
+        const bool found = model_file(&model, next->file, false, &path);
+        if (!found && (model.folder || !can_never_get(&model.hub))) {
             error_advise("\n  That file may give the normalisation. To go without it, set data.normalize, or "
                          "HF_HUB_OFFLINE=1 to fit one.");
             return false;
         }
-        if (found && (!path || read_description(model, next, path, schema)))
+        if (found && (!path || read_description(&model, next, path, schema)))
             continue;
         if (found && error_last()->kind == ERROR_SYSTEM)
             return false;
-        note("the normalisation of %s is not known: %s", model->name, error_last()->message);
-        may_download = false;
+        note("the normalisation of %s is not known: %s", model.name, error_last()->message);
+        model.may_download = false;
     }
     return true;
 }
 
-bool pretrained_find(Pool *pool, const char *name, bool may_download, bool needs_normalisation,
-                     Pretrained *pretrained) {
-    *pretrained = (Pretrained){0};
-    HubModel model;
-    return hub_open(pool, name, &model) &&
-           (may_download ? hub_get(&model, weights_file, true, &pretrained->weights)
-                         : hub_find(&model, weights_file, &pretrained->weights)) &&
-           (!pretrained->weights || !needs_normalisation ||
-            find_normalisation(&model, may_download, &pretrained->schema));
+static bool add_shard(ModelFiles *files, const char *name, Names *paths, bool *is_whole) {
+    const char *path = NULL;
+    if (!name || strchr(name, '/') || !ends_with(name, ".safetensors"))
+        return refuse("the index of %s must name safetensors files beside it", files->name);
+    if (!model_file(files, name, true, &path))
+        return false;
+    *is_whole &= path != NULL;
+    return POOL_APPEND(files->pool, paths->names, paths->count, path);
+}
+
+static bool find_shards(ModelFiles *files, json_t *index, Names *paths) {
+    json_t *seen = json_object(), *file = NULL;
+    const char *tensor = NULL;
+    bool ok = true, is_whole = true;
+    json_object_foreach(json_object_get(index, "weight_map"), tensor, file) {
+        const char *name = json_string_value(file);
+        if (ok && !json_object_get(seen, name))
+            ok = add_shard(files, name, paths, &is_whole) &&
+                 (json_object_set(seen, name, file) == 0 || fail("out of memory"));
+    }
+    json_decref(seen);
+    ok = ok && (paths->count || refuse("the index of %s lists no tensors", files->name));
+    paths->count = is_whole ? paths->count : 0;
+    return ok;
+}
+
+// A cached index spares the hub the question for a whole file.
+bool pretrained_weights(ModelFiles *files, Names *paths) {
+    static const char whole[] = "model.safetensors", sharded[] = "model.safetensors.index.json";
+    ModelFiles at_hand = *files;
+    at_hand.may_download = false;
+    const char *path = NULL;
+    json_t *index = NULL;
+    *paths = (Names){0};
+    if (!model_file(&at_hand, whole, false, &path) ||
+        (!path && !model_json(&at_hand, sharded, false, &index)))
+        return false;
+    if (!path && !index && !model_file(files, whole, true, &path)) {
+        const Error absent = *error_last();
+        if (absent.kind != ERROR_INPUT || !model_json(files, sharded, false, &index) || !index) {
+            *error_last() = absent;
+            return false;
+        }
+    }
+    const bool ok = index ? find_shards(files, index, paths)
+                          : !path || POOL_APPEND(files->pool, paths->names, paths->count, path);
+    json_decref(index);
+    return ok;
 }

@@ -59,11 +59,12 @@ bool text_write_token(TextCodec *text_codec, int32_t token, FILE *out) {
     if (!subwords)
         write_own_token(text_codec, text_codec->codec->names.names[token], out);
     else if (token < subwords->tokens.count && subwords->tokens.names[token])
-        return decoder_write(&subwords->decoder, subwords->tokens.names[token], out, isatty(fileno(out)));
+        return token_decoder_write(&subwords->decoder, subwords->tokens.names[token], out,
+                                   isatty(fileno(out)));
     return true;
 }
 
 void text_write_end(TextCodec *text_codec, FILE *out) {
     if (text_codec->subwords)
-        decoder_finish(&text_codec->subwords->decoder, out);
+        token_decoder_finish(&text_codec->subwords->decoder, out);
 }

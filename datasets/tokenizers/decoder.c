@@ -5,8 +5,8 @@
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-bool decoder_read(Pool *pool, const json_t *part, Decoder *decoder) {
-    *decoder = (Decoder){.cleans_up = part_flag(part, "cleanup", true), .bytes = {pool}};
+bool token_decoder_read(Pool *pool, const json_t *part, TokenDecoder *decoder) {
+    *decoder = (TokenDecoder){.cleans_up = part_flag(part, "cleanup", true), .bytes = {pool}};
     if (part_is(part, "ByteLevel"))
         return true;
     if (!part_is(part, "WordPiece"))
@@ -23,7 +23,7 @@ static bool clings(const char *token) {
     return false;
 }
 
-static bool spell_piece(Decoder *decoder, const char *token) {
+static bool spell_piece(TokenDecoder *decoder, const char *token) {
     const bool goes_on = decoder->has_begun && starts_with(token, decoder->prefix),
                has_space = decoder->has_begun && !goes_on && !(decoder->cleans_up && clings(token));
     token += goes_on ? strlen(decoder->prefix) : 0;
@@ -33,7 +33,7 @@ static bool spell_piece(Decoder *decoder, const char *token) {
 }
 
 // An added token may be plain text.
-static bool spell_bytes(Decoder *decoder, const char *token) {
+static bool spell_bytes(TokenDecoder *decoder, const char *token) {
     bool is_spelled = false;
     if (!byte_level_read(token, &decoder->bytes, &is_spelled))
         return false;
@@ -47,7 +47,7 @@ static int character_bytes(uint8_t first) {
 }
 
 // The second byte's narrower ranges rule out overlong forms, surrogates, and what is past U+10FFFF.
-static bool continues(const Decoder *decoder, uint8_t byte) {
+static bool continues(const TokenDecoder *decoder, uint8_t byte) {
     const uint8_t lead = decoder->pending_count == 1 ? decoder->pending[0] : 0;
     return byte >= (lead == 0xe0   ? 0xa0
                     : lead == 0xf0 ? 0x90
@@ -57,26 +57,26 @@ static bool continues(const Decoder *decoder, uint8_t byte) {
                                    : 0xbf);
 }
 
-void decoder_finish(Decoder *decoder, FILE *out) {
+void token_decoder_finish(TokenDecoder *decoder, FILE *out) {
     if (decoder->pending_count)
         fputs(REPLACEMENT, out);
     decoder->pending_count = 0;
 }
 
-static void write_byte(Decoder *decoder, uint8_t byte, FILE *out) {
+static void write_byte(TokenDecoder *decoder, uint8_t byte, FILE *out) {
     if (!continues(decoder, byte))
-        decoder_finish(decoder, out);
+        token_decoder_finish(decoder, out);
     decoder->pending[decoder->pending_count++] = byte;
     const int needed = character_bytes(decoder->pending[0]);
     if (!needed) {
-        decoder_finish(decoder, out);
+        token_decoder_finish(decoder, out);
     } else if (decoder->pending_count == needed) {
         fwrite(decoder->pending, 1, (size_t)needed, out);
         decoder->pending_count = 0;
     }
 }
 
-bool decoder_write(Decoder *decoder, const char *token, FILE *out, bool is_terminal) {
+bool token_decoder_write(TokenDecoder *decoder, const char *token, FILE *out, bool is_terminal) {
     if (!(decoder->prefix ? spell_piece : spell_bytes)(decoder, token))
         return false;
     const uint8_t *bytes = decoder->bytes.data;

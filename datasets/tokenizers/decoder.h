@@ -13,13 +13,13 @@ typedef struct {
     Buffer bytes;       // of one token
     uint8_t pending[4]; // the start of a character whose rest is yet to come
     int pending_count;
-} Decoder;
+} TokenDecoder;
 
-bool decoder_read(Pool *pool, const json_t *part, Decoder *decoder);
+bool token_decoder_read(Pool *pool, const json_t *part, TokenDecoder *decoder);
 
 // Writes only whole characters, with U+FFFD for bytes that make none. A zero byte would end a string, and
 // other control characters can drive a terminal, so the first, and with `is_terminal` those too, become ?.
-bool decoder_write(Decoder *decoder, const char *token, FILE *out, bool is_terminal);
+bool token_decoder_write(TokenDecoder *decoder, const char *token, FILE *out, bool is_terminal);
 
 // Ends the text.
-void decoder_finish(Decoder *decoder, FILE *out);
+void token_decoder_finish(TokenDecoder *decoder, FILE *out);

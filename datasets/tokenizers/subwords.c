@@ -95,7 +95,7 @@ static bool read_definition(Subwords *own, const json_t *root) {
            normalizer_read(&own->pool, json_object_get(root, "normalizer"), &own->normalizer) &&
            list_tokens(own, vocabulary) && read_added_tokens(own, added, vocabulary) &&
            post_processor_read(json_object_get(root, "post_processor"), &own->frame) &&
-           decoder_read(&own->pool, json_object_get(root, "decoder"), &own->decoder) && check_ids(own);
+           token_decoder_read(&own->pool, json_object_get(root, "decoder"), &own->decoder) && check_ids(own);
 }
 
 Subwords *subwords_open(const TokenizerFiles *files) {

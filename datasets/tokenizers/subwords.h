@@ -17,7 +17,7 @@ typedef struct Subwords {
     int32_t unknown; // or -1
     int32_t blank;   // stands for a text that has no tokens
     Frame frame;
-    Decoder decoder;
+    TokenDecoder decoder;
 
     AddedTokens raw, normalized; // by the text that they are looked for in
     Normalizer normalizer;

@@ -112,11 +112,14 @@ static json_t *byte_level(const Files *files) {
                      part_flag(files->config, "add_prefix_space", false), "trim_offsets", true);
 }
 
+// Further steps, such as SmolLM2's for digits, are what the model was trained with, so they stay.
 static bool build_gpt2(const Files *files) {
+    const bool has_steps =
+        json_object_get(json_object_get(files->definition, "pre_tokenizer"), "pretokenizers");
     json_object_del(files->model, "ignore_merges");
     json_object_del(files->model, "unk_token");
     return set(files->definition, "normalizer", json_null()) &&
-           set(files->definition, "pre_tokenizer", byte_level(files)) &&
+           (has_steps || set(files->definition, "pre_tokenizer", byte_level(files))) &&
            set(files->definition, "decoder", byte_level(files));
 }
 

@@ -65,7 +65,7 @@ static bool define_from_lists(ModelFiles *files, json_t **definition) {
 // Before tokenizer_config.json listed the added tokens, two other files did.
 static bool read_config(ModelFiles *files, bool has_definition, json_t **config) {
     json_t *specials = NULL, *added = NULL;
-    if (!model_json(files, "tokenizer_config.json", false, config) ||
+    if (!model_tokenizer_config(files, config) ||
         !(*config || (*config = json_object()) || fail("out of memory")))
         return false;
     if (!json_is_object(*config) || json_object_get(*config, "added_tokens_decoder"))

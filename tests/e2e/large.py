@@ -76,6 +76,17 @@ def transformer_xl() -> str:
     return write_config(data=data, model=model, optimizer=optimizer, batch_size=5, epochs=2)
 
 
+def llama() -> str:
+    """Rotary positions and grouped keys."""
+    data = {"type": "text", "path": str(write_file("corpus.txt", prose(50))), "context": 6}
+    options = {"heads": 4, "key_heads": 2, "causal": True, "position": "rotary", "bias": False}
+    block = {"residual": ["rms_norm", {"attention": options}]}
+    optimizer = {"type": "sgd", "lr": 0.1, "momentum": 0.9}
+    return write_config(
+        data=data, model=[{"embedding": 8}, block, block, HEAD], optimizer=optimizer, batch_size=5, epochs=2
+    )
+
+
 def vision_transformer() -> str:
     """Patches, a class token, scaled branches that are dropped at random, and a gated MLP."""
     ending = [{"layer_scale": 0.5}, {"drop_path": 0.3}]
@@ -93,7 +104,8 @@ def vision_transformer() -> str:
 
 
 JOBS: dict[str, Callable[[], str]] = {
-    job.__name__: job for job in (convolutional, recurrent, transformer, transformer_xl, vision_transformer)
+    job.__name__: job
+    for job in (convolutional, recurrent, transformer, transformer_xl, llama, vision_transformer)
 }
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import families
 from photos import encoded, noise, write_classes
 from sequences import prose, sentences
 from support import ROOT, SANITIZED, Trainer, fake_pets, fake_set, write_config, write_file
@@ -41,10 +42,24 @@ FOR_OWN_DATA = {
     "sst2_lstm": ["data.path=texts.csv"],
     "sst2_ulmfit": ["data.path=texts.csv", "weights=none", *SMALL],
 }
+BY_FAMILY = {"sst2_distilbert": "distilbert", "shakespeare_distilgpt2": "gpt2", "pets_vit": "vit"}
+
+
+@pytest.mark.parametrize("name", BY_FAMILY)
+def test_a_config_for_a_transformer_takes_another_of_its_family(trainer: Trainer, name: str) -> None:
+    data = families.data_for(BY_FAMILY[name]) | ({"label": "none"} if "pets" in name else {})
+    overrides = [f"data.{key}={value}" for key, value in data.items()]
+    trainer.run(name, *overrides, f"weights={families.save(BY_FAMILY[name])}", "steps=3", "--out", "out")
+    assert math.isfinite(trainer.eval("out")["loss"])
 
 
 def test_every_shipped_config_is_tested_here() -> None:
-    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == {*SHIPPED, *PRETRAINED, *FOR_OWN_DATA}
+    assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == {
+        *SHIPPED,
+        *PRETRAINED,
+        *FOR_OWN_DATA,
+        *BY_FAMILY,
+    }
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -30,3 +30,21 @@ def test_a_language_model(lab):
     model.assert_same_export(SENTENCES)
     losses = (next_token_loss(model.network(batch[:, :-1]), batch) for batch in batches)
     model.assert_same_training(model.train(3), losses)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "position: rotary",
+        "key_heads: 2, bias: false",
+        "key_heads: 1, head_size: 6, position: rotary, rotary_base: 50",
+    ],
+)
+def test_rotary_positions_and_grouped_keys(lab, options):
+    mixing = f"residual: [rms_norm, attention: {{heads: 4, causal: true, {options}}}]"
+    model, batches = language_model(
+        lab, f"embedding: 8, position_embedding: 99, {mixing}, dense: $classes", 3
+    )
+    model.assert_same_export(SENTENCES)
+    losses = (next_token_loss(model.network(batch[:, :-1]), batch) for batch in batches)
+    model.assert_same_training(model.train(3), losses)
