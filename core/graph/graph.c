@@ -1,6 +1,5 @@
 #include "core/graph/graph.h"
 
-#include <assert.h>
 Tensor *graph_tensor(Graph *graph, Tensor description) {
     description.id = graph->tensor_count;
     Tensor *tensor =
@@ -8,12 +7,12 @@ Tensor *graph_tensor(Graph *graph, Tensor description) {
     return tensor && POOL_APPEND(graph->pool, graph->tensors, graph->tensor_count, tensor) ? tensor : NULL;
 }
 
-// Padding can take a parameter past what one axis can count, and makes it a multiple of 8.
 Tensor *graph_flat(Graph *graph, Storage storage, DType dtype, Range values) {
-    const int64_t count = values.end - values.begin;
-    assert(count <= INT32_MAX || count % 8 == 0);
-    return graph_tensor(graph, (Tensor){.shape = count <= INT32_MAX ? (Shape)DIMS((int)count)
-                                                                    : (Shape)DIMS((int)(count / 8), 8),
+    if (values.end - values.begin > INT32_MAX) {
+        refuse("a parameter with its padding is past the limit of 2^31 elements");
+        return NULL;
+    }
+    return graph_tensor(graph, (Tensor){.shape = DIMS((int)(values.end - values.begin)),
                                         .dtype = dtype,
                                         .storage = storage,
                                         .offset = values.begin * dtype_bytes(dtype)});

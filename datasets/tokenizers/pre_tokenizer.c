@@ -109,7 +109,7 @@ static bool find(const pcre2_code *pattern, pcre2_match_data *match, Slice text,
 }
 
 static bool split_from(const PreTokenizer *own, int step, Slice text, WordTaker *take, void *context) {
-    if (step == own->count)
+    if (step == min64(own->count, COUNT_OF(own->splits))) // the second bound is for gcc
         return text.begin == text.end || take(context, text);
     for (Slice found; text.begin < text.end; text.begin = found.end)
         if (!find(own->splits[step].pattern, own->match, text, &found) ||
