@@ -203,6 +203,9 @@ static Run run_from(Run run, const Parameter *parameter) {
     run.attributes.lr_scale = (float)parameter->lr_scale;
     run.half_gradients = parameter->tensor->half_gradient;
     run.values = parameter_room(parameter);
+    if (parameter->room > INT32_MAX &&
+        !run.setting->shards.mode) // one op can take it only without its padding
+        run.values.end = run.values.begin + tensor_count(parameter->tensor);
     return run;
 }
 

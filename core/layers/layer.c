@@ -52,8 +52,8 @@ Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape) {
 // parameter, and each rank's share of it, starts at a multiple of 8 values, which is 16 bytes in any type.
 static int64_t room_for(const Model *model, Shape shape) {
     const int rows = shape.dims[0];
-    const int64_t count = shape_count(shape), padded = count / rows * padded_rows(rows);
-    return round_up(shape.rank <= 2 && padded <= INT32_MAX ? padded : count, 8 * max64(model->shares, 1));
+    return round_up(shape_count(shape) / rows * (shape.rank <= 2 ? padded_rows(rows) : rows),
+                    8 * max64(model->shares, 1));
 }
 
 // A large parameter starts on a whole cache line of a GPU, and the one before it takes the gap.

@@ -108,8 +108,10 @@ static bool find(const pcre2_code *pattern, pcre2_match_data *match, Slice text,
            refuse("a run of like characters is too long to split into words");
 }
 
-static bool split_from(const PreTokenizer *own, int step, Slice text, WordTaker *take, void *context) {
-    if (step == min64(own->count, COUNT_OF(own->splits))) // the second bound is for gcc
+// Inlined into itself, it makes gcc warn of steps that there never are.
+__attribute__((noinline)) static bool split_from(const PreTokenizer *own, int step, Slice text,
+                                                 WordTaker *take, void *context) {
+    if (step == own->count)
         return text.begin == text.end || take(context, text);
     for (Slice found; text.begin < text.end; text.begin = found.end)
         if (!find(own->splits[step].pattern, own->match, text, &found) ||
