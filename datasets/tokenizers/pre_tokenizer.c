@@ -108,14 +108,13 @@ static bool find(const pcre2_code *pattern, pcre2_match_data *match, Slice text,
            refuse("a run of like characters is too long to split into words");
 }
 
-// Inlined into itself, it makes gcc warn of steps that there never are.
-__attribute__((noinline)) static bool split_from(const PreTokenizer *own, int step, Slice text,
-                                                 WordTaker *take, void *context) {
-    if (step == own->count)
+static bool split_from(const PreTokenizer *own, const WordSplit *step, Slice text, WordTaker *take,
+                       void *context) {
+    if (step == own->splits + own->count)
         return text.begin == text.end || take(context, text);
     for (Slice found; text.begin < text.end; text.begin = found.end)
-        if (!find(own->splits[step].pattern, own->match, text, &found) ||
-            !(own->splits[step].drops_gaps ||
+        if (!find(step->pattern, own->match, text, &found) ||
+            !(step->drops_gaps ||
               split_from(own, step + 1, (Slice){text.begin, found.begin}, take, context)) ||
             !split_from(own, step + 1, found, take, context))
             return false;
@@ -123,5 +122,5 @@ __attribute__((noinline)) static bool split_from(const PreTokenizer *own, int st
 }
 
 bool pre_tokenize(const PreTokenizer *pre_tokenizer, Slice text, WordTaker *take, void *context) {
-    return split_from(pre_tokenizer, 0, text, take, context);
+    return split_from(pre_tokenizer, pre_tokenizer->splits, text, take, context);
 }

@@ -10,10 +10,12 @@
 enum { MOST_SPLITS = 4 };
 
 typedef struct {
-    struct {
-        pcre2_code *pattern;
-        bool drops_gaps; // otherwise what lies between two matches is a word too
-    } splits[MOST_SPLITS];
+    pcre2_code *pattern;
+    bool drops_gaps; // otherwise what lies between two matches is a word too
+} WordSplit;
+
+typedef struct {
+    WordSplit splits[MOST_SPLITS];
     int count;
     pcre2_match_data *match;
     bool is_byte_level;
