@@ -55,7 +55,7 @@ def our_fine_tuning(program: Program, sentences: list[str], folder: Path) -> Rat
     def rate() -> float:
         with tempfile.TemporaryDirectory(dir=folder) as out:
             (epoch,) = program.run("run", *job, "--out", f"{out}/run", "--json").events("epoch")
-        return float(epoch["samples_per_second"])
+        return float(epoch["samples_per_s"])
 
     return rate
 

@@ -192,8 +192,8 @@ const Command check_command = {
                         "also read all the data, and report its classes, columns and problems"},
               [PROFILE] = {"--profile", NULL,
                            "also time each layer of a training step, and on a GPU each tuned kernel"}},
-    .details = "Plans the run in CONFIG without starting it. It downloads nothing, but for CIFAR and MNIST "
-               "with --data.",
+    .details = "Plans the run in CONFIG without starting it. It downloads only the config.json of\n"
+ "model: auto, and CIFAR and MNIST with --data.",
     .lists_keys = true,
     .run = check,
 };
