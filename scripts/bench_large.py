@@ -13,7 +13,6 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-
 from markdown_table import markdown_table
 from program import Failure, Program
 
@@ -45,7 +44,7 @@ SAMPLES = 8192
 
 
 def measure(program: Program, config: Path, setting: str, steps: int) -> tuple[int, float]:
-    """Its memory, and the seconds for a sample. The first report's steps touch fresh memory, and are left out."""
+    """Its memory, and the seconds for a sample. The first report is left out: it touches fresh memory."""
     out = config.with_name("out")
     length = [f"steps={2 * steps}", f"report.every={steps} steps"]
     outcome = program.run("run", str(config), *setting.split(), *length, "--json", "--out", str(out))

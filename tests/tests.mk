@@ -2,7 +2,9 @@
 
 # Debian's own Python, because that is the one its pytest and NumPy packages serve.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
-PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider -n auto --maxprocesses 8
+# Which of the marks in pyproject.toml a test must have or lack.
+MARKS = not release
+PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider -n auto --maxprocesses 8 -m '$(MARKS)'
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 SANITIZED := $(BUILD)/sanitized
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -14,7 +16,7 @@ RACES := $(BUILD)/races
 OTHER_ISAS := $(patsubst %,-Wl$(comma)--defsym=cpu_kernels_%=cpu_kernels_portable,$(filter-out portable,$(ISAS)))
 COVERED := $(BUILD)/coverage
 
-.PHONY: coverage test test-unit test-e2e test-sanitized test-races test-programs test-peers bench lint lint-format lint-scripts format
+.PHONY: coverage test test-release test-unit test-e2e test-optimized test-sanitized test-races test-programs test-peers bench lint lint-format lint-scripts format
 
 $(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
 	@echo "link $@"
@@ -25,12 +27,17 @@ $(call objects,$(UNIT_SOURCES)): | packages-test
 test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 
 # The parts are targets of their own, so that one's build fills the cores that another's tests leave idle.
-test: test-unit test-e2e test-sanitized test-races test-faults test-cuda
+test: test-unit test-optimized test-sanitized test-races test-faults test-cuda
+
+test-release:
+	@$(MAKE) MARKS= test-unit test-e2e test-sanitized test-races test-faults test-cuda $(if $(HAVE_CUDA),test-dist)
 
 test-unit: $(BUILD)/unit-tests
 	$<
 
-test-e2e: $(BUILD)/trainer $(BUILD)/trainer-mpi.so | packages-test
+test-optimized: MARKS = (optimized or both_builds) and not release
+
+test-e2e test-optimized: $(BUILD)/trainer $(BUILD)/trainer-mpi.so | packages-test
 	TRAINER=$(abspath $<) $(PYTEST) tests/e2e
 
 test-sanitized: | packages-build packages-test

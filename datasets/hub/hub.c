@@ -119,6 +119,7 @@ static void record_absence(const HubModel *model, const RemoteFile *remote, cons
 bool hub_get(HubModel *model, const char *file, bool required, const char **path) {
     const char *marker = !required && model->commit ? in_commit(model, ".no_exist", file) : NULL;
     RemoteFile remote;
+    model->lacked_file = false;
     if (!hub_find(model, file, path))
         return false;
     if (*path || (marker && path_exists(marker)))
@@ -128,6 +129,7 @@ bool hub_get(HubModel *model, const char *file, bool required, const char **path
                       hub_offline_by());
     // A required file settles the commit, and the others then come from the same one.
     if (!remote_describe(model->pool, model->name, marker ? model->commit : model->revision, file, &remote)) {
+        model->lacked_file = remote.absent;
         if (remote.absent && marker)
             record_absence(model, &remote, marker);
         return remote.absent && !required;

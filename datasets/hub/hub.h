@@ -14,6 +14,7 @@ typedef struct {
     const char *name, *revision; // OWNER/MODEL, and a branch, tag or commit
     const char *folder, *locks;
     const char *commit; // NULL until the cache or the hub says
+    bool lacked_file;   // the hub answered the last question with "no such file"
 } HubModel;
 
 // `name` is OWNER/MODEL or OWNER/MODEL@REVISION. It only reads the cache.

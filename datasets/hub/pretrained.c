@@ -146,7 +146,7 @@ bool pretrained_weights(ModelFiles *files, Names *paths) {
         return false;
     if (!path && !index && !model_file(files, whole, true, &path)) {
         const Error absent = *error_last();
-        if (absent.kind != ERROR_INPUT || !model_json(files, sharded, false, &index) || !index) {
+        if (!files->hub.lacked_file || !model_json(files, sharded, false, &index) || !index) {
             *error_last() = absent;
             return false;
         }

@@ -58,7 +58,7 @@ class Experiment:
         parser.add_argument(
             "--trainer",
             default=str(BUILT) if BUILT.exists() else "trainer",
-            help="the program (build/trainer)",
+            help="the program; by default the one built here, or else the installed one",
         )
         arguments = parser.parse_args()
         if arguments.out.exists():

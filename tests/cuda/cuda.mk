@@ -38,13 +38,17 @@ endef
 MUTANTS := $(basename $(notdir $(wildcard tests/cuda/mutants/*.sed)))
 $(foreach name,$(MUTANTS),$(eval $(call MUTANT_RULES,$(name),$(word 2,$(file <tests/cuda/mutants/$(name).sed)))))
 
-.PHONY: simulated test-cuda
+.PHONY: simulated test-cuda test-dist
 simulated: $(BUILD)/trainer $(SIMULATED)/trainer-cuda.so
 
-test-cuda: all simulated $(SIMULATED)/self-test $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
-	@$(MAKE) mpi
-	@$(MAKE) dist
+test-cuda test-dist: all simulated $(BUILD)/trainer-mpi.so $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
+
+test-cuda: $(SIMULATED)/self-test
 	$(SIMULATED)/self-test
-	TRAINER=$(abspath $(BUILD))/trainer TRAINER_DIST=$(abspath $(DIST)) $(PYTEST) tests/cuda
+	TRAINER=$(abspath $(BUILD))/trainer $(PYTEST) tests/cuda --ignore tests/cuda/test_dist.py
+
+test-dist: MARKS =
+test-dist: dist
+	TRAINER=$(abspath $(BUILD))/trainer TRAINER_DIST=$(abspath $(DIST)) $(PYTEST) tests/cuda/test_dist.py
 
 -include $(SIMULATED_KERNELS:.o=.d)

@@ -39,7 +39,7 @@ for method, *arguments in map(json.loads, sys.stdin if sys.argv[1:] else []):
 @pytest.fixture(scope="module")
 def tarball():
     if not os.environ.get("TRAINER_DIST"):
-        pytest.skip("TRAINER_DIST does not name a tarball; run make test-cuda")
+        pytest.skip("TRAINER_DIST does not name a tarball; run make test-dist")
     return ROOT / os.environ["TRAINER_DIST"]
 
 

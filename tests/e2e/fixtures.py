@@ -7,11 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from support import BINARY, MLP, Trainer, clusters, npy_data, write_config
+from support import BINARY, MLP, SANITIZED, Trainer, clusters, npy_data, write_config
 
 
 def pytest_report_header() -> str:
     return f"trainer: {BINARY}"
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if SANITIZED and (mark := item.get_closest_marker("optimized")):
+        pytest.skip(mark.kwargs["reason"])
 
 
 @pytest.fixture(scope="session")

@@ -110,7 +110,7 @@ JOBS: dict[str, Callable[[], str]] = {
 
 
 def assert_same_state(run: Where, other: Where, tolerance: float = 0) -> None:
-    """Of both checkpoints: weights, statistics, moments, averages and carried state. By default, bit for bit."""
+    """Weights, statistics, moments, averages and carried state of both checkpoints; by default, exactly."""
     for name in ("last", "best"):
         found, expected = (read_safetensors(f"{folder}/{name}.safetensors")[0] for folder in (run, other))
         assert list(found) == list(expected)

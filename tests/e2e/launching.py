@@ -4,8 +4,6 @@ import subprocess
 
 import pytest
 
-from support import SANITIZED
-
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPI_ENV = {
     "OMPI_MCA_pml": "ob1",
@@ -18,7 +16,7 @@ MPI_ENV = {
 if "(Open MPI) 4" in subprocess.getoutput("mpirun --version"):
     MPI_ENV["OMPI_MCA_oob_tcp_if_include"] = "lo"
 
-needs_mpi = pytest.mark.skipif(SANITIZED, reason="the sanitized build has no MPI plug-in")
+needs_mpi = pytest.mark.optimized(reason="the sanitized build has no MPI plug-in")
 
 
 def cpus(count: int) -> str:

@@ -8,7 +8,6 @@ import pytest
 
 from support import (
     BINARY,
-    SANITIZED,
     Trainer,
     assert_same_weights,
     clusters,
@@ -126,7 +125,7 @@ def peak_kilobytes(pid: int) -> int:
     return int(kilobytes)
 
 
-@pytest.mark.skipif(SANITIZED, reason="ASan holds on to freed memory")
+@pytest.mark.optimized(reason="ASan holds on to freed memory")
 def test_peak_memory_after_a_thousand_steps_is_that_after_ten(trainer: Trainer) -> None:
     # Ten steps take in a validation and a save, and batches this large have filled every buffer by then.
     config = write_config(

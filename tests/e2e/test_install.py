@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from support import BINARY, HANG_SECONDS, ROOT, SANITIZED, files_under, write_file
+from support import BINARY, HANG_SECONDS, ROOT, files_under, write_file
 
-pytestmark = pytest.mark.skipif(SANITIZED, reason="these test the scripts")
+pytestmark = pytest.mark.optimized(reason="these test the scripts")
 PLUGINS = sorted(BINARY.parent.glob("trainer-mpi.so"))
 
 

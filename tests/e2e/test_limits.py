@@ -15,6 +15,7 @@ from support import SANITIZED, Trainer, Where, clusters, write_arrays, write_con
 from tables import Table, as_text, sample_table, table_config, with_cell, with_column
 
 MB = 1 << 20
+pytestmark = pytest.mark.both_builds(reason="only the optimized build can have its memory capped")
 
 
 def refuses(trainer: Trainer, *arguments: Where, says: list[str]) -> None:
@@ -201,7 +202,7 @@ def test_a_mask_is_not_given_the_memory_that_it_asks_for(trainer: Trainer, claim
     refuses(trainer, "run", masked_config(content), says=["masks/vast.png", problem])
 
 
-@pytest.mark.skipif(SANITIZED, reason="it takes ASan many seconds")
+@pytest.mark.optimized(reason="it takes ASan many seconds")
 def test_a_photo_that_just_meets_the_limit_is_read(trainer: Trainer) -> None:
     write_classes("photos")
     write_file("photos/red/vast.png", png(WIDTH, HEIGHT, bytes((1 + WIDTH // 8) * HEIGHT)))
@@ -235,9 +236,12 @@ def test_a_table_past_a_limit_is_refused(trainer: Trainer, limit: str) -> None:
 def test_a_table_that_just_meets_the_limits_is_read(trainer: Trainer) -> None:
     noted = with_column(TABLE, "note", ["z" * MB, '"' + "z" * MB + '"'] + [""] * 38)
     assert trainer.check(table_config(noted, ignore="note"))["train_samples"] == 40
-    if not SANITIZED:  # it makes millions of small allocations
-        wide = as_text([["1"] * 99_999 + ["a"], ["2"] * 99_999 + ["b"]])
-        assert trainer.check(table_config(wide, target=100_000))["parameters"] == 99_999 * 8 + 8 + 18
+
+
+@pytest.mark.optimized(reason="it makes millions of small allocations")
+def test_the_widest_table_is_read(trainer: Trainer) -> None:
+    wide = as_text([["1"] * 99_999 + ["a"], ["2"] * 99_999 + ["b"]])
+    assert trainer.check(table_config(wide, target=100_000))["parameters"] == 99_999 * 8 + 8 + 18
 
 
 # Safetensors

@@ -7,7 +7,6 @@ import pytest
 
 from support import (
     MLP,
-    SANITIZED,
     Trainer,
     assert_same_weights,
     clusters,
@@ -84,7 +83,7 @@ def test_what_cannot_fit_is_refused_with_the_numbers(
     assert "out of memory" in trainer("check", wide, f"memory_limit={limit}", status=2).stderr
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizers reserve terabytes of addresses")
+@pytest.mark.optimized(reason="the sanitizers reserve terabytes of addresses")
 @pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
 def test_under_ulimit_a_run_is_split_or_refused_but_never_fails(
     trainer: Trainer, wide: str, kind: int

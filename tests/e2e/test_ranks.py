@@ -20,7 +20,6 @@ from support import (
     BINARY,
     HANG_SECONDS,
     MLP,
-    SANITIZED,
     Event,
     Result,
     Trainer,
@@ -247,7 +246,7 @@ def test_validation_counts_each_sample_once(trainer: Trainer, samples: int) -> N
     assert alone["loss"] == pytest.approx(best["val_loss"], rel=1e-5)
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizer keeps freed memory")
+@pytest.mark.optimized(reason="the sanitizer keeps freed memory")
 def test_no_rank_holds_more_than_another(trainer: Trainer) -> None:
     model = [{"dense": 2000}, {"dense": 2000}, {"dense": "$classes"}]
     config = write_config(data=npy_data(*clusters()), model=model, batch_size=54, steps=10**9)

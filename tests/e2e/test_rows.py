@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from sequences import answers_to
-from support import BINARY, SANITIZED, assert_same_weights, read_weights
+from support import BINARY, assert_same_weights, read_weights
 from tables import (
     HEADER,
     as_text,
@@ -131,7 +131,7 @@ def test_a_table_may_come_from_a_pipe(trainer, trained):
     np.testing.assert_array_equal(answers, predict(trainer, "plain", "t.csv"))
 
 
-@pytest.mark.skipif(SANITIZED, reason="ASan cannot follow threads into a second C library")
+@pytest.mark.optimized(reason="ASan cannot follow threads into a second C library")
 @pytest.mark.skipif("TRAINER_DUCKDB" not in os.environ, reason="TRAINER_DUCKDB names no library")
 def test_parquet_is_a_table(trainer, trained):
     trainer.env["TRAINER_DUCKDB"] = os.environ["TRAINER_DUCKDB"]

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from support import (
-    SANITIZED,
     Trainer,
     assert_same_weights,
     clusters,
@@ -172,7 +171,7 @@ def test_data_cut_during_a_run_is_an_error(trainer: Trainer, net: str) -> None:
     assert "x.npy" in result.stderr
 
 
-@pytest.mark.skipif(SANITIZED, reason="ASan reserves terabytes of address space")
+@pytest.mark.optimized(reason="ASan reserves terabytes of address space")
 def test_a_model_too_large_for_memory_is_refused_with_the_numbers(trainer: Trainer, net: str) -> None:
     arguments = ("run", net, "device=cpu", "model.0.dense={units: 15000, repeat: 2}")
     trainer.refuses(

@@ -10,7 +10,7 @@ import pytest
 import families
 from photos import encoded, noise, write_classes
 from sequences import prose, sentences
-from support import ROOT, SANITIZED, Trainer, fake_pets, fake_set, write_config, write_file
+from support import ROOT, Trainer, fake_pets, fake_set, write_config, write_file
 
 SHIPPED = {
     "cifar10_vgg16": ("cifar10", 33_646_666),
@@ -74,10 +74,14 @@ def test_check_counts_parameters_without_the_data(trainer: Trainer, data_home: P
         assert not [algorithm for algorithm in algorithms if "ref:" in algorithm]
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+def by_size(parameters: dict[str, int], most: int) -> list:
+    """The larger models run no code that the smaller ones do not."""
+    marks = [pytest.mark.release, pytest.mark.optimized(reason="it is large")]
+    return [pytest.param(name, marks=marks if count > most else []) for name, count in parameters.items()]
+
+
+@pytest.mark.parametrize("name", by_size({name: count for name, (_, count) in SHIPPED.items()}, 10_000_000))
 def test_a_shipped_config_trains_and_is_scored(trainer: Trainer, data_home: Path, name: str) -> None:
-    if SANITIZED and SHIPPED[name][1] > 10_000_000:
-        pytest.skip("it runs no code that the smaller ones do not")
     kind = SHIPPED[name][0]
     fake_set(kind, train=10, test=3).write(data_home / kind)
     result = trainer.run(name, "batch_size=4", "steps=2", "data.val=0", "optimizer.lr=1e-4", "threads=2")
@@ -98,10 +102,8 @@ def test_check_plans_fine_tuning_without_data_or_weights(
     assert not [layer for layer in check["layers"] if layer["flops"] and "ref:" in layer["algorithm"]]
 
 
-@pytest.mark.parametrize("name", PRETRAINED)
+@pytest.mark.parametrize("name", by_size(PRETRAINED, PRETRAINED["pets_resnet18"]))
 def test_a_pets_config_reads_the_official_folder(trainer: Trainer, data_home: Path, name: str) -> None:
-    if SANITIZED and PRETRAINED[name] > PRETRAINED["pets_resnet18"]:
-        pytest.skip("it runs no code that the smaller ones do not")
     for path, content in fake_pets().items():
         write_file(data_home / "pets" / path, content)
     result = trainer.run(name, "weights=none", "data.size=32", "data.val=0", "freeze.epochs=1", "epochs=2")

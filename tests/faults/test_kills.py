@@ -20,6 +20,7 @@ RECIPES = {
 }
 
 
+@pytest.mark.release
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_random_kills_change_nothing(faulty: Faulty, recipe: str) -> None:
     """The run uses every kind of state and randomness, for 35 steps with 7 to an epoch."""

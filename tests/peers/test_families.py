@@ -1,4 +1,4 @@
-"""`model: auto` beside transformers, on small models with random weights: answers, training and the way back."""
+"""`model: auto` beside transformers, on small random models: answers, training and the way back."""
 
 import csv
 import json
