@@ -193,7 +193,7 @@ const Command check_command = {
               [PROFILE] = {"--profile", NULL,
                            "also time each layer of a training step, and on a GPU each tuned kernel"}},
     .details = "Plans the run in CONFIG without starting it. It downloads only the config.json of\n"
- "model: auto, and CIFAR and MNIST with --data.",
+               "model: auto, and CIFAR and MNIST with --data.",
     .lists_keys = true,
     .run = check,
 };

@@ -10,8 +10,10 @@ KERNEL spread(RotaryAttributes rotary, const StepValues *step, unsigned rows, un
     const unsigned row = thread_number() / pairs, pair = thread_number() % pairs, apart = size / 2;
     if (row >= rows)
         return;
-    const double angle = rotary_angle(&rotary, int(row % time) + step->position, int(pair));
-    const float cosine = float(cos(angle)), sine = float(FORWARD ? sin(angle) : -sin(angle));
+    // Unlike sin and cos, sinpi needs no local memory.
+    const double half_turns = rotary_angle(&rotary, int(row % time) + step->position, int(pair)) * M_1_PI;
+    const float cosine = float(sinpi(half_turns + 0.5)),
+                sine = float(sinpi(FORWARD ? half_turns : -half_turns));
     const unsigned low_at = pair < apart ? pair : size - 1, high_at = pair < apart ? pair + apart : size - 1;
     for (unsigned head = 0; head < x_heads; head++) {
         const Range copies = rotary_copies(&rotary, int(head));
