@@ -11,6 +11,7 @@ enum { MOST_INPUTS = 8, MOST_TARGETS = MOST_OUTPUTS, MOST_FIELDS = MOST_INPUTS +
 //                    I32 tokens: [1, time]
 //     a target       I32 classes: [1], or one for each place of the first input; a negative class is none
 //                    F32 [1, values]: numbers, or with categories a fraction for each class or label
+//                    F32 [1, rows, BOX_VALUES]: boxes, as in core/ops/box.h
 //     the weight     F32 [1]
 typedef struct {
     const char *name;
@@ -47,6 +48,10 @@ static inline Names field_classes(const Field *target) {
 // Whether a target has a class for each pixel or step.
 static inline bool field_has_places(const Field *target) {
     return target->dtype == DTYPE_I32 && target->shape.rank > 1;
+}
+
+static inline bool field_has_boxes(const Field *target) {
+    return target->dtype == DTYPE_F32 && target->shape.rank == 3;
 }
 
 static inline int schema_count(const Schema *schema) {

@@ -10,6 +10,7 @@ typedef enum {
     TARGET_CLASS,  // one class, or a fraction for each, which add up to 1
     TARGET_LABELS, // any number of labels
     TARGET_NUMBERS,
+    TARGET_BOXES, // around objects, each with a class
 } TargetKind;
 
 // How a loss wants a target read.
