@@ -9,6 +9,7 @@
 #include "core/report/bar.h"
 #include "core/report/confusion_text.h"
 #include "core/report/metrics.h"
+#include "core/report/precision_text.h"
 #include "core/train/run_events.h"
 
 enum { SPLIT, TTA };
@@ -135,6 +136,20 @@ static void add_confusion(Event *event, const Names *classes, const int64_t *cou
     event_value(event, "confusion", rows);
 }
 
+static void add_precisions(Event *event, const Names *classes, const ClassPrecision *precisions) {
+    json_t *list = json_array();
+    for (int i = 0; i < classes->count; i++) {
+        Event own = {json_object()};
+        event_text(&own, "label", classes->names[i]);
+        event_integer(&own, "boxes", precisions[i].true_boxes);
+        event_real(&own, "ap", precisions[i].ap);
+        event_real(&own, "ap50", precisions[i].ap50);
+        event_append(event, list, own.fields);
+        event->broken |= own.broken;
+    }
+    event_value(event, "precisions", list);
+}
+
 // What a head has beside its metrics.
 static void add_details(Event *event, const Evaluation *evaluation, int index) {
     const Field *target = evaluation->job.engine.network.heads.items[index].field;
@@ -144,6 +159,8 @@ static void add_details(Event *event, const Evaluation *evaluation, int index) {
                       (int64_t)totals->sums.of[index][SUM_TARGETS]);
     if (totals->confusion[index])
         add_confusion(event, &target->codec.names, totals->confusion[index]);
+    if (totals->precisions)
+        add_precisions(event, &target->codec.names, totals->precisions);
 }
 
 static void add_outputs(Event *event, const Evaluation *evaluation) {
@@ -215,6 +232,8 @@ static void show_result(Sink *sink, const json_t *fields) {
         fputs(", averaged over views", out);
     show_metrics(out, fields);
     show_confusion(out, NULL, fields);
+    if (json_object_get(fields, "precisions"))
+        precisions_print(out, json_object_get(fields, "precisions"));
     const char *output = NULL;
     const json_t *details = NULL;
     json_object_foreach(json_object_get(fields, "outputs"), output, details) {

@@ -22,9 +22,9 @@ static Event result_event(const Job *job, const Checkpoint *checkpoint, const ch
     for (int i = 0; i < model->input_count; i++)
         inputs = json_with_key(inputs, onnx_input_name(network, i),
                                shape_to_json(network_input(network, i)->shape));
-    for (int i = 0; i < model->graph.output_count; i++)
+    for (int i = 0; i < onnx_output_count(network); i++)
         outputs = json_with_key(outputs, onnx_output_name(network, i),
-                                shape_to_json(model->graph.outputs[i]->shape));
+                                shape_to_json(onnx_output_shape(network, i)));
     Event event = event_new("export");
     event_text(&event, "checkpoint", checkpoint->stored.file.path);
     event_text(&event, "path", path);
@@ -35,7 +35,7 @@ static Event result_event(const Job *job, const Checkpoint *checkpoint, const ch
         event_text(&event, "class", job->architecture.task->class_name);
     event_integer(&event, "parameters", model->parameter_values);
     event_value(&event, "input", shape_to_json(network_input(network, 0)->shape));
-    event_value(&event, "output", shape_to_json(model->graph.outputs[0]->shape));
+    event_value(&event, "output", shape_to_json(onnx_output_shape(network, 0)));
     event_value(&event, "inputs", inputs);
     event_value(&event, "outputs", outputs);
     return event;

@@ -14,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import peer_detection
 import torch
 import yaml
 from torch import Tensor, nn, optim
@@ -130,6 +131,19 @@ class Branches(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.join([run_steps(steps, x) for steps in self.branches])
+
+
+class DetectionHead(nn.Module):
+    """`towers` pairs the name of a level with its layers, first for the classes and then for the boxes."""
+
+    def __init__(self, results: dict[str, Tensor], anchors: Tensor) -> None:
+        super().__init__()
+        self.results, self.anchors = results, anchors
+        self.towers: list[tuple[str, list[nn.Module]]] = []
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = [run_steps(steps, self.results.get(name, x)) for name, steps in self.towers]
+        return torch.cat([part.movedim(1, -1).flatten(1) for part in parts], 1)
 
 
 class Function(nn.Module):
@@ -458,6 +472,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
 # The first option of every layer, also of those that hold others.
 FIRST_OPTIONS = {word: first for word, (first, _) in LAYERS.items()}
 FIRST_OPTIONS |= {"residual": "body"} | dict.fromkeys(JOINS, "branches") | {"add": "weighted"}
+FIRST_OPTIONS |= {"detection_head": "tower"}
 
 Weighted = nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d
 
@@ -523,7 +538,7 @@ class Builder:
         for turn in range(options.get("repeat", 1)):
             name = self.name(place.prefix, word, options.get("name"), turn)
             inner = replace(inner, prefix=f"{name}.") if "name" in options else inner
-            if "from" in options and turn == 0:
+            if "from" in options and turn == 0 and word != "detection_head":
                 steps.append(Recall(self.results, word, options))
                 x = steps[-1](x)
             if word in JOINS and "branches" not in options:
@@ -531,6 +546,9 @@ class Builder:
             elif word in self.blocks:
                 scopes = [options, self.blocks[word].get("defaults", {}), self.variables]
                 x = self.add(substitute(self.blocks[word]["layers"], scopes), inner, x, steps)
+            elif word == "detection_head":
+                steps.append(self.detection_head(name, options, inner, x))
+                x = steps[-1](x)
             elif word == "residual":
                 body, y = self.branch(options["body"], inner, x)
                 steps.append(Residual(body, self.branch(options.get("shortcut", []), inner, x)[0]))
@@ -560,6 +578,35 @@ class Builder:
             steps.append(Remember(self.results, options["as"]))
             steps[-1](x)
         return x
+
+    def share_weights(self, owners: int, users: int) -> None:
+        """The layers from `users` on take the weights of those from `owners` on, but for batch norms."""
+        own, self.layers = self.layers[users:], self.layers[:users]
+        for (name, lr_scale, layer), (*_, owner) in zip(own, self.layers[owners:], strict=False):
+            if isinstance(layer, nn.BatchNorm2d) or not layer.state_dict():
+                self.layers.append((name, lr_scale, layer))
+            else:
+                for key, parameter in owner.named_parameters():
+                    setattr(layer, key, parameter)
+
+    def detection_head(self, name: str, options: Config, place: Place, x: Tensor) -> DetectionHead:
+        names = options["from"] if isinstance(options.get("from"), list) else [options.get("from", "")]
+        levels = [self.results.get(level, x) for level in names]
+        head = DetectionHead(self.results, peer_detection.make_anchors(levels, options))
+        shapes = len(head.anchors) // sum(level[0, 0].numel() for level in levels)
+        for tower, values in (("classes", self.variables["classes"]), ("boxes", 4)):
+            first, built = len(self.layers), []
+            for index, level in enumerate(levels):
+                before, inner = len(self.layers), replace(place, prefix=f"{name}.{tower}.{index}.")
+                steps, y = self.branch(options.get("tower", []), inner, level)
+                built.append(steps)
+                if index:
+                    self.share_weights(first, before)
+            kernel = options.get("kernel", 3)
+            last = peer_detection.last_convolution(channels(y), shapes * values, kernel, tower == "classes")
+            self.layers.append((f"{name}.{tower}.predict", place.lr_scale, last))
+            head.towers += [(level, [*steps, last]) for level, steps in zip(names, built, strict=True)]
+        return head
 
     def name(self, prefix: str, word: str, given: object, turn: int) -> str:
         if given is not None:

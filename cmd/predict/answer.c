@@ -37,3 +37,21 @@ int answer_likeliest(const Answer *answer) {
 bool answer_has_label(const Answer *answer, int label) {
     return answer->values[label] > 1 / (1 + expf(-answer->head->attributes.threshold));
 }
+
+int answer_detections(const Answer *answer) {
+    int count = 0;
+    while (count < answer->shape.dims[1] && answer->values[count * BOX_VALUES + BOX_CLASS] >= 0)
+        count++;
+    return count;
+}
+
+Detection answer_detection(const Answer *answer, const Query *query, int index) {
+    const float *row = answer->values + (int64_t)index * BOX_VALUES, width = (float)query->photo.width,
+                height = (float)query->photo.height;
+    const int label = (int)row[BOX_CLASS];
+    return (Detection){.label = label,
+                       .name = answer->head->field->codec.names.names[label],
+                       .score = row[BOX_SCORE],
+                       .sides = {row[BOX_LEFT] * width, row[BOX_TOP] * height, row[BOX_RIGHT] * width,
+                                 row[BOX_BOTTOM] * height}};
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/engine/predictor.h"
+#include "datasets/common/queries.h"
 
 typedef struct {
     const char *name; // NULL where the model has no other
@@ -30,3 +31,14 @@ float answer_value(const Answer *answer, int64_t index);
 
 int answer_likeliest(const Answer *answer);
 bool answer_has_label(const Answer *answer, int label);
+
+typedef struct {
+    int label;
+    const char *name; // of that class
+    float score;
+    float sides[4]; // left, top, right and bottom, in the photo's pixels
+} Detection;
+
+// How many boxes a detector found. The likeliest is the first.
+int answer_detections(const Answer *answer);
+Detection answer_detection(const Answer *answer, const Query *query, int index);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cmd/predict/answer.h"
 #include "cmd/predict/digits.h"
 #include "core/report/event.h"
 
@@ -169,6 +168,27 @@ bool json_print_answers(FILE *out, const char *input, const Predictor *predictor
         start_item(&line, "unknown_share");
         put_real(&line, format_short("%.10g", unknown_share(tokens)).text);
     }
+    return end_line(&line, step);
+}
+
+bool json_print_boxes(FILE *out, const Query *query, const Answer *answer, const char *drawing,
+                      const int64_t *step) {
+    Line line = start_line(out, "prediction", query->name);
+    open_item(&line, "boxes", "[");
+    for (int i = 0, count = answer_detections(answer); i < count; i++) {
+        const Detection found = answer_detection(answer, query, i);
+        open_item(&line, NULL, "{");
+        add_text(&line, "label", found.name);
+        add_float(&line, "score", found.score);
+        open_item(&line, "box", "[");
+        for (int side = 0; side < COUNT_OF(found.sides); side++)
+            add_float(&line, NULL, found.sides[side]);
+        close_item(&line, "]");
+        close_item(&line, "}");
+    }
+    close_item(&line, "]");
+    if (drawing)
+        add_text(&line, "drawing", drawing);
     return end_line(&line, step);
 }
 

@@ -36,8 +36,12 @@ static void print_headings(const PredictionFormat *format, const Answer *answer)
 void prediction_print_header(const PredictionFormat *format) {
     if (format->json)
         return;
-    fputs(format->masks ? "input,mask" : "input", format->out);
-    for (int output = 0; !format->masks && output < answer_count(format->predictor); output++) {
+    fputs(format->masks   ? "input,mask"
+          : format->boxes ? "input,label,score,left,top,right,bottom"
+                          : "input",
+          format->out);
+    for (int output = 0; !format->masks && !format->boxes && output < answer_count(format->predictor);
+         output++) {
         const Answer answer = answer_describe(format->predictor, output);
         print_headings(format, &answer);
     }
@@ -134,5 +138,30 @@ bool prediction_print_mask(const PredictionFormat *format, const Query *query, c
     fputc(',', format->out);
     csv_print_text(format->out, mask);
     fputc('\n', format->out);
+    return true;
+}
+
+// A row for each box, or one with empty cells for none. Line by line, a photo's boxes share one row.
+bool prediction_print_boxes(const PredictionFormat *format, const Query *query, int sample,
+                            const char *drawing) {
+    FILE *out = format->out;
+    const Answer answer = answer_of(format->predictor, 0, sample);
+    const int count = answer_detections(&answer);
+    if (format->json)
+        return json_print_boxes(out, query, &answer, drawing, format->step);
+    csv_print_text(out, query->name);
+    for (int i = 0; i < count; i++) {
+        const Detection found = answer_detection(&answer, query, i);
+        if (i > 0 && !format->line_by_line) {
+            fputc('\n', out);
+            csv_print_text(out, query->name);
+        }
+        fputc(',', out);
+        print_label(format, found.name);
+        fprintf(out, ",%s", format_float(found.score).text);
+        for (int side = 0; side < COUNT_OF(found.sides); side++)
+            fprintf(out, ",%s", format_float(found.sides[side]).text);
+    }
+    fputs(count || format->line_by_line ? "\n" : ",,,,,,\n", out);
     return true;
 }

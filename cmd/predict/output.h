@@ -9,7 +9,7 @@
 typedef struct {
     FILE *out;
     const Predictor *predictor;
-    bool json, all_probabilities, masks;
+    bool json, all_probabilities, masks, boxes;
     bool line_by_line;
     const int64_t *step; // of the weights, where they change; otherwise NULL
 } PredictionFormat;
@@ -22,3 +22,7 @@ void prediction_print_header(const PredictionFormat *format);
 bool prediction_print(const PredictionFormat *format, const Query *query, int sample);
 
 bool prediction_print_mask(const PredictionFormat *format, const Query *query, const char *mask);
+
+// `drawing` is the path of the photo with its boxes, or NULL.
+bool prediction_print_boxes(const PredictionFormat *format, const Query *query, int sample,
+                            const char *drawing);

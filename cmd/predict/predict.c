@@ -3,8 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cmd/predict/drawing.h"
 #include "cmd/predict/follower.h"
 #include "cmd/predict/masks.h"
+#include "cmd/predict/out_folder.h"
 #include "cmd/predict/output.h"
 #include "cmd/trained.h"
 #include "core/base/path.h"
@@ -13,7 +15,7 @@
 #include "datasets/photos/photo_queries.h"
 #include "datasets/text/vocabulary.h"
 
-enum { TTA, PROBABILITIES, RAW, LAYER, OUT, FOLLOW };
+enum { TTA, PROBABILITIES, RAW, LAYER, OUT, MIN_SCORE, FOLLOW };
 
 typedef struct {
     Queries queries;
@@ -23,7 +25,7 @@ typedef struct {
     Follower *follower; // NULL without --follow
     int64_t step;       // of the weights that it gave
     PredictionFormat format;
-    MaskWriter masks;
+    OutFolder out;
     bool reads_lines; // from standard input
     bool is_raw;
     int64_t answered, problems;
@@ -39,6 +41,37 @@ static bool is_finite(const Predictor *predictor, int sample) {
     return true;
 }
 
+// A mask or a drawing. Returns its path.
+static const char *write_picture(Prediction *prediction, const Query *query, int sample) {
+    Queries *queries = &prediction->queries;
+    const Answer answer = answer_of(&prediction->predictor, 0, sample);
+    const char *path = out_folder_claim(&prediction->out, &queries->pool, query);
+    const bool written =
+        path && (prediction->format.boxes
+                     ? write_drawing(path, query, queries->options, &answer)
+                     : write_mask(path, &queries->pool, query, answer.head->field, answer.values));
+    return written ? path : NULL;
+}
+
+static bool answer_one(Prediction *prediction, Query query, int sample) {
+    const PredictionFormat *format = &prediction->format;
+    const char *picture = NULL;
+    if (!query.problem && !is_finite(&prediction->predictor, sample))
+        query.problem = "its values are so large that the model's answer is not finite";
+    if (!query.problem && prediction->out.path && !(picture = write_picture(prediction, &query, sample))) {
+        if (error_last()->kind != ERROR_INPUT)
+            return false;
+        query.problem = error_last()->message;
+    }
+    if (query.problem && !prediction->problems++)
+        snprintf(prediction->first_problem.message, sizeof prediction->first_problem.message, "%s",
+                 query.problem);
+    if (format->boxes && !query.problem)
+        return prediction_print_boxes(format, &query, sample, picture);
+    return picture ? prediction_print_mask(format, &query, picture)
+                   : prediction_print(format, &query, sample);
+}
+
 // A file's first batch is either full or the only one, so its size is the one to compile for.
 static bool answer(Queries *queries) {
     Prediction *prediction = (Prediction *)queries;
@@ -52,24 +85,8 @@ static bool answer(Queries *queries) {
         prediction_print_header(&prediction->format);
     prediction->answered += queries->count;
     bool ok = predictor_run(predictor, queries->records, queries->count);
-    for (int i = 0; ok && i < queries->count; i++) {
-        Query query = queries->items[i];
-        const float *values = predictor->answers->values + i * shape_count(predictor->answers->shape);
-        const char *mask = NULL;
-        if (!query.problem && !is_finite(predictor, i))
-            query.problem = "its values are so large that the model's answer is not finite";
-        if (!query.problem && prediction->masks.folder &&
-            !(mask = mask_writer_add(&prediction->masks, &queries->pool, &query, values))) {
-            if (error_last()->kind != ERROR_INPUT)
-                return false;
-            query.problem = error_last()->message;
-        }
-        if (query.problem && !prediction->problems++)
-            snprintf(prediction->first_problem.message, sizeof prediction->first_problem.message, "%s",
-                     query.problem);
-        ok = mask ? prediction_print_mask(&prediction->format, &query, mask)
-                  : prediction_print(&prediction->format, &query, i);
-    }
+    for (int i = 0; ok && i < queries->count; i++)
+        ok = answer_one(prediction, queries->items[i], i);
     return ok && (fflush(stdout) == 0 || fail("cannot write the results to standard output"));
 }
 
@@ -82,18 +99,34 @@ static bool has_classes(const Schema *schema) {
 
 static bool check_flags(const Prediction *prediction, const char *const *flags) {
     const Job *job = &prediction->job;
-    const bool masks = job->data_settings.type->places == PER_PIXEL;
-    if (prediction->is_raw && (flags[TTA] || flags[PROBABILITIES] || flags[OUT]))
+    const Schema *schema = &job->data.dataset.schema;
+    const bool masks = job->data_settings.type->places == PER_PIXEL,
+               boxes = field_has_boxes(schema_target(schema, 0));
+    if (prediction->is_raw && (flags[TTA] || flags[PROBABILITIES] || flags[OUT] || flags[MIN_SCORE]))
         return refuse("%s gives values as the model made them, so it cannot go with %s",
                       flags[LAYER] ? "--layer" : "--raw",
-                      flags[TTA]   ? "--tta"
-                      : flags[OUT] ? "--out"
-                                   : "--probabilities");
-    if (flags[PROBABILITIES] && (masks || !has_classes(&job->data.dataset.schema)))
-        return refuse("--probabilities: this model predicts %s, not classes", masks ? "masks" : "numbers");
-    return prediction->is_raw || masks == (flags[OUT] != NULL) ||
+                      flags[TTA]         ? "--tta"
+                      : flags[OUT]       ? "--out"
+                      : flags[MIN_SCORE] ? "--min-score"
+                                         : "--probabilities");
+    if (flags[PROBABILITIES] && (masks || boxes || !has_classes(schema)))
+        return refuse("--probabilities: this model predicts %s, not classes", masks   ? "masks"
+                                                                              : boxes ? "boxes"
+                                                                                      : "numbers");
+    if (flags[MIN_SCORE] && !boxes)
+        return refuse("--min-score is for a model that finds boxes");
+    return prediction->is_raw || boxes || masks == (flags[OUT] != NULL) ||
            refuse(masks ? "this model predicts masks, which need a folder: add --out DIR"
-                        : "--out is for masks; this model's answers go to standard output");
+                        : "--out is for masks and boxes; this model's answers go to standard output");
+}
+
+static bool end_in_detections(Network *network, const char *min_score) {
+    Graph *graph = &network->model.graph;
+    double least = 0.25;
+    if (min_score && !(parse_number(min_score, &least) && least >= 0 && least <= 1))
+        return refuse("--min-score: expected a number from 0 to 1, but found '%.100s'", min_score);
+    graph->outputs[0] = network_detect(network, graph, graph->outputs[0], least);
+    return graph->outputs[0] != NULL;
 }
 
 static bool load_model(Prediction *prediction, const Invocation *invocation) {
@@ -104,15 +137,18 @@ static bool load_model(Prediction *prediction, const Invocation *invocation) {
     if (!trained_open(job, &prediction->checkpoint, invocation, flags[TTA]) ||
         !check_flags(prediction, flags))
         return false;
-    prediction->masks = (MaskWriter){.folder = flags[OUT],
-                                     .mask = schema_target(&job->data.dataset.schema, 0),
-                                     .data = job->data_settings.node};
+    const bool finds_boxes =
+        field_has_boxes(schema_target(&job->data.dataset.schema, 0)) && !prediction->is_raw;
+    prediction->out = (OutFolder){
+        .path = flags[OUT], .noun = finds_boxes ? "drawing" : "mask", .data = job->data_settings.node};
     if ((flags[OUT] && !folder_create(flags[OUT])) || !job_build(job))
         return false;
     if (flags[LAYER] && !network_cut_at(&job->engine.network, flags[LAYER])) {
         error_prepend("--layer: ");
         return false;
     }
+    if (finds_boxes && !end_in_detections(&job->engine.network, flags[MIN_SCORE]))
+        return false;
     if (!flags[FOLLOW])
         return trained_load_for_answers(job, &prediction->checkpoint, prediction->reads_lines);
     prediction->follower = trained_place(job, true) ? follower_start(job, &prediction->checkpoint) : NULL;
@@ -127,7 +163,8 @@ static const QueryReader *choose_reader(const Prediction *prediction, const char
     const QueryReader *own = prediction->job.data_settings.type->queries;
     const bool takes_photos = known->inputs == 1 && input->shape.rank == 4 && input->dtype == DTYPE_U8 &&
                               (field_width(input) == 1 || field_width(input) == 3);
-    if (!takes_photos || (own && prediction->reads_lines) || prediction->masks.folder)
+    if (!takes_photos || (own && prediction->reads_lines) || prediction->out.path ||
+        field_has_boxes(schema_target(&prediction->job.data.dataset.schema, 0)))
         return own;
     return fnmatch("?*.np[yz]", first_input, FNM_CASEFOLD) == 0 ? &array_queries : &photo_queries;
 }
@@ -205,11 +242,13 @@ static bool read_lines(Prediction *prediction, const QueryReader *reader) {
 static bool answer_all(Prediction *prediction, const Invocation *invocation) {
     const QueryReader *reader = choose_reader(prediction, invocation->operands[1]);
     Queries *queries = &prediction->queries;
+    const bool boxes = network_finds_boxes(&prediction->job.engine.network) && !prediction->is_raw;
     prediction->format = (PredictionFormat){.out = stdout,
                                             .predictor = &prediction->predictor,
                                             .json = invocation->json,
                                             .all_probabilities = invocation->flags[PROBABILITIES],
-                                            .masks = prediction->masks.folder != NULL,
+                                            .masks = prediction->out.path && !boxes,
+                                            .boxes = boxes,
                                             .line_by_line = prediction->reads_lines,
                                             .step = prediction->follower ? &prediction->step : NULL};
     if (!open_queries(prediction, invocation->pool, reader))
@@ -262,7 +301,7 @@ static bool predict(Invocation *invocation) {
         return true;
     bool ok = load_model(&prediction, invocation) && answer_all(&prediction, invocation) &&
               check_outcome(&prediction, invocation->operands[1]);
-    pool_free(&prediction.masks.pool);
+    pool_free(&prediction.out.pool);
     follower_stop(prediction.follower);
     predictor_close(&prediction.predictor);
     checkpoint_close(&prediction.checkpoint);
@@ -281,7 +320,8 @@ const Command predict_command = {
               [PROBABILITIES] = {"--probabilities", NULL, "print the probability of every class"},
               [RAW] = {"--raw", NULL, "print the outputs as the model made them, such as logits"},
               [LAYER] = {"--layer", "NAME", "print the values of a layer, or of a result that `as` named"},
-              [OUT] = {"--out", "DIR", "where a segmentation model writes its masks"},
+              [OUT] = {"--out", "DIR", "where masks are written, or photos with their boxes drawn in"},
+              [MIN_SCORE] = {"--min-score", "P", "the least score of a box that is printed; 0.25 by default"},
               [FOLLOW] = {"--follow", NULL, "with '-', take up each newer last checkpoint of the run"}},
     .details =
         "Prints a CSV row for each sample of each INPUT: a table, a photo, a folder of photos or an array.\n"
@@ -289,7 +329,8 @@ const Command predict_command = {
         "of a photo, a text, or an array's numbers with commas between them. Lines that are already waiting\n"
         "are answered as one batch.\n"
         "A model with several arrays as inputs takes an .npz, or a .npy file for each in turn.\n"
-        "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.",
+        "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.\n"
+        "A detector prints a row for each box, in the photo's own pixels.",
     .heeds = MACHINE_KEYS ANSWER_KEYS,
     .run = predict,
 };

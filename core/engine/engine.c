@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "core/engine/detections.h"
 #include "core/engine/step_passes.h"
 
 // Training and evaluation each have this much.
@@ -25,7 +26,9 @@ bool engine_build(Engine *engine, const Blueprint *blueprint) {
     engine->bytes[STORAGE_CONSTANTS] = network->constant_bytes;
     engine->bytes[STORAGE_METRICS] =
         confusion_offset(&network->heads, engine->predicts ? 0 : network->heads.count);
-    return true;
+    engine->tally.classes = network->model.classes;
+    return !network_finds_boxes(network) ||
+           (engine->precisions = POOL_NEW(&engine->pool, ClassPrecision, engine->tally.classes));
 }
 
 int64_t engine_bytes(const Engine *engine) {
@@ -90,6 +93,7 @@ void engine_free(Engine *engine) {
     engine_forget_plans(engine);
     tuner_close(&engine->tuner);
     network_free(&engine->network);
+    pool_free(&engine->tally.pool);
     pool_free(&engine->pool);
     *engine = (Engine){0};
 }
@@ -121,6 +125,9 @@ bool engine_run(Engine *engine, Pass *pass, const Memory *memory) {
 bool engine_step(Engine *engine, Loader *loader, int64_t step) {
     const LoaderJob *job = loader_job(loader);
     const StepPasses passes = step_passes(job, engine->shards, step);
+    const Batching *batching = &job->batching;
+    int64_t sample = step * batching->batch_size +
+                     batching_share(batching, batching_samples(batching, step), batching->rank).begin;
     Memory memory = engine->memory;
     if (!job->schedule) {
         memory.base[STORAGE_PARAMETERS] = memory.base[engine_validated(engine, STORAGE_PARAMETERS)];
@@ -137,6 +144,10 @@ bool engine_step(Engine *engine, Loader *loader, int64_t step) {
         engine->mid_step = true;
         if (pass && !engine_run(engine, pass, &memory))
             return false;
+        if (kind.samples && pass->detections &&
+            !detections_tally(&engine->tally, engine->backend, pass, &memory, sample))
+            return false;
+        sample += kind.samples;
     }
     engine->mid_step = false;
     return true;
@@ -197,8 +208,10 @@ static bool take_confusion(Engine *engine, int64_t offset, int64_t bytes) {
 bool engine_take_totals(Engine *engine, Totals *totals) {
     const Heads *heads = &engine->network.heads;
     const int64_t first = confusion_offset(heads, 0), bytes = confusion_offset(heads, heads->count) - first;
-    *totals = (Totals){0};
+    *totals = (Totals){.precisions = engine->precisions};
     if (!engine_take_sums(engine, &totals->sums) || (bytes && !take_confusion(engine, first, bytes)))
+        return false;
+    if (engine->precisions && !detections_score(&engine->tally, engine->ranks, engine->precisions))
         return false;
     for (int i = 0; i < heads->count; i++)
         if (head_has_confusion(&heads->items[i]))

@@ -36,10 +36,12 @@ typedef struct {
     Memory memory;
     const void *rounded_from; // the parameters that STORAGE_HALF_PARAMETERS is a copy of, or NULL
     Tuner tuner;
-    bool is_tuned;        // passes are planned through the tuner
-    const char *verdicts; // of the tuner, as a checkpoint keeps them; NULL without one
-    bool mid_step;        // after a failure: the weights and statistics are not those of any whole step
-    int64_t *confusion;   // the host's copy of every head's, from the latest evaluation
+    bool is_tuned;              // passes are planned through the tuner
+    const char *verdicts;       // of the tuner, as a checkpoint keeps them; NULL without one
+    bool mid_step;              // after a failure: the weights and statistics are not those of any whole step
+    int64_t *confusion;         // the host's copy of every head's, from the latest evaluation
+    BoxTally tally;             // of a detector's evaluation so far
+    ClassPrecision *precisions; // from its latest; NULL for another model
 } Engine;
 
 bool engine_build(Engine *engine, const Blueprint *blueprint);
@@ -82,7 +84,7 @@ bool engine_share(Engine *engine, Storage storage);
 // Waits for the device, and moves its sums, and those of the other ranks, to `sums`.
 bool engine_take_sums(Engine *engine, Sums *sums);
 
-// The same after an evaluation, with the confusion matrices, which last until the next call.
+// The same after an evaluation, with the confusion matrices and precisions, which last until the next call.
 bool engine_take_totals(Engine *engine, Totals *totals);
 
 bool engine_read_scaler(Engine *engine, float scaler[SCALER_COUNT]);

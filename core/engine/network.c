@@ -48,20 +48,26 @@ static WantedOutput output_for(const Head *head) {
     return (WantedOutput){.name = head->name,
                           .node = head->node,
                           .shape = shape,
+                          .is_of_anchors = head_finds_boxes(head),
                           .folds_softmax = head_type(head)->target == TARGET_CLASS,
                           .folds_sigmoid = head_type(head)->target == TARGET_LABELS};
 }
 
 // $classes is the width of the first output that has classes or labels, or else of the first.
 static bool add_layers(Network *network) {
-    const Heads *heads = &network->heads;
+    Heads *heads = &network->heads;
+    Model *model = &network->model;
     WantedOutput outputs[MOST_OUTPUTS];
-    int classes = head_width(heads->items);
+    model->classes = head_width(heads->items);
     for (int i = heads->count - 1; i >= 0; i--) {
         outputs[i] = output_for(&heads->items[i]);
-        classes = field_classes(heads->items[i].field).count ? head_width(&heads->items[i]) : classes;
+        if (field_classes(heads->items[i].field).count)
+            model->classes = head_width(&heads->items[i]);
     }
-    return model_build(&network->model, &network->blueprint.config, classes, outputs, heads->count);
+    if (!model_build(model, &network->blueprint.config, outputs, heads->count))
+        return false;
+    heads->items->attributes.detection.grid = heads->items->suppression.grid = model->anchors;
+    return true;
 }
 
 // Returns their offset.
@@ -94,7 +100,8 @@ static void fill_output_scaling(const Head *head, float *scaling) {
 
 // The mirrored view of a mask goes through an input op, which scales by one.
 static bool has_scaling(const Head *head) {
-    return head_type(head)->target == TARGET_NUMBERS || head->field->shape.rank == 3;
+    return head_type(head)->target == TARGET_NUMBERS ||
+           (field_has_places(head->field) && head->field->shape.rank == 3);
 }
 
 static bool make_constants(Network *network) {
@@ -180,4 +187,11 @@ bool network_cut_at(Network *network, const char *name) {
     graph->output_count = 1;
     network->heads.count = 0;
     return true;
+}
+
+Tensor *network_detect(const Network *network, Graph *graph, Tensor *outputs, double least_score) {
+    SuppressionAttributes suppression = network->heads.items->suppression;
+    suppression.least_logit = (float)(log(least_score) - log1p(-least_score));
+    return graph_apply(graph, (Op){&suppression_op, &suppression, {outputs}, .layer = "detections"},
+                       sizeof suppression);
 }

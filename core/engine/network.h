@@ -50,6 +50,13 @@ const char *network_last_weight(const Network *network, int output);
 // Makes a named result or layer the only output. It then has no head.
 bool network_cut_at(Network *network, const char *name);
 
+static inline bool network_finds_boxes(const Network *network) {
+    return network->heads.count && head_finds_boxes(network->heads.items);
+}
+
+// Adds the op that turns a detector's `outputs` into its detections, and returns those.
+Tensor *network_detect(const Network *network, Graph *graph, Tensor *outputs, double least_score);
+
 static inline bool starts_frozen(const Network *network, const Tensor *parameter) {
     return network->first_thawed &&
            parameter->offset < network->first_thawed->values_before * (int64_t)sizeof(float);

@@ -152,6 +152,8 @@ static bool add_views(const PassSetting *setting, Pass *pass) {
     const bool shifts =
         network->blueprint.augmentation.shift || (network->blueprint.crops && min64(dims[1], dims[2]) > 1);
     const int views = shifts ? 6 : 2;
+    if (network_finds_boxes(network))
+        return refuse("--tta averages answers, which cannot be done with boxes");
     Tensor **sums = pass->outputs, *outputs[MOST_OUTPUTS] = {0};
     for (int view = 0; view < views; view++) {
         if (!add_model(setting, pass, view, outputs))
@@ -223,6 +225,14 @@ static bool add_loss(const PassSetting *setting, Pass *pass, int index, Seed *se
     return added != NULL;
 }
 
+// For average precision, which gains from every box that may be right.
+static bool add_detections(const PassSetting *setting, Pass *pass) {
+    const double least_score = 0.001;
+    pass->detections = network_detect(setting->network, &pass->graph, pass->outputs[0], least_score);
+    pass->true_boxes = loaded(setting, pass, pass->kind.schema->inputs);
+    return pass->detections && pass->true_boxes && graph_add_output(&pass->graph, pass->detections);
+}
+
 static bool add_update(const PassSetting *setting, Pass *pass) {
     const UpdateSetting update = {.network = setting->network,
                                   .backend = setting->backend,
@@ -250,6 +260,9 @@ bool pass_build(const PassSetting *setting, Pass *pass) {
     if (pass->kind.samples == 0)
         return add_update(setting, pass);
     if (!(setting->averages_views ? add_views(setting, pass) : add_model(setting, pass, 0, pass->outputs)))
+        return false;
+    if (network_finds_boxes(setting->network) && !pass->kind.training && !setting->predicts &&
+        !add_detections(setting, pass))
         return false;
     for (int i = 0; i < outputs; i++)
         if (!(setting->predicts ? graph_add_output(graph, pass->outputs[i])

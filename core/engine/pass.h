@@ -23,9 +23,10 @@ typedef struct {
     PassKind kind;
     Graph graph;
     Program program;
-    Tensor *outputs[MOST_OUTPUTS]; // of the model
-    int64_t saved_bytes;           // by making activations again, and
-    double extra_work;             // what that adds to the pass's own
+    Tensor *outputs[MOST_OUTPUTS];   // of the model
+    Tensor *detections, *true_boxes; // where a detector is evaluated
+    int64_t saved_bytes;             // by making activations again, and
+    double extra_work;               // what that adds to the pass's own
 } Pass;
 
 // STORAGE_METRICS holds a Sums, the loss scale, and then each head's confusion matrix.

@@ -101,7 +101,7 @@ static bool read_answers(Predictor *predictor, int index, const Tensor *output, 
         return false;
     numbers_to_floats(type, predictor->raw, answers->values, samples * values);
     const Head *head = &predictor->engine->network.heads.items[index];
-    for (int64_t at = 0; predictor->decodes && at < samples * values; at += width)
+    for (int64_t at = 0; predictor->decodes && head_type(head)->decode && at < samples * values; at += width)
         head_type(head)->decode(head, answers->values + at);
     return true;
 }

@@ -35,6 +35,9 @@ static const char *explain_input(const Field *input) {
 static const char *explain_output(const Head *head, bool has_tokens) {
     if (head_type(head)->target == TARGET_NUMBERS)
         return "standardised: the prediction is output * targets.std + targets.mean, from preprocessing";
+    if (head_finds_boxes(head))
+        return "for each anchor, before non-maximum suppression: boxes as left, top, right and bottom in "
+               "fractions of the photo, and scores as a probability for each class, in the order of classes";
     if (head_type(head)->target == TARGET_LABELS)
         return "a logit for each label, in the order of classes";
     return has_tokens ? "logits along the last axis, in the order of classes"

@@ -53,9 +53,21 @@ const char *onnx_input_name(const Network *network, int index) {
     return network->model.input_count == 1 ? "input" : network->model.results[index].name;
 }
 
+int onnx_output_count(const Network *network) {
+    return network_finds_boxes(network) ? 2 : network->heads.count;
+}
+
 const char *onnx_output_name(const Network *network, int index) {
+    if (network_finds_boxes(network))
+        return index ? "scores" : "boxes";
     const char *name = network->heads.items[index].name;
     return name ? name : "output";
+}
+
+Shape onnx_output_shape(const Network *network, int index) {
+    const AnchorGrid *grid = &network->model.anchors;
+    return network_finds_boxes(network) ? (Shape)DIMS(1, grid->anchors, index ? grid->classes : 4)
+                                        : network->model.graph.outputs[index]->shape;
 }
 
 static bool add_ops(Onnx *onnx, const Graph *graph) {
@@ -73,40 +85,49 @@ static bool add_ops(Onnx *onnx, const Graph *graph) {
     return used != NULL;
 }
 
-// Each output gets a node that nothing reads, whose result can then take the output's name. `nodes` receives
-// their places.
-static void add_outputs(Onnx *onnx, const Graph *graph, int *nodes) {
+typedef struct {
+    OnnxValue value;
+    bool has_varying_time;
+    int node; // which nothing reads, so that its result can take the output's name
+} Output;
+
+static void add_outputs(Onnx *onnx, const Network *network, Output *outputs) {
+    Tensor *const *results = network->model.graph.outputs;
+    const int count = onnx_output_count(network);
     onnx->layer = "output";
-    for (int i = 0; i < graph->output_count; i++) {
-        const char *result = onnx_input(onnx, graph->outputs[i]);
-        if (graph->output_count > 1 || !onnx->node_count || onnx->nodes[onnx->node_count - 1].name != result)
-            ONNX_NODE(onnx, "Identity", {result});
-        nodes[i] = onnx->node_count - 1;
+    if (network_finds_boxes(network))
+        anchors_to_onnx(&network->model.anchors, *results, onnx, &outputs[0].value, &outputs[1].value);
+    for (int i = 0; i < count; i++) {
+        Output *output = &outputs[i];
+        if (!network_finds_boxes(network)) {
+            output->value = onnx_usual(results[i], onnx_input(onnx, results[i]));
+            output->has_varying_time = onnx_has_varying_time(onnx, results[i], output->value.shape);
+        }
+        if (count > 1 || !onnx->node_count || onnx->nodes[onnx->node_count - 1].name != output->value.name)
+            ONNX_NODE(onnx, "Identity", {output->value.name});
+        output->node = onnx->node_count - 1;
+        output->value.name = onnx_output_name(network, i);
     }
 }
 
 static bool check_names_apart(const Network *network) {
     for (int input = 0; input < network->model.input_count; input++)
-        for (int output = 0; output < network->heads.count; output++)
+        for (int output = 0; output < onnx_output_count(network); output++)
             if (strcmp(onnx_input_name(network, input), onnx_output_name(network, output)) == 0)
                 return refuse("'%s' is both an input and an output, which ONNX cannot tell apart",
                               onnx_output_name(network, output));
     return true;
 }
 
-static void write_ports(const Onnx *onnx, const Network *network) {
-    const Graph *model = &network->model.graph;
+static void write_ports(const Onnx *onnx, const Network *network, const Output *outputs) {
     for (int i = 0; i < network->model.input_count; i++) {
         const Tensor *input = network_input(network, i);
         const bool tokens = input->dtype == DTYPE_I32;
         write_port(onnx->graph, GRAPH_INPUT, onnx->values[input->id],
                    tokens ? ONNX_TYPE_INT64 : ONNX_TYPE_FLOAT, tokens);
     }
-    for (int i = 0; i < model->output_count; i++) {
-        const OnnxValue output = onnx_usual(model->outputs[i], onnx_output_name(network, i));
-        write_port(onnx->graph, GRAPH_OUTPUT, output, ONNX_TYPE_FLOAT,
-                   onnx_has_varying_time(onnx, model->outputs[i], output.shape));
-    }
+    for (int i = 0; i < onnx_output_count(network); i++)
+        write_port(onnx->graph, GRAPH_OUTPUT, outputs[i].value, ONNX_TYPE_FLOAT, outputs[i].has_varying_time);
 }
 
 bool onnx_graph_write(const Network *network, Message *graph) {
@@ -128,12 +149,12 @@ bool onnx_graph_write(const Network *network, Message *graph) {
         onnx.values[model->parameters[i].tensor->id].name = model->parameters[i].name;
     if (!add_ops(&onnx, &model->graph))
         return false;
-    int output_nodes[MOST_OUTPUTS], next = 0;
-    add_outputs(&onnx, &model->graph, output_nodes);
-    for (int i = 0; i < onnx.node_count; i++) {
-        const bool is_output = next < model->graph.output_count && output_nodes[next] == i;
-        write_node(graph, &onnx.nodes[i], is_output ? onnx_output_name(network, next++) : onnx.nodes[i].name);
+    Output outputs[MOST_OUTPUTS] = {0};
+    add_outputs(&onnx, network, outputs);
+    for (int i = 0, next = 0; i < onnx.node_count; i++) {
+        const bool is_output = next < onnx_output_count(network) && outputs[next].node == i;
+        write_node(graph, &onnx.nodes[i], is_output ? outputs[next++].value.name : onnx.nodes[i].name);
     }
-    write_ports(&onnx, network);
+    write_ports(&onnx, network, outputs);
     return !graph->broken;
 }

@@ -6,6 +6,8 @@
 
 // A lone input is `input`, and an output that the config does not name is `output`.
 const char *onnx_input_name(const Network *network, int index);
+int onnx_output_count(const Network *network);
+Shape onnx_output_shape(const Network *network, int index); // for a batch of one
 const char *onnx_output_name(const Network *network, int index);
 
 // Adds all but the initializers of the parameters, which the nodes know by their names in a checkpoint.

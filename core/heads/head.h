@@ -4,14 +4,17 @@
 
 #include "core/config/option.h"
 #include "core/data/source.h"
+#include "core/heads/average_precision.h"
 #include "core/ops/loss.h"
+#include "core/ops/suppression.h"
 
 typedef struct Head Head;
 
 // What the device added up for one head.
 typedef struct {
-    const double *sums;       // [SUM_COUNT]
-    const int64_t *confusion; // [classes, classes], by true and predicted class; NULL while training
+    const double *sums;               // [SUM_COUNT]
+    const int64_t *confusion;         // [classes, classes], by true and predicted class; NULL while training
+    const ClassPrecision *precisions; // [classes], of a detector; NULL while training
     int64_t classes;
 } HeadTotals;
 
@@ -39,7 +42,8 @@ typedef struct {
     // One sample's part of the loss's divisor, before its own weight.
     double (*divisor)(const Head *head, const void *target);
 
-    // From one row of outputs to probabilities, or to numbers in the target's units.
+    // From one row of outputs to probabilities, or to numbers in the target's units. Boxes are decoded on
+    // the device, and have none.
     void (*decode)(const Head *head, float *row);
 } HeadType;
 
@@ -47,7 +51,7 @@ typedef struct {
     const char *word;
     const Option *options;
     const HeadType *head;
-    void (*request)(const void *options, TargetRequest *request); // says how to read the target
+    void (*request)(const void *options, TargetRequest *request); // how to read the target; may be NULL
 
     // Fills in the head's attributes and class weights, once it has its field.
     bool (*bind)(Head *head, const void *options, Pool *pool);
@@ -64,17 +68,23 @@ struct Head {
     // Set by heads_bind.
     const Field *field;
     LossAttributes attributes;
-    const float *class_weights; // may be NULL
-    bool divisor_varies;        // from sample to sample
+    SuppressionAttributes suppression; // of a detector
+    const float *class_weights;        // may be NULL
+    bool divisor_varies;               // from sample to sample
 };
 
 static inline const HeadType *head_type(const Head *head) {
     return head->loss->head;
 }
 
-// The values in one row of its output.
+static inline bool head_finds_boxes(const Head *head) {
+    return head_type(head)->target == TARGET_BOXES;
+}
+
+// The values in one row of its output; for a detector, the classes.
 static inline int head_width(const Head *head) {
-    return head->field->dtype == DTYPE_I32 ? head->field->codec.names.count : field_width(head->field);
+    return head->field->dtype == DTYPE_I32 || head_finds_boxes(head) ? head->field->codec.names.count
+                                                                     : field_width(head->field);
 }
 
 static inline bool head_has_confusion(const Head *head) {

@@ -70,7 +70,8 @@ static bool add_head(Heads *heads, Head head, const LossSettings *loss, TargetRe
     head.loss = loss_types[loss->type];
     head.options = pool_copy(head.node->document->pool, loss->options, sizeof loss->options);
     request.kind = head.loss->head->target;
-    head.loss->request(loss->options, &request);
+    if (head.loss->request)
+        head.loss->request(loss->options, &request);
     while (head.target < targets->count && !same_target(&targets->items[head.target], &request))
         head.target++;
     if (head.target == targets->count)
@@ -132,7 +133,8 @@ bool heads_read(Heads *heads, Node *outputs, const Node *loss, const LossSetting
 
 static bool suits(TargetKind kind, const Field *target) {
     return (kind == TARGET_NUMBERS) == (target->codec.kind == CODEC_NORMALISER) &&
-           (kind == TARGET_CLASS || target->dtype == DTYPE_F32);
+           (kind == TARGET_CLASS || target->dtype == DTYPE_F32) &&
+           (kind == TARGET_BOXES) == field_has_boxes(target);
 }
 
 // A trained model's targets are fixed, and so is their order. A field may have a number after its name.
@@ -158,7 +160,9 @@ bool heads_bind(Heads *heads, const Schema *schema, Pool *pool) {
             heads->targets.items[head->target].may_be_missing || field_has_places(head->field);
         if (!suits(head_type(head)->target, head->field))
             return node_refuse(head->loss_node, "this model predicts %s, which that loss cannot score",
-                               head->field->codec.kind == CODEC_NORMALISER ? "numbers" : "classes");
+                               head->field->codec.kind == CODEC_NORMALISER ? "numbers"
+                               : field_has_boxes(head->field)              ? "boxes"
+                                                                           : "classes");
         if (!head->loss->bind(head, head->options, pool))
             return false;
         head->attributes.curve.stays_standardised =

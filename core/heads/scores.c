@@ -56,6 +56,7 @@ double score_value(const Scores *scores, const Score *score, const Totals *total
     const int64_t index = score->head - scores->heads->items;
     return score->metric->value((HeadTotals){.sums = totals->sums.of[index],
                                              .confusion = totals->confusion[index],
+                                             .precisions = totals->precisions,
                                              .classes = head_width(score->head)});
 }
 

@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     Sums sums;
     const int64_t *confusion[MOST_OUTPUTS]; // only after an evaluation, and where a head has one
+    const ClassPrecision *precisions;       // likewise, for a detector's one head
 } Totals;
 
 void sums_add(Sums *total, const Sums *part);

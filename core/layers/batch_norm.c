@@ -50,5 +50,6 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return layer_apply(layer, op, sizeof(BatchNormAttributes));
 }
 
-const LayerType batch_norm_layer = {"batch_norm", "normalises each channel over the batch", options,
-                                    sizeof(BatchNorm), build};
+const LayerType batch_norm_layer = {"batch_norm", "normalises each channel over the batch",
+                                    options,      sizeof(BatchNorm),
+                                    build,        .has_statistics = true};

@@ -30,7 +30,8 @@ typedef struct Place {
     int depth;
     struct {
         const char *user,
-            *owner; // under `share`, the full names of the item and of that whose weights it uses
+            *owner;             // under `share`, the full names of the item and of that whose weights it uses
+        bool spares_statistics; // layers that keep any have their own weights too
     } sharing;
 } Place;
 
@@ -53,6 +54,15 @@ static Tensor *build_branch(const Place *place, Node *layers, Tensor *x) {
 
 Tensor *layer_branch(Layer *layer, Node *layers, Tensor *x) {
     return build_branch(layer->place, layers, x);
+}
+
+Tensor *layer_sharing_branch(Layer *layer, Node *layers, Tensor *x, const char *name, const char *owner) {
+    Place place = *layer->place;
+    place.prefix = pool_format(layer->model->graph.pool, "%s.", name);
+    place.sharing.user = name;
+    place.sharing.owner = owner;
+    place.sharing.spares_statistics = true;
+    return place.prefix ? build_branch(&place, layers, x) : NULL;
 }
 
 Tensor **layer_branches(Layer *layer, Node *branches, Tensor *x, int *count) {
@@ -138,11 +148,25 @@ static bool check_inputs(const Builder *builder, const LayerType *type, Inputs i
     return true;
 }
 
+// Of what was added since `before`, less the layers inside it, which are listed themselves.
+static LayerSummary summarise(const Model *before, const Model *model) {
+    LayerSummary summary = {.parameters = model->parameter_values - before->parameter_values,
+                            .values_before = before->values[STORAGE_PARAMETERS]};
+    for (int i = before->graph.op_count; i < model->graph.op_count; i++)
+        summary.flops += op_flops(&model->graph.ops[i]);
+    for (int i = before->layer_count; i < model->layer_count; i++) {
+        summary.parameters -= model->layers[i].parameters;
+        summary.flops -= model->layers[i].flops;
+    }
+    return summary;
+}
+
 static Tensor *build_layer(const Place *inner, const Item *item, const char *name, Inputs inputs) {
     Builder *builder = inner->builder;
     Model *model = builder->model;
-    int first_op = model->graph.op_count, first_parameter = model->parameter_count;
-    int64_t values_before = model->values[STORAGE_PARAMETERS], counted_before = model->parameter_values;
+    const Model before = *model;
+    const bool shares =
+        inner->sharing.owner && !(inner->sharing.spares_statistics && item->type->has_statistics);
     Layer layer = {.type = item->type,
                    .model = model,
                    .name = name,
@@ -152,24 +176,20 @@ static Tensor *build_layer(const Place *inner, const Item *item, const char *nam
                    .joined = inputs.tensors,
                    .joined_count = inputs.count > 1 ? inputs.count : 0,
                    .place = inner};
-    if (inner->sharing.owner)
+    if (shares)
         layer.owner =
             pool_format(model->graph.pool, "%s%s", inner->sharing.owner, name + strlen(inner->sharing.user));
     bool ok =
         (++builder->layers <= MODEL_MAX_LAYERS || refuse("the model is past the limit of 10,000 layers")) &&
-        (layer.owner || !inner->sharing.owner) && check_inputs(builder, item->type, inputs);
+        (layer.owner || !shares) && check_inputs(builder, item->type, inputs);
     Tensor *y = ok ? item->type->build(&layer, item->options, inputs.tensors[0]) : NULL;
     if (y && (!item->type->has_layers || layer.joined_count)) {
-        LayerSummary summary = {.name = name,
-                                .word = item->word,
-                                .output = y->shape,
-                                .parameters = model->parameter_values - counted_before,
-                                .first_op = first_op,
-                                .values_before = values_before};
-        for (const Op *op = model->graph.ops + first_op; op && op < model->graph.ops + model->graph.op_count;
-             op++)
-            summary.flops += op_flops(op);
-        if ((model->parameter_count > first_parameter && !claim_name(builder, name, item->node->line)) ||
+        LayerSummary summary = summarise(&before, model);
+        summary.name = name;
+        summary.word = item->word;
+        summary.output = y->shape;
+        if ((model->parameter_count > before.parameter_count &&
+             !claim_name(builder, name, item->node->line)) ||
             !POOL_APPEND(model->graph.pool, model->layers, model->layer_count, summary))
             y = NULL;
     }
@@ -218,6 +238,7 @@ static Tensor *build_turn(const Place *place, const Item *item, int turn, Inputs
     if (item->share) {
         inner.sharing.user = name;
         inner.sharing.owner = item->share;
+        inner.sharing.spares_statistics = false;
     }
     if (item->type)
         return build_layer(&inner, item, name, inputs);
@@ -246,9 +267,11 @@ static bool find_inputs(Model *model, const Item *item, Inputs *inputs) {
     return inputs->tensors != NULL;
 }
 
-// `before` is the model as the item found it.
-static bool check_options_acted(const Item *item, const Model *before, const Model *model) {
-    if ((item->has_init || item->has_lr_scale) && model->parameter_count == before->parameter_count)
+// `before` is the model as the item found it. Inside what shares, the options have acted on the owner.
+static bool check_options_acted(const Place *place, const Item *item, const Model *before,
+                                const Model *model) {
+    if ((item->has_init || item->has_lr_scale) && !place->sharing.owner &&
+        model->parameter_count == before->parameter_count)
         return node_refuse(item->node, "has no weights %sfor %s to act on", item->share ? "of its own " : "",
                            item->has_init ? "init" : "lr_scale");
     return !item->share || model->shared_count > before->shared_count ||
@@ -266,7 +289,7 @@ static Tensor *build_item(const Place *place, Bound written, Tensor *x) {
         return NULL;
     for (int turn = 0; x && turn < item.repeat; turn++, inputs = (Inputs){&x, 1})
         x = turn == 0 || count_item(builder, item.node) ? build_turn(place, &item, turn, inputs) : NULL;
-    if (!x || !check_options_acted(&item, &before, model))
+    if (!x || !check_options_acted(place, &item, &before, model))
         return NULL;
     if (item.as && !check_has_input(builder, x)) {
         node_blame(item.node);
@@ -318,15 +341,15 @@ static bool check_overridden_vars(const Node *vars, const json_t *used) {
     return true;
 }
 
-bool model_build(Model *model, const ModelConfig *config, int classes, const WantedOutput *outputs,
-                 int output_count) {
+bool model_build(Model *model, const ModelConfig *config, const WantedOutput *outputs, int output_count) {
     if (config->model->kind != NODE_LIST)
         return node_refuse(config->model, "expected a list of layers, but found %s",
                            node_describe(config->model).text);
     Builder builder = {
         .model = model, .blocks = config->blocks, .names = json_object(), .counts = json_object()};
     Globals globals = {.vars = config->vars,
-                       .classes = node_scalar(config->model, pool_format(model->graph.pool, "%d", classes)),
+                       .classes =
+                           node_scalar(config->model, pool_format(model->graph.pool, "%d", model->classes)),
                        .used = json_object(),
                        .steps = &(int64_t){0}};
     const Place top = {.builder = &builder, .scope = &(Scope){&globals}, .prefix = "", .lr_scale = 1};

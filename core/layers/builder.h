@@ -4,6 +4,5 @@
 #include "core/layers/model.h"
 #include "core/layers/model_config.h"
 
-// Adds the layers to `model->graph`. $classes is `classes`.
-bool model_build(Model *model, const ModelConfig *config, int classes, const WantedOutput *outputs,
-                 int output_count);
+// Adds the layers to `model->graph`.
+bool model_build(Model *model, const ModelConfig *config, const WantedOutput *outputs, int output_count);

@@ -16,7 +16,7 @@ typedef struct {
     bool own_init; // written on this very layer
     double lr_scale;
     const char *owner;         // the layer whose parameters it uses; NULL for one with its own
-    Tensor **joined;           // the results that a list in `from` names
+    Tensor **joined;           // the results that a list in `from` names, or else the one input
     int joined_count;          // 0 without such a list
     const struct Place *place; // for layer_branch
 } Layer;
@@ -33,6 +33,7 @@ struct LayerType {
     bool has_layers; // it holds other layers, and is not listed itself
     bool joins;      // its `from` may be a list
     bool takes_tokens;
+    bool has_statistics;
 };
 
 // Every layer type, from a list that the Makefile generates. It ends with NULL.
@@ -46,6 +47,10 @@ OptionReader read_layers;
 
 // Builds a list of layers inside this one. NULL `layers` is the identity.
 Tensor *layer_branch(Layer *layer, Node *layers, Tensor *x);
+
+// The same, with `name` before its layers' names. They use the weights of those that were built under the
+// name `owner`, unless that is NULL. Batch norms still have their own, since each input has other statistics.
+Tensor *layer_sharing_branch(Layer *layer, Node *layers, Tensor *x, const char *name, const char *owner);
 
 // Builds each of a list of such lists, and returns their `count` results, of which there is at least one.
 Tensor **layer_branches(Layer *layer, Node *branches, Tensor *x, int *count);

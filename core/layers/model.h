@@ -3,6 +3,7 @@
 
 #include "core/config/node.h"
 #include "core/graph/graph.h"
+#include "core/ops/anchors.h"
 
 enum { MODEL_MAX_LAYERS = 10000 };
 
@@ -41,8 +42,7 @@ typedef struct {
     const char *name, *word;
     Shape output;
     int64_t parameters;
-    double flops; // of one sample, going forward
-    int first_op;
+    double flops;          // of one sample, going forward
     int64_t values_before; // in STORAGE_PARAMETERS
 } LayerSummary;
 
@@ -57,10 +57,11 @@ typedef struct {
 // Its outputs are those of its graph.
 typedef struct {
     Graph graph;
-    // The first nine are set before the build. The first results are the inputs.
+    // The first ten are set before the build. The first results are the inputs.
     Result *results;
     int result_count, input_count;
     Tensor *lengths;    // I32 [1], where sequences are padded; their time axis then differs from pass to pass
+    int classes;        // what $classes stands for
     int vocabulary;     // where an input is I32 tokens [1, time], with -1 for padding
     int streams;        // where layers carry their state, the samples in a whole batch
     int shares;         // where parameters are sharded, the ranks that each is cut up for
@@ -75,6 +76,8 @@ typedef struct {
     int shared_count;              // uses of a parameter by a layer that does not own it
     bool has_batch_norm;
     bool needs_two_samples; // some batch norm sees only one value a channel from each sample
+    Tensor *detections;     // the result of its detection_head, if it has one
+    AnchorGrid anchors;     // and what that stands for
 } Model;
 
 // A result that a loss wants.
@@ -82,6 +85,7 @@ typedef struct {
     const char *name; // NULL for that of the last item
     const Node *node; // where it is asked for
     Shape shape;
+    bool is_of_anchors; // it has no shape, and must be the result of a detection_head
     bool folds_softmax; // the loss applies a softmax, so a last one is dropped
     bool folds_sigmoid; // likewise
 } WantedOutput;

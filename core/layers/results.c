@@ -80,6 +80,15 @@ static bool check_shape(const Tensor *output, const WantedOutput *wanted, const 
                        shape.dims[1], shape.dims[1] == 1 ? "" : "s", wanted->shape.dims[1], width.text);
 }
 
+static bool check_detections(const Model *model, const Tensor *output, const WantedOutput *wanted,
+                             const Node *node) {
+    if (wanted->is_of_anchors)
+        return output == model->detections ||
+               node_refuse(node, "the data has boxes, so the model must end in a detection_head");
+    return output != model->detections ||
+           node_refuse(node, "a detection_head needs data of type detection, and loss: detection");
+}
+
 bool results_connect(Model *model, const WantedOutput *wanted, int count, Tensor *last, const Node *list) {
     Graph *graph = &model->graph;
     for (int i = 0; i < count; i++) {
@@ -94,8 +103,9 @@ bool results_connect(Model *model, const WantedOutput *wanted, int count, Tensor
     const Node *end = list->count ? list->items[list->count - 1] : list;
     for (int i = 0; i < count; i++) {
         const Node *node = wanted[i].name ? wanted[i].node : end;
-        if (!fold_last_activation(graph, &graph->outputs[i], &wanted[i], node) ||
-            !check_shape(graph->outputs[i], &wanted[i], node, count == 1))
+        if (!check_detections(model, graph->outputs[i], &wanted[i], node) ||
+            !fold_last_activation(graph, &graph->outputs[i], &wanted[i], node) ||
+            !(wanted[i].is_of_anchors || check_shape(graph->outputs[i], &wanted[i], node, count == 1)))
             return false;
     }
     return true;

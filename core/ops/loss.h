@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "core/ops/anchors.h"
 #include "core/ops/update.h"
 
 // curvature * miss^2 within `delta` of the target, and slope * (|miss| - delta / 2) beyond.
@@ -11,6 +12,13 @@ typedef struct {
     bool stays_standardised; // in the reported loss, which is otherwise in the targets' own units
 } RegressionCurve;
 
+// See detection_loss.h.
+typedef struct {
+    AnchorGrid grid;
+    float match, ignore; // the IoU with a true box from which an anchor stands for it, or is not background
+    float alpha;         // the weight of an object's logit; every other has 1 - alpha
+} DetectionRules;
+
 typedef struct {
     int output;             // its place in StepValues.loss_weights
     double label_smoothing; // of both cross-entropies over classes
@@ -18,6 +26,7 @@ typedef struct {
     float threshold;        // binary: the logit above which a label counts as predicted
     RegressionCurve curve;
     int padding; // columns of logits after the last class, which count for nothing and get no gradient
+    DetectionRules detection;
 } LossAttributes;
 
 // Sums, as F64, over the targets: a sample's one, or its pixels' or tokens'. A row of numbers or labels is
@@ -32,7 +41,8 @@ enum {
     SUM_TRUE_POSITIVES,
     SUM_SQUARED_ERROR,
     SUM_ABSOLUTE_ERROR,
-    SUM_COUNT
+    SUM_COUNT,
+    SUM_BOX_LOSS = SUM_ABSOLUTE_ERROR, // the part of a detector's loss that is for its offsets
 };
 
 enum {

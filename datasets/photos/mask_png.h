@@ -15,6 +15,3 @@ typedef struct {
 
 // A PNG in the form of the training masks: grey at their depth, with their palette, or in colour.
 bool mask_write(const char *path, const PredictedMask *mask);
-
-// Whether mask_write made this file.
-bool mask_is_predicted(const char *path);

@@ -1,8 +1,8 @@
 #include "datasets/photos/photo_queries.h"
 
 #include "core/base/path.h"
-#include "datasets/photos/mask_png.h"
 #include "datasets/photos/photo_notes.h"
+#include "datasets/photos/predicted_png.h"
 #include "datasets/photos/prepared_photos.h"
 
 typedef struct {
@@ -78,7 +78,7 @@ static bool list_folder(Pool *pool, const Queries *queries, const char *folder, 
     bool ok = photos_find(pool, folder, &found);
     for (int i = 0; ok && i < found.count; i++) {
         Photo photo = {found.files[i].path, photo_inner_path(folder, &found.files[i])};
-        ok = (queries->wants_masks && mask_is_predicted(photo.path)) ||
+        ok = (queries->wants_masks && is_predicted_png(photo.path)) ||
              POOL_APPEND(pool, list->photos, list->count, photo);
     }
     return ok;

@@ -25,6 +25,7 @@ extern "C" {
 #include "core/ops/clear_padding.h"
 #include "core/ops/concat.h"
 #include "core/ops/conv_transpose.h"
+#include "core/ops/detection_loss.h"
 #include "core/ops/dropout.h"
 #include "core/ops/embedding.h"
 #include "core/ops/input.h"
@@ -42,6 +43,7 @@ extern "C" {
 #include "core/ops/sequence_pooling.h"
 #include "core/ops/sinusoids.h"
 #include "core/ops/softmax.h"
+#include "core/ops/suppression.h"
 #include "core/ops/upsample.h"
 #include "core/ops/weighted_part.h"
 

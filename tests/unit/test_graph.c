@@ -63,7 +63,8 @@ static void build_model(Model *model, const char *text, Shape input, Shape outpu
     const ModelConfig config = {.model =
                                     yaml_read((Document){model->graph.pool, "model"}, text, strlen(text))};
     assert_ok(config.model && model_add_input(model, "input", (Tensor){input}));
-    assert_ok(model_build(model, &config, CLASSES, &(WantedOutput){.shape = output}, 1));
+    model->classes = CLASSES;
+    assert_ok(model_build(model, &config, &(WantedOutput){.shape = output}, 1));
 }
 
 static int64_t storage_values(const Trial *trial) {
@@ -319,7 +320,8 @@ static bool build_on_text_and_image(Model *model, const char *text) {
     assert_ok(config.model && model_add_input(model, "text", (Tensor){DIMS(1, 4), DTYPE_I32}) &&
               model_add_input(model, "image", (Tensor){DIMS(1, 2, 2, 6)}));
     assert_ok(model->lengths = graph_tensor(&model->graph, (Tensor){DIMS(1), DTYPE_I32}));
-    return model_build(model, &config, CLASSES, &(WantedOutput){.shape = DIMS(1, CLASSES)}, 1);
+    model->classes = CLASSES;
+    return model_build(model, &config, &(WantedOutput){.shape = DIMS(1, CLASSES)}, 1);
 }
 
 // Both sequences have 4 steps, so that only where they come from tells them apart.
