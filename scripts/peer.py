@@ -14,7 +14,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import peer_detection
 import torch
 import yaml
 from torch import Tensor, nn, optim
@@ -59,9 +58,38 @@ def substitute(node: Any, scopes: list[Config]) -> Any:
     if isinstance(node, list):
         return [substitute(value, scopes) for value in node]
     if isinstance(node, str) and node.startswith("$"):
-        # A default such as `width: $width` defers to the next scope.
-        return substitute(next(s[node[1:]] for s in scopes if s.get(node[1:], node) != node), scopes)
+        return evaluate(node, scopes)
     return node
+
+
+def evaluate(formula: str, scopes: list[Config]) -> Any:
+    """`$name`, a path into it such as `$sizes.$level`, or arithmetic on those."""
+
+    def variable(word: str) -> Any:
+        # A default such as `width: $width` defers to the next scope.
+        return substitute(next(s[word[1:]] for s in scopes if s.get(word[1:], formula) != formula), scopes)
+
+    def term(text: str) -> Any:
+        if not text.startswith("$"):
+            return float(text)
+        name, *keys = text.split(".")
+        value = variable(name)
+        for key in keys:
+            items = enumerate(value) if isinstance(value, list) else value.items()
+            value = {str(k): item for k, item in items}[str(variable(key)) if key[0] == "$" else key]
+        return value
+
+    first, *rest = formula.split()
+    if not rest:
+        return term(first)
+    products = [term(first)]
+    for sign, number in zip(rest[::2], map(term, rest[1::2]), strict=True):
+        if sign in "+-":
+            products.append(number if sign == "+" else -number)
+        else:
+            products[-1] = products[-1] * number if sign == "*" else products[-1] / number
+    result = float(f"{sum(products):.15g}")
+    return int(result) if result.is_integer() else result
 
 
 def run_steps(steps: list[nn.Module], x: Tensor) -> Tensor:
@@ -133,6 +161,30 @@ class Branches(nn.Module):
         return self.join([run_steps(steps, x) for steps in self.branches])
 
 
+def make_anchors(levels: list[Tensor], options: Config) -> Tensor:
+    """[anchors, 4]: left, top, right and bottom, in fractions of the photo."""
+    scales, ratios = options.get("scales", 3), options.get("ratios", [0.5, 1, 2])
+    sides = [
+        [2 ** (scale / scales) * ratio**power for power in (-0.5, 0.5)]
+        for scale in range(scales)
+        for ratio in (ratios if isinstance(ratios, list) else [ratios])
+    ]
+    halves = torch.tensor(sides, dtype=torch.float64) * options.get("anchor_size", 4) / 2
+    anchors = []
+    for *_, rows, columns in (level.shape for level in levels):
+        centres = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)[:, None] + 0.5
+        corners = torch.cat([centres - halves, centres + halves], 2)
+        anchors.append(corners.flatten(0, 1) / torch.tensor([columns, rows] * 2))
+    return torch.cat(anchors)
+
+
+def last_convolution(channels: int, filters: int, kernel: int, of_classes: bool) -> nn.Conv2d:
+    layer = nn.Conv2d(channels, filters, kernel, padding=kernel // 2)
+    nn.init.normal_(layer.weight, std=0.01)
+    layer.bias = nn.Parameter(torch.full((filters,), -math.log(99) if of_classes else 0.0))
+    return layer
+
+
 class DetectionHead(nn.Module):
     """`towers` pairs the name of a level with its layers, first for the classes and then for the boxes."""
 
@@ -167,6 +219,13 @@ def by_channel(x: Tensor, layer: nn.Module) -> list[nn.Module]:
     """Sequences are [N, time, features], but PyTorch's 1d layers want the features second."""
     swap = Function(lambda y: y.transpose(1, 2))
     return [swap, layer, swap] if x.ndim == 3 else [layer]
+
+
+def dense(x: Tensor, options: Config) -> list[nn.Module]:
+    layer = nn.Linear(channels(x), options["units"], options.get("bias", True))
+    if x.ndim == 4:
+        return [Function(lambda y: y.movedim(1, 3)), layer, Function(lambda y: y.movedim(3, 1))]
+    return [layer]
 
 
 def conv_over_time(x: Tensor, o: Config) -> list[nn.Module]:
@@ -428,7 +487,7 @@ def attention(x: Tensor, options: Config) -> list[nn.Module]:
 
 # Each layer's first option, and its modules given an example input and its options.
 LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
-    "dense": ("units", lambda x, o: [nn.Linear(channels(x), o["units"], o.get("bias", True))]),
+    "dense": ("units", dense),
     "conv": ("filters", conv),
     "conv_transpose": ("filters", conv_transpose),
     "upsample": ("scale", upsample),
@@ -592,7 +651,7 @@ class Builder:
     def detection_head(self, name: str, options: Config, place: Place, x: Tensor) -> DetectionHead:
         names = options["from"] if isinstance(options.get("from"), list) else [options.get("from", "")]
         levels = [self.results.get(level, x) for level in names]
-        head = DetectionHead(self.results, peer_detection.make_anchors(levels, options))
+        head = DetectionHead(self.results, make_anchors(levels, options))
         shapes = len(head.anchors) // sum(level[0, 0].numel() for level in levels)
         for tower, values in (("classes", self.variables["classes"]), ("boxes", 4)):
             first, built = len(self.layers), []
@@ -603,12 +662,14 @@ class Builder:
                 if index:
                     self.share_weights(first, before)
             kernel = options.get("kernel", 3)
-            last = peer_detection.last_convolution(channels(y), shapes * values, kernel, tower == "classes")
+            last = last_convolution(channels(y), shapes * values, kernel, tower == "classes")
             self.layers.append((f"{name}.{tower}.predict", place.lr_scale, last))
             head.towers += [(level, [*steps, last]) for level, steps in zip(names, built, strict=True)]
         return head
 
     def name(self, prefix: str, word: str, given: object, turn: int) -> str:
+        if given == ".":
+            return prefix[:-1]
         if given is not None:
             return prefix + (
                 re.sub(r"\d+$", lambda n: str(int(n[0]) + turn), str(given)) if turn else str(given)
@@ -646,6 +707,8 @@ class Network(nn.Module):
             if not hasattr(parent, folder):
                 parent.add_module(folder, nn.Module())
             parent = parent.get_submodule(folder)
+        for part, child in getattr(parent, leaf, nn.Module()).named_children():  # around a layer named `.`
+            layer.add_module(part, child)
         parent.add_module(leaf, layer)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,9 +1,9 @@
-"""The PyTorch equivalent of trainer's `detection_head` and `loss: detection`, from torchvision's parts.
+"""The PyTorch equivalent of trainer's `loss: detection` and of its decoding, from torchvision's parts.
 
+The head and its anchors are in peer.py, which must do without torchvision.
 Boxes are left, top, right and bottom, in fractions of the photo.
 """
 
-import math
 from typing import Any
 
 import torch
@@ -12,35 +12,6 @@ from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import batched_nms, box_area, box_iou, sigmoid_focal_loss
 
 CODER = BoxCoder((1, 1, 1, 1))
-
-
-def make_anchors(levels: list[Tensor], options: dict[str, Any]) -> Tensor:
-    scales, ratios = options.get("scales", 3), options.get("ratios", [0.5, 1, 2])
-    halves = (
-        options.get("anchor_size", 4)
-        / 2
-        * torch.tensor(
-            [
-                [2 ** (scale / scales) * ratio**power for power in (-0.5, 0.5)]
-                for scale in range(scales)
-                for ratio in (ratios if isinstance(ratios, list) else [ratios])
-            ],
-            dtype=torch.float64,
-        )
-    )
-    anchors = []
-    for *_, rows, columns in (level.shape for level in levels):
-        centres = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)[:, None] + 0.5
-        corners = torch.cat([centres - halves, centres + halves], 2)
-        anchors.append(corners.flatten(0, 1) / torch.tensor([columns, rows] * 2))
-    return torch.cat(anchors)
-
-
-def last_convolution(channels: int, filters: int, kernel: int, of_classes: bool) -> nn.Conv2d:
-    layer = nn.Conv2d(channels, filters, kernel, padding=kernel // 2)
-    nn.init.normal_(layer.weight, std=0.01)
-    layer.bias = nn.Parameter(torch.full((filters,), -math.log(99) if of_classes else 0.0))
-    return layer
 
 
 def split_outputs(outputs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:

@@ -101,6 +101,10 @@ static const char *given_name(const Place *place, const Item *item, int turn) {
     else if (item->repeat > 1 && stem == length)
         node_refuse(item->node, "with repeat, a name must end in a number to count from, as in '%s0'",
                     item->name);
+    else if (strcmp(item->name, ".") == 0 && !*place->prefix)
+        node_refuse(item->node, "the name '.' is that of the item around it, but none has a name");
+    else if (strcmp(item->name, ".") == 0)
+        return pool_format(pool, "%.*s", (int)strlen(place->prefix) - 1, place->prefix);
     else if (turn == 0)
         return pool_format(pool, "%s%s", place->prefix, item->name);
     else
@@ -287,9 +291,13 @@ static Tensor *build_item(const Place *place, Bound written, Tensor *x) {
     Inputs inputs = {&x, 1};
     if (!item_read(&item, written, builder->blocks) || (item.from && !find_inputs(model, &item, &inputs)))
         return NULL;
+    if (item.repeat == 0 && item.from) {
+        node_refuse(item.from, "repeat: 0 leaves the item out, so nothing would take this");
+        return NULL;
+    }
     for (int turn = 0; x && turn < item.repeat; turn++, inputs = (Inputs){&x, 1})
         x = turn == 0 || count_item(builder, item.node) ? build_turn(place, &item, turn, inputs) : NULL;
-    if (!x || !check_options_acted(place, &item, &before, model))
+    if (!x || (item.repeat > 0 && !check_options_acted(place, &item, &before, model)))
         return NULL;
     if (item.as && !check_has_input(builder, x)) {
         node_blame(item.node);

@@ -7,7 +7,7 @@
 
 typedef struct {
     int units;
-    bool bias;
+    bool bias, per_pixel;
     const char *tie;
 } Dense;
 
@@ -15,6 +15,7 @@ static const Option options[] = {
     {OPTION(Dense, units, read_int), NULL, "the number of outputs", .required = true, .min = 1},
     {OPTION(Dense, bias, read_bool), "true", "add a learned offset"},
     {OPTION(Dense, tie, read_text), NULL, "the name of an embedding, whose weight it shares"},
+    {OPTION(Dense, per_pixel, read_bool), "false", "act on the channels of each pixel of an image"},
     {0},
 };
 
@@ -63,7 +64,9 @@ static Tensor *build_tied(Layer *layer, const Dense *dense, Tensor *x) {
 
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const Dense *dense = settings;
-    if (x->shape.rank == 4) {
+    if (dense->per_pixel && !layer_expect_image(x))
+        return NULL;
+    if (x->shape.rank == 4 && !dense->per_pixel) {
         refuse("needs a vector, but gets an image of %s; put flatten or global_avg_pool before it",
                format_sample(x->shape).text);
         return NULL;

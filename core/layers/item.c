@@ -12,7 +12,7 @@ static bool read_init(const Option *option, Node *node, void *value) {
 }
 
 const Option item_options[] = {
-    {OPTION(Item, repeat, read_int), "1", "how many times to use it, each with its own weights", .min = 1},
+    {OPTION(Item, repeat, read_int), "1", "how many times to use it, each with its own weights"},
     {OPTION(Item, name, read_text), NULL,
      "names its tensors; with repeat it ends in a number, which counts up"},
     {OPTION(Item, lr_scale, read_real), "1", "multiplies its learning rate; 0 fixes it"},

@@ -27,7 +27,8 @@ typedef struct {
     const Scope *scope;
 } Bound;
 
-// Follows `$name` to a value. Any other node is returned as it is.
+// Follows `$name` to a value, or works out a formula such as `$sizes.$level - 1`. Any other node is returned
+// as it is.
 Bound scope_resolve(const Scope *scope, Node *node);
 
 // A copy of an option's value that may be changed, with `$name` replaced in it and in its items.

@@ -40,6 +40,7 @@ def initial_weights(trainer: Trainer, config: str, *overrides: str) -> Tensors:
             [6, 24, 19],
             60,
         ),
+        ("dense: {units: 5, per_pixel: true}", [5, 12, 10], 5 * 3 + 5),
         ("upsample", [3, 24, 20], 0),
         ("upsample: {scale: [1, 3], mode: bilinear}", [3, 12, 30], 0),
         ("max_pool: 3", [3, 4, 3], 0),
@@ -119,6 +120,12 @@ def test_a_var_can_be_overridden_but_not_misspelt(trainer: Trainer) -> None:
 def test_repeats_have_weights_of_their_own(trainer: Trainer) -> None:
     weights = initial_weights(trainer, model_config(f"conv: {{filters: 3, repeat: 2}}, {HEAD}"))
     assert not np.any(weights["conv1.weight"] == weights["conv2.weight"])
+
+
+def test_an_item_can_be_left_out_or_take_the_name_around_it(trainer: Trainer) -> None:
+    body = "conv: {filters: 3, repeat: 0}, layer_scale: {name: .}"
+    config = model_config(f"residual: {{name: block, body: [{body}]}}, {HEAD}")
+    assert set(initial_weights(trainer, config)) == {"block.gamma", "dense1.weight", "dense1.bias"}
 
 
 def test_the_seed_decides_the_initial_weights(trainer: Trainer) -> None:
@@ -220,6 +227,9 @@ def test_a_last_softmax_is_not_applied_twice(trainer: Trainer) -> None:
         (f"dropout: 1.5, {HEAD}", ["rate", "1.5"]),
         (f"conv: {{filters: 3, name: a}}, conv: {{filters: 3, name: a}}, {HEAD}", ["'a'", "taken"]),
         (f"conv: {{filters: 3, name: a, repeat: 2}}, {HEAD}", ["repeat", "number"]),
+        (f"conv: {{filters: 3, name: .}}, {HEAD}", ["'.'", "none has a name"]),
+        (f"relu: {{from: input, repeat: 0}}, {HEAD}", ["repeat: 0", "from"]),
+        ("flatten, dense: {units: 3, per_pixel: true}", ["dense1", "image"]),
         (f"conv: {{filters: 3, name: state}}, {HEAD}", ["state"]),
         (f"conv: {{filters: 3, init: kaiming}}, {HEAD}", ["init", "kaiming_normal"]),
         ("global_avg_pool", ["model", "no weights"]),

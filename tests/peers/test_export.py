@@ -71,6 +71,7 @@ TRANSPOSING_MODELS = [
     (SEQUENCE, "gru: 7, gru: {units: 3, bidirectional: true, output: last}"),
     (IMAGE, "rms_norm: 0.1, conv: 4, to_sequence, gelu, class_token, position_embedding, attention: 2"),
     (IMAGE, "to_sequence"),
+    (IMAGE, "conv: 4, layer_norm, dense: {units: 5, per_pixel: true}, gelu, layer_scale: 2, conv: 3"),
     (IMAGE, "layer_norm, conv: 3, layer_norm, global_avg_pool, layer_norm"),
     (SEQUENCE, "attention: 3, residual: [layer_norm, attention: {heads: 2, causal: true, dropout: 0.5}]"),
 ]
