@@ -28,6 +28,9 @@ PRETRAINED = {
     "pets_resnet50": 23_583_845,
     "pets_resnet101": 42_575_973,
     "pets_mobilenet_v3": 4_249_429,
+    "pets_efficientnet_b0": 4_054_945,
+    "pets_xception": 20_882_765,
+    "pets_convnext": 27_848_581,
 }
 
 SMALL = ["vars.size=8", "vars.units=12"]

@@ -9,6 +9,7 @@ from pairing import CLASSES, random_inputs, random_labels, shipped, tensors_of
 from safetensors.torch import load_file
 
 NAMES = ["pets_resnet18", "pets_resnet34", "pets_resnet50", "pets_resnet101", "pets_mobilenet_v3"]
+NAMES += ["pets_efficientnet_b0", "pets_xception", "pets_convnext"]
 RANDOM_TOLERANCE, REAL_TOLERANCE = 1e-4, 1e-3  # of logits
 
 
@@ -32,7 +33,7 @@ def centred(logits):
 
 
 def model_of(name):
-    return {key: shipped(name)[key] for key in ("blocks", "model")}
+    return {key: shipped(name)[key] for key in ("vars", "blocks", "model")}
 
 
 def unchanging(name):
@@ -41,11 +42,12 @@ def unchanging(name):
     return model_of(name) | still | {"freeze": shipped(name)["freeze"]}
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_config_is_timms_model(lab, name):
-    torch.manual_seed(0)
-    model, inputs = timm_model(name, num_classes=CLASSES), random_inputs(8, (3, 64, 64), seed=1)
+def compare_on_random_weights(lab, config, model):
+    inputs = random_inputs(8, (3, 64, 64), seed=1)
     with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            if name.endswith(".gamma"):
+                parameter.uniform_(0.1, 0.5)
         for layer in model.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.weight.uniform_(0.1, 0.5)  # timm starts some at 0, which would hide their branches
@@ -55,7 +57,7 @@ def test_a_config_is_timms_model(lab, name):
         model.get_classifier().weight.normal_(std=0.1)
         start = tensors_of(model)
         expected = centred(model.double().eval()(torch.tensor(inputs).double()))
-    _, ours = lab.train(unchanging(name), inputs, random_labels(8), start)
+    _, ours = lab.train(config, inputs, random_labels(8), start)
     assert {key: value.shape for key, value in ours.items()} == {
         key: value.shape for key, value in start.items()
     }
@@ -63,7 +65,22 @@ def test_a_config_is_timms_model(lab, name):
     np.testing.assert_allclose(logits_of(lab, inputs), expected, rtol=0, atol=RANDOM_TOLERANCE)
 
 
-@pytest.mark.parametrize("name", ["pets_resnet18", "pets_mobilenet_v3"])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_config_is_timms_model(lab, name):
+    torch.manual_seed(0)
+    compare_on_random_weights(lab, unchanging(name), timm_model(name, num_classes=CLASSES))
+
+
+@pytest.mark.parametrize("number", range(1, 8))
+def test_a_larger_efficientnet_is_timms_model(lab, number):
+    torch.manual_seed(0)
+    config = unchanging("pets_efficientnet_b0")
+    config["vars"]["variant"] = f"b{number}"
+    model = timm.create_model(f"{'tf_' * (number >= 5)}efficientnet_b{number}", num_classes=CLASSES)
+    compare_on_random_weights(lab, config, model)
+
+
+@pytest.mark.parametrize("name", ["pets_resnet18", "pets_mobilenet_v3", "pets_efficientnet_b0"])
 def test_a_trained_checkpoint_loads_into_timm(lab, name):
     config = model_of(name) | {"steps": 3, "batch_size": 6, "data": {"val": 0.5}}
     inputs = random_inputs(12, (3, 64, 64))
@@ -75,7 +92,7 @@ def test_a_trained_checkpoint_loads_into_timm(lab, name):
     np.testing.assert_allclose(logits_of(lab, inputs), expected, rtol=0, atol=RANDOM_TOLERANCE)
 
 
-@pytest.mark.parametrize("name", ["pets_resnet18", "pets_resnet50"])
+@pytest.mark.parametrize("name", ["pets_resnet18", "pets_resnet50", "pets_efficientnet_b0", "pets_convnext"])
 def test_real_weights_give_pytorchs_logits(lab, name):
     """The inputs are smooth, like photos. The hub's own client finds the very file that trainer cached."""
     side, classes = 224, 1000
