@@ -105,6 +105,7 @@ WORKLOADS = {
     "gpt2": gpt(PAGES, width=768, heads=12, blocks=12, batch_size=16),
     "finetune_resnet18": fine_tuning("pets_resnet18"),
     "finetune_resnet50": fine_tuning("pets_resnet50"),
+    "efficientnet_b0": fine_tuning("pets_efficientnet_b0"),
     "resnet50": fine_tuning("pets_resnet50", batch_size=256),
     "mobilenet_v3": fine_tuning("pets_mobilenet_v3", batch_size=128),
 }
@@ -112,6 +113,7 @@ GROUPS = {"finetune": ["finetune_resnet18", "finetune_resnet50"]}
 CPU_WORKLOADS = [
     *("cifar10_vgg16", "cifar10_resnet18", "fashion_mnist_cnn", "quickstart", "mnist_mlp"),
     *("tabular_32", "tabular_2048", "char_lstm", "char_gpt", *GROUPS["finetune"]),
+    "efficientnet_b0",
 ]
 # With their precisions. The most important come first, because time may run out before the last.
 GPU_WORKLOADS = {

@@ -1,8 +1,11 @@
 #include "core/graph/program.h"
 
+#include "core/graph/norm_fusion.h"
+
 bool graph_lower(Graph *graph, const Backend *backend) {
     const bool on_gpu = backend->gpu >= 0;
-    if (!graph_fuse(graph) || (on_gpu && !graph_isolate_products(graph)))
+    if ((!on_gpu && !graph_fuse_norms(graph)) || !graph_fuse(graph) ||
+        (on_gpu && !graph_isolate_products(graph)))
         return false;
     int kept = 0;
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)

@@ -315,6 +315,28 @@ def test_branches(lab, shape, layers):
     lab.compare_model(around(layers, shape), shape)
 
 
+@pytest.mark.parametrize(
+    ("shape", "layers"),
+    [
+        (IMAGE, "batch_norm, silu"),
+        (IMAGE, f"batch_norm, silu, multiply: [[], {GATE}]"),
+        (IMAGE, f"batch_norm: {{scale: false}}, hardswish, multiply: [[], {GATE}]"),
+        (IMAGE, f"batch_norm: {{lr_scale: 0}}, silu, multiply: [{GATE}, []]"),
+        (IMAGE, "batch_norm, silu, multiply: [[], [global_max_pool, dense: 6]]"),
+        (IMAGE, "batch_norm, residual: [silu]"),
+        (SEQUENCE, f"batch_norm, silu, multiply: [[], {GATE}]"),
+        (VECTOR, "batch_norm, hardswish"),
+    ],
+    ids=str,
+)
+def test_a_norm_and_the_layers_that_its_gradient_may_take_in(lab, shape, layers):
+    lab.compare_model(around(layers, shape) + "batch_size: 16\nmicro_batch: 8", shape)
+
+
+def test_dense_on_each_pixel(lab):
+    lab.compare_model(around("tanh, dense: {units: 9, per_pixel: true}, gelu", IMAGE), IMAGE)
+
+
 @pytest.mark.parametrize("word", ["concat", "multiply"])
 @pytest.mark.parametrize(
     "branches", ["[[], [conv: {filters: 3, kernel: 1}]]", "[[conv: {filters: 3, kernel: 1}], []]"]

@@ -8,21 +8,28 @@
 
 #include "core/base/random.h"
 #include "core/config/yaml.h"
+#include "core/graph/norm_fusion.h"
 #include "core/graph/op_case.h"
 #include "core/graph/recompute.h"
 #include "core/layers/builder.h"
+#include "core/ops/activated_norm.h"
 #include "core/ops/pointwise.h"
+#include "core/ops/pooling.h"
 #include "kernels/cpu/cpu.h"
 
 enum { MODELS = 150, BATCH = 5, CLASSES = 3 };
 
 static const StepValues step_values = {.random_key = 7};
 
+#define EXCITED_NORM "batch_norm, silu, multiply: [[], [global_avg_pool, dense: 6, sigmoid]]"
+
 // Layers that keep a 4x4x6 image's shape, so that any of them may follow any other.
 static void write_layers(FILE *out, uint64_t key, int depth) {
     static const char *const layers[] = {"conv: {filters: 6, padding: 1}",
                                          "conv: {filters: 6, kernel: 1, lr_scale: 0}",
                                          "batch_norm",
+                                         "batch_norm, silu",
+                                         EXCITED_NORM,
                                          "tanh",
                                          "gelu",
                                          "gelu: tanh",
@@ -223,23 +230,46 @@ static void random_models_keep_their_bits_under_any_budget(void **state) {
     backend->close(backend);
 }
 
+// The forward and backward ops of a model for a batch of that shape.
+static void differentiate_model(Graph *graph, const char *text, Shape batch) {
+    Model model = {{graph->pool}};
+    Tensor *counterparts[64] = {graph_tensor(graph, (Tensor){batch, .storage = STORAGE_BATCH})};
+    batch.dims[0] = 1;
+    build_model(&model, text, batch, (Shape)DIMS(1, CLASSES));
+    assert_ok(graph_instantiate(graph, &model.graph, true, counterparts));
+    Tensor *output = counterparts[model.graph.outputs[0]->id];
+    assert_ok(
+        graph_differentiate(graph, &(Seed){output, graph_tensor(graph, tensor_like(output))}, 1, false));
+}
+
 static void residual_blocks_need_no_pass_of_their_own(void **state) {
     (void)state;
     static const char text[] =
         "[dense: 8, relu, residual: [dense: 8, batch_norm, relu, dense: 8, batch_norm], relu, dense: 3]";
     Pool pool = {0};
-    Model model = {{&pool}};
     Graph graph = {&pool};
-    Tensor *counterparts[64] = {graph_tensor(&graph, (Tensor){DIMS(BATCH, 4), .storage = STORAGE_BATCH})};
-    build_model(&model, text, (Shape)DIMS(1, 4), (Shape)DIMS(1, 3));
-    assert_ok(graph_instantiate(&graph, &model.graph, true, counterparts));
-    Tensor *output = counterparts[model.graph.outputs[0]->id];
-    assert_ok(
-        graph_differentiate(&graph, &(Seed){output, graph_tensor(&graph, tensor_like(output))}, 1, false) &&
-        graph_fuse(&graph));
+    differentiate_model(&graph, text, (Shape)DIMS(BATCH, 4));
+    assert_ok(graph_fuse(&graph));
     assert_int_equal(graph.op_count, 12);
     for (int i = 0; i < graph.op_count; i++)
         assert_ptr_not_equal(graph.ops[i].type, &pointwise_op);
+    pool_free(&pool);
+}
+
+static void a_norm_takes_in_the_gradients_of_squeeze_and_excite(void **state) {
+    (void)state;
+    Pool pool = {0};
+    Graph graph = {&pool};
+    differentiate_model(&graph, "[conv: 6, " EXCITED_NORM ", flatten, dense: 3]",
+                        (Shape)DIMS(BATCH, 5, 5, 2));
+    assert_ok(graph_fuse_norms(&graph) && graph_fuse(&graph));
+    int fused = 0;
+    for (const Op *op = graph.ops; op < graph.ops + graph.op_count; op++) {
+        fused += op->type == &activated_norm_backward_op && op->in[ACTIVATED_SCALE];
+        assert_ptr_not_equal(op->type, &pooling_backward_op);
+        assert_false(op->type == &pointwise_op && op->out[0]->shape.rank == 4);
+    }
+    assert_int_equal(fused, 1);
     pool_free(&pool);
 }
 
@@ -346,6 +376,7 @@ int test_graph(void) {
         cmocka_unit_test(random_models_get_right_gradients),
         cmocka_unit_test(random_models_keep_their_bits_under_any_budget),
         cmocka_unit_test(residual_blocks_need_no_pass_of_their_own),
+        cmocka_unit_test(a_norm_takes_in_the_gradients_of_squeeze_and_excite),
         cmocka_unit_test(an_output_is_neither_fused_away_nor_overwritten),
         cmocka_unit_test(parameters_are_aligned_and_counted_without_their_padding),
         cmocka_unit_test(only_a_text_is_padded),

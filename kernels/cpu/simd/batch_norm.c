@@ -2,6 +2,8 @@
 // in each value, with coefficients made from those sums.
 #include "core/ops/batch_norm.h"
 
+#include "core/ops/activated_norm.h"
+#include "kernels/cpu/simd/activations.h"
 #include "kernels/cpu/simd/column_sums.h"
 #include "kernels/cpu/simd/epilogue.h"
 
@@ -42,10 +44,8 @@ static LinearMap linear_map(const CpuCall *call, const Operands *data, const flo
                        chunks_of(plan->sums.rows.count, channels)};
 }
 
-static void map_chunk(const void *context, int64_t index, int thread) {
-    (void)thread;
-    const LinearMap map = *(const LinearMap *)context;
-    Range rows = chunk_range(map.rows, index);
+// A `kind` other than none is the whole of a forward epilogue.
+SPECIALISED void map_rows(LinearMap map, Range rows, ActivationKind kind) {
     for (int64_t row = rows.begin; row < rows.end; row++)
         for (int64_t c = 0, at = row * map.channels; c < map.channels; c += LANES, at += LANES) {
             Lanes lanes = first_lanes(map.channels - c);
@@ -53,10 +53,27 @@ static void map_chunk(const void *context, int64_t index, int thread) {
                         load(map.offset + c);
             prefetch_stream(map.x + at);
             prefetch_stream(map.epilogue.out + at);
+            if (kind != ACTIVATION_NONE) {
+                store_some(map.epilogue.out + at, activate((Activation){kind}, value), lanes);
+                continue;
+            }
             if (map.dy)
                 value += load_some(map.dy + at, lanes) * load(map.dy_factor + c);
             epilogue_store(map.epilogue, at, value, lanes);
         }
+}
+
+static void map_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const LinearMap map = *(const LinearMap *)context;
+    const Range rows = chunk_range(map.rows, index);
+    const bool only_activates = !map.dy && !map.epilogue.addend && !map.epilogue.gate;
+    if (only_activates && map.epilogue.activation.kind == ACTIVATION_SILU)
+        map_rows(map, rows, ACTIVATION_SILU);
+    else if (only_activates && map.epilogue.activation.kind == ACTIVATION_HARDSWISH)
+        map_rows(map, rows, ACTIVATION_HARDSWISH);
+    else
+        map_rows(map, rows, ACTIVATION_NONE);
 }
 
 // Sums are taken around the first row, which is near the mean, so that the variance does not cancel away.
@@ -98,12 +115,12 @@ static bool forward(const CpuCall *call, const Operands *data) {
 
 const CpuKernel batch_norm_kernel = {&batch_norm_op, forward, prepare};
 
-static bool backward(const CpuCall *call, const Operands *data) {
+// `totals` are those of dy, and of dy * (x - mean).
+static void finish_backward(const CpuCall *call, const Operands *data, const float *dy, ColumnTotals totals) {
     const ColumnSums *plan = &((const Plan *)call->plan)->sums;
     const float *weight = data->in[NORM_BACKWARD_WEIGHT], *saved = data->in[NORM_BACKWARD_SAVED];
     float *dweight = data->out[NORM_WEIGHT];
-    LinearMap map = linear_map(call, data, data->in[NORM_BACKWARD_X], data->in[NORM_BACKWARD_DY]);
-    ColumnTotals totals = column_sums(plan, data->workspace, map.dy, NULL, map.x, saved);
+    LinearMap map = linear_map(call, data, data->in[NORM_BACKWARD_X], dy);
     store_gradient(data->out[NORM_BIAS], totals.sums, map.channels, call->op->accumulate);
     for (int64_t c = 0; c < map.channels; c++) {
         double inverse_std = saved[map.channels + c], product = totals.products[c] * inverse_std;
@@ -117,7 +134,94 @@ static bool backward(const CpuCall *call, const Operands *data) {
     }
     if (data->out[NORM_X])
         parallel_for(plan->threads, map.rows.tasks, map_chunk, &map);
+}
+
+static bool backward(const CpuCall *call, const Operands *data) {
+    const float *dy = data->in[NORM_BACKWARD_DY];
+    finish_backward(call, data, dy,
+                    column_sums(&((const Plan *)call->plan)->sums, data->workspace, dy, NULL,
+                                data->in[NORM_BACKWARD_X], data->in[NORM_BACKWARD_SAVED]));
     return true;
 }
 
 const CpuKernel batch_norm_backward_kernel = {&batch_norm_backward_op, backward, prepare};
+
+// Takes dy back through the activation, into the place of dx, and sums it on the way.
+typedef struct {
+    const ColumnSums *plan;
+    float *workspace;
+    LinearMap norm; // the forward one
+    ActivationKind kind;
+    const float *scale, *shift; // [samples, channels], or NULL
+    int64_t places;             // rows of a sample
+} Slopes;
+
+enum { SLOPE_ROWS = 8 }; // summed in registers
+
+// The rows are all of one sample.
+SPECIALISED void add_slopes(const Slopes *job, Range rows, ActivationKind kind, float *partial) {
+    const LinearMap norm = job->norm;
+    const int64_t width = norm.channels, stride = job->plan->stride, own = rows.begin / job->places * width;
+    const int64_t ahead = max64(SLOPE_ROWS * width, 1024);
+    const float share = 1 / (float)job->places;
+    for (int64_t c = 0, next = rows.begin * width + ahead; c < width; c += LANES) {
+        const Lanes lanes = first_lanes(width - c);
+        const Vec mean = load(norm.mean + c), factor = load(norm.x_factor + c),
+                  offset = load(norm.offset + c);
+        const Vec scale = job->scale ? load_some(job->scale + own + c, lanes) : splat(1),
+                  shift = job->shift ? load_some(job->shift + own + c, lanes) * share : splat(0);
+        Vec sum = splat(0), product = splat(0);
+        for (int64_t at = rows.begin * width + c; at < rows.end * width; at += width, next += LANES) {
+            const Vec centred = load_some(norm.x + at, lanes) - mean;
+            const Vec value = (load_some(norm.dy + at, lanes) * scale + shift) *
+                              slope_at((Activation){kind}, centred * factor + offset);
+            prefetch_to_l2(norm.x + next);
+            prefetch_to_l2(norm.dy + next);
+            store_some(norm.epilogue.out + at, value, lanes);
+            sum += value;
+            product += value * centred;
+        }
+        store(partial + c, load(partial + c) + sum);
+        store(partial + stride + c, load(partial + stride + c) + product);
+    }
+}
+
+static void slopes_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Slopes *job = context;
+    index = job->plan->rows.tasks - 1 - index; // the previous op left its last rows in the cache
+    const Range all = chunk_range(job->plan->rows, index);
+    float *partial = column_partials(job->plan, job->workspace, index);
+    for (Range rows = {all.begin}; rows.begin < all.end; rows.begin = rows.end) {
+        rows.end = min64(min64(rows.begin + SLOPE_ROWS, all.end), round_up(rows.begin + 1, job->places));
+        if (job->kind == ACTIVATION_SILU)
+            add_slopes(job, rows, ACTIVATION_SILU, partial);
+        else
+            add_slopes(job, rows, ACTIVATION_HARDSWISH, partial);
+    }
+}
+
+static bool activated_backward(const CpuCall *call, const Operands *data) {
+    const ColumnSums *plan = &((const Plan *)call->plan)->sums;
+    const float *weight = data->in[NORM_BACKWARD_WEIGHT], *bias = data->in[ACTIVATED_BIAS],
+                *saved = data->in[NORM_BACKWARD_SAVED];
+    const Tensor *scale = call->op->in[ACTIVATED_SCALE];
+    const Slopes job = {.plan = plan,
+                        .workspace = data->workspace,
+                        .norm = linear_map(call, data, data->in[NORM_BACKWARD_X], data->in[NORM_BACKWARD_DY]),
+                        .kind = ((const Activation *)call->op->attributes)->kind,
+                        .scale = data->in[ACTIVATED_SCALE],
+                        .shift = data->in[ACTIVATED_SHIFT],
+                        .places = plan->rows.count / (scale ? tensor_rows(scale) : 1)};
+    for (int64_t c = 0; c < plan->stride; c++) {
+        const bool is_inside = c < plan->width;
+        job.norm.mean[c] = is_inside ? saved[c] : 0;
+        job.norm.x_factor[c] = is_inside ? (weight ? weight[c] : 1) * saved[plan->width + c] : 0;
+        job.norm.offset[c] = is_inside ? bias[c] : 0;
+    }
+    parallel_for(plan->threads, plan->rows.tasks, slopes_chunk, &job);
+    finish_backward(call, data, data->out[NORM_X], column_totals(plan, data->workspace, true));
+    return true;
+}
+
+const CpuKernel activated_norm_backward_kernel = {&activated_norm_backward_op, activated_backward, prepare};

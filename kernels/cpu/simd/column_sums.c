@@ -21,7 +21,7 @@ ColumnSums column_sums_plan(CpuCall *call, int64_t rows, int64_t width) {
 
 typedef struct {
     const ColumnSums *plan;
-    float *partials; // [tasks, 2, stride]
+    float *workspace;
     const float *a, *a_origin, *b, *b_origin;
 } Summing;
 
@@ -46,13 +46,18 @@ SPECIALISED void add_rows(Summing job, int64_t first, int64_t count, bool with_p
     }
 }
 
+float *column_partials(const ColumnSums *plan, float *workspace, int64_t task) {
+    float *partial = workspace + plan->partials + task * 2 * plan->stride;
+    memset(partial, 0, 2 * (size_t)plan->stride * sizeof *partial);
+    return partial;
+}
+
 static void sum_chunk(const void *context, int64_t index, int thread) {
     (void)thread;
     const Summing job = *(const Summing *)context;
     index = job.plan->rows.tasks - 1 - index; // the previous op left its last rows in the cache
     Range rows = chunk_range(job.plan->rows, index);
-    float *partial = job.partials + index * 2 * job.plan->stride;
-    memset(partial, 0, 2 * (size_t)job.plan->stride * sizeof *partial);
+    float *partial = column_partials(job.plan, job.workspace, index);
     for (int64_t row = rows.begin; row < rows.end; row += ROWS_AT_ONCE)
         if (job.b)
             add_rows(job, row, min64(ROWS_AT_ONCE, rows.end - row), true, partial);
@@ -62,14 +67,19 @@ static void sum_chunk(const void *context, int64_t index, int thread) {
 
 ColumnTotals column_sums(const ColumnSums *plan, float *workspace, const float *a, const float *a_origin,
                          const float *b, const float *b_origin) {
-    Summing job = {plan, workspace + plan->partials, a, a_origin, b, b_origin};
+    Summing job = {plan, workspace, a, a_origin, b, b_origin};
     parallel_for(plan->threads, plan->rows.tasks, sum_chunk, &job);
+    return column_totals(plan, workspace, b != NULL);
+}
+
+ColumnTotals column_totals(const ColumnSums *plan, float *workspace, bool with_products) {
+    const float *partials = workspace + plan->partials; // [tasks, 2, stride]
     double *totals = (void *)(workspace + plan->totals);
-    int64_t count = (b ? 2 : 1) * plan->stride;
+    int64_t count = (with_products ? 2 : 1) * plan->stride;
     memset(totals, 0, (size_t)count * sizeof *totals);
     for (int64_t task = 0; task < plan->rows.tasks; task++)
         for (int64_t i = 0; i < count; i++)
-            totals[i] += job.partials[task * 2 * plan->stride + i];
+            totals[i] += partials[task * 2 * plan->stride + i];
     return (ColumnTotals){totals, totals + plan->stride};
 }
 

@@ -22,5 +22,10 @@ typedef struct {
 ColumnTotals column_sums(const ColumnSums *plan, float *workspace, const float *a, const float *a_origin,
                          const float *b, const float *b_origin);
 
+// For a kernel with a loop of its own over `plan->rows`: a task's zeroed sums[stride] and products[stride],
+// and then the totals of all tasks.
+float *column_partials(const ColumnSums *plan, float *workspace, int64_t task);
+ColumnTotals column_totals(const ColumnSums *plan, float *workspace, bool with_products);
+
 // Stores totals as a parameter's gradient, which may be NULL.
 void store_gradient(float *gradient, const double *totals, int64_t width, bool accumulate);

@@ -72,8 +72,9 @@ static bool library_plan(CpuCall *call, Convolution conv, ConvDirection directio
 
 // The directions of one call run one after the other, so each may use the whole workspace.
 static bool choose_method(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method) {
-    ConvPlanner *const planners[] = {winograd_plan, winograd_weights_plan, patches_plan, depthwise_plan,
-                                     direct_plan,   direct_weights_plan,   library_plan};
+    ConvPlanner *const planners[] = {winograd_plan,       winograd_weights_plan, patches_plan,
+                                     sliding_plan,        depthwise_plan,        direct_plan,
+                                     direct_weights_plan, library_plan};
     int64_t earlier_bytes = call->workspace_bytes;
     call->workspace_bytes = 0;
     for (int i = 0; !method->run; i++)

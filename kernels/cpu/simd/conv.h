@@ -22,7 +22,7 @@ typedef struct {
 // Leaves `method->run` NULL for a shape that it does not suit, and returns false only on an error.
 typedef bool ConvPlanner(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method);
 
-ConvPlanner winograd_plan, winograd_weights_plan, patches_plan, depthwise_plan, direct_plan,
+ConvPlanner winograd_plan, winograd_weights_plan, patches_plan, sliding_plan, depthwise_plan, direct_plan,
     direct_weights_plan;
 
 // gradient[count] = (or +=) the sum of `parts` arrays, `stride` apart, in a fixed order.

@@ -32,10 +32,10 @@ SPECIALISED void epilogue_store(Epilogue epilogue, int64_t at, Vec value, Lanes 
     store_some(epilogue.out + at, value, lanes);
 }
 
-// A faster way through a run of `values`, which lie as `out` does, for an epilogue of only GELU or its
-// gradient.
-bool epilogue_is_gelu(Epilogue epilogue);
-void epilogue_store_gelu(Epilogue epilogue, const float *values, Range range);
+// A faster way through a run of `values`, which lie as `out` does, for an epilogue of only GELU or SiLU, or
+// of the gradient of one.
+bool epilogue_is_smooth(Epilogue epilogue);
+void epilogue_store_smooth(Epilogue epilogue, const float *values, Range range);
 
 // Finishes a block of a [rows, width] result that has been written to `out`. `bias[width]` may be NULL.
 void epilogue_finish(Epilogue epilogue, const float *bias, int64_t width, Range rows, Range columns);

@@ -13,8 +13,8 @@ static void copy_chunk(const void *context, int64_t index, int thread) {
     const Epilogue epilogue = epilogue_of(work->call->op, work->data);
     const float *x = work->data->in[0];
     Range range = chunk_range(chunks_for(work->call->op), index);
-    if (epilogue_is_gelu(epilogue)) {
-        epilogue_store_gelu(epilogue, x, range);
+    if (epilogue_is_smooth(epilogue)) {
+        epilogue_store_smooth(epilogue, x, range);
         return;
     }
     for (int64_t i = range.begin; i < range.end; i += LANES) {
