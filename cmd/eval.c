@@ -80,6 +80,7 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
     evaluation->split = data_open_split(&job->data, given ? SPLIT_TEST : evaluation->split_name);
     bool same = true;
     if (evaluation->split && job->data.dataset.fingerprint &&
+        !trained_is_resized(job, &evaluation->checkpoint) &&
         !data_matches(&job->data, evaluation->checkpoint.fingerprint, &same))
         return false;
     if (!same)

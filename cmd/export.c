@@ -1,14 +1,13 @@
-#include "cmd/job.h"
+#include "cmd/trained.h"
 
 #include "core/export/model_folder.h"
 #include "core/export/onnx_file.h"
 #include "core/export/onnx_graph.h"
 #include "core/report/terminal.h"
 
-// The model takes all that it knows of the data from the checkpoint.
 static bool build_model(Job *job, const Invocation *invocation, const Checkpoint *checkpoint) {
     return job_read(job, invocation, checkpoint->config) && job_choose_model(job, checkpoint->architecture) &&
-           data_adopt(&job->data, &checkpoint->schema) && job_build(job);
+           trained_adopt(job, checkpoint) && job_build(job);
 }
 
 static bool is_onnx(const char *path) {
@@ -110,6 +109,6 @@ const Command export_command = {
         "classes\n"
         "and the preprocessing.\n"
         "A run with model: auto can also become a FOLDER, which transformers loads with from_pretrained.",
-    .heeds = MODEL_KEYS,
+    .heeds = MODEL_KEYS "data.size",
     .run = run_export,
 };

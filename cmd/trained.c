@@ -3,6 +3,47 @@
 #include "core/base/notice.h"
 #include "core/engine/fold.h"
 
+static bool count_parameters(const Job *job, Shape image, int64_t *count) {
+    Schema schema = job->data.dataset.schema;
+    Blueprint blueprint = job_blueprint(job);
+    Network network = {0};
+    schema_resize_image(&schema, image);
+    blueprint.schema = &schema;
+    const bool ok = network_build(&network, &blueprint);
+    *count = network.model.parameter_values;
+    network_free(&network);
+    return ok;
+}
+
+// Weights for each place of a 16x16 photo have the right shape for 8x32 too, but would meet other places. So
+// the test is whether twice the size needs more of them.
+static bool check_other_size(const Job *job, Shape trained) {
+    const Node *size = node_get(job->data_settings.node, "size");
+    const int height = trained.dims[1], width = trained.dims[2];
+    int64_t own = 0, doubled = 0, asked = 0;
+    if (!count_parameters(job, trained, &own))
+        return false;
+    const bool can_double = count_parameters(job, (Shape)DIMS(1, 2 * height, 2 * width), &doubled);
+    if (!can_double && error_last()->kind == ERROR_SYSTEM)
+        return false;
+    const bool is_bound = !can_double || doubled != own;
+    if (!is_bound && !count_parameters(job, job->data.dataset.schema.fields->shape, &asked)) {
+        error_prepend("the model, which was trained at %dx%d, does not fit this size: ", height, width);
+        node_blame(size);
+        return false;
+    }
+    return (!is_bound && asked == own) ||
+           node_refuse(size,
+                       "this model takes only %dx%d, since it has weights or shapes for each place, as after "
+                       "flatten or in position_embedding",
+                       height, width);
+}
+
+bool trained_adopt(Job *job, const Checkpoint *checkpoint) {
+    return data_adopt(&job->data, &checkpoint->schema) &&
+           (!trained_is_resized(job, checkpoint) || check_other_size(job, checkpoint->schema.fields->shape));
+}
+
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views) {
     static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch",
                                                "memory_limit"};
@@ -26,8 +67,7 @@ bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation
              "come out wrong");
     Heads heads =
         job->settings.heads; // a loss that does not suit the model is refused before any data is read
-    return data_adopt(&job->data, &checkpoint->schema) &&
-           heads_bind(&heads, &job->data.dataset.schema, invocation->pool);
+    return trained_adopt(job, checkpoint) && heads_bind(&heads, &job->data.dataset.schema, invocation->pool);
 }
 
 // Starting a GPU takes longer than a small model needs for thousands of samples.

@@ -7,8 +7,8 @@
 typedef struct {
     const Query *query;
     const float *probabilities;
-    int side, classes;
-    float *line; // [side, classes]: the probabilities along one row of the photo
+    int height, width, classes; // of the probabilities
+    float *line;                // [width, classes]: the probabilities along one row of the photo
 } Enlargement;
 
 // The two places, of `side`, around the middle of a pixel, and the share of the second.
@@ -22,14 +22,14 @@ static float neighbours(int pixel, int pixels, int side, int64_t places[2]) {
 // Mixing probabilities, rather than repeating classes, gives outlines without steps.
 static void make_row(const void *context, int y, uint16_t *row) {
     const Enlargement *mask = context;
-    const int64_t classes = mask->classes, size = mask->side * classes;
+    const int64_t classes = mask->classes, size = mask->width * classes;
     int64_t rows[2], columns[2];
-    const float down = neighbours(y, mask->query->photo.height, mask->side, rows);
+    const float down = neighbours(y, mask->query->photo.height, mask->height, rows);
     for (int64_t i = 0; i < size; i++)
         mask->line[i] = (1 - down) * mask->probabilities[rows[0] * size + i] +
                         down * mask->probabilities[rows[1] * size + i];
     for (int x = 0; x < mask->query->photo.width; x++) {
-        float across = neighbours(x, mask->query->photo.width, mask->side, columns), best = -1;
+        float across = neighbours(x, mask->query->photo.width, mask->width, columns), best = -1;
         for (int64_t k = 0; k < classes; k++) {
             float probability = (1 - across) * mask->line[columns[0] * classes + k] +
                                 across * mask->line[columns[1] * classes + k];
@@ -42,12 +42,13 @@ static void make_row(const void *context, int y, uint16_t *row) {
 bool write_mask(const char *path, Pool *pool, const Query *query, const Field *target,
                 const float *probabilities) {
     const Names *classes = &target->codec.names;
-    const int side = target->shape.dims[1];
+    const int height = target->shape.dims[1], width = target->shape.dims[2];
     const Enlargement mask = {.query = query,
                               .probabilities = probabilities,
-                              .side = side,
+                              .height = height,
+                              .width = width,
                               .classes = classes->count,
-                              .line = POOL_NEW(pool, float, (int64_t)side * classes->count)};
+                              .line = POOL_NEW(pool, float, (int64_t)width * classes->count)};
     return mask.line && mask_write(path, &(PredictedMask){.width = query->photo.width,
                                                           .height = query->photo.height,
                                                           .codec = &target->codec,

@@ -201,7 +201,7 @@ static int batch_capacity(const Prediction *prediction) {
 static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *reader) {
     const Job *job = &prediction->job;
     const int window = job->data_settings.series.window;
-    Schema *known = pool_copy(pool, &prediction->checkpoint.schema, sizeof *known);
+    Schema *known = pool_copy(pool, &job->data.dataset.schema, sizeof *known);
     if (!known)
         return false;
     const int64_t values = query_values(known, known->inputs);
@@ -331,6 +331,6 @@ const Command predict_command = {
         "A model with several arrays as inputs takes an .npz, or a .npy file for each in turn.\n"
         "A segmentation model writes a PNG mask for each photo to --out, at the photo's own size.\n"
         "A detector prints a row for each box, in the photo's own pixels.",
-    .heeds = MACHINE_KEYS ANSWER_KEYS,
+    .heeds = MACHINE_KEYS "data.size " ANSWER_KEYS,
     .run = predict,
 };

@@ -27,6 +27,15 @@ int schema_longest(const Schema *schema) {
     return tokens < 0 ? 0 : schema->fields[tokens].longest;
 }
 
+void schema_resize_image(Schema *schema, Shape like) {
+    Field *target = &schema->fields[schema->inputs];
+    for (int axis = 1; axis <= 2; axis++) {
+        schema->fields->shape.dims[axis] = like.dims[axis];
+        if (field_has_places(target))
+            target->shape.dims[axis] = like.dims[axis];
+    }
+}
+
 int64_t schema_bytes(const Schema *schema, int fields) {
     int64_t bytes = 0;
     for (int i = 0; i < fields; i++)

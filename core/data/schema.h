@@ -83,6 +83,9 @@ int schema_image(const Schema *schema);
 // The `longest` of the input that is tokens, which is 0 unless it is padded.
 int schema_longest(const Schema *schema);
 
+// Gives the first input, which is an image, the height and width of `like`; and its mask too.
+void schema_resize_image(Schema *schema, Shape like);
+
 // Of one sample's first `fields` fields.
 int64_t schema_bytes(const Schema *schema, int fields);
 

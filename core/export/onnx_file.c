@@ -55,8 +55,10 @@ static bool add_port_property(Message *model, const char *key, const char *port,
 static bool add_metadata(Message *model, const Network *network, const Checkpoint *checkpoint) {
     const Schema *schema = network->blueprint.schema;
     const Heads *heads = &network->heads;
-    bool ok = true;
-    add_property(model, "preprocessing", safetensors_metadata(&checkpoint->stored, "preprocessing"));
+    const char *preprocessing = shape_equal(schema->fields->shape, checkpoint->schema.fields->shape)
+                                    ? safetensors_metadata(&checkpoint->stored, "preprocessing")
+                                    : schema_write(model->pool, schema);
+    bool ok = add_port_property(model, "preprocessing", NULL, preprocessing);
     for (const Field *input = schema->fields; ok && input < schema->fields + schema->inputs; input++)
         ok = add_port_property(model, "input", schema->inputs > 1 ? input->name : NULL, explain_input(input));
     for (const Head *head = heads->items; ok && head < heads->items + heads->count; head++) {

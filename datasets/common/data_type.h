@@ -62,8 +62,9 @@ struct DataType {
     bool names_targets; // otherwise it has just one, which is a class
     bool names_inputs;  // `path` may be a map
     bool takes_tokens;
-    bool has_rows;   // which `window` can make a series of
-    bool can_follow; // it reads .npz files
+    bool reads_photos; // its options start with PhotoSettings
+    bool has_rows;     // which `window` can make a series of
+    bool can_follow;   // it reads .npz files
 
     // What the type becomes when its section has this key. May be NULL.
     const char *variant_key;

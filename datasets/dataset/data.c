@@ -9,6 +9,7 @@
 #include "datasets/dataset/overlap.h"
 #include "datasets/dataset/split.h"
 #include "datasets/dataset/survey.h"
+#include "datasets/photos/photo_source.h"
 #include "datasets/published/published.h"
 #include "datasets/text/vocabulary.h"
 
@@ -273,6 +274,12 @@ static bool check_tokenizer(Node *node, Tokenizer trained) {
             node_refuse(node, "this model was trained on tokens: %s", format_tokenizer(trained).text));
 }
 
+// The photos' size is the model's, unless an argument gives another.
+static Shape size_for_answers(const DataSettings *settings, Shape trained) {
+    const Node *size = node_get(settings->node, "size");
+    return size->document->is_argument && !size->is_default ? photo_shape(settings->train.options) : trained;
+}
+
 bool data_adopt(Data *data, const Schema *known) {
     const DataSettings *settings = data->settings;
     const DataType *type = settings->type;
@@ -294,6 +301,8 @@ bool data_adopt(Data *data, const Schema *known) {
     *schema = *known;
     if (type->places == PER_PIXEL)
         schema->fields[schema->inputs].shape = (Shape)DIMS(1, shape.dims[1], shape.dims[2]);
+    if (type->reads_photos && shape.rank == 4)
+        schema_resize_image(schema, size_for_answers(settings, shape));
     data->keeps_columns = known->inputs > 1;
     set_augmentation(data);
     return true;

@@ -36,7 +36,7 @@ bool data_open_shapes(Data *data);
 bool data_outline(const Data *data, Schema *schema);
 
 // For a model that was trained with `known`, all that it needs without data. Settings that contradict it are
-// refused.
+// refused, but an argument may give photos another size.
 bool data_adopt(Data *data, const Schema *known);
 
 // One split, after data_adopt. Returns NULL after an error.

@@ -122,6 +122,7 @@ bool photo_decode(const char *path, const PhotoRequest *request, Picture *pictur
     *picture = (Picture){0};
     const bool ok = decode_path(path, request->as_released, &file, &stored) &&
                     (convert(&file, request, &stored, picture, &facts->traits) || blame(path, NULL));
+    facts->frame = (PhotoFrame){picture->width, picture->height, file.orientation};
     facts->is_new = file.is_new;
     facts->jpeg_hash = file.jpeg_hash;
     photo_free(&stored);

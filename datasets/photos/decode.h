@@ -4,7 +4,14 @@
 
 #include "datasets/photos/conversion.h"
 
+// A photo's own size as it is shown, and how it was turned for that. It has no padding.
 typedef struct {
+    int32_t width, height;
+    int64_t orientation; // as in EXIF; 0 where the file has none
+} PhotoFrame;
+
+typedef struct {
+    PhotoFrame frame;
     uint64_t jpeg_hash; // of the coded picture, since JPEG decoders round differently; 0 for another format
     bool is_new;        // release 0.1.0 could not read it
     Traits traits;

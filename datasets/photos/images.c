@@ -7,11 +7,10 @@
 #include "datasets/common/targets.h"
 #include "datasets/photos/photo_labels.h"
 #include "datasets/photos/photo_queries.h"
-#include "datasets/photos/prepared_photos.h"
+#include "datasets/photos/photo_source.h"
 
 typedef struct {
-    Conversion conversion;
-    int size, channels;
+    PhotoSettings photos;
     const char *label;
 } ImagesSettings;
 
@@ -22,12 +21,9 @@ typedef struct {
     }
 
 static const Option options[] = {
-    {OPTION(ImagesSettings, size, read_int), "224",
-     "the side of the square that photos are resized and cropped to", .min = 1, .max = 8192},
-    {OPTION(ImagesSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey", .min = 1,
-     .max = 3, .forms = FORM_INT},
+    PHOTO_OPTIONS("224", "N or [H, W]: what photos are resized and cropped to"),
     LABEL,
-    {OPTION(Conversion, resize, read_choice), "auto", "whether the square is a photo's centre, or all of it",
+    {OPTION(Conversion, resize, read_choice), "auto", "whether the model sees a photo's centre, or all of it",
      CHOICES("auto", "crop", "stretch")},
     CONVERSION_OPTIONS,
     {0},
@@ -36,73 +32,49 @@ static const Option options[] = {
 static const Option place_options[] = {LABEL, {0}};
 
 typedef struct {
-    Source source;
-    PreparedPhotos prepared; // its photos are moved up, to be one for each record
-    int32_t *classes;        // of each record
+    PhotoSource photos;
+    int32_t *classes; // of each record
 } ImagesSource;
 
 static bool read_records(const Source *source, Range records, void *const *to) {
     const ImagesSource *own = (const ImagesSource *)source;
-    const int64_t bytes = field_bytes(source->schema.fields);
     if (to[1])
         memcpy(to[1], own->classes + records.begin,
                (size_t)(records.end - records.begin) * sizeof *own->classes);
-    for (int64_t record = records.begin; to[0] && record < records.end; record++)
-        if (!input_read(&own->prepared.cached.file, own->prepared.photos[record].offset,
-                        (char *)to[0] + (record - records.begin) * bytes, bytes))
-            return false;
-    return true;
+    return photo_source_read(source, records, to[0]);
 }
 
-static bool read_whole(const Source *source, int64_t record, Pool *pool, Picture *picture) {
-    const PreparedPhotos *prepared = &((const ImagesSource *)source)->prepared;
-    const StoredPhoto *photo = &prepared->photos[record];
-    int channels = field_width(source->schema.fields);
-    int64_t bytes = (int64_t)photo->width * photo->height * channels;
-    *picture = (Picture){POOL_NEW(pool, char, bytes), photo->width, photo->height, channels, DTYPE_U8};
-    return picture->values &&
-           input_read(&prepared->cached.file, photo->offset + field_bytes(source->schema.fields),
-                      picture->values, bytes);
-}
-
-static void close_images(Source *source) {
-    prepared_close(&((ImagesSource *)source)->prepared.cached);
-}
-
-static uint64_t digest_with_classes(const ImagesSource *own, uint64_t of_photos) {
-    uint64_t parts[] = {of_photos, hash_of(own->classes, (size_t)own->source.count * sizeof *own->classes)};
-    return hash_of(parts, sizeof parts) | 1;
+static uint64_t hash_classes(const ImagesSource *own) {
+    return hash_of(own->classes, (size_t)own->photos.source.count * sizeof *own->classes);
 }
 
 static bool former_digest(const Source *source, uint64_t *digest) {
     const ImagesSource *own = (const ImagesSource *)source;
-    bool ok = photos_former_digest(&own->prepared, digest);
-    *digest = digest_with_classes(own, *digest);
+    bool ok = photos_former_digest(&own->photos.prepared, digest);
+    *digest = digest_of_pair(*digest, hash_classes(own));
     return ok;
 }
 
 // Numbers the readable photos and their classes.
 static bool make_records(Pool *pool, ImagesSource *own, const char *const *labels, int files) {
-    Source *source = &own->source;
-    StoredPhoto *photos = own->prepared.photos;
+    Source *source = &own->photos.source;
     Names *names = &source->schema.fields[1].codec.names;
     Dictionary classes = {0};
     own->classes = POOL_NEW(pool, int32_t, files);
-    for (int i = 0; own->classes && i < files; i++) {
-        if (photos && photos[i].offset < 0)
+    if (!own->classes)
+        return false;
+    for (int i = 0; i < files; i++) {
+        if (!photo_is_usable(&own->photos, i))
             continue;
         int number = dictionary_find(&classes, labels[i], strlen(labels[i]));
         if (number < 0 && (!dictionary_add(pool, &classes, labels[i], strlen(labels[i])) ||
                            !POOL_APPEND(pool, names->names, names->count, labels[i])))
             return false;
-        if (photos)
-            photos[source->count] = photos[i];
-        own->classes[source->count++] = number < 0 ? classes.count - 1 : number;
+        own->classes[source->count] = number < 0 ? classes.count - 1 : number;
+        photo_source_add(&own->photos, i);
     }
-    source->digest = photos && own->classes ? digest_with_classes(own, own->prepared.cached.digest) : 0;
-    source->state = own->prepared.cached.state;
-    source->prepared_bytes = own->prepared.cached.file.bytes;
-    return own->classes != NULL;
+    photo_source_seal(&own->photos, hash_classes(own));
+    return true;
 }
 
 // The commonest slip is to give the folder above the one with the classes.
@@ -129,26 +101,19 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
     if (!own || !photos_find(pool, folder, &files) ||
         !(labels = photos_label(pool, folder, settings->label, &files, request->problems)))
         return NULL;
-    const Field photo = {.shape = DIMS(1, settings->size, settings->size, settings->channels),
-                         .dtype = DTYPE_U8,
-                         .origin = folder,
-                         .codec.all_formats = !is_released_run(request)};
-    own->source = (Source){.name = folder,
-                           .schema = schema_of_pair(photo, target_field(request->targets->items, 1, folder)),
-                           .read = read_records,
-                           .close = close_images,
-                           .former_digest = former_digest};
-    PhotoOptions how = {.crop = {NULL, settings->size, settings->size, settings->channels, DTYPE_U8},
-                        .conversion = settings->conversion,
-                        .keeps_whole = request->keeps_whole,
-                        .refuses_new = keeps_released_samples(request),
-                        .threads = request->threads};
-    if ((request->shapes_only ||
-         photos_prepare(pool, folder, &files, how, request->problems, &own->prepared)) &&
-        make_records(pool, own, labels, files.count) && check_has_samples(&own->source, request->problems) &&
-        (settings->label || check_not_splits(&own->source)))
-        return &own->source;
-    close_images(&own->source);
+    Source *source = &own->photos.source;
+    *source = (Source){
+        .name = folder,
+        .schema = schema_of_pair(photo_field(request), target_field(request->targets->items, 1, folder)),
+        .read = read_records,
+        .close = photo_source_close,
+        .former_digest = former_digest};
+    if ((request->shapes_only || photos_prepare(pool, folder, &files, photo_options(request),
+                                                request->problems, &own->photos.prepared)) &&
+        make_records(pool, own, labels, files.count) && check_has_samples(source, request->problems) &&
+        (settings->label || check_not_splits(source)))
+        return source;
+    photo_source_close(source);
     return NULL;
 }
 
@@ -159,4 +124,5 @@ const DataType images_data = {"images",
                               open_images,
                               .place_options = place_options,
                               .queries = &photo_queries,
-                              .read_whole = read_whole};
+                              .reads_photos = true,
+                              .read_whole = photo_source_read_whole};

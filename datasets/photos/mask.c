@@ -155,15 +155,15 @@ static bool resize(Pool *pool, Reader *reader, Mask *mask) {
     mask->is_png = reader->file.is_png;
     mask->width = walk.width;
     mask->height = walk.height;
-    for (int y = 0; kept && y < mask->size; y++)
-        for (int x = 0; x < mask->size; x++) {
+    for (int y = 0; kept && y < mask->rows; y++)
+        for (int x = 0; x < mask->columns; x++) {
             const int place =
-                reader->places[walk.first + nearest_place(0, walk.height, y, mask->size) * walk.down +
-                               nearest_place(0, walk.width, x, mask->size) * walk.across];
+                reader->places[walk.first + nearest_place(0, walk.height, y, mask->rows) * walk.down +
+                               nearest_place(0, walk.width, x, mask->columns) * walk.across];
             if (!kept[place] && !POOL_APPEND(pool, mask->legend, mask->legend_count, reader->legend[place]))
                 return false;
             kept[place] = kept[place] ? kept[place] : mask->legend_count;
-            mask->places[(int64_t)y * mask->size + x] = (uint16_t)(kept[place] - 1);
+            mask->places[(int64_t)y * mask->columns + x] = (uint16_t)(kept[place] - 1);
         }
     return kept != NULL;
 }

@@ -43,15 +43,15 @@ typedef struct {
 } LegendEntry;
 
 typedef struct {
-    int size;
-    uint16_t *places;    // [size, size]: each pixel's place in the legend
+    int rows, columns;
+    uint16_t *places;    // [rows, columns]: each pixel's place in the legend
     LegendEntry *legend; // only of what the resized mask holds
     int legend_count;
     bool is_png;
     int width, height; // of the file, as it is shown
 } Mask;
 
-// Reads the nearest pixel for each of the `places`, which are given with their `size`.
+// Reads the nearest pixel for each of the `places`, which are given with their rows and columns.
 bool mask_read(Pool *pool, const char *path, Mask *mask);
 
 static inline bool legend_has_colours(const LegendEntry *legend, int count) {

@@ -10,14 +10,6 @@
 #include "core/base/path.h"
 #include "datasets/photos/photo_notes.h"
 
-bool read_photo_channels(const Option *option, Node *node, void *value) {
-    bool is_number = read_int(option, node, value);
-    if (!is_number && error_last()->kind == ERROR_SYSTEM)
-        return false;
-    return (is_number && (*(int *)value == 1 || *(int *)value == 3)) ||
-           node_refuse(node, "expected 1 for grey or 3 for colour, but found %s", node_describe(node).text);
-}
-
 static bool resize(const Picture *photo, const Conversion *conversion, const Picture *to, Traits *traits) {
     enum { FAINT = 2, CLEAR = 32 }; // contrasts
     const bool stretches = conversion->resize == RESIZE_STRETCH;
@@ -68,6 +60,7 @@ typedef struct {
     uint64_t jpeg_hash;
     Traits traits;
     int32_t legend_count;
+    PhotoFrame frame;
 } Heading;
 
 // One photo on its way from a decoding thread to the file.
@@ -105,12 +98,16 @@ static Box plan_whole(const Picture *photo, const PhotoOptions *options, StoredP
     const Picture *crop = &options->crop;
     const double detail = 1.25, longest = 3;
     if (options->conversion.resize == RESIZE_STRETCH) {
-        stored->width = stored->height =
-            (int32_t)fmin(round(detail * crop->width), fmax(photo->width, photo->height));
+        const double enlarged =
+            fmin(detail, fmax((double)photo->width / crop->width, (double)photo->height / crop->height));
+        stored->width = (int32_t)fmax(1, round(enlarged * crop->width));
+        stored->height = (int32_t)fmax(1, round(enlarged * crop->height));
         return (Box){.width = photo->width, .height = photo->height};
     }
-    double shorter = fmin(photo->width, photo->height), scale = fmin(1, detail * crop->width / shorter);
-    double width = fmin(photo->width, longest * shorter), height = fmin(photo->height, longest * shorter);
+    const double scale = fmin(
+                     1, fmax(detail * crop->width / photo->width, detail * crop->height / photo->height)),
+                 width = fmin(photo->width, ceil(longest * photo->height * crop->width / crop->height)),
+                 height = fmin(photo->height, ceil(longest * photo->width * crop->height / crop->width));
     stored->width = (int32_t)fmax(1, round(width * scale));
     stored->height = (int32_t)fmax(1, round(height * scale));
     return (Box){floor((photo->width - width) / 2), floor((photo->height - height) / 2), width, height};
@@ -141,7 +138,7 @@ static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options
     decoded->values = POOL_NEW(&decoded->pool, char, stored_bytes(options, &decoded->stored));
     if (!decoded->values)
         return false;
-    Mask mask = {.size = to.width, .places = (void *)decoded->values};
+    Mask mask = {.rows = to.height, .columns = to.width, .places = (void *)decoded->values};
     to.values = decoded->values + mask_bytes(options);
     if (!read_resized(file->path, &request, &to, &photo, facts) ||
         !mask_read(&decoded->pool, file->mask, &mask))
@@ -178,6 +175,12 @@ LegendEntry *photos_read_legend(Pool *pool, const PreparedPhotos *prepared, cons
     return legend;
 }
 
+bool photos_read_frame(const PreparedPhotos *prepared, const StoredPhoto *photo, PhotoFrame *frame) {
+    return input_read(&prepared->cached.file,
+                      photo->offset - (int64_t)(sizeof(Heading) - offsetof(Heading, frame)), frame,
+                      sizeof *frame);
+}
+
 static bool read_earlier(const Earlier *earlier, const PhotoOptions *options, Decoded *decoded) {
     const int64_t bytes = stored_bytes(options, &decoded->stored);
     decoded->values = POOL_NEW(&decoded->pool, char, bytes);
@@ -193,6 +196,7 @@ static bool decode_anew(const FoundPhoto *file, const PhotoOptions *options, Dec
                                : decode(file->path, options, decoded, &facts);
     decoded->heading.jpeg_hash = facts.jpeg_hash;
     decoded->heading.traits = facts.traits;
+    decoded->heading.frame = facts.frame;
     return ok && (!facts.is_new || !options->refuses_new ||
                   refuse("release 0.1.0, which began this run, could not read %s%s", file->path,
                          file->mask ? " or its mask" : ""));
@@ -379,10 +383,11 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
     enum { USUAL_WHOLE = 2 }; // in crops
     Job job = {files, options, problems->skips};
     *prepared = (PreparedPhotos){.folder = folder, .files = *files, .options = options};
-    const char *photos = options.as_released ? "photos 2" : "photos 4",
-               *masks = options.as_released ? "masks 2" : "masks 4";
+    const char *photos = options.as_released ? "photos 2" : "photos 5",
+               *masks = options.as_released ? "masks 2" : "masks 5";
     CacheKey key = {options.masks ? masks : photos, folder, hash_options(&options, true),
-                    folder_state(folder, files), .paired_path = options.masks};
+                    folder_state(folder, files),
+                    .paired_path = options.masks ? options.masks : options.chosen_by};
     job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
     key.options = hash_options(&options, job.options.keeps_whole);
     key.bytes =

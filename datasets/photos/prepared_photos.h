@@ -1,7 +1,6 @@
 // Photos that have been decoded and resized once, into the cache.
 #pragma once
 
-#include "core/config/option.h"
 #include "datasets/cache/cache.h"
 #include "datasets/common/data_type.h"
 #include "datasets/photos/decode.h"
@@ -19,10 +18,12 @@ typedef struct {
     Conversion conversion;
     bool keeps_whole;
     int threads;
-    const char *masks;    // their folder, if any; a photo then lies between its mask's places and legend
-    bool as_released;     // makes the entry as release 0.1.0 did
-    bool refuses_colours; // in masks without a palette
-    bool refuses_new;     // what release 0.1.0 could not read
+    const char *masks;     // their folder, if any; a photo then lies between its mask's places and legend
+    const char *chosen_by; // the file that picks them from their folder, so that each choice has its own
+                           // entry; may be NULL
+    bool as_released;      // makes the entry as release 0.1.0 did
+    bool refuses_colours;  // in masks without a palette
+    bool refuses_new;      // what release 0.1.0 could not read
 } PhotoOptions;
 
 static inline bool is_released_run(const SourceRequest *request) {
@@ -56,11 +57,11 @@ bool photos_former_digest(const PreparedPhotos *prepared, uint64_t *digest);
 LegendEntry *photos_read_legend(Pool *pool, const PreparedPhotos *prepared, const StoredPhoto *photo,
                                 int *count);
 
+bool photos_read_frame(const PreparedPhotos *prepared, const StoredPhoto *photo, PhotoFrame *frame);
+
 // Of the masks' colours. The entry's own digest covers only their values.
 uint64_t photos_legend_digest(const PreparedPhotos *prepared);
 
 // Fills `to` as training sees the photo. `*original` gets the photo's own size.
 bool photo_read_resized(const char *path, const Conversion *conversion, const Picture *to, Picture *original,
                         Traits *traits);
-
-OptionReader read_photo_channels; // int: 1 or 3

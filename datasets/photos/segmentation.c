@@ -4,12 +4,11 @@
 #include "datasets/photos/mask_notes.h"
 #include "datasets/photos/mask_pairs.h"
 #include "datasets/photos/photo_queries.h"
-#include "datasets/photos/prepared_photos.h"
+#include "datasets/photos/photo_source.h"
 
 typedef struct {
-    Conversion conversion;
+    PhotoSettings photos;
     const char *masks;
-    int size, channels;
     ShortText ignore; // a class's name; empty for none
     MaskMeaning mask_classes;
     Unlisted unlisted;
@@ -36,10 +35,7 @@ static bool read_ignored(const Option *option, Node *node, void *value) {
 
 static const Option options[] = {
     MASKS,
-    {OPTION(SegmentationSettings, size, read_int), "128", "the side of the square that photos are resized to",
-     .min = 1, .max = 8192},
-    {OPTION(SegmentationSettings, channels, read_photo_channels), "3", "3 for colour, or 1 for grey",
-     .min = 1, .max = 3, .forms = FORM_INT},
+    PHOTO_OPTIONS("128", "N or [H, W]: what photos and masks are stretched to"),
     {OPTION(SegmentationSettings, ignore, read_ignored), "none",
      "a mask value or colour that counts for nothing", .max = UINT16_MAX,
      .forms = FORM_INT | FORM_TEXT | FORM_OFF},
@@ -172,7 +168,6 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
     (void)type;
     const SegmentationSettings *settings = request->place.options;
     const char *folder = request->place.path;
-    const int size = settings->size;
     MaskSource *own = POOL_NEW(pool, MaskSource, 1);
     FoundPhotos files = {0};
     if (!own ||
@@ -182,26 +177,19 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
         return NULL;
     Source *source = &own->source;
     PreparedPhotos *prepared = &own->prepared;
-    PhotoOptions how = {
-        .crop = {.width = size, .height = size, .channels = settings->channels, .dtype = DTYPE_U8},
-        .conversion = settings->conversion,
-        .threads = request->threads,
-        .masks = settings->masks,
-        .refuses_colours = settings->mask_classes == MASKS_BY_VALUE,
-        .refuses_new = keeps_released_samples(request)};
+    PhotoOptions how = photo_options(request);
+    how.keeps_whole = false;
+    how.masks = settings->masks;
+    how.refuses_colours = settings->mask_classes == MASKS_BY_VALUE;
     how.conversion.resize = RESIZE_STRETCH;
     own->legend.pool = pool;
     bool ok = photos_prepare(pool, folder, &files, how, request->problems, prepared);
-    const Field photo = {.shape = DIMS(1, size, size, settings->channels),
-                         .dtype = DTYPE_U8,
-                         .origin = folder,
-                         .codec.all_formats = !is_released_run(request)},
-                mask = {.shape = DIMS(1, size, size),
+    const Field mask = {.shape = DIMS(1, how.crop.height, how.crop.width),
                         .dtype = DTYPE_I32,
                         .origin = settings->masks,
                         .codec.kind = CODEC_CATEGORIES};
     *source = (Source){.name = folder,
-                       .schema = schema_of_pair(photo, mask),
+                       .schema = schema_of_pair(photo_field(request), mask),
                        .read = read_records,
                        .close = close_masks,
                        .state = prepared->cached.state,
@@ -226,4 +214,5 @@ const DataType segmentation_data = {"segmentation",
                                     open_segmentation,
                                     .place_options = place_options,
                                     .queries = &photo_queries,
-                                    .places = PER_PIXEL};
+                                    .places = PER_PIXEL,
+                                    .reads_photos = true};

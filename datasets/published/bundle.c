@@ -119,14 +119,22 @@ static int whole_number(const Node *section, const char *key) {
     return is_given(node) ? (int)strtol(node->text, NULL, 10) : 0;
 }
 
+// Of N or [H, W].
+static int side_of(const Node *size, int axis) {
+    return is_given(size) ? (int)strtol((size->kind == NODE_LIST ? size->items[axis] : size)->text, NULL, 10)
+                          : 0;
+}
+
 SetOutline bundle_outline(const BundleUse *use, const DataType *type) {
     const Bundle *bundle = use->bundle;
     const Node *section = use->section, *label = node_get(section, "label");
     if (!use->supplied[0] || path_exists(use->supplied[0]))
         return (SetOutline){0};
-    const int size = whole_number(section, "size"), context = whole_number(section, "context");
-    const Field photo = {.shape = DIMS(1, size, size, whole_number(section, "channels")), .dtype = DTYPE_U8},
-                mask = {.shape = DIMS(1, size, size), .dtype = DTYPE_I32, .codec.kind = CODEC_CATEGORIES},
+    const Node *size = node_get(section, "size");
+    const int height = side_of(size, 0), width = side_of(size, 1), context = whole_number(section, "context");
+    const Field photo = {.shape = DIMS(1, height, width, whole_number(section, "channels")),
+                         .dtype = DTYPE_U8},
+                mask = {.shape = DIMS(1, height, width), .dtype = DTYPE_I32, .codec.kind = CODEC_CATEGORIES},
                 class = {.shape = DIMS(1), .dtype = DTYPE_I32, .codec.kind = CODEC_CATEGORIES},
                 text = {.shape = DIMS(1, context),
                         .dtype = DTYPE_I32,

@@ -46,7 +46,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         const char *path = fuzz_write(&pool, "photo", content);
         decode(path, &file, size % 2 ? 1 : 3);
         fuzz_accepted(mask_read(&pool, path,
-                                &(Mask){.size = MASK_SIZE, .places = (uint16_t[MASK_SIZE * MASK_SIZE]){0}}));
+                                &(Mask){.rows = MASK_SIZE,
+                                        .columns = MASK_SIZE,
+                                        .places = (uint16_t[MASK_SIZE * MASK_SIZE]){0}}));
     }
     pool_free(&pool);
     return 0;
