@@ -21,7 +21,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DTRAINER_VERSION='"$(VERSION)"' -I. -I$(BUILD) -fopenmp -fno-math-errno
-LIBRARIES := -ldnnl -lyaml -ljansson -lcurl -larchive -lmd -lxxhash -lpcre2-8 -lutf8proc -ljpeg -lpng -ltiff -lwebpdemux -lwebp -lz -ldl -lm
+LIBRARIES := -ldnnl -lyaml -ljansson -lexpat -lcurl -larchive -lmd -lxxhash -lpcre2-8 -lutf8proc -ljpeg -lpng -ltiff -lwebpdemux -lwebp -lz -ldl -lm
 ifdef ONEDNN
 LANGUAGE += -isystem $(ONEDNN)/include
 LIBRARIES := $(ONEDNN)/lib/libdnnl.so -Wl,-rpath,$(ONEDNN)/lib $(filter-out -ldnnl,$(LIBRARIES))

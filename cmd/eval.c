@@ -29,32 +29,40 @@ static bool is_at(const DataPlace *place, const char *path) {
     return place->path && (strcmp(place->path, path) == 0 || path_is_same(place->path, path));
 }
 
-// Masks and labels that the config has in files of their own are those of the training data.
+// The key of the masks or boxes, of which one lot may serve all photos; or NULL.
+static const char *shared_targets(const Node *section) {
+    return node_get(section, "masks") ? "masks" : node_get(section, "boxes") ? "boxes" : NULL;
+}
+
+// Targets that the config has in files of their own are those of the training data.
 static bool has_own_targets(const Node *section) {
-    const Node *masks = node_get(section, "masks"), *targets = masks ? masks : node_get(section, "labels");
+    const Node *targets = node_get(section, shared_targets(section) ? shared_targets(section) : "labels");
     targets = targets && targets->kind == NODE_MAP ? targets->items[0] : targets;
     return !targets || !targets->is_path || targets->document->is_argument;
 }
 
 // DATA is scored whole, as the test split. In a published set's folder, --split train picks the other files.
-// One folder of masks may serve all photos, which a file of labels cannot.
+// Only a list that is given with it picks from it.
 static bool use_given_data(Evaluation *evaluation, const Invocation *invocation) {
     DataSettings *data = &evaluation->job.data_settings;
     const char *path = path_resolve(invocation->pool, NULL, invocation->operands[1]);
     if (!path)
         return false;
+    const char *shared = shared_targets(data->node);
+    const Node *list = node_get(data->node, "list");
     const bool is_trained_on = is_at(&data->train, path),
+               keeps_section = list ? list->document->is_argument : is_trained_on,
                lacks_targets = !has_own_targets(data->node) && !is_trained_on;
     if (lacks_targets && (is_at(&data->test, path) || is_at(&data->val.place, path)))
         data->test = is_at(&data->test, path) ? data->test : data->val.place;
     else
         data->test = (DataPlace){.path = path,
-                                 .section = is_trained_on ? data->node : NULL,
+                                 .section = keeps_section ? data->node : NULL,
                                  .options = data->train.options,
                                  .official_test = evaluation->split_name == SPLIT_TEST};
-    if (lacks_targets && node_get(data->node, "masks") && data->test.path == path)
-        note("the masks of %s are looked for among the training masks; if it has its own, add data.masks=DIR",
-             invocation->operands[1]);
+    if (lacks_targets && shared && data->test.path == path)
+        note("the %s of %s are looked for among the training %s; if it has its own, add data.%s=DIR", shared,
+             invocation->operands[1], shared, shared);
     data->has_test = true;
     return evaluation->split_name != SPLIT_VAL || refuse("DATA is scored whole, so it has no validation "
                                                          "split; for data that has moved, use data.path=%s",
@@ -262,14 +270,15 @@ const Command eval_command = {
         {[SPLIT] = {"--split", "train|val|test", "test by default, or val where there is none"},
          [TTA] = {"--tta", NULL,
                   "average over each image, its mirror and, if training shifted or cropped, such views"}},
-    .details = "Scores CHECKPOINT, a file or a run folder (its best checkpoint, or else its last).\n"
-               "DATA is other data of the kind it was trained on; for arrays, add data.labels=FILE, and for\n"
-               "segmentation, data.masks=DIR.",
+    .details =
+        "Scores CHECKPOINT, a file or a run folder (its best checkpoint, or else its last).\n"
+        "DATA is other data of the kind it was trained on; for a file of labels, add data.labels=FILE, for\n"
+        "segmentation data.masks=DIR, and for detection data.boxes=PATH.",
     .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS SPLIT_KEYS
     "loss outputs batch_size data.weight data.inputs data.label_separator data.path data.labels data.masks "
     "data.test data.source data.label data.target data.text "
     "data.ignore data.stride data.time data.group data.horizon data.stateful data.context data.size "
     "data.channels data.window "
-    "data.tokens data.augment data.mask_classes data.unlisted",
+    "data.tokens data.augment data.mask_classes data.unlisted data.boxes data.list data.names data.format",
     .run = evaluate,
 };

@@ -8,7 +8,7 @@ for group in "$@"; do
     case $group in
     build)
         wanted="$wanted gcc libc6-dev binutils libyaml-dev libjansson-dev libarchive-dev libmd-dev libxxhash-dev zlib1g-dev"
-        wanted="$wanted libstb-dev libpcre2-dev libutf8proc-dev libjpeg-dev libpng-dev libtiff-dev libwebp-dev"
+        wanted="$wanted libstb-dev libpcre2-dev libutf8proc-dev libjpeg-dev libpng-dev libtiff-dev libwebp-dev libexpat1-dev"
         # Any of Debian's three builds of libcurl will do, and they exclude one another.
         ls /usr/include/*/curl/curl.h >/dev/null 2>&1 || wanted="$wanted libcurl4-openssl-dev ca-certificates"
         case ${CC:-} in *clang*) wanted="$wanted clang libomp-dev" ;; esac

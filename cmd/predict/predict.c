@@ -216,7 +216,8 @@ static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *
                          .answer = answer,
                          .archive_inputs = node_get(job->data_settings.node, "inputs"),
                          .threads = job->data.threads,
-                         .wants_masks = job->data_settings.type->places == PER_PIXEL,
+                         .locates = job->data_settings.type->places == PER_PIXEL ||
+                                    job->data_settings.type->places == PER_BOX,
                          .series = window ? &job->data_settings.series : NULL,
                          .window = window,
                          .history = POOL_NEW(pool, float, window ? values : 0)};

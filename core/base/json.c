@@ -9,6 +9,7 @@ typedef struct {
     Pool pool;
     void **taken, **released;
     size_t taken_count, released_count;
+    json_error_t problem; // its position is also where a value has ended
 } Parse;
 
 static _Thread_local Parse *parsing;
@@ -36,16 +37,15 @@ __attribute__((constructor)) static void watch_allocations(void) {
 }
 
 static bool try_parse(Parse *parse, const char *text, size_t bytes, size_t flags, json_t **root) {
-    json_error_t problem;
     if (setjmp(parse->way_out))
         return fail("out of memory");
-    *root = json_loadb(text, bytes, flags, &problem);
+    *root = json_loadb(text, bytes, flags, &parse->problem);
     if (!*root)
-        refuse("%s", problem.text);
+        refuse("%s", parse->problem.text);
     return true;
 }
 
-json_t *json_parse(const char *text, size_t bytes, size_t flags) {
+static json_t *parse_counting(const char *text, size_t bytes, size_t flags, int *used) {
     Parse parse = {0};
     json_t *root = NULL;
     parsing = &parse;
@@ -54,7 +54,20 @@ json_t *json_parse(const char *text, size_t bytes, size_t flags) {
     for (size_t i = 0; i < (ended ? parse.released_count : parse.taken_count); i++)
         free((ended ? parse.released : parse.taken)[i]);
     pool_free(&parse.pool);
+    *used = parse.problem.position;
     return root;
+}
+
+json_t *json_parse(const char *text, size_t bytes, size_t flags) {
+    return parse_counting(text, bytes, flags, &(int){0});
+}
+
+json_t *json_parse_next(const char **text, const char *end) {
+    int used = 0;
+    json_t *value =
+        parse_counting(*text, (size_t)(end - *text), JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &used);
+    *text += used;
+    return value;
 }
 
 char *json_print(const json_t *root, size_t flags) {

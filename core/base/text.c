@@ -82,6 +82,20 @@ bool parse_number(const char *text, double *value) {
     return end != text && !*end && !text[strspn(text, "0123456789+-.eE")] && isfinite(*value);
 }
 
+char *trim_blanks(char *text) {
+    for (size_t end = strlen(text); end && strchr(BLANKS, text[end - 1]);)
+        text[--end] = '\0';
+    return text + strspn(text, BLANKS);
+}
+
+char *take_line(char **text) {
+    char *line = *text, *end = strpbrk(line, "\r\n");
+    *text = end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
+    if (end)
+        *end = '\0';
+    return trim_blanks(line);
+}
+
 bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }

@@ -19,6 +19,14 @@ ShortText format_exact(double value);      // the shortest form that reads back 
 // Reads a decimal number that fills the whole of `text`. "12abc", "nan" and "0x10" are not numbers.
 bool parse_number(const char *text, double *value);
 
+#define BLANKS " \t\r\n"
+
+// Cuts off the blanks at the end, and passes over those at the start.
+char *trim_blanks(char *text);
+
+// Cuts the first line off `*text`, at any kind of line end, and trims it. After the last, `*text` is NULL.
+char *take_line(char **text);
+
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 

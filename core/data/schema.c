@@ -85,7 +85,7 @@ static json_t *save_target(const Schema *schema, const Field *target, json_t *ob
         (schema->targets > 1 || target->codec.names.count != schema->table.targets.count))
         object = json_with_key(object, "target_columns", names_to_json(&target->codec.names));
     if (target->dtype == DTYPE_F32 && target->codec.kind == CODEC_CATEGORIES)
-        object = json_with_key(object, "fractions", json_true());
+        object = json_with_key(object, field_has_boxes(target) ? "boxes" : "fractions", json_true());
     return codec_save_target(&target->codec, object);
 }
 
@@ -148,11 +148,14 @@ static bool load_target(Pool *pool, const json_t *object, Schema *schema) {
     if (!codec_load_target(pool, object, codec))
         return false;
     const int width = codec->names.count + codec->scale.count;
-    const bool is_class =
-        codec->kind == CODEC_CATEGORIES && !json_is_true(json_object_get(object, "fractions"));
+    const bool has_boxes = codec->kind == CODEC_CATEGORIES && json_is_true(json_object_get(object, "boxes")),
+               is_class = codec->kind == CODEC_CATEGORIES && !has_boxes &&
+                          !json_is_true(json_object_get(object, "fractions"));
     schema->targets += width > 0;
     target->dtype = is_class ? DTYPE_I32 : DTYPE_F32;
-    target->shape = is_class ? (Shape)DIMS(1) : (Shape)DIMS(1, width);
+    target->shape = has_boxes  ? boxes_field(1, NULL).shape
+                    : is_class ? (Shape)DIMS(1)
+                               : (Shape)DIMS(1, width);
     target->name = load_name(pool, object, "target_name", SOLE_TARGET);
     target->last_weight = load_name(pool, object, "last_weight", "");
     if (codec->kind == CODEC_NORMALISER && !columns)

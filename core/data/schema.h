@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/data/columns.h"
+#include "core/ops/box.h"
 #include "core/ops/op.h"
 
 enum { MOST_INPUTS = 8, MOST_TARGETS = MOST_OUTPUTS, MOST_FIELDS = MOST_INPUTS + MOST_TARGETS + 1 };
@@ -52,6 +53,19 @@ static inline bool field_has_places(const Field *target) {
 
 static inline bool field_has_boxes(const Field *target) {
     return target->dtype == DTYPE_F32 && target->shape.rank == 3;
+}
+
+// Whether a target gives classes by their numbers, rather than a value for each class.
+static inline bool field_numbers_classes(const Field *target) {
+    return target->dtype == DTYPE_I32 || field_has_boxes(target);
+}
+
+// Each source has as many rows as its fullest photo needs, so a model's own number means nothing.
+static inline Field boxes_field(int rows, const char *origin) {
+    return (Field){.shape = DIMS(1, rows, BOX_VALUES),
+                   .dtype = DTYPE_F32,
+                   .origin = origin,
+                   .codec.kind = CODEC_CATEGORIES};
 }
 
 static inline int schema_count(const Schema *schema) {

@@ -181,16 +181,26 @@ static bool take_singly(Reader *reader, int64_t count, void *const *to, int64_t 
     return true;
 }
 
+static void map_classes(const Field *target, const int32_t *map, int64_t samples, void *values) {
+    const int64_t count = samples * shape_count(target->shape);
+    int32_t *classes = values;
+    float *boxes = values;
+    if (field_has_boxes(target))
+        for (int64_t i = BOX_CLASS; i < count; i += BOX_VALUES)
+            boxes[i] = (float)model_class(map, (int32_t)boxes[i]);
+    else
+        for (int64_t i = 0; i < count; i++)
+            classes[i] = model_class(map, classes[i]);
+}
+
 bool reader_take(Reader *reader, int64_t count, void *const *to, int64_t *records) {
     const Schema *schema = &reader->split->source->schema;
     if (!(reader->order ? take_from_windows : take_singly)(reader, count, to, records))
         return false;
     for (int target = 0; target < schema->targets; target++) {
         const int32_t *map = reader->split->class_maps[target];
-        const int64_t labels = map ? count * shape_count(schema_target(schema, target)->shape) : 0;
-        int32_t *classes = to[schema->inputs + target];
-        for (int64_t i = 0; i < labels; i++)
-            classes[i] = model_class(map, classes[i]);
+        if (map)
+            map_classes(schema_target(schema, target), map, count, to[schema->inputs + target]);
     }
     return true;
 }

@@ -7,11 +7,14 @@
 #include <unistd.h>
 
 #include "core/base/encoding.h"
+#include "core/base/file.h"
 #include "core/base/hash.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "datasets/cache/gunzip.h"
+
+#define UTF8_MARK "\xef\xbb\xbf"
 
 // A huge file is read once. Its pages would crowd out what is made from it, and that is written fastest to
 // pages which were just in use.
@@ -108,6 +111,25 @@ const char *line_to_utf8(Pool *pool, Encoding encoding, const char *line) {
     return name ? text_to_utf8(pool, name, line, &bytes) : line;
 }
 
+char *text_read_whole(Pool *pool, const char *path, Encoding encoding, int64_t limit) {
+    struct stat status;
+    int64_t stored = 0;
+    const int64_t room = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : limit;
+    if (room > limit)
+        refuse("%s is larger than the limit of %s", path, format_bytes(limit).text);
+    char *text = room <= limit ? file_read_all(pool, path, room, &stored) : NULL;
+    if (!text)
+        return NULL;
+    size_t bytes = (size_t)stored;
+    const char *name = starts_with(text, UTF8_MARK) ? UTF8 : choose_encoding(encoding, text, bytes);
+    if (name && strcmp(name, UTF8) != 0 && !(text = text_to_utf8(pool, name, text, &bytes)))
+        return NULL;
+    if (strlen(text) == bytes && utf8_prefix(text, bytes) == bytes)
+        return text + (starts_with(text, UTF8_MARK) ? strlen(UTF8_MARK) : 0);
+    refuse("%s is not text in one encoding", path);
+    return NULL;
+}
+
 // From the first `bytes` of what is waiting.
 static bool settle_encoding(TextFile *file, size_t bytes) {
     const TextOrigin *origin = &file->origin;
@@ -146,7 +168,7 @@ bool text_file_open(TextFile *file, const TextOrigin *origin) {
     if (!refill(file, &(bool){false}) || !check_is_text(file))
         return false;
     const size_t start = (size_t)min64(LONGEST_MARK, (int64_t)file->raw_end);
-    const bool is_marked = start >= 3 && memcmp(file->raw, "\xef\xbb\xbf", 3) == 0;
+    const bool is_marked = start >= 3 && memcmp(file->raw, UTF8_MARK, 3) == 0;
     file->raw_begin = is_marked ? 3 : 0;
     file->encoding = is_marked ? UTF8 : NULL;
     return is_marked ||

@@ -55,6 +55,9 @@ bool text_file_open(TextFile *file, const TextOrigin *origin);
 // One line, by the same rule. It may be the line itself.
 const char *line_to_utf8(Pool *pool, Encoding encoding, const char *line);
 
+// All of a file that is not packed, by the same rule. More than `limit` bytes are refused.
+char *text_read_whole(Pool *pool, const char *path, Encoding encoding, int64_t limit);
+
 // Gives at least one byte unless the text has ended, and never a zero. `room` is 4 or more.
 bool text_file_read(TextFile *file, char *into, int64_t room, int64_t *bytes);
 

@@ -47,7 +47,7 @@ static inline bool is_followed(const Node *section) {
 }
 
 // What has a target of its own.
-typedef enum { PER_SAMPLE, PER_PIXEL, PER_TOKEN } TargetPlaces;
+typedef enum { PER_SAMPLE, PER_PIXEL, PER_TOKEN, PER_BOX } TargetPlaces;
 
 typedef struct DataType DataType;
 struct DataType {

@@ -44,7 +44,7 @@ struct Queries {
     Encoding encoding;
     TokenCount tokens, next_tokens; // of all texts so far, and of the next sample's
     int threads;
-    bool wants_masks;
+    bool locates; // the model gives masks or boxes, so it sees all of a photo
 
     // For a series, `known` describes one row. Each row that fills the window is answered.
     const SeriesSettings *series; // NULL for none

@@ -42,6 +42,8 @@ static bool sorted_classes(Pool *pool, const Source *source, const Names *own, N
 }
 
 static bool own_classes(Pool *pool, const Source *source, const Field *field, Names *classes) {
+    if (field_has_boxes(field) && !source->published_classes) // one class is enough, beside the background
+        return names_sorted(pool, &field->codec.names, classes) && note_near_twins(source, classes);
     if (field->dtype == DTYPE_I32 && !source->published_classes)
         return sorted_classes(pool, source, &field->codec.names, classes);
     *classes = source->published_classes ? *source->published_classes : field->codec.names;
@@ -50,7 +52,7 @@ static bool own_classes(Pool *pool, const Source *source, const Field *field, Na
 
 bool classes_of_model(Pool *pool, const Source *source, int target, const Names *inherited, Names *classes) {
     const Field *field = schema_target(&source->schema, target);
-    const bool may_inherit = inherited->count && field->dtype == DTYPE_I32;
+    const bool may_inherit = inherited->count && field_numbers_classes(field);
     if (may_inherit && classes_map(pool, &(Split){.source = source}, target, inherited, "")) {
         *classes = *inherited;
         return true;
@@ -67,7 +69,7 @@ bool classes_of_model(Pool *pool, const Source *source, int target, const Names 
 bool classes_map(Pool *pool, Split *split, int target, const Names *model, const char *owner) {
     const Field *field = schema_target(&split->source->schema, target);
     const Names *own = &field->codec.names;
-    if (field->dtype != DTYPE_I32 || field->codec.kind != CODEC_CATEGORIES)
+    if (!field_numbers_classes(field) || field->codec.kind != CODEC_CATEGORIES)
         return true;
     int32_t *map = POOL_NEW(pool, int32_t, own->count);
     Pool scratch = {0};
@@ -109,12 +111,29 @@ static bool count_piece(void *context, const Piece *piece) {
     return true;
 }
 
+static bool count_boxes(void *context, const Piece *piece) {
+    const Census *census = context;
+    const Schema *schema = &census->split->source->schema;
+    const int rows = schema_target(schema, census->target)->shape.dims[1];
+    const float *box = piece->fields[schema->inputs + census->target];
+    for (int64_t record = piece->records.begin; record < piece->records.end; record++)
+        for (int row = 0; row < rows; row++, box += BOX_VALUES)
+            if (split_has(census->split, record) && box[BOX_CLASS] >= 0) {
+                census->totals[model_class(census->split->class_maps[census->target],
+                                           (int32_t)box[BOX_CLASS])]++;
+                census->present[0]++;
+            }
+    return true;
+}
+
 bool classes_count(const Split *split, int target, int classes, double *totals, double *present) {
     const Schema *schema = &split->source->schema;
-    if (!scan_source(split->source, only_field(schema->inputs + target), count_piece,
+    const Field *field = schema_target(schema, target);
+    if (!scan_source(split->source, only_field(schema->inputs + target),
+                     field_has_boxes(field) ? count_boxes : count_piece,
                      &(Census){split, target, totals, present}))
         return false;
-    for (int k = 1; schema_target(schema, target)->dtype == DTYPE_I32 && k < classes; k++)
+    for (int k = 1; field_numbers_classes(field) && k < classes; k++)
         present[k] = present[0];
     return true;
 }

@@ -24,10 +24,22 @@ static Fitting fitting_of(Data *data) {
                      .shares_weights = data->shares_weights};
 }
 
+static bool check_boxes(const DataType *type, const TargetRequest *target) {
+    if ((target->kind == TARGET_BOXES) == (type->places == PER_BOX))
+        return true;
+    return type->places == PER_BOX
+               ? node_refuse(target->node, "cannot learn boxes; use loss: detection, after a detection_head")
+               : node_refuse(target->node, "finds boxes, which %s data lacks; use data.type: detection",
+                             type->word);
+}
+
 // For the types of data that have just one target, which is a class. A known set's can be read as a number.
 static bool check_sole_target(const Data *data) {
     const DataType *type = data->settings->type;
     const TargetRequests *targets = data->targets;
+    for (int i = 0; i < targets->count; i++)
+        if (!check_boxes(type, &targets->items[i]))
+            return false;
     for (const TargetRequest *target = targets->items;
          !type->names_targets && target < targets->items + targets->count; target++) {
         if (!takes_sole_target(targets) &&
@@ -288,7 +300,8 @@ bool data_adopt(Data *data, const Schema *known) {
     Schema *schema = &data->dataset.schema;
     if (type->takes_tokens != (tokens >= 0) || (type->places == PER_TOKEN) != schema_predicts_next(known) ||
         (type->fit && type->places != PER_TOKEN) != (known->table.count > 0) ||
-        (type->places == PER_PIXEL && (shape.rank != 4 || schema_target(known, 0)->dtype != DTYPE_I32)))
+        (type->places == PER_PIXEL && (shape.rank != 4 || schema_target(known, 0)->dtype != DTYPE_I32)) ||
+        (type->places == PER_BOX) != (field_has_boxes(schema_target(known, 0)) && shape.rank == 4))
         return node_refuse(node_get(settings->node, "type"),
                            "this model was trained on another kind of data");
     if (settings->series.window &&

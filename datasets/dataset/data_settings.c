@@ -214,7 +214,7 @@ const Option data_options[] = {
     {"path", read_place_path, offsetof(DataSettings, train), NULL,
      "the file or folder; for arrays, also a map from inputs to files", .forms = FORM_TEXT | FORM_MAP},
     {"source", read_bundle, offsetof(DataSettings, source.bundle), NULL,
-     "pets or shakespeare: a set that is downloaded to supply the paths not given", .forms = FORM_TEXT},
+     "pets, shakespeare or coco: a known set that supplies the paths not given", .forms = FORM_TEXT},
     {"val", read_node, offsetof(DataSettings, val_node), "0.1", "a fraction, {last: F}, a path, test, or 0",
      .forms = FORM_TEXT | FORM_MAP},
     {"test", read_node, offsetof(DataSettings, test_node), NULL, "a path; the official test set by default",

@@ -30,7 +30,7 @@ static bool list_classes(const Fitting *fitting, const Node *node, TargetKind ki
             return node_refuse(node->items[i], "expected a value or colour of the masks, but found '%.100s'",
                                name);
     }
-    return classes->count > 1 || kind == TARGET_LABELS || node_refuse(node, "needs two classes or more");
+    return classes->count > 1 || kind != TARGET_CLASS || node_refuse(node, "needs two classes or more");
 }
 
 bool fitting_declared_classes(const Fitting *fitting, Names classes[MOST_TARGETS]) {
@@ -82,13 +82,14 @@ static bool choose_classes(const Fitting *fitting, const Source *source, int tar
         return classes_of_model(fitting->pool, source, target, &inherited, &field->codec.names) &&
                (field->dtype != DTYPE_I32 ||
                 labels_order_classes(fitting->pool, &fitting->inherited->labels, &field->codec.names));
-    if (field->dtype != DTYPE_I32 && field->codec.names.count && !names_equal(&field->codec.names, declared))
+    if (!field_numbers_classes(field) && field->codec.names.count &&
+        !names_equal(&field->codec.names, declared))
         return node_refuse(fitting->settings->classes,
                            "the target's columns are its classes, so their own list gives the order");
     if (inherited.count == declared->count && !names_equal(&inherited, declared))
         note("the weights were trained on other classes than data.classes, or in another order" STARTS_WRONG);
     field->codec.names = *declared;
-    return field->dtype == DTYPE_I32 || field_width(field) == declared->count ||
+    return field_numbers_classes(field) || field_width(field) == declared->count ||
            node_refuse(fitting->settings->classes, "has %d classes, but %s has %d values for each sample",
                        declared->count, field->origin, field_width(field));
 }

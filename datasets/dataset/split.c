@@ -16,7 +16,7 @@ bool split_empty(Pool *pool, const Split *like, Split *split) {
 int split_strata_target(const Split *split) {
     const Schema *schema = &split->source->schema;
     for (int target = 0; target < schema->targets; target++)
-        if (split->class_maps[target] && !field_has_places(schema_target(schema, target)))
+        if (split->class_maps[target] && schema_target(schema, target)->shape.rank == 1)
             return target;
     return -1;
 }

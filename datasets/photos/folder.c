@@ -16,6 +16,7 @@ typedef struct Level {
     const char *path;
     struct stat status;
     const struct Level *above;
+    bool (*is_wanted)(const char *name);
 } Level;
 
 static int by_name(const void *a, const void *b) {
@@ -58,18 +59,22 @@ static bool is_in_itself(const Level *folder) {
     return false;
 }
 
+static bool could_be_class(const Level *level) {
+    return level->is_wanted == photo_has_name && level->above && !level->above->above;
+}
+
 static bool walk(Pool *pool, const Level *folder, FoundPhotos *found);
 
 // A link that leads nowhere is kept, so that decoding names it. And what might have been a class should not
 // go missing without a word.
-static bool visit(Pool *pool, const char *path, const Level *above, FoundPhotos *found) {
-    Level own = {path, .above = above};
-    const bool exists = stat(path, &own.status) == 0, may_be_class = above && !above->above;
+static bool visit(Pool *pool, Level own, FoundPhotos *found) {
+    const char *path = own.path;
+    const bool exists = stat(path, &own.status) == 0, may_be_class = could_be_class(&own);
     if (!exists && error_kind_of(errno) == ERROR_SYSTEM)
         return fail("cannot read %s: %s", path, strerror(errno));
     if (exists && S_ISDIR(own.status.st_mode))
         return is_in_itself(&own) || walk(pool, &own, found);
-    if (photo_has_name(path_name(path)) && (!exists || S_ISREG(own.status.st_mode))) {
+    if (own.is_wanted(path_name(path)) && (!exists || S_ISREG(own.status.st_mode))) {
         FoundPhoto file = {pool_format(pool, "%s", path), exists ? cache_state(&own.status) : 0};
         return file.path && POOL_APPEND(pool, found->files, found->count, file);
     }
@@ -84,11 +89,15 @@ static bool walk(Pool *pool, const Level *folder, FoundPhotos *found) {
     int count = 0, before = found->count;
     bool ok = list_folder(&scratch, folder->path, &paths, &count);
     for (int i = 0; ok && i < count; i++)
-        ok = visit(pool, paths[i], folder, found);
+        ok = visit(pool, (Level){paths[i], .above = folder, .is_wanted = folder->is_wanted}, found);
     pool_free(&scratch);
-    if (ok && found->count == before && folder->above && !folder->above->above)
+    if (ok && found->count == before && could_be_class(folder))
         note("passing over %s: no name there ends like .jpg or .png", folder->path);
     return ok;
+}
+
+bool files_find(Pool *pool, const char *folder, bool (*is_wanted)(const char *name), FoundPhotos *found) {
+    return visit(pool, (Level){folder, .is_wanted = is_wanted}, found);
 }
 
 bool photos_find(Pool *pool, const char *folder, FoundPhotos *found) {
@@ -97,7 +106,7 @@ bool photos_find(Pool *pool, const char *folder, FoundPhotos *found) {
                                           : "there is no folder %s",
                       folder);
     int before = found->count;
-    return visit(pool, folder, NULL, found) &&
+    return files_find(pool, folder, photo_has_name, found) &&
            (found->count > before ||
             refuse("there are no photos in %s: no name there ends like .jpg or .png", folder));
 }

@@ -17,5 +17,8 @@ typedef struct {
 // Adds to `found`, which may be empty.
 bool photos_find(Pool *pool, const char *folder, FoundPhotos *found);
 
+// The same for files of any kind, in a folder that need not have one.
+bool files_find(Pool *pool, const char *folder, bool (*is_wanted)(const char *name), FoundPhotos *found);
+
 // The path of a file that was found in `folder`, from there on.
 const char *photo_inner_path(const char *folder, const FoundPhoto *file);

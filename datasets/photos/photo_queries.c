@@ -22,7 +22,7 @@ typedef struct {
 // A model that was trained on arrays has no such settings.
 static Conversion conversion_of(const Queries *queries) {
     Conversion conversion = queries->options ? *(const Conversion *)queries->options : (Conversion){0};
-    conversion.resize = queries->wants_masks ? RESIZE_STRETCH : conversion.resize;
+    conversion.resize = queries->locates ? RESIZE_STRETCH : conversion.resize;
     return conversion;
 }
 
@@ -72,13 +72,13 @@ static void note_traits(const Queries *queries, const TraitTally *tally, const P
     tally_note(tally, &conversion, examples);
 }
 
-// Masks that were predicted into the folder are not photos.
+// Masks and drawings that were predicted into the folder are not photos.
 static bool list_folder(Pool *pool, const Queries *queries, const char *folder, Photos *list) {
     FoundPhotos found = {0};
     bool ok = photos_find(pool, folder, &found);
     for (int i = 0; ok && i < found.count; i++) {
         Photo photo = {found.files[i].path, photo_inner_path(folder, &found.files[i])};
-        ok = (queries->wants_masks && is_predicted_png(photo.path)) ||
+        ok = (queries->locates && is_predicted_png(photo.path)) ||
              POOL_APPEND(pool, list->photos, list->count, photo);
     }
     return ok;

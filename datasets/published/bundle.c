@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/base/notice.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
 #include "datasets/cache/cache.h"
@@ -34,13 +35,19 @@ static bool get_under_lock(Pool *pool, const Bundle *bundle, const BundlePart *p
     return true;
 }
 
+static bool refuse_by_hand(const Bundle *bundle, const BundlePart *part, const char *folder) {
+    return refuse("%s is not downloaded for you; get %s from %s and unzip it in %s, or set data.%s",
+                  bundle->word, part->download.name, bundle->home, folder, part->key);
+}
+
 // The first look takes no lock, because a folder that is complete may be read-only.
 bool bundle_get(const Bundle *bundle, const BundlePart *part, const char *folder) {
     Pool pool = {0};
     const char *path = bundle_path(&pool, part, folder);
     int lock = -1;
     bool ok =
-        path && (path_exists(path) || (folder_create(folder) && folder_lock(folder, true, &lock) &&
+        path && (path_exists(path) || ((bundle->mirrors || refuse_by_hand(bundle, part, folder)) &&
+                                       folder_create(folder) && folder_lock(folder, true, &lock) &&
                                        (path_exists(path) || get_under_lock(&pool, bundle, part, folder))));
     ok = ok && (path_exists(path) || refuse("%s does not hold %s", part->download.name, part->path));
     if (lock >= 0)
@@ -126,6 +133,7 @@ static int side_of(const Node *size, int axis) {
 }
 
 SetOutline bundle_outline(const BundleUse *use, const DataType *type) {
+    enum { MOST_COCO_BOXES = 100 }; // in one photo
     const Bundle *bundle = use->bundle;
     const Node *section = use->section, *label = node_get(section, "label");
     if (!use->supplied[0] || path_exists(use->supplied[0]))
@@ -145,7 +153,11 @@ SetOutline bundle_outline(const BundleUse *use, const DataType *type) {
                             &bundle->characters};
     if (type->places == PER_PIXEL && use->supplied[1] && node_is_off(node_get(section, "ignore")))
         return (SetOutline){schema_of_pair(photo, mask), bundle->samples, &bundle->mask_values};
-    bool has_label = is_given(label) && bundle->label && strcmp(label->text, bundle->label) == 0;
+    if (type->places == PER_BOX)
+        return (SetOutline){schema_of_pair(photo, boxes_field(MOST_COCO_BOXES, NULL)),
+                            use->supplied[1] ? bundle->samples : 0, &bundle->classes};
+    bool has_label = !node_get(section, "labels") && is_given(label) && bundle->label &&
+                     strcmp(label->text, bundle->label) == 0;
     return (SetOutline){schema_of_pair(photo, class), has_label ? bundle->samples : 0, &bundle->classes};
 }
 
@@ -157,7 +169,7 @@ static bool supply(Pool *pool, const BundleUse *use, bool may_download) {
         const char *folder = data_folder(pool, bundle->word);
         if (!folder)
             return false;
-        if (!may_download)
+        if (!may_download && bundle->mirrors)
             return node_refuse(node_get(use->section, "source"),
                                "%s is not on this machine yet; run 'trainer fetch %s', or set data.%s",
                                use->supplied[i], bundle->word, bundle->parts[i].key);
@@ -173,11 +185,17 @@ Source *bundle_open(Pool *pool, const BundleUse *use, const DataType *type, cons
         return type->open(pool, type, request);
     const SetOutline outline = bundle_outline(use, type);
     if (outline.count && request->shapes_only) {
-        published_note_absence(use->bundle->word);
+        if (use->bundle->mirrors)
+            published_note_absence(use->bundle->word);
+        else
+            note("%s is not on this machine, so this plan goes by what is known of it", use->bundle->word);
         return published_stand_in(pool, use->bundle->word, &outline);
     }
     // Someone who gives their own data.path does not expect a download.
-    return supply(pool, use, may_download && !request->shapes_only && use->supplied[0])
-               ? type->open(pool, type, request)
-               : NULL;
+    if (!supply(pool, use, may_download && !request->shapes_only && use->supplied[0]))
+        return NULL;
+    Source *source = type->open(pool, type, request);
+    if (source && type->places == PER_BOX && use->supplied[1])
+        source->published_classes = &use->bundle->classes;
+    return source;
 }

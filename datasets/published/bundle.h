@@ -14,12 +14,13 @@ typedef struct {
 
 typedef struct {
     const char *word, *mirrors;
+    const char *home;                    // of a set that has no mirrors here, and that users get by hand
     const char *types[2];                // the words of the data types that can read it
     BundlePart parts[MOST_BUNDLE_PARTS]; // `path` comes first
     int part_count;
 
-    // What is known of it, for `check`: the photos' classes under this `data.label`, the masks' values, and
-    // a text's characters. A text counts its samples in characters.
+    // What is known of it, for `check`: the classes of its boxes, or of its photos under this `data.label`;
+    // the masks' values; and a text's characters. A text counts its samples in characters.
     const char *label;
     int64_t samples;
     Names classes, mask_values, characters;

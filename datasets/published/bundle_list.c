@@ -9,6 +9,19 @@ static const char *breeds[] = {
     "miniature_pinscher", "newfoundland", "pomeranian", "pug", "saint_bernard", "samoyed", "scottish_terrier",
     "shiba_inu", "staffordshire_bull_terrier", "wheaten_terrier", "yorkshire_terrier"};
 
+// In the order of their ids, from 1. Ten of them have no boxes.
+static const char *coco_classes[] = {
+    "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light",
+    "fire hydrant", "street sign", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse",
+    "sheep", "cow", "elephant", "bear", "zebra", "giraffe", "hat", "backpack", "umbrella", "shoe",
+    "eye glasses", "handbag", "tie", "suitcase", "frisbee", "skis", "snowboard", "sports ball", "kite",
+    "baseball bat", "baseball glove", "skateboard", "surfboard", "tennis racket", "bottle", "plate",
+    "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple", "sandwich", "orange",
+    "broccoli", "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch", "potted plant", "bed",
+    "mirror", "dining table", "window", "desk", "toilet", "door", "tv", "laptop", "mouse", "remote",
+    "keyboard", "cell phone", "microwave", "oven", "toaster", "sink", "refrigerator", "blender", "book",
+    "clock", "vase", "scissors", "teddy bear", "hair drier", "toothbrush"};
+
 static const char *trimap_values[] = {"1", "2", "3"};
 
 static const char *shakespeare_characters[] = {
@@ -48,6 +61,16 @@ const Bundle bundles[] = {
         .part_count = 1,
         .samples = 1115394,
         .characters = {shakespeare_characters, COUNT_OF(shakespeare_characters)},
+    },
+    {
+        .word = "coco",
+        .home = "https://cocodataset.org",
+        .types = {"detection"},
+        .parts = {{"path", {"train2017.zip"}, "train2017"},
+                  {"boxes", {"annotations_trainval2017.zip"}, "annotations/instances_train2017.json"}},
+        .part_count = 2,
+        .samples = 118287,
+        .classes = {coco_classes, COUNT_OF(coco_classes)},
     },
     {0},
 };

@@ -120,7 +120,7 @@ bool published_download(const Published *set, const char *folder) {
 }
 
 static bool read_stand_in(const Source *source, Range records, void *const *to) {
-    int32_t *classes = to[1];
+    int32_t *classes = field_has_boxes(schema_target(&source->schema, 0)) ? NULL : to[1];
     for (int64_t record = records.begin; classes && record < records.end; record++)
         classes[record - records.begin] = (int32_t)(record % source->published_classes->count);
     return !to[0] || refuse("%s has not been downloaded", source->name);
