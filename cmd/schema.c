@@ -60,10 +60,11 @@ static json_t *config_schema(void) {
     json_t *narrower = json_pack("{s{sos{so}s{so}}}", "properties", "data", data_schema(), "blocks",
                                  "additionalProperties", block, "outputs", "additionalProperties",
                                  schema_of_section(output_options, NULL, settings_style));
-    return json_pack("{sssssssosbs[o]so}", "$schema", "http://json-schema.org/draft-07/schema#", "title",
-                     "A config for trainer " TRAINER_VERSION, "type", "object", "properties",
-                     schema_with_keys(json_object(), settings_options, settings_style),
-                     "additionalProperties", 0, "allOf", narrower, "definitions", definitions());
+    return json_pack("{sssssssos{s{}}sbs[o]so}", "$schema", "http://json-schema.org/draft-07/schema#",
+                     "title", "A config for trainer " TRAINER_VERSION, "type", "object", "properties",
+                     schema_with_keys(json_object(), settings_options, settings_style), "patternProperties",
+                     "^\\w+\\.\\w+$", "additionalProperties", 0, "allOf", narrower, "definitions",
+                     definitions());
 }
 
 static bool print_schema(Invocation *invocation) {

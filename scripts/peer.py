@@ -42,6 +42,9 @@ def load_config(path: Path) -> Config:
         if top.keys() & {"epochs", "steps"}:
             config = {key: value for key, value in config.items() if key not in ("epochs", "steps")}
         config |= top | {key: config.get(key, {}) | top.get(key, {}) for key in ("blocks", "vars")}
+        for key in [key for key in config if "." in key and key.split(".")[0] in config]:
+            name, option = key.split(".")
+            config[name] = config[name] | {option: config.pop(key)}
     return config
 
 
@@ -715,8 +718,13 @@ class Network(nn.Module):
         return run_steps(self.steps, x)
 
 
-def make_loss(config: Config) -> nn.Module:
+def make_loss(config: Config, network: Network | None = None) -> nn.Module:
+    """A detector's loss needs the network, for its anchors."""
     kind, options = section(config, "loss", "cross_entropy")
+    if kind == "detection" and network:
+        from peer_detection import DetectionLoss  # only this needs torchvision
+
+        return DetectionLoss(next(s.anchors for s in network.steps if isinstance(s, DetectionHead)), options)
     kinds = {"cross_entropy": nn.CrossEntropyLoss, "mse": nn.MSELoss, "mae": nn.L1Loss}
     loss: nn.Module = kinds[kind](**options)
     return loss

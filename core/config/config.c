@@ -20,6 +20,20 @@ static void clear_other_length(Node *root, const char *key) {
         node_remove(root, "epochs");
 }
 
+// A key such as `data.size` changes one option of a section, and keeps the others.
+static bool set_option(Node *base, Node *item) {
+    char *option = pool_format(base->document->pool, "%s", item->key);
+    const char *name = strsep(&option, ".");
+    if (!name)
+        return false;
+    Node *section = node_get(base, name);
+    if (!section || section->kind != NODE_MAP)
+        return node_refuse(item,
+                           "changes an option of an included map, but %.100s is %s; write the whole of it",
+                           name, section ? node_describe(section).text : "missing");
+    return node_set(section, option, item);
+}
+
 static bool lay_over(Node *base, const Node *top) {
     for (int i = 0; i < top->count; i++)
         clear_other_length(base, top->items[i]->key);
@@ -30,9 +44,12 @@ static bool lay_over(Node *base, const Node *top) {
         for (int j = 0; merges && j < item->count; j++)
             if (!node_set(below, item->items[j]->key, item->items[j]))
                 return false;
-        if (!merges && !node_set(base, item->key, item))
+        if (!merges && !strchr(item->key, '.') && !node_set(base, item->key, item))
             return false;
     }
+    for (int i = 0; i < top->count; i++)
+        if (strchr(top->items[i]->key, '.') && !set_option(base, top->items[i]))
+            return false;
     return true;
 }
 

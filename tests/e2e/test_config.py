@@ -111,6 +111,19 @@ def test_blocks_and_vars_merge_with_an_include(trainer: Trainer) -> None:
     assert [layer["shape"] for layer in trainer.check(config)["layers"]] == [[6], [4], [3]]
 
 
+def test_a_key_with_a_dot_changes_one_option_of_an_include(trainer: Trainer) -> None:
+    write_file("base.yaml", TEXT)
+    trainer.run(write_file("net.yaml", "include: base.yaml\noptimizer.momentum: 0.5"), "--out", "run")
+    assert read_settings("run")["optimizer"].items() >= {"type": "sgd", "lr": 0.25, "momentum": 0.5}.items()
+    for line, says in [
+        ("optimizer.momentun: 0.5", "momentum"),
+        ("schedule.warmup: 5%", "schedule is missing"),
+        ("batch_size.most: 4", "write the whole"),
+    ]:
+        write_file("net.yaml", f"include: base.yaml\n{line}")
+        trainer.refuses("check", "net.yaml", says=["net.yaml:2", says])
+
+
 def test_an_error_in_an_include_names_that_file(trainer: Trainer) -> None:
     write_file("base.yaml", TEXT + "epoch: 3\n")
     trainer.refuses("check", write_config(include="base.yaml"), says=["base.yaml:11", "epochs"])
