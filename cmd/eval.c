@@ -279,6 +279,7 @@ const Command eval_command = {
     "data.test data.source data.label data.target data.text "
     "data.ignore data.stride data.time data.group data.horizon data.stateful data.context data.size "
     "data.channels data.window "
-    "data.tokens data.augment data.mask_classes data.unlisted data.boxes data.list data.names data.format",
+    "data.tokens data.augment data.mask_classes data.unlisted data.boxes data.list data.names data.format "
+    "data.file",
     .run = evaluate,
 };

@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     DataPlace place;
+    const Node *section; // all of `data`, for errors
     const TargetRequests *targets;
     Names classes[MOST_TARGETS];  // of each target, where the model or the config has fixed them
     bool shapes_only;             // inputs will not be read, so nothing need be downloaded or decoded

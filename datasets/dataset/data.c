@@ -79,6 +79,7 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
                    .skips = data->inspects || (is_training && settings->on_error == ON_ERROR_SKIP),
                    .advice = is_training ? ". To leave such samples out, set data.on_error=skip" : NULL};
     SourceRequest request = {.place = place,
+                             .section = settings->node,
                              .targets = data->targets,
                              .shapes_only = shapes_only,
                              .is_training = is_training,

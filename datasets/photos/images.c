@@ -5,31 +5,11 @@
 #include "core/base/dictionary.h"
 #include "core/base/notice.h"
 #include "datasets/common/targets.h"
-#include "datasets/photos/photo_labels.h"
+#include "datasets/photos/label_table.h"
 #include "datasets/photos/photo_queries.h"
-#include "datasets/photos/photo_source.h"
 
-typedef struct {
-    PhotoSettings photos;
-    const char *label;
-} ImagesSettings;
-
-#define LABEL                                                                                      \
-    {                                                                                              \
-        OPTION(ImagesSettings, label, read_label_pattern), NULL,                                   \
-            "a regular expression whose group, in a file's stem, is the class", .forms = FORM_TEXT \
-    }
-
-static const Option options[] = {
-    PHOTO_OPTIONS("224", "N or [H, W]: what photos are resized and cropped to"),
-    LABEL,
-    {OPTION(Conversion, resize, read_choice), "auto", "whether the model sees a photo's centre, or all of it",
-     CHOICES("auto", "crop", "stretch")},
-    CONVERSION_OPTIONS,
-    {0},
-};
-
-static const Option place_options[] = {LABEL, {0}};
+static const Option options[] = {IMAGES_OPTIONS, {0}};
+static const Option place_options[] = {LABEL_OPTION, {0}};
 
 typedef struct {
     PhotoSource photos;
@@ -117,12 +97,15 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
     return NULL;
 }
 
-const DataType images_data = {"images",
-                              "photos, in a folder for each class or with the class in their names",
-                              options,
-                              sizeof(ImagesSettings),
-                              open_images,
-                              .place_options = place_options,
-                              .queries = &photo_queries,
-                              .reads_photos = true,
-                              .read_whole = photo_source_read_whole};
+const DataType images_data = {
+    "images",
+    "photos, with the class in their folders or their names, or with a table of labels",
+    options,
+    sizeof(ImagesSettings),
+    open_images,
+    .place_options = place_options,
+    .queries = &photo_queries,
+    .reads_photos = true,
+    .variant_key = "labels",
+    .variant = &images_with_table,
+    .read_whole = photo_source_read_whole};

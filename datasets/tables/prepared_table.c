@@ -305,6 +305,8 @@ static uint64_t hash_options(const TableSetting *how) {
     hash_name(&hash, settings->id);
     hash_name(&hash, settings->weight);
     hash_name(&hash, settings->text);
+    if (settings->file)
+        hash_name(&hash, settings->file);
     hash_name(&hash, series ? series->time : NULL);
     for (int i = 0; series && series->group && i < series->group->count; i++)
         hash_name(&hash, series->group->items[i]->text);

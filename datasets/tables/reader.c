@@ -34,7 +34,8 @@ static bool gather_hints(Pool *pool, const Table *table, DialectHints *hints) {
         return add_names(pool, &hints->names, &settings->ignore) &&
                add_names(pool, &hints->names, &settings->categorical) &&
                add_name(pool, &hints->names, settings->text) && add_name(pool, &hints->names, settings->id) &&
-               add_name(pool, &hints->names, settings->weight);
+               add_name(pool, &hints->names, settings->weight) &&
+               add_name(pool, &hints->names, settings->file);
     hints->header_unlikely = !known->has_header;
     if (!known->has_header)
         return true;

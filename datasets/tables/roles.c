@@ -198,6 +198,26 @@ static void take_slots(Table *table, TableColumn *column) {
     table->inputs += column->role == COLUMN_DATE ? DATE_FEATURES : 1;
 }
 
+// The files' names are read as the table's one column of categories.
+static bool keep_only_files(const Roles *roles) {
+    Table *table = roles->table;
+    TableColumn *files = find_column(roles, table->settings->file, "for data.file");
+    if (!files)
+        return false;
+    if (files->target || files->role == COLUMN_WEIGHT)
+        return refuse("%s: '%.100s' cannot be both data.file and data.%s", table->path, files->name,
+                      files->target ? "target" : "weight");
+    for (TableColumn *column = table->columns; column < table->columns + table->width; column++) {
+        if (column != files && column->role == COLUMN_CATEGORY && column->declared)
+            return refuse("%s: '%.100s' is in data.categorical, but is no target", table->path, column->name);
+        if (column_is_feature(column->role))
+            column->role = COLUMN_IGNORED;
+    }
+    files->role = COLUMN_CATEGORY;
+    files->declared = files->is_verbatim = true;
+    return true;
+}
+
 static bool roles_from_config(const Roles *roles) {
     Table *table = roles->table;
     const TableSettings *settings = table->settings;
@@ -208,7 +228,8 @@ static bool roles_from_config(const Roles *roles) {
     if (!mark(roles, &settings->categorical, "for data.categorical", COLUMN_CATEGORY) ||
         !mark(roles, &settings->ignore, "to ignore", COLUMN_IGNORED) ||
         !mark_one(roles, settings->id, COLUMN_ID) || !mark_one(roles, settings->weight, COLUMN_WEIGHT) ||
-        !mark_one(roles, settings->text, COLUMN_TEXT) || !add_targets(roles))
+        !mark_one(roles, settings->text, COLUMN_TEXT) || !add_targets(roles) ||
+        (settings->file && !keep_only_files(roles)))
         return false;
     for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
         if (column_is_feature(column->role) && settings->text && !table->how.keeps_columns)

@@ -26,6 +26,7 @@ typedef struct {
     enum { QUOTE_AUTO, QUOTE_DOUBLE, QUOTE_NONE } quote;
     DateOrder date_order;
     MissingWords missing;
+    const char *file; // in a table of labels, the column that names the photos; it is then the only input
     const char *text; // the column; NULL for a table without texts
     TextSettings texts;
 } TableSettings;

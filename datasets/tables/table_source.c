@@ -78,7 +78,7 @@ static bool is_predicted(const TargetRequests *targets, const char *column) {
 // `data.target` serves a model whose only output names none.
 static bool name_targets_from_config(const SourceRequest *request, TargetRequests *targets) {
     const TableSettings *settings = request->place.options;
-    const Node *section = request->place.section;
+    const Node *section = request->section;
     TargetRequest *first = targets->items;
     bool splits = false;
     if (takes_sole_target(targets) && (settings->target.count || !first->names.count)) {
@@ -207,10 +207,11 @@ Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest 
     (void)type;
     TargetRequests targets = *request->targets;
     TableSettings settings = *(const TableSettings *)request->place.options;
+    const Schema *known = settings.file ? NULL : request->known; // a model of photos keeps no columns
     const TableSetting table = {
         .origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings.encoding)},
         .settings = &settings,
-        .known = request->known && !request->is_training ? &request->known->table : NULL,
+        .known = known && !request->is_training ? &known->table : NULL,
         .former = request->former,
         .requests = &targets,
         .series = request->series,
@@ -234,12 +235,29 @@ Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest 
                            .prepared_bytes = own->table.cached.file.bytes};
     if (ok && check_has_samples(&own->source, request->problems)) {
         describe_inputs(own);
-        if (describe_targets(pool, request, &targets, own) &&
-            (!request->known || adopt_model(pool, own, request->known)))
+        if (describe_targets(pool, request, &targets, own) && (!known || adopt_model(pool, own, known)))
             return &own->source;
     }
     close_table(&own->source);
     return NULL;
+}
+
+bool table_source_files(Pool *pool, const Source *source, Names *files) {
+    enum { AT_ONCE = 256 };
+    const PreparedTable *table = &((const TableSource *)source)->table;
+    const int column = find_role(&table->columns, COLUMN_CATEGORY);
+    float *block = POOL_NEW(pool, float, (int64_t)AT_ONCE * table->slots);
+    *files = (Names){POOL_NEW(pool, const char *, table->rows), (int)table->rows};
+    if (!block || !files->names)
+        return false;
+    for (int64_t row = 0; row < table->rows; row++) {
+        if (row % AT_ONCE == 0 &&
+            !prepared_table_read(table, (Range){row, min64(row + AT_ONCE, table->rows)}, block))
+            return false;
+        const float word = block[row % AT_ONCE * table->slots + table->slot_of[column]];
+        files->names[row] = isnan(word) ? "" : table->columns.columns[column].categories.names[(int)word];
+    }
+    return true;
 }
 
 // The records as they are stored, for fitting.

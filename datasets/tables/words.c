@@ -44,9 +44,9 @@ static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
             "list the column in data.categorical",
             cell->text);
     if (count == MOST_DISTINCT_TOKENS)
-        return refuse_cell(table, column, ROW_FAILED,
-                           "it is past the limit of 16,777,216 different lists of labels");
-    if (count == MOST_CLASSES && !is_target_of(column, TARGET_LABELS))
+        return refuse_cell(table, column, ROW_FAILED, "it is past the limit of 16,777,216 different %s",
+                           is_class ? "lists of labels" : "files");
+    if (count == MOST_CLASSES && !is_target_of(column, TARGET_LABELS) && (is_class || !table->settings->file))
         return refuse_cell(table, column, ROW_FAILED, "it is past the limit of 100,000 %s",
                            is_class ? "classes; to predict numbers, set loss: mse"
                                     : "categories, like a name; list it in data.ignore, or make it data.id");

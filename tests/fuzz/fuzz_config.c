@@ -28,6 +28,7 @@ static void make_up_data(Job *job) {
         Field *target = &schema->fields[1 + i];
         *target = target_field(&targets->items[i], targets->items[i].kind == TARGET_LABELS ? words.count : 1,
                                "data");
+        *target = targets->items[i].kind == TARGET_BOXES ? boxes_field(3, "data") : *target;
         target->codec.names = targets->items[i].kind == TARGET_NUMBERS ? (Names){0} : words;
         if (target->dtype == DTYPE_I32 && type->places == PER_PIXEL)
             target->shape = (Shape)DIMS(1, 32, 32);

@@ -203,6 +203,24 @@ def tokenizers() -> Iterator[bytes]:
     yield parts("\0" + json.dumps(definition), "", '{"added_tokens_decoder": {"5": {"content": "é"}}}', text)
 
 
+def box_files() -> Iterator[bytes]:
+    """The first byte chooses VOC, COCO, or YOLO with its names in lines or in YAML."""
+    corners = "<bndbox><xmin>1</xmin><ymin>2.5</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"
+    thing = f"<object><name>a &amp; b</name>{corners}<part><name>head</name>{corners}</part></object>"
+    for size in "", "<size><width>48</width><height>64</height></size>":
+        yield parts(f'\0<?xml version="1.0"?><annotation>{size}{thing}{thing}</annotation>')
+    coco = {
+        "info": {"year": [2017]},
+        "annotations": [{"image_id": "7", "category_id": 1, "bbox": [1, 2.5, "3", 4], "iscrowd": True}],
+        "images": [{"id": 7, "file_name": "old\\A.JPG", "width": 64, "height": 48}, {"id": 8, "file_name": "b"}],
+        "categories": [{"id": 0, "name": "all"}, {"id": 1, "name": "é", "supercategory": "all"}],
+    }
+    yield parts("\1" + json.dumps(coco))
+    lines = "0 0.5 0.5 0.2 1e-1\r\n\n1 0.1 0.1 0.9 0.1 0,5 0.7"
+    yield parts("\2" + lines, "cat\ndog\n")
+    yield parts("\3" + lines, "names: {1: dog, 0: cat}")
+
+
 def config_words() -> str:
     """The names in the option tables, and the layers."""
     text = "".join(
@@ -222,6 +240,7 @@ TARGETS = {
         'F16 I64 U8 null true [] {} "" "ignored" "text" "number" "category" window:',
     ),
     "tokenizer": (tokenizers, 'null true [] {} "NFD" "Split" "WordPiece" "BertNormalizer" "unk_token"'),
+    "boxes": (box_files, 'null true [] {} "" <object> </object> <![CDATA[ ]]> &#10; names: ../ \\'),
     "exif": (exif_blocks, ""),
     "photo": (photos, "IDAT PLTE tRNS eXIf IHDR IEND Adobe"),
 }
