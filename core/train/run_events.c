@@ -9,7 +9,7 @@ static const char *task_of(const Heads *heads) {
         return "outputs";
     if (field_has_places(target))
         return target->codec.kind == CODEC_TOKENIZER ? "tokens" : "pixels";
-    return (const char *[]){"classes", "labels", "numbers"}[head_type(heads->items)->target];
+    return (const char *[]){"classes", "labels", "numbers", "boxes"}[head_type(heads->items)->target];
 }
 
 Event start_event(const Training *training, int64_t step) {
