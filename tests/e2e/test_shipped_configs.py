@@ -10,7 +10,16 @@ import pytest
 import families
 from photos import encoded, noise, write_classes
 from sequences import prose, sentences
-from support import ROOT, Trainer, fake_pets, fake_set, write_config, write_file
+from support import (
+    ROOT,
+    Trainer,
+    assert_same_weights,
+    fake_pets,
+    fake_set,
+    read_weights,
+    write_config,
+    write_file,
+)
 
 SHIPPED = {
     "cifar10_vgg16": ("cifar10", 33_646_666),
@@ -32,6 +41,9 @@ PRETRAINED = {
     "pets_xception": 20_882_765,
     "pets_convnext": 27_848_581,
 }
+
+# The paper's counts, in millions
+DETECTORS = {f"efficientdet_d{i}": size for i, size in enumerate([3.9, 6.6, 8.1, 12, 20.7, 33.7, 51.9, 51.9])}
 
 SMALL = ["vars.size=8", "vars.units=12"]
 FOR_OWN_DATA = {
@@ -60,6 +72,7 @@ def test_every_shipped_config_is_tested_here() -> None:
     assert {path.stem for path in (ROOT / "configs").glob("*.yaml")} == {
         *SHIPPED,
         *PRETRAINED,
+        *DETECTORS,
         *FOR_OWN_DATA,
         *BY_FAMILY,
     }
@@ -114,6 +127,29 @@ def test_a_pets_config_reads_the_official_folder(trainer: Trainer, data_home: Pa
     assert "great_pyrenees_4.jpg" in result.stderr
     assert result.column("epoch", "train_loss")[0] == pytest.approx(math.log(2), abs=0.5)
     shutil.rmtree("runs")
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_check_plans_a_detector_for_coco_on_a_16_gb_card(
+    trainer: Trainer, data_home: Path, name: str
+) -> None:
+    check = trainer.check(name, "device=cpu", "batch_size=1", "memory_limit=15GB")
+    assert check["parameters"] / 1e6 == pytest.approx(DETECTORS[name], rel=0.01)
+    assert check["memory_bytes"] <= 15 << 30
+    assert not data_home.exists()
+
+
+def test_efficientdet_keeps_its_bits_through_a_resume_and_recomputation(trainer: Trainer) -> None:
+    for number in range(5):
+        write_file(f"photos/{number}.png", encoded(noise(20 + number, 30)))
+        write_file(f"photos/{number}.txt", f"{number % 2} 0.5 0.4 0.{number + 3} 0.6")
+    job = ["efficientdet_d0", "data.path=photos", "data.boxes=photos", "data.size=128", "data.val=0.2"]
+    job += ["weights=none", "vars.channels=8", "vars.cells=2", "vars.tower=1", "threads=1"]
+    job += [f"vars.widths={[4] * 8}", f"vars.depths={[1] * 7}", "batch_size=4", "micro_batch=2", "steps=2"]
+    trainer.run(*job, "--out", "whole")
+    trainer.run(*job, "recompute=all", "--out", "parts", "--stop-after", "1steps")
+    trainer.run(*job, "--out", "parts", "--resume")
+    assert_same_weights(read_weights("parts"), read_weights("whole"))
 
 
 @pytest.mark.parametrize("name", FOR_OWN_DATA)

@@ -1,0 +1,3 @@
+# Trains EfficientDet-D0 to find COCO's objects, from an EfficientNet-B0 that was trained on ImageNet.
+include: parts/efficientdet.yaml
+data.size: 512
