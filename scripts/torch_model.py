@@ -10,7 +10,7 @@ from typing import Any
 
 import peer
 import torch
-from workloads import WORKLOADS, Job
+from workloads import WORKLOADS, Job, random_boxes
 
 # The optimizer's state, the compiler's kernels and cuDNN's choices all come into being in the first steps.
 WARM_UP_STEPS = 3
@@ -40,10 +40,12 @@ class Model:
         else:
             self.inputs = torch.randn(batch, *data.shape, device=job.device)
             self.labels = torch.randint(data.classes, (batch,), device=job.device)
+        if data.boxes:
+            self.labels = torch.tensor([random_boxes(data, i) for i in range(batch)], device=job.device)
         if job.channels_last:
             self.network.to(memory_format=torch.channels_last)
             self.inputs = self.inputs.to(memory_format=torch.channels_last)
-        self.criterion = peer.make_loss(config)
+        self.criterion = peer.make_loss(config, self.network)
         self.optimizer = peer.make_optimizer(config, self.network, fused=True)
         for group in self.optimizer.param_groups if self.on_gpu else []:
             # Without the config's schedule it could diverge, and a card draws less power on NaNs.

@@ -17,6 +17,7 @@ class Data(NamedTuple):
     cpu_samples: int
     gpu_samples: int  # whole batches, and enough of them that the end of an epoch is rare
     tokens: str = ""  # char or word: a sample is then a window of text, and each step has a target
+    boxes: int = 0  # in each photo, for a detector
 
     def samples(self, device: str) -> int:
         return self.cpu_samples if device == "cpu" else self.gpu_samples
@@ -39,6 +40,16 @@ freeze: none
 batch_size: {batch_size}
 """
     return Workload(PHOTOS, shipped, config, convolves=True)
+
+
+def detection(shipped: str, batch_size: int) -> Workload:
+    config = f"""\
+data: {{type: detection, size: {SCENES.shape[1]}, augment: flip}}
+weights: none
+monitor: val_loss
+batch_size: {batch_size}
+"""
+    return Workload(SCENES, shipped, config, convolves=True)
 
 
 def tabular(batch_size: int) -> Workload:
@@ -85,6 +96,7 @@ CIFAR = Data("colour", (3, 32, 32), 10, 50_000, 51_200)
 MNIST = Data("grey", (1, 28, 28), 10, 60_000, 61_440)
 TABLE = Data("table", (50,), 2, 204_800, 1_024_000)
 PHOTOS = Data("photos", (3, 224, 224), 37, 1024, 4096)
+SCENES = Data("scenes", (3, 512, 512), 90, 128, 512, boxes=7)  # COCO's mean
 LETTERS = Data("letters", (64,), 65, 16_000, 28_800, "char")
 WORDS = Data("words", (70,), 30_000, 32_000, 32_000, "word")
 PAGES = Data("pages", (1024,), 50_304, 2048, 2048, "word")
@@ -106,6 +118,7 @@ WORKLOADS = {
     "finetune_resnet18": fine_tuning("pets_resnet18"),
     "finetune_resnet50": fine_tuning("pets_resnet50"),
     "efficientnet_b0": fine_tuning("pets_efficientnet_b0"),
+    "efficientdet_d0": detection("efficientdet_d0", batch_size=8),
     "resnet50": fine_tuning("pets_resnet50", batch_size=256),
     "mobilenet_v3": fine_tuning("pets_mobilenet_v3", batch_size=128),
 }
@@ -113,7 +126,7 @@ GROUPS = {"finetune": ["finetune_resnet18", "finetune_resnet50"]}
 CPU_WORKLOADS = [
     *("cifar10_vgg16", "cifar10_resnet18", "fashion_mnist_cnn", "quickstart", "mnist_mlp"),
     *("tabular_32", "tabular_2048", "char_lstm", "char_gpt", *GROUPS["finetune"]),
-    "efficientnet_b0",
+    *("efficientnet_b0", "efficientdet_d0"),
 ]
 # With their precisions. The most important come first, because time may run out before the last.
 GPU_WORKLOADS = {
@@ -180,9 +193,36 @@ def write_text(data: Data, samples: int, folder: Path) -> list[str]:
     return [f"data.path={path}", f"data.tokens={data.tokens}", *sizes]
 
 
+def random_boxes(data: Data, photo: int) -> list[tuple[float, float, float, float, int]]:
+    """Each one's left, top, right and bottom, in fractions of the photo, and its class."""
+    chance, boxes = random.Random(photo), []
+    for _ in range(data.boxes):
+        (left, right), (top, bottom) = (sorted([chance.random(), chance.random()]) for _ in range(2))
+        boxes.append((left, top, right, bottom, chance.randrange(data.classes)))
+    return boxes
+
+
+def write_scenes(data: Data, samples: int, folder: Path) -> list[str]:
+    """Photos of noise, with YOLO's files beside them."""
+    path, size, (_, height, width) = folder / f"{data.name}_{samples}", math.prod(data.shape), data.shape
+    header = f"P6 {width} {height} 255\n".encode()
+    if not path.exists():
+        path.mkdir()
+        (path / "classes.txt").write_text("".join(f"class {i}\n" for i in range(data.classes)))
+        for photo in range(samples):
+            (path / f"{photo}.ppm").write_bytes(header + random.Random(photo).randbytes(size))
+            lines = [
+                f"{label} {(left + right) / 2} {(top + bottom) / 2} {right - left} {bottom - top}\n"
+                for left, top, right, bottom, label in random_boxes(data, photo)
+            ]
+            (path / f"{photo}.txt").write_text("".join(lines))
+    return [f"data.path={path}", f"data.boxes={path}"]
+
+
 def write_data(data: Data, folder: Path, device: str = "cpu") -> list[str]:
     """Returns the overrides with which trainer reads it."""
-    return (write_text if data.tokens else write_arrays)(data, data.samples(device), folder)
+    write = write_text if data.tokens else write_scenes if data.boxes else write_arrays
+    return write(data, data.samples(device), folder)
 
 
 def missing_config(name: str, configs: Path) -> str:
