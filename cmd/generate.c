@@ -5,6 +5,7 @@
 #include "cmd/trained.h"
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
+#include "core/base/random.h"
 #include "core/base/text_buffer.h"
 #include "core/engine/decoder.h"
 #include "core/engine/predictor.h"

@@ -181,8 +181,7 @@ Blueprint job_blueprint(const Job *job) {
                        .freeze_until = settings->freeze.until,
                        .stateful = node_get(settings->data, "stateful"),
                        .streams = dataset->has_streams ? settings->batch_size : 0,
-                       .augmentation = dataset->augmentation,
-                       .crops = dataset->crops};
+                       .augmentation = dataset->augmentation};
 }
 
 bool job_build(Job *job) {

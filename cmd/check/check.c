@@ -2,8 +2,9 @@
 
 #include "cmd/check/data.h"
 #include "cmd/check/profile.h"
+#include "cmd/check/samples.h"
+#include "cmd/device.h"
 #include "cmd/job.h"
-
 #include "cmd/start.h"
 #include "core/base/notice.h"
 #include "core/loader/reader.h"
@@ -11,7 +12,7 @@
 #include "core/store/checkpoint.h"
 #include "core/train/memory_advice.h"
 
-enum { DATA, PROFILE };
+enum { DATA, PAGE, PROFILE };
 
 // What the backend chose for each layer's forward op in a training pass.
 static json_t *algorithms_by_layer(Event *event, const Program *program) {
@@ -162,12 +163,22 @@ static bool check_memory(Engine *engine, const TrainingPlan *plan) {
     return true;
 }
 
+// Every device makes the same samples, so the CPU does.
+static bool write_page(const Invocation *invocation, const Job *job, const TrainingPlan *plan) {
+    Backend *cpu = device_open_cpu(&job->settings, NULL, NULL);
+    const bool ok = cpu && write_sample_page(invocation->flags[PAGE], invocation->operands[0],
+                                             &job->engine.network, plan, cpu);
+    if (cpu)
+        cpu->close(cpu);
+    return ok;
+}
+
 static bool check(Invocation *invocation) {
     Job job = {0};
     Start start = {0};
     TrainingPlan plan;
     bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0]));
-    job.data.inspects = invocation->flags[DATA] != NULL;
+    job.data.inspects = invocation->flags[DATA] || invocation->flags[PAGE];
     int listed = ok && job.settings.device->kind == NODE_LIST ? job.settings.device->count : 1;
     Ranks first_of_listed = {.count = listed, .local_count = listed, .core_sharers = listed};
     job.engine.ranks = &first_of_listed;
@@ -176,7 +187,8 @@ static bool check(Invocation *invocation) {
          command_report(invocation, check_event(&job.engine, &plan), show_check) &&
          check_memory(&job.engine, &plan) &&
          (!invocation->flags[PROFILE] || report_profile(invocation, &job.engine, &plan)) &&
-         (!job.data.inspects || report_data(invocation, &job.data));
+         (!job.data.inspects || report_data(invocation, &job.data)) &&
+         (!invocation->flags[PAGE] || write_page(invocation, &job, &plan));
     start_close(&start);
     job_close(&job);
     return ok;
@@ -190,6 +202,8 @@ const Command check_command = {
     .most_operands = 1,
     .flags = {[DATA] = {"--data", NULL,
                         "also read all the data, and report its classes, columns and problems"},
+              [PAGE] = {"--page", "FILE",
+                        "as --data, and write an HTML page of images as training sees them"},
               [PROFILE] = {"--profile", NULL,
                            "also time each layer of a training step, and on a GPU each tuned kernel"}},
     .details = "Plans the run in CONFIG without starting it. It downloads only the config.json of\n"

@@ -3,21 +3,9 @@
 #include <stb/stb_easy_font.h>
 #include <string.h>
 
+#include "core/report/class_colour.h"
 #include "datasets/photos/decode.h"
 #include "datasets/photos/predicted_png.h"
-
-typedef struct {
-    uint8_t values[3];
-} Colour;
-
-// The classes go round the hues by the golden ratio, so neighbours differ. All are light enough for black
-// text.
-static Colour class_colour(int label) {
-    Colour colour;
-    for (int i = 0; i < 3; i++)
-        colour.values[i] = (uint8_t)(165 + 90 * cos(2 * M_PI * (label * 0.618034 - i / 3.0)));
-    return colour;
-}
 
 // As far as it lies in the photo.
 static void fill(const Picture *photo, int64_t left, int64_t top, int64_t width, int64_t height,

@@ -52,5 +52,8 @@ EVERYWHERE int64_t random_below(uint64_t key, uint64_t counter, int64_t bound) {
 // Mean 0, standard deviation 1.
 double random_normal(uint64_t key, uint64_t counter);
 
+// From the beta distribution whose two parameters are both `alpha`. It uses many of the key's counters.
+double random_beta(uint64_t key, double alpha);
+
 // Where a random permutation of 0..count-1 sends `index`; it takes no memory.
 int64_t random_permute(uint64_t key, int64_t index, int64_t count);

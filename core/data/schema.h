@@ -41,6 +41,11 @@ static inline int field_width(const Field *field) {
     return field->shape.dims[field->shape.rank - 1];
 }
 
+// With one channel, both orders are the same.
+static inline bool field_is_planar(const Field *image) {
+    return image->planar && field_width(image) > 1;
+}
+
 // A target's classes or labels. Numbers have none.
 static inline Names field_classes(const Field *target) {
     return target->codec.kind == CODEC_NORMALISER ? (Names){0} : target->codec.names;

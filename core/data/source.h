@@ -1,10 +1,11 @@
 // What training needs of data. datasets/ provides it, and nothing here knows a file format.
 #pragma once
 
+#include "core/base/file.h"
 #include "core/config/node.h"
+#include "core/data/augmentation.h"
 #include "core/data/inflow.h"
 #include "core/data/schema.h"
-#include "core/ops/input.h"
 
 typedef enum {
     TARGET_CLASS,  // one class, or a fraction for each, which add up to 1
@@ -54,6 +55,16 @@ static inline int64_t timeline_record(const Timeline *timeline, int64_t place) {
     return timeline && timeline->records ? timeline->records[place] : place;
 }
 
+// A photo before its centre was cropped, as bytes with its channels side by side. Along one axis at least, it
+// is no more than WHOLE_DETAIL times as long as that centre.
+typedef struct {
+    const InputFile *file;
+    int64_t offset;
+    int size[2]; // [H, W]
+} WholeImage;
+
+#define WHOLE_DETAIL 1.25
+
 // Numbered records on disk. It lives in the pool that it was opened with.
 typedef struct Source Source;
 struct Source {
@@ -66,8 +77,8 @@ struct Source {
     bool (*read)(const Source *source, Range records, void *const *to);
     void (*close)(Source *source);
 
-    // One record as training sees it, changed at random by the key. NULL where it sees them as they are.
-    bool (*read_variant)(const Source *source, int64_t record, uint64_t key, void *const *to);
+    // For random crops. NULL where none are taken, or where they are of the image that `read` gives.
+    WholeImage (*find_whole)(const Source *source, int64_t record);
 
     // For a source that was checked as it went into the cache; otherwise zeros.
     uint64_t digest, state; // of its samples, and of the files that they came from
@@ -92,6 +103,7 @@ typedef struct {
     const Source *source;
     int64_t count;
     uint64_t *members; // one bit for each record
+    bool is_cropped;   // at random, for which records are read one by one
 
     // For each target: from the source's classes to the model's. NULL where it has no classes of its own.
     const int32_t *class_maps[MOST_TARGETS];
@@ -118,7 +130,6 @@ typedef struct {
     Split train, val, test; // a count of 0 where absent
     Schema schema;          // the model's
     Augmentation augmentation;
-    bool crops; // the training source has variants
     bool shuffle, drop_last;
     bool has_streams;     // its sources are streamed
     uint64_t fingerprint; // of the training and validation data, less any that is followed

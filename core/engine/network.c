@@ -157,6 +157,14 @@ void network_free(Network *network) {
     *network = (Network){0};
 }
 
+Tensor *network_add_scaling(const Network *network, Graph *graph, int input, DType raw) {
+    return graph_tensor(
+        graph,
+        (Tensor){.shape = DIMS(2, field_width(&network->blueprint.schema->fields[input])),
+                 .storage = STORAGE_CONSTANTS,
+                 .offset = (raw == DTYPE_U8 ? network->byte_scalings : network->float_scalings)[input]});
+}
+
 double network_forward_flops(const Network *network) {
     double flops = 0;
     for (int i = 0; i < network->model.layer_count; i++)

@@ -14,7 +14,6 @@ typedef struct {
     int streams;              // the samples in a batch, where layers carry their state; otherwise 0
     int shares;               // see Model
     Augmentation augmentation;
-    bool crops; // training takes random crops
 } Blueprint;
 
 // It points into itself, so it must stay where it is. A zeroed one may be freed.
@@ -40,6 +39,9 @@ void network_free(Network *network);
 static inline Tensor *network_input(const Network *network, int index) {
     return network->model.results[index].tensor;
 }
+
+// The constants that normalise an input which is loaded as `raw`.
+Tensor *network_add_scaling(const Network *network, Graph *graph, int input, DType raw);
 
 // Of the products in one sample's forward pass.
 double network_forward_flops(const Network *network);

@@ -1,8 +1,10 @@
 #include "core/engine/pass.h"
 
+#include "core/engine/image_input.h"
 #include "core/engine/padded_logits.h"
 #include "core/engine/shard_exchanges.h"
 #include "core/ops/batch_norm.h"
+#include "core/ops/input.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/softmax.h"
 
@@ -41,44 +43,41 @@ static Tensor *loaded(const PassSetting *setting, Pass *pass, int index) {
 
 // Test-time augmentation's views from 0 on are the image, its mirror, and both moved a pixel one way and then
 // the other. A crop's own shifts are large, so those after cropping are too.
-static int view_shift(const Network *network, int view) {
+static View test_view(const Network *network, int view) {
     static const int directions[] = {0, 1, -1};
+    const Augmentation *augment = &network->blueprint.augmentation;
     const int *dims = network_input(network, schema_image(network->blueprint.schema))->shape.dims;
-    return directions[view / 2] *
-           (network->blueprint.crops ? (int)max64(1, min64(dims[1], dims[2]) / 16) : 1);
+    const bool crops = augmentation_crops(augment); // which bring in more of the photo, not black
+    const int16_t shift =
+        (int16_t)(directions[view / 2] * (crops ? max64(1, min64(dims[1], dims[2]) / 16) : 1));
+    return (View){{shift, shift}, {false, view % 2}, crops || augment->shift_mode == SHIFT_REFLECT};
 }
 
 // An input as the model wants it. Floats that need no change are read where the loader put them.
 static Tensor *add_input(const PassSetting *setting, Pass *pass, int index, int view) {
     const Network *network = setting->network;
     const Field *field = &pass->kind.schema->fields[index];
-    const bool training = pass->kind.training;
+    const DType dtype = activation_dtype(setting->backend->precision);
+    const bool is_image = field->shape.rank == 4;
+    if (is_image && pass->kind.training && augmentation_is_on(&network->blueprint.augmentation))
+        return add_training_images(&pass->graph, (TrainingImages){network, setting->layout, field, index,
+                                                                  pass->kind.samples, dtype});
     Tensor *raw = loaded(setting, pass, index);
     if (!raw || field->dtype == DTYPE_I32)
         return raw;
-    InputAttributes input = {.planar = field->planar && field_width(field) > 1};
-    if (field->shape.rank == 4) {
-        input.augmentation = network->blueprint.augmentation;
-        input.test_shift = view_shift(network, view);
-        input.test_flip = view % 2;
-    }
-    if (network->blueprint.crops && !training) // a crop brings in more of the photo, not black
-        input.augmentation.shift_mode = SHIFT_REFLECT;
-    const DType dtype = activation_dtype(setting->backend->precision);
-    if (field->dtype == dtype && !input.planar && !input_augments(&input, training) &&
+    InputAttributes input = {.planar = field_is_planar(field)};
+    if (is_image)
+        input.view = test_view(network, view);
+    if (field->dtype == dtype && !input.planar && !view_moves(&input.view) &&
         !network->blueprint.schema->fields[index].codec.scale.count)
         return raw;
-    const int64_t *scalings = field->dtype == DTYPE_U8 ? network->byte_scalings : network->float_scalings;
-    Op op = {.type = &input_op,
-             .attributes = &input,
-             .in = {raw, constant(&pass->graph, (Shape)DIMS(2, field_width(field)), scalings[index])},
-             .output_dtype = dtype,
-             .training = training,
-             .layer = "input"};
-    if (training && input.augmentation.flip == FLIP_ALTERNATE &&
-        !(op.in[INPUT_FLIPS] = per_sample(pass, DTYPE_U8, setting->layout->flips)))
-        return NULL;
-    return op.in[1] ? graph_apply(&pass->graph, op, sizeof input) : NULL;
+    const Op op = {.type = &input_op,
+                   .attributes = &input,
+                   .in = {raw, network_add_scaling(network, &pass->graph, index, field->dtype)},
+                   .output_dtype = dtype,
+                   .training = pass->kind.training,
+                   .layer = "input"};
+    return op.in[INPUT_SCALING] ? graph_apply(&pass->graph, op, sizeof input) : NULL;
 }
 
 // Frozen layers get no gradients, and their batch norms use the running statistics and leave them alone.
@@ -119,8 +118,9 @@ static Tensor *apply_to_views(Graph *graph, Op op) {
     return op.in[0] ? graph_apply(graph, op, 0) : NULL;
 }
 
-static Tensor *move_pixels(Graph *graph, Tensor *pixels, InputAttributes move, int64_t ones_offset) {
-    if (!pixels || !input_augments(&move, false))
+static Tensor *move_pixels(Graph *graph, Tensor *pixels, View view, int64_t ones_offset) {
+    const InputAttributes move = {.view = view};
+    if (!pixels || !view_moves(&view))
         return pixels;
     if (pixels->dtype != DTYPE_F32) {
         refuse("--tta on masks needs precision: fp32 or tf32");
@@ -140,8 +140,10 @@ static Tensor *view_answer(const Network *network, Graph *graph, int index, int 
         output = apply_to_views(graph, (Op){&softmax_op, .in = {output}});
     if (!field_has_places(head->field))
         return output;
-    output = move_pixels(graph, output, (InputAttributes){.test_flip = view % 2}, ones);
-    return move_pixels(graph, output, (InputAttributes){.test_shift = -view_shift(network, view)}, ones);
+    const View seen = test_view(network, view);
+    output = move_pixels(graph, output, (View){.flip = {seen.flip[0], seen.flip[1]}}, ones);
+    return move_pixels(graph, output, (View){.shift = {(int16_t)-seen.shift[0], (int16_t)-seen.shift[1]}},
+                       ones);
 }
 
 // The logarithms of the summed probabilities are logits for their mean, so the losses need no change.
@@ -149,8 +151,8 @@ static bool add_views(const PassSetting *setting, Pass *pass) {
     const Network *network = setting->network;
     const Heads *heads = &network->heads;
     const int *dims = network_input(network, schema_image(network->blueprint.schema))->shape.dims;
-    const bool shifts =
-        network->blueprint.augmentation.shift || (network->blueprint.crops && min64(dims[1], dims[2]) > 1);
+    const Augmentation *augment = &network->blueprint.augmentation;
+    const bool shifts = augment->shift || (augmentation_crops(augment) && min64(dims[1], dims[2]) > 1);
     const int views = shifts ? 6 : 2;
     if (network_finds_boxes(network))
         return refuse("--tta averages answers, which cannot be done with boxes");
@@ -208,11 +210,20 @@ static void describe_loss(const PassSetting *setting, const PassKind *kind, int 
             .shape = DIMS(width), .storage = STORAGE_CONSTANTS, .offset = network->class_weights[index]};
 }
 
+static Tensor *loaded_fractions(const PassSetting *setting, Pass *pass, const Head *head) {
+    return graph_tensor(&pass->graph, (Tensor){.shape = DIMS(pass->kind.samples, head_width(head)),
+                                               .storage = STORAGE_BATCH,
+                                               .offset = setting->layout->fractions[head->target]});
+}
+
 static bool add_loss(const PassSetting *setting, Pass *pass, int index, Seed *seed) {
     const Head *head = &setting->network->heads.items[index];
-    Op op = {.type = head_type(head)->op(head, pass->kind.schema->has_weight),
+    const bool is_mixed = setting->layout->fractions[head->target] != 0;
+    Op op = {.type = head_type(head)->op(head, pass->kind.schema->has_weight || is_mixed),
              .attributes = &head->attributes,
-             .in = {pass->outputs[index], loaded(setting, pass, pass->kind.schema->inputs + head->target)},
+             .in = {pass->outputs[index],
+                    is_mixed ? loaded_fractions(setting, pass, head)
+                             : loaded(setting, pass, pass->kind.schema->inputs + head->target)},
              .training = pass->kind.training,
              .layer = "loss"};
     Tensor in[OP_OWN_INPUTS] = {0};

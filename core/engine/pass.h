@@ -2,7 +2,8 @@
 #pragma once
 
 #include "core/engine/update.h"
-#include "core/loader/batching.h"
+#include "core/graph/program.h"
+#include "core/loader/loader_job.h"
 
 // What tells one pass's program from another's. A short pass has its own, because padding it would
 // corrupt batch statistics.

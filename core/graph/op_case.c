@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/base/random.h"
-#include "core/ops/input.h"
 #include "core/ops/pointwise.h"
 
 const StepValues op_case_step = {.random_key = 0x5eed,
@@ -102,11 +101,13 @@ static bool build_forward(Graph *graph, const OpType *type, const OpSample *samp
         if (description.dtype == DTYPE_F32 && !is_activation)
             description.storage = STORAGE_PARAMETERS;
         if (dtype_is_half(description.dtype) ||
-            (description.dtype == DTYPE_F32 && is_activation && type != &input_op))
+            (description.dtype == DTYPE_F32 && is_activation && !type->takes_raw))
             description.dtype = activations;
         if (description.shape.rank && !random_operand(graph, description, sample->in[i].low,
                                                       sample->in[i].high, &op.in[i], &out->data.in[i]))
             return false;
+        if (op.in[i] && sample->in[i].records)
+            memcpy(out->data.in[i], sample->in[i].records, (size_t)tensor_bytes(op.in[i]));
     }
     if (sample->has_zero_rows && op.in[0])
         clear_some_rows(op.in[0], out->data.in[0]);

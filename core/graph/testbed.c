@@ -15,6 +15,8 @@ static Interval domain_of(const Op *op, int slot) {
     const double reach = is_weight ? sqrt(tensor->shape.dims[0] / (double)tensor_count(tensor)) : 1;
     if (declared.low < declared.high)
         return declared;
+    if (op->type->records & SLOT(slot))
+        return (Interval){0, 1};
     return tensor->dtype == DTYPE_U8         ? (Interval){0, UINT8_MAX + 1}
            : dtype_is_integer(tensor->dtype) ? (Interval){0, 1}
                                              : (Interval){-reach, reach};

@@ -37,7 +37,7 @@ typedef struct {
 typedef struct {
     TargetKind target;
     const Metric *metrics;
-    const OpType *(*op)(const Head *head, bool has_sample_weights);
+    const OpType *(*op)(const Head *head, bool has_sample_weights); // mixed classes count as those
 
     // One sample's part of the loss's divisor, before its own weight.
     double (*divisor)(const Head *head, const void *target);

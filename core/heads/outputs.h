@@ -21,6 +21,14 @@ typedef struct {
     TargetRequests targets; // heads that want the same share one
 } Heads;
 
+// That of the bound heads which predict this target.
+static inline int heads_target_width(const Heads *heads, int target) {
+    const Head *head = heads->items;
+    while (head->target != target)
+        head++;
+    return head_width(head);
+}
+
 // `outputs` may be NULL. `loss` has been read into `usual`, and serves the outputs that have none.
 bool heads_read(Heads *heads, Node *outputs, const Node *loss, const LossSettings *usual);
 

@@ -1,9 +1,7 @@
-// How an epoch is cut into batches, a batch among the ranks and a rank's share into passes, and how a pass
-// lies in memory.
+// How an epoch is cut into batches, a batch among the ranks and a rank's share into passes.
 #pragma once
 
-#include "core/data/schema.h"
-#include "core/graph/program.h"
+#include "core/base/common.h"
 
 typedef struct {
     int64_t samples; // in an epoch, less any that are left out
@@ -65,23 +63,4 @@ static inline int batching_micro_batch(const Batching *batching) {
 // The samples of a full batch that fall to rank 0, which never has fewer than another.
 static inline int batching_largest_share(const Batching *batching) {
     return (int)batching_share(batching, batching_samples(batching, 0), 0).end;
-}
-
-// Byte offsets in STORAGE_BATCH, which starts with StepValues. Shorter passes keep the same offsets.
-typedef struct {
-    int64_t fields[MOST_FIELDS], lengths, flips, bytes;
-} PassLayout;
-
-static inline PassLayout pass_layout(const Schema *schema, const Batching *batching) {
-    const int64_t samples = max64(batching_largest_pass(batching), batching->least_room);
-    PassLayout layout = {0};
-    int64_t end = sizeof(StepValues);
-    for (int i = 0; i < schema_count(schema); i++) {
-        layout.fields[i] = round_up(end, TENSOR_ALIGNMENT);
-        end = layout.fields[i] + samples * field_bytes(&schema->fields[i]);
-    }
-    layout.lengths = round_up(end, sizeof(int32_t));
-    layout.flips = layout.lengths + (schema_longest(schema) ? samples * (int64_t)sizeof(int32_t) : 0);
-    layout.bytes = round_up(layout.flips + samples, TENSOR_ALIGNMENT);
-    return layout;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/base/clock.h"
+#include "core/graph/program.h"
 
 enum { SLOT_BYTES = 2 << 20 };
 

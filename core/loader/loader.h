@@ -2,6 +2,7 @@
 // Small passes travel many to a buffer, so a tiny step meets no lock and no system call.
 #pragma once
 
+#include "core/graph/backend.h"
 #include "core/loader/pass_reader.h"
 
 typedef struct Loader Loader;

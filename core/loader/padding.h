@@ -1,7 +1,7 @@
 // Sequences of different lengths in one pass.
 #pragma once
 
-#include "core/loader/batching.h"
+#include "core/loader/loader_job.h"
 
 // The time axis that sequences of up to this length get. There are few such sizes, so each can have a
 // program.

@@ -2,25 +2,27 @@
 
 #include <string.h>
 
+#include "core/base/random.h"
 #include "core/loader/padding.h"
 
-static bool moves_masks(const LoaderJob *job) {
-    return job->augmentation && (job->augmentation->shift || job->augmentation->flip) &&
-           field_has_places(schema_target(job->schema, 0)) && job->schema->fields->shape.rank == 4;
+// Mixed classes are fractions, of which each sample counts as one whatever their weights are.
+static bool divisors_vary(const LoaderJob *job) {
+    bool vary = false;
+    for (int i = 0; job->heads && i < job->heads->count; i++)
+        vary |= job->heads->items[i].divisor_varies || job->schema->has_weight;
+    return vary && (!job_mixes(job) || field_has_places(schema_target(job->schema, 0)));
 }
 
 bool pass_reader_open(Pool *pool, PassReader *reader, const LoaderJob *job) {
     const Batching *batching = &job->batching;
     const int largest = batching_largest_pass(batching),
               streams = batching->has_streams ? batching->batch_size : 0;
-    *reader = (PassReader){.job = job, .layout = loader_layout(job), .step = job->steps.begin};
-    for (int i = 0; job->heads && i < job->heads->count; i++)
-        reader->divisors_vary |= job->heads->items[i].divisor_varies || job->schema->has_weight;
-    if (job->augmentation && job->augmentation->flip == FLIP_ALTERNATE &&
-        !(reader->records = POOL_NEW(pool, int64_t, largest)))
-        return false;
-    if (moves_masks(job) &&
-        !(reader->spare_mask = POOL_NEW(pool, int32_t, shape_count(schema_target(job->schema, 0)->shape))))
+    *reader = (PassReader){.job = job,
+                           .layout = loader_layout(job),
+                           .step = job->steps.begin,
+                           .divisors_vary = divisors_vary(job)};
+    if (job->augmentation && (!(reader->records = POOL_NEW(pool, int64_t, largest + 1)) ||
+                              !augmenter_open(pool, &reader->augmenter, job)))
         return false;
     if (reader->divisors_vary && (batching->ranks > 1 || largest < batching_samples(batching, 0))) {
         reader->ahead_memory = POOL_NEW(pool, char, reader->layout.bytes);
@@ -28,44 +30,41 @@ bool pass_reader_open(Pool *pool, PassReader *reader, const LoaderJob *job) {
             return false;
     }
     bool ok = reader_open(pool, &reader->reader, job->split, job->shuffle, streams);
-    reader->reader.threads = job->split->source->read_variant ? job->threads : 1;
+    reader->reader.threads = job->split->is_cropped ? job->threads : 1;
     return ok;
 }
 
-// Moves each mask as the device will move its image. What a shift brings in has no class.
-static void move_masks(const PassReader *reader, int samples, char *memory) {
-    const Schema *schema = reader->job->schema;
-    const int height = schema->fields->shape.dims[1], width = schema->fields->shape.dims[2];
-    const InputAttributes input = {.augmentation = *reader->job->augmentation};
-    int32_t *mask = (void *)(memory + reader->layout.fields[schema->inputs]);
-    for (int64_t i = 0; i < samples; i++) {
-        View view = input_view(&input, true, (const void *)memory,
-                               (const uint8_t *)memory + reader->layout.flips, i, height, width);
-        memcpy(reader->spare_mask, mask, (size_t)height * (size_t)width * sizeof *mask);
-        for (int h = 0; h < height; h++)
-            for (int w = 0, from_h = view_source(&view, 0, h); w < width; w++) {
-                int from_w = view_source(&view, 1, w);
-                *mask++ = from_h < 0 || from_w < 0 ? -1 : reader->spare_mask[from_h * width + from_w];
-            }
-    }
+// Each sample is mixed with the next of the whole batch, and the last with the first. So the one after a
+// pass's own may belong to another pass or rank, and is read here as well.
+static bool read_partner(PassReader *reader, Reader *from, const ReadPass *pass, void *const *to) {
+    const int place = ((const StepValues *)(void *)pass->memory)->first_sample + pass->samples;
+    int64_t *record = &reader->records[pass->samples];
+    *record = reader->first_record;
+    return (place == pass->batch_samples || reader_peek(from, record)) &&
+           reader_read(from, *record, to, pass->samples);
 }
 
 // `memory` starts with its StepValues.
 static bool read_samples(PassReader *reader, Reader *from, int count, char *memory) {
     const LoaderJob *job = reader->job;
+    const ReadPass pass = {.memory = memory,
+                           .samples = count,
+                           .records = reader->records,
+                           .batch_samples = batching_samples(&job->batching, reader->step),
+                           .epoch = reader->step / batching_steps(&job->batching),
+                           .order_key = from->key,
+                           .has_inputs = from != &reader->ahead};
     void *to[MOST_FIELDS];
-    for (int i = 0; i < schema_count(job->schema); i++)
-        to[i] = from == &reader->ahead && i < job->schema->inputs ? NULL : memory + reader->layout.fields[i];
+    for (int i = 0; i < schema_count(job->schema); i++) {
+        const bool is_left = i < job->schema->inputs && (!pass.has_inputs || reader->layout.window_bytes);
+        to[i] = is_left ? NULL : memory + reader->layout.fields[i];
+    }
     if (!reader_take(from, count, to, reader->records))
         return false;
-    for (int i = 0; reader->records && i < count; i++) {
-        const uint64_t first = random_key(job->seed, RANDOM_FIRST_FLIP, (uint64_t)reader->records[i]),
-                       epoch = (uint64_t)(reader->step / batching_steps(&job->batching));
-        memory[reader->layout.flips + i] = (char)((first + epoch) & 1);
-    }
-    if (reader->spare_mask)
-        move_masks(reader, count, memory);
-    return true;
+    if (!job->augmentation || !count)
+        return true;
+    return (!job_mixes(job) || read_partner(reader, from, &pass, to)) &&
+           augment_pass(&reader->augmenter, &pass);
 }
 
 static void add_divisors(PassReader *reader, const char *memory, int samples) {
@@ -105,6 +104,8 @@ static bool begin_step(PassReader *reader, const StepValues *values, int samples
             (reader->ahead_memory && !reader_seek(&reader->ahead, key, position)))
             return false;
     }
+    if (job_mixes(job) && !reader_peek(&reader->reader, &reader->first_record))
+        return false;
     for (int i = 0; job->heads && i < job->heads->count; i++)
         reader->divisors[i] = reader->divisors_vary ? 0 : samples;
     return !reader->ahead_memory || find_divisors_ahead(reader, *values, samples);

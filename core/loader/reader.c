@@ -29,7 +29,7 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, i
                            file_bytes <= WHOLE_WINDOW ? source->count : max64(1, block_bytes / record_bytes)};
     reader->streams = min64(streams, split->count);
     reader->first_member = streams ? split_first(split) : 0;
-    if (source->read_variant || streams || source->is_replay)
+    if (split->is_cropped || streams || source->is_replay)
         reader->block_records = 1;
     reader->blocks = divide_up(source->count, reader->block_records);
     if (reader->block_records == 1)
@@ -130,12 +130,22 @@ static void gather(char *to, const char *from, const int32_t *places, int64_t co
         memcpy(to + i * size, from + places[i] * size, (size_t)size);
 }
 
+static bool find_unused_window(Reader *reader) {
+    while (reader->window_used == reader->window_count)
+        if (!next_window(reader, true))
+            return false;
+    return true;
+}
+
+static int64_t record_in_window(const Reader *reader, int32_t place) {
+    return reader->block_starts[place / reader->block_records] + place % reader->block_records;
+}
+
 static bool take_from_windows(Reader *reader, int64_t count, void *const *to, int64_t *records) {
     const Schema *schema = &reader->split->source->schema;
     for (int64_t done = 0, some = 0; done < count; done += some, reader->window_used += some) {
-        while (reader->window_used == reader->window_count)
-            if (!next_window(reader, true))
-                return false;
+        if (!find_unused_window(reader))
+            return false;
         const int32_t *places = reader->order + reader->window_used;
         some = min64(count - done, reader->window_count - reader->window_used);
         for (int field = 0; field < schema_count(schema); field++) {
@@ -144,8 +154,7 @@ static bool take_from_windows(Reader *reader, int64_t count, void *const *to, in
                 gather((char *)to[field] + done * size, reader->window[field], places, some, size);
         }
         for (int64_t i = 0; records && i < some; i++)
-            records[done + i] =
-                reader->block_starts[places[i] / reader->block_records] + places[i] % reader->block_records;
+            records[done + i] = record_in_window(reader, places[i]);
     }
     return true;
 }
@@ -154,9 +163,7 @@ static bool read_one(const Reader *reader, int64_t record, void *const *to, int6
     const Source *source = reader->split->source;
     void *own[MOST_FIELDS];
     fields_advance(&source->schema, to, place, own);
-    return source->read_variant
-               ? source->read_variant(source, record, random_bits(~reader->key, (uint64_t)record), own)
-               : source->read(source, (Range){record, record + 1}, own);
+    return source->read(source, (Range){record, record + 1}, own);
 }
 
 // A record that failed on another thread is read again here, where its error is wanted.
@@ -193,14 +200,35 @@ static void map_classes(const Field *target, const int32_t *map, int64_t samples
             classes[i] = model_class(map, classes[i]);
 }
 
+static void map_targets(const Split *split, void *const *to, int64_t samples) {
+    const Schema *schema = &split->source->schema;
+    for (int target = 0; target < schema->targets; target++)
+        if (split->class_maps[target])
+            map_classes(schema_target(schema, target), split->class_maps[target], samples,
+                        to[schema->inputs + target]);
+}
+
 bool reader_take(Reader *reader, int64_t count, void *const *to, int64_t *records) {
-    const Schema *schema = &reader->split->source->schema;
     if (!(reader->order ? take_from_windows : take_singly)(reader, count, to, records))
         return false;
-    for (int target = 0; target < schema->targets; target++) {
-        const int32_t *map = reader->split->class_maps[target];
-        if (map)
-            map_classes(schema_target(schema, target), map, count, to[schema->inputs + target]);
-    }
+    map_targets(reader->split, to, count);
+    return true;
+}
+
+bool reader_peek(Reader *reader, int64_t *record) {
+    if (reader->order && !find_unused_window(reader))
+        return false;
+    Reader ahead = *reader;
+    *record =
+        reader->order ? record_in_window(reader, reader->order[reader->window_used]) : next_member(&ahead);
+    return true;
+}
+
+bool reader_read(const Reader *reader, int64_t record, void *const *to, int64_t place) {
+    void *own[MOST_FIELDS];
+    fields_advance(&reader->split->source->schema, to, place, own);
+    if (!read_one(reader, record, own, 0))
+        return false;
+    map_targets(reader->split, own, 1);
     return true;
 }

@@ -38,3 +38,9 @@ bool reader_skip(Reader *reader, int64_t count);
 // `to` has a place for each field, of which the inputs' may be NULL. `records`, which may be NULL too,
 // receives their numbers in the source.
 bool reader_take(Reader *reader, int64_t count, void *const *to, int64_t *records);
+
+// The record that would be taken next, of which the epoch must have one left.
+bool reader_peek(Reader *reader, int64_t *record);
+
+// Any one record, as reader_take would give it, into this place of `to`.
+bool reader_read(const Reader *reader, int64_t record, void *const *to, int64_t place);

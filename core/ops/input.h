@@ -1,76 +1,70 @@
-// Turns samples as they lie on disk (bytes or floats, planar or not) into normalised, augmented floats.
+// Turns samples as they lie on disk (bytes or floats, planar or not) into normalised floats. On the way an
+// image may be shifted, mirrored and partly blanked.
 #pragma once
 
-#include "core/base/random.h"
 #include "core/ops/op.h"
 
-// What moves into a shifted image: black, or a mirror of its edge.
-typedef enum { SHIFT_ZERO, SHIFT_REFLECT } ShiftMode;
-
-// Alternating flips show each image both ways in any two epochs in a row, which chance does not.
-typedef enum { FLIP_NEVER, FLIP_AT_RANDOM, FLIP_ALTERNATE } FlipMode;
-
-// Applied while training, in this order.
+// A rectangle of pixels. Arrays are [H, W], here and in the other ops on images.
 typedef struct {
-    int shift; // the most pixels an image moves along each axis
-    ShiftMode shift_mode;
-    FlipMode flip;
-    int cutout; // the side of a square that is set to the mean
-} Augmentation;
+    int32_t begin[2], end[2];
+} Patch;
+
+// Zeros leave an image as it is.
+typedef struct {
+    int16_t shift[2];
+    bool flip[2];
+    bool reflect; // what moves in is a mirror of the edge, and not black
+} View;
+
+// Parts of the result that are set to the mean. They may be empty, or reach past its edge.
+typedef struct {
+    Patch cutout, erased;
+} Blanks;
 
 typedef struct {
     bool planar; // an image's values lie in C, H, W order, though its shape says H, W, C
-    Augmentation augmentation;
-    int test_shift; // while evaluating, along both axes
-    bool test_flip;
+    View view;   // of every sample, without INPUT_VIEWS
 } InputAttributes;
 
 enum {
     INPUT_RAW,
     INPUT_SCALING, // [2, C]: y = (raw - scaling[0]) * scaling[1]
-    INPUT_FLIPS,   // U8 [N], from the loader; only for alternating flips
+    INPUT_VIEWS,   // optional: a View for each sample, as U8 [N, sizeof(View)]
+    INPUT_BLANKS,  // optional: likewise, its Blanks
 };
 
 extern const OpType input_op;
 
-static inline bool input_augments(const InputAttributes *input, bool training) {
-    const Augmentation *augment = &input->augmentation;
-    return training ? augment->shift || augment->flip || augment->cutout
-                    : input->test_shift || input->test_flip;
+static inline bool view_moves(const View *view) {
+    return view->shift[0] || view->shift[1] || view->flip[0] || view->flip[1];
 }
 
-// What chance chose for one sample. Arrays are [H, W].
-typedef struct {
-    int size[2], shift[2], cut_begin[2], cut_end[2];
-    bool reflect, flip;
-} View;
-
-EVERYWHERE View input_view(const InputAttributes *input, bool training, const StepValues *step,
-                           const uint8_t *flips, int64_t sample, int height, int width) {
-    const Augmentation *augment = &input->augmentation;
-    View view = {{height, width}, {input->test_shift, input->test_shift}, {0, 0},
-                 {0, 0},          augment->shift_mode == SHIFT_REFLECT,   input->test_flip};
-    if (!training)
-        return view;
-    uint64_t key = random_bits(random_bits(step->random_key, 0), (uint64_t)(step->first_sample + sample));
-    for (int axis = 0; axis < 2; axis++) {
-        view.shift[axis] = (int)random_below(key, (uint64_t)axis, 2 * augment->shift + 1) - augment->shift;
-        view.cut_begin[axis] = (int)random_below(key, 2U + axis, view.size[axis]) - augment->cutout / 2;
-        view.cut_end[axis] = view.cut_begin[axis] + augment->cutout;
-    }
-    view.flip = augment->flip == FLIP_ALTERNATE ? flips[sample] : augment->flip && random_bits(key, 4) & 1;
-    return view;
+// Whether each value stays at its index.
+static inline bool input_keeps_order(const Op *op) {
+    const InputAttributes *input = (const InputAttributes *)op->attributes;
+    return !op->in[INPUT_VIEWS] && !op->in[INPUT_BLANKS] && !view_moves(&input->view) &&
+           !(input->planar && tensor_width(op->in[INPUT_RAW]) > 1);
 }
 
-// The position in the raw image that shows at `position`, or -1 for black.
-EVERYWHERE int view_source(const View *view, int axis, int position) {
-    int last = view->size[axis] - 1;
-    int source = (axis == 1 && view->flip ? last - position : position) + view->shift[axis];
+static inline const View *input_view(const Op *op, const Operands *data, int64_t sample) {
+    return op->in[INPUT_VIEWS] ? (const View *)data->in[INPUT_VIEWS] + sample
+                               : &((const InputAttributes *)op->attributes)->view;
+}
+
+// The position in the raw image that shows at `position`, of `size` along the axis; or -1 for black.
+EVERYWHERE int view_source(const View *view, int axis, int position, int size) {
+    int last = size - 1;
+    int source = (view->flip[axis] ? last - position : position) + view->shift[axis];
     if (source >= 0 && source <= last)
         return source;
     return !view->reflect ? -1 : source < 0 ? -source : 2 * last - source;
 }
 
-EVERYWHERE bool view_cuts(const View *view, int axis, int position) {
-    return position >= view->cut_begin[axis] && position < view->cut_end[axis];
+EVERYWHERE bool patch_has(const Patch *patch, int h, int w) {
+    return h >= patch->begin[0] && h < patch->end[0] && w >= patch->begin[1] && w < patch->end[1];
+}
+
+// `blanks` may be NULL.
+EVERYWHERE bool is_blanked(const Blanks *blanks, int64_t sample, int h, int w) {
+    return blanks && (patch_has(&blanks[sample].cutout, h, w) || patch_has(&blanks[sample].erased, h, w));
 }

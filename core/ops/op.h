@@ -69,6 +69,7 @@ typedef struct {
         Shape shape;
         DType dtype;
         double low, high;
+        const void *records; // the bytes of an input that holds structs
     } in[OP_INPUTS];
     Activation activation;
     bool evaluating;
@@ -104,6 +105,7 @@ struct OpType {
     int sample_count;
 
     unsigned rewrites; // a SLOT for each input that it may change, such as running statistics
+    unsigned records;  // a SLOT for each U8 input that holds structs, of which zeros must be valid ones
 
     bool has_epilogue;
     bool is_linear;            // dense or a convolution, forward or backward, with the slots of dense.h
@@ -114,11 +116,14 @@ struct OpType {
     bool is_constant;          // only the shapes of its inputs count, so no gradient goes through it
     bool joins;                // in[1] is an activation too, not a parameter
     bool only_f32;             // it works on parameters, and computes in F32 in every precision
+    bool takes_raw;            // in[0] is U8 or F32 as it was loaded, in every precision
     bool training_only;        // the identity when evaluating
     bool onnx_covers_previous; // its ONNX form also stands for the op before it, whose only reader it is
 };
 
 #define SLOT(index) (1U << (index))
+#define RECORDS(array) \
+    { DIMS(COUNT_OF(array), sizeof *(array)), DTYPE_U8, .records = (array) }
 #define OP_SAMPLES(array) .samples = (array), .sample_count = COUNT_OF(array)
 
 // Every op type, from a list that the Makefile generates. It ends with NULL.

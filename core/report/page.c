@@ -123,11 +123,13 @@ bool page_begin(Page *page, const char *path, PageHead head) {
     fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
           "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
           "<meta http-equiv=\"Content-Security-Policy\" "
-          "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+          "content=\"default-src 'none'; style-src 'unsafe-inline'",
           out);
+    fputs(head.image_style ? "; img-src data:\">\n" : "\">\n", out);
     fprintf(out, "%s<title>", head.reloads ? "<meta http-equiv=\"refresh\" content=\"5\">\n" : "");
     page_text(out, head.name);
-    fprintf(out, "</title>\n<style>\n%s%s</style></head><body>\n<header><h1>", frame_style, figure_style);
+    fprintf(out, "</title>\n<style>\n%s%s%s</style></head><body>\n<header><h1>", frame_style, figure_style,
+            head.image_style ? head.image_style : "");
     page_text(out, head.name);
     fprintf(out, "</h1><span class=\"status %s\">", head.tone);
     page_text(out, head.status);
@@ -148,4 +150,9 @@ bool page_end(Page *page) {
     fail("cannot write %s: %s", page->path, strerror(errno));
     unlink(page->partial);
     return false;
+}
+
+void page_abandon(Page *page) {
+    fclose(page->out);
+    unlink(page->partial);
 }

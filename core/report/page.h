@@ -19,11 +19,13 @@ typedef struct {
     const char *status; // a word or two beside the name
     const char *tone;   // of the status: "good", "bad", "busy" or ""
     bool reloads;
+    const char *image_style; // of a page that has images inside it; otherwise NULL
 } PageHead;
 
 bool page_begin(Page *page, const char *path, PageHead head);
 // Publishes the page. It can be made again, so it is not synced to the disk.
 bool page_end(Page *page);
+void page_abandon(Page *page);
 
 // Users' text, safe inside an element or a quoted attribute.
 void page_text(FILE *out, const char *text);

@@ -32,6 +32,8 @@ static bool training_batching(const Engine *engine, const Settings *settings, co
     if (model->needs_two_samples && min64(settings->batch_size, samples) == 1)
         return refuse("batch_norm on a vector needs at least 2 samples in a batch, but %s is 1",
                       samples == 1 ? "the number of training samples" : "batch_size");
+    if (augmentation_mixes(&dataset->augmentation) && settings->batch_size == 1)
+        return refuse("mixup and cutmix mix the samples of a batch, but batch_size is 1");
     if (dataset->drop_last && samples == left_over)
         return refuse("drop_last leaves nothing to train on: batch_size is %d, and there are %s samples",
                       settings->batch_size, format_count(samples).text);
@@ -99,7 +101,8 @@ bool training_plan(const Engine *engine, const Settings *settings, const Dataset
                               .seed = (uint64_t)settings->seed,
                               .schedule = &plan->schedule,
                               .heads = &engine->network.heads,
-                              .augmentation = &dataset->augmentation};
+                              .augmentation =
+                                  augmentation_is_on(&dataset->augmentation) ? &dataset->augmentation : NULL};
     plan->val = dataset->val.count ? evaluation_job(&dataset->val, batching.micro_batch, engine->ranks)
                                    : (LoaderJob){0};
     if (plan->val.split)
@@ -107,7 +110,7 @@ bool training_plan(const Engine *engine, const Settings *settings, const Dataset
     return true;
 }
 
-// One core crops a few thousand photos a second, which a GPU can outrun, and then the others are free.
+// A GPU can outrun one core that reads large photos or moves masks, and then the others are free.
 static int loading_threads(const Engine *engine, const Settings *settings) {
     enum { ENOUGH = 16 };
     int cores = settings->threads ? settings->threads

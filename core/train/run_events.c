@@ -109,19 +109,13 @@ static const char *advice_on_time(const Training *training, const Progress *prog
                "would waste less";
     if (training->plan->dataset->inflow)
         return "training waited for new files; make them faster, or raise data.follow.reuse";
-    return training->plan->dataset->crops
-               ? "training waited for data; resized_crop wants more cores, and shift needs none"
-               : "training waited for data, so the model could be larger at no cost; if the data is not in "
-                 "memory, a faster disk would help";
+    return "training waited for data, so the model could be larger at no cost; if the data is not in "
+           "memory, a faster disk would help";
 }
 
 // Only images can be augmented.
 static bool could_be_augmented(const Dataset *dataset) {
-    const Augmentation *own = &dataset->augmentation;
-    bool has_images = false;
-    for (int i = 0; i < dataset->schema.inputs; i++)
-        has_images |= dataset->schema.fields[i].shape.rank == 4;
-    return has_images && !(dataset->crops || own->shift || own->flip || own->cutout);
+    return schema_image(&dataset->schema) >= 0 && !augmentation_is_on(&dataset->augmentation);
 }
 
 #define OVERFITTED "validation was best in the first half of the run; early_stop would save the rest, and "

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/base/random.h"
 #include "core/engine/state.h"
 #include "core/loader/reader.h"
 

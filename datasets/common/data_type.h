@@ -25,7 +25,7 @@ typedef struct {
     bool shapes_only;             // inputs will not be read, so nothing need be downloaded or decoded
     bool is_training;             // these are the files that the training split comes from
     bool is_transient;            // they are read once, and then never again
-    bool keeps_whole;             // read_whole will be called
+    bool keeps_whole;             // find_whole will be called
     bool keeps_columns;           // a table's other columns are an input beside its text
     const Schema *known;          // the model's, once there is one
     const SeriesSettings *series; // NULL unless the rows make one
@@ -75,8 +75,8 @@ struct DataType {
     // table. Until then only its targets can be read. May be NULL.
     bool (*fit)(Pool *pool, Source *source, const Split *train, const Schema *inherited, Schema *fitted);
 
-    // An image before its centre was cropped, in the pool. May be NULL.
-    bool (*read_whole)(const Source *source, int64_t record, Pool *pool, Picture *picture);
+    // What its training source gets as Source's, where that is cropped. May be NULL.
+    WholeImage (*find_whole)(const Source *source, int64_t record);
 };
 
 // Every data type, from a list that the Makefile generates. It ends with NULL.

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/notice.h"
+#include "datasets/dataset/augment_settings.h"
 #include "datasets/dataset/classes.h"
 #include "datasets/dataset/fitting.h"
 #include "datasets/dataset/holdout.h"
@@ -83,7 +84,7 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
                              .targets = data->targets,
                              .shapes_only = shapes_only,
                              .is_training = is_training,
-                             .keeps_whole = is_training && settings->augment.crop.on,
+                             .keeps_whole = is_training && augmentation_crops(&settings->augment),
                              .series = is_series ? &settings->series : NULL,
                              .former = earlier->is_former ? earlier : NULL,
                              .is_former = earlier->is_former && (known || data->inherited.resumes),
@@ -106,6 +107,7 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
     data->dataset.has_streams = source && source->is_streamed;
     if (!source || (is_series && !check_rows(settings, source)) || !split_whole(data->pool, source, whole))
         return false;
+    source->find_whole = request.keeps_whole ? settings->type->find_whole : NULL;
     series_drop_unusable(whole);
     data->problems[name].skips |= is_series; // an array's NaN is a missing reading
     return true;
@@ -155,29 +157,10 @@ static bool val_is_separate(const DataSettings *settings) {
     return settings->val.kind == VAL_PLACE || settings->val.kind == VAL_TEST;
 }
 
-// Each of a sample's images is changed in the same way.
-static bool check_augmentation(const DataSettings *settings, const Schema *schema) {
-    const Augmentation *augment = &settings->augment.on_device;
-    const Node *node = node_get(settings->node, "augment");
-    int images = 0;
-    for (int i = 0; i < schema->inputs; i++) {
-        const Shape shape = schema->fields[i].shape;
-        images += shape.rank == 4;
-        if (shape.rank == 4 && augment->shift >= min64(shape.dims[1], shape.dims[2]))
-            return node_refuse(node, "a shift of %d does not fit images of %dx%d", augment->shift,
-                               shape.dims[1], shape.dims[2]);
-    }
-    const Shape first = schema->fields->shape;
-    if (!images && (augment->shift || augment->flip || augment->cutout || settings->augment.crop.on))
-        return node_refuse(node, "needs images, but the samples are %s%s", format_sample(first).text,
-                           first.rank == 3 ? "; if they are grey images, set data.layout" : " numbers");
-    return schema->inputs == 1 || !settings->augment.crop.on ||
-           node_refuse(node, "resized_crop needs data with one input; shift works on several");
-}
-
+// Arrays keep torchvision's crops, which are about square whatever the image is.
 static void set_augmentation(Data *data) {
-    data->dataset.augmentation = data->settings->augment.on_device;
-    data->dataset.crops = data->settings->augment.crop.on;
+    data->dataset.augmentation = data->settings->augment;
+    data->dataset.augmentation.crops_like_size = data->settings->type->reads_photos;
 }
 
 // Until the splits are made and fitted, a series is its rows.
@@ -223,7 +206,9 @@ static bool open_all(Data *data, Hash *fingerprint) {
     series_schema_of_rows(&data->settings->series, &data->inherited.schema);
     dataset->shuffle = settings->shuffle;
     dataset->drop_last = settings->drop_last;
-    if (!open_training_source(data, NULL, fingerprint) || !check_augmentation(settings, &dataset->schema))
+    if (!open_training_source(data, NULL, fingerprint) ||
+        !augment_check(&settings->augment, node_get(settings->node, "augment"),
+                       &dataset->train.source->schema, data->targets))
         return false;
     if (val_is_separate(settings) &&
         !open_separate(data, SPLIT_VAL, settings->val.place, fingerprint, &dataset->val))
@@ -242,22 +227,14 @@ static bool open_all(Data *data, Hash *fingerprint) {
            fitting_measure(&fitting, fingerprint ? &dataset->train : NULL);
 }
 
-// Last, because statistics are those of the plain images.
-static bool add_crops(Data *data) {
-    Split *train = &data->dataset.train;
-    if (data->dataset.crops)
-        train->source =
-            crop_source(data->pool, data->settings->type, train->source, data->settings->augment.crop);
-    return train->source != NULL;
-}
-
 bool data_open_for_training(Data *data) {
     Hash fingerprint;
     hash_start(&fingerprint);
     if (!open_all(data, &fingerprint))
         return false;
     data->dataset.fingerprint = hash_value(&fingerprint);
-    return add_crops(data) && make_windows(data);
+    data->dataset.train.is_cropped = augmentation_crops(&data->dataset.augmentation);
+    return make_windows(data);
 }
 
 bool data_open_shapes(Data *data) {

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "datasets/common/names.h"
+#include "datasets/dataset/augment_settings.h"
 #include "datasets/text/tokens.h"
 
 #define REGISTER(name) extern const DataType name;
@@ -75,83 +76,6 @@ static bool read_normalize(const Option *option, Node *node, void *value) {
         return true;
     error_advise(" (or {mean, std})");
     return false;
-}
-
-static const Option shift_options[] = {
-    {"pixels", read_int, offsetof(Augmentation, shift), "4", "the furthest an image moves", .max = 1 << 14},
-    {"mode", read_choice, offsetof(Augmentation, shift_mode), "zero", "what moves in",
-     CHOICES("zero", "reflect")},
-    {0},
-};
-
-static bool read_flip(const Option *option, Node *node, void *value) {
-    bool at_random = false, alternate = node_is_word(node, "alternate");
-    if (!alternate && !read_bool(option, node, &at_random))
-        return error_last()->kind == ERROR_INPUT &&
-               node_refuse(node, "expected true, false or alternate, but found %s", node_describe(node).text);
-    *(FlipMode *)value = alternate ? FLIP_ALTERNATE : at_random ? FLIP_AT_RANDOM : FLIP_NEVER;
-    return true;
-}
-
-static bool read_crop(const Option *option, Node *node, void *value) {
-    CropSettings *crop = value;
-    crop->on = !node_is_off(node);
-    if (node_is_word(node, "true"))
-        node->kind = NODE_NULL;
-    return !crop->on || read_section(option, node, value);
-}
-
-static const Option crop_options[] = {
-    {OPTION(CropSettings, min_area, read_real), "0.08", "the least share of the image in a crop",
-     .above_min = true, .max = 1},
-    {0},
-};
-
-static const Option augment_options[] = {
-    {"resized_crop", read_crop, offsetof(AugmentSettings, crop), NULL,
-     "stretches a random part of each image", .fields = crop_options, .forms = FORM_BOOL | FORM_OFF},
-    {"shift", read_section, offsetof(AugmentSettings, on_device), NULL, "moves images at random",
-     .fields = shift_options},
-    {"flip", read_flip, offsetof(AugmentSettings, on_device.flip), NULL,
-     "mirrors half of them at random; or the other half in each next epoch", .forms = FORM_BOOL,
-     CHOICES("alternate")},
-    {"cutout", read_int, offsetof(AugmentSettings, on_device.cutout), NULL, "blanks a square of this size",
-     .max = 1 << 14},
-    {0},
-};
-
-// A list such as [shift: 4, flip] becomes the map {shift: 4, flip: true}, which is also accepted as it is.
-static bool augment_list_to_map(Node *list) {
-    Node map = *list;
-    map.kind = NODE_MAP;
-    map.count = 0;
-    for (int i = 0; i < list->count; i++) {
-        Node *item = list->items[i];
-        if (item->kind != NODE_SCALAR && (item->kind != NODE_MAP || item->count != 1))
-            return node_refuse(item,
-                               "expected resized_crop, shift: PIXELS, flip or cutout: SIZE, but found %s",
-                               node_describe(item).text);
-        if (node_is_word(item, "cutout"))
-            return node_refuse(item, "cutout needs a size, as in cutout: 8");
-        const char *word = item->kind == NODE_MAP ? item->items[0]->key : item->text;
-        Node *value = item->kind == NODE_MAP        ? item->items[0]
-                      : node_is_word(item, "shift") ? node_new(item, NODE_MAP)
-                                                    : node_scalar(item, "true");
-        if (node_get(&map, word))
-            return node_refuse(item, "%.100s is repeated", word);
-        if (!node_append(&map, word, value))
-            return false;
-        value->parent = list;
-    }
-    *list = map;
-    return true;
-}
-
-static bool read_augment(const Option *option, Node *node, void *value) {
-    if (node_is_off(node))
-        return true;
-    return (node->kind != NODE_SCALAR || node_wrap(node, NULL)) &&
-           (node->kind != NODE_LIST || augment_list_to_map(node)) && read_section(option, node, value);
 }
 
 // A path, or a map from the names of inputs to theirs.
@@ -284,15 +208,15 @@ static bool check_follow(const DataSettings *settings) {
     if (settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST)
         return node_refuse(settings->val_node,
                            "no share of followed data can be held out; give 0, or a file");
-    const char *unfit = settings->limit             ? "limit"
-                        : !settings->shuffle        ? "shuffle"
-                        : settings->drop_last       ? "drop_last"
-                        : settings->series.window   ? "window"
-                        : settings->augment.crop.on ? "augment"
-                                                    : NULL;
+    const char *unfit = settings->limit                          ? "limit"
+                        : !settings->shuffle                     ? "shuffle"
+                        : settings->drop_last                    ? "drop_last"
+                        : settings->series.window                ? "window"
+                        : augmentation_crops(&settings->augment) ? "augment"
+                                                                 : NULL;
     return !unfit || node_refuse(node_get(node, unfit),
                                  "%s cannot be used with data.follow, which draws whole batches at random",
-                                 settings->augment.crop.on ? "resized_crop" : "this");
+                                 augmentation_crops(&settings->augment) ? "resized_crop" : "this");
 }
 
 // The default is taken out, or the resolved config would be refused in turn.

@@ -1,7 +1,6 @@
 // The `data` section of a config, typed.
 #pragma once
 
-#include "datasets/dataset/crop.h"
 #include "datasets/dataset/follow.h"
 #include "datasets/dataset/series.h"
 #include "datasets/published/bundle.h"
@@ -18,11 +17,6 @@ typedef struct {
 } NormalizeSettings;
 
 typedef struct {
-    CropSettings crop; // the loader's work
-    Augmentation on_device;
-} AugmentSettings;
-
-typedef struct {
     const DataType *type;
     const Node *node; // the section, for errors
     BundleUse source;
@@ -34,7 +28,7 @@ typedef struct {
     int limit; // 0 is all
     bool shuffle, drop_last;
     NormalizeSettings normalize;
-    AugmentSettings augment;
+    Augmentation augment;
     enum { ON_ERROR_STOP, ON_ERROR_SKIP } on_error;
     Node *val_node, *test_node;
     Node *classes; // a number, a list, or a map from targets to those; may be NULL

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/random.h"
 #include "datasets/cache/cache.h"
 #include "datasets/dataset/split.h"
 

@@ -108,4 +108,4 @@ const DataType images_data = {
     .reads_photos = true,
     .variant_key = "labels",
     .variant = &images_with_table,
-    .read_whole = photo_source_read_whole};
+    .find_whole = photo_source_find_whole};

@@ -174,5 +174,5 @@ const struct DataType images_with_table = {
     .queries = &photo_queries,
     .names_targets = true,
     .reads_photos = true,
-    .read_whole = photo_source_read_whole,
+    .find_whole = photo_source_find_whole,
 };

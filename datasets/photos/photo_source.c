@@ -38,15 +38,12 @@ bool photo_source_read(const Source *source, Range records, void *to) {
     return true;
 }
 
-bool photo_source_read_whole(const Source *source, int64_t record, Pool *pool, Picture *picture) {
+WholeImage photo_source_find_whole(const Source *source, int64_t record) {
     const PreparedPhotos *prepared = &((const PhotoSource *)source)->prepared;
     const StoredPhoto *photo = &prepared->photos[record];
-    int channels = field_width(source->schema.fields);
-    int64_t bytes = (int64_t)photo->width * photo->height * channels;
-    *picture = (Picture){POOL_NEW(pool, char, bytes), photo->width, photo->height, channels, DTYPE_U8};
-    return picture->values &&
-           input_read(&prepared->cached.file, photo->offset + field_bytes(source->schema.fields),
-                      picture->values, bytes);
+    return (WholeImage){&prepared->cached.file,
+                        photo->offset + field_bytes(source->schema.fields),
+                        {photo->height, photo->width}};
 }
 
 void photo_source_close(Source *source) {

@@ -36,8 +36,8 @@ typedef struct {
 // The first field of these records. `to` may be NULL.
 bool photo_source_read(const Source *source, Range records, void *to);
 
-// As DataType's `read_whole`, and Source's `close`.
-bool photo_source_read_whole(const Source *source, int64_t record, Pool *pool, Picture *picture);
+// As DataType's `find_whole`, and Source's `close`.
+WholeImage photo_source_find_whole(const Source *source, int64_t record);
 void photo_source_close(Source *source);
 
 // Whether a file could be decoded. With `shapes_only` none is tried, and all count.

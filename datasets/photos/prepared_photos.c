@@ -96,7 +96,7 @@ static int64_t stored_bytes(const PhotoOptions *options, const StoredPhoto *stor
 // Random crops need a little more detail than the model sees, and nothing of a panorama's far ends.
 static Box plan_whole(const Picture *photo, const PhotoOptions *options, StoredPhoto *stored) {
     const Picture *crop = &options->crop;
-    const double detail = 1.25, longest = 3;
+    const double detail = WHOLE_DETAIL, longest = 3;
     if (options->conversion.resize == RESIZE_STRETCH) {
         const double enlarged =
             fmin(detail, fmax((double)photo->width / crop->width, (double)photo->height / crop->height));

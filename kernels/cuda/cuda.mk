@@ -59,6 +59,9 @@ all: $(BUILD)/trainer-cuda.so
 
 $(CUDA_OBJECTS): COMPILE += -fPIC -fvisibility=hidden $(CUDA_INCLUDES)
 
+# These round to bytes, which must be the CPU's.
+$(patsubst %,$(BUILD)/objects/kernels/cuda/%.cu.o,crop image_edit): private NVCC_FLAGS += --fmad=false
+
 $(BUILD)/cuda-flags: always
 	@echo '$(NVCC) $(NVCC_FLAGS)' | $(UPDATE)
 

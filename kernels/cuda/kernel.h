@@ -15,6 +15,7 @@
 extern "C" {
 #endif
 
+#include "core/base/random.h"
 #include "core/graph/backend.h"
 #include "core/ops/attention.h"
 #include "core/ops/average.h"
@@ -25,13 +26,16 @@ extern "C" {
 #include "core/ops/clear_padding.h"
 #include "core/ops/concat.h"
 #include "core/ops/conv_transpose.h"
+#include "core/ops/crop.h"
 #include "core/ops/detection_loss.h"
 #include "core/ops/dropout.h"
 #include "core/ops/embedding.h"
+#include "core/ops/image_edit.h"
 #include "core/ops/input.h"
 #include "core/ops/layer_norm.h"
 #include "core/ops/layer_scale.h"
 #include "core/ops/loss.h"
+#include "core/ops/mix.h"
 #include "core/ops/multiply.h"
 #include "core/ops/pooling.h"
 #include "core/ops/position_embedding.h"

@@ -41,7 +41,7 @@ BAD = [
     "ema: 1",
     "data: minst",
     "data: {type: mnist, target: y}",
-    "data: {type: mnist, augment: [rotate]}",
+    "data: {type: mnist, augment: [blur]}",
     "model: {dense: 10}",
     "model: [flatten, dense: {unit: 10}]",
     "model: [flatten, dense: {bias: false}]",

@@ -39,8 +39,7 @@ static void make_up_data(Job *job) {
     source->is_streamed = dataset->has_streams =
         node_is_word(node_get(job->settings.data, "stateful"), "true");
     dataset->train = dataset->val = (Split){source, SAMPLES};
-    dataset->augmentation = job->data_settings.augment.on_device;
-    dataset->crops = job->data_settings.augment.crop.on;
+    dataset->augmentation = job->data_settings.augment;
 }
 
 static bool prepare_nothing(Backend *backend, Call *call) {

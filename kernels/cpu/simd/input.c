@@ -1,5 +1,7 @@
 #include "core/ops/input.h"
 
+#include <string.h>
+
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/vec.h"
 
@@ -20,27 +22,38 @@ SPECIALISED void scale_rows(const void *restrict raw, const float *restrict scal
             y[row * width + c] = (raw_value(raw, row * width + c, bytes) - scaling[c]) * scaling[width + c];
 }
 
+// The patch may reach past the image.
+static void blank(const Patch *patch, const int *dims, float *image) {
+    const int64_t left = max64(patch->begin[1], 0), right = min64(patch->end[1], dims[2]);
+    for (int64_t h = max64(patch->begin[0], 0); left < right && h < min64(patch->end[0], dims[1]); h++)
+        memset(image + (h * dims[2] + left) * dims[3], 0, (size_t)((right - left) * dims[3]) * sizeof *image);
+}
+
 SPECIALISED void view_image(const Op *op, const Operands *data, int64_t sample, bool bytes) {
     const InputAttributes *input = op->attributes;
     const int *dims = op->in[INPUT_RAW]->shape.dims, height = dims[1], width = dims[2];
     const int64_t channels = dims[3], start = sample * height * width * channels;
     const int64_t pixel_step = input->planar ? 1 : channels,
                   channel_step = input->planar ? height * width : 1;
-    const View view =
-        input_view(input, op->training, data->step, data->in[INPUT_FLIPS], sample, height, width);
+    const View view = *input_view(op, data, sample);
     const float *scaling = data->in[INPUT_SCALING];
     const void *raw = data->in[INPUT_RAW];
     float *y = (float *)data->out[0] + start;
     for (int h = 0; h < height; h++)
-        for (int w = 0, from_h = view_source(&view, 0, h); w < width; w++, y += channels) {
-            int from_w = view_source(&view, 1, w);
-            bool black = from_h < 0 || from_w < 0, cut = view_cuts(&view, 0, h) && view_cuts(&view, 1, w);
+        for (int w = 0, from_h = view_source(&view, 0, h, height); w < width; w++, y += channels) {
+            int from_w = view_source(&view, 1, w, width);
+            bool black = from_h < 0 || from_w < 0;
             int64_t source = start + ((int64_t)from_h * width + from_w) * pixel_step;
             for (int64_t c = 0; c < channels; c++) {
                 float value = black ? 0 : raw_value(raw, source + c * channel_step, bytes);
-                y[c] = cut ? 0 : (value - scaling[c]) * scaling[channels + c];
+                y[c] = (value - scaling[c]) * scaling[channels + c];
             }
         }
+    const Blanks *blanks = data->in[INPUT_BLANKS];
+    if (blanks) {
+        blank(&blanks[sample].cutout, dims, (float *)data->out[0] + start);
+        blank(&blanks[sample].erased, dims, (float *)data->out[0] + start);
+    }
 }
 
 static Chunks chunks_for(const Tensor *raw) {
@@ -48,9 +61,8 @@ static Chunks chunks_for(const Tensor *raw) {
 }
 
 SPECIALISED void convert_samples(const Op *op, const Operands *data, Range samples, bool bytes) {
-    const InputAttributes *input = op->attributes;
     const Tensor *raw = op->in[INPUT_RAW];
-    if (input_augments(input, op->training) || (input->planar && tensor_width(raw) > 1)) {
+    if (!input_keeps_order(op)) {
         for (int64_t sample = samples.begin; sample < samples.end; sample++)
             view_image(op, data, sample, bytes);
         return;
