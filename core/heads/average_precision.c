@@ -1,6 +1,7 @@
 #include "core/heads/average_precision.h"
 
 #include <assert.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +14,10 @@ static double extent(const float *box, int begin, int end) {
     return (double)box[end] - box[begin];
 }
 
+// The sides were rounded to floats, which must not take an overlap that just meets a threshold below it.
 static double shared_extent(const float *a, const float *b, int begin, int end) {
-    return fmax(0, (double)fminf(a[end], b[end]) - fmaxf(a[begin], b[begin]));
+    const double shared = (double)fminf(a[end], b[end]) - fmaxf(a[begin], b[begin]);
+    return shared > 0 ? shared + FLT_EPSILON : 0;
 }
 
 // With a crowd, it is the share of the detection that lies inside.

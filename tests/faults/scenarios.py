@@ -10,6 +10,7 @@ from archives import place_archive
 from faulty import Faulty
 from scripted_hub import run_from_hub
 
+from detectors import write_rectangles
 from photos import encoded, noise
 from sequences import LANGUAGE_MODEL, prose, sentences
 from support import (
@@ -107,6 +108,12 @@ def segmentation() -> str:
     return config(data, [{"conv": {"filters": "$classes", "kernel": 1}}])
 
 
+def detection() -> str:
+    write_rectangles(4)
+    data = {"type": "detection", "path": "photos", "boxes": "boxes", "size": 4}
+    return config(data, ["detection_head"], loss="detection")
+
+
 def published() -> str:
     records = cifar_bytes(noise(32, 32 * 8).reshape(8, -1), np.arange(8) % 2, np.arange(8) % 2)
     packed = FakeSet((), (), {"train.bin": records, "test.bin": records})
@@ -183,7 +190,7 @@ ALL: dict[str, Scenario] = {
     **QUICK,
     **{
         f"run {write.__name__}": run(write)
-        for write in (arrays, series, labelled_texts, corpus, images, segmentation, published)
+        for write in (arrays, series, labelled_texts, corpus, images, segmentation, detection, published)
     },
     "tokenizer of texts": command(wordpiece_texts, "check"),
     "tokenizer of a corpus": command(bpe_corpus, "check"),
@@ -202,6 +209,7 @@ ALL: dict[str, Scenario] = {
     "predict texts": trained(labelled_texts, "predict", "t.csv"),
     "predict images": trained(images, "predict", "photos/cat_0.png", "photos/bébé_1.jpeg"),
     "predict masks": trained(segmentation, "predict", "photos", *OUT),
+    "predict boxes": trained(detection, "predict", "photos/01.bmp", "--min-score", "0", *OUT),
     "export": trained(images, "export", "kept/net.onnx"),
     "generate": trained(corpus, "generate", "--prompt", "the café", "--tokens", "5", "--json"),
     "check": command(table, "check", "--data", "--json"),

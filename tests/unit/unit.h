@@ -24,6 +24,7 @@ int run_for_op_types(const char *group, CMUnitTestFunction test, bool (*wanted)(
 
 // Each runs one file's tests and returns how many failed.
 int test_arrivals(void);
+int test_average_precision(void);
 int test_base(void);
 int test_decode(void);
 int test_download(void);
