@@ -48,7 +48,7 @@ static json_t *layer_rows(Event *event, const CallList *list, const double *seco
             event->broken |= json_object_set_new(row, backward ? "backward_algorithm" : "algorithm",
                                                  json_string(call->algorithm)) != 0;
         for (op = call->op; op < call->op + call->op_count; op++)
-            backward |= op->type == &cross_entropy_op || op->type == &regression_op;
+            backward |= op->type->is_loss;
     }
     json_decref(by_name);
     return rows;

@@ -17,12 +17,17 @@ def test_training_and_answers_match_the_cpu(gpu, overrides, tolerance):
     on_gpu = gpu.run(config, "device=cuda", *overrides, "--out", "gpu", env={"CUDASIM_DEVICES": "2"})
     on_cpu = gpu.run(config, "--out", "cpu")
     for name in ("train_loss", "val_loss", "val_box_loss"):
-        assert on_gpu.events("epoch")[-1][name] == pytest.approx(on_cpu.events("epoch")[-1][name], rel=tolerance)
+        assert on_gpu.events("epoch")[-1][name] == pytest.approx(
+            on_cpu.events("epoch")[-1][name], rel=tolerance
+        )
     assert_same_weights(read_weights("gpu"), read_weights("cpu"), tolerance)
 
     found, expected = (
-        gpu("predict", "cpu", "photos/02.bmp", "--json", "--min-score", "0", *where).event("prediction")["boxes"]
+        gpu("predict", "cpu", "photos/02.bmp", "--json", "--min-score", "0", *where).event("prediction")[
+            "boxes"
+        ]
         for where in (["device=cuda", "precision=fp32"], [])
     )
-    assert len(found) == 4 and [box["label"] for box in found] == [box["label"] for box in expected]
+    assert len(found) == 4
+    assert [box["label"] for box in found] == [box["label"] for box in expected]
     np.testing.assert_allclose([box["box"] for box in found], [box["box"] for box in expected], atol=1e-3)

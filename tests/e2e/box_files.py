@@ -87,7 +87,9 @@ def coco_of(scenes: Scenes = SCENES) -> Event:
             for stem, boxes in scenes.items()
             for box in boxes
         ],
-        "images": [{"id": ids[stem], "file_name": f"{stem}.png", "width": WIDTH, "height": HEIGHT} for stem in scenes],
+        "images": [
+            {"id": ids[stem], "file_name": f"{stem}.png", "width": WIDTH, "height": HEIGHT} for stem in scenes
+        ],
         "categories": [{"id": number, "name": name} for name, number in categories.items()],
     }
 

@@ -53,7 +53,9 @@ def test_boxes_are_learned_where_they_were_drawn(trainer: Trainer) -> None:
     trainer.run(detector_config(epochs=80), "--out", "out")
     found = trainer("predict", "--json", "out", "photos/a.png", "--min-score", "0.5").event("prediction")
     best = {box["label"]: box["box"] for box in reversed(found["boxes"])}
-    assert best == {box.label: pytest.approx([box.left, box.top, box.right, box.bottom], abs=2) for box in SCENES["a"]}
+    assert best == {
+        box.label: pytest.approx([box.left, box.top, box.right, box.bottom], abs=2) for box in SCENES["a"]
+    }
 
 
 def test_every_format_trains_the_same_model(trainer: Trainer) -> None:
@@ -70,7 +72,9 @@ def test_voc_files_as_tools_save_them(loss: Loss) -> None:
     write_file("odd/b.png.xml", "\ufeff" + voc_text(SCENES["b"]).replace("<name>", f"{part}\n  "))
     write_file("odd/d.xml", voc_text(twice, 2 * WIDTH, 2 * HEIGHT))
     write_file("odd/of_another_split.xml", "not XML")
-    assert loss("odd") == loss("voc") != loss(write_voc("moved", {**SCENES, "b": [Box("lime", 25, 4, 40, 28)]}))
+    assert (
+        loss("odd") == loss("voc") != loss(write_voc("moved", {**SCENES, "b": [Box("lime", 25, 4, 40, 28)]}))
+    )
 
 
 def test_yolo_files_as_tools_save_them(loss: Loss) -> None:
@@ -99,7 +103,11 @@ def test_coco_files_as_tools_save_them(trainer: Trainer, loss: Loss) -> None:
 def test_a_crowd_is_no_object_to_find(trainer: Trainer, loss: Loss) -> None:
     crowded = write_coco(coco_of({**SCENES, "b": [replace(SCENES["b"][0], is_crowd=True)]}))
     scores = trainer.eval("out", "photos", f"data.boxes={crowded}")
-    assert {entry["label"]: entry["boxes"] for entry in scores["precisions"]} == {"blue": 2, "lime": 1, "red": 2}
+    assert {entry["label"]: entry["boxes"] for entry in scores["precisions"]} == {
+        "blue": 2,
+        "lime": 1,
+        "red": 2,
+    }
 
 
 def test_a_list_picks_photos_whose_classes_keep_their_numbers(trainer: Trainer) -> None:
@@ -126,7 +134,9 @@ def test_folders_tell_photos_of_one_name_apart(trainer: Trainer) -> None:
     write_voc("all", {"train/1": SCENES["b"], "val/2": SCENES["a"]})
     data, notes = survey(trainer, detector_config("all", path="set/train"))
     assert data["classes"] == ["lime"] and "nothing on 1 of 2 photos" in notes
-    trainer.refuses("check", detector_config(write_voc("flat", {"2": []}), path="set"), says=["several such photos"])
+    trainer.refuses(
+        "check", detector_config(write_voc("flat", {"2": []}), path="set"), says=["several such photos"]
+    )
 
 
 def test_boxes_follow_exif(trainer: Trainer, loss: Loss) -> None:

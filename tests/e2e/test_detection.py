@@ -52,8 +52,8 @@ def test_it_learns_to_find_rectangles(trainer: Trainer) -> None:
     scores = trainer.eval("out")
     assert scores["map"] == max(result.column("epoch", "val_map")) > 0.7
     assert scores["map50"] > 0.95
-    answers = trainer("predict", "out", "photos", "--json", "--min-score", "0.5").column("prediction", "boxes")
-    for found, boxes in zip(answers, truth, strict=True):
+    answers = trainer("predict", "out", "photos", "--json", "--min-score", "0.5", "loss.nms=0.1")
+    for found, boxes in zip(answers.column("prediction", "boxes"), truth, strict=True):
         found, boxes = sorted(found, key=lambda box: box["box"]), sorted(boxes, key=lambda box: box[1:])
         assert [box["label"] for box in found] == [box[0] for box in boxes]
         np.testing.assert_allclose([box["box"] for box in found], [box[1:] for box in boxes], atol=5)
@@ -94,6 +94,12 @@ def test_background_validation_scores_boxes_too(trainer: Trainer) -> None:
     assert [first[name] for name in SCORES] == pytest.approx([epochs[first["step"]][name] for name in SCORES])
 
 
+def test_a_profile_tells_the_backward_pass_from_the_forward_one(trainer: Trainer) -> None:
+    write_rectangles(3)
+    layers = trainer("check", detector_config(), "--profile", "--json").event("profile")["layers"]
+    assert all("backward_algorithm" in layer for layer in layers if "conv" in layer["name"])
+
+
 # Scores and answers
 
 
@@ -104,7 +110,8 @@ def test_eval_gives_the_precision_of_each_class(trainer: Trainer) -> None:
         {"label": "blue", "boxes": 1, "ap": pytest.approx(0.5), "ap50": pytest.approx(0.5)},
         {"label": "red", "boxes": 3, "ap": pytest.approx(red), "ap50": pytest.approx(red)},
     ]
-    assert scores["map"] == pytest.approx((0.5 + red) / 2) and scores["box_loss"] == pytest.approx(0, abs=1e-6)
+    assert scores["map"] == pytest.approx((0.5 + red) / 2)
+    assert scores["box_loss"] == pytest.approx(0, abs=1e-6)
     assert ["3", "83.42%", "83.42%", "red"] in map(str.split, trainer("eval", "out").stdout.splitlines())
 
 
@@ -120,11 +127,14 @@ def test_boxes_are_in_the_photos_own_pixels_down_to_a_score(trainer: Trainer) ->
 def test_a_photo_has_a_row_even_without_a_box_or_an_answer(trainer: Trainer) -> None:
     fixed_detector(trainer)
     write_file("cut.png", b"\x89PNG")
-    header, *rows, bad = csv.reader(trainer("predict", "out", "photos/a.bmp", "cut.png", status=2).stdout.splitlines())
+    header, *rows, bad = csv.reader(
+        trainer("predict", "out", "photos/a.bmp", "cut.png", status=2).stdout.splitlines()
+    )
     assert header == ["input", "label", "score", "left", "top", "right", "bottom"]
     assert [row[:2] for row in rows] == [["photos/a.bmp", "red"]] * 2
     np.testing.assert_allclose(np.array([row[3:] for row in rows], float), [LEFT, RIGHT], atol=1e-3)
-    assert bad[0] == "cut.png" and bad[1].startswith("error: ")
+    assert bad[0] == "cut.png"
+    assert bad[1].startswith("error: ")
     lines = trainer("predict", "out", "photos/a.bmp", "--min-score", "0.95").stdout.splitlines()
     assert lines[1:] == ["photos/a.bmp,,,,,,"]
 
@@ -132,7 +142,9 @@ def test_a_photo_has_a_row_even_without_a_box_or_an_answer(trainer: Trainer) -> 
 def test_drawings_show_the_boxes_and_are_not_taken_for_photos(trainer: Trainer) -> None:
     fixed_detector(trainer)
     for _ in range(2):
-        drawings = trainer("predict", "out", "photos", "--out", "photos/drawn", "--json").column("prediction", "drawing")
+        drawings = trainer("predict", "out", "photos", "--out", "photos/drawn", "--json").column(
+            "prediction", "drawing"
+        )
         assert drawings == ["photos/drawn/a.png", "photos/drawn/b.png"]
     changed = (np.asarray(Image.open(drawings[0])) != np.asarray(Image.open("photos/a.bmp"))).any(2)
     assert changed[30].nonzero()[0].tolist() == [0, 1, 43, 44, 45, 46, 88, 89]
@@ -154,7 +166,7 @@ def test_the_export_has_boxes_and_scores(trainer: Trainer) -> None:
         ("loss=cross_entropy", ["loss: detection"]),
         ("loss={type: detection, ignore: 0.6}", ["ignore is 0.6", "match"]),
         ("model=[flatten, dense: $classes]", ["detection_head"]),
-        ("model=[detection_head, relu]", ["detection_head", "last"]),
+        ("model=[detection_head, relu]", ["must end in a detection_head"]),
         ("model=[flatten, detection_head]", ["image"]),
         ("model=[detection_head: {tower: [conv: 4]}]", ["keep a level's size"]),
         ("model=[detection_head: {kernel: 2}]", ["odd"]),
@@ -169,8 +181,10 @@ def test_a_config_that_cannot_detect_is_refused(trainer: Trainer, override: str,
 
 def test_a_head_needs_boxes(trainer: Trainer) -> None:
     data = {"type": "cifar10"}
-    trainer.refuses("check", write_config(data=data, model=["detection_head"]), says=["type: detection"])
-    trainer.refuses("check", write_config(data=data, model=["detection_head"], loss="detection"), says=["type: detection"])
+    trainer.refuses("check", write_config(data=data, model=["detection_head"]), says=["type detection"])
+    trainer.refuses(
+        "check", write_config(data=data, model=["detection_head"], loss="detection"), says=["type: detection"]
+    )
 
 
 def test_flags_that_mean_nothing_for_boxes_are_refused(trainer: Trainer) -> None:

@@ -55,12 +55,16 @@ def test_numbers(trainer: Trainer) -> None:
     model = "model=[global_avg_pool, dense: 2]"
     trainer.run(config, "loss=mse", model, "optimizer.lr=0.2", "epochs=10", "--out", "out")
     assert answer(trainer, "red/1")["value"] == pytest.approx([10.5, -100], rel=0.05)
-    trainer.refuses("eval", "out", "photos", "data.target=[size, age]", says=["'size' where the model predicts 'age'"])
+    trainer.refuses(
+        "eval", "out", "photos", "data.target=[size, age]", says=["'size' where the model predicts 'age'"]
+    )
 
 
 def test_validation_has_a_table_of_its_own(trainer: Trainer) -> None:
     write_file("val.csv", "colour|image\nred|red/3\nred|red/2")
-    result = trainer.run(table("image,colour", "{name},{colour}", val={"path": "photos", "labels": "val.csv"}), "--out", "out")
+    result = trainer.run(
+        table("image,colour", "{name},{colour}", val={"path": "photos", "labels": "val.csv"}), "--out", "out"
+    )
     assert "passing over 6 of the photos" in result.stderr
     assert trainer.eval("out")["confusion"] == [[0, 0], [0, 2]]
 

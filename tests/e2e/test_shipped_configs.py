@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import families
+from detectors import write_rectangles
 from photos import encoded, noise, write_classes
 from sequences import prose, sentences
 from support import (
@@ -51,6 +52,13 @@ FOR_OWN_DATA = {
     "series_lstm": ["data.path=numbers.csv", "data.target=level", "data.val={last: 0.5}"],
     "images_cnn": ["data.path=photos", "data.size=32"],
     "pets_unet": ["data.path=photos/red", "data.masks=masks", "data.val=0.25"],
+    "detect_resnet18": [
+        "data.size=64",
+        "data.val=0.25",
+        "data.boxes=boxes",
+        "data.path=photos",
+        "weights=none",
+    ],
     "shakespeare_gpt": ["data.path=corpus.txt"],
     "ptb_awd_lstm": ["data.path=corpus.txt", *SMALL],
     "ptb_transformer_xl": ["data.path=corpus.txt", "vars.width=8", "vars.inner=12"],
@@ -159,7 +167,7 @@ def test_a_config_for_own_data_is_checked_trained_and_scored(trainer: Trainer, n
         "texts.csv", "sentence,sentiment\n" + "".join(f"{s},{n % 2}\n" for n, s in enumerate(sentences(20)))
     )
     write_file("corpus.txt", prose(60))
-    write_classes("photos", each=6)
+    write_rectangles() if "detect" in name else write_classes("photos", each=6)
     for number in range(6):
         write_file(f"masks/{number}.png", encoded(noise(12 + number, 10)[..., 0] % 3))
     job = (name, *FOR_OWN_DATA[name], "batch_size=3", "steps=3")

@@ -212,7 +212,10 @@ def box_files() -> Iterator[bytes]:
     coco = {
         "info": {"year": [2017]},
         "annotations": [{"image_id": "7", "category_id": 1, "bbox": [1, 2.5, "3", 4], "iscrowd": True}],
-        "images": [{"id": 7, "file_name": "old\\A.JPG", "width": 64, "height": 48}, {"id": 8, "file_name": "b"}],
+        "images": [
+            {"id": 7, "file_name": "old\\A.JPG", "width": 64, "height": 48},
+            {"id": 8, "file_name": "b"},
+        ],
         "categories": [{"id": 0, "name": "all"}, {"id": 1, "name": "é", "supercategory": "all"}],
     }
     yield parts("\1" + json.dumps(coco))

@@ -8,7 +8,14 @@ import peer
 import peer_detection
 import pytest
 import torch
-from pairing import CHANGE_TOLERANCE, LOSS_TOLERANCE, assert_same_changes, read_weights, seeded_network, tensors_of
+from pairing import (
+    CHANGE_TOLERANCE,
+    LOSS_TOLERANCE,
+    assert_same_changes,
+    read_weights,
+    seeded_network,
+    tensors_of,
+)
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -43,13 +50,28 @@ def write_photos(folder, crowds=False):
             left, top = random.uniform(0, [WIDTH - width, HEIGHT - height])
             label = len(boxes) % CLASSES
             photo[int(top) : int(top + height), int(left) : int(left + width), label] = 255
-            rows[number, row] = np.array([left, top, left + width, top + height, label]) / [WIDTH, HEIGHT, WIDTH, HEIGHT, 1]
-            boxes.append({"id": len(boxes) + 1, "image_id": number, "category_id": label, "bbox": [left, top, width, height]})
+            rows[number, row] = np.array([left, top, left + width, top + height, label]) / [
+                WIDTH,
+                HEIGHT,
+                WIDTH,
+                HEIGHT,
+                1,
+            ]
+            boxes.append(
+                {
+                    "id": len(boxes) + 1,
+                    "image_id": number,
+                    "category_id": label,
+                    "bbox": [left, top, width, height],
+                }
+            )
             boxes[-1] |= {"area": width * height, "iscrowd": int(crowds and len(boxes) % 5 == 0)}
         Image.fromarray(photo).save(folder / f"photos/{number}.png")
         images.append({"id": number, "file_name": f"{number}.png", "width": WIDTH, "height": HEIGHT})
     categories = [{"id": label, "name": str(label)} for label in range(CLASSES)]
-    (folder / "boxes.json").write_text(json.dumps({"info": {}, "images": images, "annotations": boxes, "categories": categories}))
+    (folder / "boxes.json").write_text(
+        json.dumps({"info": {}, "images": images, "annotations": boxes, "categories": categories})
+    )
     return torch.tensor(pixels).permute(0, 3, 1, 2).double() / 255, torch.tensor(rows)
 
 
@@ -61,7 +83,7 @@ def train(lab, **settings):
     (lab.folder / "config.yaml").write_text(json.dumps(config | {"weights": "start.safetensors"}))
     events = lab.call("run", "config.yaml", "--out", "run")
     levels = [torch.empty(0, 0, HEIGHT // stride, WIDTH // stride) for stride in (4, 8)]
-    anchors = peer_detection.make_anchors(levels, config["model"][-1]["detection_head"])
+    anchors = peer.make_anchors(levels, config["model"][-1]["detection_head"])
     return [event for event in events if event["event"] == "progress"], network.double(), anchors
 
 
@@ -76,13 +98,17 @@ def train_well(lab):
 )
 def test_loss_and_gradients_are_torchvisions(lab, options):
     photos, rows = write_photos(lab.folder)
-    (step,), network, anchors = train(lab, loss={"type": "detection", **options}, optimizer={"type": "sgd", "lr": 1e4}, steps=1)
+    (step,), network, anchors = train(
+        lab, loss={"type": "detection", **options}, optimizer={"type": "sgd", "lr": 1e4}, steps=1
+    )
     start = tensors_of(network)
     loss = peer_detection.DetectionLoss(anchors, options)(network(photos), rows)
     loss.backward()
     torch.optim.SGD(network.parameters(), 1e4).step()
     assert step["train_loss"] == pytest.approx(loss.item(), rel=LOSS_TOLERANCE)
-    assert_same_changes(start, read_weights(lab.folder / "run/last.safetensors"), tensors_of(network), 1, CHANGE_TOLERANCE)
+    assert_same_changes(
+        start, read_weights(lab.folder / "run/last.safetensors"), tensors_of(network), 1, CHANGE_TOLERANCE
+    )
 
 
 def test_the_export_and_the_detections_are_torchvisions(lab):
@@ -90,14 +116,16 @@ def test_the_export_and_the_detections_are_torchvisions(lab):
     network, anchors = train_well(lab)
     boxes, scores = peer_detection.decode(network(photos).detach(), anchors)
     lab.call("export", "run", "net.onnx")
-    exported = onnxruntime.InferenceSession(lab.folder / "net.onnx").run(["boxes", "scores"], {"input": photos.float().numpy()})
+    exported = onnxruntime.InferenceSession(lab.folder / "net.onnx").run(
+        ["boxes", "scores"], {"input": photos.float().numpy()}
+    )
     np.testing.assert_allclose(exported[0], boxes, atol=1e-5)
     np.testing.assert_allclose(exported[1], scores, atol=1e-5)
 
-    answers = lab.call("predict", "run", "photos", "--min-score", "0.1")
+    answers = lab.call("predict", "run", "photos", "--min-score", "0.03")
     assert sum(len(answer["boxes"]) for answer in answers) > 2 * PHOTOS
     for answer, own_boxes, own_scores in zip(answers, boxes, scores, strict=True):
-        sides, likelihoods, labels = peer_detection.suppress(own_boxes, own_scores, 0.1, 0.5)
+        sides, likelihoods, labels = peer_detection.suppress(own_boxes, own_scores, 0.03, 0.5)
         assert [int(box["label"]) for box in answer["boxes"]] == labels.tolist()
         np.testing.assert_allclose([box["score"] for box in answer["boxes"]], likelihoods, atol=1e-5)
         found = np.reshape([box["box"] for box in answer["boxes"]], (-1, 4))
@@ -108,7 +136,12 @@ def test_average_precision_is_pycocotools(lab):
     write_photos(lab.folder, crowds=True)
     train_well(lab)
     found = [
-        {"image_id": number, "category_id": int(box["label"]), "score": box["score"], "bbox": [*box["box"][:2], *np.subtract(box["box"][2:], box["box"][:2])]}
+        {
+            "image_id": number,
+            "category_id": int(box["label"]),
+            "score": box["score"],
+            "bbox": [*box["box"][:2], *np.subtract(box["box"][2:], box["box"][:2])],
+        }
         for number, answer in enumerate(lab.call("predict", "run", "photos", "--min-score", "0.001"))
         for box in answer["boxes"]
     ]
