@@ -1,5 +1,6 @@
 // YOLO: a text file for each photo. A line has a class's number, and then a box's centre, width and height,
 // or else the points of an outline, all as fractions of the photo's sides.
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
@@ -116,7 +117,7 @@ static bool parse_yaml(Pool *pool, const char *path, const char *text, Names *la
 // Darknet passes over no empty line and other tools do, so one between names leaves their numbers in doubt.
 bool yolo_parse_labels(Pool *pool, const char *path, char *text, Names *labels) {
     *labels = (Names){0};
-    if (ends_with(path, ".yaml") || ends_with(path, ".yml"))
+    if (fnmatch("*.y?(a)ml", path, FNM_CASEFOLD | FNM_EXTMATCH) == 0)
         return parse_yaml(pool, path, text, labels);
     while (text && (!labels->count || text[strspn(text, BLANKS)])) {
         const char *label = label_copy(pool, take_line(&text));

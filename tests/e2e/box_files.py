@@ -64,7 +64,8 @@ def write_yolo(folder: str = "yolo", labels: tuple[str, ...] = ("red", "blue", "
     """It writes no names for the classes."""
     for stem, boxes in SCENES.items():
         lines = (
-            f"{labels.index(box.label)} {(box.left + box.right) / 2 / WIDTH} {(box.top + box.bottom) / 2 / HEIGHT} "
+            f"{labels.index(box.label)} {(box.left + box.right) / 2 / WIDTH} "
+            f"{(box.top + box.bottom) / 2 / HEIGHT} "
             f"{(box.right - box.left) / WIDTH} {(box.bottom - box.top) / HEIGHT}\n"
             for box in boxes
         )

@@ -1,4 +1,4 @@
-"""Pascal VOC, COCO and YOLO files. A trained detector's loss tells whether two of them hold the same boxes."""
+"""Pascal VOC, COCO and YOLO files. A detector's loss tells whether two of them hold the same boxes."""
 
 import json
 from collections.abc import Callable
@@ -87,7 +87,8 @@ def test_yolo_files_as_tools_save_them(loss: Loss) -> None:
 
 def test_yolo_classes_without_names_are_their_numbers(trainer: Trainer) -> None:
     data, notes = survey(trainer, detector_config(write_yolo()))
-    assert data["classes"] == ["0", "1", "2"] and "called by their numbers" in notes
+    assert data["classes"] == ["0", "1", "2"]
+    assert "called by their numbers" in notes
 
 
 def test_coco_files_as_tools_save_them(trainer: Trainer, loss: Loss) -> None:
@@ -133,7 +134,8 @@ def test_folders_tell_photos_of_one_name_apart(trainer: Trainer) -> None:
     write_photos("set/val", {"2": SCENES["a"]})
     write_voc("all", {"train/1": SCENES["b"], "val/2": SCENES["a"]})
     data, notes = survey(trainer, detector_config("all", path="set/train"))
-    assert data["classes"] == ["lime"] and "nothing on 1 of 2 photos" in notes
+    assert data["classes"] == ["lime"]
+    assert "nothing on 1 of 2 photos" in notes
     trainer.refuses(
         "check", detector_config(write_voc("flat", {"2": []}), path="set"), says=["several such photos"]
     )
@@ -156,7 +158,8 @@ def test_boxes_are_cut_at_the_edge_and_left_out_without_an_area(trainer: Trainer
     write_voc("odd", {**SCENES, "c": empty, "d": [Box("blue", -9, -1, 16, 16), *SCENES["d"][1:]]})
     result = trainer("eval", "--json", "out", "photos", "data.boxes=odd")
     assert result.event("eval")["loss"] == loss("voc")
-    assert result.stderr.count("has no area in") == 3 and "'red' box from (5, 5) to (5, 9)" in result.stderr
+    assert result.stderr.count("has no area in") == 3
+    assert "'red' box from (5, 5) to (5, 9)" in result.stderr
     assert "cut there (1 in all" in result.stderr
 
 
@@ -170,7 +173,7 @@ BOX = [Box("red", 1, 1, 9, 9)]
 
 
 @pytest.mark.parametrize(
-    "name, content, says",
+    ("name", "content", "says"),
     [
         ("b.xml", voc_text(BOX)[:-9], "b.xml: line 4: cannot read it as XML"),
         ("b.xml", "<annotations/>", "expected Pascal VOC's <annotation>"),
@@ -240,7 +243,8 @@ def test_coco_is_planned_without_its_files(trainer: Trainer, data_home: Path) ->
     def classes(*overrides: str) -> float:
         return float(trainer.check(config, *overrides)["parameters"] / 9 / (3 + 1) - 4)
 
-    assert classes() == 90 and classes("data.path=photos", "data.boxes=voc") == 3
+    assert classes() == 90
+    assert classes("data.path=photos", "data.boxes=voc") == 3
     trainer.refuses("run", config, "--out", "out", says=["get train2017.zip"])
     write_photos(data_home / "coco/train2017")
     coco = coco_of()

@@ -27,7 +27,7 @@ def answer(trainer: Trainer, photo: str) -> Event:
 
 
 @pytest.mark.parametrize(
-    "header, row, keys",
+    ("header", "row", "keys"),
     [
         ("id,image,seen,colour", "7,{name}.bmp,2020-01-01,{colour}", {}),
         ("\ufeffColour;Image\r", "{colour}; ./{name} \r\n;\r", {}),
@@ -70,7 +70,7 @@ def test_validation_has_a_table_of_its_own(trainer: Trainer) -> None:
 
 
 @pytest.mark.parametrize(
-    "row, says",
+    ("row", "says"),
     [
         ("red/9,red", "names 'red/9', but photos has no such photo"),
         ("1,red", "several such photos"),
