@@ -95,7 +95,7 @@ static Match match_key(const Index *index, const char *key, const char *name) {
         if (photo != NO_PHOTO)
             return (Match){choose_twin(index, photo, name),
                            above > folder_length ||
-                               memcmp(index->folder + folder_length - above, key, above)};
+                               memcmp(index->folder + folder_length - above, key, above) != 0};
         if (by_tail != NO_PHOTO)
             return (Match){by_tail};
     }
