@@ -117,7 +117,7 @@ static bool parse_yaml(Pool *pool, const char *path, const char *text, Names *la
 // Darknet passes over no empty line and other tools do, so one between names leaves their numbers in doubt.
 bool yolo_parse_labels(Pool *pool, const char *path, char *text, Names *labels) {
     *labels = (Names){0};
-    if (fnmatch("*.y?(a)ml", path, FNM_CASEFOLD | FNM_EXTMATCH) == 0)
+    if (fnmatch("*.yaml", path, FNM_CASEFOLD) == 0 || fnmatch("*.yml", path, FNM_CASEFOLD) == 0)
         return parse_yaml(pool, path, text, labels);
     while (text && (!labels->count || text[strspn(text, BLANKS)])) {
         const char *label = label_copy(pool, take_line(&text));

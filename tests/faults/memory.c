@@ -10,8 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static const char *const covered[] = {"/libc.so",  "/libjansson.", "/libyaml",     "/libz.so",
-                                      "/libpng16", "/libjpeg.",    "/libpcre2-8.", "/libcurl"};
+static const char *const covered[] = {"/libc.so",  "/libjansson.", "/libyaml", "/libz.so",  "/libpng16",
+                                      "/libjpeg.", "/libpcre2-8.", "/libcurl", "/libexpat."};
 
 // The sanitizer's allocator where there is one, and otherwise the C library's.
 #define UNDERLYING(type, name, parameters) \

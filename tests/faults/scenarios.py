@@ -10,6 +10,7 @@ from archives import place_archive
 from faulty import Faulty
 from scripted_hub import run_from_hub
 
+from box_files import coco_of, write_coco, write_photos, write_voc, write_yolo
 from detectors import write_rectangles
 from photos import encoded, noise
 from sequences import LANGUAGE_MODEL, prose, sentences
@@ -114,6 +115,30 @@ def detection() -> str:
     return config(data, ["detection_head"], loss="detection")
 
 
+def box_formats() -> str:
+    """Each split has another format."""
+    write_photos()
+    write_file("data.yaml", "names: [red, blue, lime]")
+    write_file("list.txt", "a\nb\nc")
+    data = {"type": "detection", "path": "photos", "boxes": write_voc(), "list": "list.txt", "size": 4}
+    val, test = ({"path": "photos", "boxes": boxes} for boxes in (write_yolo(), write_coco(coco_of())))
+    return config({**data, "val": val, "test": test}, [{"detection_head": {"kernel": 1}}], loss="detection")
+
+
+def label_table() -> str:
+    write_photos()
+    write_file("t.csv", "image,tags\na,x y\nB.png,y\nc,\nd,x\n")
+    data = {
+        "type": "images",
+        "path": "photos",
+        "size": 4,
+        "labels": "t.csv",
+        "file": "image",
+        "target": "tags",
+    }
+    return config({**data, "label_separator": "space"}, LINEAR, loss="binary_cross_entropy")
+
+
 def published() -> str:
     records = cifar_bytes(noise(32, 32 * 8).reshape(8, -1), np.arange(8) % 2, np.arange(8) % 2)
     packed = FakeSet((), (), {"train.bin": records, "test.bin": records})
@@ -213,6 +238,8 @@ ALL: dict[str, Scenario] = {
     "export": trained(images, "export", "kept/net.onnx"),
     "generate": trained(corpus, "generate", "--prompt", "the café", "--tokens", "5", "--json"),
     "check": command(table, "check", "--data", "--json"),
+    "check boxes": command(box_formats, "check", "--data"),
+    "check a label table": command(label_table, "check", "--data"),
     "check a shipped config": lambda _: ["check", "mnist_mlp", "device=cpu"],
     "check an added photo": added_photo,
     "lr-find": command(arrays, "lr-find", *OUT),

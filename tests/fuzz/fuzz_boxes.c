@@ -27,9 +27,8 @@ static void read_coco(Pool *pool, const char *text, int orientation) {
 }
 
 static char *take_text(Pool *pool, Bytes *rest) {
-    char *text = text_read_whole(pool, fuzz_write(pool, "boxes", fuzz_next_part(rest)), (Encoding){0},
-                                 LARGEST_SMALL_FILE);
-    return fuzz_accepted(text != NULL) ? text : NULL;
+    return text_read_whole(pool, fuzz_write(pool, "boxes", fuzz_next_part(rest)), (Encoding){0},
+                           LARGEST_SMALL_FILE);
 }
 
 static bool read_yolo(Pool *pool, char *text, const char *names_file, Bytes *rest, Annotation *annotation) {
@@ -47,10 +46,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const int format = fuzz_choose(&rest, FORMATS), orientation = (int)(size % 9);
     const char *names_file = format == YOLO ? "obj.names" : "data.yaml";
     char *text = take_text(&pool, &rest);
-    if (text && format == COCO)
+    if (!text)
+        fuzz_accepted(false);
+    else if (format == COCO)
         read_coco(&pool, text, orientation);
-    else if (text && fuzz_accepted(format == VOC ? voc_parse(&pool, text, &annotation)
-                                                 : read_yolo(&pool, text, names_file, &rest, &annotation)))
+    else if (fuzz_accepted(format == VOC ? voc_parse(&pool, text, &annotation)
+                                         : read_yolo(&pool, text, names_file, &rest, &annotation)))
         place(&annotation, orientation);
     pool_free(&pool);
     return 0;
