@@ -1,5 +1,6 @@
 #include "datasets/common/names.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>
@@ -47,6 +48,7 @@ static bool add_spelling(NameIndex *index, const Spelling *spelling) {
     if (found < 0)
         return POOL_APPEND(index->pool, index->places, count, index->list.count) &&
                dictionary_add(index->pool, &index->spellings, spelling->text, spelling->length);
+    assert(index->places);
     if (spelling->text[0] != EXACT)
         index->places[found] = -1;
     return true;

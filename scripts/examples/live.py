@@ -75,9 +75,12 @@ class Experiment:
     def elapsed(self) -> float:
         return time.monotonic() - self.began
 
-    def goes_on(self) -> bool:
+    def check_training(self) -> None:
         if self.training and self.training.poll() is not None:
             sys.exit("the training has ended early")
+
+    def goes_on(self) -> bool:
+        self.check_training()
         return self.elapsed() < self.seconds
 
     def add_samples(self, **arrays: Any) -> None:
@@ -103,9 +106,12 @@ class Experiment:
 
     @contextmanager
     def train(self, run: str) -> Iterator[None]:
-        """Trains until the block ends. The signal makes the run save its newest weights."""
+        """The block starts at the first checkpoint. The signal at its end saves the newest weights."""
         with subprocess.Popen(self.run_command(run), stdout=subprocess.DEVNULL, text=True) as self.training:
             try:
+                while not (self.folder / run / "last.safetensors").exists():
+                    self.check_training()
+                    time.sleep(0.01)
                 yield
                 self.peaks["training"] = peak_megabytes(self.training.pid)
             finally:
