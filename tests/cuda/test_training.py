@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from large import transformer_xl
+from photos import photo_config, write_classes
 from support import (
     assert_same_weights,
     clusters,
@@ -190,3 +191,21 @@ def test_crops_are_the_same_from_several_loading_threads(gpu, convnet):
     gpu.run(*arguments, "threads=1", "--out", "one")
     gpu.run(*arguments, "threads=3", "--out", "three")
     assert_same_weights(read_weights("three"), read_weights("one"))
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.001)])
+def test_every_augmentation_runs_on_the_device_as_on_the_cpu(gpu, precision, tolerance):
+    write_classes("photos", each=6)
+    augment = [
+        "resized_crop",
+        {"color_jitter": {"strength": 0.4, "hue": 0.2}},
+        "trivial_augment",
+        {"rotate": 30},
+    ]
+    augment += [{"shift": 1}, {"flip": "both"}, "erase", {"mixup": 1}, {"cutmix": 1}]
+    config, on_gpu = photo_config(augment=augment), ("device=cuda", f"precision={precision}")
+    kernels = gpu("check", config, *on_gpu, "--profile", "--json").event("profile")["kernels"]
+    assert [kernel["ops"] for kernel in kernels[:9]] == ["crop", *6 * ["image_edit"], "input", "mix"]
+    gpu.run(config, *on_gpu, "threads=3", "micro_batch=3", "--out", "gpu")
+    gpu.run(config, "device=cpu", "--out", "cpu")
+    assert_same_weights(read_weights("gpu"), read_weights("cpu"), tolerance)

@@ -29,11 +29,15 @@ def read_figure(figure: str) -> Figure:
     photos = [pixels[..., :3] for pixels in images_in(figure, "photo")]
     height, width, _ = photos[0].shape
     boxes = {}
-    for *numbers, name in re.findall(r"left:(.*?)%;top:(.*?)%;width:(.*?)%;height:(.*?)%.*?<b>(.*?)</b>", figure):
+    for *numbers, name in re.findall(
+        r"left:(.*?)%;top:(.*?)%;width:(.*?)%;height:(.*?)%.*?<b>(.*?)</b>", figure
+    ):
         corner, sides = np.array(numbers, float).reshape(2, 2) * (width, height) / 100
         boxes[html.unescape(name)] = np.append(corner, corner + sides)
     caption = re.findall("<span>(?:<i.*?</i>)?(.*?)</span>", figure.partition("<figcaption>")[2])
-    return Figure(photos, next(iter(images_in(figure, "mask")), None), boxes, list(map(html.unescape, caption)))
+    return Figure(
+        photos, next(iter(images_in(figure, "mask")), None), boxes, list(map(html.unescape, caption))
+    )
 
 
 def read_page(path: Path) -> list[Figure]:

@@ -24,7 +24,12 @@ from support import (
 )
 
 HEIGHT, WIDTH = 40, 56
-EDITS = [{"resized_crop": 0.3}, {"color_jitter": {"strength": 0.4, "hue": 0.1}}, "trivial_augment", {"rotate": 20}]
+EDITS = [
+    {"resized_crop": 0.3},
+    {"color_jitter": {"strength": 0.4, "hue": 0.1}},
+    "trivial_augment",
+    {"rotate": 20},
+]
 VIEWS = [{"shift": 2}, {"flip": "both"}, {"cutout": 2}, "erase"]
 IMAGES = np.stack([noise(8, 6, seed) for seed in range(7)])
 PIXELWISE = [{"conv": {"filters": "$classes", "kernel": 1}}]
@@ -36,11 +41,15 @@ def shown(trainer: Trainer, config: str, *overrides: str) -> list[Figure]:
     return read_page(Path("page.html"))
 
 
-def arrays(images: Array = IMAGES, labels: Array | None = None, loss: Any = "cross_entropy", **keys: Any) -> str:
-    """A sample is a class of its own, and one step from zero at this rate copies it to that class's weights."""
+def arrays(
+    images: Array = IMAGES, labels: Array | None = None, loss: Any = "cross_entropy", **keys: Any
+) -> str:
+    """Each sample is a class of its own. One step from zero at this rate gives the summed gradient."""
     labels = np.arange(len(images)) if labels is None else labels
     return write_config(
-        data=npy_data(images, labels, val=0, shuffle=False, **{"normalize": "none", "layout": "nhwc", **keys}),
+        data=npy_data(
+            images, labels, val=0, shuffle=False, **{"normalize": "none", "layout": "nhwc", **keys}
+        ),
         model=["flatten", {"dense": {"units": "$classes", "init": "zeros"}}],
         loss=loss,
         optimizer={"type": "sgd", "lr": len(images)},
@@ -67,7 +76,9 @@ def boxed(names: tuple[str, str] = ("red", "green")) -> str:
     coco = {
         "images": [{"id": 0, "file_name": "0.png", "width": 2 * WIDTH, "height": 2 * HEIGHT}],
         "categories": [{"id": i, "name": name} for i, name in enumerate(names)],
-        "annotations": [{"id": i, "image_id": 0, "category_id": i, "bbox": box} for i, box in enumerate(boxes)],
+        "annotations": [
+            {"id": i, "image_id": 0, "category_id": i, "bbox": box} for i, box in enumerate(boxes)
+        ],
     }
     write_file("boxes.json", json.dumps(coco))
     data = {"type": "detection", "path": "photos", "boxes": "boxes.json", "size": [HEIGHT, WIDTH], "val": 0}
@@ -81,12 +92,20 @@ def extent(pixels: Array) -> list[int]:
 
 @pytest.mark.parametrize(
     ("augment", "ways"),
-    [("flip: horizontal", {(), (1,)}), ("flip: vertical", {(), (0,)}), ("flip, flip: vertical", {(), (0,), (1,), (0, 1)})],
+    [
+        ("flip: horizontal", {(), (1,)}),
+        ("flip: vertical", {(), (0,)}),
+        ("flip, flip: vertical", {(), (0,), (1,), (0, 1)}),
+    ],
 )
-def test_flips_mirror_the_axes_that_they_name(trainer: Trainer, augment: str, ways: set[tuple[int, ...]]) -> None:
+def test_flips_mirror_the_axes_that_they_name(
+    trainer: Trainer, augment: str, ways: set[tuple[int, ...]]
+) -> None:
     figures = shown(trainer, arrays(), f"data.augment=[{augment}]", "epochs=5")
     seen = {(figure.photos[0].tobytes(), *figure.caption) for figure in figures}
-    possible = {(np.flip(image, way).tobytes(), str(i)): way for i, image in enumerate(IMAGES) for way in ways}
+    possible = {
+        (np.flip(image, way).tobytes(), str(i)): way for i, image in enumerate(IMAGES) for way in ways
+    }
     assert {possible[sample] for sample in seen} == ways
 
 
@@ -95,7 +114,7 @@ def test_flips_mirror_the_axes_that_they_name(trainer: Trainer, augment: str, wa
     [("flip: both, shift: 12", 0.01), ("resized_crop, flip", 1), ("rotate: 180, shift: 3", 1.5)],
 )
 def test_boxes_move_with_their_photo(trainer: Trainer, augment: str, pixels: float) -> None:
-    """A turned rectangle that leaves the photo no longer fills its box, so rotation follows only the red one."""
+    """A turned rectangle that leaves the photo no longer fills its box, so only the red one counts then."""
     figures = shown(trainer, boxed(), f"data.augment=[{augment}]")
     assert len({figure.photos[0].tobytes() for figure in figures}) > 28
     for figure in figures:
@@ -110,15 +129,26 @@ def test_boxes_move_with_their_photo(trainer: Trainer, augment: str, pixels: flo
 
 def test_boxes_follow_the_shears_and_shifts_of_trivial_augment(trainer: Trainer) -> None:
     config, moved = boxed(), 0
-    for figure in (*shown(trainer, config, "data.augment=[trivial_augment]"), *shown(trainer, config, "data.augment=[trivial_augment]", "seed=1")):
+    for figure in (
+        *shown(trainer, config, "data.augment=[trivial_augment]"),
+        *shown(trainer, config, "data.augment=[trivial_augment]", "seed=1"),
+    ):
         box = figure.boxes.get("red")
-        if box is not None and box.min() > 0 and all(box[2:] < [WIDTH, HEIGHT]) and abs(box - [20, 13, 35, 23]).max() > 0.01:
+        if (
+            box is not None
+            and box.min() > 0
+            and all(box[2:] < [WIDTH, HEIGHT])
+            and abs(box - [20, 13, 35, 23]).max() > 0.01
+        ):
             np.testing.assert_allclose(box, extent(figure.photos[0][..., 0] > 127), atol=1.5)
             moved += 1
     assert moved > 8
 
 
-@pytest.mark.parametrize("augment", ["rotate: 180, shift: 3, flip: both, cutmix: 1", "trivial_augment", "resized_crop: 0.5, flip: vertical"])
+@pytest.mark.parametrize(
+    "augment",
+    ["rotate: 180, shift: 3, flip: both, cutmix: 1", "trivial_augment", "resized_crop: 0.5, flip: vertical"],
+)
 def test_masks_move_with_their_photo(trainer: Trainer, augment: str) -> None:
     colours = {channel: set[bytes]() for channel in range(3)}
     for figure in shown(trainer, masked(), f"data.augment=[{augment}]"):
@@ -126,14 +156,23 @@ def test_masks_move_with_their_photo(trainer: Trainer, augment: str) -> None:
         photo = figure.photos[0]
         assert not photo[figure.mask[..., 3] == 0].any()
         for channel, found in colours.items():
-            found.update(map(bytes, np.unique(figure.mask[(photo == 255 * np.eye(3)[channel]).all(-1)], axis=0)))
+            found.update(
+                map(bytes, np.unique(figure.mask[(photo == 255 * np.eye(3)[channel]).all(-1)], axis=0))
+            )
     assert [len(found) for found in colours.values()] == [1, 1, 1]
     assert len(set.union(*colours.values())) == 3
 
 
 def test_the_images_of_a_sample_are_changed_alike(trainer: Trainer) -> None:
     np.savez("pairs.npz", left=IMAGES, right=IMAGES, y=np.arange(7))
-    data = {"type": "npy", "path": "pairs.npz", "inputs": ["left", "right"], "layout": "nhwc", "val": 0, "augment": EDITS[1:] + VIEWS}
+    data = {
+        "type": "npy",
+        "path": "pairs.npz",
+        "inputs": ["left", "right"],
+        "layout": "nhwc",
+        "val": 0,
+        "augment": EDITS[1:] + VIEWS,
+    }
     model = [{"multiply": {"from": ["left", "right"]}}, *LINEAR]
     for figure in shown(trainer, write_config(data=data, model=model)):
         np.testing.assert_array_equal(*figure.photos)
@@ -150,7 +189,9 @@ def test_each_sample_and_its_target_are_mixed_with_the_next(trainer: Trainer, ki
         return
     seen, partners = np.stack([figure.photos[0] for figure in shown(trainer, config)]), np.roll(IMAGES, -1, 0)
     gaps = partners - IMAGES.astype(float)
-    shares = ((seen - IMAGES.astype(float)) * gaps).sum((0, 3), keepdims=True) / (gaps**2).sum((0, 3), keepdims=True)
+    shares = ((seen - IMAGES.astype(float)) * gaps).sum((0, 3), keepdims=True) / (gaps**2).sum(
+        (0, 3), keepdims=True
+    )
     if kind == "cutmix":
         left, top, right, bottom = extent(shares[0, ..., 0])
         assert shares.sum() == (right - left) * (bottom - top)
@@ -159,7 +200,11 @@ def test_each_sample_and_its_target_are_mixed_with_the_next(trainer: Trainer, ki
     assert 0.1 < share < 0.9
     np.testing.assert_allclose(seen, mixed, atol=0.6)
     targets = (1 - share) * own + share * np.roll(own, -1, 0)
-    slopes = {"cross_entropy": targets - 1 / 7, "binary_cross_entropy": (targets - 0.5) / 7, "mse": 2 / 7 * (targets - 1 / 7) / own.std()}
+    slopes = {
+        "cross_entropy": targets - 1 / 7,
+        "binary_cross_entropy": (targets - 0.5) / 7,
+        "mse": 2 / 7 * (targets - 1 / 7) / own.std(),
+    }
     trainer.run(config, "--out", "out", "micro_batch=3")
     expected = slopes[loss].T @ mixed.transpose(0, 3, 1, 2).reshape(7, -1) / 255
     np.testing.assert_allclose(read_weights("out")["dense1.weight"], expected, atol=1e-3)
@@ -169,8 +214,12 @@ def classified(kind: str) -> str:
     """Small records are read by windows, and cropped ones one by one."""
     settings = {"model": LINEAR, "batch_size": 4, "epochs": 2, "loss": {"class_weights": "balanced"}}
     if kind == "arrays":
-        data = npy_data(IMAGES.transpose(0, 3, 1, 2).astype(np.float32) / 255, np.arange(7) % 3, val=0, layout="nchw")
-        return write_config(data={**data, "augment": [*EDITS[1:], {"flip": "alternate"}, {"mixup": 1}]}, **settings)
+        data = npy_data(
+            IMAGES.transpose(0, 3, 1, 2).astype(np.float32) / 255, np.arange(7) % 3, val=0, layout="nchw"
+        )
+        return write_config(
+            data={**data, "augment": [*EDITS[1:], {"flip": "alternate"}, {"mixup": 1}]}, **settings
+        )
     for number in range(7):
         write_file(f"photos/{number % 3}/{number}.png", encoded(noise(8 + 9 * number, 20, number)))
     data = {"type": "images", "path": "photos", "size": [6, 8], "resize": "crop", "val": 0}
@@ -179,7 +228,11 @@ def classified(kind: str) -> str:
 
 @pytest.mark.parametrize("kind", ["photos", "arrays", "masks"])
 def test_passes_ranks_and_pauses_change_nothing(trainer: Trainer, kind: str) -> None:
-    config = [masked() if kind == "masks" else classified(kind), "optimizer={type: sgd, lr: 0.02}", "epochs=2"]
+    config = [
+        masked() if kind == "masks" else classified(kind),
+        "optimizer={type: sgd, lr: 0.02}",
+        "epochs=2",
+    ]
     if kind == "masks":
         config.append(f"data.augment={json.dumps([*EDITS, *VIEWS, {'cutmix': 1}])}")
     trainer.run(*config, "--out", "whole")

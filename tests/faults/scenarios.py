@@ -240,6 +240,9 @@ ALL: dict[str, Scenario] = {
     "check": command(table, "check", "--data", "--json"),
     "check boxes": command(box_formats, "check", "--data"),
     "check a label table": command(label_table, "check", "--data"),
+    "check a page": command(
+        segmentation, "check", "data.augment=[rotate: 9, cutmix: 1]", "--page", "page.html"
+    ),
     "check a shipped config": lambda _: ["check", "mnist_mlp", "device=cpu"],
     "check an added photo": added_photo,
     "lr-find": command(arrays, "lr-find", *OUT),
