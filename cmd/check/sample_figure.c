@@ -18,7 +18,8 @@ const char sample_figure_style[] =
     ".box{display:none}\n"
     ".box{border:2px solid;font-size:10px;line-height:1.2;white-space:nowrap}.crowd{border-style:dashed}\n"
     ".box b{position:absolute;font-weight:400;text-shadow:0 0 2px #000,0 0 2px #000}\n"
-    "figcaption span{display:inline-block;margin-right:8px}figcaption i{margin-right:3px;font-style:normal}\n";
+    "figcaption span{display:inline-block;margin-right:8px}figcaption "
+    "i{margin-right:3px;font-style:normal}\n";
 
 static void write_base64(FILE *out, const uint8_t *bytes, size_t count) {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";

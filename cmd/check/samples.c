@@ -117,7 +117,8 @@ bool write_sample_page(const char *path, const char *title, const Network *netwo
         return false;
     const Field *target = schema_target(plan->train.schema, 0);
     fprintf(page.out, "<p>The first samples of each step, as the model gets them.%s</p>\n",
-            field_has_places(target) || field_has_boxes(target) ? " Point at one to see the photo alone." : "");
+            field_has_places(target) || field_has_boxes(target) ? " Point at one to see the photo alone."
+                                                                : "");
     for (int shown = 0; shown < wanted && job.steps.begin < job.steps.end; job.steps.begin++)
         if (!write_step(page.out, network, job, cpu, &shown)) {
             page_abandon(&page);
