@@ -17,7 +17,7 @@ static void reference(const Op *op, const Operands *data) {
         window.width = (int)crop.stride;
         for (int h = 0; h < to.height; h++)
             for (int w = 0; w < to.width; w++) {
-                CropTaps down, across;
+                CropTaps down = {0}, across = {0};
                 crop_find_taps(&crop.axes[0], to.height, h, &down);
                 crop_find_taps(&crop.axes[1], to.width, w, &across);
                 for (int c = 0; c < to.channels; c++)

@@ -153,8 +153,9 @@ EVERYWHERE float turned_hue(RawImage image, int h, int w, int channel, float tur
     const float high = more > blue ? more : blue, chroma = high - (less < blue ? less : blue);
     const float lead = high == red ? green - blue : high == green ? blue - red : red - green;
     const float hue = (high == red ? 0.0F : high == green ? 2.0F : 4.0F) + lead / (chroma > 0 ? chroma : 1);
-    const float turned = hue + 6 * turns + (float)(11 - 2 * channel),
-                sector = turned - (float)((int)turned / 6 * 6);
+    const float turned = hue + 6 * turns + (float)(11 - 2 * channel);
+    const int whole_turns = (int)turned / 6;
+    const float sector = turned - (float)(6 * whole_turns);
     const float value = high - chroma * up_to(sector < 2 ? sector : 4 - sector, 1);
     return image.dtype == DTYPE_U8 ? value * (WHITE_LEVEL / 255) : value;
 }
@@ -168,7 +169,8 @@ EVERYWHERE float sharpened(RawImage image, int h, int w, int channel, float fact
     for (int down = -1; down <= 1; down++)
         for (int across = -1; across <= 1; across++)
             sum += image_get(image, h + down, w + across, channel);
-    const float blurred = image.dtype == DTYPE_U8 ? (float)(((int)sum + 6) / 13) : sum / 13;
+    const int nearest = ((int)sum + 6) / 13;
+    const float blurred = image.dtype == DTYPE_U8 ? (float)nearest : sum / 13;
     return up_to(value + (blurred - value) * (1 - factor), image_white(image));
 }
 
