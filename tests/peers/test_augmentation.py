@@ -14,7 +14,7 @@ from torchvision.transforms.v2 import functional as F
 
 from sample_pages import read_page
 
-HEIGHT, WIDTH = 45, 58
+HEIGHT, WIDTH = 45, 59  # both odd, or a quarter turn would put every pixel just between two
 NOISE = np.random.default_rng(0).random((3, HEIGHT, WIDTH))
 IMAGE = torch.from_numpy(20 + NOISE**2 * np.reshape([200, 150, 180], (3, 1, 1))).to(torch.uint8)
 AS_FLOATS = IMAGE / 255
@@ -66,6 +66,8 @@ def test_trivial_augment_is_one_of_torchvisions_edits(seen, image):
         values = [0] if values is None else values.tolist()
         if name == "Solarize":  # half of its thresholds are whole levels, which may fall on either side
             values = [min(value + nudge, 1) for value in values for nudge in (-1e-4, 1e-4)]
+        if name.startswith("Translate"):  # in float32 the middle one is just under 16, and would be cut to 15
+            values = [round(value, 4) for value in values]
         for value in values + [-value for value in values if signed]:
             names.append(name)
             candidates.append(
