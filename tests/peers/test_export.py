@@ -120,7 +120,8 @@ def test_every_layer_is_exported_here():
 
     for _, layers in MODELS + TRANSPOSING_MODELS:
         rewritten(peer.parse_config(f"model: [{layers}]")["model"], collect)
-    assert set(peer.FIRST_OPTIONS) - words == {"embedding"}  # which test_recurrent.py exports
+    # test_recurrent.py and test_detection.py export these.
+    assert set(peer.FIRST_OPTIONS) - words == {"embedding", "detection_head"}
 
 
 @pytest.mark.parametrize(("shape", "layers"), MODELS, ids=str)
