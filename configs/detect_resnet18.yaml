@@ -7,7 +7,7 @@ data:
   path: photos
   boxes: annotations
   size: 384 # each side a multiple of 32
-  augment: [flip]
+  augment: [resized_crop: 0.6, flip, color_jitter: 0.2]
 weights: {from: 'hf:timm/resnet18.a1_in1k', skip: [fc, pyramid, head]}
 freeze: {until: layer2}
 vars: {width: 96}
@@ -37,9 +37,10 @@ model:
   - basic: {name: layer4.1, filters: 512}
   - pyramid: {name: pyramid}
   - detection_head: {name: head, from: [p3, p4, p5, p6], tower: [unit: {repeat: 2}], anchor_size: 3}
-loss: detection
-optimizer: {type: adamw, lr: 2e-3, weight_decay: 0.05, decay: weights}
+loss: {type: detection, box_weight: 2}
+optimizer: {type: adamw, lr: 1e-3, weight_decay: 0.05, decay: weights}
 schedule: one_cycle
 monitor: val_map
+validate_every: 2 epochs
 batch_size: 4
 epochs: 16

@@ -259,7 +259,8 @@ static bool count_item(Builder *builder, const Node *node) {
 static bool find_inputs(Model *model, const Item *item, Inputs *inputs) {
     const Node *from = item->from;
     if (from->count != 1 && !(from->count > 1 && item->type && item->type->joins))
-        return node_refuse(from, "%s takes one input; add, concat, multiply and detection_head take several", item->word);
+        return node_refuse(from, "%s takes one input; add, concat, multiply and detection_head take several",
+                           item->word);
     *inputs = (Inputs){POOL_NEW(model->graph.pool, Tensor *, from->count), from->count};
     for (int i = 0; inputs->tensors && i < from->count; i++) {
         inputs->tensors[i] = model_find_result(model, from->items[i]->text);

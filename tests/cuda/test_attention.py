@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import BINARY, clusters, npy_data, read_safetensors, write_config, write_file
+from support import BINARY, clusters, for_release, npy_data, read_safetensors, write_config, write_file
 
 FRONTEND_FLAGS = BINARY.parent / "frontend-flags"
 pytestmark = pytest.mark.skipif(
@@ -41,7 +41,7 @@ def plans(trace):
 
 @pytest.mark.parametrize("padded", [False, True])
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-@pytest.mark.parametrize("architecture", ["80", "90"])
+@pytest.mark.parametrize("architecture", [for_release("80"), "90"])
 def test_cudnn_offers_engines_for_every_graph(gpu, architecture, precision, padded):
     layers = [{"heads": heads, "causal": causal} for heads in (4, 2, 1) for causal in (False, True)]
     config = transformer(layers, width=128, padded=padded)

@@ -3,13 +3,19 @@
 import pytest
 
 from large import JOBS, assert_same_state
+from support import for_release
 
 THREE = "device=[cuda:0,cuda:1,cuda:2]"
 
 
 @pytest.mark.parametrize(
     ("job", "precision"),
-    [("convolutional", "bf16"), ("recurrent", "fp32"), ("transformer", "fp16"), ("transformer_xl", "bf16")],
+    [
+        ("convolutional", "bf16"),
+        for_release("recurrent", "fp32"),
+        for_release("transformer", "fp16"),
+        ("transformer_xl", "bf16"),
+    ],
 )
 def test_recomputation_changes_no_bit_of_tuned_kernels(gpu, job, precision):
     command = (JOBS[job](), "device=cuda", f"precision={precision}", "report.validate=off")
@@ -26,14 +32,14 @@ def test_sequence_models_match_the_cpu(gpu, job):
     assert_same_state("gpu", "cpu", 1e-5)
 
 
-@pytest.mark.parametrize("mode", ["optimizer", "all"])
+@pytest.mark.parametrize("mode", [for_release("optimizer"), "all"])
 @pytest.mark.parametrize(
     ("job", "overrides", "tolerance"),
     [
         ("convolutional", ["precision=bf16"], 0),
-        ("recurrent", ["precision=fp16"], 0),
+        for_release("recurrent", ["precision=fp16"], 0),
         ("vision_transformer", ["precision=bf16"], 0),
-        ("transformer", ["precision=fp32", "micro_batch=1", "optimizer.clip_norm=0.1"], 1e-5),
+        for_release("transformer", ["precision=fp32", "micro_batch=1", "optimizer.clip_norm=0.1"], 1e-5),
     ],
 )
 def test_shards_give_the_result_of_whole_copies(gpu, mode, job, overrides, tolerance):
@@ -44,7 +50,7 @@ def test_shards_give_the_result_of_whole_copies(gpu, mode, job, overrides, toler
     assert_same_state("parts", "whole", tolerance)
 
 
-@pytest.mark.parametrize("mode", ["optimizer", "all"])
+@pytest.mark.parametrize("mode", ["optimizer", for_release("all")])
 def test_tuned_shards_resume_exactly(gpu, mode):
     gpu.env["CUDASIM_DEVICES"] = "3"
     command = (JOBS["convolutional"](), THREE, f"shard={mode}", "epochs=2")

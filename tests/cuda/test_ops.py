@@ -2,9 +2,12 @@
 
 import pytest
 
+from support import for_release
+
 # The shipped networks of convolutions, less the ResNets that only repeat the shapes of these.
 SHIPPED = ["cifar10_fast", "cifar10_resnet18", "cifar10_vgg16", "fashion_mnist_cnn", "quickstart"]
-SHIPPED += ["pets_resnet18", "pets_resnet50", "pets_mobilenet_v3", "pets_unet"]
+SHIPPED += ["pets_resnet18", "pets_mobilenet_v3", "pets_unet"]
+SHIPPED += map(for_release, ["pets_resnet50", "pets_efficientnet_b0", "pets_xception"])
 DIRECTIONS = {"forward", "data", "filter"}
 
 
@@ -18,7 +21,8 @@ def test_every_op_matches_its_reference_in_every_precision(gpu, trainer):
 
 
 @pytest.mark.parametrize(
-    ("precision", "architecture"), [("fp32", 90), ("bf16", 90), ("fp32", 80), ("bf16", 80), ("fp16", 75)]
+    ("precision", "architecture"),
+    [("fp32", 80), ("bf16", 90), for_release("fp32", 90), for_release("bf16", 80), for_release("fp16", 75)],
 )
 @pytest.mark.parametrize("config", SHIPPED)
 def test_cudnn_plans_every_convolution(gpu, trace, config, precision, architecture):

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import numpy as np
+import pytest
 import yaml
 from numpy.typing import NDArray
 
@@ -32,6 +33,11 @@ Array = NDArray[Any]
 Tensors = dict[str, Array]
 Event = dict[str, Any]
 Where = str | Path
+
+
+def for_release(*values: Any) -> Any:
+    """A slow case of a test that only `make test-release` runs, because others cover nearly the same."""
+    return pytest.param(*values, marks=pytest.mark.release)
 
 
 def _refuse_constant(word: str) -> None:

@@ -9,7 +9,7 @@ from faulty import Faulty
 from scripted_hub import WEIGHTS_PATH, ScriptedHub, reply, run_from_hub
 from sweeping import Case, read_files, restore
 
-from support import files_under, serving
+from support import files_under, for_release, serving
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def chunked(*pieces: bytes) -> bytes:
     return reply(200, body, Content_Length=None, Transfer_Encoding="chunked")
 
 
-@pytest.mark.parametrize("framing", ["length", "reset", "chunks", "none"])
+@pytest.mark.parametrize("framing", ["length", for_release("reset"), "chunks", for_release("none")])
 def test_a_reply_is_cut_at_every_byte(case: Case, hub: ScriptedHub, framing: str) -> None:
     whole = {
         "chunks": chunked(hub.weights[:100], hub.weights[100:]),
@@ -54,7 +54,7 @@ def test_a_reply_is_cut_at_every_byte(case: Case, hub: ScriptedHub, framing: str
 
 
 @pytest.mark.parametrize("ranges", [False, True])
-@pytest.mark.parametrize("length", ["stated", None])
+@pytest.mark.parametrize("length", ["stated", for_release(None)])
 def test_a_reply_that_is_cut_once_is_resumed(
     case: Case, hub: ScriptedHub, ranges: bool, length: str | None
 ) -> None:

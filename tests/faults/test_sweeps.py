@@ -7,7 +7,7 @@ from faulty import Fault, Faulty
 from scenarios import ALL, QUICK
 from sweeping import Case, restore
 
-from support import files_under
+from support import files_under, for_release
 
 LONG = os.environ.get("FAULTS") == "all"
 SCENARIOS = ALL if LONG else QUICK
@@ -16,9 +16,12 @@ LOGS = ["metrics.csv", "events.out.tfevents.trainer"]
 
 
 @pytest.mark.usefixtures("hub")
+@pytest.mark.parametrize("repeats", [False, for_release(True)])
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_each_allocation_fails(faulty: Faulty, name: str) -> None:
-    met = Case(faulty, SCENARIOS[name](faulty)).sweep("allocation", "once")
+def test_each_allocation_fails(faulty: Faulty, name: str, repeats: bool) -> None:
+    """Without `repeats`, only the first from each chain of callers does."""
+    case = Case(faulty, SCENARIOS[name](faulty))
+    met = case.sweep("allocation", "once", None if repeats else case.new_allocations(set()))
     assert {call for call, _ in met} >= {"malloc", "calloc"}
 
 

@@ -34,7 +34,8 @@ static void make_up_data(Job *job) {
         if (target->dtype == DTYPE_I32 && type->places == PER_PIXEL)
             target->shape = (Shape)DIMS(1, 32, 32);
         if (targets->items[i].kind == TARGET_BOXES)
-            *target = (Field){.shape = DIMS(1, 2, BOX_VALUES), .dtype = DTYPE_F32, .codec = {CODEC_CATEGORIES, words}};
+            *target = (Field){
+                .shape = DIMS(1, 2, BOX_VALUES), .dtype = DTYPE_F32, .codec = {CODEC_CATEGORIES, words}};
         *target = type->places == PER_TOKEN ? input : *target;
         target->name = pool_format(job->data.pool, "target %d", i);
     }

@@ -8,10 +8,14 @@
 
 typedef float Row[BOX_VALUES];
 
-#define ROWS(...) (BoxRows){*(Row[]){__VA_ARGS__}, (int)(sizeof(Row[]){__VA_ARGS__} / sizeof(Row))}
+#define ROWS(...)                                                              \
+    (BoxRows) {                                                                \
+        *(Row[]){__VA_ARGS__}, (int)(sizeof(Row[]){__VA_ARGS__} / sizeof(Row)) \
+    }
 #define LEFT_HALF 0, 0, 0.5F, 1
 #define RIGHT_HALF 0.5F, 0, 1, 1
-#define NO_BOX {[BOX_CLASS] = -1}
+#define NO_BOX \
+    { [BOX_CLASS] = -1 }
 
 static ClassPrecision score_photo(BoxRows detections, BoxRows truth) {
     BoxTally tally = {.classes = 2};
@@ -43,8 +47,10 @@ static void a_loose_box_counts_only_at_the_lower_thresholds(void **state) {
 static void an_overlap_that_just_meets_a_threshold_counts(void **state) {
     (void)state;
     for (int left = 0; left < 635; left++) { // of 640 pixels: 3 in common of the 5 that the two cover
-        const float x[] = {(float)left / 640, (float)(left + 1) / 640, (float)(left + 4) / 640, (float)(left + 5) / 640};
-        assert_float_equal(score_photo(ROWS({x[0], 0, x[2], 1, 0, 1}), ROWS({x[1], 0, x[3], 1})).ap, 0.3, 1e-7);
+        const float x[] = {(float)left / 640, (float)(left + 1) / 640, (float)(left + 4) / 640,
+                           (float)(left + 5) / 640};
+        assert_float_equal(score_photo(ROWS({x[0], 0, x[2], 1, 0, 1}), ROWS({x[1], 0, x[3], 1})).ap, 0.3,
+                           1e-7);
     }
 }
 
