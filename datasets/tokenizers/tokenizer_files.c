@@ -29,14 +29,14 @@ static char *take_raw_line(char **rest) {
 static json_t *wordpiece_model(char *lines) {
     json_t *vocabulary = json_object();
     json_int_t id = 0;
-    for (const char *line = take_raw_line(&lines); line; line = take_line(&lines))
+    for (const char *line = take_raw_line(&lines); line; line = take_raw_line(&lines))
         vocabulary = json_with_key(vocabulary, line, json_integer(id++));
     return json_pack("{s:s, s:o}", "type", "WordPiece", "vocab", vocabulary);
 }
 
 static json_t *bpe_model(json_t *vocabulary, char *lines) {
     json_t *merges = json_array();
-    for (const char *line = take_raw_line(&lines); line; line = take_line(&lines))
+    for (const char *line = take_raw_line(&lines); line; line = take_raw_line(&lines))
         if (!starts_with(line, "#version"))
             merges = json_with_item(merges, json_string(line));
     return json_pack("{s:s, s:O, s:o}", "type", "BPE", "vocab", vocabulary, "merges", merges);
