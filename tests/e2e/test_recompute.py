@@ -11,7 +11,7 @@ from support import clusters, npy_data, write_config
 @pytest.fixture
 def deep():
     """Each activation takes 64 KB a sample, and there are three in each of 24 blocks."""
-    unit = [{"conv": {"filters": 4, "padding": 1}}, "batch_norm", "silu"]
+    unit = [{"conv": {"filters": 4, "padding": 1}}, "batch_norm", "gelu"]
     model = [*unit, {"block": {"repeat": 24}}, "global_avg_pool", {"dense": "$classes"}]
     data = npy_data(*clusters(6, (3, 64, 64)), val=0.34)
     return write_config(
