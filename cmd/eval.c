@@ -69,10 +69,25 @@ static bool use_given_data(Evaluation *evaluation, const Invocation *invocation)
                                                          invocation->operands[1]);
 }
 
+// The keys of the training files say nothing of a split that has files of its own.
+static void note_training_keys(const DataSettings *data, const DataPlace *scored, const char *split) {
+    static const char *const keys[] = {"path", "list", "boxes", "masks", "labels"};
+    enum { FIRST_INHERITED = 2 }; // a split that lacks one of these takes the training data's
+    for (int i = 0; scored->section && scored->section != data->node && i < COUNT_OF(keys); i++) {
+        const Node *given = node_get(data->node, keys[i]);
+        if (given && given->document->is_argument &&
+            (i < FIRST_INHERITED || node_get(scored->section, keys[i])))
+            note("data.%s is for the training data, so it changes nothing in the %s split; to score other "
+                 "data, give its path after the checkpoint",
+                 keys[i], split);
+    }
+}
+
 static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
     Job *job = &evaluation->job;
+    const DataSettings *data = &job->data_settings;
     const char *asked = invocation->flags[SPLIT], *given = invocation->operands[1];
-    evaluation->split_name = given || job->data_settings.has_test ? SPLIT_TEST : SPLIT_VAL;
+    evaluation->split_name = given || data->has_test ? SPLIT_TEST : SPLIT_VAL;
     for (int i = 0; asked && strcmp(asked, split_names[evaluation->split_name]) != 0; i++) {
         if (!split_names[i])
             return refuse("--split: expected train, val or test, but found '%.100s'", asked);
@@ -83,6 +98,9 @@ static bool open_data(Evaluation *evaluation, const Invocation *invocation) {
             note("with '%s' the splits are not the run's, so validation may include samples that it trained "
                  "on",
                  invocation->overrides[i]);
+    if (!given && evaluation->split_name != SPLIT_TRAIN)
+        note_training_keys(data, evaluation->split_name == SPLIT_VAL ? &data->val.place : &data->test,
+                           split_names[evaluation->split_name]);
     if (given && !use_given_data(evaluation, invocation))
         return false;
     evaluation->split = data_open_split(&job->data, given ? SPLIT_TEST : evaluation->split_name);

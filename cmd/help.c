@@ -11,7 +11,7 @@ enum { HELP_COLUMN = 26 };
 void print_overview(FILE *stream) {
     fputs("trainer trains a neural network from a YAML file.\n\n", stream);
     for (const Command *const *command = commands; *command; command++)
-        fprintf(stream, "  trainer %-9s%-22s%s\n", (*command)->name, (*command)->operands,
+        fprintf(stream, "  trainer %-9s%-28s %s\n", (*command)->name, (*command)->operands,
                 (*command)->summary);
     fputs("\nEvery command takes --help, --json, and overrides such as batch_size=256 or optimizer.lr=1e-3.\n"
           "'trainer --version' prints the version. To start, try: trainer run quickstart\n",

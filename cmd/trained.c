@@ -61,6 +61,8 @@ bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation
         return refuse("--tta mirrors and shifts images, but this model takes %s numbers",
                       format_sample(first).text);
     const Schema *known = &checkpoint->schema;
+    if (averages_views && field_has_boxes(schema_target(known, 0)))
+        return refuse("--tta averages answers, which cannot be done with boxes");
     if (averages_views && !augmentation_mirrors_left_to_right(&job->data_settings.augment) &&
         (known->targets > 1 || schema_target(known, 0)->dtype != DTYPE_I32))
         note("--tta mirrors the images, which training did not; a target that has a left and a right will "

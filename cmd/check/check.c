@@ -105,8 +105,9 @@ static void show_check(Sink *sink, const json_t *fields) {
         print_plain(out, name);
         fprintf(out, "%*s %12s", width - (int)strlen(name), "",
                 shape_text(json_object_get(layer, "shape")).text);
-        if (field_integer(layer, "parameters"))
-            fprintf(out, " %12s", format_count(field_integer(layer, "parameters")).text);
+        const int64_t parameters = field_integer(layer, "parameters");
+        if (parameters || field_integer(layer, "flops"))
+            fprintf(out, " %12s", parameters ? format_count(parameters).text : "");
         if (field_integer(layer, "flops"))
             fprintf(out, " %14s  %s", format_count(field_integer(layer, "flops")).text,
                     field_text(layer, "algorithm"));
@@ -177,6 +178,8 @@ static bool check(Invocation *invocation) {
     Job job = {0};
     Start start = {0};
     TrainingPlan plan;
+    if (invocation->flags[PAGE] && !ends_with(invocation->flags[PAGE], ".html"))
+        return refuse("--page: the name must end in .html, so that no other kind of file is replaced");
     bool ok = job_read(&job, invocation, job_load_config(invocation->pool, invocation->operands[0]));
     job.data.inspects = invocation->flags[DATA] || invocation->flags[PAGE];
     int listed = ok && job.settings.device->kind == NODE_LIST ? job.settings.device->count : 1;

@@ -1,5 +1,7 @@
 #include "core/engine/pass.h"
 
+#include <assert.h>
+
 #include "core/engine/image_input.h"
 #include "core/engine/padded_logits.h"
 #include "core/engine/shard_exchanges.h"
@@ -154,8 +156,7 @@ static bool add_views(const PassSetting *setting, Pass *pass) {
     const Augmentation *augment = &network->blueprint.augmentation;
     const bool shifts = augment->shift || (augmentation_crops(augment) && min64(dims[1], dims[2]) > 1);
     const int views = shifts ? 6 : 2;
-    if (network_finds_boxes(network))
-        return refuse("--tta averages answers, which cannot be done with boxes");
+    assert(!network_finds_boxes(network));
     Tensor **sums = pass->outputs, *outputs[MOST_OUTPUTS] = {0};
     for (int view = 0; view < views; view++) {
         if (!add_model(setting, pass, view, outputs))

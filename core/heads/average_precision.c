@@ -58,7 +58,7 @@ bool box_tally_add(BoxTally *tally, int64_t photo, BoxRows detections, BoxRows t
         return false;
     for (const float *box = truth.rows; box < truth.rows + (int64_t)truth.count * BOX_VALUES;
          box += BOX_VALUES)
-        if (box[BOX_CLASS] >= 0 && box[BOX_IS_CROWD] <= 0)
+        if (box_is_object(box))
             tally->true_boxes[(int)box[BOX_CLASS]]++;
     for (int i = 0; i < detections.count; i++) {
         const float *found = detections.rows + (int64_t)i * BOX_VALUES;

@@ -101,8 +101,12 @@ static Tensor *build_add(Layer *layer, const void *settings, Tensor *x) {
     for (int i = 0; i < count && (sum || i == 0); i++) {
         Tensor *part = layer->joined[i];
         if (!shape_equal(part->shape, x->shape)) {
-            refuse("cannot add part 1's %s and part %d's %s; they need the same shape",
-                   format_sample(x->shape).text, i + 1, format_sample(part->shape).text);
+            refuse("cannot add part 1's %s and part %d's %s; they need the same shape%s",
+                   format_sample(x->shape).text, i + 1, format_sample(part->shape).text,
+                   x->shape.rank == 4 && part->shape.rank == 4 && tensor_width(x) == tensor_width(part)
+                       ? ". After an upsample, data.size must be a multiple of the model's largest stride, "
+                         "such as 32 or 128"
+                       : "");
             return NULL;
         }
         const WeightedPartAttributes which = {i};

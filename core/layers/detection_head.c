@@ -104,7 +104,7 @@ static bool add_last_convolution(Layer *layer, const DetectionHead *head, const 
         return false;
     Tensor *weight = layer_parameter(&last, "weight", STORAGE_PARAMETERS, shape,
                                      layer->own_init ? layer->init : (Init){INIT_NORMAL, .std = 0.01},
-                                     shape_count(shape) / shape.dims[0]),
+                                     head->kernel * head->kernel * shape.dims[3]),
            *bias = weight ? layer_parameter(&last, "bias", STORAGE_PARAMETERS, (Shape)DIMS(shape.dims[0]),
                                             (Init){INIT_CONSTANT, .value = tower->bias}, 1)
                           : NULL;

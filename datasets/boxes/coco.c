@@ -93,8 +93,10 @@ static bool read_category(Reader *reader, const json_t *item) {
 static bool read_annotation(Reader *reader, const json_t *item) {
     enum { X, Y, WIDTH, HEIGHT, NUMBERS };
     const json_t *bbox = json_object_get(item, "bbox");
-    double at[NUMBERS], crowd = 0;
-    for (size_t i = 0; i < NUMBERS; i++)
+    double at[NUMBERS] = {0}, crowd = 0;
+    const bool is_empty =
+        json_is_array(bbox) && !json_array_size(bbox); // like its outline, so it has no area
+    for (size_t i = 0; !is_empty && i < NUMBERS; i++)
         if (json_array_size(bbox) != NUMBERS || !read_number(json_array_get(bbox, i), &at[i]))
             return refuse("expected a 'bbox' of four numbers: left, top, width and height");
     const int place = find_entry(reader, &reader->images, item, "image_id"),

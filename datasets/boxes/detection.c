@@ -144,22 +144,36 @@ static bool make_records(Pool *pool, BoxSource *own, const SourceRequest *reques
     photo_source_seal(&own->photos,
                       digest_of_pair(hash_of(own->starts, (size_t)(source->count + 1) * sizeof *own->starts),
                                      hash_of(own->boxes, (size_t)boxes * BOX_VALUES * sizeof *own->boxes)));
-    return boxes || refuse("%s has no box for any photo of %s, so there is nothing to %s", target->origin,
-                           source->name, request->is_training ? "learn" : "score");
+    for (int64_t box = 0; box < boxes; box++)
+        if (box_is_object(own->boxes + box * BOX_VALUES))
+            return true;
+    return refuse("%s has no box around one object in any photo of %s, so there is nothing to %s",
+                  target->origin, source->name, request->is_training ? "learn" : "score");
+}
+
+// Whether the boxes were given apart from the training data's, and without this key.
+static bool inherits(const SourceRequest *request, const char *key) {
+    const Node *section = request->place.section ? request->place.section : request->section,
+               *boxes = node_get(section, "boxes"), *own = node_get(section, key);
+    return !request->is_training && boxes &&
+           (!own || (boxes->document->is_argument && !own->document->is_argument));
 }
 
 // The training data's list never picks from other data.
-static BoxFiles files_of(const DataPlace *place) {
+static BoxFiles files_of(const SourceRequest *request) {
+    const DataPlace *place = &request->place;
     BoxFiles files = ((const DetectionSettings *)place->options)->files;
     files.photos = place->path;
     files.list = place->section && node_get(place->section, "list") ? files.list : NULL;
+    files.inherits_names = inherits(request, "names");
+    files.inherits_format = inherits(request, "format");
     files.encoding = encoding_at(place, files.encoding);
     return files;
 }
 
 static Source *open_detection(Pool *pool, const DataType *type, const SourceRequest *request) {
     (void)type;
-    const BoxFiles files = files_of(&request->place);
+    const BoxFiles files = files_of(request);
     BoxSource *own = POOL_NEW(pool, BoxSource, 1);
     if (!own)
         return NULL;

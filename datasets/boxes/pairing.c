@@ -5,6 +5,7 @@
 
 #include "core/base/notice.h"
 #include "core/base/path.h"
+#include "datasets/common/names.h"
 #include "datasets/photos/photo_names.h"
 
 typedef struct {
@@ -61,7 +62,7 @@ static BoxFormat format_of(const char *path) {
 
 static bool claim_file(Pairing *pairing, const char *path, const char *name, int photo, BoxFormat *format) {
     const BoxFiles *files = pairing->files;
-    if (photo == NO_PHOTO || (files->format && files->format != format_of(path)))
+    if (photo == NO_PHOTO)
         return true;
     if (photo == SEVERAL_PHOTOS)
         return refuse_unmatched(path, name, files->photos, photo);
@@ -91,28 +92,45 @@ static bool find_box_files(Pairing *pairing, BoxFormat *format) {
     }
     const int *matches =
         names.names ? photos_match(pairing->pool, files->photos, &pairing->photos, &names) : NULL;
+    BoxFormat wanted = files->inherits_format ? BOXES_AUTO : files->format;
     for (int i = 0; matches && i < found.count; i++)
-        if (!claim_file(pairing, found.files[i].path, names.names[i], matches[i], format))
+        if (matches[i] != NO_PHOTO && format_of(found.files[i].path) == files->format)
+            wanted = files->format;
+    for (int i = 0; matches && i < found.count; i++)
+        if ((!wanted || format_of(found.files[i].path) == wanted) &&
+            !claim_file(pairing, found.files[i].path, names.names[i], matches[i], format))
             return false;
-    return matches &&
-           (*format ||
-            refuse("no %s file in %s is named like a photo in %s; for COCO, give the .json file itself",
-                   (const char *[]){".xml or .txt", ".xml", ".txt"}[files->format], files->boxes,
-                   files->photos));
+    return matches && (*format || refuse("no %s file in %s has the name and the subfolder of a photo in %s; "
+                                         "for COCO, give the .json file itself",
+                                         (const char *[]){".xml or .txt", ".xml", ".txt"}[wanted],
+                                         files->boxes, files->photos));
+}
+
+static bool read_names(const Pairing *pairing, const char *path, Names *names) {
+    char *text = read_text_at(pairing->pool, pairing, path, LARGEST_SMALL_FILE);
+    return text && (yolo_parse_labels(pairing->pool, path, text, names) || blame(path));
 }
 
 static bool read_yolo_labels(Pairing *pairing) {
-    const char *path = pairing->files->names;
-    if (!path && !yolo_find_labels(pairing->pool, pairing->files->boxes, &path))
+    const BoxFiles *files = pairing->files;
+    const char *nearby = NULL;
+    Names others = {0};
+    if ((!files->names || files->inherits_names) && !yolo_find_labels(pairing->pool, files->boxes, &nearby))
         return false;
-    if (!path) {
+    if (!files->names && !nearby) {
         note("there is no obj.names, classes.txt or data.yaml near %s, so its classes are called by their "
              "numbers; data.names can give such a file",
-             pairing->files->boxes);
+             files->boxes);
         return true;
     }
-    char *text = read_text_at(pairing->pool, pairing, path, LARGEST_SMALL_FILE);
-    return text && (yolo_parse_labels(pairing->pool, path, text, &pairing->labels) || blame(path));
+    if (!read_names(pairing, files->names ? files->names : nearby, &pairing->labels))
+        return false;
+    return !files->names || !nearby ||
+           (read_names(pairing, nearby, &others) &&
+            (names_equal(&others, &pairing->labels) ||
+             refuse("%s and the training data's %s number the classes differently; give the right file as "
+                    "'names' where you give %s",
+                    nearby, files->names, files->boxes)));
 }
 
 static bool read_box_file(Pairing *pairing, Annotation *annotation) {
@@ -128,7 +146,7 @@ static bool read_box_file(Pairing *pairing, Annotation *annotation) {
 }
 
 static bool check_no_names(const BoxFiles *files) {
-    return !files->names ||
+    return !files->names || files->inherits_names ||
            refuse("data.names is for YOLO files, but %s names its own classes", files->boxes);
 }
 
@@ -184,7 +202,7 @@ static bool pair_coco(Pairing *pairing, const CocoFile *coco) {
 
 static bool read_coco(Pairing *pairing) {
     const BoxFiles *files = pairing->files;
-    if (files->format)
+    if (files->format && !files->inherits_format)
         return refuse("data.format is for a folder of boxes, which %s is not", files->boxes);
     Pool scratch = {0};
     CocoFile coco;
@@ -207,9 +225,11 @@ static void keep_chosen(const Pairing *pairing, AnnotatedPhotos *annotated) {
         annotated->photos.files[annotated->photos.count++] = pairing->photos.files[photo];
     }
     if (bare)
-        note("%s has nothing on %s of %s photos, such as %s, so they count as showing no object",
+        note("%s has nothing on %s of %s photos, such as %s, so they count as showing no object%s",
              pairing->files->boxes, format_count(bare).text, format_count(annotated->photos.count).text,
-             example);
+             example,
+             path_is_folder(pairing->files->boxes) ? "; a photo's file needs its name and its subfolder"
+                                                   : "");
 }
 
 bool boxes_pair_up(Pool *pool, Pool *scratch, const BoxFiles *files, Problems *problems,

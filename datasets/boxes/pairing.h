@@ -13,6 +13,7 @@ typedef struct {
     const char *names;  // of YOLO's classes; may be NULL
     BoxFormat format;   // of the files in the folder
     Encoding encoding;
+    bool inherits_names, inherits_format; // they were given for the training boxes, and may not suit these
 } BoxFiles;
 
 typedef struct {

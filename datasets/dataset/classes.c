@@ -78,7 +78,8 @@ bool classes_map(Pool *pool, Split *split, int target, const Names *model, const
     for (int i = 0; ok && i < own->count; i++) {
         map[i] = *own->names[i] ? name_index_match(&known, own->names[i], split->source->name) : -1;
         ok = map[i] >= 0 || !*own->names[i] ||
-             refuse_unknown_class(split->source->name, own->names[i], model, owner);
+             refuse_unknown_class(field_has_boxes(field) ? field->origin : split->source->name, own->names[i],
+                                  model, owner);
     }
     pool_free(&scratch);
     split->class_maps[target] = map;
@@ -118,7 +119,7 @@ static bool count_boxes(void *context, const Piece *piece) {
     const float *box = piece->fields[schema->inputs + census->target];
     for (int64_t record = piece->records.begin; record < piece->records.end; record++)
         for (int row = 0; row < rows; row++, box += BOX_VALUES)
-            if (split_has(census->split, record) && box[BOX_CLASS] >= 0) {
+            if (split_has(census->split, record) && box_is_object(box)) {
                 census->totals[model_class(census->split->class_maps[census->target],
                                            (int32_t)box[BOX_CLASS])]++;
                 census->present[0]++;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/base/number.h"
+#include "core/ops/box.h"
 #include "datasets/common/scan.h"
 #include "datasets/common/targets.h"
 #include "datasets/dataset/split.h"
@@ -149,8 +150,28 @@ static bool find_present(void *context, const Piece *piece) {
     return true;
 }
 
+static bool find_object(void *context, const Piece *piece) {
+    const Presence *presence = context;
+    const int rows = presence->split->source->schema.fields[presence->place].shape.dims[1];
+    const float *box = piece->fields[presence->place];
+    for (int64_t record = piece->records.begin; record < piece->records.end; record++)
+        for (int row = 0; row < rows; row++, box += BOX_VALUES)
+            *presence->has_some |= box_is_object(box) && split_has(presence->split, record);
+    return true;
+}
+
+static bool check_has_objects(const Split *split, bool is_training) {
+    bool has_some = false;
+    Presence presence = {split, split->source->schema.inputs, &has_some};
+    return scan_source(split->source, only_field(presence.place), find_object, &presence) &&
+           (has_some || refuse("the %s photos of %s have no boxes; choose other ones with data.val",
+                               is_training ? "training" : "validation", split->source->name));
+}
+
 bool check_has_targets(const Split *split, const TargetRequests *targets, bool is_training) {
     const Schema *schema = &split->source->schema;
+    if (field_has_boxes(schema_target(schema, 0)))
+        return check_has_objects(split, is_training);
     bool has_any = false, ok = true;
     for (int i = 0; ok && i < schema->targets; i++) {
         const Field *target = schema_target(schema, i);

@@ -11,6 +11,6 @@ bool survey(Split *split, const TargetRequests *targets, Problems *problems, Has
 // Refuses a source whose fields are not the model's.
 bool check_source_fits(const Schema *schema, const Source *source);
 
-// Refuses a split in which no target counts, because all are missing or weigh nothing. A training split must
-// have some of each column.
+// Refuses a split in which no target counts, because all are missing or weigh nothing, or no photo has a box.
+// A training split must have some of each column.
 bool check_has_targets(const Split *split, const TargetRequests *targets, bool is_training);

@@ -142,6 +142,11 @@ static bool check_same_columns(const Schema *known, const Source *source) {
 
 static Source *open_labelled(Pool *pool, const DataType *type, const SourceRequest *request) {
     LabelSettings *settings = request->place.options;
+    // Other photos are often numbered like the training photos, and would silently get their rows.
+    if (!request->place.section && !node_get(request->section, "labels")->document->is_argument) {
+        refuse("%s needs its own table; add data.labels=FILE", request->place.path);
+        return NULL;
+    }
     SourceRequest of_table = *request;
     of_table.place.path = settings->labels;
     of_table.place.options = &settings->table;

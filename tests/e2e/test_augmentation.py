@@ -312,4 +312,5 @@ def test_the_page_keeps_names_as_text(trainer: Trainer) -> None:
 
 
 def test_the_page_needs_images(trainer: Trainer, net: str) -> None:
+    trainer.refuses("check", net, "--page", net, says=["must end in .html"])
     assert "--page shows images" in trainer("check", net, "--page", "page.html", status=2).stderr

@@ -85,6 +85,30 @@ def test_yolo_files_as_tools_save_them(loss: Loss) -> None:
     assert loss("set/labels/val") == loss("voc") == loss(write_yolo(), "data.names=colours.names")
 
 
+def test_the_training_names_and_format_serve_other_boxes_only_where_they_fit(trainer: Trainer) -> None:
+    write_file("colours.names", "red\nblue\nlime")
+    trainer.run(detector_config(write_yolo(), names="colours.names", format="yolo"), "--out", "out")
+    others = write_yolo("a/b/others", ("lime", "red", "blue"))
+    write_file("a/b/others/classes.txt", "lime\nred\nblue")
+    trainer.refuses("eval", "out", "photos", f"data.boxes={others}", says=["number the classes differently"])
+    trainer.refuses("check", "net.yaml", f"data.val={{path: photos, boxes: {others}}}", says=["differently"])
+    losses = {
+        trainer.eval("out", "photos", f"data.boxes={boxes}", *more)["loss"]
+        for boxes, *more in [
+            ["voc"],
+            [write_yolo("copy")],
+            [write_coco(coco_of())],
+            [others, "data.names=a/b/others/classes.txt"],
+        ]
+    }
+    assert len(losses) == 1
+
+
+def test_held_out_photos_need_a_box(trainer: Trainer) -> None:
+    config = detector_config(write_voc("few", {"a": SCENES["a"]}), val={"last": 0.5})
+    trainer.refuses("run", config, "--out", "out", says=["validation photos", "no boxes"])
+
+
 def test_yolo_classes_without_names_are_their_numbers(trainer: Trainer) -> None:
     data, notes = survey(trainer, detector_config(write_yolo()))
     assert data["classes"] == ["0", "1", "2"]
@@ -125,6 +149,7 @@ def test_a_list_picks_photos_whose_classes_keep_their_numbers(trainer: Trainer) 
     assert notes == ""
     trainer.run(config, "--out", "out")
     assert [entry["boxes"] for entry in trainer.eval("out", "--split", "val")["precisions"]] == [0, 1, 0]
+    assert "data.list is for the training data" in trainer("eval", "out", "data.list=val.txt").stderr
     assert trainer.eval("out", "photos")["samples"] == 4
     assert trainer.eval("out", "photos", "data.list=val.txt")["samples"] == 2
 
@@ -204,11 +229,12 @@ def test_bad_coco_files(trainer: Trainer) -> None:
     for content, says in [
         (good["annotations"], "expected a COCO file"),
         ({"shapes": []}, "lists no 'images'"),
-        ({**good, "annotations": [box, {**box, "bbox": []}]}, "item 2 of 'annotations': expected a 'bbox'"),
+        ({**good, "annotations": [box, {**box, "bbox": [1]}]}, "item 2 of 'annotations': expected a 'bbox'"),
         ({**good, "annotations": [{**box, "category_id": 4}]}, "category_id 4, which is not among"),
         ({**good, "annotations": [{**box, "image_id": 4}]}, "image_id 4, which is not among"),
         ({**good, "annotations": [{**box, "bbox": [0.1, 0.1, 0.5, 0.5]}]}, "must be pixels"),
         ({**good, "annotations": []}, "nothing to learn"),
+        ({**good, "annotations": [{**box, "iscrowd": 1}, {**box, "bbox": []}]}, "nothing to learn"),
         ({**good, "images": [*good["images"], image]}, "comes twice"),
         ({**good, "images": [*good["images"], {**image, "id": 1}]}, "two images that could be"),
         ({**good, "images": [*good["images"], {"id": 1, "file_name": "e.png"}]}, "names 'e.png'"),

@@ -41,7 +41,7 @@ def found_boxes(trainer: Trainer, *arguments: str) -> list[tuple[Any, ...]]:
 # Training
 
 
-@pytest.mark.optimized
+@pytest.mark.optimized(reason="it trains for 300 steps")
 def test_it_learns_to_find_rectangles(trainer: Trainer) -> None:
     truth = write_rectangles(24)
     config = detector_config(
@@ -171,6 +171,7 @@ def test_the_export_has_boxes_and_scores(trainer: Trainer) -> None:
         ("model=[detection_head: {tower: [conv: 4]}]", ["keep a level's size"]),
         ("model=[detection_head: {kernel: 2}]", ["odd"]),
         ("model=[detection_head: {scales: 6}]", ["up to 16 anchors"]),
+        ("model=[max_pool: 5, upsample: {scale: 5, as: up}, add: {from: [up, input]}]", ["data.size"]),
         ("model=[conv: 4, detection_head: {from: [input, conv1]}]", ["same channels"]),
     ],
 )

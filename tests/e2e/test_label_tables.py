@@ -1,5 +1,6 @@
 """Photos whose targets are in a table."""
 
+import shutil
 from typing import Any
 
 import pytest
@@ -48,6 +49,8 @@ def test_several_labels(trainer: Trainer) -> None:
     assert {"red"} <= set(answer(trainer, "red/1")["labels"]) <= {"red", "plain"}
     write_file("other.csv", "image,colour\nred/0,red\nblue/0,green")
     trainer.refuses("eval", "out", "photos", "data.labels=other.csv", says=["'green'"])
+    shutil.copytree("photos", "others")
+    trainer.refuses("eval", "out", "others", says=["add data.labels=FILE"])
 
 
 def test_numbers(trainer: Trainer) -> None:
