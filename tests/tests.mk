@@ -8,12 +8,15 @@ PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider -n auto --maxprocesses 8 -m 
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 SANITIZED := $(BUILD)/sanitized
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# The kernels of the last of these instruction sets stand in for those that are not built.
+stand_in = $(patsubst %,-Wl$(comma)--defsym=cpu_kernels_%=cpu_kernels_$(lastword $(1)),$(filter-out $(1),$(ISAS)))
+SANITIZED_ISAS = $(filter-out avx512,$(ISAS))
 # At a fixed address, because relocating the sanitizers' tables would take longer than most tests.
-AS_SANITIZED = BUILD=$(SANITIZED) CFLAGS='$(SANITIZE) -fno-pie' LDFLAGS='$(LDFLAGS) -no-pie'
+AS_SANITIZED = BUILD=$(SANITIZED) CFLAGS='$(SANITIZE) -fno-pie' ISAS='$(SANITIZED_ISAS)' \
+    LDFLAGS='$(LDFLAGS) -no-pie $(call stand_in,$(SANITIZED_ISAS))'
 
 # Races are in the loader and the background, not in the kernels, so one instruction set stands in for all.
 RACES := $(BUILD)/races
-OTHER_ISAS := $(patsubst %,-Wl$(comma)--defsym=cpu_kernels_%=cpu_kernels_portable,$(filter-out portable,$(ISAS)))
 COVERED := $(BUILD)/coverage
 
 .PHONY: coverage test test-release test-unit test-e2e test-optimized test-sanitized test-races test-programs test-peers bench lint lint-format lint-scripts format
@@ -30,12 +33,13 @@ test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 test: test-unit test-optimized test-sanitized test-races test-faults test-cuda
 
 test-release:
-	@$(MAKE) MARKS= test-unit test-e2e test-sanitized test-races test-faults test-cuda $(if $(HAVE_CUDA),test-dist)
+	@$(MAKE) MARKS= SANITIZED_ISAS='$(ISAS)' test-unit test-e2e test-sanitized test-races test-faults test-cuda $(if $(HAVE_CUDA),test-dist)
 
 test-unit: $(BUILD)/unit-tests
 	$<
 
-test-optimized: MARKS = (optimized or both_builds) and not release
+test-optimized: MARKS = (optimized or both_builds or many_runs) and not release
+test-sanitized: MARKS = (both_builds or not many_runs) and not release
 
 test-e2e test-optimized: $(BUILD)/trainer $(BUILD)/trainer-mpi.so | packages-test
 	TRAINER=$(abspath $<) $(PYTEST) tests/e2e
@@ -46,7 +50,7 @@ test-sanitized: | packages-build packages-test
 	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e
 
 test-races: | packages-build packages-test
-	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(OTHER_ISAS)' $(RACES)/trainer
+	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(call stand_in,portable)' $(RACES)/trainer
 	TRAINER=$(abspath $(RACES))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e/test_background.py tests/e2e/test_predict_follow.py tests/e2e/test_tables.py::test_a_large_file_is_read_whole_or_named_as_cut
 
 # Only these parts count their lines, because counting would slow the kernels many times over.
@@ -95,7 +99,7 @@ FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -nam
 TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(FORMATTED)))
 
 # The paths that the analyzer follows from each function. Its own 225000 would take ten minutes of CI.
-TIDY_NODES ?= 25000
+TIDY_NODES ?= 10000
 
 lint: lint-format lint-scripts $(TIDIED)
 

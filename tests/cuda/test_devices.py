@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BINARY, Trainer, clusters, npy_data, read_metrics, write_config
+from support import BINARY, Trainer, clusters, for_release, npy_data, read_metrics, write_config
 
 
 def test_devices_lists_the_cpu_and_each_gpu(gpu):
@@ -92,7 +92,7 @@ def test_what_does_not_fit_is_refused_with_the_numbers(gpu, net):
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize("kernel", [1, 40, 300])
+@pytest.mark.parametrize("kernel", [for_release(1), 40, for_release(300)])
 @pytest.mark.parametrize("every", ["1h", "1 epoch"])
 def test_a_fault_never_reaches_the_checkpoint(gpu, convnet, kernel, every):
     job = (convnet, "device=cuda", "data.val=0", "batch_size=4", f"checkpoint.every={every}", "--out", "run")

@@ -50,7 +50,8 @@ def test_shards_give_the_result_of_whole_copies(gpu, mode, job, overrides, toler
     assert_same_state("parts", "whole", tolerance)
 
 
-@pytest.mark.parametrize("mode", ["optimizer", for_release("all")])
+@pytest.mark.release
+@pytest.mark.parametrize("mode", ["optimizer", "all"])
 def test_tuned_shards_resume_exactly(gpu, mode):
     gpu.env["CUDASIM_DEVICES"] = "3"
     command = (JOBS["convolutional"](), THREE, f"shard={mode}", "epochs=2")

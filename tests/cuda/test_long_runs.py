@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from support import assert_same_weights, clusters, npy_data, read_weights, write_config
+from support import assert_same_weights, clusters, for_release, npy_data, read_weights, write_config
 
 
-@pytest.mark.parametrize(("asked", "used"), [("auto", "cpu"), ("cuda:0", "cuda:0"), ("cuda:1", "cuda:1")])
+@pytest.mark.parametrize(
+    ("asked", "used"), [("auto", "cpu"), for_release("cuda:0", "cuda:0"), ("cuda:1", "cuda:1")]
+)
 def test_background_validation_scores_its_snapshot_and_changes_no_bit(gpu, convnet, asked, used):
     gpu.env["CUDASIM_DEVICES"] = "2"
     job = (convnet, "device=cuda", "report.every=1 step")
@@ -73,7 +75,7 @@ def test_predictions_match_the_cpu(gpu, trace, convnet, precision, tolerance):
     assert "cudnnBackendExecute" in {line.split()[0] for line in trace()}
 
 
-@pytest.mark.parametrize("device", ["cuda", "[cuda:0,cuda:1]"])
+@pytest.mark.parametrize("device", ["cuda", for_release("[cuda:0,cuda:1]")])
 def test_lr_find_draws_the_curve_of_the_cpu(gpu, net, device):
     on_gpu, on_cpu = (
         gpu("lr-find", net, "--json", f"device={each}", env={"CUDASIM_DEVICES": "2"}).event("lr_find")

@@ -11,7 +11,15 @@ SHIPPED += map(for_release, ["pets_resnet50", "pets_efficientnet_b0", "pets_xcep
 DIRECTIONS = {"forward", "data", "filter"}
 
 
-def test_every_op_matches_its_reference_in_every_precision(gpu, trainer):
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_every_op_matches_its_reference(gpu, precision):
+    checks = gpu("devices", "--check", "--json", "device=cuda", f"precision={precision}").events("op_check")
+    assert all(check["ok"] and check["cases"] > 0 for check in checks)
+    assert {check["precision"] for check in checks} == {precision}
+
+
+@pytest.mark.release
+def test_a_gpu_is_checked_on_the_cpus_cases_in_every_precision(gpu, trainer):
     checks = gpu("devices", "--check", "--json", "device=cuda").events("op_check")
     assert all(check["ok"] and check["cases"] > 0 for check in checks)
     assert {check["precision"] for check in checks} == {"fp32", "tf32", "bf16", "fp16"}

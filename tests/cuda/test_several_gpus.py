@@ -13,6 +13,7 @@ from support import (
     Result,
     assert_same_weights,
     clusters,
+    for_release,
     npy_data,
     read_weights,
     write_arrays,
@@ -155,7 +156,7 @@ def test_a_rank_that_cannot_join_is_named(gpus, net, devices, variable, says):
     assert says in error
 
 
-@pytest.mark.parametrize("device", ["0", "1"])
+@pytest.mark.parametrize("device", [for_release("0"), "1"])
 @pytest.mark.parametrize(
     ("fault", "says"),
     [

@@ -8,6 +8,7 @@ from photos import photo_config, write_classes
 from support import (
     assert_same_weights,
     clusters,
+    for_release,
     npy_data,
     read_safetensors,
     read_weights,
@@ -135,7 +136,7 @@ def test_the_scale_grows_after_2000_good_steps(gpu):
     assert result.column("progress", "loss_scale") == [2**16, 2**17]
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize("precision", ["fp32", for_release("bf16"), "fp16"])
 def test_pauses_and_graphs_change_no_bit(gpu, convnet, precision):
     job = (convnet, "device=cuda", f"precision={precision}", "model.8.dense=8")
     gpu.run(*job, "--out", "whole")

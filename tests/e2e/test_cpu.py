@@ -16,6 +16,8 @@ from support import (
     write_config,
 )
 
+pytestmark = pytest.mark.many_runs
+
 NEEDED_FLAGS = {
     "portable": set(),
     "avx2": {"avx2", "fma"},

@@ -12,6 +12,8 @@ import pytest
 
 from support import BINARY, HANG_SECONDS, ROOT, Result, Trainer
 
+pytestmark = pytest.mark.many_runs
+
 EXAMPLES = ROOT / "scripts" / "examples"
 
 

@@ -23,6 +23,8 @@ from support import (
 )
 from tables import predict
 
+pytestmark = pytest.mark.many_runs
+
 WAITING = "waiting at step"
 
 

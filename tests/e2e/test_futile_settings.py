@@ -13,6 +13,8 @@ from support import (
     write_safetensors,
 )
 
+pytestmark = pytest.mark.many_runs
+
 STUCK = "optimizer={type: sgd, lr: 1e-30}"  # so that no validation gains
 
 

@@ -26,6 +26,8 @@ from support import (
     write_file,
 )
 
+pytestmark = pytest.mark.many_runs
+
 LONG = ("steps=300", "checkpoint.every=4 steps")
 RANKS = pytest.mark.parametrize("device", ["device=cpu", "device=[cpu,cpu]"])
 

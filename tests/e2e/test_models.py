@@ -9,6 +9,8 @@ import yaml
 
 from support import Tensors, Trainer, assert_same_weights, clusters, npy_data, read_weights, write_config
 
+pytestmark = pytest.mark.many_runs
+
 HEAD = "flatten, dense: $classes"
 
 

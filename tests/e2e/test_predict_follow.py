@@ -11,6 +11,8 @@ from live_server import LAST, PIPES, following, publish, train_to
 from support import Array, Event, Trainer
 from tables import predict
 
+pytestmark = pytest.mark.many_runs
+
 
 def expected_of(trainer: Trainer, run: str, which: str = "last") -> Array:
     return predict(trainer, f"{run}/{which}.safetensors", "x.npy")

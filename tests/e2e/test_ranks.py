@@ -36,6 +36,8 @@ from support import (
     write_file,
 )
 
+pytestmark = pytest.mark.many_runs
+
 SGD = {"type": "sgd", "lr": 0.05, "momentum": 0.9}
 NOISY = [{"dense": 8}, "batch_norm", "relu", {"dropout": 0.2}, {"dense": "$classes"}]
 ENDLESS = ("steps=1000000000", "checkpoint.every=50 steps", "report.every=20 steps")

@@ -14,6 +14,8 @@ from support import (
     write_safetensors,
 )
 
+pytestmark = pytest.mark.many_runs
+
 
 def test_best_holds_the_moving_average_that_was_validated(trainer):
     model = [{"dense": 6}, "batch_norm", "tanh", {"dense": "$classes"}]

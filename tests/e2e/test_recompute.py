@@ -7,6 +7,8 @@ import pytest
 from large import JOBS, assert_same_state
 from support import clusters, npy_data, write_config
 
+pytestmark = pytest.mark.many_runs
+
 
 @pytest.fixture
 def deep():

@@ -8,6 +8,8 @@ import yaml
 
 from support import Trainer, clusters, npy_data, read_weights, write_config, write_file
 
+pytestmark = pytest.mark.many_runs
+
 HEAD = "dense: $classes"
 
 

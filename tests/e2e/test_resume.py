@@ -21,6 +21,8 @@ from support import (
     write_file,
 )
 
+pytestmark = pytest.mark.many_runs
+
 
 @pytest.fixture
 def busy_net() -> str:

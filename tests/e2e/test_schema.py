@@ -9,6 +9,8 @@ import yaml
 
 from support import ROOT, read_settings, write_config
 
+pytestmark = pytest.mark.many_runs
+
 GOOD = [
     "optimizer: sgd",
     "optimizer: {type: adamw, lr: 3e-4, betas: [0.9, 0.95], clip_norm: 1}",

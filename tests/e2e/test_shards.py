@@ -8,6 +8,8 @@ from large import JOBS, assert_same_state
 from launching import MPI_ENV, MPIRUN, cpus, needs_mpi
 from support import BINARY, HANG_SECONDS, assert_same_weights, clusters, npy_data, read_weights, write_config
 
+pytestmark = pytest.mark.many_runs
+
 modes = pytest.mark.parametrize("mode", ["optimizer", "all"])
 
 

@@ -22,6 +22,8 @@ from support import (
     write_file,
 )
 
+pytestmark = pytest.mark.many_runs
+
 SHIPPED = {
     "cifar10_vgg16": ("cifar10", 33_646_666),
     "cifar10_fast": ("cifar10", 1_159_712),

@@ -20,6 +20,8 @@ from support import (
     write_safetensors,
 )
 
+pytestmark = pytest.mark.many_runs
+
 
 def validations(result: Result) -> list[dict[str, float]]:
     return [event for event in result.events("validation", "epoch") if "val_loss" in event]

@@ -23,6 +23,8 @@ from support import (
     write_config,
 )
 
+pytestmark = pytest.mark.many_runs
+
 
 def table(folder: str) -> list[dict[str, str]]:
     return list(csv.DictReader(Path(folder, "sweep.csv").read_text().splitlines()))

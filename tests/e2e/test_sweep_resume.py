@@ -24,6 +24,8 @@ from support import (
     write_file,
 )
 
+pytestmark = pytest.mark.many_runs
+
 GRID = ("optimizer.lr=1e-9,0.05,1e-4", "epochs=12", "--train", "--json")
 CLOCKED = {"samples_per_s", "epoch_seconds", "seconds", "out"}
 

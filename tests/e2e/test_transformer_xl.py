@@ -9,6 +9,8 @@ from sequences import HEAD, corpus_config, prose
 from support import Trainer, write_file
 from tables import predict
 
+pytestmark = pytest.mark.many_runs
+
 RELATIVE = {"heads": 2, "causal": True, "position": "relative"}
 
 

@@ -316,6 +316,8 @@ static void parameters_are_aligned_and_counted_without_their_padding(void **stat
 // Branches are linked by what ops declare, so a write that is not declared would be a race.
 static void ops_write_only_the_inputs_that_they_declare(void **state) {
     (void)state;
+    if (is_sanitized()) // test_ops runs the same references on the same samples
+        skip();
     for (const OpType *const *type = op_types; *type; type++)
         for (int index = 0; index < (*type)->sample_count * CASE_VARIANTS; index++) {
             Pool pool = {0};
