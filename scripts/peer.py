@@ -400,6 +400,11 @@ class PositionEmbedding(nn.Module):
         return x + self.weight[: x.shape[1]]
 
 
+class SegmentEmbedding(PositionEmbedding):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.weight[0]
+
+
 class Attention(nn.Module):
     """Self-attention with the parameters of MultiheadAttention, and without its transposed copies."""
 
@@ -502,6 +507,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
         "positions",
         lambda x, o: [PositionEmbedding(o.get("positions", x.shape[1]), x.shape[2])],
     ),
+    "segment_embedding": ("segments", lambda x, o: [SegmentEmbedding(o.get("segments", 2), x.shape[2])]),
     "attention": ("heads", attention),
     "max_pool": ("kernel", lambda x, o: pool(x, nn.MaxPool2d, -math.inf, o)),
     "avg_pool": ("kernel", lambda x, o: pool(x, nn.AvgPool2d, 0, o)),

@@ -52,7 +52,10 @@ MODELS = [
     (IMAGE, "multiply: [[global_max_pool, dense: 4], []]"),
     (SEQUENCE, "dense: 7, batch_norm, gelu, dense: {units: 6, bias: false}, softmax"),
     (SEQUENCE, "residual: [dense: 6], concat: [[], [dense: 2]], multiply: [[], [global_max_pool]]"),
-    (SEQUENCE, "position_embedding, layer_norm, dense: 4, position_embedding, layer_norm: 0.3"),
+    (
+        SEQUENCE,
+        "position_embedding, layer_norm, dense: 4, segment_embedding, position_embedding, layer_norm: 0.3",
+    ),
     (SEQUENCE, "dense: 4, global_avg_pool"),
     (SEQUENCE, "global_max_pool"),
     (SEQUENCE, "last"),

@@ -179,9 +179,10 @@ def test_a_gated_mlp(lab):
     lab.compare_model(around(f"{layers}, multiply: {{from: [gate, up]}}, dense: 6", SEQUENCE), SEQUENCE)
 
 
+@pytest.mark.parametrize("layer", ["position_embedding", "segment_embedding: 3"])
 @pytest.mark.parametrize("first", ["", "dense: 6,"], ids=["input", "dense"])
-def test_position_embedding(lab, first):
-    model = f"{{model: [{first} position_embedding, tanh, flatten, dense: $classes], micro_batch: 4}}"
+def test_added_embeddings(lab, first, layer):
+    model = f"{{model: [{first} {layer}, tanh, flatten, dense: $classes], micro_batch: 4}}"
     lab.compare_model(model, SEQUENCE)
 
 
