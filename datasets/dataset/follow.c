@@ -113,8 +113,7 @@ static bool take_samples(Follower *follower, Pool *pool, const Source *file, Pro
     return replay_add(replay, &samples, follower->is_starting);
 }
 
-// `*is_whole` says whether it is an archive at all.
-static bool take_file(Follower *follower, const char *name, int64_t *count, bool *is_whole) {
+static bool take_file(Follower *follower, const char *name, int64_t *count) {
     Pool pool = {0};
     Problems problems = {.pool = &pool,
                          .skips = follower->request.problems->skips,
@@ -122,8 +121,7 @@ static bool take_file(Follower *follower, const char *name, int64_t *count, bool
     SourceRequest request = follower->request;
     request.place.path = pool_format(&pool, "%s/%s", follower->inflow.folder, name);
     request.problems = &problems;
-    *is_whole = request.place.path && npz_is_whole(request.place.path);
-    Source *file = *is_whole ? follower->type->open(&pool, follower->type, &request) : NULL;
+    Source *file = request.place.path ? follower->type->open(&pool, follower->type, &request) : NULL;
     const bool ok = file && take_samples(follower, &pool, file, &problems, count);
     if (file)
         file->close(file);
@@ -139,8 +137,7 @@ static void name_unfinished(Follower *follower) {
         Arrival now = {.name = file->name};
         if (arrival_describe(follower->inflow.folder, &now) && now.identity == file->identity)
             note("left out: %s/%s is cut short, damaged, or not an archive as numpy.savez writes. It will be "
-                 "tried "
-                 "again if it changes",
+                 "tried again if it changes",
                  follower->inflow.folder, file->name);
         file->since = 0;
     }
@@ -148,12 +145,15 @@ static void name_unfinished(Follower *follower) {
 
 // A file that is bad costs only itself. `*count` is then 0.
 static bool try_file(Follower *follower, const Arrival *arrival, FILE *taken, int64_t *count) {
-    bool is_whole = false;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", follower->inflow.folder, arrival->name);
+    // In this order, or a file that is finished in between would be taken now and again when it is closed.
+    const bool is_whole = npz_is_whole(path);
     Arrival now = *arrival;
     *count = 0;
     if (!arrival_describe(follower->inflow.folder, &now) || now.identity != arrival->identity)
         return true; // it is gone, or will come again
-    if (take_file(follower, arrival->name, count, &is_whole)) {
+    if (is_whole && take_file(follower, arrival->name, count)) {
         follower->inflow.latest = max64(follower->inflow.latest, arrival->came);
         fprintf(taken, "%s/", arrival->name);
         return true;
@@ -195,7 +195,7 @@ static bool take_named(Inflow *inflow, const char *names) {
     for (const char *end; (end = strchr(names, '/')); names = end + 1) {
         char name[NAME_MAX + 1];
         snprintf(name, sizeof name, "%.*s", (int)(end - names), names);
-        if (!take_file(follower_of(inflow), name, &(int64_t){0}, &(bool){false}))
+        if (!take_file(follower_of(inflow), name, &(int64_t){0}))
             return false;
     }
     return true;
