@@ -18,6 +18,8 @@ from support import (
     write_config,
 )
 
+pytestmark = pytest.mark.many_runs
+
 
 def test_the_default_split_is_test_or_else_validation(trainer: Trainer, net: str) -> None:
     val_loss = trainer.run(net, "--out", "plain").event("epoch")["val_loss"]

@@ -5,6 +5,8 @@ import pytest
 
 from support import Trainer, assert_same_weights, clusters, npy_data, read_weights, write_config
 
+pytestmark = pytest.mark.many_runs
+
 BODY = {"stem.dense1", "stem.batch_norm1"}
 
 

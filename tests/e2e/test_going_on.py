@@ -16,6 +16,8 @@ from support import (
     write_config,
 )
 
+pytestmark = pytest.mark.many_runs
+
 
 def test_a_block_in_short_form_resumes(trainer):
     blocks = {"unit": [{"dense": 8}, "relu"]}

@@ -22,6 +22,8 @@ from support import (
     write_file,
 )
 
+pytestmark = pytest.mark.many_runs
+
 
 def raw_outputs(run, arrays, which="best"):
     """The model of games.py, in NumPy."""

@@ -16,6 +16,8 @@ from sequences import HEAD, corpus_config, prose, sentences
 from support import Trainer, clusters, npy_data, write_config, write_file
 from tables import as_text, sample_table, table_config
 
+pytestmark = pytest.mark.many_runs
+
 Case = tuple[str, list[str]]  # a config, and lines for its model
 
 

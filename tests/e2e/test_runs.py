@@ -19,6 +19,8 @@ from support import (
     write_file,
 )
 
+pytestmark = pytest.mark.many_runs
+
 
 def test_a_small_network_learns(trainer: Trainer, net: str) -> None:
     trainer.run(net, "epochs=10", "optimizer.lr=0.02", "--out", "run")

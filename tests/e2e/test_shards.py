@@ -6,14 +6,24 @@ import pytest
 
 from large import JOBS, assert_same_state
 from launching import MPI_ENV, MPIRUN, cpus, needs_mpi
-from support import BINARY, HANG_SECONDS, assert_same_weights, clusters, npy_data, read_weights, write_config
+from support import (
+    BINARY,
+    HANG_SECONDS,
+    assert_same_weights,
+    clusters,
+    for_release,
+    npy_data,
+    read_weights,
+    write_config,
+)
 
 pytestmark = pytest.mark.many_runs
 
 modes = pytest.mark.parametrize("mode", ["optimizer", "all"])
+mostly_all = pytest.mark.parametrize("mode", [for_release("optimizer"), "all"])
 
 
-@modes
+@mostly_all
 @pytest.mark.parametrize("job", JOBS)
 def test_the_result_is_that_of_whole_copies(trainer, job, mode):
     """Without shards, a CPU projects few words before it looks them up, which rounds differently."""
@@ -26,7 +36,7 @@ def test_the_result_is_that_of_whole_copies(trainer, job, mode):
     assert_same_state("again", "parts")
 
 
-@modes
+@mostly_all
 @pytest.mark.parametrize("job", JOBS)
 def test_ranks_may_have_other_numbers_of_passes(trainer, job, mode):
     command = (

@@ -7,6 +7,8 @@ import pytest
 
 from support import LINEAR, MLP, Trainer, clusters, npy_data, write_arrays, write_config
 
+pytestmark = pytest.mark.many_runs
+
 SORTED_LABELS = np.repeat([0, 1, 2], [140, 50, 10])
 
 

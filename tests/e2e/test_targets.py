@@ -16,6 +16,8 @@ from support import (
     write_file,
 )
 
+pytestmark = pytest.mark.many_runs
+
 X, Y = clusters(40, (3,))
 TAGS = (X > 0).astype(int)
 NAMES = ["big", "hot", "new"]
