@@ -1,6 +1,6 @@
 """The PyTorch equivalent of trainer's `loss: detection` and of its decoding, from torchvision's parts.
 
-The head and its anchors are in peer.py, which must do without torchvision.
+The head and its anchors are in peer_layers.py, which must do without torchvision.
 Boxes are left, top, right and bottom, in fractions of the photo.
 """
 

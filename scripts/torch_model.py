@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import peer
+import peer_config
 import torch
 from workloads import WORKLOADS, Job, random_boxes
 
@@ -31,7 +32,7 @@ class Model:
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = job.precision != "fp32"
         torch.set_float32_matmul_precision("highest" if job.precision == "fp32" else "high")
-        config = peer.load_config(Path(job.config))
+        config = peer_config.load_config(Path(job.config))
         batch, vocabulary = config.get("batch_size", 32), data.classes if data.tokens else 0
         self.network: Any = peer.Network(config, data.shape, data.classes, vocabulary).to(job.device)
         if vocabulary:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import peer
+import peer_config
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -29,7 +30,7 @@ torch.set_num_threads(1)  # idle OpenMP threads spin, and would starve trainer
 
 
 def shipped(name):
-    return peer.load_config(ROOT / "configs" / f"{name}.yaml")
+    return peer_config.load_config(ROOT / "configs" / f"{name}.yaml")
 
 
 def rewritten(node, change):
@@ -184,7 +185,7 @@ class Lab:
         self, config, shape, samples=None, targets=None, inputs=None, seen=None, tolerance=CHANGE_TOLERANCE
     ):
         """`config` is a map or YAML. `seen` is what the model should be given, where that is not `inputs`."""
-        own = peer.parse_config(config) if isinstance(config, str) else config
+        own = peer_config.parse_config(config) if isinstance(config, str) else config
         config = DEFAULTS | {"data": {}} | own
         if "epochs" in own:
             del config["steps"]
@@ -206,6 +207,6 @@ class Lab:
 
     def compare_model(self, config, shape, **options):
         """One long step, which shows the gradients exactly, then a few short ones, which show stale state."""
-        config = peer.parse_config(config) if isinstance(config, str) else config
+        config = peer_config.parse_config(config) if isinstance(config, str) else config
         for steps, optimizer in [(1, LONG_STEP), (3, {"type": "sgd", "lr": 0.003})]:
             self.compare(config | {"steps": steps, "optimizer": optimizer}, shape, **options)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import peer
+import peer_config
 import pytest
 import torch
 import torch.nn.functional as F
@@ -53,7 +54,7 @@ TRANSFORMER = (
 )
 def test_initial_weights(lab, layers, shape, init):
     config = {
-        "blocks": {"all": peer.parse_config(f"layers: {layers}")},
+        "blocks": {"all": peer_config.parse_config(f"layers: {layers}")},
         "model": [{"all": {"init": init} if init else {}}],
         "optimizer": {"type": "sgd", "lr": 0},
     }
@@ -70,7 +71,9 @@ def test_initial_weights(lab, layers, shape, init):
 
 
 def test_initial_weights_differ_by_layer_and_by_seed(lab):
-    config = peer.parse_config("{model: [dense: {units: 99, repeat: 2}, dense: 3], optimizer: {lr: 0}}")
+    config = peer_config.parse_config(
+        "{model: [dense: {units: 99, repeat: 2}, dense: 3], optimizer: {lr: 0}}"
+    )
     runs = [
         lab.train(config | {"seed": seed}, random_inputs(6, (99,)), random_labels(6))[1] for seed in (0, 1)
     ]
@@ -146,7 +149,7 @@ def test_attention_drops_its_weights_one_by_one(lab):
 
 def test_dropout_masks_its_gradient_alike(lab):
     """With the mask read from the second layer's change, PyTorch reproduces the first layer's."""
-    config = peer.parse_config("""
+    config = peer_config.parse_config("""
     model: [dense: 200, dropout: 0.25, dense: 2]
     optimizer: {type: sgd, lr: 1}
     batch_size: 1

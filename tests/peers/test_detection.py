@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 import onnxruntime
-import peer
+import peer_config
 import peer_detection
+import peer_layers
 import pytest
 import torch
 from pairing import (
@@ -77,13 +78,13 @@ def write_photos(folder, crowds=False):
 
 def train(lab, **settings):
     """The progress events, the network as it started, and its anchors."""
-    config = peer.parse_config(CONFIG) | settings
+    config = peer_config.parse_config(CONFIG) | settings
     network = seeded_network(config, (3, HEIGHT, WIDTH), CLASSES)
     save_file(tensors_of(network), lab.folder / "start.safetensors")
     (lab.folder / "config.yaml").write_text(json.dumps(config | {"weights": "start.safetensors"}))
     events = lab.call("run", "config.yaml", "--out", "run")
     levels = [torch.empty(0, 0, HEIGHT // stride, WIDTH // stride) for stride in (4, 8)]
-    anchors = peer.make_anchors(levels, config["model"][-1]["detection_head"])
+    anchors = peer_layers.make_anchors(levels, config["model"][-1]["detection_head"])
     return [event for event in events if event["event"] == "progress"], network.double(), anchors
 
 

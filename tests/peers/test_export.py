@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import onnx
 import onnxruntime
-import peer
+import peer_config
+import peer_layers
 import pytest
 import torch
 from pairing import CLASSES, random_inputs, random_labels, read_weights, rewritten, seeded_network, tensors_of
@@ -82,7 +83,7 @@ TRANSPOSING_MODELS = [
 
 def export(lab, config, shape, targets=None):
     """The file of a model that has hardly trained, and the same model in PyTorch."""
-    config = peer.parse_config(config) | {"steps": 1, "optimizer": {"type": "sgd", "lr": 0.01}}
+    config = peer_config.parse_config(config) | {"steps": 1, "optimizer": {"type": "sgd", "lr": 0.01}}
     network = seeded_network(config, shape, CLASSES)
     targets = random_labels(6) if targets is None else targets
     _, weights = lab.train(config, random_inputs(6, shape), targets, tensors_of(network))
@@ -122,9 +123,9 @@ def test_every_layer_is_exported_here():
         return node
 
     for _, layers in MODELS + TRANSPOSING_MODELS:
-        rewritten(peer.parse_config(f"model: [{layers}]")["model"], collect)
+        rewritten(peer_config.parse_config(f"model: [{layers}]")["model"], collect)
     # test_recurrent.py and test_detection.py export these.
-    assert set(peer.FIRST_OPTIONS) - words == {"embedding", "detection_head"}
+    assert set(peer_layers.FIRST_OPTIONS) - words == {"embedding", "detection_head"}
 
 
 @pytest.mark.parametrize(("shape", "layers"), MODELS, ids=str)
@@ -161,7 +162,7 @@ def test_a_segmentation_model_gives_logits_for_each_pixel(lab):
         (lab.folder / folder).mkdir()
         for number, image in enumerate(images):
             Image.fromarray(image).save(lab.folder / folder / f"{number}.png")
-    config = peer.parse_config(
+    config = peer_config.parse_config(
         "model: [conv: {filters: 4, padding: 1}, batch_norm, relu,"
         " concat: [[], [max_pool: 2, conv_transpose: {filters: 2, kernel: 2, stride: 2}]],"
         " conv: {filters: $classes, kernel: 1}, softmax]"

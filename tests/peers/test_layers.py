@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-import peer
+import peer_layers
 import pytest
 from pairing import TRAINER, WIDER_TOLERANCE
 
@@ -23,7 +23,7 @@ def around(layers, shape, width=6, init="kaiming_normal"):
 def test_the_peer_has_every_layer():
     text = subprocess.run([TRAINER, "run", "--help"], capture_output=True, text=True, check=True).stdout
     listing = text.partition("\nLayers")[2].partition("\n\n")[0]
-    assert set(re.findall(r"^  (\w+)", listing, re.MULTILINE)) == set(peer.FIRST_OPTIONS)
+    assert set(re.findall(r"^  (\w+)", listing, re.MULTILINE)) == set(peer_layers.FIRST_OPTIONS)
 
 
 @pytest.mark.parametrize(

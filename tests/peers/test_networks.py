@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import peer
+import peer_config
 import pytest
 import torch
 import torch.nn.functional as F
@@ -138,7 +139,7 @@ def test_pytorch_scores_a_checkpoint_alike(lab, name):
 
 
 def test_pytorch_scores_a_regression_checkpoint_alike(lab):
-    config = peer.parse_config(
+    config = peer_config.parse_config(
         "{model: [dense: 9, batch_norm, relu, dropout, dense: 2], loss: mse, epochs: 5}"
     )
     inputs = random_inputs(70, (4,))

@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import peer
+import peer_config
+import peer_layers
 import pytest
 import torch
 from pairing import CHANGE_TOLERANCE, CLASSES, LONG_STEP, assert_same_changes, read_weights
@@ -40,7 +42,7 @@ class Texts:
 
     def __init__(self, lab, layers, data, **settings):
         self.lab = lab
-        self.config = peer.parse_config(f"{{model: [{layers}], device: cpu, batch_size: {BATCH}}}")
+        self.config = peer_config.parse_config(f"{{model: [{layers}], device: cpu, batch_size: {BATCH}}}")
         self.config |= {"optimizer": {"type": "sgd", "lr": RATE}} | settings
         self.config["data"] = data | {"tokens": "char", "context": CONTEXT, "val": 0, "shuffle": False}
         (lab.folder / "config.yaml").write_text(json.dumps(self.config))
@@ -132,7 +134,7 @@ def test_a_tied_language_model(lab, stateful, settings):
     """Large passes project each word once, and small ones each token. A new epoch has a blank state."""
     model, batches = language_model(lab, TIED, 3, stateful, **settings)
     assert "dense1.weight" not in model.start
-    lstms = [layer for layer in model.network.modules() if isinstance(layer, peer.Recurrent)]
+    lstms = [layer for layer in model.network.modules() if isinstance(layer, peer_layers.Recurrent)]
 
     def losses():
         for _ in range(2):

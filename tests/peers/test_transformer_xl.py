@@ -1,6 +1,6 @@
 """Attention with relative positions, and its memory over several windows."""
 
-import peer
+import peer_layers
 import pytest
 import torch
 from pairing import CLASSES
@@ -48,7 +48,7 @@ def streamed_model(lab, **settings):
 
 def epoch_losses(network, streams):
     """The losses of each step's tokens. Each stream runs alone, from a blank memory."""
-    layers = [layer for layer in network.modules() if isinstance(layer, peer.RelativeAttention)]
+    layers = [layer for layer in network.modules() if isinstance(layer, peer_layers.RelativeAttention)]
     memories = [[[] for _ in layers] for _ in streams]
     for step in range(WINDOWS):
         losses = []
