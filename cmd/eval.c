@@ -14,7 +14,7 @@
 
 enum { SPLIT, TTA };
 
-#define SPLIT_KEYS "seed data.val data.limit data.on_error "
+#define SPLIT_KEYS "seed data.seed data.group data.val data.limit data.on_error "
 
 typedef struct {
     Job job;
@@ -295,7 +295,7 @@ const Command eval_command = {
     .heeds = MODEL_KEYS MACHINE_KEYS FILE_KEYS SPLIT_KEYS
     "loss outputs batch_size data.weight data.inputs data.label_separator data.path data.labels data.masks "
     "data.test data.source data.label data.target data.text "
-    "data.ignore data.stride data.time data.group data.horizon data.stateful data.context data.size "
+    "data.ignore data.stride data.time data.horizon data.stateful data.context data.size "
     "data.channels data.window "
     "data.tokens data.augment data.mask_classes data.unlisted data.boxes data.list data.names data.format "
     "data.file",

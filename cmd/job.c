@@ -164,12 +164,15 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
     const ModelConfig model = model_config_of(job);
     job->data = (Data){.pool = invocation->pool,
                        .settings = &job->data_settings,
-                       .seed = (uint64_t)settings->seed,
                        .targets = &settings->heads.targets,
                        .keeps_columns = model_config_reads(&model, TABLE_COLUMNS),
                        .shares_weights = model_config_shares(&model),
                        .threads = settings->threads ? settings->threads : machine_threads()};
-    return data_settings_read(settings->data, &job->data_settings);
+    if (!data_settings_read(settings->data, &job->data_settings))
+        return false;
+    job->data.hold_out.seed =
+        (uint64_t)(job->data_settings.seed < 0 ? settings->seed : job->data_settings.seed);
+    return true;
 }
 
 Blueprint job_blueprint(const Job *job) {

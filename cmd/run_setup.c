@@ -100,6 +100,11 @@ static bool same_key(const Node *section, const Node *earlier, const char *key) 
     return own && other ? !node_difference(own, other, &(const Node *){0}) : own == other;
 }
 
+static const Node *split_seed(const Node *config) {
+    const Node *own = node_get(node_get(config, "data"), "seed");
+    return own ? own : node_get(config, "seed");
+}
+
 // A fraction of the same data, drawn in another way, holds samples that the weights were trained on.
 static void note_other_split(const Run *run) {
     const Job *job = &run->job;
@@ -113,10 +118,14 @@ static void note_other_split(const Run *run) {
                                same_key(data, earlier_data, "source"));
     const bool is_drawn = val->kind == VAL_FRACTION && !job->data_settings.series.window &&
                           job->data_settings.type->places != PER_TOKEN;
-    const char *changed = !same_key(data, earlier_data, "val")                  ? "data.val"
-                          : !same_key(data, earlier_data, "limit")              ? "data.limit"
-                          : is_drawn && !same_key(job->config, earlier, "seed") ? "seed"
-                                                                                : NULL;
+    const char *seed_key = node_get(data, "seed") || node_get(earlier_data, "seed") ? "data.seed" : "seed";
+    const char *changed =
+        !same_key(data, earlier_data, "val")                 ? "data.val"
+        : !same_key(data, earlier_data, "limit")             ? "data.limit"
+        : is_drawn && !same_key(data, earlier_data, "group") ? "data.group"
+        : is_drawn && node_difference(split_seed(job->config), split_seed(earlier), &(const Node *){0})
+            ? seed_key
+            : NULL;
     if (is_same_data && changed)
         note("the weights were trained on this data with another %s, so validation may score samples that "
              "they were "

@@ -65,6 +65,12 @@ typedef struct {
 
 #define WHOLE_DETAIL 1.25
 
+// How users know a sample.
+typedef struct {
+    const char *input; // its photo's path, its id, or its number from 1
+    const char *mask;  // that file's path; may be NULL
+} SampleName;
+
 // Numbered records on disk. It lives in the pool that it was opened with.
 typedef struct Source Source;
 struct Source {
@@ -76,6 +82,12 @@ struct Source {
     // `to` has a place for each field, any of which may be NULL. Safe to call from several threads at once.
     bool (*read)(const Source *source, Range records, void *const *to);
     void (*close)(Source *source);
+
+    // NULL where records go by their numbers. Only one thread may call it.
+    bool (*name_record)(const Source *source, int64_t record, Pool *pool, SampleName *name);
+
+    // A hash for each record, which is the same within a group. NULL without groups.
+    bool (*read_groups)(const Source *source, Range records, uint32_t *groups);
 
     // For random crops. NULL where none are taken, or where they are of the image that `read` gives.
     WholeImage (*find_whole)(const Source *source, int64_t record);
@@ -91,6 +103,13 @@ struct Source {
     bool is_streamed;         // each record goes on from the one before, and LSTMs carry their state along
     bool is_replay; // its records change as an Inflow brings more, and training draws any of them at random
 };
+
+static inline bool source_name(const Source *source, int64_t record, Pool *pool, SampleName *name) {
+    if (source->name_record)
+        return source->name_record(source, record, pool, name);
+    *name = (SampleName){pool_format(pool, "%lld", (long long)record + 1)};
+    return name->input != NULL;
+}
 
 // moved[i] = the place in to[i] that lies `records` further on.
 static inline void fields_advance(const Schema *schema, void *const *to, int64_t records, void **moved) {

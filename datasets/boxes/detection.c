@@ -185,7 +185,8 @@ static Source *open_detection(Pool *pool, const DataType *type, const SourceRequ
     *source = (Source){.name = how.chosen_by ? how.chosen_by : files.photos,
                        .schema = schema_of_pair(photo_field(request), boxes_field(1, files.boxes)),
                        .read = read_records,
-                       .close = photo_source_close};
+                       .close = photo_source_close,
+                       .name_record = photo_source_name};
     Pool scratch = {0};
     AnnotatedPhotos annotated;
     const bool ok = boxes_pair_up(pool, &scratch, &files, request->problems, &annotated) &&

@@ -29,6 +29,7 @@ typedef struct {
     bool keeps_columns;           // a table's other columns are an input beside its text
     const Schema *known;          // the model's, once there is one
     const SeriesSettings *series; // NULL unless the rows make one
+    const Node *group;            // the columns whose groups the splits will need; may be NULL
     const Columns *former;   // of a table that release 0.1.0 trained the model or its weights on; may be NULL
     bool is_former;          // the run is from that release too, so tables are read by its rules
     const Schema *resumed;   // that of the run that is being resumed, or NULL
@@ -64,6 +65,7 @@ struct DataType {
     bool names_inputs;  // `path` may be a map
     bool takes_tokens;
     bool reads_photos; // its options start with PhotoSettings
+    bool has_columns;  // it reads a table
     bool has_rows;     // which `window` can make a series of
     bool can_follow;   // it reads .npz files
 

@@ -6,7 +6,6 @@
 #include "datasets/dataset/augment_settings.h"
 #include "datasets/dataset/classes.h"
 #include "datasets/dataset/fitting.h"
-#include "datasets/dataset/holdout.h"
 #include "datasets/dataset/overlap.h"
 #include "datasets/dataset/split.h"
 #include "datasets/dataset/survey.h"
@@ -86,6 +85,7 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
                              .is_training = is_training,
                              .keeps_whole = is_training && augmentation_crops(&settings->augment),
                              .series = is_series ? &settings->series : NULL,
+                             .group = is_training && !is_series ? settings->group : NULL,
                              .former = earlier->is_former ? earlier : NULL,
                              .is_former = earlier->is_former && (known || data->inherited.resumes),
                              .keeps_columns = data->keeps_columns,
@@ -146,10 +146,13 @@ static bool open_training_source(Data *data, const Schema *known, Hash *fingerpr
     if (!known && !fitting_describe(&fitting, dataset->train.source))
         return false;
     if (!join_split(data, SPLIT_TRAIN, fingerprint, &dataset->train) ||
-        !hold_out(data->pool, data->settings, data->seed, &dataset->train, &dataset->val))
+        !hold_out(data->pool, data->settings, data->hold_out, &dataset->train, &dataset->val))
+        return false;
+    data->fitted = dataset->train;
+    if (data->hold_out.folds && !split_union(data->pool, &dataset->train, &dataset->val, &data->fitted))
         return false;
     return known || !type->fit || dataset->train.source->published_classes ||
-           type->fit(data->pool, data->sources[SPLIT_TRAIN], &dataset->train, &data->inherited.schema,
+           type->fit(data->pool, data->sources[SPLIT_TRAIN], &data->fitted, &data->inherited.schema,
                      &dataset->schema);
 }
 
@@ -224,7 +227,7 @@ static bool open_all(Data *data, Hash *fingerprint) {
         !note_overlap(&dataset->train, &dataset->val))
         return false;
     return measure_unknown(data, &dataset->val, "the validation") &&
-           fitting_measure(&fitting, fingerprint ? &dataset->train : NULL);
+           fitting_measure(&fitting, fingerprint ? &data->fitted : NULL);
 }
 
 bool data_open_for_training(Data *data) {
@@ -306,7 +309,7 @@ static bool open_split(Data *data, SplitName name, Hash *fingerprint) {
         return settings->has_test
                    ? open_separate(data, name, settings->test, fingerprint, &dataset->test)
                    : refuse("there is no test data; give some, or use --split val or --split train");
-    if (name == SPLIT_VAL && settings->val.kind == VAL_NONE)
+    if (name == SPLIT_VAL && settings->val.kind == VAL_NONE && !data->hold_out.folds)
         return refuse("the run held out no validation data; give some data, or use --split train");
     if (name == SPLIT_VAL && val_is_separate(settings))
         return open_separate(data, name, settings->val.place, fingerprint, &dataset->val);

@@ -1,7 +1,7 @@
 // From the `data` section to a Dataset: sources opened and checked, split, and normalisation fitted.
 #pragma once
 
-#include "datasets/dataset/data_settings.h"
+#include "datasets/dataset/holdout.h"
 
 typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLIT_TEST, SPLIT_COUNT } SplitName;
 
@@ -11,7 +11,7 @@ extern const char *const split_names[SPLIT_COUNT + 1]; // ends with NULL
 typedef struct {
     Pool *pool;
     const DataSettings *settings;
-    uint64_t seed;
+    HoldOut hold_out;
     const TargetRequests *targets;
     bool keeps_columns;  // see SourceRequest
     bool shares_weights; // some layers of the model do
@@ -21,6 +21,7 @@ typedef struct {
     bool inspects; // reads test data too, and goes past problems in every split without a word
 
     Dataset dataset;
+    Split fitted; // what the codecs are learned from: the training split, or all the folds, which share them
     Source *sources[SPLIT_COUNT];
     Problems problems[SPLIT_COUNT];
 } Data;

@@ -139,10 +139,14 @@ const Option data_options[] = {
      "the file or folder; for arrays, also a map from inputs to files", .forms = FORM_TEXT | FORM_MAP},
     {"source", read_bundle, offsetof(DataSettings, source.bundle), NULL,
      "pets, shakespeare or coco: a known set that supplies the paths not given", .forms = FORM_TEXT},
-    {"val", read_node, offsetof(DataSettings, val_node), "0.1", "a fraction, {last: F}, a path, test, or 0",
-     .forms = FORM_TEXT | FORM_MAP},
+    {"val", read_node, offsetof(DataSettings, val_node), "0.1",
+     "a fraction, {fraction: F, most: N}, {last: F}, a path, test, or 0", .forms = FORM_TEXT | FORM_MAP},
     {"test", read_node, offsetof(DataSettings, test_node), NULL, "a path; the official test set by default",
      .forms = FORM_TEXT | FORM_MAP},
+    {DATA(seed, read_int64), NULL, "fixes the splits alone; seed by default"},
+    {DATA(group, read_text_list), NULL,
+     "a table's columns whose rows stay on one side of a split; with window, they tell series apart",
+     .forms = FORM_TEXT | FORM_LIST},
     {DATA(classes, read_classes), NULL, "their number, or a list in order; those of the data by default",
      CHOICES("auto"), .forms = FORM_INT | FORM_TEXT | FORM_LIST | FORM_MAP},
     {DATA(limit, read_int_or_word), "all", "use a stratified subset of this many samples", .min = 1},
@@ -174,12 +178,15 @@ static bool read_place(const DataSettings *settings, Node *node, DataPlace *plac
            check_place_path(type, place);
 }
 
+#define HELD_OUT(key)                                                                                      \
+    {key,     read_real, offsetof(ValSettings, fraction), NULL, "the share to hold out", .required = true, \
+     FRACTION},                                                                                            \
+        {OPTION(ValSettings, most, read_int), NULL, "the most samples to hold out", .min = 1}, {           \
+        0                                                                                                  \
+    }
+
 static bool read_val(DataSettings *settings, Node *node) {
-    static const Option options[] = {
-        {"last", read_real, offsetof(ValSettings, fraction), NULL, "the share to hold out", .required = true,
-         .max = 1, .below_max = true},
-        {0},
-    };
+    static const Option drawn[] = {HELD_OUT("fraction")}, last[] = {HELD_OUT("last")};
     ValSettings *val = &settings->val;
     if (node_is_off(node))
         return true;
@@ -187,12 +194,13 @@ static bool read_val(DataSettings *settings, Node *node) {
         *val = (ValSettings){VAL_TEST, .place = settings->test};
         return settings->has_test || node_refuse(node, "there is no test data; set data.test");
     }
-    bool is_last = node_get(node, "last") != NULL;
-    if (!is_last && (node->kind != NODE_SCALAR || node->text[strspn(node->text, "0123456789+-.,eE% ")])) {
+    const bool is_last = node_get(node, "last") != NULL,
+               is_map = is_last || node_get(node, "fraction") || node_get(node, "most");
+    if (!is_map && (node->kind != NODE_SCALAR || node->text[strspn(node->text, "0123456789+-.,eE% ")])) {
         val->kind = VAL_PLACE;
         return read_place(settings, node, &val->place);
     }
-    if (is_last ? !options_read(options, node, val) : !read_real(options, node, &val->fraction))
+    if (is_map ? !options_read(is_last ? last : drawn, node, val) : !read_real(drawn, node, &val->fraction))
         return false;
     val->kind = val->fraction == 0 ? VAL_NONE : is_last ? VAL_LAST : VAL_FRACTION;
     return true;
@@ -231,7 +239,7 @@ static bool check_vocabulary(Node *node) {
 }
 
 bool data_settings_read(Node *node, DataSettings *settings) {
-    *settings = (DataSettings){.node = node};
+    *settings = (DataSettings){.node = node, .seed = -1};
     if (node->kind == NODE_SCALAR && !node_wrap(node, "type"))
         return false;
     Node *word = node_get(node, "type");
@@ -265,8 +273,9 @@ bool data_settings_read(Node *node, DataSettings *settings) {
     settings->train.section = node;
     if (!check_place_path(type, &settings->train) || !check_vocabulary(node))
         return false;
-    if (!type->fit && (settings->series.group || settings->series.time))
-        return node_refuse(node_get(node, settings->series.group ? "group" : "time"),
+    settings->series.group = is_series ? settings->group : NULL;
+    if (!type->has_columns && (settings->group || settings->series.time))
+        return node_refuse(node_get(node, settings->group ? "group" : "time"),
                            "names a column, which only a table has");
     if (!settings->train.path && !type->published)
         return node_refuse(node, "'path' is missing: where the samples are, as in data.path=PATH");

@@ -8,6 +8,7 @@
 typedef struct {
     enum { VAL_NONE, VAL_FRACTION, VAL_LAST, VAL_PLACE, VAL_TEST } kind;
     double fraction;
+    int most; // samples; 0 for no limit
     DataPlace place;
 } ValSettings;
 
@@ -23,6 +24,8 @@ typedef struct {
     DataPlace train, test;
     bool has_test;
     ValSettings val;
+    int64_t seed;      // of the splits; -1 for the run's
+    const Node *group; // a list of columns; may be NULL
     SeriesSettings series;
     FollowSettings follow;
     int limit; // 0 is all

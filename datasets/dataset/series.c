@@ -13,8 +13,6 @@ const Option series_options[] = {
     {OPTION(SeriesSettings, forecast, read_int), "1", "how many rows to predict, from that one on", .min = 1,
      .max = 1 << 16},
     {OPTION(SeriesSettings, stride, read_int), "1", "rows from one window to the next", .min = 1},
-    {OPTION(SeriesSettings, group, read_text_list), NULL, "a table's columns that tell several series apart",
-     .forms = FORM_TEXT | FORM_LIST},
     {OPTION(SeriesSettings, time, read_text), NULL,
      "a table's column that orders the rows, or none; found by default"},
     {0},
@@ -216,6 +214,16 @@ static bool read_windows(const Source *source, Range windows, void *const *to) {
     return true;
 }
 
+// A window goes by its last row, as it does in `predict`.
+static bool name_window(const Source *source, int64_t window, Pool *pool, SampleName *name) {
+    const Series *series = (const Series *)source;
+    const int stretch = stretch_of(series, window);
+    const int64_t place = series->stretches.items[stretch].places.begin +
+                          (window - series->first_windows[stretch]) * series->settings.stride +
+                          series->settings.window - 1;
+    return source_name(series->rows, timeline_record(series->rows->timeline, place), pool, name);
+}
+
 static bool shape_windows(const SeriesSettings *series, Schema *schema) {
     schema->fields->shape = (Shape)DIMS(1, series->window, field_width(schema->fields));
     for (Field *target = &schema->fields[1];
@@ -234,7 +242,10 @@ bool series_of_split(Pool *pool, const SeriesSettings *series, Split *split) {
     Series *own = POOL_NEW(pool, Series, 1);
     if (!own)
         return false;
-    *own = (Series){.source = {.name = rows->name, .schema = rows->schema, .read = read_windows},
+    *own = (Series){.source = {.name = rows->name,
+                               .schema = rows->schema,
+                               .read = read_windows,
+                               .name_record = name_window},
                     .rows = rows,
                     .settings = *series};
     if (!find_stretches(pool, split, &own->stretches) ||

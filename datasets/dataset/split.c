@@ -30,6 +30,15 @@ bool split_whole(Pool *pool, const Source *source, Split *split) {
     return true;
 }
 
+bool split_union(Pool *pool, const Split *first, const Split *second, Split *both) {
+    if (!split_empty(pool, first, both))
+        return false;
+    for (int64_t word = 0; word < divide_up(first->source->count, 64); word++)
+        both->members[word] = first->members[word] | second->members[word];
+    both->count = first->count + second->count;
+    return true;
+}
+
 void split_move(Split *from, Split *to, int64_t record) {
     uint64_t bit = (uint64_t)1 << record % 64;
     from->members[record / 64] &= ~bit;

@@ -12,6 +12,9 @@ bool split_whole(Pool *pool, const Source *source, Split *split);
 // A split of the same source, with no members.
 bool split_empty(Pool *pool, const Split *like, Split *split);
 
+// The members of both.
+bool split_union(Pool *pool, const Split *first, const Split *second, Split *both);
+
 // `to` may be NULL.
 void split_move(Split *from, Split *to, int64_t record);
 

@@ -87,6 +87,7 @@ static Source *open_images(Pool *pool, const DataType *type, const SourceRequest
         .schema = schema_of_pair(photo_field(request), target_field(request->targets->items, 1, folder)),
         .read = read_records,
         .close = photo_source_close,
+        .name_record = photo_source_name,
         .former_digest = former_digest};
     if ((request->shapes_only || photos_prepare(pool, folder, &files, photo_options(request),
                                                 request->problems, &own->photos.prepared)) &&

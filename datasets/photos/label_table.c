@@ -55,6 +55,14 @@ static bool read_records(const Source *source, Range records, void *const *to) {
     return photo_source_read(source, records, to[0]);
 }
 
+static bool read_groups(const Source *source, Range records, uint32_t *groups) {
+    const LabelledSource *own = (const LabelledSource *)source;
+    for (int64_t record = records.begin; record < records.end; record++)
+        if (!own->table->read_groups(own->table, (Range){own->rows[record], own->rows[record] + 1}, groups++))
+            return false;
+    return true;
+}
+
 static void close_labelled(Source *source) {
     Source *table = ((LabelledSource *)source)->table;
     table->close(table);
@@ -159,7 +167,9 @@ static Source *open_labelled(Pool *pool, const DataType *type, const SourceReque
     *source = (Source){.name = settings->labels,
                        .schema = own->table->schema,
                        .read = read_records,
-                       .close = close_labelled};
+                       .close = close_labelled,
+                       .name_record = photo_source_name,
+                       .read_groups = request->group ? read_groups : NULL};
     source->schema.fields[0] = photo_field(request);
     source->schema.table = (Columns){0};
     if (check_same_columns(request->known, source) && make_records(pool, own, request))
@@ -178,6 +188,7 @@ const struct DataType images_with_table = {
     .place_options = place_options,
     .queries = &photo_queries,
     .names_targets = true,
+    .has_columns = true,
     .reads_photos = true,
     .find_whole = photo_source_find_whole,
 };

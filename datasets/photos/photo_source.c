@@ -46,13 +46,21 @@ WholeImage photo_source_find_whole(const Source *source, int64_t record) {
                         {photo->height, photo->width}};
 }
 
+bool photo_source_name(const Source *source, int64_t record, Pool *pool, SampleName *name) {
+    const PreparedPhotos *prepared = &((const PhotoSource *)source)->prepared;
+    const FoundPhoto *file = &prepared->files.files[prepared->file_of[record]];
+    (void)pool;
+    *name = (SampleName){file->path, file->mask};
+    return true;
+}
+
 void photo_source_close(Source *source) {
     prepared_close(&((PhotoSource *)source)->prepared.cached);
 }
 
 void photo_source_add(PhotoSource *own, int file) {
     if (own->prepared.photos)
-        own->prepared.photos[own->source.count] = own->prepared.photos[file];
+        photos_move_up(&own->prepared, file, own->source.count);
     own->source.count++;
 }
 

@@ -36,8 +36,9 @@ typedef struct {
 // The first field of these records. `to` may be NULL.
 bool photo_source_read(const Source *source, Range records, void *to);
 
-// As DataType's `find_whole`, and Source's `close`.
+// As DataType's `find_whole`, and Source's `name_record` and `close`.
 WholeImage photo_source_find_whole(const Source *source, int64_t record);
+bool photo_source_name(const Source *source, int64_t record, Pool *pool, SampleName *name);
 void photo_source_close(Source *source);
 
 // Whether a file could be decoded. With `shapes_only` none is tried, and all count.

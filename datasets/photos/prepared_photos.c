@@ -401,7 +401,8 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
     if (!options.as_released)
         note_traits(prepared);
     prepared->photos = read_index(pool, &prepared->cached, &(int64_t){0});
-    return prepared->photos != NULL;
+    prepared->file_of = POOL_NEW(pool, int, files->count);
+    return prepared->photos && prepared->file_of;
 }
 
 uint64_t photos_legend_digest(const PreparedPhotos *prepared) {

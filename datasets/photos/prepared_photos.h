@@ -39,6 +39,7 @@ static inline bool keeps_released_samples(const SourceRequest *request) {
 typedef struct {
     Prepared cached;
     StoredPhoto *photos; // one for each file
+    int *file_of;        // each of those, which photos_move_up changes
     // What it was prepared from:
     const char *folder;
     FoundPhotos files;
@@ -48,6 +49,12 @@ typedef struct {
 // Notes say what the photos lose in conversion. `prepared->cached` needs closing either way.
 bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, PhotoOptions options,
                     Problems *problems, PreparedPhotos *prepared);
+
+// Makes a file's photo that of a record. Files must come in their order.
+static inline void photos_move_up(PreparedPhotos *prepared, int file, int64_t record) {
+    prepared->photos[record] = prepared->photos[file];
+    prepared->file_of[record] = file;
+}
 
 // The digest that release 0.1.0 gave these photos, which is of stb_image's pixels, without alpha. Unless the
 // cache still has that release's entry, it takes decoding them again.

@@ -51,8 +51,7 @@ static const Option options[] = {
 static const Option place_options[] = {MASKS, {0}};
 
 typedef struct {
-    Source source;
-    PreparedPhotos prepared; // its photos are moved up, to be one for each record
+    PhotoSource photos;
     Legend legend;
 } MaskSource;
 
@@ -60,10 +59,10 @@ typedef struct {
 static bool read_mask(const MaskSource *own, const StoredPhoto *photo, int64_t pixels, char *mask) {
     Pool pool = {0};
     int count = 0;
-    const LegendEntry *legend = photos_read_legend(&pool, &own->prepared, photo, &count);
+    const LegendEntry *legend = photos_read_legend(&pool, &own->photos.prepared, photo, &count);
     int32_t *classes = legend ? POOL_NEW(&pool, int32_t, count) : NULL;
-    const bool ok =
-        classes && input_read(&own->prepared.cached.file, photo->offset, mask + 2 * pixels, 2 * pixels);
+    const bool ok = classes && input_read(&own->photos.prepared.cached.file, photo->offset, mask + 2 * pixels,
+                                          2 * pixels);
     for (int i = 0; ok && i < count; i++)
         classes[i] = legend_class(&own->legend, &legend[i].value);
     for (int64_t pixel = 0; ok && pixel < pixels; pixel++) {
@@ -80,8 +79,8 @@ static bool read_records(const Source *source, Range records, void *const *to) {
     const Field *fields = source->schema.fields;
     const int64_t bytes = field_bytes(&fields[0]), pixels = shape_count(fields[1].shape);
     for (int64_t i = 0; i < records.end - records.begin; i++) {
-        const StoredPhoto *photo = &own->prepared.photos[records.begin + i];
-        if ((to[0] && !input_read(&own->prepared.cached.file, photo->offset + 2 * pixels,
+        const StoredPhoto *photo = &own->photos.prepared.photos[records.begin + i];
+        if ((to[0] && !input_read(&own->photos.prepared.cached.file, photo->offset + 2 * pixels,
                                   (char *)to[0] + i * bytes, bytes)) ||
             (to[1] && !read_mask(own, photo, pixels, (char *)to[1] + i * field_bytes(&fields[1]))))
             return false;
@@ -89,18 +88,14 @@ static bool read_records(const Source *source, Range records, void *const *to) {
     return true;
 }
 
-static void close_masks(Source *source) {
-    prepared_close(&((MaskSource *)source)->prepared.cached);
-}
-
 static uint64_t digest_with_colours(const MaskSource *own, uint64_t of_values) {
-    const uint64_t parts[] = {of_values, photos_legend_digest(&own->prepared)};
+    const uint64_t parts[] = {of_values, photos_legend_digest(&own->photos.prepared)};
     return (own->legend.is_by_value ? of_values : hash_of(parts, sizeof parts)) | 1;
 }
 
 static bool former_digest(const Source *source, uint64_t *digest) {
     const MaskSource *own = (const MaskSource *)source;
-    bool ok = photos_former_digest(&own->prepared, digest);
+    bool ok = photos_former_digest(&own->photos.prepared, digest);
     *digest = digest_with_colours(own, *digest);
     return ok;
 }
@@ -117,20 +112,20 @@ static bool join_legends(MaskSource *own, const MaskRules *rules) {
     int64_t in_colour = 0, in_grey = 0;
     const char *example = NULL;
     bool ok = true;
-    for (int file = 0; ok && file < own->prepared.files.count; file++) {
-        const StoredPhoto *photo = &own->prepared.photos[file];
+    for (int file = 0; ok && file < own->photos.prepared.files.count; file++) {
+        const StoredPhoto *photo = &own->photos.prepared.photos[file];
         if (photo->offset < 0)
             continue;
         Pool pool = {0};
         int count = 0;
-        const LegendEntry *legend = photos_read_legend(&pool, &own->prepared, photo, &count);
+        const LegendEntry *legend = photos_read_legend(&pool, &own->photos.prepared, photo, &count);
         ok = legend != NULL;
         for (int i = 0; ok && i < count; i++)
             ok = legend_add(&own->legend, &legend[i], rules->folder);
         if (ok && !legend_has_colours(legend, count))
             in_grey += has_greys(legend, count);
         else if (ok && !in_colour++)
-            example = own->prepared.files.files[file].mask;
+            example = own->photos.prepared.files.files[file].mask;
         pool_free(&pool);
     }
     return ok &&
@@ -149,11 +144,11 @@ static bool number_classes(MaskSource *own, const SourceRequest *request) {
                              .listed = request->classes[0],
                              .known = request->known ? &schema_target(request->known, 0)->codec : NULL,
                              .as_released = is_released_run(request)};
-    Codec *codec = &own->source.schema.fields[1].codec;
+    Codec *codec = &own->photos.source.schema.fields[1].codec;
     if (!join_legends(own, &rules) || !legend_classify(&own->legend, &rules, codec) ||
         (!rules.listed.count && !masks_note_strays(&own->legend, &codec->names, rules.folder)))
         return false;
-    own->source.digest = digest_with_colours(own, own->prepared.cached.digest);
+    own->photos.source.digest = digest_with_colours(own, own->photos.prepared.cached.digest);
     return (codec->names.count ||
             refuse("every pixel of the masks in %s has the value of data.ignore%s", rules.folder,
                    rules.unlisted == UNLISTED_IGNORE ? ", or one that data.classes lacks" : "")) &&
@@ -175,8 +170,8 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
         !photos_find(pool, folder, &files) ||
         !masks_pair_up(pool, folder, settings->masks, &files, request->problems))
         return NULL;
-    Source *source = &own->source;
-    PreparedPhotos *prepared = &own->prepared;
+    Source *source = &own->photos.source;
+    PreparedPhotos *prepared = &own->photos.prepared;
     PhotoOptions how = photo_options(request);
     how.keeps_whole = false;
     how.masks = settings->masks;
@@ -191,7 +186,8 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
     *source = (Source){.name = folder,
                        .schema = schema_of_pair(photo_field(request), mask),
                        .read = read_records,
-                       .close = close_masks,
+                       .close = photo_source_close,
+                       .name_record = photo_source_name,
                        .state = prepared->cached.state,
                        .prepared_bytes = prepared->cached.file.bytes,
                        .former_digest = former_digest};
@@ -200,10 +196,10 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
     ok = ok && check_has_samples(source, request->problems) && number_classes(own, request);
     for (int i = 0, record = 0; ok && i < files.count; i++)
         if (prepared->photos[i].offset >= 0)
-            prepared->photos[record++] = prepared->photos[i];
+            photos_move_up(prepared, i, record++);
     if (ok)
         return source;
-    close_masks(source);
+    photo_source_close(source);
     return NULL;
 }
 

@@ -190,7 +190,7 @@ bool calendar_find_times(Table *table, const Dialect *dialect, TableColumn *name
     calendar->is_wanted = true;
     const bool has_time = named || guess_time(table, dialect);
     const TableColumn *id = table->id_column;
-    calendar->watches_id = id && table->how.requests && !calendar->group_count && id != calendar->time &&
+    calendar->watches_id = id && table->how.requests && !table->group_count && id != calendar->time &&
                            calendar->kind != TIME_PARTS && !all_are(table, dialect, id, is_clock);
     if (!has_time)
         return note_unread_dates(table, dialect);
@@ -341,9 +341,9 @@ static RowStatus read_time(const Table *table, double *time) {
 static bool read_group(Table *table, int32_t *group) {
     Calendar *calendar = &table->calendar;
     uint64_t key = 0;
-    for (int i = 0; i < calendar->group_count; i++)
-        key = 3 * key + hash_of(table_cell(table, calendar->groups[i])->text,
-                                (size_t)table_cell(table, calendar->groups[i])->length);
+    for (int i = 0; i < table->group_count; i++)
+        key = 3 * key + hash_of(table_cell(table, table->groups[i])->text,
+                                (size_t)table_cell(table, table->groups[i])->length);
     const int found = dictionary_find(&calendar->group_numbers, (const char *)&key, sizeof key);
     *group = found < 0 ? calendar->group_numbers.count : found;
     return found >= 0 ||
@@ -396,5 +396,5 @@ TimelineBuilder calendar_timeline(const Table *table) {
     return (TimelineBuilder){.path = table->path,
                              .time_name = calendar->time ? calendar->time->name : NULL,
                              .has_dates = calendar->kind != TIME_NUMBER,
-                             .has_groups = calendar->group_count > 0};
+                             .has_groups = table->group_count > 0};
 }

@@ -37,6 +37,7 @@ static const DataType table_with_text = {
     .place_options = place_options,
     .queries = &table_queries,
     .names_targets = true,
+    .has_columns = true,
     .takes_tokens = true,
     .fit = table_source_fit,
 };
@@ -52,6 +53,7 @@ const DataType csv_data = {
     .place_options = place_options,
     .queries = &table_queries,
     .names_targets = true,
+    .has_columns = true,
     .has_rows = true,
     .variant_key = "text",
     .variant = &table_with_text,

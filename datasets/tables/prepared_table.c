@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "core/base/random.h"
 #include "datasets/tables/calendar.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/numbers.h"
@@ -18,6 +19,8 @@ typedef struct {
     Preparation *out;
     float *block; // [capacity, slots]
     int64_t capacity, held, rows;
+    int64_t answers; // that `predict` would have given so far
+    TagWriter tags;
     TimelineBuilder timeline; // only for a series
     Moment moment;
     int64_t totals, line_of_total; // rows that are labelled so, and the latest row's line if it is one
@@ -38,6 +41,31 @@ static bool flush(Writer *writer) {
     return preparation_append(writer->out, writer->block, values * (int64_t)sizeof(float));
 }
 
+// A row that has no group is one by itself.
+static uint32_t hash_group(const Table *table, int64_t number) {
+    uint64_t hash = 0;
+    bool has_group = false;
+    for (int i = 0; i < table->group_count; i++) {
+        const Cell *cell = table_cell(table, table->groups[i]);
+        has_group |= !table_is_missing(table, table->groups[i], cell->text);
+        hash = random_bits(hash, hash_of(cell->text, (size_t)cell->length));
+    }
+    return (uint32_t)(has_group ? hash : random_bits(0, (uint64_t)number));
+}
+
+static bool tag_record(Writer *writer, bool is_usable) {
+    const Table *table = writer->table;
+    Pool pool = {0};
+    RowTag tag = {.number = writer->answers};
+    if (is_usable && writer->tags.has_groups)
+        tag.group = hash_group(table, tag.number);
+    const bool ok = (!is_usable || !table->id_column ||
+                     (tag.id = cell_name(&pool, table_cell(table, table->id_column)->text))) &&
+                    tag_writer_add(&writer->tags, tag);
+    pool_free(&pool);
+    return ok;
+}
+
 // A series keeps the place of a row that it cannot use.
 static bool keep_record(Writer *writer, bool is_usable) {
     if (has_timeline(writer->table)) {
@@ -50,7 +78,7 @@ static bool keep_record(Writer *writer, bool is_usable) {
         return true;
     }
     writer->rows++;
-    return ++writer->held < writer->capacity || flush(writer);
+    return tag_record(writer, is_usable) && (++writer->held < writer->capacity || flush(writer));
 }
 
 static void look_for_total(Writer *writer) {
@@ -79,6 +107,7 @@ static bool write_row(Writer *writer) {
          i++)
         if (!keep_record(writer, false))
             return false;
+    writer->answers += 1 + (table->calendar.time ? 0 : table->empty_rows);
     look_for_total(writer);
     RowStatus status = has_timeline(table) ? calendar_read_moment(table, &writer->moment) : ROW_READ;
     const bool is_timed = status == ROW_READ;
@@ -219,18 +248,25 @@ typedef struct {
 } TableJob;
 
 static bool write_table(Table *table, bool skips, Preparation *out) {
-    Writer writer = {.table = table, .out = out, .timeline = calendar_timeline(table)};
+    Writer writer = {.table = table,
+                     .out = out,
+                     .tags.has_groups = table->how.group != NULL,
+                     .timeline = calendar_timeline(table)};
     Timeline timeline = {0};
     bool ok = write_records(&writer, skips);
     if (ok && !(out->problems.count && !skips)) {
-        ok = !has_timeline(table) || write_timeline(&writer, &timeline);
+        json_t *tags = !has_timeline(table) || write_timeline(&writer, &timeline)
+                           ? tag_writer_finish(&writer.tags, out)
+                           : NULL;
+        ok = tags != NULL;
         out->details =
-            ok ? json_with_key(describe(table, out), "counts",
+            ok ? json_with_key(json_with_key(describe(table, out), "tags", tags), "counts",
                                json_pack("[I, I, b]", (json_int_t)writer.rows,
                                          (json_int_t)timeline.stretch_count, timeline.records != NULL))
                : NULL;
         ok = ok && (out->details || fail("out of memory"));
     }
+    tag_writer_free(&writer.tags);
     timeline_free(&writer.timeline);
     return ok;
 }
@@ -308,8 +344,9 @@ static uint64_t hash_options(const TableSetting *how) {
     if (settings->file)
         hash_name(&hash, settings->file);
     hash_name(&hash, series ? series->time : NULL);
-    for (int i = 0; series && series->group && i < series->group->count; i++)
-        hash_name(&hash, series->group->items[i]->text);
+    const Node *group = series ? series->group : how->group;
+    for (int i = 0; group && i < group->count; i++)
+        hash_name(&hash, group->items[i]->text);
     for (const TargetRequest *target = how->requests->items;
          target < how->requests->items + how->requests->count; target++) {
         hash_add(&hash, (int[]){target->kind, target->may_be_missing}, 2 * sizeof(int));
@@ -342,6 +379,7 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
     prepared->slots = (int)max64(1, json_integer_value(json_object_get(details, "slots")));
     prepared->longest_text = (int)json_integer_value(json_object_get(details, "longest_text"));
     prepared->rows = json_integer_value(json_array_get(json_object_get(details, "counts"), 0));
+    prepared->tags = row_tags_open(&prepared->cached.file, json_object_get(details, "tags"));
     if (!columns_from_json(pool, json_object_get(details, "table"), columns))
         return false;
     prepared->slot_of = POOL_NEW(pool, int, columns->count);
@@ -361,7 +399,7 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
 }
 
 bool table_prepare(Pool *pool, const TableSetting *how, Problems *problems, PreparedTable *prepared) {
-    CacheKey key = {.kind = "table 6", .path = how->origin.name, .options = hash_options(how)};
+    CacheKey key = {.kind = "table 7", .path = how->origin.name, .options = hash_options(how)};
     TableJob job = {*how, problems->skips};
     Scratch copy = {0};
     bool ok = cache_state_of_stream(&key, &copy, &job.how.origin.path) &&

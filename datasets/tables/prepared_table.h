@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datasets/cache/cache.h"
+#include "datasets/tables/row_tags.h"
 #include "datasets/tables/table.h"
 
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     int longest_text;   // in tokens
     int *slot_of;       // by column
     Timeline *timeline; // NULL unless it is a series that is broken or out of order
+    RowTags tags;
 } PreparedTable;
 
 // `prepared->cached` needs closing either way.

@@ -167,23 +167,29 @@ static int find_by_key(const Roles *roles, const char *name) {
 }
 
 // Groups are no input, unless they are listed as categories.
-static bool find_series_columns(const Roles *roles) {
+static bool find_groups(const Roles *roles, const Node *names) {
     Table *table = roles->table;
-    const SeriesSettings *series = table->how.series;
-    Calendar *calendar = &table->calendar;
-    if (!series || table->how.is_former)
-        return true;
-    for (int i = 0; series->group && i < series->group->count; i++) {
-        const int place = find_by_key(roles, series->group->items[i]->text);
+    for (int i = 0; names && i < names->count; i++) {
+        const int place = find_by_key(roles, names->items[i]->text);
         if (place < 0 && table->how.known) // it may be one series alone
             continue;
         if (place < 0)
-            return refuse_column(roles, series->group->items[i]->text, "for data.group");
+            return refuse_column(roles, names->items[i]->text, "for data.group");
         TableColumn *column = &table->columns[place];
         column->role = column->declared || column->target ? column->role : COLUMN_IGNORED;
-        if (!POOL_APPEND(table->pool, calendar->groups, calendar->group_count, column))
+        if (!POOL_APPEND(table->pool, table->groups, table->group_count, column))
             return false;
     }
+    return true;
+}
+
+static bool find_series_columns(const Roles *roles) {
+    Table *table = roles->table;
+    const SeriesSettings *series = table->how.series;
+    if (!series || table->how.is_former)
+        return true;
+    if (!find_groups(roles, series->group))
+        return false;
     if (series->time && strcasecmp(series->time, "none") == 0)
         return true;
     const bool is_named = series->time && strcasecmp(series->time, "auto") != 0;
@@ -236,7 +242,8 @@ static bool roles_from_config(const Roles *roles) {
             column->role = COLUMN_IGNORED;
         else if (column->role == COLUMN_ID && column->declared)
             table->id_column = column;
-    if (!find_series_columns(roles) || !kinds_leave_out_identifiers(table, roles->dialect))
+    if (!find_groups(roles, table->how.group) || !find_series_columns(roles) ||
+        !kinds_leave_out_identifiers(table, roles->dialect))
         return false;
     for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
         if (column_is_feature(column->role))

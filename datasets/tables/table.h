@@ -68,8 +68,6 @@ typedef struct {
     enum { TIME_NONE, TIME_DATE, TIME_COMPACT_DATE, TIME_NUMBER, TIME_PARTS } kind;
     TableColumn *time, *clock; // the second may be NULL
     TableColumn *parts[CALENDAR_PARTS];
-    TableColumn **groups;
-    int group_count;
     Dictionary group_numbers;
     bool is_wanted; // data.time is not none
     bool watches_id;
@@ -84,6 +82,7 @@ typedef struct {
     const Columns *former; // those of weights from release 0.1.0, whose kinds it keeps; may be NULL
     const TargetRequests *requests; // each with its columns; NULL for rows to predict
     const SeriesSettings *series;   // NULL unless its rows make one
+    const Node *group;              // otherwise, the columns that group them for the splits; may be NULL
     bool is_former;                 // it is read by all the rules of that release
     bool keeps_columns;             // beside a text
     struct Subwords *subwords; // the texts' pretrained tokenizer, while the table is prepared; may be NULL
@@ -110,6 +109,8 @@ typedef struct {
     TableColumn *word_targets[MOST_TARGETS]; // those that hold words
     int word_target_count;
     TableColumn *id_column, *text_column, *weight_column; // may be NULL
+    TableColumn **groups;                                 // those of `data.group`
+    int group_count;
     Calendar calendar;
     bool lacks_target;               // that is why the row in hand is bad
     bool proven_point, proven_comma; // as decimal marks, by some column

@@ -53,7 +53,7 @@ static bool prepare_reader(TableReader *reader, const Columns *known) {
             return false;
     }
     reader->held.timeline = calendar_timeline(table);
-    reader->holds_rows = table->file && (table->calendar.time || table->calendar.group_count);
+    reader->holds_rows = table->file && (table->calendar.time || table->group_count);
     return reader->is_open = true;
 }
 

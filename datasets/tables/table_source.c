@@ -1,5 +1,6 @@
 #include "datasets/tables/table_source.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -19,6 +20,7 @@ typedef struct {
     TextSettings texts;
     bool is_series;
     LabelLists lists[MOST_FIELDS]; // without labels unless the field is such a column
+    TagBlock *tag_block;
 } TableSource;
 
 // One field of `count` records, from the slots of the first.
@@ -63,8 +65,33 @@ static bool read_records(const Source *source, Range records, void *const *to) {
     return ok;
 }
 
+static bool read_tag(const Source *source, int64_t record, RowTag *tag) {
+    const TableSource *own = (const TableSource *)source;
+    return row_tags_read(&own->table.tags, own->table.rows, record, own->tag_block, tag);
+}
+
+static bool name_record(const Source *source, int64_t record, Pool *pool, SampleName *name) {
+    RowTag tag;
+    *name = (SampleName){0};
+    if (read_tag(source, record, &tag))
+        name->input = tag.id ? pool_format(pool, "%s", tag.id) : pool_format(pool, "%" PRId64, tag.number);
+    return name->input != NULL;
+}
+
+static bool read_groups(const Source *source, Range records, uint32_t *groups) {
+    RowTag tag;
+    for (int64_t record = records.begin; record < records.end; record++) {
+        if (!read_tag(source, record, &tag))
+            return false;
+        *groups++ = tag.group;
+    }
+    return true;
+}
+
 static void close_table(Source *source) {
-    prepared_close(&((TableSource *)source)->table.cached);
+    TableSource *own = (TableSource *)source;
+    pool_free(&own->tag_block->pool);
+    prepared_close(&own->table.cached);
 }
 
 static bool is_predicted(const TargetRequests *targets, const char *column) {
@@ -215,10 +242,12 @@ Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest 
         .former = request->former,
         .requests = &targets,
         .series = request->series,
+        .group = request->group,
         .is_former = request->is_former,
         .keeps_columns = request->keeps_columns};
     TableSource *own = POOL_NEW(pool, TableSource, 1);
-    if (!own || !text_settings_bind(&settings.texts, request->known ? request->known : request->inherited) ||
+    if (!own || !(own->tag_block = POOL_NEW(pool, TagBlock, 1)) ||
+        !text_settings_bind(&settings.texts, request->known ? request->known : request->inherited) ||
         !(table.known ? name_targets_from_training(&table.known->targets, &targets)
                       : name_targets_from_config(request, &targets)))
         return NULL;
@@ -230,6 +259,8 @@ Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest 
                            .count = own->table.rows,
                            .read = read_records,
                            .close = close_table,
+                           .name_record = name_record,
+                           .read_groups = request->group ? read_groups : NULL,
                            .digest = own->table.cached.digest,
                            .state = own->table.cached.state,
                            .prepared_bytes = own->table.cached.file.bytes};

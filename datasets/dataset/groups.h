@@ -1,0 +1,16 @@
+// `data.group`: splits that keep the rows of a group together.
+#pragma once
+
+#include "core/data/source.h"
+
+// The members are dealt into `parts`. The one numbered `taken`, from 0, gets about `share` of them, and the
+// others equal shares of the rest.
+typedef struct {
+    int parts, taken;
+    double share;
+    bool from_end; // of two parts, the taken one gets the groups whose last rows come last
+    uint64_t key;
+} GroupDraw;
+
+// Moves the taken part to `part`. Every part gets a group, and a split with too few is refused.
+bool groups_split_off(Pool *pool, Split *split, GroupDraw draw, Split *part);
