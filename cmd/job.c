@@ -166,7 +166,8 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
                        .settings = &job->data_settings,
                        .targets = &settings->heads.targets,
                        .keeps_columns = model_config_reads(&model, TABLE_COLUMNS),
-                       .shares_weights = model_config_shares(&model),
+                       .shares_weights = model_config_uses(&model, "share"),
+                       .embeds_columns = model_config_uses(&model, "column_embedding"),
                        .threads = settings->threads ? settings->threads : machine_threads()};
     if (!data_settings_read(settings->data, &job->data_settings))
         return false;

@@ -2,6 +2,7 @@
 
 #include "core/base/notice.h"
 #include "core/base/path.h"
+#include "core/train/knots.h"
 #include "core/train/whiten.h"
 #include "datasets/hub/pretrained.h"
 #include "datasets/text/tokens.h"
@@ -99,8 +100,9 @@ bool start_load(const Start *start, Job *job) {
     const bool has_weights = job->settings.weights.from != NULL;
     if (start->pretrained.count)
         return import_load(&import, engine);
-    if ((!has_weights || import.skip) && !(weights_initialise(engine, import.seed) &&
-                                           whiten_if_asked(engine, &job->data.dataset.train, import.seed)))
+    if ((!has_weights || import.skip) &&
+        !(weights_initialise(engine, import.seed) && knots_fit(engine, &job->data.dataset.train) &&
+          whiten_if_asked(engine, &job->data.dataset.train, import.seed)))
         return false;
     return !has_weights || weights_load(engine, &start->checkpoint.stored, import.skip);
 }

@@ -83,7 +83,7 @@ bool trained_place(Job *job, bool one_by_one) {
 }
 
 bool trained_load_for_answers(Job *job, const Checkpoint *checkpoint, bool one_by_one) {
-    Folds folds;
+    NormFolds folds;
     return trained_place(job, one_by_one) && weights_load(&job->engine, &checkpoint->stored, NULL) &&
            fold_model(&job->engine, &folds) && fold_weights(&job->engine, &folds);
 }

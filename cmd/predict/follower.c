@@ -33,7 +33,7 @@ struct Follower {
     // Fixed once the thread runs.
     const char *path, *preprocessing;
     const Node *config; // the first checkpoint's, without the overrides
-    Folds folds;
+    NormFolds folds;
     Engine on_host; // the engine's model with no memory, and the CPU, since a GPU is not to be shared
 
     // Shared. Whoever takes the weights out owns them.

@@ -124,8 +124,10 @@ json_t *codec_save_target(const Codec *codec, json_t *object) {
         object = json_with_key(object, "mask",
                                json_pack("{s:i, s:o}", "bits", codec->mask.bits, "palette",
                                          names_to_json(&codec->mask.palette)));
-    return codec->shares
-               ? json_with_key(object, "class_shares", floats_to_json(codec->shares, codec->names.count))
+    if (codec->kind == CODEC_NORMALISER && codec->means && codec->means != codec->scale.mean)
+        return json_with_key(object, "target_means", floats_to_json(codec->means, codec->scale.count));
+    return codec->kind == CODEC_CATEGORIES && codec->means
+               ? json_with_key(object, "class_shares", floats_to_json(codec->means, codec->names.count))
                : object;
 }
 
@@ -135,13 +137,18 @@ static bool mask_form_from_json(Pool *pool, const json_t *from, MaskForm *to) {
 }
 
 bool codec_load_target(Pool *pool, const json_t *object, Codec *codec) {
-    const json_t *shares = json_object_get(object, "class_shares");
+    const json_t *shares = json_object_get(object, "class_shares"),
+                 *means = json_object_get(object, "target_means");
     *codec = (Codec){0};
     if (!names_from_json(pool, json_object_get(object, "classes"), &codec->names) ||
         !mask_form_from_json(pool, json_object_get(object, "mask"), &codec->mask) ||
         !normalisation_from_json(pool, json_object_get(object, "targets"), &codec->scale))
         return false;
     codec->kind = codec->names.count ? CODEC_CATEGORIES : CODEC_NORMALISER;
-    codec->shares = shares ? floats_from_json(pool, shares, codec->names.count, 0) : NULL;
-    return codec->shares || !shares;
+    if (codec->kind == CODEC_NORMALISER)
+        codec->means =
+            means ? floats_from_json(pool, means, codec->scale.count, -INFINITY) : codec->scale.mean;
+    else if (shares)
+        codec->means = floats_from_json(pool, shares, codec->names.count, 0);
+    return codec->means || (codec->kind == CODEC_CATEGORIES && !shares);
 }

@@ -66,7 +66,8 @@ typedef struct {
     CodecKind kind;
     Names names;         // the classes, the vocabulary, or the columns that a normaliser's targets came from
     Normalisation scale; // a normaliser's
-    float *shares;       // of the training targets that have each class; only where a loss balances them
+    float *
+        means; // of the training targets: of each number, or the share with each class; may be NULL for those
     MaskForm mask;
     bool all_formats; // of photos were read, also those that release 0.1.0 left out
     Tokenizer tokens;

@@ -18,6 +18,10 @@ static json_t *column_to_json(const Column *column) {
         object = json_with_key(object, "fill", json_real(column->fill));
     if (column->role >= COLUMN_CATEGORY)
         object = json_with_key(object, "categories", names_to_json(&column->categories));
+    if (column->is_numbered)
+        object = json_with_key(object, "numbered", json_true());
+    if (column->marks_missing)
+        object = json_with_key(object, "marks_missing", json_true());
     if (column->is_blank)
         object = json_with_key(object, "blank", json_true());
     return column->is_verbatim ? json_with_key(object, "verbatim", json_true()) : object;
@@ -44,6 +48,9 @@ static bool read_column(Pool *pool, const json_t *from, Column *to) {
                *order = json_string_value(json_object_get(from, "date_order"));
     for (DateOrder choice = DATES_DAY_FIRST; order && date_orders[choice]; choice++)
         to->date_order = strcmp(order, date_orders[choice]) == 0 ? choice : to->date_order;
+    to->is_numbered = to->role == COLUMN_CATEGORY && json_is_true(json_object_get(from, "numbered"));
+    to->marks_missing = (to->role == COLUMN_NUMBER || to->role == COLUMN_DATE) &&
+                        json_is_true(json_object_get(from, "marks_missing"));
     to->is_blank = json_is_true(json_object_get(from, "blank"));
     to->is_verbatim = json_is_true(json_object_get(from, "verbatim"));
     to->name = pool_format(pool, "%s", name);

@@ -41,7 +41,11 @@ typedef struct {
     bool is_blank;    // a trailing separator made it
     bool is_verbatim; // only an empty cell is missing
     Names categories; // each is one input; that of a missing value has the empty name
-    int64_t missing;  // cells, while the table is open
+    // For a column_embedding:
+    bool is_numbered;   // its one input is its category's place among those of all columns, or -1; it comes
+                        // after all others
+    bool marks_missing; // a last input is 1 where its number or date is missing
+    int64_t missing;    // cells, while the table is open
 } Column;
 
 // The columns of the training table, in the order in which they become inputs.
@@ -54,9 +58,17 @@ typedef struct {
 } Columns;
 
 static inline int column_features(const Column *column) {
-    return column->role == COLUMN_CATEGORY ? column->categories.count
-           : column->role == COLUMN_DATE   ? DATE_FEATURES
-                                           : column->role == COLUMN_NUMBER;
+    if (column->role == COLUMN_CATEGORY)
+        return column->is_numbered ? 1 : column->categories.count;
+    return (column->role == COLUMN_DATE ? DATE_FEATURES : column->role == COLUMN_NUMBER) +
+           column->marks_missing;
+}
+
+static inline bool columns_are_numbered(const Columns *table) {
+    for (int i = 0; i < table->count; i++)
+        if (table->columns[i].is_numbered)
+            return true;
+    return false;
 }
 
 static inline int64_t columns_features(const Columns *table) {

@@ -25,8 +25,11 @@ bool engine_build(Engine *engine, const Blueprint *blueprint) {
     engine->bytes[STORAGE_STATISTICS] = network->model.values[STORAGE_STATISTICS] * (int64_t)sizeof(float);
     engine->bytes[STORAGE_CONSTANTS] = network->constant_bytes;
     engine->bytes[STORAGE_METRICS] =
-        confusion_offset(&network->heads, engine->predicts ? 0 : network->heads.count);
+        engine->predicts ? confusion_offset(&network->heads, 0)
+                         : sample_sums_offset(&network->heads, engine->review ? MOST_REVIEWED : 0);
     engine->tally.classes = network->model.classes;
+    if (!engine->predicts && !tallies_open(&engine->tallies, &network->heads))
+        return false;
     return !network_finds_boxes(network) ||
            (engine->precisions = POOL_NEW(&engine->pool, ClassPrecision, engine->tally.classes));
 }
@@ -86,11 +89,26 @@ bool engine_allocate(Engine *engine) {
            engine_write_scaler(engine, (float[SCALER_COUNT]){[SCALER_SCALE] = FIRST_LOSS_SCALE});
 }
 
-void engine_free(Engine *engine) {
-    for (Storage storage = 0; storage < STORAGE_COUNT; storage++)
-        if (storage != STORAGE_BATCH && engine->memory.base[storage])
-            engine->backend->release(engine->backend, engine->memory.base[storage], engine->bytes[storage]);
+static void release(Engine *engine, Storage storage) {
+    if (storage != STORAGE_BATCH && engine->memory.base[storage])
+        engine->backend->release(engine->backend, engine->memory.base[storage], engine->bytes[storage]);
+    engine->memory.base[storage] = NULL;
+}
+
+void engine_release_arena(Engine *engine) {
+    release(engine, STORAGE_ARENA);
     engine_forget_plans(engine);
+}
+
+void engine_release_all(Engine *engine) {
+    for (Storage storage = 0; storage < STORAGE_COUNT; storage++)
+        release(engine, storage);
+    engine_forget_plans(engine);
+}
+
+void engine_free(Engine *engine) {
+    engine_release_all(engine);
+    tallies_free(&engine->tallies);
     tuner_close(&engine->tuner);
     network_free(&engine->network);
     pool_free(&engine->tally.pool);
@@ -122,6 +140,14 @@ bool engine_run(Engine *engine, Pass *pass, const Memory *memory) {
     return program_run(&pass->program, memory);
 }
 
+// `first` is the place of the pass's first sample in the evaluation.
+static bool read_results(Engine *engine, const Pass *pass, const Memory *memory, int64_t first) {
+    const Heads *heads = &engine->network.heads;
+    return tallies_add(&engine->tallies, heads, engine->backend, pass, memory) &&
+           (!pass->detections || detections_tally(&engine->tally, engine->backend, pass, memory, first)) &&
+           (!engine->review || review_add(engine->review, heads, engine->backend, pass, memory));
+}
+
 bool engine_step(Engine *engine, Loader *loader, int64_t step) {
     const LoaderJob *job = loader_job(loader);
     const StepPasses passes = step_passes(job, engine->shards, step);
@@ -144,8 +170,7 @@ bool engine_step(Engine *engine, Loader *loader, int64_t step) {
         engine->mid_step = true;
         if (pass && !engine_run(engine, pass, &memory))
             return false;
-        if (kind.samples && pass->detections &&
-            !detections_tally(&engine->tally, engine->backend, pass, &memory, sample))
+        if (kind.samples && !kind.training && !read_results(engine, pass, &memory, sample))
             return false;
         sample += kind.samples;
     }
@@ -208,8 +233,9 @@ static bool take_confusion(Engine *engine, int64_t offset, int64_t bytes) {
 bool engine_take_totals(Engine *engine, Totals *totals) {
     const Heads *heads = &engine->network.heads;
     const int64_t first = confusion_offset(heads, 0), bytes = confusion_offset(heads, heads->count) - first;
-    *totals = (Totals){.precisions = engine->precisions};
-    if (!engine_take_sums(engine, &totals->sums) || (bytes && !take_confusion(engine, first, bytes)))
+    *totals = (Totals){.precisions = engine->precisions, .tallies = engine->tallies.heads};
+    if (!engine_take_sums(engine, &totals->sums) || (bytes && !take_confusion(engine, first, bytes)) ||
+        !tallies_finish(&engine->tallies, heads, engine->ranks))
         return false;
     if (engine->precisions && !detections_score(&engine->tally, engine->ranks, engine->precisions))
         return false;

@@ -1,7 +1,8 @@
 // A model on a device: its programs, and all the memory that they will ever need.
 #pragma once
 
-#include "core/engine/pass.h"
+#include "core/engine/review.h"
+#include "core/engine/tallies.h"
 #include "core/graph/recompute.h"
 #include "core/graph/tuner.h"
 #include "core/loader/loader.h"
@@ -13,6 +14,7 @@ typedef enum { RECOMPUTE_OFF, RECOMPUTE_AUTO, RECOMPUTE_ALL } Recompute;
 typedef struct {
     bool averages_views; // test-time augmentation
     bool predicts;       // passes end at the outputs, with no loss
+    Review *review;      // gets each sample that is evaluated, in passes of up to MOST_REVIEWED; may be NULL
     Backend *backend;    // not needed until the plan
 
     Ranks *ranks;           // may be NULL, except for a run
@@ -40,7 +42,8 @@ typedef struct {
     const char *verdicts;       // of the tuner, as a checkpoint keeps them; NULL without one
     bool mid_step;              // after a failure: the weights and statistics are not those of any whole step
     int64_t *confusion;         // the host's copy of every head's, from the latest evaluation
-    BoxTally tally;             // of a detector's evaluation so far
+    Tallies tallies;            // of the evaluation so far
+    BoxTally tally;             // likewise, of a detector's
     ClassPrecision *precisions; // from its latest; NULL for another model
 } Engine;
 
@@ -64,6 +67,12 @@ bool engine_check_fits(Engine *engine);
 // Refuses what does not fit the device. Weights start as zeros. Before the plan it leaves out the arena,
 // which a second call adds.
 bool engine_allocate(Engine *engine);
+
+// Forgets the plans and gives back the arena, so that the engine can be planned and allocated for other jobs.
+void engine_release_arena(Engine *engine);
+
+// Gives back all of the device's memory. The network stays.
+void engine_release_all(Engine *engine);
 void engine_free(Engine *engine);
 
 // Where the weights that are validated lie: their averages, if the engine keeps any, or else themselves.
@@ -84,7 +93,8 @@ bool engine_share(Engine *engine, Storage storage);
 // Waits for the device, and moves its sums, and those of the other ranks, to `sums`.
 bool engine_take_sums(Engine *engine, Sums *sums);
 
-// The same after an evaluation, with the confusion matrices and precisions, which last until the next call.
+// The same after an evaluation, with the confusion matrices, tallies and precisions, which last until the
+// next one.
 bool engine_take_totals(Engine *engine, Totals *totals);
 
 bool engine_read_scaler(Engine *engine, float scaler[SCALER_COUNT]);

@@ -43,7 +43,7 @@ static bool fold(Engine *engine, const Op *linear, const Op *norm) {
     return ok;
 }
 
-bool fold_weights(Engine *engine, const Folds *folds) {
+bool fold_weights(Engine *engine, const NormFolds *folds) {
     for (int i = 0; i < folds->count; i++)
         if (!fold(engine, &folds->items[i].linear, &folds->items[i].norm))
             return false;
@@ -51,8 +51,8 @@ bool fold_weights(Engine *engine, const Folds *folds) {
 }
 
 // The norm's bias becomes the layer's, which need not have had one.
-static bool absorb(Engine *engine, Op *linear, const Op *norm, Folds *folds) {
-    const Fold both = {*linear, *norm};
+static bool absorb(Engine *engine, Op *linear, const Op *norm, NormFolds *folds) {
+    const NormFold both = {*linear, *norm};
     linear->in[LINEAR_BIAS] = norm->in[NORM_BIAS];
     linear->out[0] = norm->out[NORM_Y];
     return POOL_APPEND(&engine->pool, folds->items, folds->count, both);
@@ -64,11 +64,11 @@ static bool can_absorb(const Op *linear, const Op *norm) {
            linear->in[LINEAR_WEIGHT]->readers == 1 && norm->in[NORM_BIAS]->readers == 1;
 }
 
-bool fold_model(Engine *engine, Folds *folds) {
+bool fold_model(Engine *engine, NormFolds *folds) {
     Graph *graph = &engine->network.model.graph;
     Op *ops = graph->ops;
     int kept = 0;
-    *folds = (Folds){0};
+    *folds = (NormFolds){0};
     graph_count_readers(graph);
     for (int i = 0; i < graph->op_count; i++)
         if (!kept || !can_absorb(&ops[kept - 1], &ops[i]))

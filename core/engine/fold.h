@@ -5,16 +5,16 @@
 
 typedef struct {
     Op linear, norm; // as they were in the model
-} Fold;
+} NormFold;
 
 // They last as long as their engine.
 typedef struct {
-    Fold *items;
+    NormFold *items;
     int count;
-} Folds;
+} NormFolds;
 
 // Takes those norms out of the model, before any pass is planned. It cannot be saved afterwards.
-bool fold_model(Engine *engine, Folds *folds);
+bool fold_model(Engine *engine, NormFolds *folds);
 
 // Makes weights that were just loaded suit that model.
-bool fold_weights(Engine *engine, const Folds *folds);
+bool fold_weights(Engine *engine, const NormFolds *folds);

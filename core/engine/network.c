@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/graph/program.h"
+#include "core/layers/averaging.h"
 
 static bool find_first_thawed(Network *network, const Node *name) {
     const Model *model = &network->model;
@@ -29,6 +30,10 @@ static bool add_inputs(Model *model, const Blueprint *blueprint) {
     model->streams = blueprint->streams;
     model->is_stateful = node_is_word(blueprint->stateful, "true");
     model->shares = blueprint->shares;
+    for (const Column *own = schema->table.columns; own < schema->table.columns + schema->table.count; own++)
+        if (own->is_numbered)
+            model->categories = (NumberedCategories){model->categories.columns + 1,
+                                                     model->categories.count + own->categories.count};
     for (int i = 0; i < schema->inputs; i++)
         if (!model_add_input(
                 model, schema->fields[i].name,
@@ -64,9 +69,26 @@ static bool add_layers(Network *network) {
         if (field_classes(heads->items[i].field).count)
             model->classes = head_width(&heads->items[i]);
     }
-    if (!model_build(model, &network->blueprint.config, outputs, heads->count))
+    if (!model_build(model, &network->blueprint.config, outputs, heads->count) ||
+        (network->blueprint.copies && !average_copies(model, outputs, network->blueprint.copies)))
         return false;
     heads->items->attributes.detection.grid = heads->items->suppression.grid = model->anchors;
+    return true;
+}
+
+// The numbers of categories mean nothing to any other layer, and nor does F32 on a GPU.
+static bool check_embedded_inputs(const Network *network) {
+    const Model *model = &network->model;
+    for (int i = 0; i < model->input_count; i++) {
+        const Tensor *input = network_input(network, i);
+        if (!model_takes_raw(model, input) && (i > 0 || !model->categories.columns))
+            continue;
+        for (const Op *op = model->graph.ops; op < model->graph.ops + model->graph.op_count; op++)
+            if (!op->type->takes_raw && span_readers((OpSpan){op, 1}, input))
+                return node_refuse(network->blueprint.config.model,
+                                   "%s takes '%s', but in a config with column_embedding only that layer can",
+                                   op->layer, model->results[i].name);
+    }
     return true;
 }
 
@@ -140,7 +162,7 @@ bool network_build(Network *network, const Blueprint *blueprint) {
     if (!heads_bind(&network->heads, blueprint->schema, &network->pool) ||
         !scores_list(&network->scores, &network->heads, &network->pool))
         return false;
-    if (!add_inputs(model, blueprint) || !add_layers(network))
+    if (!add_inputs(model, blueprint) || !add_layers(network) || !check_embedded_inputs(network))
         return false;
     if (!model->parameter_count)
         return node_refuse(blueprint->config.model, "has no weights to train");

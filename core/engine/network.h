@@ -13,6 +13,7 @@ typedef struct {
     const Node *stateful;     // the key that asks for `streams`
     int streams;              // the samples in a batch, where layers carry their state; otherwise 0
     int shares;               // see Model
+    int copies;               // likewise
     Augmentation augmentation;
 } Blueprint;
 

@@ -59,7 +59,9 @@ static View test_view(const Network *network, int view) {
 static Tensor *add_input(const PassSetting *setting, Pass *pass, int index, int view) {
     const Network *network = setting->network;
     const Field *field = &pass->kind.schema->fields[index];
-    const DType dtype = activation_dtype(setting->backend->precision);
+    const DType dtype = model_takes_raw(&network->model, network_input(network, index))
+                            ? DTYPE_F32
+                            : activation_dtype(setting->backend->precision);
     const bool is_image = field->shape.rank == 4;
     if (is_image && pass->kind.training && augmentation_is_on(&network->blueprint.augmentation))
         return add_training_images(&pass->graph, (TrainingImages){network, setting->layout, field, index,
@@ -217,6 +219,27 @@ static Tensor *loaded_fractions(const PassSetting *setting, Pass *pass, const He
                                                .offset = setting->layout->fractions[head->target]});
 }
 
+// The same op on views of one sample, so that no loss needs a second form for this.
+static bool add_sample_loss(const PassSetting *setting, Pass *pass, Op op, int index, int sample) {
+    static const int slots[] = {LOSS_OUTPUTS, LOSS_TARGETS};
+    const Heads *heads = &setting->network->heads;
+    for (int i = 0; i < COUNT_OF(slots); i++) {
+        Tensor *all = op.in[slots[i]];
+        Shape one = all->shape;
+        one.dims[0] = 1;
+        op.in[slots[i]] = graph_view(&pass->graph, tensor_owner(all), one,
+                                     all->within + sample * tensor_bytes(all) / pass->kind.samples);
+        if (!op.in[slots[i]])
+            return false;
+    }
+    Tensor sums = *op.in[LOSS_SUMS];
+    sums.offset = sample_sums_offset(heads, sample) + index * tensor_bytes(&sums);
+    op.in[LOSS_SAMPLE_WEIGHTS] = NULL;
+    if (head_has_confusion(&heads->items[index]))
+        op.in[LOSS_CONFUSION] = NULL;
+    return (op.in[LOSS_SUMS] = graph_tensor(&pass->graph, sums)) && graph_add(&pass->graph, op);
+}
+
 static bool add_loss(const PassSetting *setting, Pass *pass, int index, Seed *seed) {
     const Head *head = &setting->network->heads.items[index];
     const bool is_mixed = setting->layout->fractions[head->target] != 0;
@@ -234,15 +257,19 @@ static bool add_loss(const PassSetting *setting, Pass *pass, int index, Seed *se
             return false;
     const Op *added = op.in[LOSS_TARGETS] ? graph_add(&pass->graph, op) : NULL;
     *seed = (Seed){.output = pass->outputs[index], .gradient = added ? added->out[0] : NULL};
-    return added != NULL;
+    pass->targets[index] = op.in[LOSS_TARGETS];
+    bool ok = added != NULL;
+    for (int sample = 0; ok && setting->reviews && sample < pass->kind.samples; sample++)
+        ok = add_sample_loss(setting, pass, op, index, sample);
+    const bool is_read = !pass->kind.training && (setting->reviews || head_is_tallied(head));
+    return ok && (!is_read || graph_add_output(&pass->graph, pass->outputs[index]));
 }
 
 // For average precision, which gains from every box that may be right.
 static bool add_detections(const PassSetting *setting, Pass *pass) {
     const double least_score = 0.001;
     pass->detections = network_detect(setting->network, &pass->graph, pass->outputs[0], least_score);
-    pass->true_boxes = loaded(setting, pass, pass->kind.schema->inputs);
-    return pass->detections && pass->true_boxes && graph_add_output(&pass->graph, pass->detections);
+    return pass->detections && graph_add_output(&pass->graph, pass->detections);
 }
 
 static bool add_update(const PassSetting *setting, Pass *pass) {

@@ -24,17 +24,23 @@ typedef struct {
     PassKind kind;
     Graph graph;
     Program program;
-    Tensor *outputs[MOST_OUTPUTS];   // of the model
-    Tensor *detections, *true_boxes; // where a detector is evaluated
-    int64_t saved_bytes;             // by making activations again, and
-    double extra_work;               // what that adds to the pass's own
+    Tensor *outputs[MOST_OUTPUTS]; // of the model. An evaluation keeps those that are tallied or reviewed
+    Tensor *targets[MOST_OUTPUTS]; // of each head's loss
+    Tensor *detections;            // where a detector is evaluated
+    int64_t saved_bytes;           // by making activations again, and
+    double extra_work;             // what that adds to the pass's own
 } Pass;
 
-// STORAGE_METRICS holds a Sums, the loss scale, and then each head's confusion matrix.
-enum { SCALER_OFFSET = (sizeof(Sums) / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT };
+// STORAGE_METRICS holds a Sums, the loss scale, each head's confusion matrix and, for a review, the sums of
+// each sample by itself: [MOST_REVIEWED, heads, SUM_COUNT].
+enum { SCALER_OFFSET = (sizeof(Sums) / TENSOR_ALIGNMENT + 1) * TENSOR_ALIGNMENT, MOST_REVIEWED = 64 };
 
 // `head` may be their count, which gives the end.
 int64_t confusion_offset(const Heads *heads, int head);
+
+static inline int64_t sample_sums_offset(const Heads *heads, int64_t sample) {
+    return confusion_offset(heads, heads->count) + sample * heads->count * (int64_t)sizeof(double[SUM_COUNT]);
+}
 
 typedef struct {
     const Network *network;
@@ -46,6 +52,7 @@ typedef struct {
     Shards shards;
     bool averages_views; // test-time augmentation
     bool predicts;       // it ends at the outputs, with no loss
+    bool reviews;        // each sample also gets a loss of its own
 } PassSetting;
 
 // `pass` has its kind, and a graph with a pool.

@@ -52,7 +52,8 @@ static bool compile(Engine *engine, const LoaderJob *job, Pass *pass) {
                                  .ranks = ranks_count(engine->ranks),
                                  .shards = engine->shards,
                                  .averages_views = engine->averages_views,
-                                 .predicts = engine->predicts};
+                                 .predicts = engine->predicts,
+                                 .reviews = engine->review != NULL};
     engine->tuner.may_branch &= !engine->shards.mode && !engine->activation_budget;
     engine->tuner.keeps_ops_apart = engine->shards.mode == SHARD_ALL;
     return pass_build(&setting, pass) &&

@@ -128,8 +128,7 @@ static bool plan_for_time(Predictor *predictor, int time) {
     Engine *engine = predictor->engine;
     if (time <= schema_longest(&predictor->schema))
         return true;
-    release_arena(engine, engine->bytes[STORAGE_ARENA]);
-    engine_forget_plans(engine);
+    engine_release_arena(engine);
     Field *text = &predictor->schema.fields[schema_tokens(&predictor->schema)];
     text->longest = time_for_length(2 * time, text->shape.dims[1]);
     const LoaderJob job = job_of(predictor, predictor->capacity);

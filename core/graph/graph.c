@@ -128,7 +128,7 @@ bool graph_instantiate(Graph *graph, const Graph *model, bool training, Tensor *
         op.training = training;
         for (int i = 0; i < OP_INPUTS; i++)
             op.in[i] = op.in[i] ? counterparts[op.in[i]->id] : NULL;
-        if (op.type->training_only && !training) {
+        if (training ? op.evaluation_only : op.type->training_only) {
             counterparts[original->out[0]->id] = op.in[0];
             continue;
         }

@@ -90,6 +90,13 @@ static void clear_some_rows(const Tensor *tensor, double *values) {
             memset(values + row * tensor_width(tensor), 0, (size_t)tensor_width(tensor) * sizeof *values);
 }
 
+static void copy_records(const Tensor *tensor, const void *records, void *values) {
+    if (tensor->dtype != DTYPE_F32)
+        memcpy(values, records, (size_t)tensor_bytes(tensor));
+    for (int64_t i = 0; tensor->dtype == DTYPE_F32 && i < tensor_count(tensor); i++)
+        ((double *)values)[i] = ((const float *)records)[i];
+}
+
 static bool build_forward(Graph *graph, const OpType *type, const OpSample *sample, DType activations,
                           OpCase *out) {
     Op op = {type, sample->attributes, .activation = sample->activation, .output_dtype = activations,
@@ -107,7 +114,7 @@ static bool build_forward(Graph *graph, const OpType *type, const OpSample *samp
                                                       sample->in[i].high, &op.in[i], &out->data.in[i]))
             return false;
         if (op.in[i] && sample->in[i].records)
-            memcpy(out->data.in[i], sample->in[i].records, (size_t)tensor_bytes(op.in[i]));
+            copy_records(op.in[i], sample->in[i].records, out->data.in[i]);
     }
     if (sample->has_zero_rows && op.in[0])
         clear_some_rows(op.in[0], out->data.in[0]);
@@ -135,8 +142,8 @@ static void *values_in(const OpCase *test, const Tensor *tensor) {
     return NULL;
 }
 
-static bool has_gradient(const Tensor *input) {
-    return input && input->dtype != DTYPE_I32;
+static bool has_gradient(const Op *op, int slot) {
+    return op->in[slot] && op->in[slot]->dtype != DTYPE_I32 && (slot > 0 || !op->type->takes_raw);
 }
 
 // Replaces a forward case with its backward case.
@@ -159,7 +166,7 @@ static bool build_backward(Graph *graph, const OpSample *sample, CaseVariant var
         if (test->op.in[i])
             test->data.in[i] = test->op.in[i] == dy ? dy_values : values_in(&forward, test->op.in[i]);
     for (int i = 0; i < OP_OUTPUTS; i++) {
-        bool wanted = has_gradient(forward.op.in[i]) &&
+        bool wanted = has_gradient(&forward.op, i) &&
                       variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
         Tensor gradient = wanted ? tensor_like(forward.op.in[i]) : (Tensor){0};
         if (variant == CASE_BACKWARD_PARAMETERS && forward.op.type->is_linear)
@@ -189,7 +196,7 @@ bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant var
         return false;
     bool backward = variant >= CASE_BACKWARD,
          has_both_gradients =
-             has_gradient(out->op.in[0]) && (has_gradient(out->op.in[1]) || has_gradient(out->op.in[2]));
+             has_gradient(&out->op, 0) && (has_gradient(&out->op, 1) || has_gradient(&out->op, 2));
     if ((variant == CASE_FORWARD_FUSED && !type->has_epilogue) ||
         (backward && (!type->gradient || !out->op.training || op_is_sum(&out->op))) ||
         (variant >= CASE_BACKWARD_PARAMETERS && !has_both_gradients)) {

@@ -45,11 +45,11 @@ bool imbalance_bind(Head *head, const Imbalance *imbalance, double (*balanced)(d
     head->attributes.focal = (float)imbalance->focal;
     if (!given)
         return true;
-    if (imbalance_needs_shares(imbalance) && !codec->shares)
+    if (imbalance_needs_shares(imbalance) && !codec->means)
         return node_refuse(given, "this model was trained without, so the classes' shares are not known");
     float *weights = POOL_NEW(pool, float, codec->names.count);
     for (int k = 0; weights && k < codec->names.count; k++) {
-        const double share = imbalance_needs_shares(imbalance) ? codec->shares[k] : 0;
+        const double share = imbalance_needs_shares(imbalance) ? codec->means[k] : 0;
         weights[k] = share > 0 && share < 1 ? (float)balanced(share, codec->names.count) : 1;
     }
     for (int i = 0; weights && i < given->count; i++)

@@ -1,4 +1,5 @@
 // Cross-entropy over classes: for a sample, or for each of its pixels or steps.
+#include "core/heads/class_scores.h"
 #include "core/heads/class_weights.h"
 
 typedef struct {
@@ -29,14 +30,11 @@ static double perplexity(HeadTotals totals) {
 
 // The mean, over the classes that are there or are predicted, of their intersection over their union.
 static double mean_iou(HeadTotals totals) {
-    const int64_t *counts = totals.confusion, classes = totals.classes;
     double sum = 0, present = 0;
-    for (int64_t own = 0; own < classes; own++) {
-        int64_t both = counts[own * classes + own], either = -both;
-        for (int64_t other = 0; other < classes; other++)
-            either += counts[own * classes + other] + counts[other * classes + own];
-        sum += either ? (double)both / (double)either : 0;
-        present += either > 0;
+    for (int label = 0; label < totals.classes; label++) {
+        const ClassCounts own = class_counts(totals, label);
+        sum += own.hits > 0 ? own.hits / (own.actual + own.predicted - own.hits) : 0;
+        present += own.actual + own.predicted > 0;
     }
     return sum / present;
 }
@@ -44,19 +42,25 @@ static double mean_iou(HeadTotals totals) {
 // The mean, over the classes that are there, of the share of each that is recognised.
 static double balanced_accuracy(HeadTotals totals) {
     double sum = 0, present = 0;
-    for (int64_t own = 0; own < totals.classes; own++) {
-        const int64_t *row = totals.confusion + own * totals.classes;
-        int64_t all = 0;
-        for (int64_t predicted = 0; predicted < totals.classes; predicted++)
-            all += row[predicted];
-        sum += all ? (double)row[own] / (double)all : 0;
-        present += all > 0;
+    for (int label = 0; label < totals.classes; label++) {
+        const ClassCounts own = class_counts(totals, label);
+        sum += own.hits > 0 ? own.hits / own.actual : 0;
+        present += own.actual > 0;
     }
     return sum / present;
 }
 
-static bool is_of_samples(const Head *head) {
-    return !field_has_places(head->field) && head_has_confusion(head);
+static int commonest_class(const Head *head) {
+    return index_of_largest(head->field->codec.means, head_width(head));
+}
+
+static double baseline(HeadTotals totals) {
+    const ClassCounts counts = class_counts(totals, commonest_class(totals.head));
+    return counts.actual / counts.all;
+}
+
+static bool has_baseline(const Head *head) {
+    return head_has_confusion(head) && head_knows_means(head);
 }
 
 static bool is_of_tokens(const Head *head) {
@@ -73,8 +77,9 @@ static const Metric metrics[] = {
     {"miou", "mean IoU", "mIoU", mean_iou, is_of_pixels, .scope = FROM_VALIDATION, .rises = true,
      .is_share = true, .prominence = 2},
     {"error_rate", "error rate", "errors", error_rate, .scope = FROM_EVAL, .is_share = true},
-    {"balanced_accuracy", "balanced accuracy", "bal acc", balanced_accuracy, is_of_samples,
-     .scope = FROM_VALIDATION, .rises = true, .is_share = true, .is_late = true},
+    {"balanced_accuracy", "balanced accuracy", "bal acc", balanced_accuracy, head_is_ranked, LATE_SHARE},
+    RANKED_METRICS(head_is_ranked, head_is_ranked),
+    {"baseline", "baseline", "baseline", baseline, has_baseline, LATE_SHARE, .is_baseline = true},
     {0},
 };
 
@@ -110,6 +115,32 @@ static void softmax(const Head *head, float *row) {
         row[i] = (float)(row[i] / sum);
 }
 
+// The rest of the likeliest class is summed apart, since 1 - p would round to 0 for a model that is sure.
+static bool tally(const Head *head, HeadTally *tally, float *row, const void *target) {
+    const int classes = head_width(head), likeliest = index_of_largest(row, classes),
+              truth = head->field->dtype == DTYPE_I32 ? *(const int32_t *)target
+                                                      : index_of_largest(target, classes);
+    const float largest = row[likeliest];
+    float others = 0;
+    bool ok = true;
+    for (int k = 0; k < classes; k++) {
+        row[k] = expf(row[k] - largest);
+        others += k == likeliest ? 0 : row[k];
+    }
+    for (int k = classes == 2; ok && truth >= 0 && k < classes; k++)
+        ok = ranking_add(&tally->ranking, k, k == likeliest ? 1 / others : row[k] / (others - row[k] + 1),
+                         k == truth);
+    return ok;
+}
+
+static const char *advise(Pool *pool, const Head *head, ScoreSheet scores) {
+    const char *answer =
+        has_baseline(head)
+            ? pool_format(pool, "'%.100s'", head->field->codec.names.names[commonest_class(head)])
+            : "";
+    return answer && *answer ? advise_on_classes(pool, head, scores, answer, 1.0 / head_width(head)) : answer;
+}
+
 static void request(const void *settings, TargetRequest *target) {
     const CrossEntropy *own = settings;
     target->needs_shares = imbalance_needs_shares(&own->imbalance);
@@ -134,6 +165,8 @@ static const HeadType class_head = {
     .op = choose_op,
     .divisor = divisor,
     .decode = softmax,
+    .tally = tally,
+    .advise = advise,
 };
 
 const LossType cross_entropy_loss = {

@@ -5,17 +5,20 @@
 #include "core/config/option.h"
 #include "core/data/source.h"
 #include "core/heads/average_precision.h"
+#include "core/heads/tally.h"
 #include "core/ops/loss.h"
 #include "core/ops/suppression.h"
 
 typedef struct Head Head;
 
-// What the device added up for one head.
+// What was added up for one head.
 typedef struct {
+    const Head *head;
     const double *sums;               // [SUM_COUNT]
     const int64_t *confusion;         // [classes, classes], by true and predicted class; NULL while training
     const ClassPrecision *precisions; // [classes], of a detector; NULL while training
-    int64_t classes;
+    const HeadTally *tally;           // NULL while training
+    int64_t classes;                  // or the values in a row
 } HeadTotals;
 
 // The earliest kind of report that has a metric.
@@ -29,9 +32,27 @@ typedef struct {
     bool (*applies)(const Head *head); // may be NULL
     MetricScope scope;
     bool rises, is_share;
-    int prominence; // above 0 it is drawn, and the highest stands beside the loss
-    bool is_late;   // its columns end metrics.csv, so that the older ones keep their places
+    int prominence;   // above 0 it is drawn, and the highest stands beside the loss
+    bool is_late;     // its columns end metrics.csv, so that the older ones keep their places
+    bool is_baseline; // it is what the first metric would be without a model, so training cannot change it
 } Metric;
+
+// One head's scores in a report, where each has a prefix before its name.
+typedef struct {
+    const json_t *fields;
+    const char *prefix;
+} ScoreSheet;
+
+// NaN where the report lacks it.
+double sheet_score(ScoreSheet sheet, const char *name);
+
+// "no better than" or "hardly better than", or NULL for a model whose error is clearly the smaller.
+const char *against_baseline(double error, double baseline_error);
+
+#define LEARNED_NOTHING                                                                                  \
+    "Train for longer or at another rate ('trainer lr-find' suggests one), and see with 'trainer check " \
+    "--data' "                                                                                           \
+    "that the inputs are what you meant"
 
 // What the losses on one kind of target share.
 typedef struct {
@@ -45,6 +66,12 @@ typedef struct {
     // From one row of outputs to probabilities, or to numbers in the target's units. Boxes are decoded on
     // the device, and have none.
     void (*decode)(const Head *head, float *row);
+
+    // Adds one sample, where head_is_tallied. It may overwrite the row of outputs.
+    bool (*tally)(const Head *head, HeadTally *tally, float *row, const void *target);
+
+    // What to try where the model does no better than the baseline, and otherwise an empty text. May be NULL.
+    const char *(*advise)(Pool *pool, const Head *head, ScoreSheet scores);
 } HeadType;
 
 typedef struct {
@@ -89,6 +116,28 @@ static inline int head_width(const Head *head) {
 
 static inline bool head_has_confusion(const Head *head) {
     return head_type(head)->target == TARGET_CLASS && head_width(head) <= MOST_CONFUSED_CLASSES;
+}
+
+static inline bool head_is_ranked(const Head *head) {
+    const TargetKind kind = head_type(head)->target;
+    return (kind == TARGET_CLASS || kind == TARGET_LABELS) && !field_has_places(head->field) &&
+           head_width(head) <= MOST_CONFUSED_CLASSES;
+}
+
+static inline bool head_is_tallied(const Head *head) {
+    return head_type(head)->target == TARGET_CLASS ? head_is_ranked(head) : head_type(head)->tally != NULL;
+}
+
+// Whether the baseline is known. Release 0.1.0 did not keep the shares of the classes.
+static inline bool head_knows_means(const Head *head) {
+    return head->field->codec.means != NULL;
+}
+
+static inline int index_of_largest(const float *values, int count) {
+    int best = 0;
+    for (int i = 1; i < count; i++)
+        best = values[i] > values[best] ? i : best;
+    return best;
 }
 
 // The `divisor` of a row of values, of which NaNs count for nothing.

@@ -50,21 +50,41 @@ bool scores_list(Scores *scores, const Heads *heads, Pool *pool) {
     return ok;
 }
 
+HeadTotals totals_of_head(const Totals *totals, const Heads *heads, int index) {
+    return (HeadTotals){.head = &heads->items[index],
+                        .sums = totals->sums.of[index],
+                        .confusion = totals->confusion[index],
+                        .precisions = totals->precisions,
+                        .tally = totals->tallies ? &totals->tallies[index] : NULL,
+                        .classes = head_width(&heads->items[index])};
+}
+
 double score_value(const Scores *scores, const Score *score, const Totals *totals) {
     if (!score->head)
         return sums_loss(&totals->sums, scores->heads);
-    const int64_t index = score->head - scores->heads->items;
-    return score->metric->value((HeadTotals){.sums = totals->sums.of[index],
-                                             .confusion = totals->confusion[index],
-                                             .precisions = totals->precisions,
-                                             .classes = head_width(score->head)});
+    return score->metric->value(
+        totals_of_head(totals, scores->heads, (int)(score->head - scores->heads->items)));
+}
+
+const char *scores_advise(Pool *pool, const Scores *scores, const json_t *fields, const char *prefix) {
+    const Heads *heads = scores->heads;
+    for (const Head *head = heads->items; head < heads->items + heads->count; head++) {
+        const ShortText own =
+            heads->count > 1 ? format_short("%s%s_", prefix, head->name) : format_short("%s", prefix);
+        const char *advice = head_type(head)->advise && head->weight > 0
+                                 ? head_type(head)->advise(pool, head, (ScoreSheet){fields, own.text})
+                                 : "";
+        if (!advice || *advice)
+            return advice && heads->count > 1 ? pool_format(pool, "for %s, %s", head->name, advice) : advice;
+    }
+    return "";
 }
 
 const Score *scores_find(const Scores *scores, const Node *node) {
     Suggestion own = {.given = ""};
     for (const Score *score = scores->items; score < scores->items + scores->count; score++) {
         const ShortText key = format_short("val_%s", score->name);
-        if (!score_is_in(score, FROM_VALIDATION))
+        if (!score_is_in(score, FROM_VALIDATION) || score->metric->is_baseline)
             continue;
         if (strcasecmp(key.text, node->text) == 0)
             return score;
@@ -94,12 +114,13 @@ json_t *scores_to_json(const Scores *scores, MetricScope scope) {
         const Metric *metric = score->metric;
         if (score_is_in(score, scope))
             list = json_with_item(
-                list, json_pack("{s:s, s:s*, s:s, s:s, s:b, s:b, s:b, s:b, s:b}", "name", score->name,
-                                "output", score->head && scores->heads->count > 1 ? score->head->name : NULL,
-                                "title", metric->title, "brief", metric->brief, "rises", metric->rises,
-                                "is_share", metric->is_share, "is_drawn", metric->prominence > 0,
-                                "leads_training", leads(scores, score, FROM_TRAINING), "leads_validation",
-                                leads(scores, score, FROM_VALIDATION)));
+                list,
+                json_pack("{s:s, s:s*, s:s, s:s, s:b, s:b, s:b, s:b, s:b, s:b}", "name", score->name,
+                          "output", score->head && scores->heads->count > 1 ? score->head->name : NULL,
+                          "title", metric->title, "brief", metric->brief, "rises", metric->rises, "is_share",
+                          metric->is_share, "is_drawn", metric->prominence > 0, "is_baseline",
+                          metric->is_baseline, "leads_training", leads(scores, score, FROM_TRAINING),
+                          "leads_validation", leads(scores, score, FROM_VALIDATION)));
     }
     return list;
 }

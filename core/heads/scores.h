@@ -12,7 +12,10 @@ typedef struct {
     Sums sums;
     const int64_t *confusion[MOST_OUTPUTS]; // only after an evaluation, and where a head has one
     const ClassPrecision *precisions;       // likewise, for a detector's one head
+    const HeadTally *tallies;               // likewise, for each head
 } Totals;
+
+HeadTotals totals_of_head(const Totals *totals, const Heads *heads, int index);
 
 void sums_add(Sums *total, const Sums *part);
 
@@ -48,6 +51,10 @@ double score_value(const Scores *scores, const Score *score, const Totals *total
 
 // The score that `node` names as val_NAME, or NULL with an error that lists them.
 const Score *scores_find(const Scores *scores, const Node *node);
+
+// What to try, where a report's scores are no better than the baseline; otherwise an empty text. `prefix` is
+// that of their names.
+const char *scores_advise(Pool *pool, const Scores *scores, const json_t *fields, const char *prefix);
 
 // For reports, which know no metric by name: see core/report/metrics.h.
 json_t *scores_to_json(const Scores *scores, MetricScope scope);

@@ -36,6 +36,7 @@ typedef struct {
     int64_t fan_in;
     double lr_scale;
     int64_t room; // its values, and the zeros between it and the next
+    int copy;     // of the model, where it is the mean of several
 } Parameter;
 
 typedef struct {
@@ -54,10 +55,15 @@ typedef struct {
     bool is_layer;    // it goes by its layer's name, which `as` overrides
 } Result;
 
+// The last values of a table's input, where each gives a category by its number.
+typedef struct {
+    int columns, count; // the categories of all those columns
+} NumberedCategories;
+
 // Its outputs are those of its graph.
 typedef struct {
     Graph graph;
-    // The first ten are set before the build. The first results are the inputs.
+    // The first eleven are set before the build. The first results are the inputs.
     Result *results;
     int result_count, input_count;
     Tensor *lengths;    // I32 [1], where sequences are padded; their time axis then differs from pass to pass
@@ -67,6 +73,7 @@ typedef struct {
     int shares;         // where parameters are sharded, the ranks that each is cut up for
     bool is_stateful;   // the config asks for streams, though a model that only answers queries has none
     bool predicts_next; // a language model, so no step may see a later one
+    NumberedCategories categories; // of the first input
 
     Parameter *parameters; // statistics too
     LayerSummary *layers;
@@ -74,6 +81,8 @@ typedef struct {
     int64_t values[STORAGE_COUNT]; // floats in STORAGE_PARAMETERS, STORAGE_STATISTICS and STORAGE_CARRIED
     int64_t parameter_values;      // the first of those without the padding, as users count them
     int shared_count;              // uses of a parameter by a layer that does not own it
+    int copies;  // where it is the mean of several, whose parameters have the same names; otherwise 0
+    int members; // of the ensemble that is being built; otherwise 0
     bool has_batch_norm;
     bool needs_two_samples; // some batch norm sees only one value a channel from each sample
     Tensor *detections;     // the result of its detection_head, if it has one
@@ -94,6 +103,14 @@ bool model_add_input(Model *model, const char *name, Tensor description);
 
 // The tensor that goes by this name now, or NULL with an error that lists the names.
 Tensor *model_find_result(const Model *model, const char *name);
+
+// Whether a layer takes this input as F32, whatever the precision.
+static inline bool model_takes_raw(const Model *model, const Tensor *input) {
+    for (const Op *op = model->graph.ops; op < model->graph.ops + model->graph.op_count; op++)
+        if (op->type->takes_raw && op->in[0] == input)
+            return true;
+    return false;
+}
 
 // The most values that one sample has in any one activation.
 static inline int64_t model_largest_activation(const Model *model) {

@@ -1,6 +1,7 @@
 #include "core/layers/model_config.h"
 
 #include <string.h>
+#include <strings.h>
 
 static bool has_key(const Node *node, const char *key) {
     return node->key && strcmp(node->key, key) == 0;
@@ -19,15 +20,16 @@ bool model_config_reads(const ModelConfig *config, const char *name) {
     return reads(config->model, name) || reads(config->blocks, name) || reads(config->vars, name);
 }
 
-static bool shares(const Node *node) {
+static bool uses_key(const Node *node, const char *key) {
     for (int i = 0; node && i < node->count; i++)
-        if (has_key(node->items[i], "share") || shares(node->items[i]))
+        if ((node->items[i]->key && strcasecmp(node->items[i]->key, key) == 0) ||
+            uses_key(node->items[i], key))
             return true;
     return false;
 }
 
-bool model_config_shares(const ModelConfig *config) {
-    return shares(config->model) || shares(config->blocks) || shares(config->vars);
+bool model_config_uses(const ModelConfig *config, const char *key) {
+    return uses_key(config->model, key) || uses_key(config->blocks, key) || uses_key(config->vars, key);
 }
 
 typedef struct {

@@ -15,5 +15,5 @@ bool blocks_read(Node *blocks);
 // Whether some layer may take the result of this name.
 bool model_config_reads(const ModelConfig *config, const char *name);
 
-// Whether some layer uses the weights of another.
-bool model_config_shares(const ModelConfig *config);
+// Whether some item has this word or option, such as `share`.
+bool model_config_uses(const ModelConfig *config, const char *key);

@@ -1,5 +1,6 @@
 #include "core/layers/results.h"
 
+#include "core/layers/averaging.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/reshape.h"
 #include "core/ops/softmax.h"
@@ -105,7 +106,8 @@ bool results_connect(Model *model, const WantedOutput *wanted, int count, Tensor
         const Node *node = wanted[i].name ? wanted[i].node : end;
         if (!check_detections(model, graph->outputs[i], &wanted[i], node) ||
             !fold_last_activation(graph, &graph->outputs[i], &wanted[i], node) ||
-            !(wanted[i].is_of_anchors || check_shape(graph->outputs[i], &wanted[i], node, count == 1)))
+            !(wanted[i].is_of_anchors || check_shape(graph->outputs[i], &wanted[i], node, count == 1)) ||
+            (wanted[i].folds_softmax && !average_members(graph, &graph->outputs[i])))
             return false;
     }
     return true;

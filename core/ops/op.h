@@ -23,8 +23,9 @@ typedef struct {
     Activation activation;
     DType output_dtype; // for an op without an activation among its inputs; the others follow theirs
     bool training;
-    bool accumulate;   // a backward op adds to the parameter gradients, out[1] onwards
-    const char *layer; // for messages
+    bool evaluation_only; // in a model: the identity when training
+    bool accumulate;      // a backward op adds to the parameter gradients, out[1] onwards
+    const char *layer;    // for messages
 } Op;
 
 // Ops that follow one another in a graph.
@@ -69,7 +70,7 @@ typedef struct {
         Shape shape;
         DType dtype;
         double low, high;
-        const void *records; // the bytes of an input that holds structs
+        const void *records; // the bytes of an input that holds structs, or floats that must be just so
     } in[OP_INPUTS];
     Activation activation;
     bool evaluating;

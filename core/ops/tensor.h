@@ -55,6 +55,7 @@ struct Tensor {
     int readers;         // the inputs of ops, and the outputs of the graph, that use its memory
     bool half_gradient;  // a parameter whose gradient stays in the 16 bits of the product that makes it
     bool follows_tokens; // in a model: its steps are the tokens', which each pass has its own number of
+    bool has_members;    // in a model: they are the members of an ensemble
 };
 
 static inline bool dtype_is_half(DType dtype) {

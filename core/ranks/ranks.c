@@ -80,6 +80,25 @@ bool ranks_minimum(Ranks *ranks, int64_t *value) {
     return ok;
 }
 
+void *ranks_concatenate(Ranks *ranks, Pool *pool, const void *items, size_t size, int64_t *count) {
+    int64_t *counts = POOL_NEW(pool, int64_t, ranks->count);
+    if (!counts || !ranks_gather(ranks, count, sizeof *count, counts))
+        return NULL;
+    *count = 0;
+    for (int rank = 0; rank < ranks->count; rank++)
+        *count += counts[rank];
+    char *all = pool_alloc(pool, (size_t)*count, size), *next = all;
+    for (int rank = 0; all && rank < ranks->count; rank++) {
+        const int64_t bytes = counts[rank] * (int64_t)size;
+        if (bytes && rank == ranks->rank)
+            memcpy(next, items, (size_t)bytes);
+        if (bytes && !ranks_broadcast_from(ranks, rank, next, bytes))
+            return NULL;
+        next += bytes;
+    }
+    return all;
+}
+
 const char *ranks_broadcast_text(Ranks *ranks, Pool *pool, const char *text) {
     int64_t length = ranks_leads(ranks) ? (int64_t)strlen(text) : 0;
     char *copy = ranks_broadcast(ranks, &length, sizeof length) ? POOL_NEW(pool, char, length + 1) : NULL;

@@ -14,6 +14,7 @@ ListedMetric metric_at(const json_t *list, int index) {
         .rises = field_is_true(entry, "rises"),
         .is_share = field_is_true(entry, "is_share"),
         .is_drawn = field_is_true(entry, "is_drawn"),
+        .is_baseline = field_is_true(entry, "is_baseline"),
         .leads = {field_is_true(entry, "leads_training"), field_is_true(entry, "leads_validation")},
     };
 }

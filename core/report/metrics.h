@@ -11,7 +11,8 @@ typedef struct {
     const char *output; // empty unless the model has several
     const char *title, *brief;
     bool rises, is_share, is_drawn;
-    bool leads[2]; // by Phase: it stands for its output beside the loss
+    bool is_baseline; // it is what its output's first metric after the loss would be without a model
+    bool leads[2];    // by Phase: it stands for its output beside the loss
 } ListedMetric;
 
 typedef enum { PHASE_TRAINING, PHASE_VALIDATION } Phase;

@@ -17,16 +17,24 @@ typedef struct {
     bool official_test;
 } DataPlace;
 
+// How a table's columns become inputs.
+typedef struct {
+    bool are_embedded; // by a column_embedding, which takes a category's number and tells a missing number
+                       // apart
+    bool is_robust;    // they are scaled by their quartiles
+} FeatureRules;
+
 typedef struct {
     DataPlace place;
     const Node *section; // all of `data`, for errors
     const TargetRequests *targets;
-    Names classes[MOST_TARGETS];  // of each target, where the model or the config has fixed them
-    bool shapes_only;             // inputs will not be read, so nothing need be downloaded or decoded
-    bool is_training;             // these are the files that the training split comes from
-    bool is_transient;            // they are read once, and then never again
-    bool keeps_whole;             // find_whole will be called
-    bool keeps_columns;           // a table's other columns are an input beside its text
+    Names classes[MOST_TARGETS]; // of each target, where the model or the config has fixed them
+    bool shapes_only;            // inputs will not be read, so nothing need be downloaded or decoded
+    bool is_training;            // these are the files that the training split comes from
+    bool is_transient;           // they are read once, and then never again
+    bool keeps_whole;            // find_whole will be called
+    bool keeps_columns;          // a table's other columns are an input beside its text
+    FeatureRules features;
     const Schema *known;          // the model's, once there is one
     const SeriesSettings *series; // NULL unless the rows make one
     const Node *group;            // the columns whose groups the splits will need; may be NULL

@@ -1,8 +1,10 @@
 #include "datasets/common/statistics.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "core/base/notice.h"
+#include "core/data/quantiles.h"
 #include "datasets/cache/cache.h"
 #include "datasets/common/scan.h"
 
@@ -115,6 +117,20 @@ bool statistics_of_field(Pool *pool, const Split *split, int field, Normalisatio
     return normalisation_allocate(pool, (int)channels, statistics) &&
            cache_recall(split, "statistics 1", only_field(field), compute, &state, statistics->mean,
                         2 * channels * (int64_t)sizeof(float));
+}
+
+bool statistics_make_robust(const Split *split, int field, Normalisation *statistics) {
+    Pool pool = {0};
+    const SortedColumn *columns = sort_columns(&pool, split, field);
+    for (int c = 0; columns && c < statistics->count; c++) {
+        if (!columns[c].count)
+            continue;
+        const double spread = column_quantile(columns[c], 0.75) - column_quantile(columns[c], 0.25);
+        statistics->mean[c] = (float)column_quantile(columns[c], 0.5);
+        statistics->std[c] = spread > 1e-30 && spread < FLT_MAX ? (float)spread : statistics->std[c];
+    }
+    pool_free(&pool);
+    return columns != NULL;
 }
 
 void note_lost_digits(const char *path, const Normalisation *statistics, const char *const *names) {

@@ -89,6 +89,8 @@ static bool open_source(Data *data, SplitName name, DataPlace place, const Schem
                              .former = earlier->is_former ? earlier : NULL,
                              .is_former = earlier->is_former && (known || data->inherited.resumes),
                              .keeps_columns = data->keeps_columns,
+                             .features = {.are_embedded = data->embeds_columns,
+                                          .is_robust = settings->normalize.kind == NORMALIZE_ROBUST},
                              .known = known,
                              .resumed = data->inherited.resumes ? &data->inherited.schema : NULL,
                              .inherited = &data->inherited.schema,

@@ -14,6 +14,7 @@ typedef struct {
     HoldOut hold_out;
     const TargetRequests *targets;
     bool keeps_columns;  // see SourceRequest
+    bool embeds_columns; // likewise
     bool shares_weights; // some layers of the model do
     int threads;
     Inheritance inherited; // from the weights that training starts with

@@ -153,7 +153,7 @@ const Option data_options[] = {
     {DATA(shuffle, read_bool), "true", "a new order each epoch"},
     {DATA(drop_last, read_bool), "false", "leave out a short last batch"},
     {DATA(normalize, read_normalize), "auto", "{mean, std} by channel or column, or a word",
-     CHOICES("auto", "none", "imagenet"), .forms = FORM_MAP | FORM_OFF},
+     CHOICES("auto", "none", "imagenet", "robust"), .forms = FORM_MAP | FORM_OFF},
     {DATA(augment, read_augment), "none", "a list such as [shift: 4, flip, cutout: 8]",
      .fields = augment_options, .forms = FORM_LIST | FORM_OFF},
     {DATA(on_error, read_choice), "stop", "skip leaves out training samples that cannot be read",

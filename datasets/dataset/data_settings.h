@@ -13,7 +13,7 @@ typedef struct {
 } ValSettings;
 
 typedef struct {
-    enum { NORMALIZE_AUTO, NORMALIZE_NONE, NORMALIZE_GIVEN } kind;
+    enum { NORMALIZE_AUTO, NORMALIZE_NONE, NORMALIZE_GIVEN, NORMALIZE_ROBUST } kind;
     Normalisation given; // one value stands for every channel
 } NormalizeSettings;
 

@@ -8,6 +8,7 @@
 #include "core/base/notice.h"
 #include "core/families/labels.h"
 #include "datasets/arrays/units.h"
+#include "datasets/cache/cache.h"
 #include "datasets/common/names.h"
 #include "datasets/common/statistics.h"
 #include "datasets/dataset/classes.h"
@@ -164,6 +165,9 @@ static bool normalise_input(const Fitting *fitting, const Split *train, int plac
         input->codec.scale = (Normalisation){0};
         return true;
     }
+    if (normalize->kind == NORMALIZE_GIVEN && columns_are_numbered(&fitting->schema->table))
+        return node_refuse(node_get(fitting->settings->node, "normalize"),
+                           "would change the numbers of the categories; use auto, robust or none");
     if (normalize->kind == NORMALIZE_GIVEN && (input->shape.rank == 4 || schema_image(fitting->schema) < 0))
         return use_given_statistics(fitting, input) && check_units(fitting, train, place);
     if (fitting->settings->type->fit)
@@ -177,7 +181,8 @@ static bool normalise_input(const Fitting *fitting, const Split *train, int plac
     if (fitting->inherited->has_weights && place == 0)
         note("the weights come with no normalisation for this data, so it is fitted on the training split; "
              "set data.normalize if they were trained with another");
-    if (!statistics_of_field(fitting->pool, train, place, &input->codec.scale))
+    if (!statistics_of_field(fitting->pool, train, place, &input->codec.scale) ||
+        (normalize->kind == NORMALIZE_ROBUST && !statistics_make_robust(train, place, &input->codec.scale)))
         return false;
     note_lost_digits(input->origin, &input->codec.scale, NULL);
     return true;
@@ -200,6 +205,11 @@ static bool standardise_target(const Fitting *fitting, const Split *train, int p
     if (!is_standardised && earlier && earlier->codec.scale.count &&
         (*earlier->codec.scale.mean != 0 || *earlier->codec.scale.std != 1))
         note("the weights were trained on standardised targets" STARTS_WRONG);
+    Normalisation own;
+    if (!(train ? statistics_of_field(fitting->pool, train, place, &own)
+                : normalisation_allocate(fitting->pool, field_width(field), &own)))
+        return false;
+    codec->means = own.mean;
     if (!train || !is_standardised)
         return normalisation_allocate(fitting->pool, field_width(field), &codec->scale);
     bool fits = earlier && earlier->codec.scale.count == field_width(field);
@@ -207,27 +217,46 @@ static bool standardise_target(const Fitting *fitting, const Split *train, int p
         note("the weights were trained on other targets, or in another order" STARTS_WRONG);
         fits = false;
     }
-    if (fits)
-        codec->scale = earlier->codec.scale;
-    else if (!statistics_of_field(fitting->pool, train, place, &codec->scale))
-        return false;
+    codec->scale = fits ? earlier->codec.scale : own;
     note_lost_digits(field->origin, &codec->scale, codec->names.count ? codec->names.names : NULL);
     return true;
 }
 
+typedef struct {
+    const Split *train;
+    int target, classes;
+} ShareCount;
+
+static bool count_shares(const void *context, void *result) {
+    const ShareCount *job = context;
+    Pool pool = {0};
+    double *totals = POOL_NEW(&pool, double, 2 * (int64_t)job->classes);
+    const bool ok =
+        totals && classes_count(job->train, job->target, job->classes, totals, totals + job->classes);
+    for (int k = 0; ok && k < job->classes; k++)
+        ((float *)result)[k] = totals[k] > 0 ? (float)(totals[k] / totals[job->classes + k]) : 0;
+    pool_free(&pool);
+    return ok;
+}
+
+// For the baseline, and for a loss that balances the classes.
 static bool measure_shares(const Fitting *fitting, const Split *train, int target) {
+    const TargetRequest *request = &fitting->targets->items[target];
     Codec *codec = &fitting->schema->fields[fitting->schema->inputs + target].codec;
     const int count = codec->names.count;
-    if (codec->kind == CODEC_TOKENIZER)
-        return node_refuse(fitting->targets->items[target].node,
+    if (codec->kind == CODEC_TOKENIZER || request->kind == TARGET_BOXES)
+        return !request->needs_shares ||
+               node_refuse(request->node,
                            "a language model's tokens cannot be balanced; remove class_weights");
-    double *totals = POOL_NEW(fitting->pool, double, 2 * (int64_t)count);
-    codec->shares = POOL_NEW(fitting->pool, float, count);
-    if (!totals || !codec->shares || (train && !classes_count(train, target, count, totals, totals + count)))
-        return false;
+    Hash classes;
+    hash_start(&classes);
+    hash_add(&classes, &target, sizeof target);
     for (int k = 0; k < count; k++)
-        codec->shares[k] = totals[k] > 0 ? (float)(totals[k] / totals[count + k]) : 0;
-    return true;
+        hash_add(&classes, codec->names.names[k], strlen(codec->names.names[k]) + 1);
+    codec->means = POOL_NEW(fitting->pool, float, count);
+    return codec->means && (!train || cache_recall(train, "shares 1", hash_value(&classes), count_shares,
+                                                   &(ShareCount){train, target, count}, codec->means,
+                                                   count * (int64_t)sizeof *codec->means));
 }
 
 // Inputs of one shape get the statistics of them all, so that shared weights see a sample alike in each.
@@ -260,9 +289,8 @@ bool fitting_measure(const Fitting *fitting, const Split *train) {
         pool_statistics(fitting->schema, place);
     for (int target = 0; target < schema->targets; target++) {
         const TargetRequest *request = &fitting->targets->items[target];
-        if (request->kind == TARGET_NUMBERS
-                ? !standardise_target(fitting, train, schema->inputs + target)
-                : request->needs_shares && !measure_shares(fitting, train, target))
+        if (request->kind == TARGET_NUMBERS ? !standardise_target(fitting, train, schema->inputs + target)
+                                            : !measure_shares(fitting, train, target))
             return false;
     }
     return true;

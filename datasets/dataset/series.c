@@ -271,9 +271,11 @@ static bool repeat_codec(Pool *pool, const SeriesSettings *series, Codec *codec)
     const Codec row = *codec;
     const int width = row.scale.count, count = width * series->forecast;
     codec->names = (Names){POOL_NEW(pool, const char *, count), row.names.count ? count : 0};
-    if (!codec->names.names || !normalisation_allocate(pool, count, &codec->scale))
+    codec->means = POOL_NEW(pool, float, count);
+    if (!codec->names.names || !codec->means || !normalisation_allocate(pool, count, &codec->scale))
         return false;
     for (int i = 0; i < count; i++) {
+        codec->means[i] = row.means[i % width];
         codec->scale.mean[i] = row.scale.mean[i % width];
         codec->scale.std[i] = row.scale.std[i % width];
         if (row.names.count && !(codec->names.names[i] = pool_format(

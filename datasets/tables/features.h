@@ -1,5 +1,5 @@
 // From a table's records to the model's inputs: a missing number is filled in, and a category becomes a one
-// among zeros.
+// among zeros, or its number.
 #pragma once
 
 #include "datasets/tables/prepared_table.h"
@@ -10,6 +10,8 @@ typedef struct {
     const int
         *places; // among the column's categories, by the table's word numbers; NULL where they are the same
     int missing_place; // -1, like the place of an unknown word, gives all zeros
+    int first_input;
+    int first_number; // of its categories, where they are numbered
 } Feature;
 
 typedef struct {
@@ -26,4 +28,5 @@ bool encoder_make(Pool *pool, const Columns *model, const PreparedTable *table, 
 void encoder_run(const Encoder *encoder, const float *record, float *inputs);
 
 // Learns fills, categories and normalisation. `records` is the training split of the table's own records.
-bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, Schema *fitted);
+bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, FeatureRules rules,
+                  Schema *fitted);

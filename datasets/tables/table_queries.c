@@ -63,9 +63,9 @@ static void note_new_categories(const TableReader *reader) {
         if (column->known_words && reader->record[column->slot] < 0 && !reader->noted[column->slot]) {
             reader->noted[column->slot] = true;
             note("%s:%" PRId64
-                 ": training had no '%.100s' in the column '%.100s'; such values count as no category",
-                 table->path, table->rows.line, table->rows.cells[column - table->columns].text,
-                 column->name);
+                 ": training had %s '%.100s' in the column '%.100s'; such values count as no category",
+                 table->path, table->rows.line, columns_are_numbered(table->how.known) ? "few or no" : "no",
+                 table->rows.cells[column - table->columns].text, column->name);
         }
 }
 

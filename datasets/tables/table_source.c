@@ -18,6 +18,7 @@ typedef struct {
     Encoder encoder; // of `columns`
     FileWords words; // of `text`
     TextSettings texts;
+    FeatureRules rules;
     bool is_series;
     LabelLists lists[MOST_FIELDS]; // without labels unless the field is such a column
     TagBlock *tag_block;
@@ -253,6 +254,7 @@ Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest 
         return NULL;
     bool ok = table_prepare(pool, &table, request->problems, &own->table);
     own->texts = settings.texts;
+    own->rules = request->features;
     own->is_series = request->series != NULL;
     own->source = (Source){.name = request->place.path,
                            .timeline = own->table.timeline,
@@ -336,7 +338,8 @@ static bool fit_features(Pool *pool, TableSource *own, const Split *train, const
                          Schema *fitted) {
     note_oddities(own);
     const bool as_many = count_features(&inherited->table) &&
-                         count_features(&inherited->table) == count_features(&own->table.columns);
+                         count_features(&inherited->table) == count_features(&own->table.columns) &&
+                         (own->rules.are_embedded || !columns_are_numbered(&inherited->table));
     if (as_many && adopt_columns(pool, own, &inherited->table)) {
         fitted->fields->shape = own->source.schema.fields->shape;
         fitted->fields->codec.scale = inherited->fields->codec.scale;
@@ -353,7 +356,8 @@ static bool fit_features(Pool *pool, TableSource *own, const Split *train, const
     SlotSource stored = {own->source, &own->table};
     stored.source.schema.fields->shape = (Shape)DIMS(1, own->table.slots);
     stored.source.read = read_stored;
-    return features_fit(pool, &own->table, &(Split){&stored.source, train->count, train->members}, fitted) &&
+    return features_fit(pool, &own->table, &(Split){&stored.source, train->count, train->members}, own->rules,
+                        fitted) &&
            adopt_columns(pool, own, &fitted->table);
 }
 
