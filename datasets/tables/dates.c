@@ -8,6 +8,18 @@
 
 enum { DAY = 24 * 3600 };
 
+static int64_t divide_down(int64_t value, int64_t divisor) {
+    return value / divisor - (value % divisor < 0);
+}
+
+// Years start in March here, which puts a leap day last, and every five months then have 153 days.
+int64_t days_since_1970(int year, int month, int day) {
+    enum { DAYS_TO_1970 = 719468 };
+    const int64_t months = 12 * (int64_t)year + month - 2, years = divide_down(months, 12),
+                  leap_days = divide_down(years, 4) - divide_down(years, 100) + divide_down(years, 400);
+    return 365 * years + leap_days + (153 * (months - 12 * years) + 2) / 5 + day - 1 - DAYS_TO_1970;
+}
+
 // A name such as EST is passed over, since most have several meanings.
 static bool read_zone(const char *text, int *zone) {
     struct tm time = {0};
@@ -40,34 +52,32 @@ static bool read_time(const char *text, double *seconds, int *zone) {
     return !*text || (strchr("T ,", *text) && clock_read(text + 1, seconds, zone));
 }
 
-// timegm makes the 30th of February a day in March, and strptime takes 20 for a year.
+// strptime takes the 30th of February for a day, and 20 for a year.
 static double read_as(const char *text, const char *format, int *zone) {
     struct tm day = {.tm_mday = 1};
     const char *end = strptime(text, format, &day);
-    const int month = day.tm_mon;
     double seconds = 0;
     if (!end || day.tm_year < 1500 - 1900 || day.tm_year > 2300 - 1900 || !read_time(end, &seconds, zone))
         return NAN;
-    seconds += (double)timegm(&day);
-    return day.tm_mon == month ? seconds : NAN;
+    const int64_t days = days_since_1970(1900 + day.tm_year, day.tm_mon, day.tm_mday);
+    return days < days_since_1970(1900 + day.tm_year, day.tm_mon + 1, 1) ? seconds + (double)(DAY * days)
+                                                                         : NAN;
 }
 
 // The first day of 2024Q1 or 2024-W05; NaN for any other text.
 static double read_period(const char *text) {
     char *end = NULL;
-    struct tm day = {.tm_year = (int)strtol(text, &end, 10) - 1900, .tm_mday = 1};
-    if (end != text + 4 || day.tm_year < 1500 - 1900 || day.tm_year > 2300 - 1900)
+    const long year = strtol(text, &end, 10);
+    if (end != text + 4 || year < 1500 || year > 2300)
         return NAN;
     end += *end == '-' || *end == ' ';
-    if (fnmatch("Q[1-4]", end, 0) == 0) {
-        day.tm_mon = 3 * (end[1] - '1');
-        return (double)timegm(&day);
-    }
+    if (fnmatch("Q[1-4]", end, 0) == 0)
+        return (double)(DAY * days_since_1970((int)year, 3 * (end[1] - '1'), 1));
     if (fnmatch("W[0-5][0-9]", end, 0) != 0)
         return NAN;
-    day.tm_mday = 4 + 7 * ((int)strtol(end + 1, NULL, 10) - 1); // the first week has the 4th of January
-    const time_t seconds = timegm(&day);
-    return (double)seconds - DAY * ((day.tm_wday + 6) % 7);
+    // The first week has the 4th of January, and the 5th was a Monday in 1970.
+    const int64_t days = days_since_1970((int)year, 0, 4 + 7 * ((int)strtol(end + 1, NULL, 10) - 1));
+    return (double)(DAY * (4 + 7 * divide_down(days - 4, 7)));
 }
 
 static const char *skip_weekday(const char *text) {

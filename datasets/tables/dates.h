@@ -28,3 +28,6 @@ static inline bool date_is_ambiguous(const Date *date) {
 }
 
 void date_features(double seconds, float features[DATE_FEATURES]);
+
+// January is month 0, and months and days may run over. timegm would do, but all threads share its lock.
+int64_t days_since_1970(int year, int month, int day);

@@ -5,19 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "core/base/random.h"
 #include "datasets/common/numeral.h"
+#include "datasets/tables/dates.h"
 #include "datasets/tables/rows.h"
-
-typedef struct {
-    uint64_t key, counter;
-} Dice;
-
-static int roll(Dice *dice, int sides) {
-    return (int)random_below(dice->key, dice->counter++, sides);
-}
+#include "tests/unit/dice.h"
 
 static char pick(Dice *dice, const char *characters) {
     return characters[roll(dice, (int)strlen(characters))];
@@ -180,10 +174,22 @@ static void any_text_splits_into_cells_that_end(void **state) {
     }
 }
 
+static void days_agree_with_timegm(void **state) {
+    (void)state;
+    Dice dice = {7};
+    for (int i = 0; i < 20000; i++) {
+        const int reach = i % 2 ? 9999 : 40, year = roll(&dice, 19999) - 9999,
+                  month = roll(&dice, 2 * reach) - reach, day = roll(&dice, 2 * reach) - reach;
+        assert_int_equal(days_since_1970(year, month, day) * 24 * 3600,
+                         timegm(&(struct tm){.tm_year = year - 1900, .tm_mon = month, .tm_mday = day}));
+    }
+}
+
 int test_tables(void) {
     const struct CMUnitTest tables[] = {
         cmocka_unit_test(numerals_agree_with_strtod),
         cmocka_unit_test(numerals_tell_how_their_marks_are_meant),
+        cmocka_unit_test(days_agree_with_timegm),
         cmocka_unit_test(rows_survive_a_cut_at_any_byte),
         cmocka_unit_test(rows_survive_many_reads),
         cmocka_unit_test(any_text_splits_into_cells_that_end),
