@@ -4,17 +4,28 @@
 
 #include "core/base/hash.h"
 
-static int32_t *slot_for(const Dictionary *dictionary, const char *key, size_t length) {
+// Where the key lies or would go, and its number or -1. To a copy, a later key's slot is still empty.
+static int32_t *slot_for(const Dictionary *dictionary, const char *key, size_t length, int *number) {
     for (uint64_t place = hash_of(key, length);; place++) {
         int32_t *slot = &dictionary->slots[place & (uint64_t)(dictionary->slot_count - 1)];
-        if (!*slot || (dictionary->keys[*slot - 1].length == length &&
-                       memcmp(dictionary->keys[*slot - 1].bytes, key, length) == 0))
+        const int32_t held = __atomic_load_n(slot, __ATOMIC_RELAXED);
+        *number = held <= dictionary->count ? held - 1 : -1;
+        if (*number < 0 || (dictionary->keys[*number].length == length &&
+                            memcmp(dictionary->keys[*number].bytes, key, length) == 0))
             return slot;
     }
 }
 
 int dictionary_find(const Dictionary *dictionary, const char *key, size_t length) {
-    return dictionary->count ? *slot_for(dictionary, key, length) - 1 : -1;
+    int number = -1;
+    if (dictionary->count)
+        slot_for(dictionary, key, length, &number);
+    return number;
+}
+
+static void place_key(Dictionary *dictionary, int number) {
+    const Key *key = &dictionary->keys[number];
+    __atomic_store_n(slot_for(dictionary, key->bytes, key->length, &(int){0}), number + 1, __ATOMIC_RELAXED);
 }
 
 static bool make_room(Pool *pool, Dictionary *dictionary) {
@@ -27,7 +38,7 @@ static bool make_room(Pool *pool, Dictionary *dictionary) {
     dictionary->slots = slots;
     dictionary->slot_count = slot_count;
     for (int i = 0; i < dictionary->count; i++)
-        *slot_for(dictionary, dictionary->keys[i].bytes, dictionary->keys[i].length) = i + 1;
+        place_key(dictionary, i);
     return true;
 }
 
@@ -36,6 +47,6 @@ bool dictionary_add(Pool *pool, Dictionary *dictionary, const char *key, size_t 
     if (!copy || !make_room(pool, dictionary) ||
         !POOL_APPEND(pool, dictionary->keys, dictionary->count, ((Key){memcpy(copy, key, length), length})))
         return false;
-    *slot_for(dictionary, key, length) = dictionary->count;
+    place_key(dictionary, dictionary->count - 1);
     return true;
 }

@@ -8,7 +8,8 @@ typedef struct {
     size_t length;
 } Key;
 
-// A zeroed Dictionary is empty.
+// A zeroed Dictionary is empty. A copy of the struct goes on finding just the keys that it had, even while
+// another thread adds to the original.
 typedef struct Dictionary {
     Key *keys;
     int count;
