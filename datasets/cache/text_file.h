@@ -61,6 +61,11 @@ char *text_read_whole(Pool *pool, const char *path, Encoding encoding, int64_t l
 // Gives at least one byte unless the text has ended, and never a zero. `room` is 4 or more.
 bool text_file_read(TextFile *file, char *into, int64_t room, int64_t *bytes);
 
+// Starts no thread to read ahead from now on, for a caller that has threads of its own or wants none.
+static inline void text_file_forgo_read_ahead(TextFile *file) {
+    file->tried_ahead = true;
+}
+
 // Moves the progress bar, which closing removes.
 void text_file_show_progress(const TextFile *file);
 

@@ -312,11 +312,8 @@ static double time_of_parts(const Table *table) {
         if (!(fabs(parts[part]) < 1e4))
             return NAN;
     }
-    return (double)timegm(&(struct tm){.tm_year = (int)parts[YEAR] - 1900,
-                                       .tm_mon = (int)parts[MONTH] - 1,
-                                       .tm_mday = (int)parts[DAY_OF_MONTH],
-                                       .tm_hour = (int)parts[HOUR],
-                                       .tm_min = (int)parts[MINUTE]});
+    const int64_t days = days_since_1970((int)parts[YEAR], (int)parts[MONTH] - 1, (int)parts[DAY_OF_MONTH]);
+    return (double)(DAY * days + 3600 * (int64_t)parts[HOUR] + 60 * (int64_t)parts[MINUTE]);
 }
 
 static RowStatus read_time(const Table *table, double *time) {
@@ -338,23 +335,18 @@ static RowStatus read_time(const Table *table, double *time) {
     return status;
 }
 
-static bool read_group(Table *table, int32_t *group) {
+static bool number_group(Table *table, uint64_t key, int32_t *group) {
     Calendar *calendar = &table->calendar;
-    uint64_t key = 0;
-    for (int i = 0; i < table->group_count; i++)
-        key = 3 * key + hash_of(table_cell(table, table->groups[i])->text,
-                                (size_t)table_cell(table, table->groups[i])->length);
     const int found = dictionary_find(&calendar->group_numbers, (const char *)&key, sizeof key);
     *group = found < 0 ? calendar->group_numbers.count : found;
     return found >= 0 ||
            dictionary_add(table->pool, &calendar->group_numbers, (const char *)&key, sizeof key);
 }
 
-static bool count_id(Table *table) {
+static bool count_id(Table *table, Key id) {
     Dictionary *ids = &table->calendar.ids;
-    const Cell *cell = table_cell(table, table->id_column);
-    return ids->count == MOST_SERIES || dictionary_find(ids, cell->text, (size_t)cell->length) >= 0 ||
-           dictionary_add(table->pool, ids, cell->text, (size_t)cell->length);
+    return ids->count == MOST_SERIES || dictionary_find(ids, id.bytes, id.length) >= 0 ||
+           dictionary_add(table->pool, ids, id.bytes, id.length);
 }
 
 bool calendar_note_ids(const Table *table, int64_t rows) {
@@ -367,17 +359,32 @@ bool calendar_note_ids(const Table *table, int64_t rows) {
                table->path, table->id_column->name, format_count(count).text);
 }
 
-RowStatus calendar_read_moment(Table *table, Moment *moment) {
-    double time = NAN;
-    moment->is_usable = false;
-    if (table->rows.count != table->width)
+RowStatus calendar_read_time(const Table *table, RowTime *time) {
+    *time = (RowTime){.is_read = table->rows.count == table->width};
+    if (!time->is_read)
         return ROW_READ;
-    if (!read_group(table, &moment->group) || (table->calendar.watches_id && !count_id(table)))
-        return ROW_FAILED;
-    const RowStatus status = read_time(table, &time);
-    moment->is_usable = status == ROW_READ && isfinite(time);
-    moment->time = moment->is_usable ? time : moment->time;
+    for (int i = 0; i < table->group_count; i++) {
+        const Cell *cell = table_cell(table, table->groups[i]);
+        time->group = 3 * time->group + hash_of(cell->text, (size_t)cell->length);
+    }
+    const RowStatus status = read_time(table, &time->time);
+    time->is_usable = status == ROW_READ && isfinite(time->time);
     return status;
+}
+
+bool calendar_place_row(Table *table, const RowTime *time, Key id, Moment *moment) {
+    moment->is_usable = time->is_usable;
+    moment->time = time->is_usable ? time->time : moment->time;
+    return !time->is_read || (number_group(table, time->group, &moment->group) &&
+                              (!table->calendar.watches_id || count_id(table, id)));
+}
+
+RowStatus calendar_read_moment(Table *table, Moment *moment) {
+    RowTime time;
+    const RowStatus status = calendar_read_time(table, &time);
+    const Key id =
+        time.is_read && table->id_column ? cell_key(table_cell(table, table->id_column)) : (Key){0};
+    return calendar_place_row(table, &time, id, moment) ? status : ROW_FAILED;
 }
 
 double calendar_guess_date(const Table *table) {

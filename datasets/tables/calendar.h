@@ -17,7 +17,21 @@ void calendar_look(Table *table);
 
 RowStatus calendar_read_features(Table *table, TableColumn *column, float features[DATE_FEATURES]);
 
-// Updates `moment` from the row in hand. What the row lacks stays as it was, and the row is then not usable.
+// What one row of a series says of its place.
+typedef struct {
+    double time;
+    uint64_t group; // a hash of its cells
+    bool is_read;   // the row has all its cells
+    bool is_usable;
+} RowTime;
+
+// From the row in hand.
+RowStatus calendar_read_time(const Table *table, RowTime *time);
+
+// Updates `moment` from each row in turn. What the row lacks stays as it was, and the row is then not usable.
+bool calendar_place_row(Table *table, const RowTime *time, Key id, Moment *moment);
+
+// Both of those, for the row in hand.
 RowStatus calendar_read_moment(Table *table, Moment *moment);
 
 // After all rows, where the id seems to name series rather than rows.

@@ -101,19 +101,24 @@ bool quantity_read(const char *text, Quantity *quantity) {
     return quantity->is_money || (!before && *quantity->unit && (quantity->is_certain || !strchr(last, '-')));
 }
 
-char *cell_name(Pool *pool, const char *text) {
-    static const char *const blanks[] = {" ", "\xc2\xa0", "\xef\xbb\xbf"};
-    char *name = pool_format(pool, "%s", text), *end = name ? name + strlen(name) : NULL;
-    for (int i = 0; name && i < COUNT_OF(blanks); i++) {
-        size_t length = strlen(blanks[i]);
-        bool at_start = starts_with(name, blanks[i]);
-        if (!at_start && ((size_t)(end - name) < length || strcmp(end - length, blanks[i]) != 0))
+Key cell_trim(Key text) {
+    static const Key blanks[] = {{" ", 1}, {"\xc2\xa0", 2}, {"\xef\xbb\xbf", 3}};
+    if (text.length && (int8_t)*text.bytes > ' ' && (int8_t)text.bytes[text.length - 1] > ' ')
+        return text;
+    for (int i = 0; i < COUNT_OF(blanks); i++) {
+        const size_t length = blanks[i].length;
+        if (text.length < length)
             continue;
-        if (at_start)
-            name += length;
-        else
-            *(end -= length) = '\0';
+        const bool at_start = memcmp(text.bytes, blanks[i].bytes, length) == 0;
+        if (!at_start && memcmp(text.bytes + text.length - length, blanks[i].bytes, length) != 0)
+            continue;
+        text = (Key){text.bytes + (at_start ? length : 0), text.length - length};
         i = -1;
     }
-    return name;
+    return text;
+}
+
+char *cell_name(Pool *pool, const char *text) {
+    const Key name = cell_trim((Key){text, strlen(text)});
+    return pool_format(pool, "%.*s", (int)name.length, name.bytes);
 }

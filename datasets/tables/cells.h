@@ -1,7 +1,7 @@
 // What a cell's text stands for.
 #pragma once
 
-#include "core/base/pool.h"
+#include "core/base/dictionary.h"
 #include "datasets/common/numeral.h"
 
 // Empty, NA, N/A, #N/A, NaN, null or ?, in any letter case.
@@ -29,5 +29,8 @@ static inline bool cell_is_word(const char *text) {
     return !cell_is_missing(text) && !cell_is_number(text);
 }
 
-// A copy without the unbreakable spaces and byte-order marks that may lie around it.
+// Without the unbreakable spaces and byte-order marks that may lie around it.
+Key cell_trim(Key text);
+
+// A copy of that.
 char *cell_name(Pool *pool, const char *text);

@@ -120,13 +120,18 @@ static bool read_truth(const char *text, float *value) {
     return false;
 }
 
+// It has had nothing to go by, unless a number has come since the first rows.
+static bool may_become_words(const TableColumn *column) {
+    return column->role == COLUMN_NUMBER && !column->numeric && !column->declared;
+}
+
 static RowStatus read_other(Table *table, TableColumn *column, const char *text, float *value) {
     if (table_is_missing(table, column, text))
         return table_read_missing(table, column, value);
     if (column->role == COLUMN_TARGET && !is_target_of(column, TARGET_NUMBERS) && read_truth(text, value))
         return ROW_READ;
-    if (column->role == COLUMN_NUMBER && !column->present && !column->numeric && !column->declared) {
-        column->role = COLUMN_CATEGORY; // it had nothing to go by until now
+    if (may_become_words(column) && !column->present) {
+        column->role = COLUMN_CATEGORY;
         column->holds_words = true;
         return ROW_READ;
     }
@@ -196,4 +201,11 @@ RowStatus numbers_read(Table *table, float *record) {
             record[table->inputs + column->fed_target - 1] = record[column->slot];
     }
     return ROW_READ;
+}
+
+// A mark that the draft adopted makes no difference where the column has the same one by now. The first stray
+// word is kept with its line, and any may turn a column into words, by a count that the draft lacks.
+bool numbers_would_agree(const TableColumn *drafted, const TableColumn *column) {
+    return (!drafted->decimal || drafted->decimal == column->decimal) &&
+           (!drafted->stray_words || (column->stray_words && !may_become_words(column)));
 }

@@ -14,3 +14,6 @@ void numbers_uncount(Table *table, int columns);
 
 // Refuses a decimal mark that was guessed, where the rest of the table speaks against it.
 bool numbers_check_guesses(const Table *table);
+
+// Whether the column would have read the cells of a draft as the draft's copy of it did, and learned no more.
+bool numbers_would_agree(const TableColumn *drafted, const TableColumn *column);

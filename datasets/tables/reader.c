@@ -168,7 +168,7 @@ static bool is_header_again(const Table *table) {
     for (int i = table->width - 1; i >= 0; i--) {
         const char *text = rows->cells[i].text;
         text += i == 0 && starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
-        if (strcmp(text, table->header[i]) != 0)
+        if (*text != *table->header[i] || strcmp(text, table->header[i]) != 0)
             return false;
     }
     return table->width > 1 || !table->text_column;

@@ -2,7 +2,6 @@
 // group's four bytes, where there are groups, and its name with a NUL.
 #include "datasets/tables/row_tags.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "core/base/text.h"
@@ -13,9 +12,22 @@ static bool mark_block(TagWriter *writer) {
     return POOL_APPEND(&writer->pool, writer->block_starts, writer->block_count, writer->bytes);
 }
 
-bool tag_writer_add(TagWriter *writer, RowTag tag) {
+// One thread writes the tags of all that parse, so this and the next avoid stdio's locks and formats.
+static void put(TagWriter *writer, const void *data, size_t bytes) {
+    writer->bytes += (int64_t)fwrite_unlocked(data, 1, bytes, writer->tags.stream);
+}
+
+static void put_number(TagWriter *writer, int64_t number) {
+    char digits[20], *const end = digits + sizeof digits, *first = end;
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    put(writer, first, (size_t)(end - first));
+}
+
+bool tag_writer_add(TagWriter *writer, Key id, int64_t number, uint32_t group) {
     const int64_t record = writer->rows++;
-    if (!writer->tags.stream && !tag.id && !writer->has_groups && tag.number == record + 1) {
+    if (!writer->tags.stream && !id.bytes && !writer->has_groups && number == record + 1) {
         writer->untagged++;
         return true;
     }
@@ -27,11 +39,14 @@ bool tag_writer_add(TagWriter *writer, RowTag tag) {
     if ((record - writer->untagged) % BLOCK_ROWS == 0 && !mark_block(writer))
         return false;
     if (writer->has_groups) {
-        hash_add(&writer->groups, &tag.group, sizeof tag.group);
-        writer->bytes += (int64_t)fwrite(&tag.group, 1, sizeof tag.group, writer->tags.stream);
+        hash_add(&writer->groups, &group, sizeof group);
+        put(writer, &group, sizeof group);
     }
-    writer->bytes += tag.id ? (int64_t)fwrite(tag.id, 1, strlen(tag.id) + 1, writer->tags.stream)
-                            : fprintf(writer->tags.stream, "%" PRId64 "%c", tag.number, 0);
+    if (id.bytes)
+        put(writer, id.bytes, id.length);
+    else
+        put_number(writer, number);
+    writer->bytes += putc_unlocked(0, writer->tags.stream) != EOF;
     return true;
 }
 

@@ -2,6 +2,7 @@
 // hash of its group. Nothing is kept for the first rows as long as their numbers say all.
 #pragma once
 
+#include "core/base/dictionary.h"
 #include "datasets/cache/scratch.h"
 
 typedef struct {
@@ -21,8 +22,8 @@ typedef struct {
     Hash groups;
 } TagWriter;
 
-// For the next record.
-bool tag_writer_add(TagWriter *writer, RowTag tag);
+// The parts of the next record's RowTag.
+bool tag_writer_add(TagWriter *writer, Key id, int64_t number, uint32_t group);
 
 // Appends the tags to the entry, and returns what row_tags_open needs to find them. The groups become part of
 // the entry's digest, since they decide the splits.

@@ -15,6 +15,13 @@ void rows_set_separator(Rows *rows, char separator) {
     rows->separator = separator;
 }
 
+void rows_follow_rules(Rows *rows, const Rows *model) {
+    rows->path = model->path;
+    rows->ignores_quotes = model->ignores_quotes;
+    rows->exact_column = model->exact_column;
+    rows_set_separator(rows, model->separator);
+}
+
 // Moves the waiting text to the front. A line end always follows it, so that no loop needs to check a bound.
 static bool make_room(Rows *rows, int64_t bytes) {
     if (rows->begin)
@@ -42,14 +49,21 @@ bool rows_fill(Rows *rows, int64_t bytes) {
     return true;
 }
 
+bool rows_append(Rows *rows, const char *text, int64_t bytes, bool ended) {
+    if (!make_room(rows, rows->end - rows->begin + bytes))
+        return false;
+    memcpy(rows->text + rows->end, text, (size_t)bytes);
+    rows->text[rows->end += bytes] = '\n';
+    rows->ended = ended;
+    rows->has_whole_line_ends = true;
+    return true;
+}
+
 bool rows_give(Rows *rows, const char *text, int64_t bytes, bool ended) {
     rows->begin = rows->end = 0;
-    if (!make_room(rows, bytes))
-        return false;
-    memcpy(rows->text, text, (size_t)bytes);
-    rows->text[rows->end = bytes] = '\n';
-    rows->ended = ended;
-    return true;
+    const bool ok = rows_append(rows, text, bytes, ended);
+    rows->has_whole_line_ends = false;
+    return ok;
 }
 
 static bool grow_cells(Rows *rows) {
@@ -109,7 +123,7 @@ static RowStatus find_cells(Rows *rows, char **row_end) {
             if (at - start > LONGEST_FIELD)
                 return refuse_cell(rows, "is past the limit of 1 MB a field");
         }
-        if (!rows->ended && at + (*at == '\r') >= end)
+        if (at + 1 >= end && !rows->ended && (at >= end || (*at == '\r' && !rows->has_whole_line_ends)))
             return ROW_END;
         if (rows->count == rows->cell_capacity && !grow_cells(rows))
             return ROW_FAILED;

@@ -23,11 +23,12 @@ typedef enum {
 // Set the first two fields of a zeroed one. It always needs rows_free.
 typedef struct {
     const char *path;
-    TextFile *file; // NULL where rows_give supplies the text
+    TextFile *file; // NULL where rows_give or rows_append supplies the text
 
     char *text; // what has not been split yet lies in [begin, end)
     int64_t begin, end, capacity;
-    bool ended; // no more text will come
+    bool ended;               // no more text will come
+    bool has_whole_line_ends; // a CR at its end is not half of a CRLF
     char separator;
     bool ignores_quotes;
     int exact_column;   // from 1: its cells keep their blanks and line ends as they are; 0 for none
@@ -40,11 +41,17 @@ typedef struct {
 
 void rows_set_separator(Rows *rows, char separator);
 
+// Makes it split text the way that `model` does.
+void rows_follow_rules(Rows *rows, const Rows *model);
+
 // Reads on until `bytes` are waiting, or the file has ended.
 bool rows_fill(Rows *rows, int64_t bytes);
 
 // Replaces the waiting text with a copy of this.
 bool rows_give(Rows *rows, const char *text, int64_t bytes, bool ended);
+
+// Adds a copy of this to the waiting text. It must not end in the middle of a CRLF.
+bool rows_append(Rows *rows, const char *text, int64_t bytes, bool ended);
 
 // The next row that is not empty. Text that rows_give left open ends with its last whole row.
 RowStatus rows_next(Rows *rows);

@@ -87,9 +87,25 @@ typedef struct {
     bool keeps_columns;             // beside a text
     struct Subwords *subwords; // the texts' pretrained tokenizer, while the table is prepared; may be NULL
     Scratch *converted;        // gets the table as CSV, where it has another format and this is still closed
+    int threads;               // that may prepare it
+    int piece_bytes;           // that a thread takes at once; 0, except in tests, to suit the rows
 } TableSetting;
 
-// Set the first two fields of a zeroed one. It always needs table_close.
+// A word that a draft's copy of the table lacks. Only the table itself can give it a number.
+typedef struct {
+    Key key;
+    int column;
+    int64_t line;
+    float *value; // in its record
+} NewWord;
+
+typedef struct {
+    NewWord *words;
+    int count;
+} NewWords;
+
+// Set the first two fields of a zeroed one. It always needs table_close. Whatever reading a row changes in it
+// or in its columns, draft.c must compare or add up.
 typedef struct {
     Pool *pool;
     TableSetting how;
@@ -115,6 +131,7 @@ typedef struct {
     bool lacks_target;               // that is why the row in hand is bad
     bool proven_point, proven_comma; // as decimal marks, by some column
     char thousands;                  // their mark, if it is certain
+    NewWords *new_words;             // NULL except in a draft
 } Table;
 
 // Whether a target is one column whose cells each list several labels.
@@ -134,6 +151,10 @@ static inline bool is_target_of(const TableColumn *column, TargetKind kind) {
 // In the row in hand.
 static inline const Cell *table_cell(const Table *table, const TableColumn *column) {
     return &table->rows.cells[column - table->columns];
+}
+
+static inline Key cell_key(const Cell *cell) {
+    return (Key){cell->text, (size_t)cell->length};
 }
 
 // Whether the text stands for a missing value in this column.

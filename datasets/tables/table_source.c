@@ -244,7 +244,8 @@ Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest 
         .series = request->series,
         .group = request->group,
         .is_former = request->is_former,
-        .keeps_columns = request->keeps_columns};
+        .keeps_columns = request->keeps_columns,
+        .threads = request->threads};
     TableSource *own = POOL_NEW(pool, TableSource, 1);
     if (!own || !(own->tag_block = POOL_NEW(pool, TagBlock, 1)) ||
         !text_settings_bind(&settings.texts, request->known ? request->known : request->inherited) ||

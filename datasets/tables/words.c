@@ -24,17 +24,13 @@ static bool is_other_header(const Table *table) {
     return false;
 }
 
-static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
+static RowStatus add_word(Table *table, TableColumn *column, Key word) {
     Numeral numeral;
-    bool is_number = numeral_read(cell->text, &numeral), is_class = column->role == COLUMN_TARGET;
+    bool is_number = numeral_read(word.bytes, &numeral), is_class = column->role == COLUMN_TARGET;
     int count = column->words.count;
-    if (is_other_header(table))
-        return refuse_cell(table, column, ROW_FAILED,
-                           "this row is a second header, with the columns in another order; give "
-                           "all parts of the table one order");
-    if (cell->length >= LONGEST_NAME / 3)
-        return refuse_cell(table, column, ROW_FAILED, "a text of %d bytes is past the limit of %d for a %s",
-                           cell->length, LONGEST_NAME / 3 - 1,
+    if (word.length >= LONGEST_NAME / 3)
+        return refuse_cell(table, column, ROW_FAILED, "a text of %zu bytes is past the limit of %d for a %s",
+                           word.length, LONGEST_NAME / 3 - 1,
                            is_class ? "class" : "category; list the column in data.ignore");
     if (is_class && is_number && column->numeric && !column->declared &&
         numeral.value != floor(numeral.value))
@@ -42,7 +38,7 @@ static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
             table, column, ROW_FAILED,
             "%.100s is a fraction, not a class; to predict numbers, set loss: mse, or for classes, "
             "list the column in data.categorical",
-            cell->text);
+            word.bytes);
     if (count == MOST_DISTINCT_TOKENS)
         return refuse_cell(table, column, ROW_FAILED, "it is past the limit of 16,777,216 different %s",
                            is_class ? "lists of labels" : "files");
@@ -52,12 +48,12 @@ static RowStatus add_word(Table *table, TableColumn *column, const Cell *cell) {
                                     : "categories, like a name; list it in data.ignore, or make it data.id");
     if (!is_number && !column->stray.line) {
         column->stray.line = table->rows.line;
-        column->stray.text = cell_name(table->pool, cell->text);
+        column->stray.text = cell_name(table->pool, word.bytes);
         if (!column->stray.text)
             return ROW_FAILED;
     }
     return POOL_APPEND(table->pool, column->word_is_number, count, is_number) &&
-                   dictionary_add(table->pool, &column->words, cell->text, (size_t)cell->length)
+                   dictionary_add(table->pool, &column->words, word.bytes, word.length)
                ? ROW_READ
                : ROW_FAILED;
 }
@@ -70,23 +66,61 @@ static RowStatus look_up_word(const Table *table, const TableColumn *column, con
     return name ? ROW_READ : ROW_FAILED;
 }
 
-RowStatus word_read(Table *table, TableColumn *column, float *value) {
-    const Cell *cell = table_cell(table, column);
-    int number = dictionary_find(&column->words, cell->text, (size_t)cell->length);
-    if (number < 0) {
-        if (word_is_missing(table, column))
-            return table_read_missing(table, column, value);
-        if (column->known_words)
-            return look_up_word(table, column, cell, value);
-        number = column->words.count;
-        RowStatus status = add_word(table, column, cell);
-        if (status != ROW_READ)
-            return status;
-    }
+static RowStatus store_word(TableColumn *column, int number, float *value) {
     column->present++;
     column->numbers += column->word_is_number[number];
     *value = (float)number;
     return ROW_READ;
+}
+
+static RowStatus store_new_word(Table *table, TableColumn *column, Key word, float *value) {
+    const RowStatus status = add_word(table, column, word);
+    return status == ROW_READ ? store_word(column, column->words.count - 1, value) : status;
+}
+
+// The key must last as long as the draft.
+static bool postpone_word(const Table *table, const TableColumn *column, Key key, float *value) {
+    NewWords *list = table->new_words;
+    NewWord word = {key, (int)(column - table->columns), table->rows.line};
+    word.value = value;
+    return POOL_APPEND(table->pool, list->words, list->count, word);
+}
+
+RowStatus word_read(Table *table, TableColumn *column, float *value) {
+    const Cell *cell = table_cell(table, column);
+    const int number = dictionary_find(&column->words, cell->text, (size_t)cell->length);
+    if (number >= 0)
+        return store_word(column, number, value);
+    if (word_is_missing(table, column))
+        return table_read_missing(table, column, value);
+    if (column->known_words)
+        return look_up_word(table, column, cell, value);
+    if (is_other_header(table))
+        return refuse_cell(table, column, ROW_FAILED,
+                           "this row is a second header, with the columns in another order; give "
+                           "all parts of the table one order");
+    if (table->new_words)
+        return postpone_word(table, column, cell_key(cell), value) ? ROW_READ : ROW_FAILED;
+    return store_new_word(table, column, cell_key(cell), value);
+}
+
+static bool store_token(const Table *table, TableColumn *column, Key token, float *value) {
+    const int number = table->new_words ? dictionary_find(&column->words, token.bytes, token.length)
+                                        : token_number(table->pool, &column->words, token);
+    *value = (float)number;
+    if (number >= 0 || !table->new_words)
+        return number >= 0;
+    token.bytes = pool_copy(table->pool, token.bytes, token.length);
+    return token.bytes && postpone_word(table, column, token, value);
+}
+
+RowStatus new_word_number(Table *table, const NewWord *word) {
+    TableColumn *column = &table->columns[word->column];
+    if (column->role == COLUMN_TEXT)
+        return store_token(table, column, word->key, word->value) ? ROW_READ : ROW_FAILED;
+    const int number = dictionary_find(&column->words, word->key.bytes, word->key.length);
+    return number >= 0 ? store_word(column, number, word->value)
+                       : store_new_word(table, column, word->key, word->value);
 }
 
 static bool encode_cell(const Table *table, const Cell *cell, TokenIds *tokens) {
@@ -119,7 +153,7 @@ static int store_ids(const Table *table, const Cell *cell, float *to) {
 }
 
 // A long text keeps its start, and an empty one is a single unknown token.
-static int store_words(const Table *table, const Cell *cell, Dictionary *words, float *to) {
+static int store_words(const Table *table, const Cell *cell, TableColumn *column, float *to) {
     const TextSettings *texts = &table->settings->texts;
     const char *at = cell->text;
     Token token;
@@ -127,18 +161,16 @@ static int store_words(const Table *table, const Cell *cell, Dictionary *words, 
     int count = 0;
     while (count < texts->context &&
            (token_next(texts->tokens, &at, cell->text + cell->length, &token) || count == 0)) {
-        const int number = token_number(table->pool, words, token.key);
-        if (number < 0)
+        if (!store_token(table, column, token.key, &to[count++]))
             return -1;
-        to[count++] = (float)number;
     }
     return count;
 }
 
 RowStatus tokens_read(Table *table, TableColumn *column, float *tokens) {
     const Cell *cell = table_cell(table, column);
-    int count = table->how.subwords ? store_ids(table, cell, tokens)
-                                    : store_words(table, cell, &column->words, tokens);
+    int count =
+        table->how.subwords ? store_ids(table, cell, tokens) : store_words(table, cell, column, tokens);
     if (count < 0)
         return ROW_FAILED;
     column->present += cell->length > 0;

@@ -10,6 +10,9 @@ bool word_is_missing(const Table *table, const TableColumn *column);
 RowStatus word_read(Table *table, TableColumn *column, float *value);
 RowStatus tokens_read(Table *table, TableColumn *column, float *tokens);
 
+// Stores the number of a word that a draft has left open.
+RowStatus new_word_number(Table *table, const NewWord *word);
+
 // How many tokens that would store before its padding, or -1 after an error.
 int tokens_count(const Table *table, const TableColumn *column);
 

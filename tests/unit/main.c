@@ -7,8 +7,8 @@ int main(int count, char **arguments) {
                                           test_download, test_gradients,
                                           test_graph,    test_ops,
                                           test_ranks,    test_reader,
-                                          test_report,   test_tables,
-                                          test_unpack};
+                                          test_report,   test_table_threads,
+                                          test_tables,   test_unpack};
     int failures = 0;
     if (count > 1)
         cmocka_set_test_filter(arguments[1]);

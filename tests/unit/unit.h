@@ -34,5 +34,6 @@ int test_ops(void);
 int test_ranks(void);
 int test_reader(void);
 int test_report(void);
+int test_table_threads(void);
 int test_tables(void);
 int test_unpack(void);
