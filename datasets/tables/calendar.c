@@ -312,8 +312,11 @@ static double time_of_parts(const Table *table) {
         if (!(fabs(parts[part]) < 1e4))
             return NAN;
     }
-    const int64_t days = days_since_1970((int)parts[YEAR], (int)parts[MONTH] - 1, (int)parts[DAY_OF_MONTH]);
-    return (double)(DAY * days + 3600 * (int64_t)parts[HOUR] + 60 * (int64_t)parts[MINUTE]);
+    return (double)seconds_since_1970(&(struct tm){.tm_year = (int)parts[YEAR] - 1900,
+                                                   .tm_mon = (int)parts[MONTH] - 1,
+                                                   .tm_mday = (int)parts[DAY_OF_MONTH],
+                                                   .tm_hour = (int)parts[HOUR],
+                                                   .tm_min = (int)parts[MINUTE]});
 }
 
 static RowStatus read_time(const Table *table, double *time) {

@@ -12,12 +12,18 @@ static int64_t divide_down(int64_t value, int64_t divisor) {
     return value / divisor - (value % divisor < 0);
 }
 
-// Years start in March here, which puts a leap day last, and every five months then have 153 days.
-int64_t days_since_1970(int year, int month, int day) {
+// January is month 0. Years start in March here, which puts a leap day last, and every five months then have
+// 153 days.
+static int64_t days_since_1970(int year, int month, int day) {
     enum { DAYS_TO_1970 = 719468 };
     const int64_t months = 12 * (int64_t)year + month - 2, years = divide_down(months, 12),
                   leap_days = divide_down(years, 4) - divide_down(years, 100) + divide_down(years, 400);
     return 365 * years + leap_days + (153 * (months - 12 * years) + 2) / 5 + day - 1 - DAYS_TO_1970;
+}
+
+int64_t seconds_since_1970(const struct tm *time) {
+    return DAY * days_since_1970(1900 + time->tm_year, time->tm_mon, time->tm_mday) +
+           3600 * (int64_t)time->tm_hour + 60 * (int64_t)time->tm_min + time->tm_sec;
 }
 
 // A name such as EST is passed over, since most have several meanings.
@@ -59,9 +65,9 @@ static double read_as(const char *text, const char *format, int *zone) {
     double seconds = 0;
     if (!end || day.tm_year < 1500 - 1900 || day.tm_year > 2300 - 1900 || !read_time(end, &seconds, zone))
         return NAN;
-    const int64_t days = days_since_1970(1900 + day.tm_year, day.tm_mon, day.tm_mday);
-    return days < days_since_1970(1900 + day.tm_year, day.tm_mon + 1, 1) ? seconds + (double)(DAY * days)
-                                                                         : NAN;
+    const int64_t whole = seconds_since_1970(&day);
+    return whole < DAY * days_since_1970(1900 + day.tm_year, day.tm_mon + 1, 1) ? seconds + (double)whole
+                                                                                : NAN;
 }
 
 // The first day of 2024Q1 or 2024-W05; NaN for any other text.

@@ -1,6 +1,8 @@
 // Dates as people and programs write them, perhaps with a time of day and a zone.
 #pragma once
 
+#include <time.h>
+
 #include "core/data/columns.h"
 
 // What a text means under each order of day and month, in seconds since 1970 on the clock that it shows; NaN
@@ -29,5 +31,5 @@ static inline bool date_is_ambiguous(const Date *date) {
 
 void date_features(double seconds, float features[DATE_FEATURES]);
 
-// January is month 0, and months and days may run over. timegm would do, but all threads share its lock.
-int64_t days_since_1970(int year, int month, int day);
+// As timegm, whose one lock all threads would queue for.
+int64_t seconds_since_1970(const struct tm *time);

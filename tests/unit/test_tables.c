@@ -174,14 +174,17 @@ static void any_text_splits_into_cells_that_end(void **state) {
     }
 }
 
-static void days_agree_with_timegm(void **state) {
+static void seconds_agree_with_timegm(void **state) {
     (void)state;
     Dice dice = {7};
     for (int i = 0; i < 20000; i++) {
-        const int reach = i % 2 ? 9999 : 40, year = roll(&dice, 19999) - 9999,
-                  month = roll(&dice, 2 * reach) - reach, day = roll(&dice, 2 * reach) - reach;
-        assert_int_equal(days_since_1970(year, month, day) * 24 * 3600,
-                         timegm(&(struct tm){.tm_year = year - 1900, .tm_mon = month, .tm_mday = day}));
+        const int reach = i % 2 ? 9999 : 40;
+        struct tm time = {.tm_year = roll(&dice, 19999) - 9999 - 1900};
+        int *const parts[] = {&time.tm_mon, &time.tm_mday, &time.tm_hour, &time.tm_min, &time.tm_sec};
+        for (int part = 0; part < COUNT_OF(parts); part++)
+            *parts[part] = roll(&dice, 2 * reach) - reach;
+        const int64_t seconds = seconds_since_1970(&time);
+        assert_int_equal(seconds, timegm(&time));
     }
 }
 
@@ -189,7 +192,7 @@ int test_tables(void) {
     const struct CMUnitTest tables[] = {
         cmocka_unit_test(numerals_agree_with_strtod),
         cmocka_unit_test(numerals_tell_how_their_marks_are_meant),
-        cmocka_unit_test(days_agree_with_timegm),
+        cmocka_unit_test(seconds_agree_with_timegm),
         cmocka_unit_test(rows_survive_a_cut_at_any_byte),
         cmocka_unit_test(rows_survive_many_reads),
         cmocka_unit_test(any_text_splits_into_cells_that_end),
