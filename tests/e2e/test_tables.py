@@ -231,7 +231,7 @@ def test_the_shipped_config_needs_only_a_path_and_a_target(trainer: Trainer) -> 
 
 
 def test_a_large_file_is_read_whole_or_named_as_cut(trainer: Trainer) -> None:
-    """Past its first megabytes a file is read on another thread."""
+    """Past its first pieces a file is parsed on several threads."""
     rows = 600_000
     text = "x,y\n" + "".join(f"{number}.25,{'ab'[number % 2]}\n" for number in range(rows))
     packed = gzip.compress(text.encode(), 1)

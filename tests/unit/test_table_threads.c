@@ -13,6 +13,8 @@
 
 enum { ID, GROUP, TIME, NUMBER, LATE, CATEGORY, DATE, TEXT, WEIGHT, TARGET, COLUMNS };
 
+enum { TELLING_ROW = 80 }; // after the calm ones, it alone shows a decimal mark or the order of dates
+
 static const char *const names[COLUMNS] = {"key",  "shop", "time", "x", "late",
                                            "kind", "day",  "text", "w", "y"};
 
@@ -38,10 +40,12 @@ static bool is_odd(Maker *maker, int row) {
 static void put_late_cell(Maker *maker, int row) {
     Dice *dice = &maker->dice;
     const char *const cells[] = {CHOOSE(dice, "red", "blue", "7"), CHOOSE(dice, "3", "12", "1.250"),
-                                 CHOOSE(dice, "2", "1.250", "0.5", "40"),
+                                 row < maker->calm_rows + 60 ? "1.250" : "40",
                                  CHOOSE(dice, "1", "\"1,250\"", "\"0,5\""),
                                  CHOOSE(dice, "1", "2", "3", "-999")};
-    if (row >= maker->calm_rows && roll(dice, 8) == 0)
+    if (row == maker->calm_rows + TELLING_ROW && maker->late_kind == 2)
+        fputs("0.5", maker->file);
+    else if (row >= maker->calm_rows && roll(dice, 8) == 0)
         fputs(cells[is_odd(maker, row) ? roll(dice, COUNT_OF(cells)) : maker->late_kind], maker->file);
 }
 
@@ -66,14 +70,14 @@ static void put_cell(Maker *maker, int column, int row) {
     else if (column == ID)
         fprintf(file, "%sr%d", CHOOSE(dice, "", "", "\xc2\xa0"), row % 30);
     else if (column == GROUP || column == CATEGORY)
-        fprintf(file, CHOOSE(dice, "c", "\"")[0] == 'c' ? "c%d" : "\"c\n%d\"", roll(dice, 2 + row / 20));
+        fprintf(file, roll(dice, 2) ? "c%d" : "\"c\n%d\"", roll(dice, 2 + row / 20));
     else if (column == TIME)
         fprintf(file, "2024-03-%02d %02d:00", 1 + row / 24 % 28, row % 24);
     else if (column == NUMBER || column == WEIGHT)
-        fprintf(file, "%d.%d", roll(dice, 20), roll(dice, 100));
+        fprintf(file, maker->has[LATE] ? "%d%d" : "%d.%d", roll(dice, 20), roll(dice, 100));
     else if (column == DATE)
         fprintf(file, maker->has_slashes ? "%d/%d/2024" : "%d.%d.2024",
-                1 + roll(dice, row < maker->calm_rows ? 12 : 13), 1 + roll(dice, 12));
+                row == maker->calm_rows + TELLING_ROW ? 25 : 1 + roll(dice, 12), 1 + roll(dice, 12));
     else if (column == TEXT)
         put_text(maker, row);
     else
@@ -179,12 +183,13 @@ static void threads_prepare_what_one_does(void **state) {
             maker.has[column] = column != LATE && seed % 3 && roll(dice, 3) == 0;
         maker.has[TARGET] = maker.has[NUMBER] = true;
         maker.has[LATE] = seed % 3 == 0;
+        maker.has[DATE] |= seed % 18 == 0;
         maker.has[TIME] &= !maker.has[TEXT];
         maker.rarity = 10 << roll(dice, 5);
         maker.calm_rows = maker.has[LATE] ? 1000 : 30; // the first 1,000 decide what a column holds
-        maker.late_kind = roll(dice, 5);
-        maker.has_slashes = roll(dice, 2);
-        put_table(&maker, maker.calm_rows + roll(dice, 300));
+        maker.late_kind = seed % 2 ? 2 : roll(dice, 5);
+        maker.has_slashes = roll(dice, 4);
+        put_table(&maker, maker.calm_rows + TELLING_ROW + 1 + roll(dice, 200));
         fflush(maker.file);
         char path[32];
         snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(maker.file));
