@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,17 +20,37 @@ from program import Program
 COLUMNS = 50
 BLOCK_ROWS = 20_000
 HEADER = ",".join(f"x{column}" for column in range(COLUMNS))
+MIXED_HEADER = "order_id,day,city,shop,price,count,width,height,remark"
 
 
-def write_table(path: Path, rows: int) -> None:
+def numeric_row(chance: random.Random) -> str:
+    values = [chance.gauss(0, 1) for _ in range(COLUMNS)]
+    return ",".join(f"{value:.4f}" for value in values) + f",{int(values[0] > values[1])}\n"
+
+
+def mixed_row(chance: random.Random) -> str:
+    cells = [
+        f"A{chance.randrange(10**8)}",
+        f"2023-{chance.randint(1, 12):02}-{chance.randint(1, 28):02}",
+        chance.choice(["Oslo", "Lima", "Zürich", ""]),
+        f"shop {chance.randrange(300)}",
+        f"${90 * chance.random():.2f}",
+        chance.choice(["1", "2", "30", "NA"]),
+        f"{chance.random():.5f}",
+        f"{chance.random():.5f}",
+        chance.choice(['"late, but whole"', '"left at\nthe door"', "none"]),
+    ]
+    return ",".join(cells) + f",{chance.choice(['yes', 'no'])}\r\n"
+
+
+def write_table(
+    path: Path, rows: int, header: str = HEADER, make_row: Callable[[random.Random], str] = numeric_row
+) -> None:
     """One block of rows, again and again, because Python writes numbers slower than trainer reads them."""
-    chance, lines = random.Random(0), []
-    for _ in range(BLOCK_ROWS):
-        values = [chance.gauss(0, 1) for _ in range(COLUMNS)]
-        lines.append(",".join(f"{value:.4f}" for value in values) + f",{int(values[0] > values[1])}\n")
-    block = "".join(lines).encode()
+    chance = random.Random(0)
+    block = "".join(make_row(chance) for _ in range(BLOCK_ROWS)).encode()
     with path.open("wb") as file:
-        file.write(f"{HEADER},y\n".encode())
+        file.write(f"{header},y\n".encode())
         for _ in range(rows // BLOCK_ROWS):
             file.write(block)
         os.fsync(file.fileno())
@@ -61,9 +82,48 @@ def time_run(program: Program, arguments: list[str]) -> Timing:
     return Timing(to_start, time.perf_counter() - began, peak_kb / 1024)
 
 
-def measure_scale(program: Program, folder: Path, rows: int) -> None:
+def time_preparation(program: Program, folder: Path, keys: list[str]) -> tuple[float, float]:
+    """The seconds that preparing takes, and those of the rest of a first start.
+
+    The second start finds the records, which are the largest entry, but not the statistics and splits.
+    """
+    seconds = []
+    for kept in (1, 0):
+        began = time.perf_counter()
+        program.run("check", "tabular_mlp", "data.target=y", "device=cpu", *keys)
+        seconds.append(time.perf_counter() - began)
+        for entry in sorted(folder.glob("prepared/*"), key=lambda path: -path.stat().st_size)[kept:]:
+            entry.unlink()
+    return seconds[0] - seconds[1], seconds[1]
+
+
+def measure_preparation(program: Program, folder: Path, options: argparse.Namespace) -> None:
+    """The ways take turns, and each figure is the median of three."""
+    ways = {"one thread": (program, "threads=1"), "all threads": (program, "threads=auto")}
+    if options.peer:
+        ways["peer"] = (replace(program, binary=str(options.peer.resolve())), "threads=auto")
+    table, rows, lines = folder / "large.csv", min(options.rows, 2_000_000), []
+    for name, header, make_row, count, keys in [
+        ("numeric", HEADER, numeric_row, rows // 3, []),
+        ("mixed", MIXED_HEADER, mixed_row, rows * 2 // 3, ["data.id=order_id"]),
+    ]:
+        write_table(table, max(count, BLOCK_ROWS), header, make_row)
+        megabytes = table.stat().st_size / 1e6
+        times: dict[str, list[tuple[float, float]]] = {way: [] for way in ways}
+        for way, (runner, threads) in 3 * list(ways.items()):
+            times[way].append(time_preparation(runner, folder, [f"data.path={table}", threads, *keys]))
+        medians = {way: list(map(statistics.median, zip(*times[way], strict=True))) for way in ways}
+        for way, (own, rest) in medians.items():
+            figures = [f"{megabytes / own:.0f}", f"{medians['one thread'][0] / own:.2f}"]
+            lines.append([f"{name}, {megabytes:.0f} MB", way, *figures, f"{own:.2f}", f"{rest:.2f}"])
+        table.unlink()
+    heads = ["table", "way", "MB/s", "over one thread", "s to prepare", "s for the rest of the start"]
+    print(markdown_table(heads, lines, text_columns=2))
+
+
+def measure_scale(program: Program, folder: Path, options: argparse.Namespace) -> None:
     lines = []
-    for count in (rows // 10, rows):
+    for count in (options.rows // 10, options.rows):
         table = folder / "large.csv"
         write_table(table, count)
         megabytes = table.stat().st_size / 1e6
@@ -77,7 +137,7 @@ def measure_scale(program: Program, folder: Path, rows: int) -> None:
     print(markdown_table([*heads, "peak MB"], lines, text_columns=0))
 
 
-def measure_latency(program: Program, folder: Path, _rows: int) -> None:
+def measure_latency(program: Program, folder: Path, _options: argparse.Namespace) -> None:
     write_table(folder / "small.csv", BLOCK_ROWS)
     program.run(*table_run(folder / "small.csv", folder / "small"))
     rows = [line.rpartition(b",")[0] + b"\n" for line in (folder / "small.csv").read_bytes().splitlines()]
@@ -101,7 +161,7 @@ def measure_latency(program: Program, folder: Path, _rows: int) -> None:
     print(f"launch to first answer: median {statistics.median(launches) * 1e3:.0f} ms")
 
 
-def measure_background(program: Program, folder: Path, _rows: int) -> None:
+def measure_background(program: Program, folder: Path, _options: argparse.Namespace) -> None:
     """One thread trains, so that a core is spare, and validates 1,000 samples ten times as often as usual."""
     keys = ["threads=1", "device=cpu", "report.every=1s", "--stop-after", "5s", "--json"]
     rates: dict[str, list[float]] = {"off": [], "cpu": []}
@@ -116,7 +176,8 @@ def measure_background(program: Program, folder: Path, _rows: int) -> None:
     print(f"speed with background validation over without: median {statistics.median(ratios):.3f} ({spread})")
 
 
-PARTS: dict[str, Callable[[Program, Path, int], None]] = {
+PARTS: dict[str, Callable[[Program, Path, argparse.Namespace], None]] = {
+    "prepare": measure_preparation,
     "scale": measure_scale,
     "latency": measure_latency,
     "background": measure_background,
@@ -127,6 +188,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
     parser.add_argument("--trainer", default="build/trainer")
+    parser.add_argument("--peer", type=Path, help="another build, to prepare the same tables")
     parser.add_argument("--rows", type=int, default=30_000_000, help="which take 0.6 KB of disk each")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
@@ -134,7 +196,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         program = Program(str(Path(arguments.trainer).resolve()), {"TRAINER_DATA": folder})
         for part in arguments.parts or PARTS:
-            PARTS[part](program, Path(folder), arguments.rows)
+            PARTS[part](program, Path(folder), arguments)
 
 
 if __name__ == "__main__":
