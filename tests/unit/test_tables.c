@@ -5,19 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "core/base/random.h"
 #include "datasets/common/numeral.h"
+#include "datasets/tables/dates.h"
 #include "datasets/tables/rows.h"
-
-typedef struct {
-    uint64_t key, counter;
-} Dice;
-
-static int roll(Dice *dice, int sides) {
-    return (int)random_below(dice->key, dice->counter++, sides);
-}
+#include "tests/unit/dice.h"
 
 static char pick(Dice *dice, const char *characters) {
     return characters[roll(dice, (int)strlen(characters))];
@@ -180,10 +174,25 @@ static void any_text_splits_into_cells_that_end(void **state) {
     }
 }
 
+static void seconds_agree_with_timegm(void **state) {
+    (void)state;
+    Dice dice = {7};
+    for (int i = 0; i < 20000; i++) {
+        const int reach = i % 2 ? 9999 : 40;
+        struct tm time = {.tm_year = roll(&dice, 19999) - 9999 - 1900};
+        int *const parts[] = {&time.tm_mon, &time.tm_mday, &time.tm_hour, &time.tm_min, &time.tm_sec};
+        for (int part = 0; part < COUNT_OF(parts); part++)
+            *parts[part] = roll(&dice, 2 * reach) - reach;
+        const int64_t seconds = seconds_since_1970(&time);
+        assert_int_equal(seconds, timegm(&time));
+    }
+}
+
 int test_tables(void) {
     const struct CMUnitTest tables[] = {
         cmocka_unit_test(numerals_agree_with_strtod),
         cmocka_unit_test(numerals_tell_how_their_marks_are_meant),
+        cmocka_unit_test(seconds_agree_with_timegm),
         cmocka_unit_test(rows_survive_a_cut_at_any_byte),
         cmocka_unit_test(rows_survive_many_reads),
         cmocka_unit_test(any_text_splits_into_cells_that_end),
