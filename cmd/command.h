@@ -5,7 +5,7 @@
 #include "core/ranks/ranks.h"
 #include "core/report/event.h"
 
-enum { MOST_FLAGS = 8 };
+enum { MOST_FLAGS = 10 };
 
 typedef struct {
     const char *name;  // --out
@@ -23,6 +23,7 @@ typedef struct {
     const char *flags[MOST_FLAGS]; // by place in the command's table: the value, "" for a switch, or NULL
     const char **overrides;
     int override_count;
+    const char *also_heeds; // keys beside the command's, which a flag gives a use; may be NULL
     bool json, help;
     Ranks ranks; // of one, unless the command has joined or started others
     bool hides_errors;

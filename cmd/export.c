@@ -4,6 +4,7 @@
 #include "core/export/onnx_file.h"
 #include "core/export/onnx_graph.h"
 #include "core/report/terminal.h"
+#include "core/store/folds.h"
 
 static bool build_model(Job *job, const Invocation *invocation, const Checkpoint *checkpoint) {
     return job_read(job, invocation, checkpoint->config) && job_choose_model(job, checkpoint->architecture) &&
@@ -25,7 +26,7 @@ static Event result_event(const Job *job, const Checkpoint *checkpoint, const ch
         outputs = json_with_key(outputs, onnx_output_name(network, i),
                                 shape_to_json(onnx_output_shape(network, i)));
     Event event = event_new("export");
-    event_text(&event, "checkpoint", checkpoint->stored.file.path);
+    event_text(&event, "checkpoint", checkpoint->path);
     event_text(&event, "path", path);
     event_integer(&event, "bytes", bytes);
     if (is_onnx(path))
@@ -76,6 +77,9 @@ static bool write_model(const Job *job, const Checkpoint *checkpoint, const char
         return refuse("expected a file name that ends in .onnx, but found '%.200s'; only a run with model: "
                       "auto can become a folder for transformers",
                       path);
+    if (checkpoint->folds)
+        return refuse("a folder for transformers holds one model, so name one fold, such as %s/fold-1",
+                      checkpoint->path);
     return model_folder_write(&(ModelExport){.architecture = &job->architecture,
                                              .network = &job->engine.network,
                                              .checkpoint = checkpoint,
@@ -88,7 +92,7 @@ static bool run_export(Invocation *invocation) {
     Job job = {0};
     Checkpoint checkpoint = {0};
     int64_t bytes = 0;
-    bool ok = checkpoint_open(invocation->pool, &checkpoint, invocation->operands[0], false) &&
+    bool ok = checkpoint_open_model(invocation->pool, &checkpoint, invocation->operands[0]) &&
               build_model(&job, invocation, &checkpoint) && write_model(&job, &checkpoint, path, &bytes) &&
               command_report(invocation, result_event(&job, &checkpoint, path, bytes), show_result);
     checkpoint_close(&checkpoint);

@@ -44,7 +44,9 @@ Node *job_load_config(Pool *pool, const char *name) {
     if (path)
         return config_load(pool, path, shipped);
     if (path_is_folder(name))
-        refuse("%s is a folder; a run's config is %s/config.yaml", name, name);
+        refuse(
+            "%s is a folder; a run's config is %s/config.yaml, and 'trainer run %s --resume' goes on with it",
+            name, name, name);
     else
         refuse_config(pool, name, shipped);
     return NULL;
@@ -83,7 +85,8 @@ bool override_sets_any(const char *override, const char *keys) {
 static void note_unheeded(const Invocation *invocation) {
     const Command *command = invocation->command;
     for (int i = 0; command->heeds && i < invocation->override_count; i++)
-        if (!override_sets_any(invocation->overrides[i], command->heeds))
+        if (!override_sets_any(invocation->overrides[i], command->heeds) &&
+            !(invocation->also_heeds && override_sets_any(invocation->overrides[i], invocation->also_heeds)))
             note("'%.200s' changes nothing in 'trainer %s'", invocation->overrides[i], command->name);
 }
 
@@ -149,6 +152,7 @@ bool job_choose_model(Job *job, const char *architecture) {
 
 bool job_read(Job *job, const Invocation *invocation, Node *config) {
     const Settings *settings = &job->settings;
+    const DataSettings *data = &job->data_settings;
     if (!job_read_settings(job, invocation, config))
         return false;
     if (!device_check_settings(settings))
@@ -171,9 +175,10 @@ bool job_read(Job *job, const Invocation *invocation, Node *config) {
                        .threads = settings->threads ? settings->threads : machine_threads()};
     if (!data_settings_read(settings->data, &job->data_settings))
         return false;
-    job->data.hold_out.seed =
-        (uint64_t)(job->data_settings.seed < 0 ? settings->seed : job->data_settings.seed);
-    return true;
+    job->data.hold_out = (HoldOut){.seed = (uint64_t)(data->seed < 0 ? settings->seed : data->seed),
+                                   .folds = settings->folds.count,
+                                   .fold = (int)max64(settings->folds.only - 1, 0)};
+    return hold_out_check(data, node_get(config, "folds"), settings->folds.count);
 }
 
 Blueprint job_blueprint(const Job *job) {
@@ -185,6 +190,7 @@ Blueprint job_blueprint(const Job *job) {
                        .freeze_until = settings->freeze.until,
                        .stateful = node_get(settings->data, "stateful"),
                        .streams = dataset->has_streams ? settings->batch_size : 0,
+                       .copies = job->copies,
                        .augmentation = dataset->augmentation};
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     Data data;
     Architecture architecture; // only for `model: auto`
     Engine engine;
+    int copies; // of the model, where it is the mean of a checkpoint's folds; otherwise 0
     Span stop_after;
 } Job;
 

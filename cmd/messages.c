@@ -1,7 +1,11 @@
 #include "cmd/messages.h"
 
+#include <stdatomic.h>
+#include <string.h>
+
 #include "core/base/clock.h"
 #include "core/base/error.h"
+#include "core/base/hash.h"
 #include "core/base/notice.h"
 #include "core/base/text.h"
 #include "core/report/bar.h"
@@ -16,8 +20,22 @@ static void print_message(const char *label, const char *colour, const char *tex
     fputc('\n', stderr);
 }
 
+static bool skips_repeats;
+
+void messages_skip_repeats(void) {
+    skips_repeats = true;
+}
+
+// Notes come from any thread. One that has lost its place to another is only given again.
+static bool is_repeat(const char *text) {
+    static _Atomic uint64_t given[256];
+    const uint64_t hash = hash_of(text, strlen(text));
+    return atomic_exchange(&given[hash % COUNT_OF(given)], hash) == hash;
+}
+
 static void print_note(const char *text) {
-    print_message("note", "36", text);
+    if (!is_repeat(text) || !skips_repeats)
+        print_message("note", "36", text);
 }
 
 static void draw_progress(const char *label, int64_t done, int64_t total, bool in_bytes) {

@@ -7,4 +7,7 @@
 void messages_listen(bool quiet);
 
 // This thread's latest error.
+// From now on, a note that was given before is not given again.
+void messages_skip_repeats(void);
+
 void messages_print_error(void);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "cmd/device.h"
+#include "cmd/judge/verdict.h"
 #include "cmd/team.h"
 #include "core/base/notice.h"
 #include "core/config/yaml.h"
@@ -35,9 +36,12 @@ static void catch_signals(void) {
 }
 
 bool run_read(Run *run) {
+    return run_read_config(run, job_load_config(run->invocation->pool, run->invocation->operands[0]));
+}
+
+bool run_read_config(Run *run, Node *config) {
     Invocation *invocation = run->invocation;
     Job *job = &run->job;
-    Node *config = job_load_config(invocation->pool, invocation->operands[0]);
     run->keeps_batch_whole &= !node_get(config, "micro_batch");
     bool ok = job_read(job, invocation, config) &&
               (job->settings.name || refuse("name: expected text, but found nothing"));
@@ -293,6 +297,22 @@ static bool begin_folder(Run *run) {
     return run_folder_begin(&run->folder, run->job.config, run->training.provenance.config);
 }
 
+static bool write_verdict(void *context, FILE *out, const char *caption) {
+    Run *run = context;
+    Verdict verdict;
+    const bool ok = verdict_reach(&verdict, &run->job, run->folder.best, &stop_signal) &&
+                    verdict_write(out, &verdict, caption);
+    verdict_close(&verdict);
+    return ok;
+}
+
+// A language model has no samples to show, and a sharded one may not fit on one device.
+static Reviewer reviewer_of(Run *run) {
+    const bool can_review =
+        !schema_predicts_next(&run->job.data.dataset.schema) && !run->job.engine.shards.mode;
+    return (Reviewer){can_review ? write_verdict : NULL, run};
+}
+
 bool run_train(Run *run, Sink *display) {
     Ranks *ranks = &run->invocation->ranks;
     Training *training = &run->training;
@@ -302,12 +322,12 @@ bool run_train(Run *run, Sink *display) {
                            .progress = training->progress,
                            .stop_after = run->job.stop_after,
                            .signal = &stop_signal,
-                           .display = display};
+                           .display = display,
+                           .reviewer = reviewer_of(run)};
     // Until training starts there is nothing to save, and these signals may simply end the program.
     catch_signals();
-    int signal_number = 0;
-    bool ok = ranks_agree(ranks, !ranks_leads(ranks) || begin_folder(run)) && train(training, &signal_number);
-    run->invocation->exit_status = signal_number ? 128 + signal_number : 0;
+    bool ok = ranks_agree(ranks, !ranks_leads(ranks) || begin_folder(run)) && train(training, &run->outcome);
+    run->invocation->exit_status = run->outcome.interrupted_by ? 128 + run->outcome.interrupted_by : 0;
     return ok;
 }
 

@@ -20,10 +20,14 @@ typedef struct {
     TrainingPlan plan;
     Split background_split;
     Training training;
+    RunOutcome outcome;
 } Run;
 
 // Reads the config that the first operand names. From here on there may be several ranks.
 bool run_read(Run *run);
+
+// The same for a config that is loaded already, or NULL where that failed.
+bool run_read_config(Run *run, Node *config);
 
 // Opens data and device, and sets the weights. It writes nothing to the run's folder.
 bool run_prepare(Run *run);

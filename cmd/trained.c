@@ -2,6 +2,7 @@
 
 #include "core/base/notice.h"
 #include "core/engine/fold.h"
+#include "core/store/folds.h"
 
 static bool count_parameters(const Job *job, Shape image, int64_t *count) {
     Schema schema = job->data.dataset.schema;
@@ -40,6 +41,7 @@ static bool check_other_size(const Job *job, Shape trained) {
 }
 
 bool trained_adopt(Job *job, const Checkpoint *checkpoint) {
+    job->copies = checkpoint->folds;
     return data_adopt(&job->data, &checkpoint->schema) &&
            (!trained_is_resized(job, checkpoint) || check_other_size(job, checkpoint->schema.fields->shape));
 }
@@ -47,7 +49,7 @@ bool trained_adopt(Job *job, const Checkpoint *checkpoint) {
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views) {
     static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch",
                                                "memory_limit"};
-    if (!checkpoint_open(invocation->pool, checkpoint, invocation->operands[0], false))
+    if (!checkpoint_open_model(invocation->pool, checkpoint, invocation->operands[0]))
         return false;
     for (int i = 0; i < COUNT_OF(machine_keys); i++)
         node_remove(checkpoint->config, machine_keys[i]);
@@ -84,6 +86,6 @@ bool trained_place(Job *job, bool one_by_one) {
 
 bool trained_load_for_answers(Job *job, const Checkpoint *checkpoint, bool one_by_one) {
     NormFolds folds;
-    return trained_place(job, one_by_one) && weights_load(&job->engine, &checkpoint->stored, NULL) &&
+    return trained_place(job, one_by_one) && checkpoint_load(&job->engine, checkpoint) &&
            fold_model(&job->engine, &folds) && fold_weights(&job->engine, &folds);
 }

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "cmd/check/sample_figure.h"
 #include "core/engine/image_input.h"
 #include "core/report/page.h"
+#include "core/report/sample_figure.h"
 
 enum { MOST_SHOWN = 32, MOST_OF_A_STEP = 8, MOST_PIXELS = 8 << 20 };
 

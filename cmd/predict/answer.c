@@ -1,6 +1,6 @@
 #include "cmd/predict/answer.h"
 
-#include <math.h>
+#include "core/base/text_buffer.h"
 
 Answer answer_describe(const Predictor *predictor, int output) {
     const Network *network = &predictor->engine->network;
@@ -28,14 +28,22 @@ float answer_value(const Answer *answer, int64_t index) {
 }
 
 int answer_likeliest(const Answer *answer) {
-    int best = 0;
-    for (int i = 1; i < answer->shape.dims[answer->shape.rank - 1]; i++)
-        best = answer->values[i] > answer->values[best] ? i : best;
-    return best;
+    return index_of_largest(answer->values, answer->shape.dims[answer->shape.rank - 1]);
 }
 
 bool answer_has_label(const Answer *answer, int label) {
-    return answer->values[label] > 1 / (1 + expf(-answer->head->attributes.threshold));
+    return head_predicts_label(answer->head, answer->values[label]);
+}
+
+const char *answer_join_labels(Pool *pool, const Answer *answer, const char *separator) {
+    const Names *names = &answer->head->field->codec.names;
+    TextBuffer buffer;
+    if (!text_buffer_open(&buffer, pool))
+        return NULL;
+    for (int i = 0, found = 0; i < names->count; i++)
+        if (answer_has_label(answer, i))
+            fprintf(buffer.stream, "%s%s", found++ ? separator : "", names->names[i]);
+    return text_buffer_close(&buffer);
 }
 
 int answer_detections(const Answer *answer) {

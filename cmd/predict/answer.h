@@ -31,6 +31,7 @@ float answer_value(const Answer *answer, int64_t index);
 
 int answer_likeliest(const Answer *answer);
 bool answer_has_label(const Answer *answer, int label);
+const char *answer_join_labels(Pool *pool, const Answer *answer, const char *separator);
 
 typedef struct {
     int label;

@@ -12,6 +12,7 @@ typedef struct {
     FILE *out;
     bool has_item; // the innermost object or list, so the next needs a comma
     bool broken;
+    json_t *truths; // of each output; may be NULL
 } Line;
 
 static void put(Line *line, const char *text) {
@@ -83,8 +84,22 @@ static void add_integer(Line *line, const char *key, int64_t value) {
     fprintf(line->out, "%" PRId64, value);
 }
 
-static Line start_line(FILE *out, const char *event, const char *input) {
-    Line line = {out};
+static void add_truth(Line *line, int output) {
+    char *text = line->truths ? json_print(json_array_get(line->truths, (size_t)output),
+                                           JSON_ENCODE_ANY | JSON_REAL_PRECISION(9))
+                              : NULL;
+    line->broken |= line->truths && !text;
+    if (text) {
+        start_item(line, "truth");
+        put(line, text);
+    }
+    free(text);
+}
+
+// `truths` may be NULL.
+static Line start_line(FILE *out, const char *event, const char *input, const char *truths) {
+    Line line = {out, .truths = truths ? json_parse(truths, strlen(truths), 0) : NULL};
+    line.broken = truths && !line.truths;
     open_item(&line, NULL, "{");
     add_text(&line, "event", event);
     add_text(&line, "input", input);
@@ -92,6 +107,9 @@ static Line start_line(FILE *out, const char *event, const char *input) {
 }
 
 static bool end_line(Line *line, const int64_t *step) {
+    if (json_array_size(line->truths) == 1)
+        add_truth(line, 0);
+    json_decref(line->truths);
     if (step)
         add_integer(line, "step", *step);
     close_item(line, "}\n");
@@ -152,6 +170,7 @@ static void add_outputs(Line *line, const Predictor *predictor, int sample) {
     for (int i = 0; i < heads->count; i++) {
         open_item(line, heads->items[i].name, "{");
         add_answer(line, answer_of(predictor, i, sample));
+        add_truth(line, i);
         close_item(line, "}");
     }
     close_item(line, "}");
@@ -159,21 +178,21 @@ static void add_outputs(Line *line, const Predictor *predictor, int sample) {
 
 // A lone output's answer lies in the event itself, and named outputs' under their names.
 bool json_print_answers(FILE *out, const char *input, const Predictor *predictor, int sample,
-                        TokenCount tokens, const int64_t *step) {
-    Line line = start_line(out, "prediction", input);
+                        const Query *query, const int64_t *step) {
+    Line line = start_line(out, "prediction", input, query->truths);
     if (answer_count(predictor) == 1)
         add_answer(&line, answer_of(predictor, 0, sample));
     add_outputs(&line, predictor, sample);
-    if (tokens.all) {
+    if (query->tokens.all) {
         start_item(&line, "unknown_share");
-        put_real(&line, format_short("%.10g", unknown_share(tokens)).text);
+        put_real(&line, format_short("%.10g", unknown_share(query->tokens)).text);
     }
     return end_line(&line, step);
 }
 
 bool json_print_boxes(FILE *out, const Query *query, const Answer *answer, const char *drawing,
                       const int64_t *step) {
-    Line line = start_line(out, "prediction", query->name);
+    Line line = start_line(out, "prediction", query->name, query->truths);
     open_item(&line, "boxes", "[");
     for (int i = 0, count = answer_detections(answer); i < count; i++) {
         const Detection found = answer_detection(answer, query, i);
@@ -192,14 +211,14 @@ bool json_print_boxes(FILE *out, const Query *query, const Answer *answer, const
     return end_line(&line, step);
 }
 
-bool json_print_mask(FILE *out, const char *input, const char *mask, const int64_t *step) {
-    Line line = start_line(out, "prediction", input);
+bool json_print_mask(FILE *out, const Query *query, const char *mask, const int64_t *step) {
+    Line line = start_line(out, "prediction", query->name, query->truths);
     add_text(&line, "mask", mask);
     return end_line(&line, step);
 }
 
 bool json_print_problem(FILE *out, const char *input, const char *problem) {
-    Line line = start_line(out, "error", input);
+    Line line = start_line(out, "error", input, NULL);
     add_text(&line, "message", problem);
     return end_line(&line, NULL);
 }

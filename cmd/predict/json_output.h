@@ -8,8 +8,8 @@
 
 // For this sample of the predictor's latest run. `step` may be NULL, here and below.
 bool json_print_answers(FILE *out, const char *input, const Predictor *predictor, int sample,
-                        TokenCount tokens, const int64_t *step);
+                        const Query *query, const int64_t *step);
 bool json_print_boxes(FILE *out, const Query *query, const Answer *answer, const char *drawing,
                       const int64_t *step);
-bool json_print_mask(FILE *out, const char *input, const char *mask, const int64_t *step);
+bool json_print_mask(FILE *out, const Query *query, const char *mask, const int64_t *step);
 bool json_print_problem(FILE *out, const char *input, const char *problem);

@@ -6,7 +6,6 @@
 #include "cmd/predict/answer.h"
 #include "cmd/predict/digits.h"
 #include "cmd/predict/json_output.h"
-#include "core/base/text_buffer.h"
 #include "core/report/csv.h"
 
 static void print_heading(FILE *out, const Answer *answer, const char *heading) {
@@ -33,6 +32,23 @@ static void print_headings(const PredictionFormat *format, const Answer *answer)
                                                : format_short("value%" PRId64, i + 1).text);
 }
 
+// They come last, so that the other columns keep their places.
+static void print_truth_headings(const PredictionFormat *format) {
+    const Heads *heads = format->judged;
+    for (const Head *head = heads->items; head < heads->items + heads->count; head++) {
+        const Names *names = &head->field->codec.names;
+        const Answer named = {.name = heads->count > 1 ? head->name : NULL};
+        const int count = head_type(head)->target == TARGET_NUMBERS ? head_width(head) : 1;
+        for (int i = 0; i < count; i++) {
+            char heading[sizeof "truth_" + LONGEST_NAME] = "truth";
+            if (count > 1)
+                snprintf(heading, sizeof heading, "truth_%s",
+                         names->count ? names->names[i] : format_short("value%d", i + 1).text);
+            print_heading(format->out, &named, heading);
+        }
+    }
+}
+
 void prediction_print_header(const PredictionFormat *format) {
     if (format->json)
         return;
@@ -45,6 +61,8 @@ void prediction_print_header(const PredictionFormat *format) {
         const Answer answer = answer_describe(format->predictor, output);
         print_headings(format, &answer);
     }
+    if (format->judged && !format->boxes)
+        print_truth_headings(format);
     fputc('\n', format->out);
 }
 
@@ -67,15 +85,8 @@ static void print_label(const PredictionFormat *format, const char *label) {
 
 // They share one cell, with bars between them.
 static bool print_labels(const PredictionFormat *format, const Answer *answer) {
-    const Names *names = &answer->head->field->codec.names;
     Pool pool = {0};
-    TextBuffer buffer;
-    if (!text_buffer_open(&buffer, &pool))
-        return false;
-    for (int i = 0, found = 0; i < names->count; i++)
-        if (answer_has_label(answer, i))
-            fprintf(buffer.stream, "%s%s", found++ ? "|" : "", names->names[i]);
-    const char *text = text_buffer_close(&buffer);
+    const char *text = answer_join_labels(&pool, answer, "|");
     if (text)
         print_label(format, text);
     pool_free(&pool);
@@ -101,6 +112,37 @@ static bool print_cells(const PredictionFormat *format, const Answer *answer) {
     return true;
 }
 
+static bool print_truth(FILE *out, const json_t *truth) {
+    const json_t *first = json_array_get(truth, 0);
+    if (first && !json_is_string(first)) {
+        for (size_t i = 0; i < json_array_size(truth); i++)
+            print_truth(out, json_array_get(truth, i));
+        return true;
+    }
+    Pool pool = {0};
+    const char *text = json_is_string(truth) ? json_string_value(truth) : "";
+    for (size_t i = 0; text && i < json_array_size(truth); i++)
+        text = pool_format(&pool, "%s%s%s", text, i ? "|" : "", json_string_value(json_array_get(truth, i)));
+    fputc(',', out);
+    if (json_is_number(truth))
+        fputs(format_float((float)json_number_value(truth)).text, out);
+    else if (text)
+        csv_print_text(out, text);
+    pool_free(&pool);
+    return text != NULL;
+}
+
+static bool end_row(FILE *out, const Query *query) {
+    json_t *truths =
+        query->truths && !query->problem ? json_parse(query->truths, strlen(query->truths), 0) : NULL;
+    bool ok = truths || !query->truths || query->problem;
+    for (size_t i = 0; ok && i < json_array_size(truths); i++)
+        ok = print_truth(out, json_array_get(truths, i));
+    json_decref(truths);
+    fputc('\n', out);
+    return ok;
+}
+
 static bool print_csv(const PredictionFormat *format, const char *name, const Query *query, int sample) {
     FILE *out = format->out;
     bool ok = true;
@@ -117,8 +159,7 @@ static bool print_csv(const PredictionFormat *format, const char *name, const Qu
         const Answer answer = answer_of(format->predictor, output, sample);
         ok = print_cells(format, &answer);
     }
-    fputc('\n', out);
-    return ok;
+    return ok && end_row(out, query);
 }
 
 bool prediction_print(const PredictionFormat *format, const Query *query, int sample) {
@@ -126,19 +167,18 @@ bool prediction_print(const PredictionFormat *format, const Query *query, int sa
     const char *name = query->name ? query->name : number.text;
     if (!format->json)
         return print_csv(format, name, query, sample);
-    return query->problem ? json_print_problem(format->out, name, query->problem)
-                          : json_print_answers(format->out, name, format->predictor, sample, query->tokens,
-                                               format->step);
+    return query->problem
+               ? json_print_problem(format->out, name, query->problem)
+               : json_print_answers(format->out, name, format->predictor, sample, query, format->step);
 }
 
 bool prediction_print_mask(const PredictionFormat *format, const Query *query, const char *mask) {
     if (format->json)
-        return json_print_mask(format->out, query->name, mask, format->step);
+        return json_print_mask(format->out, query, mask, format->step);
     csv_print_text(format->out, query->name);
     fputc(',', format->out);
     csv_print_text(format->out, mask);
-    fputc('\n', format->out);
-    return true;
+    return end_row(format->out, query);
 }
 
 // A row for each box, or one with empty cells for none. Line by line, a photo's boxes share one row.

@@ -11,6 +11,7 @@ typedef struct {
     const Predictor *predictor;
     bool json, all_probabilities, masks, boxes;
     bool line_by_line;
+    const Heads *judged; // those whose truths the queries bring; may be NULL
     const int64_t *step; // of the weights, where they change; otherwise NULL
 } PredictionFormat;
 

@@ -3,19 +3,23 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cmd/judge/chosen_split.h"
 #include "cmd/predict/drawing.h"
 #include "cmd/predict/follower.h"
 #include "cmd/predict/masks.h"
 #include "cmd/predict/out_folder.h"
 #include "cmd/predict/output.h"
+#include "cmd/predict/split_queries.h"
+#include "cmd/predict/submission.h"
 #include "cmd/trained.h"
 #include "core/base/path.h"
+#include "core/engine/fold.h"
 #include "core/engine/predictor.h"
 #include "datasets/arrays/npy_queries.h"
 #include "datasets/photos/photo_queries.h"
 #include "datasets/text/vocabulary.h"
 
-enum { TTA, PROBABILITIES, RAW, LAYER, OUT, MIN_SCORE, FOLLOW };
+enum { TTA, PROBABILITIES, RAW, LAYER, OUT, MIN_SCORE, FOLLOW, SPLIT, SUBMISSION };
 
 typedef struct {
     Queries queries;
@@ -25,6 +29,10 @@ typedef struct {
     Follower *follower; // NULL without --follow
     int64_t step;       // of the weights that it gave
     PredictionFormat format;
+    Submission submission; // with an id only under --submission
+    ChosenSplit chosen;    // with a split only under --split
+    Heads heads;           // the model's, also where --layer cuts them off
+    NormFolds norms;
     OutFolder out;
     bool reads_lines; // from standard input
     bool is_raw;
@@ -66,22 +74,29 @@ static bool answer_one(Prediction *prediction, Query query, int sample) {
     if (query.problem && !prediction->problems++)
         snprintf(prediction->first_problem.message, sizeof prediction->first_problem.message, "%s",
                  query.problem);
+    if (prediction->submission.id)
+        return submission_print(stdout, &prediction->submission, &query, sample);
     if (format->boxes && !query.problem)
         return prediction_print_boxes(format, &query, sample, picture);
     return picture ? prediction_print_mask(format, &query, picture)
                    : prediction_print(format, &query, sample);
 }
 
-// A file's first batch is either full or the only one, so its size is the one to compile for.
+// A file's first batch is either full or the only one, so its size is the one to compile for. A later fold
+// may have more samples.
 static bool answer(Queries *queries) {
     Prediction *prediction = (Prediction *)queries;
     Predictor *predictor = &prediction->predictor;
     if (!predictor->engine &&
-        !predictor_open(predictor, &prediction->job.engine, queries->count, !prediction->is_raw))
+        !predictor_open(predictor, &prediction->job.engine,
+                        prediction->chosen.is_out_of_fold ? queries->capacity : queries->count,
+                        !prediction->is_raw))
         return false;
     if (prediction->follower && !follower_update(prediction->follower, &prediction->step))
         return false;
-    if (!prediction->reads_lines && !prediction->answered)
+    if (prediction->submission.id && !prediction->answered)
+        submission_print_header(stdout, &prediction->submission);
+    else if (!prediction->reads_lines && !prediction->answered)
         prediction_print_header(&prediction->format);
     prediction->answered += queries->count;
     bool ok = predictor_run(predictor, queries->records, queries->count);
@@ -113,6 +128,12 @@ static bool check_flags(const Prediction *prediction, const char *const *flags) 
         return refuse("--probabilities: this model predicts %s, not classes", masks   ? "masks"
                                                                               : boxes ? "boxes"
                                                                                       : "numbers");
+    if (flags[SPLIT] && schema_predicts_next(schema))
+        return refuse(
+            "--split answers samples, but a language model has one long text; 'trainer eval' scores it");
+    if (flags[LAYER] && prediction->checkpoint.folds)
+        return refuse("--layer: each fold has its own layers, so name one, such as %s/fold-1",
+                      prediction->checkpoint.path);
     if (flags[MIN_SCORE] && !boxes)
         return refuse("--min-score is for a model that finds boxes");
     return prediction->is_raw || boxes || masks == (flags[OUT] != NULL) ||
@@ -137,18 +158,26 @@ static bool load_model(Prediction *prediction, const Invocation *invocation) {
     if (!trained_open(job, &prediction->checkpoint, invocation, flags[TTA]) ||
         !check_flags(prediction, flags))
         return false;
+    prediction->submission = (Submission){&prediction->predictor, .of_probabilities = flags[PROBABILITIES]};
+    if ((flags[SUBMISSION] && !submission_begin(&prediction->submission, job)) ||
+        (flags[SPLIT] &&
+         !split_choose(&prediction->chosen, job, &prediction->checkpoint, invocation, flags[SPLIT])))
+        return false;
     const bool finds_boxes =
         field_has_boxes(schema_target(&job->data.dataset.schema, 0)) && !prediction->is_raw;
     prediction->out = (OutFolder){
         .path = flags[OUT], .noun = finds_boxes ? "drawing" : "mask", .data = job->data_settings.node};
     if ((flags[OUT] && !folder_create(flags[OUT])) || !job_build(job))
         return false;
+    prediction->heads = job->engine.network.heads;
     if (flags[LAYER] && !network_cut_at(&job->engine.network, flags[LAYER])) {
         error_prepend("--layer: ");
         return false;
     }
     if (finds_boxes && !end_in_detections(&job->engine.network, flags[MIN_SCORE]))
         return false;
+    if (prediction->chosen.is_out_of_fold)
+        return trained_place(job, false) && fold_model(&job->engine, &prediction->norms);
     if (!flags[FOLLOW])
         return trained_load_for_answers(job, &prediction->checkpoint, prediction->reads_lines);
     prediction->follower = trained_place(job, true) ? follower_start(job, &prediction->checkpoint) : NULL;
@@ -200,7 +229,7 @@ static int batch_capacity(const Prediction *prediction) {
 
 static bool open_queries(Prediction *prediction, Pool *pool, const QueryReader *reader) {
     const Job *job = &prediction->job;
-    const int window = job->data_settings.series.window;
+    const int window = prediction->chosen.split ? 0 : job->data_settings.series.window;
     Schema *known = pool_copy(pool, &job->data.dataset.schema, sizeof *known);
     if (!known)
         return false;
@@ -240,8 +269,23 @@ static bool read_lines(Prediction *prediction, const QueryReader *reader) {
     return queries_read_lines(queries, &(Lines){STDIN_FILENO, "standard input"}, reader->read_line);
 }
 
+static bool read_split(Prediction *prediction) {
+    Job *job = &prediction->job;
+    if (!prediction->chosen.is_out_of_fold)
+        return queries_read_split(&prediction->queries, prediction->chosen.split, &prediction->heads);
+    for (int fold = 0; fold < prediction->checkpoint.folds; fold++) {
+        const Split *held_out = data_fold(&job->data, fold);
+        if (!held_out || !weights_load(&job->engine, checkpoint_file(&prediction->checkpoint, fold), NULL) ||
+            !fold_weights(&job->engine, &prediction->norms) ||
+            !queries_read_split(&prediction->queries, held_out, &prediction->heads))
+            return false;
+    }
+    return true;
+}
+
 static bool answer_all(Prediction *prediction, const Invocation *invocation) {
-    const QueryReader *reader = choose_reader(prediction, invocation->operands[1]);
+    const QueryReader *reader =
+        choose_reader(prediction, prediction->chosen.split ? "" : invocation->operands[1]);
     Queries *queries = &prediction->queries;
     const bool boxes = network_finds_boxes(&prediction->job.engine.network) && !prediction->is_raw;
     prediction->format = (PredictionFormat){.out = stdout,
@@ -251,10 +295,12 @@ static bool answer_all(Prediction *prediction, const Invocation *invocation) {
                                             .masks = prediction->out.path && !boxes,
                                             .boxes = boxes,
                                             .line_by_line = prediction->reads_lines,
+                                            .judged = prediction->chosen.split ? &prediction->heads : NULL,
                                             .step = prediction->follower ? &prediction->step : NULL};
     if (!open_queries(prediction, invocation->pool, reader))
         return false;
-    bool ok = prediction->reads_lines
+    bool ok = prediction->chosen.split ? read_split(prediction)
+              : prediction->reads_lines
                   ? read_lines(prediction, reader)
                   : read_files(queries, reader, invocation->operands + 1, invocation->operand_count - 1);
     Error cause = *error_last();
@@ -272,7 +318,7 @@ static bool check_outcome(const Prediction *prediction, const char *first_input)
     if (prediction->reads_lines)
         return true;
     const Schema *known = &prediction->checkpoint.schema;
-    if (prediction->answered > 1 && schema_tokens(known) >= 0)
+    if (prediction->answered > 1 && !prediction->chosen.split && schema_tokens(known) >= 0)
         note_unknown("these", unknown_share(prediction->queries.tokens),
                      known->fields[schema_tokens(known)].codec.tokens);
     if (!prediction->answered)
@@ -285,16 +331,34 @@ static bool check_outcome(const Prediction *prediction, const char *first_input)
                   prediction->first_problem.message);
 }
 
+static bool check_arguments(const Invocation *invocation, bool reads_lines) {
+    const char *const *flags = invocation->flags;
+    if (!flags[SPLIT] == (invocation->operand_count == 1))
+        return refuse(flags[SPLIT]
+                          ? "--split answers the run's own samples, so it takes no INPUT"
+                          : "an argument is missing; usage: trainer predict CHECKPOINT INPUT..., or --split "
+                            "val for the run's own samples (--help says more)");
+    if (reads_lines && invocation->operand_count > 2)
+        return refuse(
+            "'-' reads standard input, and cannot be mixed with files; for a file called '-', write ./-");
+    if (flags[FOLLOW] && !reads_lines)
+        return refuse(
+            "--follow takes up new weights between the lines of standard input, so INPUT must be '-'");
+    return !flags[SUBMISSION] || !(invocation->json || flags[RAW] || flags[LAYER] || reads_lines) ||
+           refuse("--submission writes a whole CSV file of answers, so it cannot go with %s",
+                  invocation->json ? "--json"
+                  : flags[RAW]     ? "--raw"
+                  : flags[LAYER]   ? "--layer"
+                                   : "'-'");
+}
+
 static bool predict(Invocation *invocation) {
     Prediction prediction = {0};
     for (int i = 1; i < invocation->operand_count; i++)
         prediction.reads_lines |= strcmp(invocation->operands[i], "-") == 0;
-    if (prediction.reads_lines && invocation->operand_count > 2)
-        return refuse(
-            "'-' reads standard input, and cannot be mixed with files; for a file called '-', write ./-");
-    if (invocation->flags[FOLLOW] && !prediction.reads_lines)
-        return refuse(
-            "--follow takes up new weights between the lines of standard input, so INPUT must be '-'");
+    if (!check_arguments(invocation, prediction.reads_lines))
+        return false;
+    invocation->also_heeds = invocation->flags[SPLIT] ? SPLIT_KEYS SAMPLE_KEYS : NULL;
     if (invocation->flags[FOLLOW] &&
         !follower_await(invocation->pool, invocation->operands[0], invocation->operands))
         return false;
@@ -314,7 +378,7 @@ const Command predict_command = {
     .name = "predict",
     .operands = "CHECKPOINT INPUT...",
     .summary = "answer new samples with a trained model",
-    .fewest_operands = 2,
+    .fewest_operands = 1,
     .most_operands = INT_MAX,
     .flags = {[TTA] = {"--tta", NULL,
                        "average over each image, its mirror and, if training shifted or cropped, such views"},
@@ -323,7 +387,11 @@ const Command predict_command = {
               [LAYER] = {"--layer", "NAME", "print the values of a layer, or of a result that `as` named"},
               [OUT] = {"--out", "DIR", "where masks are written, or photos with their boxes drawn in"},
               [MIN_SCORE] = {"--min-score", "P", "the least score of a box that is printed; 0.25 by default"},
-              [FOLLOW] = {"--follow", NULL, "with '-', take up each newer last checkpoint of the run"}},
+              [FOLLOW] = {"--follow", NULL, "with '-', take up each newer last checkpoint of the run"},
+              [SPLIT] = {"--split", "train|val|test",
+                         "in place of INPUT: the run's own samples, each with its truth"},
+              [SUBMISSION] = {"--submission", NULL,
+                              "print only the id and the target, under the table's names for them"}},
     .details =
         "Prints a CSV row for each sample of each INPUT: a table, a photo, a folder of photos or an array.\n"
         "INPUT '-' answers each line of standard input at once: a table's row (after its header), the path\n"

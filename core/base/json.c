@@ -1,7 +1,12 @@
 #include "core/base/json.h"
 
+#include <errno.h>
+#include <float.h>
+#include <math.h>
 #include <setjmp.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 // A parse is left by a jump when memory runs out. It frees nothing until it ends, so all it took is known.
 typedef struct {
@@ -99,6 +104,36 @@ json_t *json_from_names(const char *const *names, int count) {
     for (int i = 0; i < count; i++)
         array = json_with_item(array, json_string(names[i]));
     return array;
+}
+
+json_t *json_from_path(const char *text) {
+    errno = 0;
+    json_t *value = json_string(text);
+    char *ascii = value || errno == ENOMEM ? NULL : strdup(text);
+    for (char *c = ascii; c && *c; c++)
+        if (*c & 0x80)
+            *c = '?';
+    value = ascii ? json_string(ascii) : value;
+    free(ascii);
+    return value;
+}
+
+// As a double, 0.1F would be printed as 0.1000000015.
+static json_t *json_from_float(float value) {
+    char text[32];
+    for (int digits = FLT_DIG; isfinite(value); digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtof(text, NULL) == value)
+            return json_real(strtod(text, NULL));
+    }
+    return json_null();
+}
+
+json_t *json_from_floats(const float *values, int count) {
+    json_t *list = count == 1 ? NULL : json_array();
+    for (int i = 0; count > 1 && i < count; i++)
+        list = json_with_item(list, json_from_float(values[i]));
+    return count == 1 ? json_from_float(*values) : list;
 }
 
 const char **json_to_names(Pool *pool, const json_t *array, int *count) {

@@ -15,6 +15,12 @@ json_t *json_with_key(json_t *object, const char *key, json_t *value);
 
 json_t *json_from_names(const char *const *names, int count);
 
+// A path need not be UTF-8, but JSON must, so its other bytes become question marks.
+json_t *json_from_path(const char *text);
+
+// One as a number and several as a list, with the digits that a float has. One that is not finite is null.
+json_t *json_from_floats(const float *values, int count);
+
 // Copies an array of strings to the pool. Anything else in it is refused.
 const char **json_to_names(Pool *pool, const json_t *array, int *count);
 

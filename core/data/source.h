@@ -68,7 +68,10 @@ typedef struct {
 // How users know a sample.
 typedef struct {
     const char *input; // its photo's path, its id, or its number from 1
-    const char *mask;  // that file's path; may be NULL
+    // Of a photo:
+    const char *place; // its path in its folder
+    const char *mask;  // the path of that, where it has one
+    int width, height;
 } SampleName;
 
 // Numbered records on disk. It lives in the pool that it was opened with.

@@ -60,9 +60,7 @@ static bool consider(Review *review, Finished from, int64_t sample, const double
     do
         review->record++;
     while (!split_has(review->split, review->record));
-    Mistake mistake = {.loss = sums_loss(&sums, from.heads),
-                       .record = review->record,
-                       .class_maps = review->split->class_maps};
+    Mistake mistake = {.loss = sums_loss(&sums, from.heads), .record = review->record};
     const bool is_full = review->count == review->wanted;
     if (isnan(mistake.loss) || (is_full && worst_first(&mistake, review->worst) > 0))
         return true;

@@ -7,7 +7,6 @@ typedef struct {
     Pool pool;
     double loss;
     int64_t record;
-    const int32_t *const *class_maps; // of its split
     // By head: a row of probabilities or numbers, one for each pixel, or a detector's rows of boxes.
     float *answers[MOST_OUTPUTS];
     int box_rows;

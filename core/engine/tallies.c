@@ -28,7 +28,7 @@ bool tallies_open(Tallies *tallies, const Heads *heads) {
         if (head_is_tallied(head) && kind != TARGET_CLASS &&
             !(tally->columns = POOL_NEW(&tallies->pool, ColumnTally, head_width(head))))
             return false;
-        if (kind == TARGET_NUMBERS && !(tally->pairs = POOL_NEW(&tallies->pool, Pair, MOST_PAIRS)))
+        if (kind == TARGET_NUMBERS && !(tally->pairs = POOL_NEW(&tallies->pool, NumberPair, MOST_PAIRS)))
             return false;
     }
     return true;

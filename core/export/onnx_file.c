@@ -73,10 +73,12 @@ static bool add_metadata(Message *model, const Network *network, const Checkpoin
 
 // Returns the bytes that the parameter takes in the graph, or 0 after an error.
 static int64_t outline_initializer(Pool *pool, const Parameter *parameter, struct Initializer *out) {
-    int64_t data = tensor_bytes(parameter->tensor);
-    *out = (struct Initializer){{pool},
-                                onnx_tensor_header(pool, parameter->name, ONNX_TYPE_FLOAT,
-                                                   shape_in_pytorch(parameter->tensor->shape))};
+    const int64_t data = tensor_bytes(parameter->tensor);
+    const char *name = onnx_parameter_name(pool, parameter);
+    if (!name)
+        return 0;
+    *out = (struct Initializer){
+        {pool}, onnx_tensor_header(pool, name, ONNX_TYPE_FLOAT, shape_in_pytorch(parameter->tensor->shape))};
     message_announce(&out->header, TENSOR_RAW_DATA, data);
     message_announce(&out->opening, GRAPH_INITIALIZER, out->header.size + data);
     return out->opening.broken || out->header.broken ? 0 : out->opening.size + out->header.size + data;
@@ -116,7 +118,8 @@ static bool append_message(AtomicFile *file, const Message *message) {
     return atomic_append(file, message->bytes, message->size);
 }
 
-static bool append_values(AtomicFile *file, const Safetensors *stored, const StoredTensor *tensor) {
+static bool append_values(AtomicFile *file, const Safetensors *stored, const char *name) {
+    const StoredTensor *tensor = safetensors_find(stored, name);
     Pool pool = {0};
     int64_t size = min64(tensor->count, PIECE_VALUES);
     float *values = POOL_NEW(&pool, float, size);
@@ -130,7 +133,7 @@ static bool append_values(AtomicFile *file, const Safetensors *stored, const Sto
     return ok;
 }
 
-static bool write_file(const Outline *outline, const Model *model, const Safetensors *stored,
+static bool write_file(const Outline *outline, const Model *model, const Checkpoint *checkpoint,
                        const char *path) {
     AtomicFile file;
     if (!atomic_open(&file, path))
@@ -139,16 +142,18 @@ static bool write_file(const Outline *outline, const Model *model, const Safeten
     for (int i = 0; ok && i < model->parameter_count; i++)
         ok = append_message(&file, &outline->initializers[i].opening) &&
              append_message(&file, &outline->initializers[i].header) &&
-             append_values(&file, stored, safetensors_find(stored, model->parameters[i].name));
+             append_values(&file, checkpoint_file(checkpoint, model->parameters[i].copy),
+                           model->parameters[i].name);
     return atomic_finish(&file, ok);
 }
 
 bool onnx_export(const Network *network, const Checkpoint *checkpoint, const char *path, int64_t *bytes) {
     Pool pool = {0};
     Outline outline;
-    bool ok = make_outline(&pool, network, checkpoint, &outline) &&
-              weights_check(&network->model, &checkpoint->stored, NULL) &&
-              write_file(&outline, &network->model, &checkpoint->stored, path);
+    bool ok = make_outline(&pool, network, checkpoint, &outline);
+    for (int fold = 0; ok && fold < max64(1, checkpoint->folds); fold++)
+        ok = weights_check(&network->model, checkpoint_file(checkpoint, fold), NULL);
+    ok = ok && write_file(&outline, &network->model, checkpoint, path);
     *bytes = outline.bytes;
     pool_free(&pool);
     return ok;

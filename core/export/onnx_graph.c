@@ -57,6 +57,11 @@ int onnx_output_count(const Network *network) {
     return network_finds_boxes(network) ? 2 : network->heads.count;
 }
 
+const char *onnx_parameter_name(Pool *pool, const Parameter *parameter) {
+    return parameter->copy ? pool_format(pool, "fold-%d.%s", parameter->copy + 1, parameter->name)
+                           : parameter->name;
+}
+
 const char *onnx_output_name(const Network *network, int index) {
     if (network_finds_boxes(network))
         return index ? "scores" : "boxes";
@@ -146,7 +151,9 @@ bool onnx_graph_write(const Network *network, Message *graph) {
         }
     }
     for (int i = 0; i < model->parameter_count; i++)
-        onnx.values[model->parameters[i].tensor->id].name = model->parameters[i].name;
+        if (!(onnx.values[model->parameters[i].tensor->id].name =
+                  onnx_parameter_name(graph->pool, &model->parameters[i])))
+            return false;
     if (!add_ops(&onnx, &model->graph))
         return false;
     Output outputs[MOST_OUTPUTS] = {0};

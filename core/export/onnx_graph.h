@@ -5,6 +5,9 @@
 #include "core/engine/network.h"
 
 // A lone input is `input`, and an output that the config does not name is `output`.
+// Those of later folds start with the fold's name.
+const char *onnx_parameter_name(Pool *pool, const Parameter *parameter);
+
 const char *onnx_input_name(const Network *network, int index);
 int onnx_output_count(const Network *network);
 Shape onnx_output_shape(const Network *network, int index); // for a batch of one

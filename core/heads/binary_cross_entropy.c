@@ -58,7 +58,8 @@ static const Metric metrics[] = {
     {"micro_f1", "micro F1", "F1", micro_f1, .rises = true, .is_share = true, .prominence = 2},
     {"balanced_accuracy", "balanced accuracy", "bal acc", balanced_accuracy, LATE_SHARE},
     RANKED_METRICS(NULL, head_is_ranked),
-    {"baseline", "baseline", "baseline", baseline, head_knows_means, LATE_SHARE, .is_baseline = true},
+    {"baseline", "baseline accuracy", "baseline", baseline, head_knows_means, LATE_SHARE,
+     .is_baseline = true},
     {0},
 };
 

@@ -79,7 +79,7 @@ static const Metric metrics[] = {
     {"error_rate", "error rate", "errors", error_rate, .scope = FROM_EVAL, .is_share = true},
     {"balanced_accuracy", "balanced accuracy", "bal acc", balanced_accuracy, head_is_ranked, LATE_SHARE},
     RANKED_METRICS(head_is_ranked, head_is_ranked),
-    {"baseline", "baseline", "baseline", baseline, has_baseline, LATE_SHARE, .is_baseline = true},
+    {"baseline", "baseline accuracy", "baseline", baseline, has_baseline, LATE_SHARE, .is_baseline = true},
     {0},
 };
 

@@ -133,6 +133,10 @@ static inline bool head_knows_means(const Head *head) {
     return head->field->codec.means != NULL;
 }
 
+static inline bool head_predicts_label(const Head *head, float probability) {
+    return probability > 1 / (1 + expf(-head->attributes.threshold));
+}
+
 static inline int index_of_largest(const float *values, int count) {
     int best = 0;
     for (int i = 1; i < count; i++)

@@ -35,7 +35,7 @@ static const Metric metrics[] = {
     {"rmse", "RMSE", "rmse", rmse, .prominence = 1},
     {"mae", "MAE", "mae", mae},
     {"r2", "R2", "R2", r_squared, .scope = FROM_VALIDATION, .rises = true, .is_late = true},
-    {"baseline", "baseline", "baseline", baseline, .scope = FROM_VALIDATION, .is_late = true,
+    {"baseline", "baseline RMSE", "baseline", baseline, .scope = FROM_VALIDATION, .is_late = true,
      .is_baseline = true},
     {0},
 };
@@ -52,7 +52,7 @@ static void to_own_units(const Head *head, float *row) {
 }
 
 // A full list drops every other pair, and from then on takes half as many.
-static void keep_pair(HeadTally *tally, Pair pair) {
+static void keep_pair(HeadTally *tally, NumberPair pair) {
     if ((int64_t)tally->columns->count % ((int64_t)1 << tally->thinning))
         return;
     tally->pairs[tally->pair_count++] = pair;
@@ -74,7 +74,7 @@ static bool tally(const Head *head, HeadTally *tally, float *row, const void *ta
                      offset = (double)truth[k] - codec->means[k];
         ColumnTally *own = &tally->columns[k];
         if (k == 0)
-            keep_pair(tally, (Pair){truth[k], (float)predicted});
+            keep_pair(tally, (NumberPair){truth[k], (float)predicted});
         own->count++;
         own->offsets += offset;
         own->squares += offset * offset;

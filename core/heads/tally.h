@@ -14,13 +14,13 @@ typedef struct {
 
 typedef struct {
     float actual, predicted;
-} Pair;
+} NumberPair;
 
 enum { MOST_PAIRS = 1000 };
 
 typedef struct {
     ColumnTally *columns; // [width]; NULL for classes, which have a confusion matrix
     Ranking ranking;      // of classes and labels. Of two classes, only the second is ranked
-    Pair *pairs;          // [MOST_PAIRS], of the first number in every 2^thinning-th sample of this rank
+    NumberPair *pairs;    // [MOST_PAIRS], of the first number in every 2^thinning-th sample of this rank
     int pair_count, thinning;
 } HeadTally;

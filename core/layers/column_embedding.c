@@ -1,7 +1,5 @@
 #include "core/ops/column_embedding.h"
 
-#include <stdlib.h>
-
 #include "core/layers/layer.h"
 
 typedef struct {
@@ -10,7 +8,7 @@ typedef struct {
 
 static const Option options[] = {
     {OPTION(ColumnEmbedding, size, read_int), NULL, "the values for each column", .required = true, .min = 1},
-    {OPTION(ColumnEmbedding, bins, read_int), "32", "the straight pieces of a number's curve", .min = 1,
+    {OPTION(ColumnEmbedding, bins, read_int), "12", "the straight pieces of a number's curve", .min = 1,
      .max = 1024},
     {0},
 };
@@ -22,10 +20,10 @@ static bool is_input(const Model *model, const Tensor *x) {
     return false;
 }
 
-// The steps start at zero, so each number starts as a straight line.
+// Random steps give each number a curve of its own from the start. They learn slowly: a bin has few rows.
 static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const ColumnEmbedding *embedding = settings;
-    const Model *model = layer->model;
+    Model *model = layer->model;
     if (!is_input(model, x) || x->shape.rank == 4) {
         refuse("takes a table's columns or an array's rows as they are, so it must be their first layer");
         return NULL;
@@ -43,14 +41,13 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     if (op.in[COLUMNS_WEIGHT] && numbers)
         op.in[COLUMNS_STEPS] = layer_parameter(layer, "steps", STORAGE_PARAMETERS,
                                                (Shape)DIMS(numbers, embedding->bins, embedding->size),
-                                               (Init){INIT_NORMAL, getenv("SS") ? atof(getenv("SS")) : 0}, 1);
-    if (op.in[COLUMNS_STEPS])
+                                               (Init){INIT_NORMAL, 0.5}, 1);
+    if (op.in[COLUMNS_STEPS]) {
+        model->parameters[model->parameter_count - 1].lr_scale *= 0.2f;
         op.in[COLUMNS_KNOTS] =
             layer_parameter(layer, "knots", STORAGE_STATISTICS, (Shape)DIMS(numbers, embedding->bins + 1),
                             (Init){INIT_ZEROS}, 1);
-    if (op.in[COLUMNS_STEPS] && getenv("STEPS_LR")) // TUNE
-        layer->model->parameters[layer->model->parameter_count - 2].lr_scale *=
-            atof(getenv("STEPS_LR")); // TUNE
+    }
     return op.in[numbers ? COLUMNS_KNOTS : COLUMNS_WEIGHT] ? layer_apply(layer, op, 0) : NULL;
 }
 

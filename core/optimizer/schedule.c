@@ -12,15 +12,20 @@ static bool read_cycled_momentum(const Option *option, Node *node, void *value) 
 
 const Option schedule_options[] = {
     {SCHEDULE(type, read_choice), "constant", "how the rate moves",
-     CHOICES("constant", "step", "cosine", "linear", "one_cycle")},
+     CHOICES("constant", "step", "cosine", "linear", "one_cycle", "plateau")},
     {SCHEDULE(warmup, read_step_span), "0 steps", "a linear rise from zero",
-     .only = ONLY(SCHEDULE_ONE_CYCLE) - 1},
+     .only = ~ONLY(SCHEDULE_ONE_CYCLE)},
     {SCHEDULE(warmup, read_step_span), "30%", "the rise to the peak", .only = ONLY(SCHEDULE_ONE_CYCLE)},
     {SCHEDULE(every, read_step_span), "10 epochs", "between drops", .above_min = true,
      .only = ONLY(SCHEDULE_STEP)},
     {SCHEDULE(factor, read_real), "0.1", "each drop multiplies by this", .only = ONLY(SCHEDULE_STEP)},
+    {SCHEDULE(factor, read_real), "0.1", "each drop multiplies by this", .above_min = true, FRACTION,
+     .only = ONLY(SCHEDULE_PLATEAU)},
+    {SCHEDULE(patience, read_int), "10",
+     "the rate drops after more validations than this without a gain in monitor",
+     .only = ONLY(SCHEDULE_PLATEAU)},
     {SCHEDULE(min_lr, read_real), "0", "the rate at the end",
-     .only = ONLY(SCHEDULE_COSINE) | ONLY(SCHEDULE_LINEAR)},
+     .only = ONLY(SCHEDULE_COSINE) | ONLY(SCHEDULE_LINEAR) | ONLY(SCHEDULE_PLATEAU)},
     {SCHEDULE(momentum, read_cycled_momentum), "[0.95, 0.85]", "at the ends and at the peak; or off",
      FRACTION, .only = ONLY(SCHEDULE_ONE_CYCLE), .forms = FORM_REAL | FORM_PAIR | FORM_OFF},
     {0},
@@ -58,6 +63,10 @@ double schedule_rate(const Schedule *schedule, int64_t step) {
         int64_t drops = step / span_steps(settings->every, schedule->length);
         return rate * pow(settings->factor, (double)drops);
     }
+    case SCHEDULE_PLATEAU: {
+        const double drops = schedule->plateau.drops - ((double)step < schedule->plateau.drop_step);
+        return fmax(rate * pow(settings->factor, drops), settings->min_lr);
+    }
     case SCHEDULE_COSINE:
         return along_cosine(rate, settings->min_lr, progress);
     case SCHEDULE_LINEAR:
@@ -65,6 +74,16 @@ double schedule_rate(const Schedule *schedule, int64_t step) {
     default:
         return rate;
     }
+}
+
+void plateau_enter(Schedule *schedule, int64_t step, double value, double gain) {
+    const double least_share = 1e-4;
+    Plateau *plateau = &schedule->plateau;
+    if (!(gain <= least_share * fabs(plateau->best)))
+        *plateau = (Plateau){value, 0, plateau->drops, plateau->drop_step};
+    else if (step > span_steps(schedule->settings->warmup, schedule->length) &&
+             ++plateau->misses > schedule->settings->patience)
+        *plateau = (Plateau){plateau->best, 0, plateau->drops + 1, (double)step};
 }
 
 void schedule_step(const Schedule *schedule, int64_t step, StepValues *values) {

@@ -90,15 +90,16 @@ static void draw_series(const Plot *plot, const Series *series) {
     const Point *points = series->points;
     fprintf(out, "<g class=\"c%d%s\">", series->colour, series->faint ? " faint" : "");
     draw_band(plot, series);
-    fputs("<path class=\"line\" d=\"", out);
-    for (int i = 0; i < series->count; i++)
+    fprintf(out, "<path class=\"%s\" d=\"", series->marks == MARKS_GUIDE ? "mark" : "line");
+    for (int i = 0; series->marks != MARKS_DOTS && i < series->count; i++)
         if (is_drawn(&points[i]))
             fprintf(out, "%c%.1f %.1f", i && is_drawn(&points[i - 1]) ? 'L' : 'M', plot_x(plot, points[i].x),
                     plot_y(plot, points[i].y));
     fputs("\"/><path class=\"dots\" d=\"", out);
     for (int i = 0; i < series->count; i++) {
         bool joined = (i && is_drawn(&points[i - 1])) || (i + 1 < series->count && is_drawn(&points[i + 1]));
-        if (is_drawn(&points[i]) && (series->count <= MOST_DOTS || !joined))
+        if (is_drawn(&points[i]) &&
+            (series->marks == MARKS_DOTS || (!series->marks && (series->count <= MOST_DOTS || !joined))))
             fprintf(out, "M%.1f %.1fh0", plot_x(plot, points[i].x), plot_y(plot, points[i].y));
     }
     fputs("\"/></g>\n", out);
@@ -130,6 +131,8 @@ void chart_lines(FILE *out, const LineChart *chart) {
     bool any = fit_axes(&plot, chart);
     fprintf(out, "<section%s><h2>", chart->wide ? " class=\"wide\"" : "");
     page_text(out, chart->title);
+    if (chart->caption)
+        fprintf(out, "<small>%s</small>", chart->caption);
     fprintf(out, "%s</h2>\n", plot.y.scale == SCALE_LOG ? "<small>log scale</small>" : "");
     if (!any) {
         fputs("<p>No values to show.</p></section>\n", out);
@@ -143,7 +146,7 @@ void chart_lines(FILE *out, const LineChart *chart) {
     if (chart->mark_label)
         draw_mark(&plot, chart);
     for (int i = 0; i < chart->count; i++)
-        if (chart->series[i].count)
+        if (chart->series[i].count && chart->series[i].marks != MARKS_NONE)
             draw_series(&plot, &chart->series[i]);
     fputs("</svg></section>\n", out);
 }

@@ -18,6 +18,9 @@ typedef struct {
     const Point *points;
     int count, colour;
     bool faint;
+    // Usually a line, with dots where there are few points. A guide is dashed, and one without marks only
+    // widens the axes.
+    enum { MARKS_USUAL, MARKS_LINE, MARKS_DOTS, MARKS_GUIDE, MARKS_NONE } marks;
 } Series;
 
 typedef struct {
@@ -29,6 +32,7 @@ typedef struct {
     double mark;
     bool ticks_at_points; // of the first series, where there are few
     bool wide;
+    const char *caption; // beside the title; may be NULL
 } LineChart;
 
 void chart_lines(FILE *out, const LineChart *chart);

@@ -32,8 +32,8 @@ static double strength(int64_t count, int64_t samples) {
 }
 
 static void begin_section(FILE *out, const char *title, const Confusion *matrix, bool wide) {
-    fprintf(out, "<section%s><h2>%s<small>validation at step %s</small></h2>\n",
-            wide ? " class=\"wide\"" : "", title, format_count(matrix->step).text);
+    fprintf(out, "<section%s><h2>%s<small>%s</small></h2>\n", wide ? " class=\"wide\"" : "", title,
+            matrix->caption);
 }
 
 static void write_table(FILE *out, const Confusion *matrix) {

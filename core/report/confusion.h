@@ -9,7 +9,7 @@ typedef struct {
     const char *const *classes;
     int count;
     const int64_t *counts; // [actual, predicted]
-    int64_t step;
+    const char *caption;   // what was scored
 } Confusion;
 
 // Writes sections: a table of counts for a few classes, a heat map for about a hundred, and at any size

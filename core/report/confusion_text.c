@@ -10,7 +10,6 @@ typedef struct {
     FILE *out;
     const json_t *names, *counts;
     int classes;
-    bool of_pixels;
 } Matrix;
 
 static int64_t count_at(const Matrix *matrix, int actual, int predicted) {
@@ -21,28 +20,6 @@ static int64_t count_at(const Matrix *matrix, int actual, int predicted) {
 static void print_name(const Matrix *matrix, int number, const char *after) {
     print_plain(matrix->out, json_string_value(json_array_get(matrix->names, (size_t)number)));
     fputs(after, matrix->out);
-}
-
-static ShortText share_text(int64_t part, int64_t whole) {
-    return whole ? format_percent((double)part / (double)whole) : (ShortText){"-"};
-}
-
-static void print_classes(const Matrix *matrix) {
-    const int width = matrix->of_pixels ? 13 : 9;
-    fprintf(matrix->out, "\n%*s %9s %9s %9s  class\n", width, matrix->of_pixels ? "pixels" : "samples",
-            "recall", "precision", matrix->of_pixels ? "IoU" : "F1");
-    for (int own = 0; own < matrix->classes; own++) {
-        int64_t actual = 0, predicted = 0, right = count_at(matrix, own, own);
-        for (int other = 0; other < matrix->classes; other++) {
-            actual += count_at(matrix, own, other);
-            predicted += count_at(matrix, other, own);
-        }
-        ShortText overlap = matrix->of_pixels ? share_text(right, actual + predicted - right)
-                                              : share_text(2 * right, actual + predicted);
-        fprintf(matrix->out, "%*s %9s %9s %9s  ", width, format_count(actual).text,
-                share_text(right, actual).text, share_text(right, predicted).text, overlap.text);
-        print_name(matrix, own, "\n");
-    }
 }
 
 // Columns go by letter, because names can be of any length and may be numbers themselves.
@@ -78,14 +55,13 @@ static void print_commonest(const Matrix *matrix) {
     }
 }
 
-void confusion_print(FILE *out, const json_t *names, const json_t *counts, bool of_pixels) {
+void confusion_print(FILE *out, const json_t *names, const json_t *counts) {
     enum { LETTERS = 26, WIDEST = 110 };
-    Matrix matrix = {out, names, counts, (int)json_array_size(names), of_pixels};
+    Matrix matrix = {out, names, counts, (int)json_array_size(names)};
     int64_t largest = 0;
     for (int i = 0; i < matrix.classes * matrix.classes; i++)
         largest = max64(largest, count_at(&matrix, i / matrix.classes, i % matrix.classes));
     int width = (int)max64(4, (int64_t)strlen(format_count(largest).text) + 2);
-    print_classes(&matrix);
     if (matrix.classes <= LETTERS && matrix.classes * width <= WIDEST)
         print_matrix(&matrix, width);
     else

@@ -3,6 +3,5 @@
 
 #include "core/report/event.h"
 
-// Each class's samples, recall, precision and F1, or its pixels and IoU; then counts[actual][predicted] as a
-// matrix or, where that would be too wide, the commonest confusions.
-void confusion_print(FILE *out, const json_t *names, const json_t *counts, bool of_pixels);
+// counts[actual][predicted] as a matrix or, where that would be too wide, the commonest confusions.
+void confusion_print(FILE *out, const json_t *names, const json_t *counts);

@@ -1,6 +1,5 @@
 #include "core/report/event.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,16 +28,14 @@ void event_real(Event *event, const char *key, double value) {
     event_value(event, key, isfinite(value) ? json_real(value) : json_null());
 }
 
-// A path need not be UTF-8, but JSON must.
 void event_text(Event *event, const char *key, const char *value) {
-    errno = 0;
-    json_t *text = json_string(value);
-    char *ascii = text || errno == ENOMEM ? NULL : strdup(value);
-    for (char *c = ascii; c && *c; c++)
-        if (*c & 0x80)
-            *c = '?';
-    event_value(event, key, ascii ? json_string(ascii) : text);
-    free(ascii);
+    event_value(event, key, json_from_path(value));
+}
+
+void event_add_advice(Event *event, const char *advice) {
+    event->broken |= !advice;
+    if (advice && *advice)
+        event_text(event, "advice", advice);
 }
 
 double field_real(const json_t *fields, const char *key) {

@@ -19,6 +19,7 @@ void event_integer(Event *event, const char *key, int64_t value);
 void event_real(Event *event, const char *key, double value); // null where not finite
 void event_text(Event *event, const char *key, const char *value);
 void event_append(Event *event, json_t *array, json_t *item); // takes over `item`
+void event_add_advice(Event *event, const char *advice); // empty for none; NULL after a failed allocation
 
 // For sinks. A number that is absent or null is NaN, and such a text is empty.
 double field_real(const json_t *fields, const char *key);

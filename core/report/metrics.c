@@ -1,5 +1,10 @@
 #include "core/report/metrics.h"
 
+#include <math.h>
+#include <string.h>
+
+#include "core/report/page.h"
+
 static bool field_is_true(const json_t *fields, const char *key) {
     return json_is_true(json_object_get(fields, key));
 }
@@ -40,4 +45,24 @@ ShortText metric_title(const ListedMetric *metric) {
 
 ShortText metric_brief(const ListedMetric *metric) {
     return format_short("%.12s%s%s", metric->output, *metric->output ? " " : "", metric->brief);
+}
+
+ShortText metric_figure(const ListedMetric *metric, double value) {
+    return metric->is_share && !isnan(value) ? format_percent(value) : format_figure(value);
+}
+
+void metrics_print(FILE *out, const json_t *list, const json_t *fields, const char *prefix) {
+    const char *output = "";
+    for (int i = 0; i < metrics_count(list); i++) {
+        const ListedMetric metric = metric_at(list, i);
+        const double value = field_real(fields, format_short("%s%s", prefix, metric.name).text);
+        if (strcmp(metric.output, output) != 0)
+            fprintf(out, "\n%s: ", output = metric.output);
+        else
+            fputs(i ? ", " : "", out);
+        fprintf(out, "%s %s", metric.title,
+                isnan(value) ? "undefined"
+                             : (metric.is_share ? format_percent(value) : format_short("%.5g", value)).text);
+    }
+    fputc('\n', out);
 }

@@ -34,3 +34,9 @@ double metric_value(const ListedMetric *metric, Phase phase, const json_t *field
 // "accuracy" or "policy accuracy", and the same for a narrow column.
 ShortText metric_title(const ListedMetric *metric);
 ShortText metric_brief(const ListedMetric *metric);
+
+// For a page; a dash for NaN.
+ShortText metric_figure(const ListedMetric *metric, double value);
+
+// A line for each output, from fields whose names are the metrics' after `prefix`.
+void metrics_print(FILE *out, const json_t *list, const json_t *fields, const char *prefix);

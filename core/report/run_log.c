@@ -10,7 +10,7 @@
 #include "core/report/tensorboard.h"
 
 struct RunLog {
-    Pool pool, confusion_pool;
+    Pool pool, best_pool;
     const FolderClaim *claim;
     json_t *metrics;
     MetricsCsv csv;
@@ -24,6 +24,7 @@ struct RunLog {
 
 static bool open_files(RunLog *log, const RunLogSetting *setting) {
     Pool *pool = &log->pool;
+    log->page.folder = setting->folder;
     log->page.path = pool_format(pool, "%s/report.html", setting->folder);
     log->csv = (MetricsCsv){.pool = pool,
                             .path = pool_format(pool, "%s/metrics.csv", setting->folder),
@@ -93,7 +94,8 @@ bool run_log_add(RunLog *log, const json_t *fields) {
     if (event_is(fields, "done")) {
         if (!keep_event(&page->done, fields))
             return false;
-        if (log->has_news || !run_page_had_ended(page))
+        if (log->has_news ||
+            !run_page_had_ended(page, field_text(fields, "reason"), field_integer(fields, "step")))
             write_page(log);
         return true;
     }
@@ -111,23 +113,20 @@ bool run_log_add(RunLog *log, const json_t *fields) {
     return true;
 }
 
-bool run_log_confusion(RunLog *log, const char *const *classes, int count, const int64_t *counts,
-                       int64_t step) {
-    Pool *pool = &log->confusion_pool;
-    pool_free(pool);
-    log->page.confusion = (Confusion){0};
-    const char **names = POOL_NEW(pool, const char *, count);
-    const int64_t *copy = pool_copy(pool, counts, (size_t)count * (size_t)count * sizeof *counts);
-    if (!names || !copy)
-        return false;
-    for (int i = 0; i < count; i++) {
-        names[i] = pool_copy(pool, classes[i], strlen(classes[i]) + 1);
-        if (!names[i])
-            return false;
-    }
-    log->page.confusion = (Confusion){names, count, copy, step};
+bool run_log_best(RunLog *log, const char *sections, int64_t step) {
+    pool_free(&log->best_pool);
+    log->page.best_sections = pool_copy(&log->best_pool, sections, strlen(sections) + 1);
+    log->page.best_step = step;
     log->has_news = log->page_stale = true;
-    return true;
+    return log->page.best_sections != NULL;
+}
+
+const History *run_log_history(const RunLog *log) {
+    return &log->page.history;
+}
+
+bool run_log_had_ended(const RunLog *log, int64_t step) {
+    return !log->has_news && run_page_had_ended(&log->page, "completed", step);
 }
 
 bool run_log_sync(RunLog *log, LogMarks *marks) {
@@ -149,7 +148,7 @@ void run_log_close(RunLog *log) {
     json_decref(log->page.done);
     metrics_csv_close(&log->csv);
     tensorboard_close(&log->tensorboard);
-    pool_free(&log->confusion_pool);
+    pool_free(&log->best_pool);
     Pool pool = log->pool; // which holds the log itself
     pool_free(&pool);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/base/folder_claim.h"
-#include "core/report/event.h"
+#include "core/report/history.h"
 
 // Kept in the checkpoint; a resume drops what the logs hold past them. Zeros start afresh.
 typedef struct {
@@ -29,10 +29,14 @@ RunLog *run_log_open(const RunLogSetting *setting);
 // not a failure.
 bool run_log_add(RunLog *log, const json_t *fields);
 
-// Copies the latest full validation's counts, [actual, predicted], of up to 1,000 classes. Give them before
+// Copies the markup of the page's sections on the best checkpoint, which is from this step. Give them before
 // that validation's event, so that the page shows both together.
-bool run_log_confusion(RunLog *log, const char *const *classes, int count, const int64_t *counts,
-                       int64_t step);
+bool run_log_best(RunLog *log, const char *sections, int64_t step);
+
+const History *run_log_history(const RunLog *log);
+
+// Whether the page that a resume found shows the run as ended at this step, and nothing has happened since.
+bool run_log_had_ended(const RunLog *log, int64_t step);
 
 // Puts the logs on the disk, and says how far they reach.
 bool run_log_sync(RunLog *log, LogMarks *marks);

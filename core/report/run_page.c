@@ -7,12 +7,12 @@
 #include <string.h>
 
 #include "core/base/file.h"
-#include "core/report/page.h"
+#include "core/base/path.h"
+#include "core/report/sample_figure.h"
 #include "core/report/time_kinds.h"
 
 // Comments by which a resume finds its way in the earlier page. Users' text is escaped, so it holds none.
-static const char confusion_begins[] = "<!-- confusion at step ",
-                  confusion_ends[] = "<!-- confusion ends -->";
+static const char best_begins[] = "<!-- best at step ", best_ends[] = "<!-- best ends -->";
 
 static ShortText end_comment(const char *reason, int64_t step) {
     ShortText out;
@@ -30,10 +30,10 @@ void run_page_recall(RunPage *page, Pool *pool) {
     input_close(&file);
 }
 
-bool run_page_had_ended(const RunPage *page) {
-    const char *const reasons[] = {field_text(page->done, "reason"), "completed", "early_stop"};
+bool run_page_had_ended(const RunPage *page, const char *reason, int64_t step) {
+    const char *const reasons[] = {reason, "completed", "early_stop"};
     for (int i = 0; page->earlier && i < COUNT_OF(reasons); i++)
-        if (strstr(page->earlier, end_comment(reasons[i], field_integer(page->done, "step")).text))
+        if (strstr(page->earlier, end_comment(reasons[i], step).text))
             return true;
     return false;
 }
@@ -47,12 +47,13 @@ static ShortText count_of(const json_t *fields, const char *key) {
 }
 
 static PageHead head_of(const RunPage *page) {
-    const char *name = field_text(page->start, "name"), *reason = field_text(page->done, "reason");
+    const char *reason = field_text(page->done, "reason");
     if (!page->done)
-        return page->stopped ? (PageHead){name, "failed", "bad"} : (PageHead){name, "running", "busy", true};
+        return page->stopped ? (PageHead){.status = "failed", "bad"}
+                             : (PageHead){.status = "running", "busy", true};
     if (strcmp(reason, "early_stop") == 0)
-        return (PageHead){name, "stopped early", "good"};
-    return (PageHead){name, reason,
+        return (PageHead){.status = "stopped early", "good"};
+    return (PageHead){.status = reason,
                       strcmp(reason, "completed") == 0  ? "good"
                       : strcmp(reason, "diverged") == 0 ? "bad"
                                                         : ""};
@@ -74,21 +75,40 @@ static void write_setup(FILE *out, const json_t *start) {
     fputs("</p>\n", out);
 }
 
+// The user's own name for an output keeps its case.
+static ShortText heading_of(const ListedMetric *metric) {
+    ShortText title = metric_title(metric);
+    if (!*metric->output)
+        *title.text = (char)toupper(*title.text);
+    return title;
+}
+
 // A tile for each output.
-static void write_reading(FILE *out, const json_t *metrics, Phase phase, const char *when, Reading reading) {
+static void write_reading(FILE *out, const json_t *metrics, Phase phase, Reading reading) {
     for (int output = 0, index; reading.step > 0 && (index = metric_leading(metrics, phase, output)) >= 0;
          output++) {
         const ListedMetric metric = metric_at(metrics, index);
-        const double value = reading.values[index];
         page_tile(out,
-                  format_short("%s %s%s", phase == PHASE_TRAINING ? "Training" : "Validation",
-                               metric_title(&metric).text, when)
+                  format_short("%s %s", phase == PHASE_TRAINING ? "Training" : "Last validation",
+                               metric_title(&metric).text)
                       .text,
-                  (metric.is_share && !isnan(value) ? format_percent(value) : format_figure(value)).text,
+                  metric_figure(&metric, reading.values[index]).text,
                   format_short("loss %s at step %s", format_figure(reading.values[0]).text,
                                format_whole(reading.step).text)
                       .text);
     }
+}
+
+// A tile for each metric. With several outputs, only those that are drawn.
+void run_page_write_scores(FILE *out, const json_t *metrics, const double *values, const char *caption) {
+    fputs("<div class=\"tiles\">\n", out);
+    for (int i = 0; i < metrics_count(metrics); i++) {
+        const ListedMetric metric = metric_at(metrics, i);
+        if (!isnan(values[i]) && (!*metric.output || metric.is_drawn || metric.is_baseline))
+            page_tile(out, heading_of(&metric).text, metric_figure(&metric, values[i]).text,
+                      metric.is_baseline ? "without a model" : caption);
+    }
+    fputs("</div>\n", out);
 }
 
 static void write_tiles(FILE *out, const RunPage *page) {
@@ -98,11 +118,13 @@ static void write_tiles(FILE *out, const RunPage *page) {
     double seconds = fmax(history->seconds, field_real(page->done, "seconds"));
     double steps_left = field_real(page->start, "steps") - step;
     bool forecasts = !page->done && !page->stopped && seconds > 0 && step > 0 && steps_left > 0;
+    if (history->best.step > 0)
+        run_page_write_scores(out, history->metrics, history->best.values,
+                              format_short("best, at step %s", format_whole(history->best.step).text).text);
     fputs("<div class=\"tiles\">\n", out);
-    write_reading(out, history->metrics, PHASE_VALIDATION, " at best", history->best);
     if (history->validation.step != history->best.step)
-        write_reading(out, history->metrics, PHASE_VALIDATION, "", history->validation);
-    write_reading(out, history->metrics, PHASE_TRAINING, "", history->training);
+        write_reading(out, history->metrics, PHASE_VALIDATION, history->validation);
+    write_reading(out, history->metrics, PHASE_TRAINING, history->training);
     page_tile(out, "Step", format_whole(step).text,
               format_short("of %s, epoch %s of %s", count_of(page->start, "steps").text,
                            format_whole(fmax(history->epoch, 1)).text, count_of(page->start, "epochs").text)
@@ -142,9 +164,7 @@ static void draw_history(FILE *out, const RunPage *page) {
     const History *history = &page->history;
     for (int i = 0; i < metrics_count(history->metrics); i++) {
         const ListedMetric metric = metric_at(history->metrics, i);
-        ShortText title = metric_title(&metric);
-        if (!*metric.output) // the user's own name keeps its case
-            *title.text = (char)toupper(*title.text);
+        const ShortText title = heading_of(&metric);
         if (metric.is_drawn)
             draw_curves(out, page,
                         (LineChart){title.text, .y_scale = metric.is_share ? SCALE_SHARE : SCALE_AUTO},
@@ -155,18 +175,17 @@ static void draw_history(FILE *out, const RunPage *page) {
                 COUNT_OF(history->throughput));
 }
 
-// Until a resumed run validates, it shows the earlier matrix, unless that is from past the checkpoint.
-static void write_confusion(FILE *out, const RunPage *page) {
-    if (page->confusion.count) {
-        fprintf(out, "%s%" PRId64 " -->\n", confusion_begins, page->confusion.step);
-        confusion_write(out, &page->confusion);
-        fprintf(out, "%s\n", confusion_ends);
+// Until a resumed run has a new best, it shows the earlier one, unless that is from past the checkpoint.
+static void write_best(FILE *out, const RunPage *page) {
+    if (page->best_sections) {
+        fprintf(out, "%s%" PRId64 " -->\n%s%s\n", best_begins, page->best_step, page->best_sections,
+                best_ends);
         return;
     }
-    const char *begin = page->earlier ? strstr(page->earlier, confusion_begins) : NULL;
-    const char *end = begin ? strstr(begin, confusion_ends) : NULL;
-    if (end && strtoll(begin + strlen(confusion_begins), NULL, 10) <= field_integer(page->start, "step"))
-        fprintf(out, "%.*s%s\n", (int)(end - begin), begin, confusion_ends);
+    const char *begin = page->earlier ? strstr(page->earlier, best_begins) : NULL;
+    const char *end = begin ? strstr(begin, best_ends) : NULL;
+    if (end && strtoll(begin + strlen(best_begins), NULL, 10) <= field_integer(page->start, "step"))
+        fprintf(out, "%.*s%s\n", (int)(end - begin), begin, best_ends);
 }
 
 static void draw_time(FILE *out, const json_t *time) {
@@ -183,9 +202,28 @@ static void draw_time(FILE *out, const json_t *time) {
     chart_bars(out, "Where the time went", bars, COUNT_OF(bars) - (bars[COUNT_OF(bars) - 1].value == 0));
 }
 
+// A run goes by its folder, since many have the same config.
+bool run_page_begin(Page *file, const char *path, const char *folder, const json_t *start, PageHead head) {
+    char real[PATH_MAX], title[2 * PATH_MAX];
+    const char *config = field_text(start, "name"), *name = path_name(realpath(folder, real) ? real : folder);
+    const bool says_config = starts_with(name, config);
+    snprintf(title, sizeof title, "%s%s%s%s", name, says_config ? "" : " (", says_config ? "" : config,
+             says_config ? "" : ")");
+    head.name = title;
+    head.image_style = sample_figure_style;
+    return page_begin(file, path, head);
+}
+
+bool run_page_end(Page *file, const char *config_text) {
+    fputs("<section class=\"wide\"><h2>Config</h2><pre>", file->out);
+    page_text(file->out, config_text);
+    fputs("</pre></section></div>\n", file->out);
+    return page_end(file);
+}
+
 bool run_page_write(const RunPage *page) {
     Page file;
-    if (!page_begin(&file, page->path, head_of(page)))
+    if (!run_page_begin(&file, page->path, page->folder, page->start, head_of(page)))
         return false;
     FILE *out = file.out;
     if (page->done)
@@ -195,10 +233,7 @@ bool run_page_write(const RunPage *page) {
     page_advice(out, field_text(page->done, "advice"));
     fputs("<div class=\"cards\">\n", out);
     draw_history(out, page);
-    write_confusion(out, page);
+    write_best(out, page);
     draw_time(out, json_object_get(page->done, "time"));
-    fputs("<section class=\"wide\"><h2>Config</h2><pre>", out);
-    page_text(out, page->config_text);
-    fputs("</pre></section></div>\n", out);
-    return page_end(&file);
+    return run_page_end(&file, page->config_text);
 }

@@ -45,6 +45,11 @@ static void print_metrics(const RunTable *table, Phase phase, const json_t *fiel
 static void show_start(RunTable *table, const json_t *fields) {
     FILE *out = table->sink.stream;
     int64_t threads = field_integer(fields, "threads"), step = field_integer(fields, "step");
+    const bool follows_another = table->metrics != NULL;
+    json_decref(table->metrics);
+    *table = (RunTable){.sink = table->sink};
+    if (json_object_get(fields, "fold"))
+        fprintf(out, "%sfold %d of ", follows_another ? "\n" : "", (int)field_integer(fields, "fold"));
     table->metrics = json_incref(json_object_get(fields, "metrics"));
     table->epochs = field_integer(fields, "epochs");
     table->validates = field_integer(fields, "val_samples") > 0;
@@ -93,6 +98,7 @@ static void show_row(RunTable *table, const json_t *fields) {
                                .busy = isnan(utilization) ? "" : "GPU", .mark = ""});
     }
     table->has_header = true;
+    table->row_seconds = field_real(fields, "seconds");
     ShortText mark = {""};
     if (json_is_true(json_object_get(fields, "background")))
         mark = format_short(" %.20s samples on %.16s", format_count(field_integer(fields, "samples")).text,
@@ -117,22 +123,45 @@ static void show_time(FILE *out, const json_t *fields) {
             fprintf(out, "%s%s %.0f%%", i ? ", " : "time: ", time_kinds[i].label,
                     100 * field_real(time, time_kinds[i].key) / field_real(fields, "seconds"));
     fputc('\n', out);
-    if (*field_text(fields, "advice"))
-        fprintf(out, "advice: %s\n", field_text(fields, "advice"));
 }
 
 static void show_done(const RunTable *table, const json_t *fields) {
     FILE *out = table->sink.stream;
     const char *reason = field_text(fields, "reason");
+    const bool is_of_folds = json_object_get(fields, "folds") != NULL;
     fprintf(out, "\n%s at step %s after %s; the run is in ",
             strcmp(reason, "early_stop") == 0 ? "stopped early" : reason,
             format_count(field_integer(fields, "step")).text,
             format_duration(field_real(fields, "seconds")).text);
     print_plain(out, field_text(fields, "out"));
-    fputs(table->has_header && table->validates ? " (* marks a new best)\n" : "\n", out);
-    show_time(out, fields);
+    fputs(table->has_header && table->validates && !is_of_folds ? " (* marks a new best)\n" : "\n", out);
+    if (!is_of_folds)
+        show_time(out, fields);
+    if (json_object_get(fields, "best")) {
+        fprintf(out, "best validation, at step %s: ", format_count(field_integer(fields, "best_step")).text);
+        metrics_print(out, table->metrics, json_object_get(fields, "best"), "val_");
+    }
+    if (json_object_get(fields, "out_of_fold")) {
+        fprintf(out, "over all %d folds, on the samples that each held out: ",
+                (int)field_integer(fields, "folds"));
+        metrics_print(out, table->metrics, json_object_get(fields, "out_of_fold"), "");
+    }
+    if (json_object_get(fields, "fold")) // the whole run has the last word
+        return;
+    if (*field_text(fields, "advice")) {
+        fputs("advice: ", out);
+        print_plain(out, field_text(fields, "advice"));
+        fputc('\n', out);
+    }
     if (strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0)
         fputs("to go on, run the same command with --resume\n", out);
+}
+
+// A small table may take a thousand epochs in a second, of which only some are validated.
+static bool crowds_the_table(const RunTable *table, const json_t *fields) {
+    enum { MANY_EPOCHS = 200 };
+    return event_is(fields, "epoch") && table->epochs > MANY_EPOCHS && table->validates &&
+           !json_object_get(fields, "val_loss") && field_real(fields, "seconds") < table->row_seconds + 1;
 }
 
 static void show(Sink *sink, const json_t *fields) {
@@ -143,7 +172,8 @@ static void show(Sink *sink, const json_t *fields) {
         table->interval =
             format_short("  loss %s  %s %s", metric_text(&loss, PHASE_TRAINING, fields).text,
                          metric_brief(&lead).text, metric_text(&lead, PHASE_TRAINING, fields).text);
-    if (event_is(fields, "progress") && is_terminal(sink->stream) && is_terminal(stderr))
+    if ((event_is(fields, "progress") && is_terminal(sink->stream) && is_terminal(stderr)) ||
+        crowds_the_table(table, fields))
         return;
     bar_clear();
     if (event_is(fields, "start"))

@@ -9,6 +9,7 @@ typedef struct {
     bool has_header, validates;
     json_t *metrics; // from the `start` event
     int64_t epochs;
+    double row_seconds; // of the latest row
     ShortText interval; // the latest interval's metrics, for the bar
     double first_time, last_time, steps_per_second;
     int64_t first_step, last_step;

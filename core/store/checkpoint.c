@@ -27,6 +27,10 @@ static const StateField state_fields[] = {
     STATE("validated_step", validated_step),
     STATE("early_stop.best", watched),
     STATE("early_stop.misses", misses),
+    STATE("plateau.best", plateau.best),
+    STATE("plateau.misses", plateau.misses),
+    STATE("plateau.drops", plateau.drops),
+    STATE("plateau.drop_step", plateau.drop_step),
     STATE("best", best),
     STATE("best_step", best_step),
     STATE("metrics_csv.bytes", logs.metrics_bytes),
@@ -77,6 +81,21 @@ static size_t state_at(int index, ShortText *name) {
            (size_t)(output * SUM_COUNT + sum) * sizeof(double);
 }
 
+const char *fold_folder(Pool *pool, const char *folder, int fold) {
+    return pool_format(pool, "%s%sfold-%d", folder, ends_with(folder, "/") ? "" : "/", fold + 1);
+}
+
+static bool folder_has(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path && path_exists(path);
+}
+
+// Users may have put runs of their own, under such names, into another run's folder.
+bool folder_has_folds(const char *path) {
+    return folder_has(path, "fold-1") && !folder_has(path, "last.safetensors") &&
+           !folder_has(path, "best.safetensors");
+}
+
 static const char *file_in_folder(Pool *pool, const char *folder) {
     static const char *const names[] = {"best.safetensors", "last.safetensors"};
     for (int i = 0; i < COUNT_OF(names); i++) {
@@ -85,6 +104,8 @@ static const char *file_in_folder(Pool *pool, const char *folder) {
             return path;
     }
     refuse("the folder %s holds neither best.safetensors nor last.safetensors", folder);
+    if (folder_has_folds(folder))
+        error_append("; it has folds, so name one of them, such as %s/fold-1", folder);
     return NULL;
 }
 
@@ -131,6 +152,7 @@ bool checkpoint_open(Pool *pool, Checkpoint *checkpoint, const char *path, bool 
     path = path_is_folder(path) ? file_in_folder(pool, path) : path;
     if (!path || !safetensors_open(&checkpoint->stored, path))
         return false;
+    checkpoint->path = path;
     if (read_metadata(pool, checkpoint, any_weights))
         return true;
     error_prepend("cannot use %s: ", path);
@@ -139,6 +161,8 @@ bool checkpoint_open(Pool *pool, Checkpoint *checkpoint, const char *path, bool 
 
 void checkpoint_close(Checkpoint *checkpoint) {
     safetensors_close(&checkpoint->stored);
+    for (; checkpoint->folds > 1; checkpoint->folds--)
+        safetensors_close(&checkpoint->later_folds[checkpoint->folds - 2]);
 }
 
 Inheritance checkpoint_inheritance(const Checkpoint *checkpoint, const Node *skip) {

@@ -5,7 +5,7 @@
 #include "core/store/progress.h"
 #include "core/store/weights.h"
 
-enum { CHECKPOINT_VERSION = 1 };
+enum { CHECKPOINT_VERSION = 1, MOST_FOLDS = 100 };
 
 // A zeroed Checkpoint is closed.
 typedef struct {
@@ -14,7 +14,18 @@ typedef struct {
     Schema schema;
     uint64_t fingerprint;
     const char *architecture; // what its `model: auto` stands for, or NULL
+    const char *path;         // of the file, or of the folder of folds
+    int folds;                // see folds.h; otherwise 0
+    Safetensors *later_folds; // after the first, which is `stored`
 } Checkpoint;
+
+static inline const Safetensors *checkpoint_file(const Checkpoint *checkpoint, int fold) {
+    return fold ? &checkpoint->later_folds[fold - 1] : &checkpoint->stored;
+}
+
+// FOLDER/fold-N, for a fold from 0.
+const char *fold_folder(Pool *pool, const char *folder, int fold);
+bool folder_has_folds(const char *path);
 
 // `path` is a file, or a run folder: its best checkpoint, or else its last. Unless `any_weights` is set,
 // a file that is not one of ours is refused. The config and schema go to `pool`.

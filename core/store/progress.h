@@ -3,6 +3,7 @@
 
 #include "core/graph/backend.h"
 #include "core/heads/scores.h"
+#include "core/optimizer/schedule.h"
 #include "core/report/run_log.h"
 
 // Training over some stretch of steps.
@@ -23,6 +24,7 @@ typedef struct {
     double validated_step;  // of the latest full validation
     double best, best_step; // of the monitored metric; `best_step` is 0 before the first validation
     double watched, misses; // early stopping's best value, and the validations since
+    Plateau plateau;
     LogMarks logs;
     double threads, gpu, micro_batch, ranks; // what `auto` should choose again; a `gpu` of -1 is the CPU
     double precision;                        // 1 + the one that was asked for, or that `auto` came to

@@ -181,6 +181,10 @@ static bool open_to_resume(RunFolder *folder, const Node *config, Checkpoint *la
         !holds_our_config(folder))
         return refuse("%s holds a config.yaml or metrics.csv that no run wrote; choose another --out",
                       folder->path);
+    if (folder_has_folds(folder->path) && path_exists(folder->config)) {
+        const Node *earlier = config_load(config->document->pool, folder->config, NULL);
+        return earlier && check_same_config(config, earlier, folder->path, true);
+    }
     if (!has_last && !path_exists(folder->best))
         return true;
     bool ok = checkpoint_open(config->document->pool, last, has_last ? folder->last : folder->best, false) &&

@@ -14,6 +14,7 @@ typedef struct {
     const Safetensors *stored;
     SafetensorsWriter *writer;
     const Node *skip;
+    int copy;
     bool as_validated; // averages, where there are any, go under the names of the values
     bool diverged;
     uint64_t seed;
@@ -97,7 +98,8 @@ static bool each_array(Transfer *transfer, Range arrays, bool (*move)(Transfer *
     for (Array array = (Array)arrays.begin; array < arrays.end; array++)
         for (int i = 0; i < model->parameter_count; i++) {
             transfer->parameter = &model->parameters[i];
-            if (has_array(transfer->engine, transfer->parameter, array) &&
+            if (transfer->parameter->copy == transfer->copy &&
+                has_array(transfer->engine, transfer->parameter, array) &&
                 !weights_skip(transfer->skip, transfer->parameter->name) &&
                 !each_piece(transfer, array, move))
                 return false;
@@ -257,6 +259,11 @@ bool weights_check(const Model *model, const Safetensors *stored, const Node *sk
 bool weights_load(Engine *engine, const Safetensors *stored, const Node *skip) {
     return weights_check(&engine->network.model, stored, skip) &&
            each_array(&(Transfer){engine, stored, .skip = skip}, (Range){VALUES, FIRST_MOMENT}, load_piece);
+}
+
+bool weights_load_copy(Engine *engine, const Safetensors *stored, int copy) {
+    return weights_check(&engine->network.model, stored, NULL) &&
+           each_array(&(Transfer){engine, stored, .copy = copy}, (Range){VALUES, FIRST_MOMENT}, load_piece);
 }
 
 bool weights_load_state(Engine *engine, const Safetensors *stored) {

@@ -22,6 +22,7 @@ bool weights_check_skipped(const Model *model, const Node *name);
 // those under a name in `skip` (a list, or NULL), `state.*` and `num_batches_tracked`.
 bool weights_check(const Model *model, const Safetensors *stored, const Node *skip);
 bool weights_load(Engine *engine, const Safetensors *stored, const Node *skip);
+bool weights_load_copy(Engine *engine, const Safetensors *stored, int copy); // of a model that has several
 bool weights_load_state(Engine *engine, const Safetensors *stored);
 
 // For an engine that does not train: the file's moving averages, where it has any, in place of its weights.

@@ -3,7 +3,10 @@
 #include <signal.h>
 
 #include "core/base/file_watch.h"
+#include "core/base/notice.h"
+#include "core/base/text_buffer.h"
 #include "core/engine/state.h"
+#include "core/report/diagnostics.h"
 #include "core/store/carried.h"
 #include "core/train/intake.h"
 #include "core/train/plan_notes.h"
@@ -28,6 +31,7 @@ typedef struct {
     RunLength length;
     Loader *train_loader, *val_loader;
     Intake intake;
+    int64_t granted; // under a plateau, the next validation, which decides the rate of the steps after it
     double waited_for_files; // since the last tally
     RunLog *log;             // NULL except on the leading rank
     Progress progress;
@@ -151,7 +155,8 @@ static bool publish(Loop *loop, Event event) {
 static bool publish_done(Loop *loop, Stop reason) {
     loop->progress.step = (double)loop->step;
     loop->progress.seconds = run_seconds(loop);
-    return publish(loop, done_event(loop->training, reason, &loop->progress,
+    return !loop->log ||
+           publish(loop, done_event(loop->training, reason, &loop->progress, run_log_history(loop->log),
                                     loop->busy_seconds / loop->sampled_seconds));
 }
 
@@ -275,49 +280,68 @@ static bool validate(Loop *loop, Totals *totals, bool *whole) {
            (has_finite_losses(&totals->sums) || diverge(loop, "validation loss"));
 }
 
+// A score that is not defined, such as the AUC of one class, cannot tell the checkpoints apart, so the latest
+// counts as a gain.
 static double gain(const Score *score, double value, double before) {
-    return score->metric->rises ? value - before : before - value;
+    return isnan(value) || isnan(before) ? INFINITY : score->metric->rises ? value - before : before - value;
 }
 
 // Enters a full validation, whose step becomes `best_step` if it is the best so far.
 static void enter_validation(Loop *loop, const Totals *totals) {
-    const TrainingPlan *plan = loop->training->plan;
+    TrainingPlan *plan = loop->training->plan;
     const Scores *scores = &loop->engine->network.scores;
     const double value = score_value(scores, plan->monitored, totals),
                  watched = score_value(scores, plan->watched, totals);
     Progress *progress = &loop->progress;
     const bool is_first = progress->best_step == 0;
+    if (is_first && (isnan(value) || isnan(watched)))
+        note("val_%s is not defined on the validation samples, which may all be alike, so every validation "
+             "counts as a gain",
+             (isnan(value) ? plan->monitored : plan->watched)->name);
     progress->validated_step = (double)loop->step;
     if (is_first || gain(plan->monitored, value, progress->best) > 0) {
         progress->best = value;
         progress->best_step = (double)loop->step;
     }
     // The last layers soon learn all that they can alone, which says nothing of what a thaw will bring.
-    progress->misses += !schedule_thaws(&plan->schedule) || loop->step > plan->schedule.frozen_steps;
+    const bool counts = !schedule_thaws(&plan->schedule) || loop->step > plan->schedule.frozen_steps;
+    progress->misses += counts;
     if (is_first || gain(plan->watched, watched, progress->watched) > loop->settings->early_stop.min_delta) {
         progress->watched = watched;
         progress->misses = 0;
     }
+    if (loop->settings->schedule.type != SCHEDULE_PLATEAU)
+        return;
+    plateau_enter(&plan->schedule, loop->step, value,
+                  is_first || !counts ? NAN : gain(plan->monitored, value, progress->plateau.best));
+    progress->plateau = plan->schedule.plateau;
 }
 
-// The page shows that of the first output that has one.
-static bool log_confusion(const Loop *loop, const Totals *totals) {
-    const Heads *heads = &loop->engine->network.heads;
-    for (int i = 0; i < heads->count; i++) {
-        const Names classes = field_classes(heads->items[i].field);
-        if (totals->confusion[i])
-            return run_log_confusion(loop->log, classes.names, classes.count, totals->confusion[i],
-                                     loop->step);
-    }
-    return true;
+// Gives the page its sections on the best checkpoint: from that one's validation or, without `totals`, from
+// the reviewer.
+static bool log_best(const Loop *loop, const Totals *totals) {
+    const Reviewer *reviewer = &loop->training->reviewer;
+    const int64_t step = (int64_t)loop->progress.best_step;
+    const ShortText caption = format_short("validation at step %s", format_count(step).text);
+    Pool pool = {0};
+    TextBuffer buffer;
+    if (!text_buffer_open(&buffer, &pool))
+        return false;
+    if (totals)
+        diagnostics_write(buffer.stream, &loop->engine->network.heads, totals, caption.text);
+    bool ok = totals || reviewer->write(reviewer->context, buffer.stream, caption.text);
+    const char *sections = text_buffer_close(&buffer);
+    ok = ok && sections && run_log_best(loop->log, sections, step);
+    pool_free(&pool);
+    return ok;
 }
 
 // `best` is saved before `last` records it, so a kill between the two only repeats the work.
 static bool record_validation(Loop *loop, const Totals *totals) {
     enter_validation(loop, totals);
-    bool ok = !loop->log || log_confusion(loop, totals);
-    if (ok && loop->progress.best_step == (double)loop->step)
-        ok = save_as(loop, loop->training->folder->best, NULL);
+    const bool ok =
+        loop->progress.best_step != (double)loop->step ||
+        ((!loop->log || log_best(loop, totals)) && save_as(loop, loop->training->folder->best, NULL));
     end_pause(loop, &loop->progress.spent.saving);
     return ok;
 }
@@ -441,6 +465,8 @@ static bool run_steps(Loop *loop, Stop *reason) {
                 return false;
             continue;
         }
+        if (loop->settings->schedule.type == SCHEDULE_PLATEAU && loop->step >= loop->granted)
+            loader_grant(loop->train_loader, loop->granted = round_up(loop->step + 1, validate_every));
         if (!engine_step(loop->engine, loop->train_loader, loop->step))
             return save_after_failure(loop, false);
         loop->step++;
@@ -478,13 +504,14 @@ static bool open_log(Loop *loop, Pool *pool) {
 }
 
 static bool open_loop(Loop *loop, Pool *pool) {
-    const TrainingPlan *plan = loop->training->plan;
+    TrainingPlan *plan = loop->training->plan;
     Engine *engine = loop->engine;
     const float scaler[SCALER_COUNT] = {(float)loop->progress.scaler[SCALER_SCALE],
                                         (float)loop->progress.scaler[SCALER_GOOD_STEPS]};
     LoaderJob remaining = plan->train;
     remaining.steps.begin = loop->step;
-    remaining.awaits_grants = plan->dataset->inflow != NULL;
+    remaining.awaits_grants = plan->dataset->inflow || loop->settings->schedule.type == SCHEDULE_PLATEAU;
+    plan->schedule.plateau = loop->progress.plateau;
     if (ranks_leads(engine->ranks) && !open_log(loop, pool))
         return false;
     if (!(loop->all_orders = POOL_NEW(pool, Orders, engine->ranks->count)))
@@ -500,6 +527,24 @@ static bool open_loop(Loop *loop, Pool *pool) {
     return !plan->val.split || (loop->val_loader = loader_start(engine->backend, &plan->val));
 }
 
+static void stop_loaders(Loop *loop) {
+    loader_stop(loop->train_loader);
+    loader_stop(loop->val_loader);
+    loop->train_loader = loop->val_loader = NULL;
+}
+
+// The run is saved by now, so whatever goes wrong here costs only a part of its page.
+static void review_best(Loop *loop) {
+    if (!loop->log || !loop->training->reviewer.write || !loop->progress.best_step ||
+        run_log_had_ended(loop->log, loop->step))
+        return;
+    stop_loaders(loop);
+    end_pause(loop, &loop->progress.spent.saving);
+    if (!log_best(loop, NULL) && !*loop->training->signal)
+        note("report.html lacks the worst samples: %s", error_last()->message);
+    end_pause(loop, &loop->progress.spent.validation);
+}
+
 static void explain_divergence(const Loop *loop) {
     error_prepend("training diverged by step %s: ", format_count(loop->step).text);
     error_append(". Try a lower optimizer.lr ('trainer lr-find' suggests one), a schedule with warmup, or "
@@ -509,7 +554,7 @@ static void explain_divergence(const Loop *loop) {
                      format_count(loop->saved_step).text);
 }
 
-bool train(const Training *training, int *interrupted_by) {
+bool train(const Training *training, RunOutcome *outcome) {
     const double assumed_bytes_per_second = 2e8, assumed_sync_seconds = 0.01; // until a save has been timed
     Engine *engine = training->engine;
     file_watch_begin();
@@ -538,11 +583,12 @@ bool train(const Training *training, int *interrupted_by) {
     ok = ok && publish(&loop, start_event(training, loop.step)) && run_steps(&loop, &reason);
     if (loop.diverged)
         explain_divergence(&loop);
+    if (ok && stop_is_end(reason))
+        review_best(&loop);
     if (ok || loop.diverged)
         ok = publish_done(&loop, loop.diverged ? STOP_DIVERGED : reason) && ok;
-    *interrupted_by = reason == STOP_INTERRUPTED ? loop.orders.signal : 0;
-    loader_stop(loop.train_loader);
-    loader_stop(loop.val_loader);
+    *outcome = (RunOutcome){reason, reason == STOP_INTERRUPTED ? loop.orders.signal : 0};
+    stop_loaders(&loop);
     run_log_close(loop.log);
     pool_free(&pool);
     return ok;

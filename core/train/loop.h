@@ -3,6 +3,10 @@
 
 #include "core/train/training.h"
 
-// Runs from `start` to `done`. Divergence is a failure that still reports `done`. `*interrupted_by` is the
-// signal that ended the run on any rank, or 0.
-bool train(const Training *training, int *interrupted_by);
+typedef struct {
+    Stop reason;
+    int interrupted_by; // the signal that ended the run on any rank, or 0
+} RunOutcome;
+
+// Runs from `start` to `done`. Divergence is a failure that still reports `done`.
+bool train(const Training *training, RunOutcome *outcome);

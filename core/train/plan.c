@@ -57,6 +57,10 @@ static bool training_batching(const Engine *engine, const Settings *settings, co
 }
 
 static bool check_validation(const Settings *settings, const Dataset *dataset) {
+    const bool has_plateau = settings->schedule.type == SCHEDULE_PLATEAU;
+    if (has_plateau && (dataset->inflow || !dataset->val.count))
+        return refuse("schedule: plateau %s", dataset->inflow ? "cannot be used with data.follow"
+                                                              : "needs validation data, but data.val is 0");
     if (dataset->val.count)
         return true;
     if (settings->early_stop.patience)
@@ -67,6 +71,11 @@ static bool check_validation(const Settings *settings, const Dataset *dataset) {
         settings->validate_every.amount != 1)
         note("there is no validation data, so monitor and validate_every change nothing");
     return true;
+}
+
+// More data repays more steps, but fewer passes over it.
+static int64_t usual_epochs(int64_t samples) {
+    return max64(1, llround(50000 / sqrt((double)samples)));
 }
 
 bool training_plan(const Engine *engine, const Settings *settings, const Dataset *dataset,
@@ -82,8 +91,10 @@ bool training_plan(const Engine *engine, const Settings *settings, const Dataset
     if (settings->shard && !engine->shards.mode)
         note("shard divides the model among several devices or ranks, so on one it changes nothing");
     RunLength length = {batching_steps(&batching), settings->steps};
-    if (settings->epochs && __builtin_mul_overflow(settings->epochs, length.steps_per_epoch, &length.steps))
-        return refuse("%s epochs are more steps than can be counted", format_count(settings->epochs).text);
+    const int64_t epochs =
+        settings->epochs == EPOCHS_AUTO ? usual_epochs(batching.samples) : settings->epochs;
+    if (epochs && __builtin_mul_overflow(epochs, length.steps_per_epoch, &length.steps))
+        return refuse("%s epochs are more steps than can be counted", format_count(epochs).text);
     int64_t frozen_steps = !settings->freeze.until   ? 0
                            : settings->freeze.epochs ? settings->freeze.epochs * length.steps_per_epoch
                                                      : INT64_MAX;

@@ -136,27 +136,52 @@ static const char *run_advice(const Training *training, Stop reason, const Progr
                                              : OVERFITTED "more dropout, weight_decay or data may help";
 }
 
-Event done_event(const Training *training, Stop reason, const Progress *progress, double gpu_utilization) {
-    static const char *const reasons[] = {NULL,     "completed",   "early_stop",
-                                          "paused", "interrupted", "diverged"};
+// A resumed run may have had its best validation before this start, so the log is asked.
+static void add_best(Event *event, const History *history) {
+    Event best = {json_object()};
+    for (int i = 0; i < metrics_count(history->metrics); i++) {
+        const ListedMetric metric = metric_at(history->metrics, i);
+        event_real(&best, metric_key(&metric, PHASE_VALIDATION).text, history->best.values[i]);
+    }
+    event_value(event, "best", best.fields);
+    event->broken |= best.broken;
+}
+
+// That the model has learned nothing comes first.
+static void add_advice(Event *event, const Training *training, Stop reason, const char *on_run) {
+    Pool pool = {0};
+    const json_t *best = json_object_get(event->fields, "best");
+    const char *on_scores = best && stop_is_end(reason)
+                                ? scores_advise(&pool, &training->engine->network.scores, best, "val_")
+                                : "";
+    event_add_advice(event, !on_scores    ? NULL
+                            : !on_run     ? on_scores
+                            : !*on_scores ? on_run
+                                          : pool_format(&pool, "%s. Also, %s", on_scores, on_run));
+    pool_free(&pool);
+}
+
+Event done_event(const Training *training, Stop reason, const Progress *progress, const History *history,
+                 double gpu_utilization) {
     const TimeSpent *spent = &progress->spent;
     double compute = fmax(0, progress->seconds - spent->data_wait - spent->validation - spent->saving -
                                  spent->communication);
     Event event = event_new("done");
     event_integer(&event, "step", (int64_t)progress->step);
     event_real(&event, "seconds", progress->seconds);
-    event_text(&event, "reason", reasons[reason]);
-    event_text(&event, "out", ranks_leads(training->engine->ranks) ? training->folder->path : "");
+    event_text(&event, "reason", stop_names[reason]);
+    event_text(&event, "out", training->folder->path);
     if (progress->best_step > 0)
         event_integer(&event, "best_step", (int64_t)progress->best_step);
+    if (progress->best_step > 0 && history->best.step == progress->best_step)
+        add_best(&event, history);
     event_value(&event, "time",
                 json_pack("{s:f, s:f, s:f, s:f, s:f}", "compute", compute, "data_wait", spent->data_wait,
                           "validation", spent->validation, "saving", spent->saving, "communication",
                           spent->communication));
-    const bool finished = reason == STOP_COMPLETED || reason == STOP_EARLY || reason == STOP_PAUSED;
-    const char *advice = finished ? run_advice(training, reason, progress, gpu_utilization) : NULL;
-    if (advice)
-        event_text(&event, "advice", advice);
+    const bool finished = stop_is_end(reason) || reason == STOP_PAUSED;
+    add_advice(&event, training, reason,
+               finished ? run_advice(training, reason, progress, gpu_utilization) : NULL);
     return event;
 }
 

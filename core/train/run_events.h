@@ -1,6 +1,7 @@
 // The events that describe a run; docs/commands.md lists their fields.
 #pragma once
 
+#include "core/report/history.h"
 #include "core/train/training.h"
 
 // Where a run stands as it reports.
@@ -15,7 +16,8 @@ Event tally_event(const Training *training, const char *name, const Tally *tally
 Event validation_event(const Training *training, const char *device, Moment moment, bool in_background);
 
 // `gpu_utilization` is the run's mean.
-Event done_event(const Training *training, Stop reason, const Progress *progress, double gpu_utilization);
+Event done_event(const Training *training, Stop reason, const Progress *progress, const History *history,
+                 double gpu_utilization);
 
 void event_add_validation(Event *event, const Scores *scores, const Totals *totals);
 

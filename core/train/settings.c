@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/text.h"
+#include "core/store/checkpoint.h"
 
 static bool read_weights_origin(const Option *option, Node *node, void *value) {
     return read_text(option, node, value) &&
@@ -60,6 +61,18 @@ static const Option freeze_options[] = {
     {0},
 };
 
+static const Option fold_options[] = {
+    {OPTION(FoldSettings, count, read_int), NULL, "the parts that the data is dealt into", .required = true,
+     .min = 2, .max = MOST_FOLDS},
+    {OPTION(FoldSettings, only, read_int), NULL, "trains just this one, as a plain run", .min = 1},
+    {0},
+};
+
+static bool read_epochs(const Option *option, Node *node, void *value) {
+    *(int64_t *)value = EPOCHS_AUTO;
+    return node_is_word(node, "auto") || read_int64(option, node, value);
+}
+
 static bool read_timeout(const Option *option, Node *node, void *value) {
     const Span *span = value;
     return read_span(option, node, value) &&
@@ -110,9 +123,13 @@ const Option settings_options[] = {
      CHOICES("off", "auto", "all")},
     {SETTING(shard, read_choice), "off", "each rank keeps only its share of the optimizer's state, or of all",
      .choices = sharding_names},
-    {SETTING(epochs, read_int64), NULL, "the length of the run; 1 by default", .min = 1, .max = 1e9},
+    {SETTING(epochs, read_epochs), NULL, "the length of the run, 1 by default; auto is more for less data",
+     .min = 1, .max = 1e9, CHOICES("auto"), .forms = FORM_INT},
     {SETTING(steps, read_int64), NULL,
      "the length of the run, in place of epochs; 0 saves an untrained model"},
+    {SETTING(folds, read_section_or_off), NULL,
+     "cross-validation: a run for each part of the data, which it holds out", .fields = fold_options,
+     .forms = FORM_OFF},
     {SETTING(validate_every, read_step_span), "1 epoch", "between full validations", .above_min = true},
     {SETTING(monitor, read_name), "val_loss", "the metric that picks best.safetensors, such as val_accuracy",
      .forms = FORM_TEXT},
@@ -151,6 +168,9 @@ static bool check_together(const Node *root, const Settings *settings) {
         return node_refuse(node_get(root, "steps"), "a run has epochs or steps, not both");
     if (settings->name && strchr(settings->name, '/'))
         return node_refuse(node_get(root, "name"), "cannot hold a '/'; choose the folder with --out");
+    if (settings->folds.only > settings->folds.count)
+        return node_refuse(node_get(node_get(root, "folds"), "only"), "there are only %d folds",
+                           settings->folds.count);
     if (settings->schedule.min_lr > settings->optimizer.lr)
         return node_refuse(node_get(node_get(root, "schedule"), "min_lr"),
                            "is above optimizer.lr, which is %s", format_exact(settings->optimizer.lr).text);

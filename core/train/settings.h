@@ -32,6 +32,13 @@ typedef struct {
 } CheckpointSettings;
 
 typedef struct {
+    int count; // 0 for none
+    int only;  // the one that this run trains, from 1; 0 for all
+} FoldSettings;
+
+enum { EPOCHS_AUTO = -1 };
+
+typedef struct {
     const char *name;
     int64_t seed;
     Node *data, *vars, *blocks, *model, *device;
@@ -56,6 +63,7 @@ typedef struct {
     ReportSettings report;
     WeightsSettings weights;
     FreezeSettings freeze;
+    FoldSettings folds;
 } Settings;
 
 extern const Option settings_options[];

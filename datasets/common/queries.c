@@ -43,7 +43,8 @@ bool queries_add(Queries *queries, const char *name, bool read) {
                      .name = name,
                      .tokens = queries->next_tokens,
                      .problem = problem,
-                     .photo = query->photo};
+                     .photo = query->photo,
+                     .truths = query->truths};
     return (read || problem) && (queries->count < queries->capacity || queries_flush(queries));
 }
 

@@ -14,6 +14,7 @@ typedef struct {
         int width, height;
         const char *place; // the end of its name: its path in the folder that was given, or the file's name
     } photo;
+    const char *truths; // of a split's sample: a JSON list, with that of each output; otherwise NULL
 } Query;
 
 // The keys that make a series of rows.

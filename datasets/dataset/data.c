@@ -333,6 +333,13 @@ const Split *data_open_split(Data *data, SplitName name) {
                : NULL;
 }
 
+const Split *data_fold(Data *data, int fold) {
+    HoldOut how = data->hold_out;
+    Split rest = data->fitted, *held_out = POOL_NEW(data->pool, Split, 1);
+    how.fold = fold;
+    return held_out && hold_out(data->pool, data->settings, how, &rest, held_out) ? held_out : NULL;
+}
+
 bool data_matches(const Data *data, uint64_t fingerprint, bool *matches) {
     *matches = fingerprint == data->dataset.fingerprint;
     if (*matches || !data->sources[SPLIT_TRAIN]->former_digest)

@@ -44,6 +44,9 @@ bool data_adopt(Data *data, const Schema *known);
 // One split, after data_adopt. Returns NULL after an error.
 const Split *data_open_split(Data *data, SplitName name);
 
+// What another fold holds out, from 0, once the training files are open. Returns NULL after an error.
+const Split *data_fold(Data *data, int fold);
+
 // Whether the open data is what a checkpoint with this fingerprint was trained on.
 bool data_matches(const Data *data, uint64_t fingerprint, bool *matches);
 

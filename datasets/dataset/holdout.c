@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/notice.h"
 #include "core/base/random.h"
 #include "datasets/cache/cache.h"
 #include "datasets/dataset/groups.h"
@@ -128,6 +129,26 @@ static bool hold_out_of_series(Pool *pool, const DataSettings *settings, bool ho
     if (error_last()->kind == ERROR_INPUT)
         node_blame(settings->val_node);
     return false;
+}
+
+bool hold_out_check(const DataSettings *settings, const Node *node, int folds) {
+    const ValSettings *val = &settings->val;
+    const bool draws = folds || val->kind == VAL_FRACTION || val->kind == VAL_LAST;
+    if (settings->group && !settings->series.window && !draws && settings->val.kind != VAL_NONE)
+        note("data.val has files of its own, so data.group cannot keep a group on one side");
+    if (!folds)
+        return true;
+    if (settings->series.window || settings->type->places == PER_TOKEN || settings->follow.keep)
+        return node_refuse(node, "are drawn at random, which %s",
+                           settings->follow.keep ? "cannot be done with data that is followed"
+                                                 : "would let a model see the future of a series or a text");
+    if (val->kind != VAL_NONE && val->kind != VAL_FRACTION)
+        return node_refuse(settings->val_node,
+                           "each of the folds validates on a part of the training data; remove "
+                           "this key, and give other files as data.test");
+    if (settings->val_node->document->is_argument && !settings->val_node->is_default)
+        note("each of the folds validates on its own part, so data.val changes nothing");
+    return true;
 }
 
 bool hold_out(Pool *pool, const DataSettings *settings, HoldOut how, Split *train, Split *val) {

@@ -8,6 +8,10 @@ typedef struct {
     int folds, fold; // how many there are, or 0, and the one that is held out, from 0
 } HoldOut;
 
+// Refuses folds of data that cannot be drawn at random, and notes keys that then change nothing. `node` is
+// the key that asks for them.
+bool hold_out_check(const DataSettings *settings, const Node *node, int folds);
+
 // `val` is left alone unless it comes out of `train`.
 bool hold_out(Pool *pool, const DataSettings *settings, HoldOut how, Split *train, Split *val);
 

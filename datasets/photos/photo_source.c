@@ -49,8 +49,12 @@ WholeImage photo_source_find_whole(const Source *source, int64_t record) {
 bool photo_source_name(const Source *source, int64_t record, Pool *pool, SampleName *name) {
     const PreparedPhotos *prepared = &((const PhotoSource *)source)->prepared;
     const FoundPhoto *file = &prepared->files.files[prepared->file_of[record]];
+    PhotoFrame frame;
     (void)pool;
-    *name = (SampleName){file->path, file->mask};
+    if (!photos_read_frame(prepared, &prepared->photos[record], &frame))
+        return false;
+    *name = (SampleName){file->path, photo_inner_path(prepared->folder, file), file->mask, frame.width,
+                         frame.height};
     return true;
 }
 

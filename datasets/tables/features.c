@@ -2,8 +2,8 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h> //TUNE
 #include <string.h>
+#include <time.h>
 
 #include "core/base/notice.h"
 #include "core/data/schema.h"
@@ -112,6 +112,37 @@ void encoder_run(const Encoder *encoder, const float *restrict record, float *re
             encode_number(feature->column, record + feature->slot, inputs + feature->first_input);
 }
 
+static int category_in(const Feature *feature, const float *own) {
+    if (feature->column->is_numbered)
+        return *own < 0 ? -1 : (int)*own - feature->first_number;
+    int place = feature->column->categories.count - 1;
+    while (place >= 0 && own[place] == 0)
+        place--;
+    return place;
+}
+
+void feature_print(const Feature *feature, const float *inputs, FILE *out) {
+    const double seconds_to_2000 = 946684800, day_seconds = 86400;
+    const Column *column = feature->column;
+    const float *own = inputs + feature->first_input;
+    struct tm date;
+    if (column->role == COLUMN_CATEGORY) {
+        const int place = category_in(feature, own);
+        fputs(place < 0                          ? "(rare)"
+              : *column->categories.names[place] ? column->categories.names[place]
+                                                 : "-",
+              out);
+    } else if (column->marks_missing ? own[column_features(column) - 1] > 0
+                                     : *own == column->fill && *own != floorf(*own)) {
+        fputc('-', out);
+    } else if (column->role == COLUMN_DATE &&
+               gmtime_r(&(time_t){(time_t)(seconds_to_2000 + *own * day_seconds)}, &date)) {
+        fprintf(out, "%d-%02d-%02d", 1900 + date.tm_year, 1 + date.tm_mon, date.tm_mday);
+    } else {
+        fprintf(out, "%.7g", *own);
+    }
+}
+
 // For each category column in turn, a byte for each word and one for missing: how often training has it, up
 // to 255.
 typedef struct {
@@ -152,8 +183,7 @@ static bool keep_used(Pool *pool, Column *column, const uint8_t *used) {
     enum { FEWEST_FOR_A_VECTOR = 3 };
     Names kept = {POOL_NEW(pool, const char *, column->categories.count + 1)};
     for (int word = 0; kept.names && word <= column->categories.count; word++)
-        if (used[word] >=
-            (column->is_numbered ? (getenv("FEWEST") ? atoi(getenv("FEWEST")) : FEWEST_FOR_A_VECTOR) : 1))
+        if (used[word] >= (column->is_numbered ? FEWEST_FOR_A_VECTOR : 1))
             kept.names[kept.count++] = word < column->categories.count ? column->categories.names[word] : "";
     return kept.names && names_distinct(pool, &kept, &column->categories);
 }

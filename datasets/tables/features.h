@@ -27,6 +27,9 @@ bool encoder_make(Pool *pool, const Columns *model, const PreparedTable *table, 
 
 void encoder_run(const Encoder *encoder, const float *record, float *inputs);
 
+// The cell that a feature had, as far as the inputs still show it.
+void feature_print(const Feature *feature, const float *inputs, FILE *out);
+
 // Learns fills, categories and normalisation. `records` is the training split of the table's own records.
 bool features_fit(Pool *pool, const PreparedTable *table, const Split *records, FeatureRules rules,
                   Schema *fitted);

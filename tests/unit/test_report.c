@@ -10,6 +10,8 @@
 
 #include "core/base/file.h"
 #include "core/base/notice.h"
+#include "core/base/text_buffer.h"
+#include "core/report/confusion.h"
 #include "core/report/csv.h"
 #include "core/report/history.h"
 #include "core/report/page.h"
@@ -129,8 +131,12 @@ static void add_confusion(Scratch *scratch, RunLog *log, int classes, int step) 
         names[i] = i ? pool_format(&scratch->pool, "class%d", i) : markup;
     for (int i = 0; i < classes * classes; i++)
         counts[i] = i == classes ? 777 : 1 + i % 7; // class 1 is most often taken for class 0
-    assert_ok(run_log_confusion(log, names, classes, counts, step));
-    memset(counts, 0, (size_t)classes * (size_t)classes * sizeof *counts);
+    TextBuffer buffer;
+    assert_ok(text_buffer_open(&buffer, &scratch->pool));
+    confusion_write(buffer.stream,
+                    &(Confusion){names, classes, counts, format_short("validation at step %d", step).text});
+    assert_ok(text_buffer_close(&buffer) && run_log_best(log, buffer.text, step));
+    memset(buffer.text, 0, buffer.bytes);
 }
 
 static LogMarks end_run(RunLog *log, int step, const char *reason) {

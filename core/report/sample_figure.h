@@ -1,4 +1,4 @@
-// One training sample as an HTML figure: its images, with a mask or boxes over them, and its targets in
+// One sample as an HTML figure: its images, with a mask or boxes over them, and its targets in
 // words.
 #pragma once
 
@@ -15,6 +15,8 @@ typedef struct {
     const Schema *schema;             // the model's
     const float *images[MOST_INPUTS]; // normalised; NULL for other inputs
     ShownTarget targets[MOST_TARGETS];
+    const char *caption; // markup, in place of targets that are not drawn; may be NULL
+    int longest_side;    // larger images are made smaller; 0 for no limit
 } ShownSample;
 
 extern const char sample_figure_style[];

@@ -1,4 +1,4 @@
-#include "cmd/check/sample_figure.h"
+#include "core/report/sample_figure.h"
 
 #include <png.h>
 #include <string.h>
@@ -32,15 +32,42 @@ static void write_base64(FILE *out, const uint8_t *bytes, size_t count) {
     }
 }
 
+// Where a figure goes, and how large its images may be.
+typedef struct {
+    Pool pool;
+    FILE *out;
+    int longest_side;
+} Figure;
+
+// In place: each square of `step` pixels becomes their mean.
+static Shape shrink(Shape shape, int step, uint8_t *pixels) {
+    const int64_t width = shape.dims[2];
+    shape.dims[1] /= step;
+    shape.dims[2] /= step;
+    for (int64_t i = 0; i < (int64_t)shape.dims[1] * shape.dims[2] * 4; i++) {
+        const uint8_t *corner =
+            pixels + (i / 4 / shape.dims[2] * width + i / 4 % shape.dims[2]) * step * 4 + i % 4;
+        int sum = 0;
+        for (int64_t at = 0; at < (int64_t)step * step; at++)
+            sum += corner[(at / step * width + at % step) * 4];
+        pixels[i] = (uint8_t)(sum / (step * step));
+    }
+    return shape;
+}
+
 // `pixels` is [H, W, 4], for a shape of [1, H, W, ...].
-static bool write_png(Pool *pool, FILE *out, const char *kind, Shape shape, const uint8_t *pixels) {
+static bool write_png(Figure *figure, const char *kind, Shape shape, uint8_t *pixels) {
+    const int64_t longer = max64(shape.dims[1], shape.dims[2]), shorter = min64(shape.dims[1], shape.dims[2]);
+    FILE *out = figure->out;
+    if (figure->longest_side && longer > figure->longest_side)
+        shape = shrink(shape, (int)min64(divide_up(longer, figure->longest_side), shorter), pixels);
     png_image image = {.version = PNG_IMAGE_VERSION,
                        .width = (uint32_t)shape.dims[2],
                        .height = (uint32_t)shape.dims[1],
                        .format = PNG_FORMAT_RGBA,
                        .flags = PNG_IMAGE_FLAG_FAST};
     png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
-    uint8_t *file = POOL_NEW(pool, uint8_t, bytes);
+    uint8_t *file = POOL_NEW(&figure->pool, uint8_t, bytes);
     if (!file)
         return false;
     if (!png_image_write_to_memory(&image, file, &bytes, 0, pixels, 0, NULL))
@@ -59,9 +86,9 @@ static float before_normalising(const Field *field, const float *values, int64_t
 
 // Black is 0 and white is 1, unless values lie beyond them. With other than three channels, the first is
 // grey.
-static bool write_image(Pool *pool, FILE *out, const Field *field, const float *values) {
+static bool write_image(Figure *figure, const Field *field, const float *values) {
     const int64_t channels = field_width(field), count = shape_count(field->shape);
-    uint8_t *pixels = POOL_NEW(pool, uint8_t, 4 * count / channels);
+    uint8_t *pixels = POOL_NEW(&figure->pool, uint8_t, 4 * count / channels);
     float black = 0, white = 1;
     for (int64_t i = 0; i < count; i++) {
         black = fminf(black, before_normalising(field, values, i));
@@ -73,21 +100,21 @@ static bool write_image(Pool *pool, FILE *out, const Field *field, const float *
                        : before_normalising(field, values, i / 4 * channels + (channels == 3 ? i % 4 : 0));
         pixels[i] = (uint8_t)lrintf(255 * (value - black) / (white - black));
     }
-    return pixels && write_png(pool, out, "photo", field->shape, pixels);
+    return pixels && write_png(figure, "photo", field->shape, pixels);
 }
 
 // A pixel without a class is clear.
-static bool write_mask(Pool *pool, FILE *out, const ShownTarget *target) {
+static bool write_mask(Figure *figure, const ShownTarget *target) {
     const int32_t *classes = target->values;
     const int64_t count = shape_count(target->field.shape);
-    uint8_t *pixels = POOL_NEW(pool, uint8_t, 4 * count);
+    uint8_t *pixels = POOL_NEW(&figure->pool, uint8_t, 4 * count);
     for (int64_t i = 0; pixels && i < count; i++)
         if (classes[i] >= 0) {
             const Colour colour = class_colour(classes[i]);
             memcpy(pixels + 4 * i, colour.values, sizeof colour.values);
             pixels[4 * i + 3] = UINT8_MAX;
         }
-    return pixels && write_png(pool, out, "mask", target->field.shape, pixels);
+    return pixels && write_png(figure, "mask", target->field.shape, pixels);
 }
 
 static ShortText colour_style(int label) {
@@ -162,30 +189,32 @@ static void write_class(FILE *out, const ShownTarget *target) {
 }
 
 // A mask or boxes are a sample's only target, and it has one image.
-static bool write_figure(Pool *pool, FILE *out, const ShownSample *sample) {
+static bool write_figure(Figure *figure, const ShownSample *sample) {
+    FILE *out = figure->out;
     const ShownTarget *first = sample->targets;
     const bool has_mask = field_has_places(&first->field), has_boxes = field_has_boxes(&first->field);
     fputs("<figure><div>", out);
     for (int i = 0; i < sample->schema->inputs; i++)
-        if (sample->images[i] && !write_image(pool, out, &sample->schema->fields[i], sample->images[i]))
+        if (sample->images[i] && !write_image(figure, &sample->schema->fields[i], sample->images[i]))
             return false;
-    if (has_mask && !write_mask(pool, out, first))
+    if (has_mask && !write_mask(figure, first))
         return false;
     const int boxes = has_boxes ? write_boxes(out, first) : 0;
-    fputs("</div><figcaption>", out);
-    if (has_mask && !write_legend(pool, out, first))
+    fprintf(out, "</div><figcaption>%s%s", sample->caption ? sample->caption : "",
+            sample->caption && (has_mask || has_boxes) ? "<br>" : "");
+    if (has_mask && !write_legend(&figure->pool, out, first))
         return false;
     if (has_boxes)
         fprintf(out, "%d box%s", boxes, boxes == 1 ? "" : "es");
-    for (int i = 0; !has_mask && !has_boxes && i < sample->schema->targets; i++)
+    for (int i = 0; !has_mask && !has_boxes && !sample->caption && i < sample->schema->targets; i++)
         (first[i].field.dtype == DTYPE_I32 ? write_class : write_values)(out, &first[i]);
     fputs("</figcaption></figure>\n", out);
     return true;
 }
 
 bool write_sample_figure(FILE *out, const ShownSample *sample) {
-    Pool pool = {0};
-    const bool ok = write_figure(&pool, out, sample);
-    pool_free(&pool);
+    Figure figure = {.out = out, .longest_side = sample->longest_side};
+    const bool ok = write_figure(&figure, sample);
+    pool_free(&figure.pool);
     return ok;
 }
