@@ -34,7 +34,6 @@ struct Command {
     int fewest_operands, most_operands;
     Flag flags[MOST_FLAGS];
     const char *details; // for --help
-    bool lists_keys;     // its --help goes on to every config key
     // The keys and sections that an override can change, separated by spaces; NULL is all. Others get a note.
     const char *heeds;
     bool (*run)(Invocation *invocation);
@@ -52,8 +51,16 @@ extern const Command *const commands[];
 
 bool arguments_parse(const Command *command, int count, char **arguments, Invocation *invocation);
 
+// Refuses an override, for a command that reads no config.
+static inline bool arguments_lack_overrides(const Invocation *invocation) {
+    return !invocation->override_count || refuse("'%.100s' changes nothing here", invocation->overrides[0]);
+}
+
 void print_overview(FILE *stream);
 void print_command_help(const Command *command);
+
+// `trainer help config`, which the arguments may narrow to sections, keys, layers or types of data.
+bool print_config_help(Pool *pool, int count, char **topics);
 
 // Prints the event as JSON if that was asked for, and otherwise through `show`.
 bool command_report(const Invocation *invocation, Event event,

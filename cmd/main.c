@@ -29,7 +29,7 @@ static bool is_any(const char *argument, const char *first, const char *second) 
     return strcmp(argument, first) == 0 || strcmp(argument, second) == 0;
 }
 
-static const Command *find_command(const char *name) {
+static const Command *find_command(const char *name, bool for_help) {
     Suggestion suggestion = {.given = name};
     for (const Command *const *command = commands; *command; command++) {
         if (strcmp((*command)->name, name) == 0)
@@ -41,6 +41,9 @@ static const Command *find_command(const char *name) {
         error_append("; to train it, use: trainer run %.200s", name);
     else
         suggestion_append(&suggestion);
+    if (for_help)
+        error_append("%s For a key or a layer, use: trainer help config %.100s",
+                     ends_with(error_last()->message, "?") ? "" : ".", name);
     return NULL;
 }
 
@@ -50,9 +53,11 @@ static bool dispatch(int count, char **arguments, Invocation *invocation) {
     invocation->help = is_any(arguments[0], "--help", "-h") || strcmp(arguments[0], "help") == 0;
     if (invocation->help && count == 1)
         return print_overview(stdout), true;
+    if (invocation->help && strcmp(arguments[1], "config") == 0)
+        return print_config_help(invocation->pool, count - 2, arguments + 2);
     int place = invocation->help || (count > 1 && strcmp(arguments[0], "--json") == 0);
     invocation->json = place && !invocation->help;
-    const Command *command = find_command(arguments[place]);
+    const Command *command = find_command(arguments[place], invocation->help);
     if (!command || !arguments_parse(command, count - place - 1, arguments + place + 1, invocation))
         return team_refuse(invocation);
     if (invocation->help)

@@ -40,6 +40,5 @@ const Command run_command = {
         "Trains the model in CONFIG, which is a YAML file or the name of a shipped config.\n"
         "Ctrl-C, SIGTERM and SIGUSR1 save a checkpoint and stop.\n"
         "Under mpirun or srun, or with device=[cuda:0,cuda:1], the processes train one model together.",
-    .lists_keys = true,
     .run = run_training,
 };

@@ -68,8 +68,8 @@ static json_t *config_schema(void) {
 }
 
 static bool print_schema(Invocation *invocation) {
-    if (invocation->override_count)
-        return refuse("'%.100s' changes nothing here", invocation->overrides[0]);
+    if (!arguments_lack_overrides(invocation))
+        return false;
     json_t *schema = config_schema();
     if (invocation->json)
         schema = json_pack("{ssso}", "event", "schema", "schema", schema);

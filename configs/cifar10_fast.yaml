@@ -1,5 +1,6 @@
-# CIFAR-10 in minutes, after Keller Jordan's airbench recipe ("94% on CIFAR-10 in 3.29 Seconds on a
-# Single GPU", 2024). Score it with `trainer eval RUN --tta`. To aim at 94%: vars.width=256
+# Learns CIFAR-10 in minutes.
+# It follows Keller Jordan's airbench recipe ("94% on CIFAR-10 in 3.29 Seconds on a Single GPU", 2024).
+# Score it with `trainer eval RUN --tta`. To aim at 94%: vars.width=256
 data:
   type: cifar10
   val: 0 # nothing is chosen during the run, so every image can be trained on

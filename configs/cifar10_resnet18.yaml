@@ -1,4 +1,5 @@
-# ResNet-18 (He, Zhang, Ren and Sun) in its form for small images, with torchvision's tensor names.
+# Trains ResNet-18 on CIFAR-10.
+# It is the form for small images (He, Zhang, Ren and Sun), with torchvision's tensor names.
 data:
   type: cifar10
   augment: [shift: 4, flip]

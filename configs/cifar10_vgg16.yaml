@@ -1,4 +1,5 @@
-# VGG16 (Simonyan and Zisserman) with batch norm, on CIFAR-10.
+# Trains VGG16 with batch norm on CIFAR-10.
+# The network is Simonyan and Zisserman's.
 data:
   type: cifar10
   augment: [shift: 4, flip]

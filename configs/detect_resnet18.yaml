@@ -1,5 +1,6 @@
-# Finds objects after a few hundred photos: a feature pyramid (Lin and others) and RetinaNet's head, on timm's
-# ResNet-18, trained on ImageNet. The boxes are a folder of Pascal VOC or YOLO files, or a COCO file:
+# Finds objects in photos of your own, after a few hundred.
+# It has a feature pyramid (Lin and others) and RetinaNet's head, on timm's ResNet-18, trained on ImageNet.
+# The boxes are a folder of Pascal VOC or YOLO files, or a COCO file:
 #     trainer run detect_resnet18 data.path=photos data.boxes=annotations
 include: parts/resnet.yaml
 data:

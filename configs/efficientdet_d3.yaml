@@ -1,4 +1,5 @@
-# Trains EfficientDet-D3 to find COCO's objects, from an EfficientNet-B3 that was trained on ImageNet.
+# Trains EfficientDet-D3 to find COCO's objects.
+# It starts from an EfficientNet-B3 that was trained on ImageNet.
 include: parts/efficientdet.yaml
 data.size: 896
 weights.from: hf:timm/efficientnet_b3.ra2_in1k

@@ -1,4 +1,5 @@
-# Trains EfficientDet-D5 to find COCO's objects, from an EfficientNet-B5 that was trained on ImageNet.
+# Trains EfficientDet-D5 to find COCO's objects.
+# It starts from an EfficientNet-B5 that was trained on ImageNet.
 include: parts/efficientdet.yaml
 data.size: 1280
 weights.from: hf:timm/tf_efficientnet_b5.ra_in1k

@@ -1,4 +1,5 @@
-# Trains EfficientDet-D7 to find COCO's objects, from an EfficientNet-B6 that was trained on ImageNet.
+# Trains EfficientDet-D7 to find COCO's objects.
+# It starts from an EfficientNet-B6 that was trained on ImageNet.
 include: parts/efficientdet.yaml
 data.size: 1536
 weights.from: hf:timm/tf_efficientnet_b6.aa_in1k

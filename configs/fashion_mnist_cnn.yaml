@@ -1,4 +1,5 @@
-# Three 5x5 convolutions with ELU, batch norm and dropout, on Fashion-MNIST.
+# Trains three 5x5 convolutions on Fashion-MNIST.
+# They have ELU, batch norm and dropout.
 data: {type: fashion_mnist}
 blocks:
   unit:

@@ -1,4 +1,5 @@
-# A small network that learns from nothing, for photos of your own with a folder for each class:
+# Trains a small network from nothing on photos of your own.
+# Each class has a folder:
 #     trainer run images_cnn data.path=photos
 data:
   type: images

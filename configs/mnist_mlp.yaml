@@ -1,4 +1,4 @@
-# One small hidden layer on MNIST.
+# Trains one small hidden layer on MNIST.
 data: {type: mnist}
 model: [flatten, dense: 32, relu, dense: $classes]
 optimizer: {type: adam, lr: 3e-4}

@@ -1,4 +1,5 @@
-# Fine-tunes timm's ConvNeXt-Tiny (Liu and others), trained on ImageNet, to tell breeds of cats and dogs.
+# Fine-tunes ConvNeXt-Tiny on breeds of cats and dogs.
+# The network (Liu and others) has timm's weights, trained on ImageNet.
 # ConvNeXt-Small has vars.depth=27, and Base has vars.width=128 as well.
 include: parts/pets.yaml
 weights: {from: 'hf:timm/convnext_tiny.fb_in1k', skip: [head.fc]}

@@ -1,4 +1,5 @@
-# Fine-tunes timm's EfficientNet-B0, trained on ImageNet, to tell breeds of cats and dogs. For a larger one:
+# Fine-tunes EfficientNet-B0 on breeds of cats and dogs.
+# The network has timm's weights, trained on ImageNet. For a larger one:
 #   trainer run pets_efficientnet_b0 vars.variant=b3 weights.from=hf:timm/efficientnet_b3.ra2_in1k data.size=288
 include: [parts/pets.yaml, parts/efficientnet.yaml]
 weights: {from: 'hf:timm/efficientnet_b0.ra_in1k', skip: [classifier]}

@@ -1,4 +1,5 @@
-# Fine-tunes timm's MobileNetV3-Large (Howard and others), trained on ImageNet, to tell breeds of cats and dogs.
+# Fine-tunes MobileNetV3-Large on breeds of cats and dogs.
+# The network (Howard and others) has timm's weights, trained on ImageNet.
 include: parts/pets.yaml
 weights: {from: 'hf:timm/mobilenetv3_large_100.ra_in1k', skip: [classifier]}
 freeze: {until: classifier, epochs: 2}

@@ -1,4 +1,5 @@
-# Fine-tunes timm's ResNet-18, trained on ImageNet, to tell breeds of cats and dogs.
+# Fine-tunes ResNet-18 on breeds of cats and dogs.
+# The network has timm's weights, trained on ImageNet.
 # For photos of your own, with a folder for each class:
 #     trainer run pets_resnet18 data.path=photos data.label=none
 include: [parts/pets.yaml, parts/resnet.yaml]

@@ -1,4 +1,5 @@
-# Fine-tunes timm's ResNet-50, trained on ImageNet, to tell breeds of cats and dogs.
+# Fine-tunes ResNet-50 on breeds of cats and dogs.
+# The network has timm's weights, trained on ImageNet.
 include: [parts/pets.yaml, parts/resnet.yaml]
 weights: {from: 'hf:timm/resnet50.a1_in1k', skip: [fc]}
 freeze: {until: fc, epochs: 2}

@@ -1,4 +1,5 @@
-# A small U-Net that learns, from nothing, which pixels are pet, background and edge.
+# Trains a small U-Net to outline pets in photos.
+# It learns, from nothing, which pixels are pet, background and edge.
 data:
   type: segmentation
   source: pets

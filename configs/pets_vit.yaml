@@ -1,4 +1,5 @@
-# Fine-tunes a Vision Transformer to tell breeds of cats and dogs. For photos of your own, with a folder for each class:
+# Fine-tunes a Vision Transformer on breeds of cats and dogs.
+# For photos of your own, with a folder for each class:
 #     trainer run pets_vit data.path=photos data.label=none
 # weights=hf:facebook/dinov2-small takes a third of the time.
 include: parts/pets.yaml

@@ -1,4 +1,5 @@
-# Fine-tunes timm's Xception (Chollet), trained on ImageNet, to tell breeds of cats and dogs.
+# Fine-tunes Xception on breeds of cats and dogs.
+# The network (Chollet) has timm's weights, trained on ImageNet.
 include: parts/pets.yaml
 weights: {from: 'hf:timm/legacy_xception.tf_in1k', skip: [fc]}
 freeze: {until: fc, epochs: 2}

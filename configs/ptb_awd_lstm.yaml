@@ -1,5 +1,5 @@
-# A word-level language model after AWD-LSTM (Merity, Keskar and Socher), at a size that suits a CPU. Any corpus
-# will do, such as the Penn Treebank:
+# Trains an AWD-LSTM language model on the words of a corpus.
+# It follows Merity, Keskar and Socher, at a size that suits a CPU. Any corpus will do, such as the Penn Treebank:
 #     trainer run ptb_awd_lstm data.path=ptb.train.txt data.val=ptb.valid.txt
 # The paper's size is vars.size=400 vars.units=1150. sst2_ulmfit starts from its checkpoint.
 data: {type: text, context: 70, stateful: true}

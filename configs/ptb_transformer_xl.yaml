@@ -1,5 +1,5 @@
-# A word-level language model after Transformer-XL (Dai and others), at a size that suits a CPU. Any corpus
-# will do, such as the Penn Treebank:
+# Trains a Transformer-XL on the words of a corpus.
+# It follows Dai and others, at a size that suits a CPU. Any corpus will do, such as the Penn Treebank:
 #     trainer run ptb_transformer_xl data.path=ptb.train.txt data.val=ptb.valid.txt
 # It can be scored with a longer memory than it was trained with:
 #     trainer eval runs/ptb_transformer_xl-1 vars.memory=128

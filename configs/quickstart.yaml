@@ -1,4 +1,4 @@
-# A small network that learns Fashion-MNIST in about a minute on two cores.
+# Learns Fashion-MNIST in about a minute on two cores.
 data:
   type: fashion_mnist
   val: 0.05

@@ -1,4 +1,5 @@
-# Forecasts a column of a table, one row ahead, from the 32 rows before:
+# Forecasts a column of a table with an LSTM.
+# It looks one row ahead, from the 32 rows before:
 #     trainer run series_lstm data.path=readings.csv data.target=COLUMN data.id=DATE_COLUMN
 data: {type: csv, window: 32, horizon: 1, val: {last: 0.1}}
 vars: {units: 64}

@@ -1,4 +1,5 @@
-# Fine-tunes DistilGPT-2 to write Shakespeare. Afterwards:
+# Fine-tunes DistilGPT-2 to write Shakespeare.
+# Afterwards:
 #     trainer generate runs/shakespeare_distilgpt2-1 --prompt ROMEO: --top-p 0.9
 data: {type: text, source: shakespeare, context: 128, val: 0.02}
 model: auto

@@ -1,4 +1,5 @@
-# A small GPT that writes Shakespeare a character at a time. Afterwards:
+# Trains a small GPT to write Shakespeare, letter by letter.
+# Afterwards:
 #     trainer generate runs/shakespeare_gpt-1 --prompt ROMEO:
 data: {type: text, source: shakespeare, tokens: char, context: 64}
 vars: {width: 128, inner: 512, heads: 4, depth: 4}

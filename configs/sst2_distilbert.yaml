@@ -1,4 +1,5 @@
-# Fine-tunes DistilBERT to tell the sentiment of a sentence. Any table with a column of texts will do:
+# Fine-tunes DistilBERT to tell a sentence's sentiment.
+# Any table with a column of texts will do:
 #     trainer run sst2_distilbert data.path=train.csv data.text=COLUMN data.target=COLUMN
 data: {type: csv, text: sentence, target: sentiment}
 model: auto

@@ -1,4 +1,5 @@
-# Tells the sentiment of a sentence, learning from nothing. Any table with a column of texts will do:
+# Trains an LSTM from nothing to tell a sentence's sentiment.
+# Any table with a column of texts will do:
 #     trainer run sst2_lstm data.path=train.csv data.text=COLUMN data.target=COLUMN
 data: {type: csv, text: sentence, target: sentiment}
 model:

@@ -1,4 +1,5 @@
-# ULMFiT (Howard and Ruder): a classifier that starts from a language model and keeps its vocabulary.
+# Turns a language model of your own into a text classifier.
+# This is ULMFiT (Howard and Ruder). The classifier keeps the language model's vocabulary.
 #     trainer run ptb_awd_lstm data.path=corpus.txt --out lm
 #     trainer run sst2_ulmfit weights.from=lm data.path=train.csv data.val=dev.csv
 # The new layers learn alone for an epoch, and then the rest follows more slowly.

@@ -1,4 +1,4 @@
-# Two small hidden layers, for a table of your own:
+# Trains two small hidden layers on a table of your own.
 #     trainer run tabular_mlp data.path=table.csv data.target=COLUMN
 # To predict a number rather than a class, add loss=mse.
 data: {type: csv}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prints the man page, from the program's --help and two tables of docs/commands.md: man_page.sh TRAINER
+# Prints the man page, from the program's help and two tables of docs/commands.md: man_page.sh TRAINER
 set -eu
 program=$1
 
@@ -63,10 +63,10 @@ To start, try
 END
 for command in $commands; do
     echo ".SS $command" | escape | sed 's/^\\&//'
-    "$program" "$command" --help | sed '/^Config keys/,$d' | help_to_roff
+    "$program" "$command" --help | help_to_roff
 done
 echo ".SH CONFIGS"
-"$program" run --help | sed -n '/^Config keys/,$p' | help_to_roff
+"$program" help config | help_to_roff
 echo ".SH ENVIRONMENT"
 table_to_roff variable
 cat <<END

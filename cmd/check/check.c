@@ -211,6 +211,5 @@ const Command check_command = {
                            "also time each layer of a training step, and on a GPU each tuned kernel"}},
     .details = "Plans the run in CONFIG without starting it. It downloads only the config.json of\n"
                "model: auto, and CIFAR and MNIST with --data.",
-    .lists_keys = true,
     .run = check,
 };

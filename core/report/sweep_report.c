@@ -8,15 +8,10 @@
 #include "core/report/page.h"
 #include "core/report/sweep_page.h"
 #include "core/report/terminal.h"
+#include "core/report/text_table.h"
 #include "core/report/trial_text.h"
 
 enum { DEVICE_WIDTH = 6, MEASURE_WIDTH = 10 };
-
-// Control characters, line ends among them, would break the row.
-static void print_on_one_line(FILE *out, const char *text) {
-    for (; *text; text++)
-        fputc(*text == '\n' ? ' ' : (unsigned char)*text < ' ' || *text == 0x7f ? '?' : *text, out);
-}
 
 static void print_cell(FILE *out, const char *text, int width) {
     print_on_one_line(out, text);

@@ -39,7 +39,7 @@ def test_each_command_has_help(trainer: Trainer, command: str) -> None:
 
 def test_help_covers_every_setting_that_a_run_stores(trainer: Trainer, net: str) -> None:
     trainer.run(net, "--out", "run")
-    listed = {line.split()[0] for line in trainer("run", "--help").stdout.splitlines() if line.strip()}
+    listed = {line.split()[0] for line in trainer("help", "config").stdout.splitlines() if line.strip()}
     for key, value in read_settings("run").items():
         assert {key, *(value if isinstance(value, dict) else ())} <= listed
 

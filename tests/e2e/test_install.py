@@ -106,6 +106,8 @@ def test_the_man_page_has_every_command_and_key(installed, trainer):
         ("run net data.tar", ["data.target="]),
         ("run net data.augment.shift.m", ["data.augment.shift.mode="]),
         ("run net data.path = tab", []),
+        ("help conf", ["config", "configs"]),
+        ("help config layer_n", ["layer_norm"]),
         ("nonsense --j", []),
     ],
 )
