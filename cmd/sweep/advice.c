@@ -2,10 +2,9 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 #include "cmd/job.h"
-#include "core/report/trial_text.h"
+#include "core/report/ranking.h"
 
 // As arguments that can be typed again.
 static const char *settings_text(Pool *pool, const json_t *trial) {
@@ -20,14 +19,15 @@ static const char *settings_text(Pool *pool, const json_t *trial) {
     return text;
 }
 
-// The trial with the most of `key`, times `sign`, among those that worked on a device with this prefix.
-static const json_t *find_best(const json_t *trials, const char *key, double sign, const char *device) {
+// Among those that worked on a device with this prefix.
+static const json_t *find_fastest(const json_t *trials, const char *device) {
+    const char *key = usual_measures[MEASURE_THROUGHPUT].key.text;
     const json_t *best = NULL;
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
         if (strcmp(field_text(trial, "status"), "ok") == 0 &&
             starts_with(field_text(trial, "device"), device) && !isnan(field_real(trial, key)) &&
-            (!best || sign * field_real(trial, key) > sign * field_real(best, key)))
+            (!best || field_real(trial, key) > field_real(best, key)))
             best = trial;
     }
     return best;
@@ -49,8 +49,7 @@ static const json_t *find_leanest(const json_t *trials, const json_t *fastest) {
 }
 
 static const char *compare_devices(Pool *pool, const json_t *trials) {
-    const json_t *cpu = find_best(trials, "samples_per_s", 1, "cpu"),
-                 *gpu = find_best(trials, "samples_per_s", 1, "cuda");
+    const json_t *cpu = find_fastest(trials, "cpu"), *gpu = find_fastest(trials, "cuda");
     if (!cpu || !gpu)
         return "";
     double ratio = field_real(gpu, "samples_per_s") / field_real(cpu, "samples_per_s");
@@ -58,7 +57,7 @@ static const char *compare_devices(Pool *pool, const json_t *trials) {
                        ratio > 1.1 ? "" : "not ", ratio);
 }
 
-static bool sweeps_any(const json_t *trials, const char *keys) {
+bool sweeps_any(const json_t *trials, const char *keys) {
     const char *key = NULL;
     const json_t *value = NULL;
     json_object_foreach(json_object_get(json_array_get(trials, 0), "settings"), key, value) {
@@ -68,41 +67,91 @@ static bool sweeps_any(const json_t *trials, const char *keys) {
     return false;
 }
 
-// Two losses cannot be compared by their values. The key is empty where no trial has the one asked for.
-static Measure fair_measure(const json_t *trials, const Measures *measures, const char *monitor) {
-    if (strcasecmp(monitor, usual_measures[MEASURE_LOSS].key.text) == 0 && sweeps_any(trials, "loss outputs"))
-        for (size_t i = 0; i < json_array_size(trials); i++)
-            if (*measure_leading(json_array_get(trials, i)).key.text)
-                return measure_leading(json_array_get(trials, i));
-    for (int i = MEASURE_LOSS; i < measures->count; i++)
-        if (strcasecmp(monitor, measures->items[i].key.text) == 0)
-            return measures->items[i];
-    return (Measure){0};
-}
-
-const char *sweep_advice(Pool *pool, const json_t *trials, const char *monitor, const json_t **best) {
-    Measures measures;
-    if (!measures_list(pool, trials, &measures))
-        return NULL;
-    const Measure measure = fair_measure(trials, &measures, monitor);
-    const json_t *fastest = find_best(trials, "samples_per_s", 1, "");
-    const json_t *scored = find_best(trials, measure.key.text, measure.rises ? 1 : -1, "");
-    *best = scored ? scored : fastest ? find_leanest(trials, fastest) : NULL;
-    if (!*best)
+static const char *advise_on_speed(Pool *pool, const json_t *rows, Advice *advice) {
+    const json_t *fastest = find_fastest(rows, "");
+    if (!fastest)
         return "no trial worked";
-    if (!scored && !sweeps_any(trials, MODEL_KEYS MACHINE_KEYS "batch_size data freeze")) {
-        *best = NULL;
+    if (!sweeps_any(rows, MODEL_KEYS MACHINE_KEYS "batch_size data freeze"))
         return "these settings hardly change the speed; --train, with validation data, compares what they "
                "learn";
+    advice->best = find_leanest(rows, fastest);
+    const char *settings = settings_text(pool, advice->best);
+    return settings
+               ? pool_format(pool, "use %s: %s, at %s samples/s", settings,
+                             advice->best == fastest ? "it is the fastest"
+                                                     : "it is the smallest batch within 10% of the fastest",
+                             format_count(llround(field_real(advice->best, "samples_per_s"))).text)
+               : NULL;
+}
+
+static double spread_of(const json_t *mean, const Measure *score) {
+    return field_real(json_object_get(mean, "spread"), score->key.text);
+}
+
+// "0.41 ± 0.02 over 3 seeds"
+static ShortText describe_mean(const json_t *mean, const Measure *score) {
+    const double value = ranking_value(mean, score), spread = spread_of(mean, score);
+    return isnan(spread)
+               ? format_short("%.4g with one seed", value)
+               : format_short("%.4g ± %.2g over %d seeds", value, spread, (int)field_integer(mean, "seeds"));
+}
+
+// What there is to say of the nearest rival. That can be ahead, if it lost some of its seeds.
+static const char *describe_lead(Pool *pool, const json_t *means, const Measure *score, Advice *advice) {
+    const double sign = score->rises ? 1 : -1;
+    const json_t *rival = NULL;
+    double lead = INFINITY;
+    for (size_t i = 0; i < json_array_size(means); i++) {
+        const json_t *mean = json_array_get(means, i);
+        const double gap = sign * (ranking_value(advice->best, score) - ranking_value(mean, score));
+        if (mean != advice->best && gap < lead) {
+            rival = mean;
+            lead = gap;
+        }
     }
-    const char *settings = settings_text(pool, *best), *devices = compare_devices(pool, trials);
-    if (!settings || !devices)
+    const char *settings = rival ? settings_text(pool, rival) : "";
+    if (!settings || !rival)
+        return settings;
+    if (lead < 0)
+        return pool_format(pool, "; %s had %s, which is too few to count", settings,
+                           describe_mean(rival, score).text);
+    advice->is_within_spread = lead <= fmax(spread_of(advice->best, score), spread_of(rival, score));
+    return advice->is_within_spread
+               ? pool_format(pool, "; its lead of %.2g over %s is within the spread, so it may be luck", lead,
+                             settings)
+               : "";
+}
+
+static const char *advise_on_score(Pool *pool, const SweepResults *results, const json_t *best,
+                                   Advice *advice) {
+    const Measure *score = &results->score;
+    const char *settings = settings_text(pool, best);
+    if (!settings)
         return NULL;
-    if (scored)
-        return pool_format(pool, "use %s: it had the best %s, %.4g%s", settings, measure.key.text,
-                           field_real(scored, measure.key.text), devices);
-    return pool_format(pool, "use %s: %s, at %s samples/s%s", settings,
-                       *best == fastest ? "it is the fastest"
-                                        : "it is the smallest batch within 10% of the fastest",
-                       format_count(llround(field_real(*best, "samples_per_s"))).text, devices);
+    if (!*settings)
+        return pool_format(pool, "%s was %s; a seed is not a setting to choose", score->key.text,
+                           describe_mean(best, score).text);
+    advice->best = best;
+    if (!results->means)
+        return pool_format(pool, "use %s: it had the best %s, %.4g", settings, score->key.text,
+                           ranking_value(best, score));
+    const char *lead = describe_lead(pool, results->means, score, advice);
+    return lead ? pool_format(pool, "use %s: it had the best mean %s, %s%s", settings, score->key.text,
+                              describe_mean(best, score).text, lead)
+                : NULL;
+}
+
+bool sweep_advise(Pool *pool, const SweepResults *results, Advice *advice) {
+    const json_t *rows = sweep_candidates(results);
+    const int *order = ranking_order(pool, rows, &results->score);
+    *advice = (Advice){0};
+    if (!order)
+        return false;
+    const json_t *first = json_array_get(rows, (size_t)*order);
+    const char *text = isnan(ranking_value(first, &results->score))
+                           ? advise_on_speed(pool, rows, advice)
+                           : advise_on_score(pool, results, first, advice);
+    const char *devices = advice->best ? compare_devices(pool, rows) : "";
+    advice->text = text && devices ? pool_format(pool, "%s%s", text, devices) : NULL;
+    return advice->text != NULL;
 }

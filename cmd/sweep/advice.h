@@ -2,6 +2,15 @@
 #pragma once
 
 #include "cmd/command.h"
+#include "core/report/sweep_page.h"
 
-// `trials` is an array of `trial` events. `*best` is the one that it recommends, or NULL where none worked.
-const char *sweep_advice(Pool *pool, const json_t *trials, const char *monitor, const json_t **best);
+typedef struct {
+    const char *text;
+    const json_t *best;    // the trial or mean that it recommends, or NULL
+    bool is_within_spread; // its lead over the next best may be the luck of the seeds
+} Advice;
+
+// Whether the trials differ in one of these keys or sections, which are separated by spaces.
+bool sweeps_any(const json_t *trials, const char *keys);
+
+bool sweep_advise(Pool *pool, const SweepResults *results, Advice *advice);

@@ -3,16 +3,32 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/base/path.h"
+#include "core/config/config.h"
 #include "core/config/yaml.h"
 #include "core/store/run_folder.h"
 
 static const char record_name[] = "sweep.json";
 
+static json_t *argument_to_json(Pool *pool, const char *argument) {
+    return json_string(name_to_utf8(pool, argument));
+}
+
+static json_t *command_to_json(Pool *pool, const SweepCommand *command) {
+    json_t *overrides = json_array();
+    for (int i = 0; i < command->override_count; i++)
+        overrides = json_with_item(overrides, argument_to_json(pool, command->overrides[i]));
+    return json_pack("{s:o, s:o, s:o, s:s*}", "directory", argument_to_json(pool, command->directory),
+                     "config", argument_to_json(pool, command->config), "overrides", overrides, "random",
+                     command->random);
+}
+
 bool sweep_record_write(const char *folder, const SweepPlan *plan, const json_t *trials) {
     Pool pool = {0};
-    json_t *record = json_pack("{s:s, s:b, s:O, s:O}", "config", plan->config_text, "train", plan->trains,
+    json_t *record = json_pack("{s:s, s:b, s:o, s:O, s:O}", "config", plan->config_text, "train",
+                               plan->command.trains, "command", command_to_json(&pool, &plan->command),
                                "planned", plan->planned, "trials", trials);
     const char *path = pool_format(&pool, "%s/%s", folder, record_name);
     char *text = path ? json_print(record, 0) : NULL;
@@ -34,15 +50,22 @@ static json_t *load(Pool *pool, const char *path) {
     return record;
 }
 
+static bool has_same_trials(const json_t *earlier, const SweepPlan *plan) {
+    for (size_t i = 0; plan->command.random && i < json_array_size(earlier); i++)
+        if (!json_equal(json_array_get(earlier, i), json_array_get(plan->planned, i)))
+            return false;
+    return plan->command.random || json_equal(earlier, plan->planned);
+}
+
 static bool check_same(Pool *pool, const char *path, const json_t *record, const SweepPlan *plan) {
     const char *text = field_text(record, "config");
     const json_t *trials = json_object_get(record, "trials");
     if (!*text || !json_is_array(trials) ||
         json_array_size(trials) > json_array_size(json_object_get(record, "planned")))
         return refuse("%s is damaged", path);
-    if (json_is_true(json_object_get(record, "train")) != plan->trains)
-        return refuse("it was started %s --train", plan->trains ? "without" : "with");
-    if (!json_equal(json_object_get(record, "planned"), plan->planned))
+    if (json_is_true(json_object_get(record, "train")) != plan->command.trains)
+        return refuse("it was started %s --train", plan->command.trains ? "without" : "with");
+    if (!has_same_trials(json_object_get(record, "planned"), plan))
         return refuse("it tries other keys or values, or in another order");
     const Node *config = yaml_read((Document){.pool = pool, .name = path}, text, strlen(text));
     return config && (config->kind == NODE_MAP || refuse("%s is damaged", path)) &&
@@ -59,6 +82,33 @@ json_t *sweep_record_read(const char *folder, const SweepPlan *plan) {
     json_decref(record);
     pool_free(&pool);
     return trials;
+}
+
+static bool read_command(Pool *pool, const json_t *record, SweepCommand *command) {
+    const json_t *stored = json_object_get(record, "command");
+    if (!*field_text(stored, "config"))
+        return refuse("%s does not say how it was started; give the same config and values, with --out",
+                      record_name);
+    *command = (SweepCommand){.directory = pool_format(pool, "%s", field_text(stored, "directory")),
+                              .config = pool_format(pool, "%s", field_text(stored, "config")),
+                              .random = pool_format(pool, "%s", field_text(stored, "random")),
+                              .trains = json_is_true(json_object_get(record, "train"))};
+    command->overrides = json_to_names(pool, json_object_get(stored, "overrides"), &command->override_count);
+    if (!command->directory || !command->config || !command->random || !command->overrides)
+        return false;
+    command->random = *command->random ? command->random : NULL;
+    for (int i = 0; i < command->override_count; i++)
+        if (!config_is_override(command->overrides[i]))
+            return refuse("%s is damaged", record_name);
+    return true;
+}
+
+bool sweep_record_command(Pool *pool, const char *folder, SweepCommand *command) {
+    const char *path = pool_format(pool, "%s/%s", folder, record_name);
+    json_t *record = path ? load(pool, path) : NULL;
+    const bool ok = record && read_command(pool, record, command);
+    json_decref(record);
+    return ok;
 }
 
 bool sweep_has_begun(const char *folder) {

@@ -1,5 +1,7 @@
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cmd/job.h"
 #include "cmd/sweep/advice.h"
@@ -11,11 +13,13 @@
 #include "core/base/path.h"
 #include "core/config/yaml.h"
 #include "core/report/bar.h"
+#include "core/report/means.h"
+#include "core/report/ranking.h"
 #include "core/report/sweep_report.h"
 #include "core/store/run_folder.h"
 #include "kernels/mpi/host/launcher.h"
 
-enum { OUT, TRAIN, RESUME };
+enum { OUT, TRAIN, RESUME, RANDOM };
 
 typedef struct {
     Invocation *invocation;
@@ -27,11 +31,29 @@ typedef struct {
     json_t *trials; // the events so far, those from before a resume included
 } Sweep;
 
+// Seeds are to be compared on the same samples, so the split keeps the seed of the config itself. A config
+// that cannot be read is left for the trial to report.
+static bool keep_one_split(const Sweep *sweep, Invocation *trial) {
+    const GridAxis *seeds = grid_axis(&sweep->grid, "seed");
+    if (!seeds || !seeds->varies || grid_axis(&sweep->grid, "data.seed"))
+        return true;
+    Node *config = job_load_config(trial->pool, trial->operands[0]);
+    const Node *written = node_get(config, "seed");
+    const char *override = pool_format(trial->pool, "data.seed=%s",
+                                       written && written->kind == NODE_SCALAR ? written->text : "0");
+    Job job = {0};
+    if (!override || !job_read(&job, trial, config))
+        return error_last()->kind == ERROR_INPUT;
+    if (job.data_settings.seed < 0)
+        trial->overrides[trial->override_count++] = override;
+    return true;
+}
+
 static bool set_up_trial(const Sweep *sweep, int number, Pool *pool, Invocation *trial) {
     *trial = *sweep->invocation;
     trial->pool = pool;
     trial->overrides = grid_overrides(pool, &sweep->grid, number);
-    return trial->overrides != NULL;
+    return trial->overrides && keep_one_split(sweep, trial);
 }
 
 static bool read_job(const Sweep *sweep, int number, Pool *pool, Job *job) {
@@ -57,7 +79,8 @@ static bool find_readable_trial(Sweep *sweep) {
 }
 
 static bool make_plan(Sweep *sweep) {
-    Pool *pool = sweep->invocation->pool;
+    const Invocation *invocation = sweep->invocation;
+    Pool *pool = invocation->pool;
     SweepPlan *plan = &sweep->plan;
     Job job;
     if (!find_readable_trial(sweep) || !read_job(sweep, sweep->planned_by, pool, &job))
@@ -67,10 +90,16 @@ static bool make_plan(Sweep *sweep) {
     *plan = (SweepPlan){.config = job.config,
                         .config_text = yaml_write(job.config),
                         .planned = json_array(),
-                        .trains = sweep->invocation->flags[TRAIN]};
+                        .command = {.directory = path_resolve(pool, NULL, "."),
+                                    .config = invocation->operands[0],
+                                    .overrides = invocation->overrides,
+                                    .override_count = invocation->override_count,
+                                    .random = invocation->flags[RANDOM],
+                                    .trains = invocation->flags[TRAIN]}};
     for (int number = 0; plan->planned && number < sweep->grid.trials; number++)
         plan->planned = json_with_item(plan->planned, grid_settings(pool, &sweep->grid, number));
-    return sweep->name && plan->config_text && (plan->planned || fail("out of memory"));
+    return sweep->name && plan->command.directory && plan->config_text &&
+           (plan->planned || fail("out of memory"));
 }
 
 // Each trial reads the config anew, and trials of two configs cannot be compared.
@@ -107,6 +136,34 @@ static bool refuse_resume(const Sweep *sweep) {
     return false;
 }
 
+// `trainer sweep FOLDER --resume` stands for the command that began the sweep there.
+static bool recall_command(Sweep *sweep) {
+    Invocation *invocation = sweep->invocation;
+    SweepCommand command;
+    sweep->folder = invocation->operands[0];
+    if (!path_is_folder(sweep->folder) || !sweep_has_begun(sweep->folder))
+        return true;
+    if (!invocation->flags[RESUME] || invocation->flags[OUT] || invocation->override_count)
+        return refuse("%s holds a sweep; to go on with it, give only the folder and --resume", sweep->folder);
+    if (!sweep_record_command(invocation->pool, sweep->folder, &command)) {
+        error_prepend("cannot resume the sweep in %s: ", sweep->folder);
+        return false;
+    }
+    const bool began_elsewhere = path_is_folder(command.directory) && !path_is_same(command.directory, ".");
+    invocation->flags[OUT] =
+        began_elsewhere ? path_resolve(invocation->pool, NULL, sweep->folder) : sweep->folder;
+    if (!invocation->flags[OUT])
+        return false;
+    if (began_elsewhere && chdir(command.directory) != 0)
+        return fail("cannot go to %s, where the sweep was started: %s", command.directory, strerror(errno));
+    invocation->operands[0] = command.config;
+    invocation->overrides = command.overrides;
+    invocation->override_count = command.override_count;
+    invocation->flags[TRAIN] = command.trains ? "" : invocation->flags[TRAIN];
+    invocation->flags[RANDOM] = invocation->flags[RANDOM] ? invocation->flags[RANDOM] : command.random;
+    return true;
+}
+
 static bool open_folder(Sweep *sweep) {
     const bool resumes = sweep->invocation->flags[RESUME];
     sweep->folder = sweep->invocation->flags[OUT];
@@ -140,7 +197,7 @@ static bool show_trial(const Sweep *sweep, int number) {
     json_t *trial = json_array_get(sweep->trials, (size_t)number);
     if (sweep->invocation->json)
         return command_report(sweep->invocation, (Event){.fields = json_incref(trial)}, NULL);
-    sweep_print_row(stdout, sweep->plan.planned, trial, number == 0, sweep->plan.trains);
+    sweep_print_row(stdout, sweep->plan.planned, trial, number == 0, sweep->plan.command.trains);
     fflush(stdout);
     return true;
 }
@@ -148,7 +205,7 @@ static bool show_trial(const Sweep *sweep, int number) {
 static bool has_checkpoint(const Sweep *sweep, int number) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/trial-%d/last.safetensors", sweep->folder, number + 1);
-    return sweep->plan.trains && path_exists(path);
+    return sweep->plan.command.trains && path_exists(path);
 }
 
 // A run that is refused as it resumes says nothing of its settings, so that is an error and not a row.
@@ -174,7 +231,7 @@ static json_t *run_trial(const Sweep *sweep, int number) {
     bool ok = label && folder && set_up_trial(sweep, number, &pool, &trial);
     if (ok)
         bar_draw(label, 0, "");
-    ok = ok && sweep_run_trial(&trial, sweep->plan.trains ? folder : NULL, label, &event) &&
+    ok = ok && sweep_run_trial(&trial, sweep->plan.command.trains ? folder : NULL, label, &event) &&
          (!event.broken || fail("out of memory")) && (!resumes || check_resumed(event.fields));
     bar_clear();
     pool_free(&pool);
@@ -196,10 +253,27 @@ static bool check_data_unchanged(const Sweep *sweep) {
     return true;
 }
 
-static bool write_files(const Sweep *sweep, const char *advice) {
+// The caller frees `results->means`, also after a failure.
+static bool gather_results(const Sweep *sweep, Pool *pool, SweepResults *results) {
+    *results = (SweepResults){.folder = sweep->folder, .name = sweep->name, .trials = sweep->trials};
+    if (grid_has_seeds(&sweep->grid) && !(results->means = means_over_seeds(sweep->trials)))
+        return false;
+    return ranking_measure(pool, sweep->trials, sweep->monitor, sweeps_any(sweep->trials, "loss outputs"),
+                           &results->score);
+}
+
+static bool write_files(const Sweep *sweep, const SweepResults *results) {
     return folder_claim_check(&sweep->claim) &&
-           sweep_record_write(sweep->folder, &sweep->plan, sweep->trials) &&
-           sweep_write(sweep->folder, sweep->name, sweep->trials, advice);
+           sweep_record_write(sweep->folder, &sweep->plan, sweep->trials) && sweep_write(results);
+}
+
+static bool write_so_far(const Sweep *sweep) {
+    Pool pool = {0};
+    SweepResults results;
+    const bool ok = gather_results(sweep, &pool, &results) && write_files(sweep, &results);
+    json_decref(results.means);
+    pool_free(&pool);
+    return ok;
 }
 
 // The files are written after each trial, so that a sweep which is cut short leaves what it has.
@@ -216,10 +290,12 @@ static bool settle_trial(Sweep *sweep, int number) {
     }
     const int status = earlier ? json_array_set_new(sweep->trials, (size_t)number, trial)
                                : json_array_append_new(sweep->trials, trial);
-    return (status == 0 || fail("out of memory")) && show_trial(sweep, number) && write_files(sweep, NULL);
+    return (status == 0 || fail("out of memory")) && show_trial(sweep, number) && write_so_far(sweep);
 }
 
 static void show_conclusion(Sink *sink, const json_t *fields) {
+    if (json_array_size(json_object_get(fields, "means")))
+        sweep_print_means(sink, json_object_get(fields, "means"), field_text(fields, "monitor"));
     if (field_integer(fields, "trials")) {
         fputs("\nsweep.csv and sweep.html are in ", sink->stream);
         print_plain(sink->stream, field_text(fields, "out"));
@@ -242,33 +318,44 @@ static bool check_any_accepted(const json_t *trials) {
 }
 
 // The best setting may be among those that have no result, so the advice says how many they are.
-static const char *advise(const Sweep *sweep, const json_t **best) {
+static bool advise(const Sweep *sweep, const SweepResults *results, Advice *advice) {
     Pool *pool = sweep->invocation->pool;
     const int ended = (int)json_array_size(sweep->trials), all = sweep->grid.trials;
-    const char *advice = ended ? sweep_advice(pool, sweep->trials, sweep->monitor, best) : "";
+    *advice = (Advice){.text = ""};
+    if (ended && !sweep_advise(pool, results, advice))
+        return false;
     int failures = 0;
     for (int number = 0; number < ended; number++) {
         const json_t *trial = json_array_get(sweep->trials, (size_t)number);
         failures += has_status(trial, "failed") && !is_settled(trial);
     }
-    if (advice && *best && failures)
-        advice = pool_format(pool, "%s; but %d of the %d trials failed", advice, failures, all);
-    if (advice && ended < all)
-        advice =
+    if (advice->best && failures)
+        advice->text = pool_format(pool, "%s; but %d of the %d trials failed", advice->text, failures, all);
+    if (advice->text && ended < all)
+        advice->text =
             pool_format(pool, "%s%s%d of the %d trials ended; to go on, run the same command with --resume",
-                        advice, ended ? "; only " : "", ended, all);
-    return advice;
+                        advice->text, ended ? "; only " : "", ended, all);
+    return advice->text != NULL;
 }
 
-static bool conclude(const Sweep *sweep) {
+static bool conclude(const Sweep *sweep, SweepResults *results) {
     const int ended = (int)json_array_size(sweep->trials);
-    const json_t *best = NULL;
-    const char *advice = advise(sweep, &best);
-    if (!advice || (ended && !write_files(sweep, advice)))
+    Advice advice;
+    if (!gather_results(sweep, sweep->invocation->pool, results) || !advise(sweep, results, &advice))
+        return false;
+    results->advice = advice.text;
+    if (ended && !write_files(sweep, results))
         return false;
     Event event = event_new("sweep");
-    event_value(&event, "best_settings", best ? json_incref(json_object_get(best, "settings")) : json_null());
-    event_text(&event, "advice", advice);
+    event_value(&event, "best_settings",
+                advice.best ? json_incref(json_object_get(advice.best, "settings")) : json_null());
+    event_text(&event, "advice", advice.text);
+    if (*results->score.key.text)
+        event_text(&event, "monitor", results->score.key.text);
+    if (results->means) {
+        event_value(&event, "means", json_incref(results->means));
+        event_value(&event, "within_spread", json_boolean(advice.is_within_spread));
+    }
     event_text(&event, "out", sweep->folder);
     event_integer(&event, "trials", ended);
     event_text(&event, "reason",
@@ -285,13 +372,15 @@ static bool run_sweep(Invocation *invocation) {
                team_refuse(invocation);
     sweep_catch_pause();
     Sweep sweep = {.invocation = invocation};
-    bool ok = grid_read(invocation, &sweep.grid) && make_plan(&sweep) && open_folder(&sweep) &&
-              check_data_unchanged(&sweep);
+    SweepResults results = {0};
+    bool ok = recall_command(&sweep) && grid_read(invocation, invocation->flags[RANDOM], &sweep.grid) &&
+              make_plan(&sweep) && open_folder(&sweep) && check_data_unchanged(&sweep);
     for (int number = 0; ok && number < sweep.grid.trials && !sweep_signal(); number++)
         ok = settle_trial(&sweep, number);
     const int signal_number = sweep_signal();
     invocation->exit_status = signal_number && signal_number != SIGUSR1 ? 128 + signal_number : 0;
-    ok = ok && conclude(&sweep) && (signal_number || check_any_accepted(sweep.trials));
+    ok = ok && conclude(&sweep, &results) && (signal_number || check_any_accepted(sweep.trials));
+    json_decref(results.means);
     json_decref(sweep.plan.planned);
     json_decref(sweep.trials);
     folder_release(&sweep.claim);
@@ -301,16 +390,21 @@ static bool run_sweep(Invocation *invocation) {
 const Command sweep_command = {
     .name = "sweep",
     .operands = "CONFIG KEY=V1,V2...",
-    .summary = "compare settings by speed, memory and, with --train, loss",
+    .summary = "compare settings by speed, memory and, with --train, score",
     .fewest_operands = 1,
     .most_operands = 1,
     .flags = {[OUT] = {"--out", "DIR",
                        "for sweep.csv, sweep.html and the runs; runs/NAME-sweep-1, ... by default"},
               [TRAIN] = {"--train", NULL, "train each trial to its end, in place of a short timing"},
-              [RESUME] = {"--resume", NULL, "keep the rows that the folder has, and go on with the rest"}},
+              [RESUME] = {"--resume", NULL, "keep the rows that the folder has, and go on with the rest"},
+              [RANDOM] = {"--random", "N",
+                          "draw N settings from the lists, and from ranges such as 1e-4..1e-1"}},
     .details = "Tries every combination of the values, each in a process of its own, as in\n"
                "  trainer sweep quickstart batch_size=32,256,2048 device=cpu,cuda\n"
                "A batch that does not fit is a row that says so, unless micro_batch=auto lets it be split.\n"
-               "Ctrl-C, SIGTERM and SIGUSR1 save the trial in hand and stop.",
+               "With seed=1,2,3 each setting gets a mean and a spread, on one split. To search at random:\n"
+               "  trainer sweep quickstart optimizer.lr=1e-4..1e-1 batch_size=16..256 --random 20 --train\n"
+               "Ctrl-C, SIGTERM and SIGUSR1 save the trial in hand and stop; 'trainer sweep FOLDER --resume' "
+               "goes on.",
     .run = run_sweep,
 };

@@ -15,6 +15,7 @@
 #include "core/engine/trial.h"
 #include "core/report/bar.h"
 #include "core/report/metrics_csv.h"
+#include "core/report/trial_text.h"
 
 // Keeps of a run's events what its row needs: the validation of its best checkpoint, and its pace.
 typedef struct {
@@ -26,20 +27,15 @@ typedef struct {
     Error failure; // to read the rows from before a resume
 } Summary;
 
-static void copy_field(Event *to, const json_t *from, const char *key) {
-    if (json_object_get(from, key))
-        event_value(to, key, json_incref(json_object_get(from, key)));
-}
-
 static void summarise(Sink *sink, const json_t *fields) {
     Summary *summary = (Summary *)sink;
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)fields, key,
                         value) if (starts_with(key, "val_") && json_is_true(json_object_get(fields, "best")))
-        copy_field(summary->result, fields, key);
+        trial_copy_field(summary->result, fields, key);
     if (event_is(fields, "start"))
-        copy_field(summary->result, fields, "metrics");
+        trial_copy_field(summary->result, fields, "metrics");
     // By now the log is cut back to the checkpoint, and the best validation may lie in it.
     if (event_is(fields, "start") && field_integer(fields, "step") > 0 &&
         !metrics_csv_replay(summary->folder->metrics, sink))
@@ -49,11 +45,11 @@ static void summarise(Sink *sink, const json_t *fields) {
         summary->samples += samples;
         summary->seconds += samples / field_real(fields, "samples_per_s");
         summary->step = field_real(fields, "step");
-        copy_field(summary->result, fields, "train_loss");
+        trial_copy_field(summary->result, fields, "train_loss");
     }
     for (const char *const *kept = (const char *const[]){"seconds", "reason", "out", NULL};
          event_is(fields, "done") && *kept; kept++)
-        copy_field(summary->result, fields, *kept);
+        trial_copy_field(summary->result, fields, *kept);
 }
 
 static void show_progress(Sink *sink, const Tick *tick) {

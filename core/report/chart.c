@@ -84,21 +84,39 @@ static void draw_band(const Plot *plot, const Series *series) {
     fputs("\"/>", plot->out);
 }
 
+static void open_coloured(FILE *out, const char *element, const Series *series) {
+    if (series->colour == CHART_GREY)
+        fprintf(out, "<%s class=\"faint\" style=\"color:var(--dim);opacity:.35\">", element);
+    else
+        fprintf(out, "<%s class=\"c%d%s\">", element, series->colour, series->faint ? " faint" : "");
+}
+
+void chart_swatch(FILE *out, const Series *series) {
+    open_coloured(out, "i", series);
+    fputs("</i>", out);
+}
+
 static void draw_series(const Plot *plot, const Series *series) {
     enum { MOST_DOTS = 30 };
     FILE *out = plot->out;
     const Point *points = series->points;
-    fprintf(out, "<g class=\"c%d%s\">", series->colour, series->faint ? " faint" : "");
+    const bool has_dots = series->is_scattered || (series->count <= MOST_DOTS && !series->is_bare);
+    open_coloured(out, "g", series);
+    if (series->hint) {
+        fputs("<title>", out);
+        page_text(out, series->hint);
+        fputs("</title>", out);
+    }
     draw_band(plot, series);
     fputs("<path class=\"line\" d=\"", out);
-    for (int i = 0; i < series->count; i++)
+    for (int i = 0; !series->is_scattered && i < series->count; i++)
         if (is_drawn(&points[i]))
             fprintf(out, "%c%.1f %.1f", i && is_drawn(&points[i - 1]) ? 'L' : 'M', plot_x(plot, points[i].x),
                     plot_y(plot, points[i].y));
     fputs("\"/><path class=\"dots\" d=\"", out);
     for (int i = 0; i < series->count; i++) {
         bool joined = (i && is_drawn(&points[i - 1])) || (i + 1 < series->count && is_drawn(&points[i + 1]));
-        if (is_drawn(&points[i]) && (series->count <= MOST_DOTS || !joined))
+        if (is_drawn(&points[i]) && (has_dots || !joined))
             fprintf(out, "M%.1f %.1fh0", plot_x(plot, points[i].x), plot_y(plot, points[i].y));
     }
     fputs("\"/></g>\n", out);
@@ -117,7 +135,8 @@ static void write_legend(FILE *out, const LineChart *chart) {
     fputs("<div class=\"legend\">", out);
     for (const Series *series = chart->series; series < chart->series + chart->count; series++)
         if (series->label && series->count) {
-            fprintf(out, "<small><i class=\"c%d%s\"></i>", series->colour, series->faint ? " faint" : "");
+            fputs("<small>", out);
+            chart_swatch(out, series);
             page_text(out, series->label);
             fputs("</small>", out);
         }
@@ -142,9 +161,10 @@ void chart_lines(FILE *out, const LineChart *chart) {
     draw_axes(&plot, chart->x_label);
     if (chart->mark_label)
         draw_mark(&plot, chart);
-    for (int i = 0; i < chart->count; i++)
-        if (chart->series[i].count)
-            draw_series(&plot, &chart->series[i]);
+    for (int in_front = 0; in_front < 2; in_front++)
+        for (const Series *series = chart->series; series < chart->series + chart->count; series++)
+            if (series->count && (series->colour != CHART_GREY) == in_front)
+                draw_series(&plot, series);
     fputs("</svg></section>\n", out);
 }
 

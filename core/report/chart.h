@@ -5,7 +5,12 @@
 
 #include "core/report/axis.h"
 
-enum { CHART_COLOURS = 6 };
+// Grey is for the many, and lies behind the colours.
+enum { CHART_COLOURS = 6, CHART_GREY = CHART_COLOURS };
+
+static inline int chart_colour(int place) {
+    return place < CHART_COLOURS ? place : CHART_GREY;
+}
 
 // A point may stand for many, whose values lie from `low` to `high`. A `y` that is not finite breaks the
 // line.
@@ -18,7 +23,13 @@ typedef struct {
     const Point *points;
     int count, colour;
     bool faint;
+    bool is_scattered; // dots that no line joins
+    bool is_bare;      // a line with no dots on it
+    const char *hint;  // shown under the pointer; may be NULL
 } Series;
+
+// The stroke that stands for a series, inside an element of the class `legend`.
+void chart_swatch(FILE *out, const Series *series);
 
 typedef struct {
     const char *title, *x_label;

@@ -1,249 +1,216 @@
 #include "core/report/sweep_page.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "core/report/chart.h"
+#include "core/report/means.h"
+#include "core/report/overlay.h"
 #include "core/report/page.h"
-#include "core/report/trial_text.h"
+#include "core/report/page_table.h"
+#include "core/report/ranking.h"
+#include "core/report/sweep_charts.h"
 
 typedef struct {
     Pool pool;
     FILE *out;
-    const json_t *trials;
-    json_t *swept; // the first trial's settings, for their keys
-    int count;
-    Measures measures; // that are shown
-    double *best;      // of each; NaN where no trial that is ok has it
-    const char *x_key; // the setting that charts run along, or NULL for bars
-    Series lines[CHART_COLOURS];
-    int line_count;
-    int *line_of; // [count]
-    Point *points;
-    Bar *bars; // [count] each
-} Sweep;
+    const SweepResults *results;
+    const json_t *candidates;
+    int count; // of trials
+    bool trains;
+    Measures scores;
+    Measures columns;  // the scores, and then speed and memory
+    int *order;        // of the candidates, best first
+    int *trial_order;  // the trials of the best candidate first
+    int *trial_places; // in that order: the place of each one's candidate
+    SweepCharts charts;
+} SweepPage;
 
-static const json_t *trial_at(const Sweep *sweep, int index) {
-    return json_array_get(sweep->trials, (size_t)index);
-}
-
-static const json_t *setting_at(const Sweep *sweep, int index, const char *key) {
-    return json_object_get(json_object_get(trial_at(sweep, index), "settings"), key);
-}
-
-// NaN for a trial that is not ok.
-static double measure_at(const Sweep *sweep, int index, const Measure *measure) {
-    const json_t *trial = trial_at(sweep, index);
-    return trial_fault(trial) ? NAN : field_real(trial, measure->key.text);
-}
-
-static double best_value(const Sweep *sweep, const Measure *measure) {
-    double best = NAN;
-    for (int i = 0; i < sweep->count; i++)
-        best = (measure->rises ? fmax : fmin)(best, measure_at(sweep, i, measure));
-    return best;
-}
-
-// "KEY=VALUE KEY=VALUE", without `left_out`, which may be NULL.
-static const char *label_of(Sweep *sweep, int index, const char *left_out) {
-    const char *label = "", *key = NULL;
-    const json_t *value = NULL;
-    json_object_foreach(sweep->swept, key, value) {
-        if (label && key != left_out)
-            label = pool_format(&sweep->pool, "%s%s%s=%s", label, *label ? " " : "", key,
-                                setting_text(&sweep->pool, setting_at(sweep, index, key)));
+static bool choose_measures(SweepPage *page) {
+    const SweepResults *results = page->results;
+    if (!ranking_scores(&page->pool, results->trials, results->score.key.text, false, &page->scores))
+        return false;
+    for (int i = 0; i < page->scores.count + MEASURE_LOSS; i++) {
+        const Measure *measure =
+            i < page->scores.count ? &page->scores.items[i] : &usual_measures[i - page->scores.count];
+        if (any_trial_has(results->trials, measure->key.text) &&
+            !POOL_APPEND(&page->pool, page->columns.items, page->columns.count, *measure))
+            return false;
     }
-    return label;
+    return true;
 }
 
-// How many values a setting takes, or 0 where one is not a number.
-static int count_numbers(const Sweep *sweep, const char *key) {
-    int distinct = 0;
-    for (int i = 0; i < sweep->count; i++) {
-        if (!json_is_number(setting_at(sweep, i, key)))
-            return 0;
-        int first = 0;
-        while (!json_equal(setting_at(sweep, first, key), setting_at(sweep, i, key)))
-            first++;
-        distinct += first == i;
+static const json_t *candidate_at(const SweepPage *page, int place) {
+    return json_array_get(page->candidates, (size_t)page->order[place]);
+}
+
+// Without a score, the order is that of the sweep.
+static bool rank(SweepPage *page) {
+    page->order = ranking_order(&page->pool, page->candidates, &page->results->score);
+    page->trial_order = POOL_NEW(&page->pool, int, page->count);
+    page->trial_places = POOL_NEW(&page->pool, int, page->count);
+    if (!page->order || !page->trial_order || !page->trial_places)
+        return false;
+    for (int place = 0, next = 0; next < page->count; place++) {
+        const json_t *numbers = json_object_get(candidate_at(page, place), "trials");
+        for (size_t i = 0; i < (page->results->means ? json_array_size(numbers) : 1); i++) {
+            page->trial_places[next] = place;
+            page->trial_order[next++] = page->results->means
+                                            ? (int)json_integer_value(json_array_get(numbers, i)) - 1
+                                            : page->order[place];
+        }
     }
-    return distinct;
+    return true;
 }
 
-// Lines run along the setting with the most numbers, one for each mix of the others, if colours suffice.
-static bool plan_lines(Sweep *sweep) {
+// The scores of the best setting.
+static bool write_tiles(SweepPage *page) {
+    const json_t *best = candidate_at(page, 0);
+    const char *label = settings_label(&page->pool, best, NULL);
+    if (!label || isnan(ranking_value(best, &page->results->score)))
+        return label != NULL;
+    fputs("<div class=\"tiles\">\n", page->out);
+    for (const Measure *score = page->scores.items; score < page->scores.items + page->scores.count; score++)
+        if (!isnan(ranking_value(best, score)))
+            page_tile(page->out, score->title.text, mean_text(best, score).text,
+                      score == page->scores.items && *label ? label : "");
+    fputs("</div>\n", page->out);
+    return true;
+}
+
+// Trials that differ only in their seed have one colour.
+static bool draw_curves(SweepPage *page) {
+    const SweepResults *results = page->results;
+    OverlaidRun *runs = POOL_NEW(&page->pool, OverlaidRun, page->count);
+    for (int i = 0; runs && i < page->count; i++) {
+        const json_t *trial = json_array_get(results->trials, (size_t)page->trial_order[i]);
+        const char *label = settings_label(&page->pool, candidate_at(page, page->trial_places[i]), NULL);
+        runs[i] = (OverlaidRun){
+            .folder = pool_format(&page->pool, "%s/trial-%d", results->folder, page->trial_order[i] + 1),
+            .label = label && !*label ? "each seed" : label,
+            .place = page->trial_places[i],
+            .batch_size = field_real(json_object_get(trial, "settings"), "batch_size")};
+        if (!runs[i].folder || !label)
+            return false;
+    }
+    return runs && overlay_draw(page->out, runs, page->count, &page->scores);
+}
+
+// Without `row`, their headings.
+static void write_settings(SweepPage *page, const json_t *rows, const json_t *row) {
     const char *key = NULL;
     const json_t *value = NULL;
-    int most = 2;
-    json_object_foreach(sweep->swept, key, value) {
-        int count = count_numbers(sweep, key);
-        sweep->x_key = count > most ? key : sweep->x_key;
-        most = (int)max64(most, count);
+    json_object_foreach(json_object_get(json_array_get(rows, 0), "settings"), key, value) {
+        page_table_words(
+            page->out, row ? "td" : "th",
+            row ? setting_text(&page->pool, json_object_get(json_object_get(row, "settings"), key)) : key);
     }
-    for (int i = 0; sweep->x_key && i < sweep->count; i++) {
-        const char *label = label_of(sweep, i, sweep->x_key);
-        if (!label)
-            return false;
-        int line = 0;
-        while (line < sweep->line_count && strcmp(sweep->lines[line].label, label) != 0)
-            line++;
-        if (line == CHART_COLOURS)
-            sweep->x_key = NULL;
-        else if (line == sweep->line_count)
-            sweep->lines[sweep->line_count++] = (Series){label, .colour = line};
-        sweep->line_of[i] = line;
+}
+
+static void write_name(const SweepPage *page, int place, const char *name) {
+    if (page->trains)
+        page_table_name(page->out, place, name);
+    else
+        page_table_words(page->out, "td", name);
+}
+
+static bool write_means(SweepPage *page) {
+    FILE *out = page->out;
+    const json_t *means = page->results->means;
+    const Measures *measures = page->scores.count ? &page->scores : &page->columns;
+    const double *best = page_table_best(&page->pool, means, measures);
+    if (!best)
+        return false;
+    page_table_begin(out, "Over the seeds", "mean ± standard deviation");
+    page_table_words(out, "th", "seeds");
+    write_settings(page, means, NULL);
+    page_table_headings(out, measures);
+    for (int place = 0; place < (int)json_array_size(means); place++) {
+        const json_t *mean = candidate_at(page, place);
+        page_table_next_row(out);
+        write_name(page, place, seeds_text(mean).text);
+        write_settings(page, means, mean);
+        page_table_measures(out, mean, measures, best);
     }
+    page_table_end(out);
     return true;
 }
 
-static bool choose_measures(Sweep *sweep) {
-    Measures all;
-    if (!measures_list(&sweep->pool, sweep->trials, &all) ||
-        !(sweep->best = POOL_NEW(&sweep->pool, double, all.count)))
-        return false;
-    sweep->measures.items = all.items;
-    for (const Measure *measure = all.items; measure < all.items + all.count; measure++)
-        if (measure->is_drawn && any_trial_has(sweep->trials, measure->key.text)) {
-            sweep->best[sweep->measures.count] = best_value(sweep, measure);
-            sweep->measures.items[sweep->measures.count++] = *measure;
-        }
-    return true;
-}
-
-static bool plan(Sweep *sweep) {
-    sweep->line_of = POOL_NEW(&sweep->pool, int, sweep->count);
-    sweep->points = POOL_NEW(&sweep->pool, Point, sweep->count);
-    sweep->bars = POOL_NEW(&sweep->pool, Bar, sweep->count);
-    if (!sweep->line_of || !sweep->points || !sweep->bars || !choose_measures(sweep))
-        return false;
-    for (int i = 0; i < sweep->count; i++) {
-        sweep->bars[i].label = label_of(sweep, i, NULL);
-        if (!sweep->bars[i].label)
-            return false;
-    }
-    return plan_lines(sweep);
-}
-
-static int by_x(const void *a, const void *b) {
-    double left = ((const Point *)a)->x, right = ((const Point *)b)->x;
-    return (left > right) - (left < right);
-}
-
-static void draw_lines(Sweep *sweep, const Measure *measure) {
-    static const struct {
-        Scale scale;
-        const char *words;
-    } units[] = {[UNIT_NONE] = {SCALE_AUTO, ""},
-                 [UNIT_RATE] = {SCALE_FROM_ZERO, ""},
-                 [UNIT_SECONDS] = {SCALE_AUTO, ", in seconds"},
-                 [UNIT_BYTES] = {SCALE_FROM_ZERO, ", in MB"},
-                 [UNIT_SHARE] = {SCALE_SHARE, ""}};
-    Series lines[CHART_COLOURS];
-    Point *next = sweep->points;
-    Extent x = {0};
-    for (int line = 0; line < sweep->line_count; line++) {
-        Point *first = next;
-        for (int i = 0; i < sweep->count; i++) {
-            double y = measure_at(sweep, i, measure) / (measure->unit == UNIT_BYTES ? 1 << 20 : 1);
-            if (sweep->line_of[i] != line)
-                continue;
-            *next = (Point){json_number_value(setting_at(sweep, i, sweep->x_key)), y, y, y};
-            extent_add(&x, next++->x);
-        }
-        qsort(first, (size_t)(next - first), sizeof *first, by_x);
-        const char *label = sweep->lines[line].label;
-        lines[line] = (Series){*label ? label : NULL, first, (int)(next - first), line};
-    }
-    const ShortText title = format_short("%s%s", measure->title.text, units[measure->unit].words);
-    chart_lines(sweep->out,
-                &(LineChart){title.text, sweep->x_key,
-                             x.low > 0 && x.high >= 8 * x.low ? SCALE_LOG : SCALE_LINEAR,
-                             units[measure->unit].scale, lines, sweep->line_count, .ticks_at_points = true});
-}
-
-static void draw_bars(Sweep *sweep, const Measure *measure) {
-    enum { USUAL = 0, BEST = 2 };
-    const double best = best_value(sweep, measure);
-    for (int i = 0; i < sweep->count; i++) {
-        Bar *bar = &sweep->bars[i];
-        const char *fault = trial_fault(trial_at(sweep, i));
-        bar->value = measure_at(sweep, i, measure);
-        bar->colour = bar->value == best ? BEST : USUAL;
-        bar->figure = measure_text(trial_at(sweep, i), measure);
-        if (fault)
-            snprintf(bar->figure.text, sizeof bar->figure.text, "%s", fault);
-    }
-    chart_bars(sweep->out, measure->title.text, sweep->bars, sweep->count);
-}
-
-static void write_words(FILE *out, const char *element, const char *text) {
-    fprintf(out, "<%s class=\"words\">", element);
-    page_text(out, text);
-    fprintf(out, "</%s>", element);
-}
-
-static void write_row(Sweep *sweep, int index) {
-    FILE *out = sweep->out;
-    const json_t *trial = trial_at(sweep, index), *value = NULL;
-    const char *key = NULL, *fault = trial_fault(trial);
-    fputs("<tr>", out);
-    json_object_foreach(sweep->swept, key, value) {
-        write_words(out, "td", setting_text(&sweep->pool, setting_at(sweep, index, key)));
-    }
-    write_words(out, "td", field_text(trial, "device"));
-    for (int i = 0; i < sweep->measures.count; i++)
-        fprintf(out, "<td%s>%s</td>",
-                measure_at(sweep, index, &sweep->measures.items[i]) == sweep->best[i] ? " class=\"top\"" : "",
-                measure_text(trial, &sweep->measures.items[i]).text);
+static void write_status(FILE *out, const json_t *trial) {
+    const char *fault = trial_fault(trial);
     fprintf(out, "<td class=\"words\"><span class=\"%s\">%s</span> <small>", fault ? "bad" : "",
             fault ? fault : "ok");
     page_text(out, field_text(trial, "message"));
-    fputs("</small></td></tr>\n", out);
+    fputs("</small></td>", out);
 }
 
-static void write_table(Sweep *sweep) {
-    FILE *out = sweep->out;
-    const char *key = NULL;
-    const json_t *value = NULL;
-    fputs(
-        "<section class=\"wide\"><h2>Trials<small>the best of each column is green</small></h2>\n<table><tr>",
-        out);
-    json_object_foreach(sweep->swept, key, value) {
-        write_words(out, "th", key);
+// With seeds no trial is green, since a trial's lead may be its seed's luck.
+static bool write_trials(SweepPage *page) {
+    FILE *out = page->out;
+    const json_t *trials = page->results->trials;
+    const double *best = page_table_best(&page->pool, page->results->means ? NULL : trials, &page->columns);
+    if (!best)
+        return false;
+    page_table_begin(out, "Trials", page->results->means ? "" : "the best of each column is green");
+    page_table_words(out, "th", "trial");
+    write_settings(page, trials, NULL);
+    page_table_headings(out, &page->columns);
+    page_table_words(out, "th", "ran on");
+    page_table_words(out, "th", "status");
+    for (int i = 0; i < page->count; i++) {
+        const json_t *trial = json_array_get(trials, (size_t)page->trial_order[i]);
+        page_table_next_row(out);
+        write_name(page, page->trial_places[i], format_short("%d", page->trial_order[i] + 1).text);
+        write_settings(page, trials, trial);
+        page_table_measures(out, trial, &page->columns, best);
+        page_table_words(out, "td", field_text(trial, "device"));
+        write_status(out, trial);
     }
-    write_words(out, "th", "ran on");
-    for (int i = 0; i < sweep->measures.count; i++)
-        fprintf(out, "<th>%s</th>", sweep->measures.items[i].heading.text);
-    fputs("<th class=\"words\">status</th></tr>\n", out);
-    for (int i = 0; i < sweep->count; i++)
-        write_row(sweep, i);
-    fputs("</table></section>\n", out);
+    page_table_end(out);
+    return true;
 }
 
-static void write_body(Sweep *sweep, const char *advice) {
-    fprintf(sweep->out, "<p>%s trial%s</p>\n", format_count(sweep->count).text, sweep->count == 1 ? "" : "s");
-    page_advice(sweep->out, advice);
-    fputs("<div class=\"cards\">\n", sweep->out);
-    write_table(sweep);
-    fputs("</div><div class=\"cards even\">\n", sweep->out);
-    for (int i = 0; i < sweep->measures.count; i++)
-        if (!isnan(sweep->best[i]))
-            (sweep->x_key ? draw_lines : draw_bars)(sweep, &sweep->measures.items[i]);
-    fputs("</div>\n", sweep->out);
+// Many bars say no more than the table does, so a score then has dots, and a sweep that trains no bars.
+static bool draw_columns(SweepPage *page, Range columns) {
+    enum { MOST_BARS = 12 };
+    SweepCharts *charts = &page->charts;
+    const bool is_crowded = page->scores.count && !charts->x_key && charts->count > MOST_BARS;
+    const double *best = page_table_best(&page->pool, page->candidates, &page->columns);
+    fputs("<div class=\"cards even\">\n", page->out);
+    for (int64_t i = columns.begin; best && json_object_size(charts->swept) && i < columns.end; i++) {
+        if (!isnan(best[i]) && !is_crowded)
+            sweep_charts_draw(charts, page->out, &page->columns.items[i]);
+        else if (!isnan(best[i]) && i == 0)
+            sweep_charts_scatter(charts, page->out, page->columns.items);
+    }
+    fputs("</div>\n", page->out);
+    return best != NULL;
 }
 
-bool sweep_page_write(const char *path, const char *name, const json_t *trials, const char *advice) {
-    Sweep sweep = {.trials = trials,
-                   .swept = json_object_get(json_array_get(trials, 0), "settings"),
-                   .count = (int)json_array_size(trials)};
-    Page page;
-    bool ok = plan(&sweep) && page_begin(&page, path, (PageHead){name, "sweep", ""});
+static bool write_body(SweepPage *page) {
+    fprintf(page->out, "<p>%s trial%s</p>\n", format_count(page->count).text, page->count == 1 ? "" : "s");
+    if (!write_tiles(page))
+        return false;
+    page_advice(page->out, page->results->advice);
+    if (page->trains && !draw_curves(page))
+        return false;
+    if (page->results->means && !write_means(page))
+        return false;
+    return draw_columns(page, (Range){0, page->scores.count}) && write_trials(page) &&
+           draw_columns(page, (Range){page->scores.count, page->columns.count});
+}
+
+bool sweep_page_write(const char *path, const SweepResults *results) {
+    SweepPage page = {.results = results,
+                      .candidates = sweep_candidates(results),
+                      .count = (int)json_array_size(results->trials),
+                      .trains = any_trial_has(results->trials, "out")};
+    Page file;
+    bool ok = choose_measures(&page) && rank(&page) &&
+              sweep_charts_plan(&page.charts, &page.pool, page.candidates) &&
+              page_begin(&file, path, (PageHead){results->name, "sweep", ""});
     if (ok) {
-        sweep.out = page.out;
-        write_body(&sweep, advice);
-        ok = page_end(&page);
+        page.out = file.out;
+        ok = write_body(&page) ? page_end(&file) : (page_abandon(&file), false);
     }
-    pool_free(&sweep.pool);
+    pool_free(&page.pool);
     return ok;
 }

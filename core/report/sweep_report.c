@@ -5,8 +5,9 @@
 #include "core/base/file.h"
 #include "core/base/text_buffer.h"
 #include "core/report/csv.h"
+#include "core/report/means.h"
 #include "core/report/page.h"
-#include "core/report/sweep_page.h"
+#include "core/report/ranking.h"
 #include "core/report/terminal.h"
 #include "core/report/text_table.h"
 #include "core/report/trial_text.h"
@@ -59,6 +60,35 @@ void sweep_print_row(FILE *out, const json_t *planned, const json_t *trial, bool
     fputc('\n', out);
 }
 
+// Without `mean`, the header.
+static void add_mean(TextTable *table, json_t *swept, const Measures *measures, const json_t *mean) {
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach(swept, key, value) {
+        text_table_words(
+            table,
+            mean ? setting_text(&table->pool, json_object_get(json_object_get(mean, "settings"), key)) : key);
+    }
+    text_table_figure(table, mean ? seeds_text(mean).text : "seeds");
+    for (const Measure *measure = measures->items; measure < measures->items + measures->count; measure++)
+        text_table_figure(table, (mean ? mean_text(mean, measure) : measure->heading).text);
+    text_table_end_row(table);
+}
+
+void sweep_print_means(Sink *sink, const json_t *means, const char *deciding) {
+    TextTable table = {.has_header = true};
+    json_t *swept = json_object_get(json_array_get(means, 0), "settings");
+    Measures measures;
+    table.broken = !ranking_scores(&table.pool, means, deciding, false, &measures) ||
+                   (!measures.count && !POOL_APPEND(&table.pool, measures.items, measures.count,
+                                                    usual_measures[MEASURE_THROUGHPUT]));
+    fputs("\nmean ± standard deviation over the seeds:\n", sink->stream);
+    add_mean(&table, swept, &measures, NULL);
+    for (size_t i = 0; i < json_array_size(means); i++)
+        add_mean(&table, swept, &measures, json_array_get(means, i));
+    text_table_print(&table, sink);
+}
+
 static void write_csv_value(FILE *out, const json_t *value) {
     Pool pool = {0};
     csv_print_text(out, setting_text(&pool, value));
@@ -109,12 +139,11 @@ static bool write_csv(Pool *pool, const char *path, const json_t *trials) {
     return text && file_replace(path, text);
 }
 
-bool sweep_write(const char *folder, const char *name, const json_t *trials, const char *advice) {
+bool sweep_write(const SweepResults *results) {
     Pool pool = {0};
-    const char *table = pool_format(&pool, "%s/sweep.csv", folder);
-    const char *page = pool_format(&pool, "%s/sweep.html", folder);
-    bool ok =
-        table && page && write_csv(&pool, table, trials) && sweep_page_write(page, name, trials, advice);
+    const char *table = pool_format(&pool, "%s/sweep.csv", results->folder);
+    const char *page = pool_format(&pool, "%s/sweep.html", results->folder);
+    bool ok = table && page && write_csv(&pool, table, results->trials) && sweep_page_write(page, results);
     pool_free(&pool);
     return ok;
 }

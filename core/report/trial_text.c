@@ -81,9 +81,24 @@ const char *setting_text(Pool *pool, const json_t *value) {
     return text && json_dumpb(value, text, length, flags) ? text : "?";
 }
 
+const char *settings_label(Pool *pool, const json_t *trial, const char *left_out) {
+    const char *label = "", *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach(json_object_get(trial, "settings"), key, value) {
+        if (label && !(left_out && strcmp(key, left_out) == 0))
+            label = pool_format(pool, "%s%s%s=%s", label, *label ? " " : "", key, setting_text(pool, value));
+    }
+    return label;
+}
+
+void trial_copy_field(Event *to, const json_t *from, const char *key) {
+    if (json_object_get(from, key))
+        event_value(to, key, json_incref(json_object_get(from, key)));
+}
+
 const char *trial_fault(const json_t *trial) {
     const char *status = field_text(trial, "status");
-    return strcmp(status, "ok") == 0              ? NULL
-           : strcmp(status, "out_of_memory") == 0 ? "out of memory"
-                                                  : "failed";
+    return strcmp(status, "out_of_memory") == 0 ? "out of memory"
+           : strcmp(status, "failed") == 0      ? "failed"
+                                                : NULL;
 }

@@ -1,4 +1,5 @@
-// How a `trial` event is worded, in every form of a sweep's report.
+// How a `trial` event is worded, in every form of a sweep's report. Means over seeds and the runs of a
+// comparison have the same fields, and are worded alike.
 #pragma once
 
 #include "core/base/pool.h"
@@ -36,6 +37,12 @@ bool any_trial_has(const json_t *trials, const char *key);
 
 // Text as it is, and other values as JSON, which an override reads back. "?" where memory ran out.
 const char *setting_text(Pool *pool, const json_t *value);
+
+// "KEY=VALUE KEY=VALUE" of its settings, without `left_out`, which may be NULL.
+const char *settings_label(Pool *pool, const json_t *trial, const char *left_out);
+
+// Nothing where `from` lacks it.
+void trial_copy_field(Event *to, const json_t *from, const char *key);
 
 // NULL for a trial that is ok.
 const char *trial_fault(const json_t *trial);

@@ -312,7 +312,7 @@ static void a_sweep_says_the_same_in_each_form(void **state) {
         "auto    [1, 2]           -          -          -          -          -          -  failed: "
         "=<script> no\n"
         "cpu     é            1,501      250ms     2.0 KB       2.5s          -     0.5000\n");
-    assert_ok(sweep_write(scratch->folder, markup, trials, markup));
+    assert_ok(sweep_write(&(SweepResults){scratch->folder, markup, trials, .advice = markup}));
     assert_string_equal(
         read_file(scratch, "sweep.csv"),
         "device,x,status,used_device,samples_per_s,epoch_seconds,memory_bytes,seconds,val_loss,"
@@ -320,7 +320,7 @@ static void a_sweep_says_the_same_in_each_form(void **state) {
         "auto,\"[1, 2]\",failed,,,,,,,,\"'=<script>\nno\"\n"
         "cpu,é,ok,cpu,1500.5,0.25,2048,2.5,,0.5,\n");
     assert_has(read_page(scratch, "sweep.html"), "<td class=\"top\">1,501</td>");
-    assert_false(sweep_write(path_in(scratch, "missing"), "", trials, NULL));
+    assert_false(sweep_write(&(SweepResults){path_in(scratch, "missing"), "", trials}));
     json_decref(planned);
     json_decref(trials);
 }
@@ -334,7 +334,7 @@ static void a_sweep_over_numbers_has_lines_until_colours_run_out(void **state) {
                                   json_pack("{s:{s:i, s:s}, s:s, s:i}", "settings", "batch_size", size,
                                             "name", pool_format(&scratch->pool, "%s%d", markup, line),
                                             "status", "ok", "samples_per_s", size + line));
-        assert_ok(sweep_write(scratch->folder, "net", trials, NULL));
+        assert_ok(sweep_write(&(SweepResults){scratch->folder, "net", trials}));
         assert_has(read_page(scratch, "sweep.html"),
                    line < CHART_COLOURS ? ">batch_size</text>" : "class=\"bars\"");
     }
