@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
-from support import Trainer, read_settings, write_file
+from support import ROOT, Trainer, read_settings, write_file
 
-COMMANDS = ["run", "eval", "check", "devices", "fetch"]
+COMMANDS = ["run", "eval", "check", "devices", "fetch", "compare", "configs"]
 
 
 def test_version_has_three_numbers(trainer: Trainer) -> None:
@@ -35,6 +35,7 @@ def test_each_command_has_help(trainer: Trainer, command: str) -> None:
     text = trainer(command, "--help").stdout
     assert text.startswith(f"usage: trainer {command}")
     assert "--json" in text
+    assert len(text.splitlines()) < 25
 
 
 def test_help_covers_every_setting_that_a_run_stores(trainer: Trainer, net: str) -> None:
@@ -42,6 +43,26 @@ def test_help_covers_every_setting_that_a_run_stores(trainer: Trainer, net: str)
     listed = {line.split()[0] for line in trainer("help", "config").stdout.splitlines() if line.strip()}
     for key, value in read_settings("run").items():
         assert {key, *(value if isinstance(value, dict) else ())} <= listed
+
+
+def test_help_on_the_config_can_be_narrowed(trainer: Trainer) -> None:
+    def names(*topics: str) -> list[str]:
+        lines = trainer("help", "config", *topics).stdout.splitlines()
+        return [line.split()[0] for line in lines if line.startswith(" ")]
+
+    assert "trainer help config" in trainer("--help").stdout
+    assert names("clip_norm", "conv.stride") == ["optimizer", "clip_norm", "conv", "stride"]
+    assert {"csv", "target"} <= set(names("data.target")) < set(names("data"))
+    assert {"conv", "repeat"} <= set(names("layers")) - set(names("data"))
+    trainer.refuses("help", "config", "optimiser", says=["'optimizer'"])
+
+
+def test_each_shipped_config_is_listed_with_a_short_sentence(trainer: Trainer) -> None:
+    configs = trainer("configs", "--json").event("configs")["configs"]
+    assert {config["name"] for config in configs} == {path.stem for path in ROOT.glob("configs/*.yaml")}
+    for config, line in zip(configs, trainer("configs").stdout.splitlines(), strict=True):
+        assert re.fullmatch(r"[A-Z].{,74}\.", config["description"]), config
+        assert line.split(None, 1) == [config["name"], config["description"]]
 
 
 @pytest.mark.parametrize(
