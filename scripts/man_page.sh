@@ -17,7 +17,7 @@ help_to_roff() {
         }
         /^usage: / { print ".B " substr($0, 8); paragraph = 1; next }
         /^$/ { paragraph = 1; next }
-        /^  trainer / { print ".IP\n" substr($0, 3); next }
+        /^  trainer / { print ".IP\n" substr($0, 3); paragraph = 1; next }
         /^ / {
             match($0, /^ */)
             indent_to(RLENGTH / 2 - 1)

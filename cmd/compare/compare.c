@@ -169,7 +169,8 @@ static bool means_stand_for_all(const RunComparison *comparison) {
 
 static const char *describe_splits(const RunComparison *comparison, bool marked) {
     return pool_format(
-        comparison->pool, "the runs were validated on different samples, since they differ in %s; %s%s",
+        comparison->pool,
+        "the runs were validated on different data or splits, since they differ in %s; %s%s",
         comparison->splits.causes,
         marked ? "only scores of one split can be compared, and the best of each is marked"
                : "their scores cannot be compared",

@@ -18,9 +18,15 @@ typedef enum {
     CAUSE_COUNT
 } Cause;
 
-static const char *const cause_names[CAUSE_COUNT] = {"their data", "seed",         "their fold",
-                                                     "folds",      "data.val",     "data.group",
-                                                     "data.limit", "data.horizon", "data.forecast"};
+static const char *const cause_names[CAUSE_COUNT] = {"their data (its contents, or how it is read)",
+                                                     "seed",
+                                                     "their fold",
+                                                     "folds",
+                                                     "data.val",
+                                                     "data.group",
+                                                     "data.limit",
+                                                     "data.horizon",
+                                                     "data.forecast"};
 
 // NULL for what has no bearing on this run.
 typedef struct {

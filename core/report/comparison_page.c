@@ -198,8 +198,8 @@ bool comparison_page_write(const char *path, const json_t *fields, const char *c
     page.count = (int)json_array_size(page.runs);
     page.has_settings_apart = !settings_fit_beside_scores(&page);
     const PageHead head = json_is_true(json_object_get(fields, "comparable"))
-                              ? (PageHead){"Comparison", "same samples", "good"}
-                              : (PageHead){"Comparison", "different samples", "bad"};
+                              ? (PageHead){"Comparison", "comparable", "good"}
+                              : (PageHead){"Comparison", "different data or splits", "bad"};
     Page file;
     bool ok =
         ranking_scores(&page.pool, page.runs, field_text(fields, "monitor"), false, &page.scores) &&

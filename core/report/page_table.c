@@ -22,20 +22,21 @@ void page_table_end(FILE *out) {
 }
 
 // A long word, such as a path, may break anywhere, or it would push other columns out of sight.
-static void open_words(FILE *out, const char *element, const char *text) {
+static void open_words(FILE *out, const char *element, const char *text, const char *short_style) {
     enum { LONG_TEXT = 24 };
     fprintf(out, "<%s class=\"words\"%s>", element,
-            count_characters(text) > LONG_TEXT ? " style=\"min-width:20ch;overflow-wrap:anywhere\"" : "");
+            count_characters(text) > LONG_TEXT ? " style=\"min-width:20ch;overflow-wrap:anywhere\""
+                                               : short_style);
 }
 
 void page_table_words(FILE *out, const char *element, const char *text) {
-    open_words(out, element, text);
+    open_words(out, element, text, "");
     page_text(out, text);
     fprintf(out, "</%s>", element);
 }
 
 void page_table_name(FILE *out, int place, const char *name) {
-    open_words(out, "td", name);
+    open_words(out, "td", name, " style=\"white-space:nowrap\"");
     fputs("<span class=\"legend\" style=\"display:inline\">", out);
     chart_swatch(out, &(Series){.colour = chart_colour(place)});
     fputs("</span>", out);

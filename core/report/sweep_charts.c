@@ -132,7 +132,7 @@ static bool points_are_apart(const Series *series, Scale scale) {
 }
 
 static void draw_lines(SweepCharts *charts, FILE *out, const Measure *measure) {
-    Series lines[CHART_COLOURS];
+    Series lines[CHART_COLOURS] = {0};
     Point *next = charts->points;
 
     for (int line = 0; line < charts->line_count; line++) {
@@ -144,8 +144,7 @@ static void draw_lines(SweepCharts *charts, FILE *out, const Measure *measure) {
         const char *label = charts->lines[line].label;
         lines[line] = (Series){*label ? label : NULL, first, (int)(next - first), line};
     }
-    const bool ticks_at_points =
-        charts->line_count && lines->count > 1 && points_are_apart(lines, scale_of_points(charts));
+    const bool ticks_at_points = lines->count > 1 && points_are_apart(lines, scale_of_points(charts));
     draw_along(charts, out, measure,
                (LineChart){.x_label = charts->x_key,
                            .series = lines,

@@ -65,7 +65,11 @@ def test_scores_of_other_samples_are_not_compared(trainer: Trainer, net: str) ->
     assert column(event, "split") == [1, 2, 1, 3, 4, 4, 5]
     assert (event["best"], event["comparable"]) == (None, False)
     assert sorted(run["split"] for run in event["runs"] if run["best"]) == [1, 4]
-    for other, cause in ("reseeded", "seed"), ("larger", "data.val"), ("edited", "their data"):
+    for other, cause in (
+        ("reseeded", "seed"),
+        ("larger", "data.val"),
+        ("edited", "their data (its contents, or how it is read)"),
+    ):
         assert f"differ in {cause}; their scores cannot" in compare(trainer, "first", other)["advice"]
         assert f"differ in {cause};" in page()
 
