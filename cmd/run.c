@@ -61,6 +61,5 @@ const Command run_command = {
         "With --resume, CONFIG may be the folder of a run, which then goes on.\n"
         "Ctrl-C, SIGTERM and SIGUSR1 save a checkpoint and stop.\n"
         "Under mpirun or srun, or with device=[cuda:0,cuda:1], the processes train one model together.",
-    .lists_keys = true,
     .run = run_training,
 };

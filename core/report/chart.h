@@ -5,7 +5,12 @@
 
 #include "core/report/axis.h"
 
-enum { CHART_COLOURS = 6 };
+// Grey is for the many, and lies behind the colours.
+enum { CHART_COLOURS = 6, CHART_GREY = CHART_COLOURS };
+
+static inline int chart_colour(int place) {
+    return place < CHART_COLOURS ? place : CHART_GREY;
+}
 
 // A point may stand for many, whose values lie from `low` to `high`. A `y` that is not finite breaks the
 // line.
@@ -21,7 +26,11 @@ typedef struct {
     // Usually a line, with dots where there are few points. A guide is dashed, and one without marks only
     // widens the axes.
     enum { MARKS_USUAL, MARKS_LINE, MARKS_DOTS, MARKS_GUIDE, MARKS_NONE } marks;
+    const char *hint; // shown under the pointer; may be NULL
 } Series;
+
+// The stroke that stands for a series, inside an element of the class `legend`.
+void chart_swatch(FILE *out, const Series *series);
 
 typedef struct {
     const char *title, *x_label;
