@@ -25,11 +25,12 @@ static bool holds(const char *folder, const char *name) {
 }
 
 static bool add_run(Pool *pool, RunPlaces *places, const char *path, const char *parent) {
-    const char *fold = is_numbered(path_name(path), "fold-") ? path_name(path) : NULL;
+    const bool is_fold = is_numbered(path_name(path), "fold-");
     for (int i = 0; i < places->count; i++)
         if (path_is_same(places->items[i].path, path))
             return true;
-    return POOL_APPEND(pool, places->items, places->count, ((RunPlace){path, fold, fold ? parent : NULL}));
+    return POOL_APPEND(pool, places->items, places->count,
+                       ((RunPlace){path, is_fold, is_fold ? parent : NULL}));
 }
 
 // A folder of folds has a config.yaml too, so what lies in a folder comes first. `*found` counts the runs.

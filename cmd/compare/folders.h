@@ -5,7 +5,7 @@
 
 typedef struct {
     const char *path;
-    const char *fold;   // "fold-2", or NULL for a run that is not one
+    bool is_fold;
     const char *parent; // the folder of folds that it was found in, or NULL
 } RunPlace;
 

@@ -66,7 +66,9 @@ static bool read_checkpoint(PastRun *run, Progress *progress) {
 
 // A folder does not say whether a run is paused, killed, diverged or still going.
 static const char *status_of(const Settings *settings, const LogSummary *log, const Progress *progress) {
-    if (settings->epochs ? log->epochs >= (double)settings->epochs : log->step >= (double)settings->steps)
+    if (settings->epochs == EPOCHS_AUTO ? progress->planned_steps > 0 && log->step >= progress->planned_steps
+        : settings->epochs              ? log->epochs >= (double)settings->epochs
+                                        : log->step >= (double)settings->steps)
         return "completed";
     return settings->early_stop.patience && progress->misses >= settings->early_stop.patience ? "early_stop"
                                                                                               : "unfinished";
@@ -82,10 +84,14 @@ bool past_run_read(Pool *pool, const Command *command, PastRun *run) {
     event_text(&run->row, "run", run->place.path);
     if (!config || !metrics || !job_read(&run->job, &without_overrides, config_load(pool, config, NULL)))
         return false;
+    Node *count = node_get(node_get(run->job.config, "folds"), "count");
+    if (run->place.is_fold && count && !node_set(run->job.config, "folds", count)) // its name says which one
+        return false;
     if (path_exists(metrics) && !metrics_csv_replay(metrics, &log.sink))
         return false;
     if (!read_checkpoint(run, &progress))
         return false;
+    run->val_samples = llround(progress.val_samples);
     log.step = fmax(log.step, progress.step);
     event_text(&run->row, "status", status_of(&run->job.settings, &log, &progress));
     event_integer(&run->row, "step", llround(log.step));

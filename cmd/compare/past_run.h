@@ -9,7 +9,8 @@ typedef struct {
     Job job; // only read, which gives a config of an earlier release the keys that it lacks
     bool has_checkpoint;
     uint64_t fingerprint;
-    Event row; // its item of the `compare` event
+    int64_t val_samples; // 0 where no checkpoint says
+    Event row;           // its item of the `compare` event
 } PastRun;
 
 // Set `place` of a zeroed one. The caller frees the row, also after a failure.

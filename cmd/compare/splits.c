@@ -37,27 +37,40 @@ static bool set_text(SplitOrigin *origin, Cause cause, const Node *near, const c
     return text && (origin->of[cause] = node_scalar(near, text));
 }
 
-// The fingerprint covers validation data that lies apart, and then no setting chooses the samples.
-static bool find_origin(Pool *pool, const PastRun *run, bool by_fingerprint, SplitOrigin *origin) {
+// What the checkpoints of all the runs tell.
+typedef struct {
+    bool fingerprint, val_samples;
+} Known;
+
+// The fingerprint covers validation data that lies apart, and then no setting chooses the samples. A fraction
+// has several spellings, which hold out the same samples if they hold out as many.
+static bool find_origin(Pool *pool, const PastRun *run, Known known, SplitOrigin *origin) {
+    const FoldSettings folds = run->job.settings.folds;
     const Node *config = run->job.config, *data = run->job.settings.data;
     const DataSettings *settings = &run->job.data_settings;
-    const bool is_apart =
-        !run->place.fold && (settings->val.kind == VAL_PLACE || settings->val.kind == VAL_TEST);
+    const bool is_apart = !folds.only && (settings->val.kind == VAL_PLACE || settings->val.kind == VAL_TEST);
     const bool keeps_order = settings->series.window || settings->type->places == PER_TOKEN;
-    const bool is_drawn = run->place.fold || settings->val.kind == VAL_FRACTION || settings->limit;
+    const bool is_drawn = folds.only || settings->val.kind == VAL_FRACTION || settings->limit;
     for (Cause cause = is_apart ? BY_HORIZON : BY_VAL; cause < CAUSE_COUNT; cause++)
         origin->of[cause] = node_get(data, cause_names[cause] + sizeof "data");
     if (is_apart)
-        origin->of[BY_VAL] = by_fingerprint ? NULL : node_get(data, "val");
+        origin->of[BY_VAL] = known.fingerprint ? NULL : node_get(data, "val");
     if (!is_apart && !keeps_order && is_drawn)
         origin->of[BY_SEED] = node_get(settings->seed < 0 ? config : data, "seed");
-    origin->of[BY_FOLDS] = run->place.fold ? node_get(config, "folds") : NULL;
     origin->of[BY_DATA] = node_get(data, settings->source.bundle  ? "source"
                                          : node_get(data, "path") ? "path"
                                                                   : "type");
-    return (!run->place.fold || set_text(origin, BY_FOLD, config, run->place.fold)) &&
-           (!by_fingerprint ||
-            set_text(origin, BY_DATA, config, pool_format(pool, "x%016" PRIx64, run->fingerprint)));
+    if (folds.only) {
+        origin->of[BY_VAL] = NULL;
+        if (!set_text(origin, BY_FOLD, config, pool_format(pool, "%d", folds.only)) ||
+            !set_text(origin, BY_FOLDS, config, pool_format(pool, "%d", folds.count)))
+            return false;
+    } else if (settings->val.kind == VAL_FRACTION && known.val_samples &&
+               !set_text(origin, BY_VAL, config, pool_format(pool, "%" PRId64, run->val_samples))) {
+        return false;
+    }
+    return !known.fingerprint ||
+           set_text(origin, BY_DATA, config, pool_format(pool, "x%016" PRIx64, run->fingerprint));
 }
 
 // As bits. What only one of the two has follows from another cause, so it is named only where there is no
@@ -87,17 +100,20 @@ static const char *name_causes(Pool *pool, unsigned causes, bool has_data_seed) 
 // Only a checkpoint has the data's fingerprint, so where one is missing the data goes by its path.
 bool splits_number(Pool *pool, PastRun *runs, int count, Splits *splits) {
     SplitOrigin *origins = POOL_NEW(pool, SplitOrigin, count); // of each split
-    bool by_fingerprint = true, has_data_seed = false;
+    Known known = {true, true};
+    bool has_data_seed = false;
     unsigned causes = 0;
     *splits = (Splits){0};
-    for (int i = 0; i < count; i++)
-        by_fingerprint &= runs[i].has_checkpoint || !past_run_was_validated(&runs[i]);
+    for (const PastRun *run = runs; run < runs + count; run++) {
+        known.fingerprint &= run->has_checkpoint || !past_run_was_validated(run);
+        known.val_samples &= run->val_samples || !past_run_was_validated(run);
+    }
     for (PastRun *run = runs; origins && run < runs + count; run++) {
         SplitOrigin origin = {0};
         int split = 0;
         if (!past_run_was_validated(run))
             continue;
-        if (!find_origin(pool, run, by_fingerprint, &origin))
+        if (!find_origin(pool, run, known, &origin))
             return false;
         for (; split < splits->count && causes_between(&origin, &origins[split]); split++)
             causes |= causes_between(&origin, &origins[split]);

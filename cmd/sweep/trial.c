@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cmd/run_setup.h"
+#include "cmd/folds.h"
 #include "cmd/team.h"
 #include "core/base/json.h"
 #include "core/base/lines.h"
@@ -22,24 +22,54 @@ typedef struct {
     Sink sink;
     Event *result;
     const char *label;
-    const RunFolder *folder;
-    double samples, seconds, step, batch_size;
+    double samples, seconds, step, batch_size, train_samples;
     Error failure; // to read the rows from before a resume
 } Summary;
+
+// By now the log is cut back to the checkpoint, and the best validation may lie in it.
+static void replay_log(Summary *summary, const char *folder) {
+    Pool pool = {0};
+    const char *log = pool_format(&pool, "%s/metrics.csv", folder);
+    if (!log || !metrics_csv_replay(log, &summary->sink))
+        summary->failure = *error_last();
+    pool_free(&pool);
+}
+
+static void summarise_start(Summary *summary, const json_t *fields) {
+    for (const char *const *key =
+             (const char *const[]){"metrics", "device", "memory_bytes", "micro_batch", NULL};
+         *key; key++)
+        trial_copy_field(summary->result, fields, *key);
+    summary->step = 0;
+    summary->batch_size = field_real(fields, "batch_size");
+    summary->train_samples = field_real(fields, "train_samples");
+    if (field_integer(fields, "step") > 0)
+        replay_log(summary, field_text(fields, "out"));
+}
+
+// With folds, the last `done` is the whole run's, and its pooled scores replace those of the last fold.
+static void summarise_done(Summary *summary, const json_t *fields) {
+    const char *name = NULL;
+    json_t *score = NULL;
+    for (const char *const *key = (const char *const[]){"seconds", "reason", "out", NULL}; *key; key++)
+        trial_copy_field(summary->result, fields, *key);
+    json_object_foreach(json_object_get(fields, "out_of_fold"), name, score) {
+        char key[sizeof(ShortText) + sizeof "val_"];
+        snprintf(key, sizeof key, "val_%s", name);
+        event_value(summary->result, key, json_incref(score));
+    }
+}
 
 static void summarise(Sink *sink, const json_t *fields) {
     Summary *summary = (Summary *)sink;
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach((json_t *)fields, key,
-                        value) if (starts_with(key, "val_") && json_is_true(json_object_get(fields, "best")))
-        trial_copy_field(summary->result, fields, key);
+    json_object_foreach((json_t *)fields, key, value) {
+        if (starts_with(key, "val_") && json_is_true(json_object_get(fields, "best")))
+            trial_copy_field(summary->result, fields, key);
+    }
     if (event_is(fields, "start"))
-        trial_copy_field(summary->result, fields, "metrics");
-    // By now the log is cut back to the checkpoint, and the best validation may lie in it.
-    if (event_is(fields, "start") && field_integer(fields, "step") > 0 &&
-        !metrics_csv_replay(summary->folder->metrics, sink))
-        summary->failure = *error_last();
+        summarise_start(summary, fields);
     if (event_is(fields, "epoch")) {
         double samples = (field_real(fields, "step") - summary->step) * summary->batch_size;
         summary->samples += samples;
@@ -47,32 +77,38 @@ static void summarise(Sink *sink, const json_t *fields) {
         summary->step = field_real(fields, "step");
         trial_copy_field(summary->result, fields, "train_loss");
     }
-    for (const char *const *kept = (const char *const[]){"seconds", "reason", "out", NULL};
-         event_is(fields, "done") && *kept; kept++)
-        trial_copy_field(summary->result, fields, *kept);
+    if (event_is(fields, "done"))
+        summarise_done(summary, fields);
 }
 
 static void show_progress(Sink *sink, const Tick *tick) {
     bar_draw(((Summary *)sink)->label, (double)tick->step / (double)tick->steps, "");
 }
 
-static bool measure(Run *run, const char *label, Event *result) {
+static void add_pace(Event *result, double rate, double train_samples) {
+    event_real(result, "samples_per_s", rate);
+    event_real(result, "epoch_seconds", train_samples / rate);
+}
+
+static bool time_briefly(Run *run, Event *result) {
     const double timing_seconds = 0.5;
-    const Batching *batching = &run->plan.train.batching;
+    double rate = 0;
+    if (!run_prepare(run) || !trial_rate(&run->job.engine, &run->plan.train, timing_seconds, &rate))
+        return false;
+    add_pace(result, rate, (double)run->plan.train.batching.samples);
+    return true;
+}
+
+static bool train_whole(Run *run, const char *label, Event *result) {
     Summary summary = {.sink = {.show = summarise, .tick = show_progress, .stream = stdout},
                        .result = result,
-                       .label = label,
-                       .folder = &run->folder,
-                       .batch_size = batching->batch_size};
-    double rate = 0;
-    if (!(run->uses_folder ? run_train(run, &summary.sink)
-                           : trial_rate(&run->job.engine, &run->plan.train, timing_seconds, &rate)))
+                       .label = label};
+    if (!(run_has_folds(run) ? folds_train(run, &summary.sink)
+                             : run_prepare(run) && run_train(run, &summary.sink)))
         return false;
     if (summary.failure.kind)
         return *error_last() = summary.failure, false;
-    rate = run->uses_folder ? summary.samples / summary.seconds : rate;
-    event_real(result, "samples_per_s", rate);
-    event_real(result, "epoch_seconds", (double)batching->samples / rate);
+    add_pace(result, summary.samples / summary.seconds, summary.train_samples);
     return true;
 }
 
@@ -98,7 +134,7 @@ static _Noreturn void be_trial(Invocation trial, const char *folder, const char 
                .resumes_if_possible = true,
                .keeps_batch_whole = true};
     Event result = {json_object()};
-    bool ok = run_read(&run) && run_prepare(&run) && measure(&run, label, &result);
+    bool ok = run_read(&run) && (folder ? train_whole(&run, label, &result) : time_briefly(&run, &result));
     describe(&run, ok, &result);
     char *line = ranks_leads(&trial.ranks) && !result.broken ? json_print(result.fields, 0) : NULL;
     if (line)

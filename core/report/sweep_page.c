@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/base/path.h"
 #include "core/report/means.h"
 #include "core/report/overlay.h"
 #include "core/report/page.h"
@@ -76,7 +77,7 @@ static bool write_tiles(SweepPage *page) {
     return true;
 }
 
-// Trials that differ only in their seed have one colour.
+// Trials that differ only in their seed have one colour. One with folds is drawn by its first.
 static bool draw_curves(SweepPage *page) {
     const SweepResults *results = page->results;
     OverlaidRun *runs = POOL_NEW(&page->pool, OverlaidRun, page->count);
@@ -88,8 +89,11 @@ static bool draw_curves(SweepPage *page) {
             .label = label && !*label ? "each seed" : label,
             .place = page->trial_places[i],
             .batch_size = field_real(json_object_get(trial, "settings"), "batch_size")};
-        if (!runs[i].folder || !label)
+        const char *first_fold =
+            runs[i].folder ? pool_format(&page->pool, "%s/fold-1", runs[i].folder) : NULL;
+        if (!first_fold || !label)
             return false;
+        runs[i].folder = path_is_folder(first_fold) ? first_fold : runs[i].folder;
     }
     return runs && overlay_draw(page->out, runs, page->count, &page->scores);
 }

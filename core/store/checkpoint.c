@@ -20,6 +20,8 @@ typedef struct {
 static const StateField state_fields[] = {
     STATE("step", step),
     STATE("seconds", seconds),
+    STATE("planned_steps", planned_steps),
+    STATE("val_samples", val_samples),
     STATE("time.data_wait", spent.data_wait),
     STATE("time.validation", spent.validation),
     STATE("time.saving", spent.saving),

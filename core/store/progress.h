@@ -20,6 +20,7 @@ typedef struct {
 // All fields are doubles, so that one table can save them.
 typedef struct {
     double step, seconds;
+    double planned_steps, val_samples; // for those who have only the folder
     TimeSpent spent;
     double validated_step;  // of the latest full validation
     double best, best_step; // of the monitored metric; `best_step` is 0 before the first validation

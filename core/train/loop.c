@@ -223,6 +223,8 @@ static bool save_last(Loop *loop) {
     double start = loop->stretch_start;
     progress->step = (double)loop->step;
     progress->seconds = run_seconds(loop);
+    progress->planned_steps = (double)loop->training->plan->schedule.length.steps;
+    progress->val_samples = (double)loop->training->plan->dataset->val.count;
     progress->threads = engine->backend->threads;
     progress->gpu = engine->backend->gpu;
     progress->micro_batch = loop->training->plan->train.batching.micro_batch;

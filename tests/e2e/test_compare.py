@@ -96,9 +96,8 @@ def test_any_run_folder_has_a_row(trainer: Trainer, net: str) -> None:
 def test_sweeps_and_folds_stand_for_their_runs(trainer: Trainer, net: str) -> None:
     trainer("sweep", net, "optimizer.lr=0.05,1e-4", "data.seed=1,2", "--train", "--out", "swept")
     assert column(compare(trainer, "swept"), "run") == [f"swept/trial-{n}" for n in (1, 2, 3, 4)]
-    for trial, folder in enumerate(["fast/fold-1", "fast/fold-2", "slow/fold-1", "slow/fold-2"], 1):
-        shutil.copytree(f"swept/trial-{trial}", folder)
-        shutil.copy(f"{folder}/config.yaml", Path(folder).parent)
+    for folder, rate in [("fast", 0.05), ("slow", 1e-4)]:
+        trainer.run(net, "folds=2", f"optimizer.lr={rate}", "--out", folder)
 
     event = compare(trainer, "slow", "fast", "both")
     assert column(event, "fold_of") == ["slow", "slow", "fast", "fast"]
