@@ -34,6 +34,7 @@ from peer_layers import (
     make_anchors,
     run_steps,
 )
+from peer_tables import Ensemble
 from torch import Tensor, nn, optim
 
 
@@ -57,6 +58,7 @@ class Place:
     prefix: str = ""
     lr_scale: float = 1
     init: str | float = "default"
+    members: int = 0
 
 
 class Builder:
@@ -92,8 +94,8 @@ class Builder:
         word = word if word in self.blocks else word.lower()
         if not isinstance(options, dict):
             options = {} if options is None else {FIRST_OPTIONS[word]: options}
-        inner = Place(
-            place.prefix, place.lr_scale * options.get("lr_scale", 1), options.get("init", place.init)
+        inner = replace(
+            place, lr_scale=place.lr_scale * options.get("lr_scale", 1), init=options.get("init", place.init)
         )
         for turn in range(options.get("repeat", 1)):
             name = self.name(place.prefix, word, options.get("name"), turn)
@@ -113,12 +115,17 @@ class Builder:
                 body, y = self.branch(options["body"], inner, x)
                 steps.append(Residual(body, self.branch(options.get("shortcut", []), inner, x)[0]))
                 x = y
+            elif word == "ensemble":
+                within = replace(inner, members=options.get("members", 16))
+                steps.append(Ensemble(self.branch(options["layers"], within, x[:, None])[0]))
+                x = steps[-1](x)
             elif word in JOINS:
                 built = [self.branch(items, inner, x) for items in options["branches"]]
                 steps.append(Branches(word, [branch for branch, _ in built]))
                 x = JOINS[word]([y for _, y in built])
             else:
-                for layer in LAYERS[word][1](x, options | {"vocabulary": self.vocabulary}):
+                around = {"vocabulary": self.vocabulary, "members": place.members}
+                for layer in LAYERS[word][1](x, options | around):
                     takes_init = (
                         Weighted | Attention | RelativeAttention | PositionEmbedding | Embedding | Recurrent
                     )
@@ -193,6 +200,8 @@ class Network(nn.Module):
             self.steps = [start, *builder.branch(items, Place(), start(example))[0]]
         if section(config, "loss", "cross_entropy")[0] == "cross_entropy":
             self.steps = self.steps[:-1] if isinstance(self.steps[-1], nn.Softmax) else self.steps
+            if isinstance(self.steps[-1], Ensemble):
+                self.steps[-1].gives_classes = True
         self.weightless = nn.ModuleList(layer for *_, layer in builder.layers if not layer.state_dict())
         self.lr_scales: dict[str, float] = {}
         for name, lr_scale, layer in builder.layers:
@@ -240,9 +249,9 @@ def make_optimizer(config: Config, network: Network, fused: bool = False) -> opt
     alike = defaultdict(list)
     for name, parameter in network.named_parameters():
         if parameter.requires_grad:
-            alike[network.lr_scales[name.rpartition(".")[0]], spares and parameter.ndim == 1].append(
-                parameter
-            )
+            layer, _, part = name.rpartition(".")
+            scale = network.lr_scales[layer] * (0.2 if part == "steps" else 1)  # a column_embedding's
+            alike[scale, spares and parameter.ndim == 1].append(parameter)
     groups = [
         {"params": parameters, "lr": lr * scale} | ({"weight_decay": 0.0} if spared else {})
         for (scale, spared), parameters in alike.items()

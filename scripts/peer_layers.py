@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from peer_config import Config
+from peer_tables import ColumnEmbedding, MemberScale
 from torch import Tensor, nn
 
 
@@ -433,6 +434,8 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "first": ("", lambda *_: [Function(lambda y: y[:, 0])]),
     "last": ("", lambda *_: [Function(lambda y: y[:, -1])]),
     "embedding": ("size", lambda _, o: [Embedding(o)]),
+    "column_embedding": ("size", lambda x, o: [ColumnEmbedding(channels(x), o)]),
+    "member_scale": ("", lambda x, o: [MemberScale(o["members"], x)]),
     "lstm": ("units", lambda x, o: [Recurrent(nn.LSTM, channels(x), o)]),
     "gru": ("units", lambda x, o: [Recurrent(nn.GRU, channels(x), o)]),
     "flatten": ("", lambda *_: [nn.Flatten()]),
@@ -455,6 +458,6 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
 # The first option of every layer, also of those that hold others.
 FIRST_OPTIONS = {word: first for word, (first, _) in LAYERS.items()}
 FIRST_OPTIONS |= {"residual": "body"} | dict.fromkeys(JOINS, "branches") | {"add": "weighted"}
-FIRST_OPTIONS |= {"detection_head": "tower"}
+FIRST_OPTIONS |= {"detection_head": "tower", "ensemble": "members"}
 
 Weighted = nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d

@@ -84,9 +84,8 @@ static void show_result(Sink *sink, const json_t *fields) {
     if (json_object_get(fields, "worst"))
         mistakes_print(out, json_object_get(fields, "worst"));
     if (*field_text(fields, "advice")) {
-        fputs("\nadvice: ", out);
-        print_plain(out, field_text(fields, "advice"));
         fputc('\n', out);
+        print_wrapped(out, field_text(fields, "advice"));
     }
 }
 

@@ -59,8 +59,8 @@ typedef struct {
 
 EVERYWHERE RampPlace ramp_place(const float *knots, int bins, float x) {
     int bin = 0;
-    for (int left = bins, half = left / 2; half; left -= half, half = left / 2)
-        bin += knots[bin + half] < x ? half : 0;
+    for (int left = bins, skip = left / 2; skip; left -= skip, skip = left / 2)
+        bin += knots[bin + skip] < x ? skip : 0;
     const float width = fmaxf(knots[bin + 1] - knots[bin], NARROWEST_BIN);
     const RampPlace place = {bin, fminf(fmaxf((x - knots[bin]) / width, 0), 1)};
     return place;

@@ -9,7 +9,7 @@
 static bool showing;
 
 void bar_draw(const char *label, double fraction, const char *detail) {
-    enum { NARROWEST = 10, WIDEST = 30, USUAL_COLUMNS = 80 };
+    enum { NARROWEST = 10, WIDEST = 30 };
     static const char full[] = "==============================";
     struct winsize window = {0};
     if (!is_terminal(stderr))

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/report/page.h"
+#include "core/report/terminal.h"
 
 static bool field_is_true(const json_t *fields, const char *key) {
     return json_is_true(json_object_get(fields, key));
@@ -53,16 +54,22 @@ ShortText metric_figure(const ListedMetric *metric, double value) {
 
 void metrics_print(FILE *out, const json_t *list, const json_t *fields, const char *prefix) {
     const char *output = "";
-    for (int i = 0; i < metrics_count(list); i++) {
+    for (int i = 0, column = 0; i < metrics_count(list); i++) {
         const ListedMetric metric = metric_at(list, i);
         const double value = field_real(fields, format_short("%s%s", prefix, metric.name).text);
-        if (strcmp(metric.output, output) != 0)
-            fprintf(out, "\n%s: ", output = metric.output);
-        else
-            fputs(i ? ", " : "", out);
-        fprintf(out, "%s %s", metric.title,
-                isnan(value) ? "undefined"
-                             : (metric.is_share ? format_percent(value) : format_short("%.5g", value)).text);
+        const ShortText figure = isnan(value)      ? (ShortText){"undefined"}
+                                 : metric.is_share ? format_percent(value)
+                                                   : format_short("%.5g", value);
+        const int width = (int)(strlen(metric.title) + strlen(figure.text) + strlen(",  ,"));
+        if (strcmp(metric.output, output) != 0) {
+            column = fprintf(out, "\n%s: ", output = metric.output) - 1;
+        } else if (i && column + width > USUAL_COLUMNS) {
+            fputs(",\n", out);
+            column = 0;
+        } else if (i) {
+            column += fprintf(out, ", ");
+        }
+        column += fprintf(out, "%s %s", metric.title, figure.text);
     }
     fputc('\n', out);
 }

@@ -138,20 +138,20 @@ static void show_done(const RunTable *table, const json_t *fields) {
     if (!is_of_folds)
         show_time(out, fields);
     if (json_object_get(fields, "best")) {
-        fprintf(out, "best validation, at step %s: ", format_count(field_integer(fields, "best_step")).text);
+        fprintf(out, "\nthe best validation, at step %s:\n",
+                format_count(field_integer(fields, "best_step")).text);
         metrics_print(out, table->metrics, json_object_get(fields, "best"), "val_");
     }
     if (json_object_get(fields, "out_of_fold")) {
-        fprintf(out, "over all %d folds, on the samples that each held out: ",
+        fprintf(out, "over all %d folds, on the samples that each held out:\n",
                 (int)field_integer(fields, "folds"));
         metrics_print(out, table->metrics, json_object_get(fields, "out_of_fold"), "");
     }
     if (json_object_get(fields, "fold")) // the whole run has the last word
         return;
     if (*field_text(fields, "advice")) {
-        fputs("advice: ", out);
-        print_plain(out, field_text(fields, "advice"));
         fputc('\n', out);
+        print_wrapped(out, field_text(fields, "advice"));
     }
     if (strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0)
         fputs("to go on, run the same command with --resume\n", out);

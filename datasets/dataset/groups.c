@@ -64,12 +64,15 @@ static int by_order(const void *a, const void *b) {
                                          : first->number - second->number;
 }
 
-// The part that lags furthest behind its share. Going class by class, that also stratifies.
+// The part that lags furthest behind its share. Going class by class, that also stratifies. Folds
+// have equal shares to the last bit, so they are dealt alike whichever is taken.
 static int neediest_part(GroupDraw draw, const int64_t *rows, int64_t more, bool must_be_empty) {
     int best = -1;
     double least = INFINITY;
     for (int part = 0; part < draw.parts; part++) {
-        const double share = part == draw.taken ? draw.share : (1 - draw.share) / (draw.parts - 1),
+        const double share = draw.parts > 2       ? 1
+                             : part == draw.taken ? draw.share
+                                                  : 1 - draw.share,
                      fill = ((double)rows[part] + (double)more / 2) / share;
         if (fill < least && !(must_be_empty && rows[part])) {
             least = fill;

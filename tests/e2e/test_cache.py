@@ -161,7 +161,7 @@ def test_a_damaged_entry_is_made_again(trainer: Trainer, data_home: Path, config
 
 def test_a_large_entry_is_checked_once_it_has_been_written_to(trainer: Trainer, data_home: Path) -> None:
     trainer("check", "--data", "net.yaml", "data.size=1200", "data.normalize=none")
-    (entry,) = files_under(data_home)
+    entry = max(files_under(data_home), key=lambda path: path.stat().st_size)
     os.utime(entry)
     assert entry.stat().st_size > 32 << 20
     assert entries(trainer) == [("photos", "kept")]
@@ -251,7 +251,7 @@ def test_the_kept_statistics_of_a_large_set_belong_to_one_split(trainer: Trainer
         return list(read_preprocessing(run.event("start")["out"])["inputs"]["mean"])
 
     whole = means()
-    assert len(entries(trainer)) == 2
+    assert len(entries(trainer)) == 3  # the photos, their statistics and the shares of the classes
     assert means() == whole
-    assert len(entries(trainer)) == 2
+    assert len(entries(trainer)) == 3
     assert means("data.limit=2") != whole

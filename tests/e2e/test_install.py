@@ -97,7 +97,7 @@ def test_the_man_page_has_every_command_and_key(installed, trainer):
     [
         ("lr", ["lr-find"]),
         ("run --st", ["--stop-after"]),
-        ("run tab", ["tabular_mlp", "table.yaml"]),
+        ("run tab", ["tabular", "tabular_mlp", "table.yaml"]),
         ("eval tab", []),
         ("eval out --split t", ["test", "train"]),
         ("run net --out ", []),

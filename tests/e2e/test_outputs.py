@@ -55,7 +55,7 @@ def test_each_output_is_reported_under_its_name(trainer):
     assert result.event("done")["best_step"] == min(epochs, key=lambda epoch: epoch["val_value_rmse"])["step"]
     for name in ("train_move_accuracy", "val_tags_micro_f1", "val_value_mae"):
         assert float(read_metrics("out")[-1][name]) == pytest.approx(epochs[-1][name])
-    assert "Validation value RMSE at best" in Path("out/report.html").read_text()
+    assert "value RMSE" in Path("out/report.html").read_text()
     scores = trainer.eval("out")
     best = next(epoch for epoch in epochs if epoch["step"] == result.event("done")["best_step"])
     for name in ("loss", "move_loss", "move_accuracy", "tags_accuracy", "value_rmse"):

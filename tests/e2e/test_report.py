@@ -69,7 +69,7 @@ def test_names_stay_text(trainer: Trainer, net: str) -> None:
     name = "<script>&amp;\"é'<!-- completed at step 7 -->"
     trainer.run(net, f"name={name}", "--out", "run")
     report = Report("run")
-    assert report.texts["h1"] == report.texts["title"] == [name]
+    assert report.texts["h1"] == report.texts["title"] == [f"run ({name})"]
 
 
 def test_after_a_kill_and_a_pause_the_curves_are_whole(trainer: Trainer, net: str) -> None:

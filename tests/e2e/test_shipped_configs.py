@@ -50,6 +50,7 @@ DETECTORS = {f"efficientdet_d{i}": size for i, size in enumerate([3.9, 6.6, 8.1,
 
 SMALL = ["vars.size=8", "vars.units=12"]
 FOR_OWN_DATA = {
+    "tabular": ["data.path=numbers.csv", "data.target=label"],
     "tabular_mlp": ["data.path=numbers.csv", "data.target=label"],
     "series_lstm": ["data.path=numbers.csv", "data.target=level", "data.val={last: 0.5}"],
     "images_cnn": ["data.path=photos", "data.size=32"],

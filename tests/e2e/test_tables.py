@@ -157,14 +157,15 @@ def test_eval_prints_each_class_and_the_matrix(trainer: Trainer) -> None:
     for own, name in enumerate("abc"):
         right, actual, predicted = counts[own, own], counts[own].sum(), counts[:, own].sum()
         shares = [right / actual, right / predicted, 2 * right / (actual + predicted)]
-        assert [str(actual), *(f"{share:.2%}" for share in shares), name] in lines
+        row = [str(actual), *(f"{share:.2%}" for share in shares)]
+        assert [name] == [line[-1] for line in lines if line[:4] == row]
         assert [*(str(count or ".") for count in counts[own]), f"{name.upper()}:", name] in lines
 
 
 def test_eval_lists_the_commonest_confusions_of_many_classes(trainer: Trainer) -> None:
     table = [["x", "kind"]] + [["0", f"c{i}"] for i in [*range(30), *[7] * 20, 3, 3]]
     trainer.run(table_config(table), "epochs=20", "--out", "out")
-    listed = trainer("eval", "out", "t.csv").stdout.split("whole matrix\n")[1].splitlines()
+    listed = trainer("eval", "out", "t.csv").stdout.split("whole matrix\n")[1].split("\n\n")[0].splitlines()
     assert (listed[0].split(), len(listed)) == (["3", "c3", "taken", "for", "c7"], 20)
 
 

@@ -62,6 +62,11 @@ MODELS = [
     (SEQUENCE, "last"),
     (SEQUENCE, "class_token, layer_scale: 0.3, rms_norm, drop_path: 0.5, concat: [[first], [last]]"),
     (IMAGE, "layer_scale: 3, gelu: tanh"),
+    (
+        VECTOR,
+        "column_embedding: 3, ensemble: {layers: [member_scale, dense: 5, gelu, member_scale, dense: 4]}",
+    ),
+    (SEQUENCE, "column_embedding: {size: 2, bins: 1}"),
     (SEQUENCE, "lstm: 7, dense: 4, lstm: {units: 3, bidirectional: true, weight_dropout: 0.5}"),
     (SEQUENCE, "lstm: {units: 5, bidirectional: true, output: last}"),
     (VECTOR, "conv: {filters: 4, kernel: 1, groups: 2}, batch_norm, softmax, multiply: [[], [dense: 4]]"),
@@ -112,6 +117,11 @@ def node_types(path):
 
 def metadata(path):
     return {entry.key: entry.value for entry in onnx.load(path).metadata_props}
+
+
+def test_an_ensemble_of_classifiers_averages_probabilities(lab):
+    path, network = export(lab, "model: [ensemble: {layers: [member_scale, dense: $classes]}]", VECTOR)
+    assert_same_outputs(path, network, VECTOR)
 
 
 def test_every_layer_is_exported_here():

@@ -1,11 +1,13 @@
 """Every layer and option, between trained layers, so that all of its gradients show in the weights."""
 
+import contextlib
 import re
 import subprocess
 
 import peer_layers
+import peer_tables
 import pytest
-from pairing import TRAINER, WIDER_TOLERANCE
+from pairing import LONG_STEP, TRAINER, WIDER_TOLERANCE
 
 IMAGE, SEQUENCE, VECTOR = (3, 11, 10), (5, 7), (13,)
 FORMS = pytest.mark.parametrize("shape", [IMAGE, SEQUENCE, VECTOR], ids=["image", "sequence", "vector"])
@@ -21,7 +23,7 @@ def around(layers, shape, width=6, init="kaiming_normal"):
 
 
 def test_the_peer_has_every_layer():
-    text = subprocess.run([TRAINER, "run", "--help"], capture_output=True, text=True, check=True).stdout
+    text = subprocess.run([TRAINER, "help", "config"], capture_output=True, text=True, check=True).stdout
     listing = text.partition("\nLayers")[2].partition("\n\n")[0]
     assert set(re.findall(r"^  (\w+)", listing, re.MULTILINE)) == set(peer_layers.FIRST_OPTIONS)
 
@@ -166,6 +168,26 @@ def test_rms_norm(lab, shape, layers):
 @FORMS
 def test_layer_scale(lab, shape):
     lab.compare_model(around("layer_scale: 0.7, residual: [tanh, layer_scale: 0.1]", shape, 19), shape)
+
+
+@pytest.mark.parametrize(("shape", "options"), [(VECTOR, "8"), (SEQUENCE, "{size: 19, bins: 3}")])
+def test_column_embedding(lab, shape, options):
+    lab.compare_model(
+        f"model: [column_embedding: {options}, tanh, flatten, dense: $classes]\nmicro_batch: 3", shape
+    )
+
+
+def test_ensemble(lab, monkeypatch):
+    """Which member a step starts with is a random draw, so one of them must agree, and only one."""
+    layers = ["member_scale", {"dense": 19}, "tanh", {"member_scale": {"init": 1}}, {"dense": "$classes"}]
+    model = [{"dense": 6}, {"ensemble": {"members": 3, "layers": layers}}]
+    agreeing = 0
+    for first in range(3):
+        monkeypatch.setattr(peer_tables.MemberScale, "first", first)
+        with contextlib.suppress(AssertionError):
+            lab.compare({"model": model, "steps": 1, "optimizer": LONG_STEP}, VECTOR)
+            agreeing += 1
+    assert agreeing == 1
 
 
 @pytest.mark.parametrize("end", ["first", "last", "global_avg_pool"])

@@ -243,7 +243,7 @@ static void a_resume_keeps_what_came_before_its_checkpoint(void **state) {
     add(log, "{'event': 'progress', 'step': 15, 'train_loss': 0.75}");
     end_run(log, 15, "paused");
     const char *page = read_page(*state, "report.html");
-    assert_has(page, "loss 0.2500 at step 10");
+    assert_has(page, "best, at step 10");
     assert_has(page, "background sample");
     assert_has(page, "validation at step 10");
 
