@@ -12,8 +12,8 @@ class ColumnEmbedding(nn.Module):
 
     def __init__(self, columns: int, options: Config) -> None:
         super().__init__()
-        size, bins = options["size"], options.get("bins", 12)
-        self.weight = nn.Parameter(0.3 * torch.randn(columns, size))
+        size, bins = options["size"], options.get("bins", 48)
+        self.weight = nn.Parameter(torch.randn(columns, size))
         self.steps = nn.Parameter(0.5 * torch.randn(columns, bins, size))
         self.register_buffer("knots", torch.linspace(-2, 2.5, bins + 1).repeat(columns, 1))
 

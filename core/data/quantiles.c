@@ -81,7 +81,7 @@ static double capped_weight(SortedColumn column, double cap) {
 }
 
 // The cap is lowered until it is the weight between two knots, so that no two fall on one value.
-void column_knots(SortedColumn column, int count, float *knots) {
+int column_knots(SortedColumn column, int count, float *knots) {
     enum { ROUNDS = 20 };
     double cap = (double)column.count, passed = 0;
     for (int round = 0; round < ROUNDS; round++)
@@ -94,6 +94,7 @@ void column_knots(SortedColumn column, int count, float *knots) {
         if (passed > found * spacing)
             knots[found++] = column.values[first];
     }
-    while (found < count)
-        knots[found++] = column.count ? column.values[column.count - 1] : 0;
+    if (found && knots[found - 1] < column.values[column.count - 1])
+        knots[found++] = column.values[column.count - 1];
+    return found;
 }

@@ -16,6 +16,6 @@ SortedColumn *sort_columns(Pool *pool, const Split *split, int field);
 // As NumPy's, which interpolates. The column must have a value.
 double column_quantile(SortedColumn column, double share);
 
-// `count` knots that never fall, from the least value to the greatest, with about as many values between each
-// two. A value that is very common takes only one, and any that are left over repeat the last.
-void column_knots(SortedColumn column, int count, float *knots);
+// Up to `count` knots from the least value to the greatest, with about as many values between each two. A
+// value that is very common takes only one. Returns how many there are.
+int column_knots(SortedColumn column, int count, float *knots);

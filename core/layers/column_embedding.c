@@ -8,7 +8,7 @@ typedef struct {
 
 static const Option options[] = {
     {OPTION(ColumnEmbedding, size, read_int), NULL, "the values for each column", .required = true, .min = 1},
-    {OPTION(ColumnEmbedding, bins, read_int), "12", "the straight pieces of a number's curve", .min = 1,
+    {OPTION(ColumnEmbedding, bins, read_int), "48", "the most straight pieces in a number's curve", .min = 1,
      .max = 1024},
     {0},
 };
@@ -33,7 +33,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const NumberedCategories categories =
         x == model->results->tensor ? model->categories : (NumberedCategories){0};
     const int numbers = tensor_width(x) - categories.columns;
-    const Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 0.3} : layer->init;
+    const Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 1} : layer->init;
     Op op = {&column_embedding_op, .in = {x}};
     op.in[COLUMNS_WEIGHT] = layer_parameter(
         layer, "weight", STORAGE_PARAMETERS,

@@ -32,7 +32,7 @@ static const char frame_style[] =
 static const char figure_style[] =
     ".c0{color:var(--c0)}.c1{color:var(--c1)}.c2{color:var(--c2)}.c3{color:var(--c3)}.c4{color:var(--c4)}"
     ".c5{color:var(--c5)}\n"
-    "svg{display:block;width:100%}svg text{fill:var(--dim);font-size:11px}\n"
+    "svg{display:block;width:100%;max-width:620px;margin:auto}svg text{fill:var(--dim);font-size:11px}\n"
     ".rule{fill:none;stroke:var(--rule)}.mark{stroke:var(--dim);stroke-dasharray:3 3}\n"
     ".line,.dots{fill:none;stroke:currentColor;stroke-width:2;stroke-linejoin:round;stroke-linecap:round}\n"
     ".dots{stroke-width:6}.band{fill:currentColor;opacity:.15}\n"

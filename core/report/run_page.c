@@ -75,10 +75,10 @@ static void write_setup(FILE *out, const json_t *start) {
     fputs("</p>\n", out);
 }
 
-// The user's own name for an output keeps its case.
+// The user's own name for an output keeps its case, and so does mAP.
 static ShortText heading_of(const ListedMetric *metric) {
     ShortText title = metric_title(metric);
-    if (!*metric->output)
+    if (!*metric->output && !isupper(title.text[1]))
         *title.text = (char)toupper(*title.text);
     return title;
 }

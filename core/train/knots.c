@@ -4,10 +4,20 @@
 #include "core/engine/state.h"
 #include "core/ops/column_embedding.h"
 
+// A knot that is not needed lies where no value gets to, so its step adds nothing.
+#define OUT_OF_REACH 1e30F
+
+// With few samples, fine bins would only learn their noise.
+static int useful_bins(int64_t samples, int most) {
+    enum { FEWEST = 12, SAMPLES_IN_A_BIN = 400 };
+    return (int)min64(max64(samples / SAMPLES_IN_A_BIN, FEWEST), most);
+}
+
 static bool fit_op(Pool *pool, Engine *engine, const Split *train, const Op *op) {
     const Network *network = &engine->network;
     const Parameter *parameter = network->model.parameters;
     const ColumnSizes sizes = column_sizes(op);
+    const int bins = useful_bins(train->count, sizes.bins);
     int input = 0;
     while (network_input(network, input) != op->in[COLUMNS_X])
         input++;
@@ -18,9 +28,11 @@ static bool fit_op(Pool *pool, Engine *engine, const Split *train, const Op *op)
     float *knots = columns ? POOL_NEW(pool, float, tensor_count(parameter->tensor)) : NULL;
     for (int64_t c = 0; knots && c < sizes.numbers; c++) {
         float *own = knots + c * (sizes.bins + 1);
-        column_knots(columns[c], sizes.bins + 1, own);
-        for (int i = 0; scale->count && i <= sizes.bins; i++) // to the bit, as the input op does it
+        const int found = column_knots(columns[c], bins + 1, own);
+        for (int i = 0; scale->count && i < found; i++) // to the bit, as the input op does it
             own[i] = (own[i] - scale->mean[c]) * (1 / scale->std[c]);
+        for (int i = found; i <= sizes.bins; i++)
+            own[i] = OUT_OF_REACH;
     }
     return knots &&
            state_write(engine,

@@ -73,9 +73,10 @@ static bool check_validation(const Settings *settings, const Dataset *dataset) {
     return true;
 }
 
-// More data repays more steps, but fewer passes over it.
+// More data repays more steps, but fewer passes over it. In whole hundreds, each 1% of the run ends an epoch.
 static int64_t usual_epochs(int64_t samples) {
-    return max64(1, llround(50000 / sqrt((double)samples)));
+    const double epochs = 50000 / sqrt((double)samples);
+    return epochs > 100 ? 100 * llround(epochs / 100) : max64(1, llround(epochs));
 }
 
 bool training_plan(const Engine *engine, const Settings *settings, const Dataset *dataset,

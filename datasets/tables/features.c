@@ -132,8 +132,7 @@ void feature_print(const Feature *feature, const float *inputs, FILE *out) {
               : *column->categories.names[place] ? column->categories.names[place]
                                                  : "-",
               out);
-    } else if (column->marks_missing ? own[column_features(column) - 1] > 0
-                                     : *own == column->fill && *own != floorf(*own)) {
+    } else if (column->marks_missing && own[column_features(column) - 1] > 0) {
         fputc('-', out);
     } else if (column->role == COLUMN_DATE &&
                gmtime_r(&(time_t){(time_t)(seconds_to_2000 + *own * day_seconds)}, &date)) {

@@ -89,7 +89,7 @@ def test_a_photo_in_the_wrong_folder_is_the_worst(trainer):
     (worst,) = trainer.eval("out", "--worst", "1")["worst"]
     assert (Path(worst["input"]).name, worst["truth"], worst["label"]) == ("<b>.bmp", "blue", "red")
     page = Path("out/report.html").read_text()
-    assert all(piece in page for piece in ("&lt;b", "data:image/", "ROC", "Precision"))
+    assert all(piece in page for piece in ("&#60;b&#62;.bmp", "data:image/", "ROC", "Precision"))
 
 
 def test_masks_and_boxes_are_drawn_on_their_worst_photos(trainer):
@@ -104,7 +104,9 @@ def test_masks_and_boxes_are_drawn_on_their_worst_photos(trainer):
         worst = trainer.eval(run, "--worst", "2")["worst"]
         assert worst[0]["loss"] >= worst[1]["loss"] > 0
         assert Path(worst[0]["input"]).name in Path(run, "report.html").read_text().partition("Worst samples")[2]
-        assert len(trainer("predict", run, "--split", "val", "--json").events("prediction")) in (2, 4)
+    trainer("predict", "masked", "--split", "val", "--out", "answers")
+    assert len(list(Path("answers").rglob("*.png"))) == 2
+    assert len(trainer("predict", "boxed", "--split", "val", "--json").events("prediction")) == 4
 
 
 def test_a_plateau_goes_on_exactly_after_a_pause(trainer, net):
