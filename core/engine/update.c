@@ -3,8 +3,10 @@
 #include <limits.h>
 #include <string.h>
 
+#include "core/engine/hidden_matrices.h"
 #include "core/ops/average.h"
 #include "core/ops/copy.h"
+#include "core/ops/muon.h"
 
 static Tensor *flat_tensor(Graph *graph, Storage storage, Range values) {
     return graph_flat(graph, storage, DTYPE_F32, values);
@@ -183,9 +185,9 @@ static bool add_average(Graph *graph, Storage kept, Storage values, int64_t byte
 }
 
 void update_reserve(const Schedule *schedule, Shards shards, int64_t bytes[STORAGE_COUNT]) {
-    const OptimizerSettings *optimizer = schedule->optimizer;
-    bool has_momentum =
-        optimizer_is_adam(optimizer->type) || optimizer->momentum > 0 || schedule->settings->momentum.on;
+    const OptimizerSettings *optimizer = optimizer_elementwise(schedule->optimizer);
+    bool has_momentum = schedule->optimizer->type == OPTIMIZER_MUON || optimizer_is_adam(optimizer->type) ||
+                        optimizer->momentum > 0 || schedule->settings->momentum.on;
     bytes[STORAGE_AVERAGE_PARAMETERS] = schedule->ema > 0 ? bytes[STORAGE_PARAMETERS] : 0;
     bytes[STORAGE_AVERAGE_STATISTICS] = schedule->ema > 0 ? bytes[STORAGE_STATISTICS] : 0;
     bytes[STORAGE_GRADIENTS] = bytes[STORAGE_PARAMETERS];
@@ -196,11 +198,11 @@ void update_reserve(const Schedule *schedule, Shards shards, int64_t bytes[STORA
 
 // What a run would be that started with this parameter.
 static Run run_from(Run run, const Parameter *parameter) {
-    const OptimizerSettings *optimizer = run.setting->optimizer;
+    const OptimizerSettings *whole = run.setting->optimizer, *optimizer = optimizer_elementwise(whole);
     const bool decays = optimizer->decay == DECAY_ALL || parameter->tensor->shape.rank > 1;
     run.attributes.weight_decay = decays ? (float)optimizer->weight_decay : 0;
     run.attributes.thawed_late = starts_frozen(run.setting->network, parameter->tensor);
-    run.attributes.lr_scale = (float)parameter->lr_scale;
+    run.attributes.lr_scale = (float)(parameter->lr_scale * (whole->rest ? optimizer->lr / whole->lr : 1));
     run.half_gradients = parameter->tensor->half_gradient;
     run.values = parameter_room(parameter);
     if (parameter->room > INT32_MAX &&
@@ -222,22 +224,61 @@ static bool run_goes_on(const Run *run, const Run *next) {
            run->attributes.thawed_late == next->attributes.thawed_late;
 }
 
+static Tensor *as_matrix(const Parameter *parameter, Tensor *flat) {
+    const int rows = parameter->tensor->shape.dims[0];
+    if (flat)
+        flat->shape = (Shape)DIMS(rows, (int)(tensor_count(flat) / rows));
+    return flat;
+}
+
+static bool add_muon(const Run *run, const Parameter *parameter) {
+    const OptimizerSettings *optimizer = run->setting->optimizer;
+    Graph *graph = run->graph;
+    const int64_t first = parameter_room(parameter).begin;
+    const Range values = {first, first + tensor_count(parameter->tensor)};
+    const MuonAttributes attributes = {(float)parameter->lr_scale, (float)optimizer->weight_decay,
+                                       (float)optimizer->momentum, optimizer->ns_steps,
+                                       optimizer->nesterov,        optimizer->rescale};
+    const Op op = {&muon_op,
+                   pool_copy(graph->pool, &attributes, sizeof attributes),
+                   {as_matrix(parameter, flat_tensor(graph, STORAGE_PARAMETERS, values)),
+                    as_matrix(parameter, parameter->tensor->half_gradient
+                                             ? half_gradients(graph, run->setting, values)
+                                             : flat_tensor(graph, STORAGE_GRADIENTS, values)),
+                    as_matrix(parameter, flat_tensor(graph, STORAGE_FIRST_MOMENT, values)),
+                    [UPDATE_FACTOR] = run->factor},
+                   .output_dtype = activation_dtype(run->setting->backend->precision),
+                   .layer = "optimizer"};
+    return op.attributes && op.in[UPDATE_PARAMETERS] && op.in[UPDATE_GRADIENTS] &&
+           op.in[UPDATE_FIRST_MOMENT] && graph_add(graph, op);
+}
+
 bool update_add(Graph *graph, const UpdateSetting *setting, Tensor *scaler) {
-    const OptimizerSettings *optimizer = setting->optimizer;
+    const OptimizerSettings *optimizer = optimizer_elementwise(setting->optimizer);
     const Model *model = &setting->network->model;
     double square_decay = optimizer_is_adam(optimizer->type) ? optimizer->betas[1] : optimizer->alpha;
     Run run = {graph, setting,
                .attributes = {optimizer->type, .square_rate = (float)(1 - square_decay),
                               (float)optimizer->eps, optimizer->nesterov}};
-    if ((optimizer->clip_norm > 0 || scaler) && model->values[STORAGE_PARAMETERS]) {
+    if ((setting->optimizer->clip_norm > 0 || scaler) && model->values[STORAGE_PARAMETERS]) {
         run.factor = add_factor(graph, setting, scaler);
         if (!run.factor)
             return false;
     }
+    const bool *for_muon = setting->optimizer->rest ? find_hidden_matrices(graph->pool, model) : NULL;
+    if (setting->optimizer->rest && !for_muon)
+        return false;
+    bool trains = false;
     for (const Parameter *parameter = model->parameters;
          parameter < model->parameters + model->parameter_count; parameter++) {
         if (!network_trains(setting->network, setting->frozen, parameter->tensor))
             continue;
+        trains = true;
+        if (for_muon && for_muon[parameter - model->parameters]) {
+            if (!add_muon(&run, parameter))
+                return false;
+            continue;
+        }
         const Run next = run_from(run, parameter);
         if (run_goes_on(&run, &next))
             run.values.end = next.values.end;
@@ -246,7 +287,7 @@ bool update_add(Graph *graph, const UpdateSetting *setting, Tensor *scaler) {
         else
             return false;
     }
-    if (!run.values.end)
+    if (!trains)
         return node_refuse(setting->network->blueprint.config.model, "has no weights to train");
     return add_update(&run) &&
            add_average(graph, STORAGE_AVERAGE_PARAMETERS, STORAGE_PARAMETERS,

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool infer_rounded(const Op *op, Tensor out[OP_OUTPUTS]) {
+bool update_infer(const Op *op, Tensor out[OP_OUTPUTS]) {
     if (dtype_is_half(op->output_dtype))
         out[0] = tensor_in_half(op->in[UPDATE_PARAMETERS], op->output_dtype);
     return true;
@@ -45,7 +45,7 @@ static void update_parameters(const Op *op, const Operands *data) {
         memcpy(data->out[0], parameters, (size_t)count * sizeof *parameters);
 }
 
-static Interval update_domain(const Op *op, int slot) {
+Interval update_domain(const Op *op, int slot) {
     (void)op;
     return slot == UPDATE_SECOND_MOMENT || slot == UPDATE_FACTOR ? (Interval){0.1, 1} : (Interval){0};
 }
@@ -79,7 +79,7 @@ static const OpSample update_samples[] = {
 
 const OpType update_op = {
     .name = "update",
-    .infer = infer_rounded,
+    .infer = update_infer,
     .reference = update_parameters,
     OP_SAMPLES(update_samples),
     .only_f32 = true,

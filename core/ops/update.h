@@ -6,14 +6,20 @@
 
 #include "core/ops/op.h"
 
-typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW, OPTIMIZER_RMSPROP } OptimizerKind;
+typedef enum {
+    OPTIMIZER_SGD,
+    OPTIMIZER_ADAM,
+    OPTIMIZER_ADAMW,
+    OPTIMIZER_RMSPROP,
+    OPTIMIZER_MUON
+} OptimizerKind;
 
 EVERYWHERE bool optimizer_is_adam(OptimizerKind kind) {
     return kind == OPTIMIZER_ADAM || kind == OPTIMIZER_ADAMW;
 }
 
 typedef struct {
-    OptimizerKind kind;
+    OptimizerKind kind; // not Muon, which has an op of its own
     float lr_scale, weight_decay;
     float square_rate; // how fast the mean square moves: 1 - Adam's second beta, or 1 - RMSprop's alpha
     float eps;
@@ -31,6 +37,10 @@ enum {
 
 // Where the activations have 16 bits, out[0] is the new parameters in that type.
 extern const OpType update_op;
+
+// For other ops with these slots.
+bool update_infer(const Op *op, Tensor out[OP_OUTPUTS]);
+Interval update_domain(const Op *op, int slot);
 
 // fp16 gradients would underflow, so the loss is scaled up. The scale halves when a gradient overflows,
 // and doubles after enough steps in a row without that. A scaler is F32[SCALER_COUNT], in device memory.

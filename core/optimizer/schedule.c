@@ -87,7 +87,7 @@ void plateau_enter(Schedule *schedule, int64_t step, double value, double gain) 
 }
 
 void schedule_step(const Schedule *schedule, int64_t step, StepValues *values) {
-    const OptimizerSettings *optimizer = schedule->optimizer;
+    const OptimizerSettings *optimizer = optimizer_elementwise(schedule->optimizer);
     const struct CycledMomentum *cycled = &schedule->settings->momentum;
     bool adam = optimizer_is_adam(optimizer->type);
     double momentum = cycled->on ? along_cycle(schedule, schedule->ramp.start > 0 ? 0 : step, cycled->ends[0],

@@ -9,7 +9,7 @@ static ShortText steps_text(int64_t steps) {
 }
 
 static void note_optimizer(const OptimizerSettings *optimizer) {
-    const bool decays_directly = optimizer->type == OPTIMIZER_SGD || optimizer->type == OPTIMIZER_ADAMW;
+    const bool decays_directly = optimizer->type != OPTIMIZER_ADAM && optimizer->type != OPTIMIZER_RMSPROP;
     if (optimizer->lr == 0)
         note("optimizer.lr is 0, so no weight will change");
     else if (decays_directly && optimizer->lr * optimizer->weight_decay >= 1)

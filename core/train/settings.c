@@ -142,12 +142,14 @@ const Option settings_options[] = {
     {0},
 };
 
+// Of the elementwise rule.
 static const Node *optimizer_key(const Node *root, const char *key) {
-    return node_get(node_get(root, "optimizer"), key);
+    const Node *optimizer = node_get(root, "optimizer"), *rest = node_get(optimizer, "rest");
+    return node_get(rest ? rest : optimizer, key);
 }
 
 static bool check_momentum(const Node *root, const Settings *settings) {
-    const OptimizerSettings *optimizer = &settings->optimizer;
+    const OptimizerSettings *optimizer = optimizer_elementwise(&settings->optimizer);
     bool cycled = settings->schedule.momentum.on;
     if (cycled && optimizer->momentum > 0)
         return node_refuse(
@@ -171,6 +173,8 @@ static bool check_together(const Node *root, const Settings *settings) {
     if (settings->folds.only > settings->folds.count)
         return node_refuse(node_get(node_get(root, "folds"), "only"), "there are only %d folds",
                            settings->folds.count);
+    if (settings->optimizer.type == OPTIMIZER_MUON && settings->shard)
+        return node_refuse(node_get(root, "shard"), "muon needs each matrix whole, so it cannot be sharded");
     if (settings->schedule.min_lr > settings->optimizer.lr)
         return node_refuse(node_get(node_get(root, "schedule"), "min_lr"),
                            "is above optimizer.lr, which is %s", format_exact(settings->optimizer.lr).text);

@@ -39,6 +39,7 @@ extern "C" {
 #include "core/ops/member_scale.h"
 #include "core/ops/mix.h"
 #include "core/ops/multiply.h"
+#include "core/ops/muon.h"
 #include "core/ops/pooling.h"
 #include "core/ops/position_embedding.h"
 #include "core/ops/query_biases.h"
