@@ -109,28 +109,45 @@ static const Node *split_seed(const Node *config) {
     return own ? own : node_get(config, "seed");
 }
 
+// `{fraction: F, most: N}` is F where it holds out fewer than N.
+static const Node *plain_val(const Node *data, int64_t held_out) {
+    const Node *val = node_get(data, "val"), *most = node_get(val, "most");
+    double limit = 0;
+    return most && parse_number(most->text, &limit) && (double)held_out < limit ? node_get(val, "fraction")
+                                                                                : val;
+}
+
+static bool differ(const Node *first, const Node *second) {
+    return first && second ? node_difference(first, second, &(const Node *){0}) != NULL : first != second;
+}
+
 // A fraction of the same data, drawn in another way, holds samples that the weights were trained on.
 static void note_other_split(const Run *run) {
     const Job *job = &run->job;
     const Node *earlier = run->start.checkpoint.config, *data = job->settings.data,
                *earlier_data = earlier ? node_get(earlier, "data") : NULL;
     const ValSettings *val = &job->data_settings.val;
-    if (run->resumes || !earlier_data || (val->kind != VAL_FRACTION && val->kind != VAL_LAST))
+    const int64_t held_out = job->data.dataset.val.count;
+    const bool has_folds = job->settings.folds.count;
+    if (run->resumes || !earlier_data || (!has_folds && val->kind != VAL_FRACTION && val->kind != VAL_LAST))
         return;
     const bool is_same_data = run->start.checkpoint.fingerprint == job->data.dataset.fingerprint ||
                               (same_key(data, earlier_data, "type") && same_key(data, earlier_data, "path") &&
                                same_key(data, earlier_data, "source"));
-    const bool is_drawn = val->kind == VAL_FRACTION && !job->data_settings.series.window &&
+    const bool is_drawn = (has_folds || val->kind == VAL_FRACTION) && !job->data_settings.series.window &&
                           job->data_settings.type->places != PER_TOKEN;
     const char *seed_key = node_get(data, "seed") || node_get(earlier_data, "seed") ? "data.seed" : "seed";
-    const char *changed =
-        !same_key(data, earlier_data, "val")                 ? "data.val"
-        : !same_key(data, earlier_data, "limit")             ? "data.limit"
-        : is_drawn && !same_key(data, earlier_data, "group") ? "data.group"
-        : is_drawn && node_difference(split_seed(job->config), split_seed(earlier), &(const Node *){0})
-            ? seed_key
-            : NULL;
-    if (is_same_data && changed)
+    const char *changed = differ(node_get(job->config, "folds"), node_get(earlier, "folds")) ? "folds"
+                          : !has_folds && differ(plain_val(data, held_out), plain_val(earlier_data, held_out))
+                              ? "data.val"
+                          : !same_key(data, earlier_data, "limit")                           ? "data.limit"
+                          : is_drawn && !same_key(data, earlier_data, "group")               ? "data.group"
+                          : is_drawn && differ(split_seed(job->config), split_seed(earlier)) ? seed_key
+                                                                                             : NULL;
+    if (is_same_data && has_folds && changed)
+        note("the weights were trained on samples of this data that the folds hold out, so the out-of-fold "
+             "scores will be too good");
+    else if (is_same_data && changed)
         note("the weights were trained on this data with another %s, so validation may score samples that "
              "they were "
              "trained on; keep %s as it was",

@@ -49,6 +49,10 @@ bool trained_adopt(Job *job, const Checkpoint *checkpoint) {
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views) {
     static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch",
                                                "memory_limit"};
+    for (int i = 0; i < invocation->override_count; i++)
+        if (override_sets_any(invocation->overrides[i], "folds"))
+            return refuse("'%.100s': the folds are fixed by the run that trained the model",
+                          invocation->overrides[i]);
     if (!checkpoint_open_model(invocation->pool, checkpoint, invocation->operands[0]))
         return false;
     for (int i = 0; i < COUNT_OF(machine_keys); i++)

@@ -7,6 +7,7 @@ blocks:
   hidden: [member_scale, dense: $width, relu, dropout: 0.1]
 model:
   - column_embedding: 8
+  - flatten # the rows of a series' window
   - ensemble:
       members: 16
       layers: [hidden: {repeat: 2}, member_scale, dense: $classes]

@@ -16,10 +16,20 @@ from program import Program
 from sklearn import ensemble, metrics, model_selection
 
 
+def inputs_for_trees(rows: pandas.DataFrame) -> pandas.DataFrame:
+    """The trees take at most 255 categories in a column, so more are given as their numbers."""
+    inputs = rows.iloc[:, :-1]
+    many = [name for name in inputs.select_dtypes("category") if len(inputs[name].cat.categories) > 255]
+    return inputs.assign(**{name: inputs[name].cat.codes for name in many})
+
+
 def error_of_trees(train: pandas.DataFrame, test: pandas.DataFrame, is_regression: bool) -> float:
-    kind = ensemble.HistGradientBoostingRegressor if is_regression else ensemble.HistGradientBoostingClassifier
-    trees = kind(random_state=0, categorical_features="from_dtype").fit(train.iloc[:, :-1], train.iloc[:, -1])
-    inputs, truth = test.iloc[:, :-1], test.iloc[:, -1]
+    kind = (
+        ensemble.HistGradientBoostingRegressor if is_regression else ensemble.HistGradientBoostingClassifier
+    )
+    trees = kind(random_state=0, categorical_features="from_dtype")
+    trees.fit(inputs_for_trees(train), train.iloc[:, -1])
+    inputs, truth = inputs_for_trees(test), test.iloc[:, -1]
     if is_regression:
         return float(metrics.root_mean_squared_error(truth, trees.predict(inputs)))
     return float(metrics.log_loss(truth, trees.predict_proba(inputs), labels=trees.classes_))
@@ -58,10 +68,14 @@ def main() -> None:
         ours, seconds = error_of_trainer(options, train, test, path in options.numbers)
         ratios.append(ours / theirs)
         sizes = [f"{len(train):,}", str(len(rows.columns) - 1)]
-        lines.append([path.stem, *sizes, f"{ours:.4g}", f"{theirs:.4g}", f"{ratios[-1]:.3f}", f"{seconds:.1f}"])
+        lines.append(
+            [path.stem, *sizes, f"{ours:.4g}", f"{theirs:.4g}", f"{ratios[-1]:.3f}", f"{seconds:.1f}"]
+        )
     if not ratios:
         parser.error("give some tables after --classes or --numbers")
-    print(markdown_table(["table", "rows", "columns", "trainer", "trees", "ratio", "s"], lines, text_columns=1))
+    print(
+        markdown_table(["table", "rows", "columns", "trainer", "trees", "ratio", "s"], lines, text_columns=1)
+    )
     print(f"\nahead on {sum(ratio < 1 for ratio in ratios)} of {len(ratios)};", end=" ")
     print(f"median ratio {statistics.median(ratios):.3f}")
 

@@ -64,7 +64,7 @@ static void add_descriptions(Event *event, const Data *data) {
     for (int i = 0; i < schema->table.count; i++) {
         Column *column = &schema->table.columns[i];
         event_append(event, columns, describe_column(column, &schema->fields->codec.scale, feature));
-        feature += column_features(column);
+        feature += column->is_numbered ? 0 : column_features(column); // those come after all numbers
     }
     for (const Problems *found = data->problems; found < data->problems + SPLIT_COUNT;
          problem_count += found++->count)

@@ -1,5 +1,6 @@
 #include "cmd/judge/sample.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "core/base/text_buffer.h"
@@ -69,8 +70,9 @@ json_t *sample_truth(const Sample *sample, int target, TargetKind kind) {
         return json_from_floats(values, field_width(field));
     json_t *labels = json_array();
     for (int k = 0; k < field_width(field); k++)
-        if (values[k] > 0.5F)
-            labels = json_with_item(labels, json_string(classes->names[k]));
+        if (!(values[k] <= 0.5F))
+            labels =
+                json_with_item(labels, json_sprintf("%s%s", classes->names[k], isnan(values[k]) ? "?" : ""));
     return labels;
 }
 

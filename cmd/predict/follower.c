@@ -53,6 +53,9 @@ struct Follower {
 bool follower_await(Pool *pool, const char *folder, const char **last) {
     if (!path_is_folder(folder) && (path_exists(folder) || ends_with(folder, ".safetensors")))
         return refuse("--follow takes a run's folder, and %s is not one", folder);
+    if (folder_has_folds(folder))
+        return refuse("--follow takes one run, and %s has folds; name one of them, such as %s/fold-1", folder,
+                      folder);
     *last = pool_format(pool, "%s%slast.safetensors", folder, ends_with(folder, "/") ? "" : "/");
     if (!*last)
         return false;

@@ -2,9 +2,20 @@
 
 #include <strings.h>
 
+#include "cmd/messages.h"
 #include "cmd/predict/digits.h"
+#include "core/base/notice.h"
 #include "core/report/csv.h"
 #include "datasets/tables/table.h"
+
+// A grader will not know the apostrophe that keeps a spreadsheet from running a cell.
+static void print_cell(FILE *out, const char *text) {
+    if (csv_looks_like_formula(text))
+        note("some cells start with =, +, - or @, and get a leading ' so that a spreadsheet keeps them as "
+             "text; "
+             "remove it before you submit the file, or use --json");
+    csv_print_text(out, text);
+}
 
 bool submission_begin(Submission *submission, const Job *job) {
     const Columns *table = &job->data.dataset.schema.table;
@@ -19,6 +30,7 @@ bool submission_begin(Submission *submission, const Job *job) {
         if (strcasecmp(table->columns[i].name, settings->id) == 0)
             submission->id = table->columns[i].name;
     submission->label_separator = settings->label_separator;
+    messages_skip_repeats();
     return true;
 }
 
@@ -47,13 +59,13 @@ static bool has_one_cell(const Submission *submission, const Head *head) {
 
 void submission_print_header(FILE *out, const Submission *submission) {
     const Heads *heads = &submission->predictor->engine->network.heads;
-    csv_print_text(out, submission->id);
+    print_cell(out, submission->id);
     for (const Head *head = heads->items; head < heads->items + heads->count; head++) {
         const Names own = head->field->codec.names,
                     names = has_one_cell(submission, head) || !own.count ? columns_of(submission, head) : own;
         for (int i = 0; i < names.count; i++) {
             fputc(',', out);
-            csv_print_text(out, names.names[i]);
+            print_cell(out, names.names[i]);
         }
     }
     fputc('\n', out);
@@ -65,7 +77,7 @@ static bool print_words(FILE *out, const Submission *submission, const Answer *a
                             ? answer->head->field->codec.names.names[answer_likeliest(answer)]
                             : answer_join_labels(&pool, answer, submission->label_separator);
     if (words)
-        csv_print_text(out, words);
+        print_cell(out, words);
     pool_free(&pool);
     return words != NULL;
 }
@@ -74,7 +86,7 @@ bool submission_print(FILE *out, const Submission *submission, const Query *quer
     if (!query->name && !query->problem)
         return refuse("the table has no column '%.100s', which --submission needs for the rows' names",
                       submission->id);
-    csv_print_text(out, query->name ? query->name : "");
+    print_cell(out, query->name ? query->name : "");
     for (int output = 0; output < answer_count(submission->predictor); output++) {
         const Answer answer = answer_of(submission->predictor, output, sample);
         const int width = head_width(answer.head);

@@ -152,6 +152,11 @@ bool sweep_advise(Pool *pool, const SweepResults *results, Advice *advice) {
                            ? advise_on_speed(pool, rows, advice)
                            : advise_on_score(pool, results, first, advice);
     const char *devices = advice->best ? compare_devices(pool, rows) : "";
-    advice->text = text && devices ? pool_format(pool, "%s%s", text, devices) : NULL;
+    const char *doubt = advice->best && !isnan(ranking_value(first, &results->score)) &&
+                                sweeps_any(rows, "folds data.val data.group data.limit data.path")
+                            ? "; but these settings can change the validation samples, and scores on other "
+                              "samples cannot be compared"
+                            : "";
+    advice->text = text && devices ? pool_format(pool, "%s%s%s", text, devices, doubt) : NULL;
     return advice->text != NULL;
 }

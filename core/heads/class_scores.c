@@ -43,7 +43,7 @@ double macro_auc(HeadTotals totals) {
 const char *advise_on_classes(Pool *pool, const Head *head, ScoreSheet scores, const char *answer,
                               double by_chance) {
     const double accuracy = sheet_score(scores, "accuracy"), baseline = sheet_score(scores, "baseline"),
-                 auc = sheet_score(scores, "auc"), useful_auc = 0.6, useful_gain = 0.05;
+                 auc = sheet_score(scores, "auc"), useful_auc = 0.7, useful_gain = 0.05;
     const char *verdict = against_baseline(1 - accuracy, 1 - baseline);
     if (!verdict ||
         (head->class_weights && sheet_score(scores, "balanced_accuracy") > by_chance + useful_gain))
@@ -51,11 +51,10 @@ const char *advise_on_classes(Pool *pool, const Head *head, ScoreSheet scores, c
     const char *start =
         pool_format(pool, "the accuracy, %s, is %s the baseline of %s, which always answers %s",
                     format_percent(accuracy).text, verdict, format_percent(baseline).text, answer);
-    if (!start || !(auc >= useful_auc))
+    const bool is_uneven = baseline > 2 * by_chance || baseline > 0.7;
+    if (!start || !is_uneven || !(auc >= useful_auc))
         return start ? pool_format(pool, "%s. " LEARNED_NOTHING "%s", start,
-                                   baseline > 2 * by_chance || baseline > 0.8
-                                       ? "; for a rare class, set loss.class_weights=balanced"
-                                       : "")
+                                   is_uneven ? "; for a rare class, set loss.class_weights=balanced" : "")
                      : NULL;
     return pool_format(
         pool,

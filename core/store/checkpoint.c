@@ -94,8 +94,12 @@ static bool folder_has(const char *folder, const char *name) {
 
 // Users may have put runs of their own, under such names, into another run's folder.
 bool folder_has_folds(const char *path) {
-    return folder_has(path, "fold-1") && !folder_has(path, "last.safetensors") &&
-           !folder_has(path, "best.safetensors");
+    if (folder_has(path, "last.safetensors") || folder_has(path, "best.safetensors"))
+        return false;
+    for (int fold = 1; fold <= MOST_FOLDS; fold++)
+        if (folder_has(path, format_short("fold-%d", fold).text))
+            return true;
+    return false;
 }
 
 static const char *file_in_folder(Pool *pool, const char *folder) {

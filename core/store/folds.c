@@ -5,6 +5,25 @@
 
 #include "core/base/path.h"
 
+static long whole_number_of(const Node *section, const char *key) {
+    const Node *node = node_get(section, key);
+    return node && node->text ? strtol(node->text, NULL, 10) : 0;
+}
+
+static bool read_whether_ended(const char *path, bool *has_ended) {
+    Pool pool = {0};
+    Checkpoint last = {0};
+    Progress progress;
+    const bool ok = checkpoint_open(&pool, &last, path, false) && checkpoint_read_progress(&last, &progress);
+    const long patience = ok ? whole_number_of(node_get(last.config, "early_stop"), "patience") : 0;
+    *has_ended =
+        ok && (progress.step >= progress.planned_steps || (patience && progress.misses >= (double)patience));
+    checkpoint_close(&last);
+    pool_free(&pool);
+    return ok;
+}
+
+// A `best` whose `last` was deleted counts as trained.
 static bool open_fold(Pool *pool, const char *folder, int fold, Checkpoint *checkpoint) {
     const char *path = fold_folder(pool, folder, fold),
                *last = path ? pool_format(pool, "%s/last.safetensors", path) : NULL,
@@ -12,35 +31,47 @@ static bool open_fold(Pool *pool, const char *folder, int fold, Checkpoint *chec
     *checkpoint = (Checkpoint){0};
     if (!last || !best)
         return false;
-    if (!path_exists(last) && !path_exists(best))
-        return refuse("%s has no checkpoint yet; finish the run with: trainer run %s --resume", path, folder);
+    bool has_ended = path_exists(best);
+    if (path_exists(last) && !read_whether_ended(last, &has_ended))
+        return false;
+    if (!has_ended)
+        return refuse("%s is not trained to its end; finish the run with: trainer run %s --resume", path,
+                      folder);
     if (!checkpoint_open(pool, checkpoint, path, false))
         return false;
     Node *folds = node_get(checkpoint->config, "folds");
-    const Node *only = node_get(folds, "only");
-    if (!only || !only->text || strtol(only->text, NULL, 10) != fold + 1)
+    if (whole_number_of(folds, "only") != fold + 1)
         return refuse("%s was not trained as fold %d of a run", path, fold + 1);
     node_remove(folds, "only");
     return true;
 }
 
+static bool agree_on(const Node *first, const Node *other, const char *const *keys) {
+    for (; *keys; keys++) {
+        const Node *one = node_get(first, *keys), *two = node_get(other, *keys);
+        if (one && two ? node_difference(one, two, &(const Node *){0}) != NULL : one != two)
+            return false;
+    }
+    return true;
+}
+
 // The folds share one way of reading the data, and must have drawn their splits alike.
 static bool check_same_run(const Checkpoint *first, const Checkpoint *other) {
-    const Node *unused = NULL;
-    bool same = first->fingerprint == other->fingerprint &&
-                strcmp(safetensors_metadata(&first->stored, "preprocessing"),
-                       safetensors_metadata(&other->stored, "preprocessing")) == 0;
-    for (const char *const *key = (const char *const[]){"folds", "seed", "model", NULL}; same && *key; key++)
-        same = node_get(first->config, *key) && node_get(other->config, *key) &&
-               !node_difference(node_get(first->config, *key), node_get(other->config, *key), &unused);
+    const bool same =
+        first->fingerprint == other->fingerprint &&
+        strcmp(safetensors_metadata(&first->stored, "preprocessing"),
+               safetensors_metadata(&other->stored, "preprocessing")) == 0 &&
+        agree_on(first->config, other->config, (const char *const[]){"folds", "seed", "model", NULL}) &&
+        agree_on(node_get(first->config, "data"), node_get(other->config, "data"),
+                 (const char *const[]){"seed", "group", "limit", NULL});
     return same || refuse("%s and %s are not folds of one run", first->path, other->path);
 }
 
 static bool open_folds(Pool *pool, Checkpoint *checkpoint, const char *folder) {
     if (!open_fold(pool, folder, 0, checkpoint))
         return false;
-    const Node *count = node_get(node_get(checkpoint->config, "folds"), "count");
-    const int folds = count && count->text ? (int)clamp64(strtol(count->text, NULL, 10), 1, MOST_FOLDS) : 1;
+    const int folds =
+        (int)clamp64(whole_number_of(node_get(checkpoint->config, "folds"), "count"), 1, MOST_FOLDS);
     bool ok = (checkpoint->later_folds = POOL_NEW(pool, Safetensors, folds)) != NULL;
     for (checkpoint->folds = 1; ok && checkpoint->folds < folds; checkpoint->folds++) {
         Checkpoint other;

@@ -171,7 +171,13 @@ bool hold_out(Pool *pool, const DataSettings *settings, HoldOut how, Split *trai
                                            .from_end = settings->val.kind == VAL_LAST,
                                            .folds = how.folds,
                                            .fold = how.fold}};
-    return take_apart(pool, division, train, val);
+    if (!take_apart(pool, division, train, val))
+        return false;
+    const int64_t wanted = how.folds ? kept / how.folds : held;
+    if (holds && (val->count > 2 * wanted || 2 * val->count < wanted || 2 * train->count < kept - wanted))
+        note("the groups are so uneven that %s of the %s samples are held out, in place of about %s",
+             format_count(val->count).text, format_count(kept).text, format_count(wanted).text);
+    return true;
 }
 
 bool split_sample(Pool *pool, const Split *split, int64_t count, uint64_t seed, Split *sample) {

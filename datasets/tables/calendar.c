@@ -366,10 +366,7 @@ RowStatus calendar_read_time(const Table *table, RowTime *time) {
     *time = (RowTime){.is_read = table->rows.count == table->width};
     if (!time->is_read)
         return ROW_READ;
-    for (int i = 0; i < table->group_count; i++) {
-        const Cell *cell = table_cell(table, table->groups[i]);
-        time->group = 3 * time->group + hash_of(cell->text, (size_t)cell->length);
-    }
+    time->group = table_hash_group(table);
     const RowStatus status = read_time(table, &time->time);
     time->is_usable = status == ROW_READ && isfinite(time->time);
     return status;

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "core/base/hash.h"
+#include "core/base/random.h"
 #include "datasets/common/targets.h"
 #include "datasets/tables/cells.h"
 
@@ -70,4 +72,20 @@ void table_explain_stray_word(const Table *table, const TableColumn *column, con
     else
         error_append("; correct it, list it in data.missing, or list the column in data.categorical%s",
                      column->role == COLUMN_TARGET ? "" : " or data.ignore");
+}
+
+static size_t length_without_zero_fraction(const Cell *cell) {
+    const char *digits = cell->text + (*cell->text == '-'), *point = digits + strspn(digits, "0123456789");
+    const bool is_whole =
+        point > digits && (*point == '.' || *point == ',') && !point[1 + strspn(point + 1, "0")];
+    return is_whole ? (size_t)(point - cell->text) : (size_t)cell->length;
+}
+
+uint64_t table_hash_group(const Table *table) {
+    uint64_t group = 0;
+    for (int i = 0; i < table->group_count; i++) {
+        const Cell *cell = table_cell(table, table->groups[i]);
+        group = random_bits(group, hash_of(cell->text, length_without_zero_fraction(cell)));
+    }
+    return group;
 }

@@ -157,6 +157,9 @@ static inline Key cell_key(const Cell *cell) {
     return (Key){cell->text, (size_t)cell->length};
 }
 
+// A hash of the row's cells in the columns of `data.group`. As among classes, 7 and 7.0 are the same.
+uint64_t table_hash_group(const Table *table);
+
 // Whether the text stands for a missing value in this column.
 bool table_is_missing(const Table *table, const TableColumn *column, const char *text);
 

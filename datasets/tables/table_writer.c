@@ -44,11 +44,10 @@ static bool flush(Writer *writer) {
 }
 
 static void hash_group(const Table *table, ParsedRow *row) {
-    for (int i = 0; i < table->group_count; i++) {
-        const Cell *cell = table_cell(table, table->groups[i]);
-        row->has_group |= !table_is_missing(table, table->groups[i], cell->text);
-        row->group = random_bits(row->group, hash_of(cell->text, (size_t)cell->length));
-    }
+    for (int i = 0; i < table->group_count; i++)
+        row->has_group |=
+            !table_is_missing(table, table->groups[i], table_cell(table, table->groups[i])->text);
+    row->group = table_hash_group(table);
 }
 
 static bool is_total(const Table *table) {

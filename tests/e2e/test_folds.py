@@ -1,6 +1,7 @@
 """Which samples are held out, by seed, by group and by fold, and a folder of folds as one model."""
 
 import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from tables import predict, sample_table, table_config, with_column
 
 ROWS = 60
 TABLE = with_column(sample_table(ROWS), "id", [f"r{i}" for i in range(ROWS)])
-TABLE = with_column(TABLE, "shop", [f"s{i // 4}" for i in range(ROWS)])
+TABLE = with_column(TABLE, "shop", [f"{i // 4}{'.0' * (i % 2)}" for i in range(ROWS)])
 
 
 @pytest.fixture
@@ -121,7 +122,7 @@ def test_splits_that_cannot_be_made_are_refused(trainer, table, overrides, says)
 
 def test_a_submission_has_the_tables_own_names(trainer, table):
     trainer.run(table, "--out", "out")
-    write_file("new.csv", 'id,shop,größe,colour,price\n"a,1",s1,2,red,700\n007,s2,0,red,900\n')
+    write_file("new.csv", 'id,shop,größe,colour,price\n"a,1",1,2,red,700\n007,2,0,red,900\n')
     labels = trainer("predict", "out", "new.csv", "--json").column("prediction", "label")
     rows = list(csv.reader(trainer("predict", "out", "new.csv", "--submission").stdout.splitlines()))
     assert rows == [["id", "kind"], ["a,1", labels[0]], ["007", labels[1]]]
@@ -134,3 +135,21 @@ def test_a_submission_of_two_classes_can_hold_the_chance_of_the_last(trainer):
     )
     assert header == ["id", "kind"]
     assert [float(row[1]) for row in rows] == pytest.approx(predict(trainer, "out", "t.csv")[:, 1])
+
+
+def test_folds_that_do_not_belong_together_are_refused(trainer, table):
+    trainer.run(table, "folds=2", "--out", "out")
+    trainer.refuses("eval", "out", "folds=3", says=["fixed by the run"])
+    shutil.rmtree("out/fold-1")
+    trainer.refuses("run", "out", "--resume", "data.seed=5", says=["data.seed"])
+    trainer.run(table, "folds={count: 2, only: 1}", "--out", "out/fold-1", "--stop-after", "3 steps")
+    trainer.refuses("eval", "out", says=["fold-1 is not trained to its end"])
+    shutil.rmtree("out/fold-1")
+    trainer.run(table, "folds={count: 2, only: 1}", "data.seed=5", "--out", "out/fold-1")
+    trainer.refuses("eval", "out", says=["not folds of one run"])
+
+
+def test_folds_from_weights_that_saw_their_samples_get_a_note(trainer, table):
+    trainer.run(table, "--out", "earlier")
+    assert "too good" in trainer.run(table, "folds=2", "weights=earlier").stderr
+    assert trainer.run(table, "data.val={fraction: 0.25, most: 99}", "weights=earlier").stderr == ""

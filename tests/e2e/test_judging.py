@@ -103,7 +103,9 @@ def test_masks_and_boxes_are_drawn_on_their_worst_photos(trainer):
         trainer.run(config, "--out", run)
         worst = trainer.eval(run, "--worst", "2")["worst"]
         assert worst[0]["loss"] >= worst[1]["loss"] > 0
-        assert Path(worst[0]["input"]).name in Path(run, "report.html").read_text().partition("Worst samples")[2]
+        assert (
+            Path(worst[0]["input"]).name in Path(run, "report.html").read_text().partition("Worst samples")[2]
+        )
     trainer("predict", "masked", "--split", "val", "--out", "answers")
     assert len(list(Path("answers").rglob("*.png"))) == 2
     assert len(trainer("predict", "boxed", "--split", "val", "--json").events("prediction")) == 4

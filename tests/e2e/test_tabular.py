@@ -71,3 +71,15 @@ def test_a_paused_ensemble_goes_on_exactly(trainer):
 )
 def test_layers_out_of_place_are_refused(trainer, model, says):
     trainer.refuses("run", table_config(sample_table()), f"model={model}", says=[says])
+
+
+def test_check_gives_each_number_its_own_scale(trainer):
+    config = table_config(sample_table())
+    plain, embedded = (
+        [
+            column.get("scale")
+            for column in trainer("check", "--data", "--json", config, model).event("data")["columns"]
+        ]
+        for model in ("model=[dense: 3]", "model=[column_embedding: 2, dense: 3]")
+    )
+    assert embedded == plain

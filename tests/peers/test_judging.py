@@ -15,7 +15,12 @@ NOISY = INPUTS + random_inputs(COUNT, (4,), seed=1)
 
 
 def train(lab, targets, **settings):
-    data = {"type": "npy", "path": lab.save("x", INPUTS), "labels": lab.save("y", targets), "normalize": "none"}
+    data = {
+        "type": "npy",
+        "path": lab.save("x", INPUTS),
+        "labels": lab.save("y", targets),
+        "normalize": "none",
+    }
     data |= {} if "folds" in settings else {"val": {"last": HELD_OUT / COUNT}}
     usual = {"data": data, "model": [{"dense": "$classes"}], "optimizer": {"lr": 0.03}, "epochs": 3}
     (lab.folder / "net.yaml").write_text(json.dumps(usual | {"device": "cpu"} | settings))
