@@ -3,6 +3,7 @@
 # make demo       train and score a small network on Fashion-MNIST
 # make test       unit and end-to-end tests, also under ASan and UBSan
 # make lint       clang-format, clang-tidy, shellcheck, ruff and mypy
+# make test-arm   a build for 64-bit ARM, tested under qemu
 # make test-peers training compared with PyTorch
 # make bench      speed and memory beside PyTorch
 # make install    under PREFIX (/usr/local) and DESTDIR; make uninstall removes it
@@ -22,6 +23,11 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DTRAINER_VERSION='"$(VERSION)"' -I. -I$(BUILD) -fopenmp -fno-math-errno
 LIBRARIES := -ldnnl -lyaml -ljansson -lexpat -lcurl -larchive -lmd -lxxhash -lpcre2-8 -lutf8proc -ljpeg -lpng -ltiff -lwebpdemux -lwebp -lz -ldl -lm
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || uname -m)
+# Data, splits and random draws are the same bits on every machine. ARM's char is unsigned, and clang fuses products there.
+ifneq ($(filter aarch64%,$(MACHINE)),)
+LANGUAGE += -fsigned-char -ffp-contract=off
+endif
 ifdef ONEDNN
 LANGUAGE += -isystem $(ONEDNN)/include
 LIBRARIES := $(ONEDNN)/lib/libdnnl.so -Wl,-rpath,$(ONEDNN)/lib $(filter-out -ldnnl,$(LIBRARIES))
@@ -30,9 +36,11 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(CF
 LINK = $(CC) -fopenmp $(CFLAGS) $(LDFLAGS)
 
 # kernels/cpu/simd is built once for each instruction set; the backend picks one when it starts.
-ISAS := portable $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),avx2 avx512)
+ISAS := portable $(if $(findstring x86_64,$(MACHINE)),avx2 avx512) $(if $(filter aarch64%,$(MACHINE)),neon)
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
+# GCC's first scheduler moves loads up until a product's sums no longer fit in the registers.
+ISA_FLAGS_neon := $(if $(findstring clang,$(CC)),,-fno-schedule-insns)
 
 SIMD_SOURCES := $(wildcard kernels/cpu/simd/*.c)
 LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*/*.c kernels/cpu/*.c kernels/*/host/*.c)

@@ -123,7 +123,7 @@ const Command devices_command = {
     .flags = {[CHECK] = {"--check", NULL, "compare every op with its double-precision reference"}},
     .details = "Lists the CPU and each GPU, with memory and library versions. device= picks one of them,\n"
                "and precision= one of a GPU's precisions to check.\n"
-               "TRAINER_ISA=portable, avx2 or avx512 picks the CPU's kernels; the widest is the default.",
+               "TRAINER_ISA=portable, avx2, avx512 or neon picks the CPU's kernels; the widest by default.",
     .heeds = "device threads precision",
     .run = list_devices,
 };

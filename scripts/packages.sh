@@ -1,14 +1,21 @@
 #!/bin/sh
 # Installs the Debian or Ubuntu packages that a job needs and the machine lacks: packages.sh GROUP...
 # With INSTALL_PACKAGES=no it only names them. On other systems it does nothing.
+# packages.sh --libraries prints those that the program is built against.
 set -eu
+
+libraries="libyaml-dev libjansson-dev libarchive-dev libmd-dev libxxhash-dev zlib1g-dev libstb-dev libpcre2-dev"
+libraries="$libraries libutf8proc-dev libjpeg-dev libpng-dev libtiff-dev libwebp-dev libexpat1-dev"
+if [ "${1:-}" = --libraries ]; then
+    echo "$libraries libcurl4-openssl-dev libdnnl-dev"
+    exit 0
+fi
 
 wanted=
 for group in "$@"; do
     case $group in
     build)
-        wanted="$wanted gcc libc6-dev binutils libyaml-dev libjansson-dev libarchive-dev libmd-dev libxxhash-dev zlib1g-dev"
-        wanted="$wanted libstb-dev libpcre2-dev libutf8proc-dev libjpeg-dev libpng-dev libtiff-dev libwebp-dev libexpat1-dev"
+        wanted="$wanted gcc libc6-dev binutils $libraries"
         # Any of Debian's three builds of libcurl will do, and they exclude one another.
         ls /usr/include/*/curl/curl.h >/dev/null 2>&1 || wanted="$wanted libcurl4-openssl-dev ca-certificates"
         case ${CC:-} in *clang*) wanted="$wanted clang libomp-dev" ;; esac
@@ -21,6 +28,7 @@ for group in "$@"; do
         ;;
     lint) wanted="$wanted clang-format clang-tidy libomp-dev libcmocka-dev shellcheck python3-venv" ;;
     fuzz) wanted="$wanted clang libclang-rt-dev llvm libomp-dev" ;;
+    arm) wanted="$wanted gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user" ;;
     coverage) wanted="$wanted gcovr" ;;
     mpi)
         "${MPICC:-mpicc}" -E -include mpi.h -x c /dev/null >/dev/null 2>&1 || wanted="$wanted libopenmpi-dev openmpi-bin"
@@ -30,7 +38,7 @@ for group in "$@"; do
     dist) wanted="$wanted patchelf python3-yaml" ;;
     deb) wanted="$wanted patchelf dpkg-dev" ;;
     *)
-        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, fuzz, coverage, mpi, cuda, frontend, peers, dist or deb" >&2
+        echo "packages.sh: unknown group '$group'; expected build, demo, test, lint, fuzz, arm, coverage, mpi, cuda, frontend, peers, dist or deb" >&2
         exit 2
         ;;
     esac

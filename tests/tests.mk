@@ -69,6 +69,7 @@ coverage: | packages-build packages-test packages-mpi packages-coverage
 
 include tests/fuzz/fuzz.mk
 include tests/faults/faults.mk
+include tests/arm/arm.mk
 
 ifdef HAVE_CUDA
 include tests/cuda/cuda.mk

@@ -144,5 +144,11 @@ int64_t machine_free_memory(void) {
 ShortText machine_processor(void) {
     ShortText name;
     find_line("/proc/cpuinfo", "model name\t: ", name.text, sizeof name.text);
-    return name.text[0] ? name : (ShortText){"unnamed processor"};
+    if (name.text[0])
+        return name;
+    char maker[16], part[16]; // ARM's kernel gives only these numbers
+    find_line("/proc/cpuinfo", "CPU implementer\t: ", maker, sizeof maker);
+    find_line("/proc/cpuinfo", "CPU part\t: ", part, sizeof part);
+    snprintf(name.text, sizeof name.text, "ARM implementer %s part %s", maker, part);
+    return part[0] ? name : (ShortText){"unnamed processor"};
 }

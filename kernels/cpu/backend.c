@@ -17,7 +17,8 @@
 #include "kernels/cpu/onednn.h"
 
 // The Makefile builds simd/ once for each instruction set, and renames its table.
-extern const CpuKernel *const cpu_kernels_portable[], *const cpu_kernels_avx2[], *const cpu_kernels_avx512[];
+extern const CpuKernel *const cpu_kernels_portable[],
+    *const cpu_kernels_avx2[], *const cpu_kernels_avx512[], *const cpu_kernels_neon[];
 
 typedef struct {
     Backend backend;
@@ -26,7 +27,7 @@ typedef struct {
 } CpuBackend;
 
 const char *isa_name(Isa isa) {
-    static const char *const names[ISA_COUNT] = {"portable", "avx2", "avx512"};
+    static const char *const names[ISA_COUNT] = {"portable", "avx2", "avx512", "neon"};
     return names[isa];
 }
 
@@ -39,6 +40,9 @@ static const CpuKernel *const *kernels_for(Isa isa) {
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512vl"))
         return cpu_kernels_avx512;
+#elif defined(__aarch64__)
+    if (isa == ISA_NEON) // Linux's ABI requires it
+        return cpu_kernels_neon;
 #endif
     return isa == ISA_PORTABLE ? cpu_kernels_portable : NULL;
 }
@@ -55,7 +59,7 @@ bool isa_choose(Isa *isa) {
         if (any ? isa_supported(*isa) : strcasecmp(asked, isa_name(*isa)) == 0)
             return isa_supported(*isa) || refuse("TRAINER_ISA is %s, which this processor lacks", asked);
     }
-    return refuse("TRAINER_ISA is '%.100s'; expected portable, avx2 or avx512", asked);
+    return refuse("TRAINER_ISA is '%.100s'; expected portable, avx2, avx512 or neon", asked);
 }
 
 // Arithmetic on denormals can be a hundred times slower, and decaying moments are full of them.
@@ -63,6 +67,11 @@ static void flush_denormals(void) {
 #ifdef __x86_64__
     enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40 };
     _mm_setcsr(_mm_getcsr() | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
+#elif defined(__aarch64__)
+    enum { FLUSH_TO_ZERO = 1 << 24 }; // operands and results alike
+    uint64_t control = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    __asm__ volatile("msr fpcr, %0" : : "r"(control | FLUSH_TO_ZERO));
 #endif
 }
 

@@ -3,7 +3,7 @@
 
 #include "core/graph/backend.h"
 
-typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_COUNT } Isa;
+typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_COUNT } Isa;
 
 const char *isa_name(Isa isa);
 bool isa_supported(Isa isa);

@@ -22,6 +22,7 @@ NEEDED_FLAGS = {
     "portable": set(),
     "avx2": {"avx2", "fma"},
     "avx512": {"avx512f", "avx512dq", "avx512bw", "avx512vl"},
+    "neon": {"asimd"},
 }
 
 

@@ -9,8 +9,12 @@ static const int thread_counts[] = {1, 2, 7};
 
 // Under the sanitizers each instruction set takes one count, and the machine's widest takes those left over.
 static bool is_tried(Isa isa, int turn) {
-    bool is_widest = isa + 1 == ISA_COUNT || !isa_supported(isa + 1);
-    return !is_sanitized() || turn == (int)isa || (is_widest && turn > (int)isa);
+    int narrower = 0, wider = 0;
+    for (Isa other = 0; other < ISA_COUNT; other++) {
+        narrower += other < isa && isa_supported(other);
+        wider += other > isa && isa_supported(other);
+    }
+    return !is_sanitized() || turn == narrower || (!wider && turn > narrower);
 }
 
 static void matches_reference(void **state) {

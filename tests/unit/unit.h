@@ -26,6 +26,7 @@ int run_for_op_types(const char *group, CMUnitTestFunction test, bool (*wanted)(
 int test_arrivals(void);
 int test_average_precision(void);
 int test_base(void);
+int test_cpu(void);
 int test_decode(void);
 int test_download(void);
 int test_gradients(void);

@@ -2,11 +2,12 @@
 // through a pointer for each tap, and goes from the registers through the epilogue to its place. Only the
 // weights are copied: each thread packs a block that fits its cache, and keeps it for as many pixels as it
 // can.
+#include "kernels/cpu/simd/by_lane.h"
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/stencil.h"
 
 enum {
-    MOST_VECTORS = LANES == 16 ? 4 : 2, // STRIP times as many sums just fill the registers
+    MOST_VECTORS = REGISTERS == 32 ? 4 : 2, // STRIP times as many sums just fill the registers
     BLOCK_VALUES = 96 * 1024,
     TASK_STRIPS = 32,
     STRIPS_AHEAD = 16,
@@ -59,7 +60,19 @@ SPECIALISED void add_tap(Vec sums[STRIP][MOST_VECTORS], int vectors, const Strip
     UNROLLED
     for (int row = 0; row < STRIP; row++)
         sources[row] = tap->sources[row] + source;
-    for (int64_t k = 0; k < depth; k++, weights += vectors * LANES, wanted += pace) {
+    int64_t k = 0;
+#ifdef MULTIPLIES_BY_LANE
+    for (const int64_t width = (int64_t)vectors * LANES; k + LANES <= depth;
+         k += LANES, weights += LANES * width) {
+        Vec factors[STRIP];
+        prefetch_steps(&wanted, pace);
+        UNROLLED
+        for (int row = 0; row < STRIP; row++)
+            factors[row] = load(sources[row] + k);
+        add_by_lane(sums, STRIP, vectors, factors, weights, width);
+    }
+#endif
+    for (; k < depth; k++, weights += vectors * LANES, wanted += pace) {
         Vec line[MOST_VECTORS];
         prefetch_to_l2(wanted);
         if (vectors > 2)

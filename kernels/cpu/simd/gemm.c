@@ -1,7 +1,9 @@
 #include "kernels/cpu/simd/gemm.h"
 
+#include "kernels/cpu/simd/by_lane.h"
+
 // A block of STRIP x BLOCK_VECTORS sums, a row of `b` and one value of `a` just fill the registers.
-enum { BLOCK_VECTORS = LANES == 16 ? 4 : 2, BLOCK_COLUMNS = BLOCK_VECTORS * LANES };
+enum { BLOCK_VECTORS = REGISTERS == 32 ? 4 : 2, BLOCK_COLUMNS = BLOCK_VECTORS * LANES };
 
 // How far the prefetch moves with each step in depth, in floats: a whole panel over four strips.
 enum { PREFETCH_STRIPS = 4, PREFETCH_STEP = BLOCK_COLUMNS / PREFETCH_STRIPS };
@@ -28,8 +30,20 @@ SPECIALISED void multiply_block(const Gemm *product, const Block *block, int row
         UNROLLED
     for (int v = 0; v < vectors; v++)
         sums[row][v] = splat(0);
-    for (int64_t left = product->depth; left > 0;
-         left--, a += a_depth, b += b_depth, upcoming += upcoming_step, wanted += wanted_step) {
+    int64_t left = product->depth;
+#ifdef MULTIPLIES_BY_LANE
+    for (; !ragged && a_depth == 1 && left >= LANES; left -= LANES, a += LANES, b += LANES * b_depth) {
+        Vec factors[STRIP];
+        prefetch_steps(&wanted, wanted_step);
+        prefetch_to_l2(upcoming); // these steps share a line
+        upcoming += LANES * upcoming_step;
+        UNROLLED
+        for (int row = 0; row < rows; row++)
+            factors[row] = load(a + row * a_row);
+        add_by_lane(sums, rows, vectors, factors, b, b_depth);
+    }
+#endif
+    for (; left > 0; left--, a += a_depth, b += b_depth, upcoming += upcoming_step, wanted += wanted_step) {
         Vec line[BLOCK_VECTORS];
         prefetch_to_l2(upcoming);
         prefetch_to_l2(wanted);

@@ -13,6 +13,13 @@ enum {
     FLAG_SIZE = CACHE_LINE / sizeof(float), // ahead of a thread's panels: whether they are filled
 };
 
+// oneDNN's sgemm has kernels of its own for x86; on ARM it is a plain loop.
+#ifdef ISA_BUILD_neon
+enum { LIBRARY_IS_FAST = false };
+#else
+enum { LIBRARY_IS_FAST = true };
+#endif
+
 static int64_t block_count(const Matmul *plan) {
     return divide_up(plan->rows, plan->row_block) * divide_up(plan->columns, plan->column_block);
 }
@@ -31,7 +38,8 @@ static void share_out(Matmul *plan) {
 }
 
 Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, bool b_transposed) {
-    Matmul plan = {rows, columns, depth, .by_library = min64(rows, min64(columns, depth)) >= LIBRARY_SIZE};
+    Matmul plan = {rows, columns, depth,
+                   .by_library = LIBRARY_IS_FAST && min64(rows, min64(columns, depth)) >= LIBRARY_SIZE};
     plan.threads = threads_for_flops(call->threads, 2.0 * (double)rows * (double)columns * (double)depth);
     if (plan.by_library)
         return plan;

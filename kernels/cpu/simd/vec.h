@@ -1,5 +1,5 @@
 // The vector type of the instruction set being compiled. Everything in simd/ is written once against
-// this header and built for AVX-512, for AVX2 and for any processor (four lanes, by the compiler).
+// this header and built for AVX-512, for AVX2, for NEON and for any processor (four lanes, by the compiler).
 #pragma once
 
 #include <math.h>
@@ -9,12 +9,15 @@
 
 #if defined(ISA_BUILD_avx512)
 #include <immintrin.h>
-enum { LANES = 16 };
+enum { LANES = 16, REGISTERS = 32 };
 #elif defined(ISA_BUILD_avx2)
 #include <immintrin.h>
-enum { LANES = 8 };
+enum { LANES = 8, REGISTERS = 16 };
+#elif defined(ISA_BUILD_neon)
+#include <arm_neon.h>
+enum { LANES = 4, REGISTERS = 32 };
 #else
-enum { LANES = 4 };
+enum { LANES = 4, REGISTERS = 16 };
 #endif
 
 typedef float Vec __attribute__((vector_size(LANES * sizeof(float))));
@@ -64,6 +67,8 @@ SPECIALISED IntVec lane_numbers(void) {
 #include "kernels/cpu/simd/vec_avx512.h"
 #elif defined(ISA_BUILD_avx2)
 #include "kernels/cpu/simd/vec_avx2.h"
+#elif defined(ISA_BUILD_neon)
+#include "kernels/cpu/simd/vec_neon.h"
 #else
 #include "kernels/cpu/simd/vec_portable.h"
 #endif
