@@ -53,6 +53,11 @@ bool device_check_settings(const Settings *settings) {
     return true;
 }
 
+// A paused run keeps the precision that it had. This may be AUTO.
+static Precision asked_precision(const Settings *settings, const Progress *earlier) {
+    return earlier ? progress_precision(earlier) : settings->precision;
+}
+
 Backend *device_open_cpu(const Settings *settings, const Ranks *ranks, const Progress *earlier) {
     Isa isa = ISA_PORTABLE;
     int threads =
@@ -60,7 +65,11 @@ Backend *device_open_cpu(const Settings *settings, const Ranks *ranks, const Pro
     if (!settings->threads && earlier && earlier->gpu == DEVICE_CPU && earlier->ranks == ranks_count(ranks) &&
         earlier->threads >= 1 && earlier->threads < threads)
         threads = (int)earlier->threads;
-    return isa_choose(&isa) ? cpu_open(isa, threads) : NULL;
+    const Precision asked = asked_precision(settings, earlier);
+    Backend *cpu = isa_choose(&isa) ? cpu_open(isa, threads) : NULL;
+    if (cpu && asked != PRECISION_AUTO && cpu->offers[asked])
+        cpu->precision = asked;
+    return cpu;
 }
 
 // 16 bits keep two or three digits. That is plenty for pixels and words, but would blur the readings in a
@@ -82,11 +91,6 @@ static Precision suitable_precision(const Engine *engine, const Backend *backend
     while (*precision != PRECISION_FP32 && !backend->accelerates[*precision])
         precision++;
     return *precision;
-}
-
-// A paused run keeps the precision that it had. This may be AUTO.
-static Precision asked_precision(const Settings *settings, const Progress *earlier) {
-    return earlier ? progress_precision(earlier) : settings->precision;
 }
 
 static Backend *open_gpu(const Engine *engine, int number, Precision asked) {

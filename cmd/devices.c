@@ -39,7 +39,7 @@ static void show_op(Sink *sink, const json_t *fields) {
 static bool check_ops(const Invocation *invocation, Backend *backend, int *failures) {
     for (const OpType *const *type = op_types; *type; type++) {
         OpCheck result;
-        if (!(*type)->sample_count || (backend->precision == PRECISION_TF32 && !(*type)->flops))
+        if (!(*type)->sample_count || (rounds_only_products(backend) && !(*type)->flops))
             continue;
         bool ok = op_check(*type, &backend, 1, &result);
         Event event = event_new("op_check");

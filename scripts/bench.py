@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 import gpu_tables
-from chart import ratio_chart
+from chart import ratio_chart, scaling_chart
 from cpu_timing import share_of_peak, take_turns
 from gpu_timing import Session, gpu_jobs
 from markdown_table import markdown_table
@@ -53,6 +53,26 @@ def bench_cpu(args: argparse.Namespace, program: Program, with_pytorch: bool, fo
     return not any(ours.problem for ours, *_ in pairs.values())
 
 
+def bench_threads(args: argparse.Namespace, program: Program, folder: Path) -> bool:
+    """trainer alone, on 1, 2, 4, ... threads in turns."""
+    counts = sorted({args.threads, *(2**power for power in range(args.threads.bit_length()))})
+    gains = {}
+    for name in args.workloads:
+        print(f"timing {name}", file=sys.stderr)
+        config = config_for(name, args.configs, folder)
+        sides = [Trainer(Job(name, config, "cpu", "fp32", count), program, folder) for count in counts]
+        for side in args.rounds * sides:
+            side.measure(args.seconds)
+            if side.timing.problem:
+                raise Failure(f"{name}: {side.timing.reason}")
+        gains[name] = [side.timing.median() / sides[0].timing.median() for side in sides]
+    rows = [[name, *(f"{gain:.2f}" for gain in own)] for name, own in gains.items()]
+    print(markdown_table(["speed over one thread's", *map(str, counts)], rows, text_columns=1))
+    if args.chart:
+        args.chart.write_text(scaling_chart("Training speed over one thread's (log scales)", counts, gains))
+    return True
+
+
 def bench_gpu(
     args: argparse.Namespace, program: Program, gpu: Event, with_pytorch: bool, folder: Path
 ) -> bool:
@@ -78,6 +98,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", metavar="N", type=int, help="for each side (3 on the CPU, 2 with CUDA)")
     add("--seconds", metavar="S", type=float, help="timed in each round (2.5 on the CPU, 1 with CUDA)")
     add("--chart", metavar="FILE", type=Path, help="also draw the ratios, as SVG")
+    add("--scaling", action="store_true", help="time trainer alone, on every power of two up to --threads")
     args = parser.parse_args()
     cuda = args.device == "cuda"
     asked = [name for word in args.workloads for name in GROUPS.get(word, [word])]
@@ -89,6 +110,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"there is no workload '{name}'; choose from {', '.join(WORKLOADS)}")
         if config := missing_config(name, args.configs):
             parser.error(f"there is no {config} in {args.configs}; give --configs DIR")
+    if args.scaling and cuda:
+        parser.error("--scaling is for the CPU")
     if not shutil.which(args.trainer):
         parser.error(f"cannot run {args.trainer}; run make, or give --trainer PATH")
     if args.rounds < 1 or args.seconds <= 0 or (args.threads is not None and args.threads < 1):
@@ -101,6 +124,9 @@ def bench(args: argparse.Namespace) -> bool:
         Program(args.trainer).find_gpu() if args.device == "cuda" else (Program(args.trainer), None)
     )
     args.threads = args.threads or program.device("cpu")["threads"]
+    if args.scaling:
+        with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
+            return bench_threads(args, program, Path(folder))
     pytorch = find_pytorch(args.device)
     for line in program.run("devices").stdout.splitlines():
         print(f"- {line.strip()}")

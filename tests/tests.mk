@@ -19,7 +19,7 @@ AS_SANITIZED = BUILD=$(SANITIZED) CFLAGS='$(SANITIZE) -fno-pie' ISAS='$(SANITIZE
 RACES := $(BUILD)/races
 COVERED := $(BUILD)/coverage
 
-.PHONY: coverage test test-release test-unit test-e2e test-optimized test-sanitized test-races test-programs test-peers bench lint lint-format lint-scripts format
+.PHONY: coverage test test-release test-unit test-e2e test-optimized test-sanitized test-races test-programs test-peers bench bench-threads count-cores lint lint-format lint-scripts format
 
 $(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
 	@echo "link $@"
@@ -95,6 +95,17 @@ test-peers: $(PEERS)
 bench: $(PEERS)
 	$(PEER_PYTHON) scripts/bench.py --trainer $(BUILD)/trainer --chart $(BUILD)/speed.svg $(WORKLOADS)
 	$(if $(WORKLOADS),,$(PEER_PYTHON) scripts/bench_pretrained.py --trainer $(BUILD)/trainer $(SENTENCES:%=--sentences %))
+
+bench-threads: $(PEERS)
+	$(PEER_PYTHON) scripts/bench.py --trainer $(BUILD)/trainer --scaling --chart $(BUILD)/threads.svg $(WORKLOADS)
+
+# The program with tests/cores/census.c between it and its threads.
+$(BUILD)/trainer-census: $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES) tests/cores/census.c)
+	@echo "link $@"
+	@$(LINK) $^ -Wl,--wrap=parallel_for,--wrap=onednn_multiply,--wrap=engine_step $(LIBRARIES) -o $@
+
+count-cores: $(BUILD)/trainer-census $(PEERS)
+	$(PEER_PYTHON) scripts/count_cores.py --trainer $< $(WORKLOADS)
 
 FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(FORMATTED)))

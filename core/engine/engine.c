@@ -53,7 +53,8 @@ int64_t engine_budget(const Engine *engine) {
 
 bool engine_check_fits(Engine *engine) {
     const int64_t needed = engine_bytes(engine), budget = engine_budget(engine);
-    const int64_t fixed = needed - engine->bytes[STORAGE_ARENA] - engine->bytes[STORAGE_BATCH];
+    const int64_t fixed =
+        needed - engine->bytes[STORAGE_ARENA] - engine->bytes[STORAGE_BATCH] - engine->bytes[STORAGE_PARTS];
     int samples = 0;
     for (int i = 0; i < engine->pass_count && !samples; i++)
         samples = engine->passes[i]->kind.samples;
@@ -78,7 +79,7 @@ bool engine_allocate(Engine *engine) {
         return false;
     for (Storage storage = 0; storage < STORAGE_COUNT; storage++) {
         if (storage == STORAGE_BATCH || engine->memory.base[storage] ||
-            (storage == STORAGE_ARENA && !engine->pass_count))
+            ((storage == STORAGE_ARENA || storage == STORAGE_PARTS) && !engine->pass_count))
             continue;
         engine->memory.base[storage] = backend->allocate(backend, engine->bytes[storage]);
         if (!engine->memory.base[storage])
@@ -97,6 +98,7 @@ static void release(Engine *engine, Storage storage) {
 
 void engine_release_arena(Engine *engine) {
     release(engine, STORAGE_ARENA);
+    release(engine, STORAGE_PARTS);
     engine_forget_plans(engine);
 }
 
@@ -137,7 +139,10 @@ bool engine_run(Engine *engine, Pass *pass, const Memory *memory) {
                                 engine->bytes[STORAGE_PARAMETERS] / (int64_t)sizeof(float)))
         return false;
     engine->rounded_from = parameters;
-    return program_run(&pass->program, memory);
+    if (!pass->pieces)
+        return program_run(&pass->program, memory);
+    return backend->run_parts(backend, &pass->parts, memory) &&
+           program_run(&pass->pieces[pass->parts.count].program, memory);
 }
 
 // `first` is the place of the pass's first sample in the evaluation.

@@ -61,7 +61,7 @@ static Tensor *add_input(const PassSetting *setting, Pass *pass, int index, int 
     const Field *field = &pass->kind.schema->fields[index];
     const DType dtype = model_takes_raw(&network->model, network_input(network, index))
                             ? DTYPE_F32
-                            : activation_dtype(setting->backend->precision);
+                            : activation_dtype(setting->backend);
     const bool is_image = field->shape.rank == 4;
     if (is_image && pass->kind.training && augmentation_is_on(&network->blueprint.augmentation))
         return add_training_images(&pass->graph, (TrainingImages){network, setting->layout, field, index,

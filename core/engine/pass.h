@@ -20,7 +20,7 @@ typedef struct {
     int shared_batch;
 } PassKind;
 
-typedef struct {
+typedef struct Pass {
     PassKind kind;
     Graph graph;
     Program program;
@@ -29,6 +29,10 @@ typedef struct {
     Tensor *detections;            // where a detector is evaluated
     int64_t saved_bytes;           // by making activations again, and
     double extra_work;             // what that adds to the pass's own
+
+    // Where it is cut up, these run in place of its own program: each part, and then the update.
+    PartList parts;
+    struct Pass *pieces; // [parts.count + 1]
 } Pass;
 
 // STORAGE_METRICS holds a Sums, the loss scale, each head's confusion matrix and, for a review, the sums of

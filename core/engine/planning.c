@@ -3,13 +3,14 @@
 
 #include <assert.h>
 
+#include "core/engine/part_counts.h"
 #include "core/engine/shard_exchanges.h"
 #include "core/engine/step_passes.h"
 #include "core/loader/padding.h"
 #include "core/ops/dense.h"
 
 void engine_choose_types(Engine *engine) {
-    const DType dtype = activation_dtype(engine->backend->precision);
+    const DType dtype = activation_dtype(engine->backend);
     Graph *graph = &engine->network.model.graph;
     for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
         op->output_dtype = dtype;
@@ -42,8 +43,10 @@ Pass *engine_find_pass(const Engine *engine, PassKind kind) {
 }
 
 // A rewrite leaves no room for a side branch, which takes memory anyway.
-static bool compile(Engine *engine, const LoaderJob *job, Pass *pass) {
-    const PassLayout layout = loader_layout(job);
+static bool compile(Engine *engine, const LoaderJob *job, int first_sample, Pass *pass) {
+    PassLayout layout = loader_layout(job);
+    for (int i = 0; i < schema_count(job->schema); i++)
+        layout.fields[i] += first_sample * field_bytes(&job->schema->fields[i]);
     const PassSetting setting = {.network = &engine->network,
                                  .backend = engine->backend,
                                  .schedule = job->schedule,
@@ -71,8 +74,10 @@ static PassKind at_largest_size(const LoaderJob *job, PassKind kind) {
 // `all` adds about one forward pass. `auto` is the last way to fit, so it may add several.
 static bool choose_order(Engine *engine, const Pass *pass, CallOrder *order) {
     const double most_work = engine->recompute == RECOMPUTE_ALL ? 0.35 : 1.5;
-    const bool ok = recompute_choose(&engine->plan_pool, &pass->program.list, &pass->graph,
-                                     engine->activation_budget, most_work, order);
+    const int64_t budget =
+        max64(1, engine->activation_budget / (pass->graph.is_part ? engine->backend->threads : 1));
+    const bool ok =
+        recompute_choose(&engine->plan_pool, &pass->program.list, &pass->graph, budget, most_work, order);
     engine->keeps_to_budget &= order->fits;
     return ok;
 }
@@ -86,7 +91,7 @@ static bool choose_common_order(Engine *engine, const LoaderJob *job, bool froze
         .kind = at_largest_size(job, (PassKind){.schema = job->schema, .training = true, .frozen = frozen}),
         .graph.pool = &pool};
     const bool ok =
-        common->count || (compile(engine, job, &largest) && choose_order(engine, &largest, common));
+        common->count || (compile(engine, job, 0, &largest) && choose_order(engine, &largest, common));
     program_free(&largest.program);
     pool_free(&pool);
     *order = *common;
@@ -118,12 +123,45 @@ static bool add_exchanges(Engine *engine, Pass *pass, bool is_empty) {
                                                  .is_empty = is_empty});
 }
 
+static bool plan_parts(Engine *engine, const LoaderJob *job, Pass *pass, int count) {
+    Pool *pool = &engine->plan_pool;
+    Backend *backend = engine->backend;
+    PartList *list = &pass->parts;
+    *list = (PartList){.parts = POOL_NEW(pool, PassPart, count),
+                       .count = count,
+                       .sum_count = engine->network.heads.count * SUM_COUNT,
+                       .sum_bytes = round_up(sizeof(Sums), TENSOR_ALIGNMENT),
+                       .gradient_bytes = engine->bytes[STORAGE_GRADIENTS]};
+    if (!list->parts || !(pass->pieces = POOL_NEW(pool, Pass, count + 1)))
+        return false;
+    for (int i = 0; i < count; i++) {
+        const Range samples = even_share(pass->kind.samples, count, i);
+        Pass *part = &pass->pieces[i];
+        *part = (Pass){.kind = pass->kind, .graph = {.pool = pool, .is_part = true}};
+        part->kind.samples = (int)(samples.end - samples.begin);
+        part->kind.updates = false;
+        if (!compile(engine, job, (int)samples.begin, part) ||
+            (engine->activation_budget && !recompute(engine, job, part)))
+            return false;
+        list->parts[i] = (PassPart){&part->program.list, (int)samples.begin};
+        list->arena_bytes = max64(list->arena_bytes, round_up(part->program.arena_bytes, TENSOR_ALIGNMENT));
+    }
+    Pass *update = &pass->pieces[count];
+    *update = (Pass){.kind = pass->kind, .graph.pool = pool};
+    update->kind.samples = 0;
+    backend->has_parts = true;
+    engine->bytes[STORAGE_ARENA] = max64(engine->bytes[STORAGE_ARENA], backend->threads * list->arena_bytes);
+    engine->bytes[STORAGE_PARTS] = max64(engine->bytes[STORAGE_PARTS], (count - 1) * part_bytes(list));
+    return compile(engine, job, 0, update);
+}
+
 // With shards, a pass without samples is a full one of which only the exchanges and the update are left.
 static bool plan_pass(Engine *engine, const LoaderJob *job, PassKind kind) {
     Pool *pool = &engine->plan_pool;
     const PassKind built = engine->shards.mode && !kind.samples ? at_largest_size(job, kind) : kind;
     Pass *pass = pool_copy(pool, &(Pass){.kind = built, .graph.pool = pool}, sizeof *pass);
-    if (!pass || !POOL_APPEND(pool, engine->passes, engine->pass_count, pass) || !compile(engine, job, pass))
+    if (!pass || !POOL_APPEND(pool, engine->passes, engine->pass_count, pass) ||
+        !compile(engine, job, 0, pass))
         return false;
     if (engine->activation_budget && built.training && built.samples && !recompute(engine, job, pass))
         return false;
@@ -131,7 +169,8 @@ static bool plan_pass(Engine *engine, const LoaderJob *job, PassKind kind) {
         return false;
     pass->kind = kind;
     engine->bytes[STORAGE_ARENA] = max64(engine->bytes[STORAGE_ARENA], pass->program.arena_bytes);
-    return true;
+    const int parts = count_parts(engine, job, kind);
+    return parts == 1 || plan_parts(engine, job, pass, parts);
 }
 
 // Padded sequences have a program for each time that a pass can get, the longest first.
@@ -184,12 +223,16 @@ bool engine_plan(Engine *engine, const LoaderJob *job) {
 }
 
 void engine_forget_plans(Engine *engine) {
-    for (int i = 0; i < engine->pass_count; i++)
-        program_free(&engine->passes[i]->program);
+    for (int i = 0; i < engine->pass_count; i++) {
+        Pass *pass = engine->passes[i];
+        program_free(&pass->program);
+        for (int piece = 0; pass->pieces && piece <= pass->parts.count; piece++)
+            program_free(&pass->pieces[piece].program);
+    }
     pool_free(&engine->plan_pool);
     engine->common_orders[0] = engine->common_orders[1] = (CallOrder){0};
     engine->keeps_to_budget = true;
     engine->passes = NULL;
     engine->pass_count = 0;
-    engine->bytes[STORAGE_ARENA] = engine->bytes[STORAGE_BATCH] = 0;
+    engine->bytes[STORAGE_ARENA] = engine->bytes[STORAGE_BATCH] = engine->bytes[STORAGE_PARTS] = 0;
 }

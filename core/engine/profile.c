@@ -92,7 +92,7 @@ static bool time_product(Backend *backend, int side, double *best) {
     Graph graph = {&pool};
     Program program = {0};
     Op op = {&dense_op, .layer = "peak",
-             .in = {graph_tensor(&graph, (Tensor){DIMS(side, side), activation_dtype(backend->precision),
+             .in = {graph_tensor(&graph, (Tensor){DIMS(side, side), activation_dtype(backend),
                                                   .storage = STORAGE_BATCH}),
                     graph_tensor(&graph, (Tensor){DIMS(side, side), .storage = STORAGE_PARAMETERS})}};
     bool ok = op.in[LINEAR_X] && op.in[LINEAR_WEIGHT] && graph_add(&graph, op) &&

@@ -81,8 +81,7 @@ typedef struct {
 
 static Tensor *half_gradients(Graph *graph, const UpdateSetting *setting, Range values) {
     const Tensor *whole = flat_tensor(graph, STORAGE_GRADIENTS, values);
-    return whole ? graph_tensor(graph, tensor_in_half(whole, activation_dtype(setting->backend->precision)))
-                 : NULL;
+    return whole ? graph_tensor(graph, tensor_in_half(whole, activation_dtype(setting->backend))) : NULL;
 }
 
 static bool add_update(const Run *run) {
@@ -93,7 +92,7 @@ static bool add_update(const Run *run) {
     Op op = {&update_op,
              pool_copy(run->graph->pool, &run->attributes, sizeof run->attributes),
              {[UPDATE_FACTOR] = run->factor},
-             .output_dtype = activation_dtype(run->setting->backend->precision),
+             .output_dtype = activation_dtype(run->setting->backend),
              .layer = "optimizer"};
     for (int slot = 0; slot < COUNT_OF(storages); slot++) {
         if (!run->setting->bytes[storages[slot]])
@@ -247,7 +246,7 @@ static bool add_muon(const Run *run, const Parameter *parameter) {
                                              : flat_tensor(graph, STORAGE_GRADIENTS, values)),
                     as_matrix(parameter, flat_tensor(graph, STORAGE_FIRST_MOMENT, values)),
                     [UPDATE_FACTOR] = run->factor},
-                   .output_dtype = activation_dtype(run->setting->backend->precision),
+                   .output_dtype = activation_dtype(run->setting->backend),
                    .layer = "optimizer"};
     return op.attributes && op.in[UPDATE_PARAMETERS] && op.in[UPDATE_GRADIENTS] &&
            op.in[UPDATE_FIRST_MOMENT] && graph_add(graph, op);

@@ -15,6 +15,7 @@ typedef struct Call {
     int64_t workspace_bytes;  // scratch memory that the call needs while it runs
     int64_t workspace_offset; // in the arena, from the memory plan
     void *kernel;             // the backend's own
+    bool is_of_part;          // it has one thread, and other threads may run other calls meanwhile
     bool borrows_kernel;      // from an earlier call, which this one repeats
 
     // Where the list is branched, each branch runs its calls in order, and these are the only links.
@@ -43,6 +44,23 @@ typedef struct {
     void *base[STORAGE_COUNT];
 } Memory;
 
+// The calls for some samples of a training pass, up to their gradients.
+typedef struct {
+    const CallList *list;
+    int first_sample; // within the pass
+} PassPart;
+
+typedef struct {
+    PassPart *parts;
+    int count, sum_count;              // the second counts the doubles that start STORAGE_METRICS
+    int64_t arena_bytes;               // that each thread has of STORAGE_ARENA
+    int64_t sum_bytes, gradient_bytes; // that each part has of STORAGE_PARTS, in this order
+} PartList;
+
+static inline int64_t part_bytes(const PartList *list) {
+    return list->sum_bytes + list->gradient_bytes;
+}
+
 // Two host buffers: the loader fills one while the device works from the other.
 typedef struct {
     void *host[2];
@@ -59,14 +77,10 @@ static inline int64_t feed_bytes_in_hand(int64_t buffer_bytes, int64_t pass_byte
 }
 
 // Parameters, optimizer state and statistics are always F32. TF32 rounds the inputs of products; BF16 and
-// FP16 also store activations in 16 bits. Only settings can be AUTO.
+// FP16 also store a GPU's activations in 16 bits. Only settings can be AUTO.
 typedef enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16, PRECISION_FP16, PRECISION_AUTO } Precision;
 
 static const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", "auto", NULL};
-
-static inline DType activation_dtype(Precision precision) {
-    return precision == PRECISION_BF16 ? DTYPE_BF16 : precision == PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
-}
 
 struct Ranks;
 
@@ -108,6 +122,7 @@ struct Backend {
     char identity[32];     // tells a GPU from the others of its machine, however each process numbers them
     int threads;
     bool spares_core;     // set before `prepare`: loading needs a core, which a CPU should leave to it
+    bool has_parts;       // some pass has, so that core is useful in its spare time
     int gpu;              // its number, or -1 for the CPU
     Precision precision;  // what it computes in; it may be changed before the first `prepare`
     int64_t memory_bytes; // what it has for tensors
@@ -140,6 +155,11 @@ struct Backend {
     bool (*run)(Backend *backend, CallList *list, const Memory *memory);
     void (*forget)(Backend *backend, CallList *list); // frees its recording; may be NULL
 
+    // Runs parts side by side, and leaves the sums and gradients of them all. Meanwhile the thread that a
+    // core is spared for may take one, and learns whether there was any. A GPU has neither.
+    bool (*run_parts)(Backend *backend, const PartList *parts, const Memory *memory);
+    bool (*take_part)(Backend *backend);
+
     // The share of the last moment in which the device was busy, or NaN. May be NULL.
     double (*utilization)(Backend *backend);
 
@@ -152,6 +172,18 @@ struct Backend {
     void *(*feed_select)(Backend *backend, Feed *feed, int slot, int pass);
     bool (*feed_recycle)(Backend *backend, Feed *feed, int slot);
 };
+
+static inline DType activation_dtype(const Backend *backend) {
+    return backend->gpu < 0                       ? DTYPE_F32
+           : backend->precision == PRECISION_BF16 ? DTYPE_BF16
+           : backend->precision == PRECISION_FP16 ? DTYPE_F16
+                                                  : DTYPE_F32;
+}
+
+// Whether the precision changes only the ops that have products.
+static inline bool rounds_only_products(const Backend *backend) {
+    return backend->precision != PRECISION_FP32 && activation_dtype(backend) == DTYPE_F32;
+}
 
 static inline void *memory_address(const Memory *memory, const Tensor *tensor) {
     return tensor ? (char *)memory->base[tensor->storage] + tensor->offset : NULL;

@@ -11,6 +11,7 @@ typedef struct {
     Op *ops;
     Tensor **outputs; // what is read after the last op, and so is neither fused away nor overwritten
     int tensor_count, op_count, output_count;
+    bool is_part; // of a pass, which one thread runs
 } Graph;
 
 Tensor *graph_tensor(Graph *graph, Tensor description);

@@ -196,8 +196,7 @@ static bool check_case(const OpType *type, int sample, CaseVariant variant, Back
     OpCase test;
     Image image;
     Check check = {.type = type, .image = &image, .graph.pool = &pool};
-    bool ok =
-        op_case_build(&check.graph, type, sample, variant, activation_dtype(backends[0]->precision), &test);
+    bool ok = op_case_build(&check.graph, type, sample, variant, activation_dtype(backends[0]), &test);
     if (ok && test.op.type)
         ok = image_build(&pool, &test, (sample + variant) % 2, &image) && op_case_run_reference(&pool, &test);
     for (int i = 0; ok && test.op.type && i < count; i++) {

@@ -39,7 +39,8 @@ bool program_compile(Program *program, Graph *graph, Backend *backend) {
     if (!program_begin(program, graph, backend))
         return false;
     for (; list->count < graph->op_count; list->count++)
-        list->calls[list->count] = (Call){.op = &graph->ops[list->count], .op_count = 1};
+        list->calls[list->count] =
+            (Call){.op = &graph->ops[list->count], .op_count = 1, .is_of_part = graph->is_part};
     return program_prepare(program) && program_plan(program, graph);
 }
 

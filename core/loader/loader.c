@@ -1,6 +1,7 @@
 #include "core/loader/loader.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -24,9 +25,9 @@ struct Loader {
     // Shared, under the lock.
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    int filled[2];   // passes in each slot; 0 while it is the loader thread's
-    int64_t granted; // the step before which it stops, for now
-    bool ended;      // nothing more will be filled, for the reason in `error`
+    atomic_int filled[2]; // passes in each slot; 0 while it is the loader thread's
+    int64_t granted;      // the step before which it stops, for now
+    bool ended;           // nothing more will be filled, for the reason in `error`
     Error error;
     atomic_bool stopping;
 
@@ -51,10 +52,24 @@ static bool has_more(const Loader *loader) {
     return loader->reader.step < loader->job.steps.end && !loader->stopping;
 }
 
+// The thread has a core of its own, so it computes until the slot is free. It sleeps if steps stop coming.
+static void help_until_free(Loader *loader, int slot) {
+    const double patience = 300e-6;
+    Backend *backend = loader->backend;
+    double helped = clock_seconds();
+    while (loader->filled[slot] && !loader->stopping && clock_seconds() < helped + patience)
+        if (backend->take_part(backend))
+            helped = clock_seconds();
+        else
+            sched_yield();
+}
+
 static void *load_slots(void *argument) {
     Loader *loader = argument;
     bool ok = true;
     for (int slot = 0; ok && has_more(loader); slot ^= 1) {
+        if (loader->job.schedule && loader->backend->spares_core && loader->backend->has_parts)
+            help_until_free(loader, slot);
         pthread_mutex_lock(&loader->lock);
         while ((loader->filled[slot] || loader->reader.step == loader->granted) && !loader->stopping)
             pthread_cond_wait(&loader->changed, &loader->lock);

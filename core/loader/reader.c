@@ -122,12 +122,17 @@ bool reader_skip(Reader *reader, int64_t count) {
     return true;
 }
 
-// Most targets are one word, which a call to memcpy would take several times as long over.
+// Most targets are one word, which a call to memcpy would take several times as long over. A short record
+// ends before the processor could guess that its next line is wanted.
 static void gather(char *to, const char *from, const int32_t *places, int64_t count, int64_t size) {
+    enum { AHEAD = 8, FETCHED_BYTES = 4 * CACHE_LINE };
     for (int64_t i = 0; size == sizeof(int32_t) && i < count; i++)
         memcpy(to + i * size, from + places[i] * size, sizeof(int32_t));
-    for (int64_t i = 0; size != sizeof(int32_t) && i < count; i++)
+    for (int64_t i = 0; size != sizeof(int32_t) && i < count; i++) {
+        for (int64_t at = 0; i + AHEAD < count && at < min64(size, FETCHED_BYTES); at += CACHE_LINE)
+            __builtin_prefetch(from + places[i + AHEAD] * size + at);
         memcpy(to + i * size, from + places[i] * size, (size_t)size);
+    }
 }
 
 static bool find_unused_window(Reader *reader) {

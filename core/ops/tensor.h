@@ -39,6 +39,7 @@ typedef enum {
     STORAGE_CARRIED,   // what a stateful layer hands from one window of a stream to the next
     STORAGE_CONSTANTS, // normalisation of inputs and targets
     STORAGE_METRICS,
+    STORAGE_PARTS, // the sums and gradients of each part of a pass but the first
     STORAGE_COUNT,
 } Storage;
 

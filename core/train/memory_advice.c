@@ -136,7 +136,7 @@ static void advise(Advisor *advisor) {
     }
     variant = base;
     variant.precision = backend->offers[PRECISION_BF16] ? PRECISION_BF16 : PRECISION_FP16;
-    if (backend->offers[variant.precision] && !dtype_is_half(activation_dtype(backend->precision)))
+    if (backend->gpu >= 0 && backend->offers[variant.precision] && !dtype_is_half(activation_dtype(backend)))
         offer(advisor, format_short("precision=%s", precision_names[variant.precision]).text,
               measure(advisor, variant));
     variant = base;

@@ -15,6 +15,7 @@
 #include "core/ranks/ranks.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/onednn.h"
+#include "kernels/cpu/parts.h"
 
 // The Makefile builds simd/ once for each instruction set, and renames its table.
 extern const CpuKernel *const cpu_kernels_portable[],
@@ -24,6 +25,7 @@ typedef struct {
     Backend backend;
     const CpuKernel *const *kernels;
     struct Ranks *ranks;
+    PartBoard board;
 } CpuBackend;
 
 const char *isa_name(Isa isa) {
@@ -45,6 +47,15 @@ static const CpuKernel *const *kernels_for(Isa isa) {
         return cpu_kernels_neon;
 #endif
     return isa == ISA_PORTABLE ? cpu_kernels_portable : NULL;
+}
+
+static bool multiplies_bf16(Isa isa) {
+#ifdef __x86_64__
+    return isa == ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
+#else
+    (void)isa;
+    return false;
+#endif
 }
 
 bool isa_supported(Isa isa) {
@@ -115,7 +126,8 @@ static bool prepare(Backend *backend, Call *call) {
     if (!own)
         return fail("out of memory");
     *own = (CpuCall){.op = call->op,
-                     .threads = computing_threads(backend),
+                     .threads = call->is_of_part ? 1 : computing_threads(backend),
+                     .in_bf16 = backend->precision == PRECISION_BF16 && !call->op->type->only_f32,
                      .ranks = ((CpuBackend *)backend)->ranks,
                      .run = (*kernel)->run,
                      .algorithm = "vector"};
@@ -147,6 +159,17 @@ static bool run(Backend *backend, CallList *list, const Memory *memory) {
             return false;
     }
     return true;
+}
+
+static bool run_parts(Backend *backend, const PartList *parts, const Memory *memory) {
+    omp_set_num_threads(computing_threads(backend));
+    return parts_run(&((CpuBackend *)backend)->board, parts, memory, computing_threads(backend));
+}
+
+static bool take_part(Backend *backend) {
+    flush_denormals();
+    omp_set_num_threads(1); // or oneDNN would start a team from this thread
+    return parts_run_one(&((CpuBackend *)backend)->board, computing_threads(backend));
 }
 
 // Kernels read a batch where the loader put it, so a feed is only its two buffers.
@@ -190,7 +213,7 @@ Backend *cpu_open(Isa isa, int threads) {
     *cpu = (CpuBackend){{.name = "cpu",
                          .threads = threads,
                          .gpu = -1,
-                         .offers = {[PRECISION_FP32] = true},
+                         .offers = {[PRECISION_FP32] = true, [PRECISION_BF16] = multiplies_bf16(isa)},
                          .close = close_backend,
                          .join = join,
                          .allocate = allocate,
@@ -200,6 +223,8 @@ Backend *cpu_open(Isa isa, int threads) {
                          .prepare = prepare,
                          .discard = discard,
                          .run = run,
+                         .run_parts = run_parts,
+                         .take_part = take_part,
                          .feed_open = feed_open,
                          .feed_close = feed_close,
                          .feed_select = feed_select},

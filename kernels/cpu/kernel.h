@@ -8,6 +8,7 @@ typedef struct CpuCall CpuCall;
 struct CpuCall {
     const Op *op;
     int threads;         // the backend's; a kernel lowers it for small work
+    bool in_bf16;        // products may round their operands
     Pool pool;           // lasts as long as the call
     struct Ranks *ranks; // may be NULL
 
@@ -60,7 +61,7 @@ static inline int threads_for_values(int threads, int64_t values) {
 }
 
 static inline int threads_for_flops(int threads, double flops) {
-    return (int)clamp64((int64_t)(flops / 8e6), 1, threads);
+    return (int)clamp64((int64_t)(flops / 3e6), 1, threads);
 }
 
 // Reserves floats in the call's workspace, and returns their offset in floats.

@@ -101,7 +101,7 @@ static bool round_weights(Backend *backend, void *halves, const void *parameters
     bool ok = replay_backlog(call.device);
     for (int64_t done = 0; ok && done < count; done += LONGEST) {
         const Tensor whole = {DIMS((int)min64(count - done, LONGEST))},
-                     half = {whole.shape, activation_dtype(backend->precision)};
+                     half = {whole.shape, activation_dtype(backend)};
         ok = cuda_convert(&call, (const float *)parameters + done, &whole, (uint16_t *)halves + done, &half,
                           false);
     }

@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd/matvec.h"
 
 static const char *algorithm_of(const Matmul *plan) {
-    return plan->by_library ? "oneDNN sgemm" : "product";
+    return plan->by_library ? "oneDNN sgemm" : plan->in_bf16 ? "bf16 product" : "product";
 }
 
 // Offsets in the workspace, for the rows of padded sequences that are not zeros.

@@ -127,6 +127,11 @@ void gemm(const Gemm *product) {
         multiply_panel(product, (Range){column, min64(column + PANEL, product->columns)});
 }
 
+void gemm_panels(Gemm product, int64_t b_panel) {
+    for (int64_t left = product.columns; left > 0; left -= PANEL, product.b += b_panel, product.c += PANEL)
+        multiply_panel(&product, (Range){0, min64(left, PANEL)});
+}
+
 SPECIALISED void transpose_block(const float *from, int64_t from_stride, int64_t rows, int64_t columns,
                                  float *to, int64_t to_stride) {
     Vec square[LANES];

@@ -64,6 +64,9 @@ typedef struct {
 
 void gemm(const Gemm *product);
 
+// The same where each panel of `b` starts `b_panel` after the last.
+void gemm_panels(Gemm product, int64_t b_panel);
+
 // to[columns, rows] = from[rows, columns], each with a stride between its rows.
 void transpose(const float *from, int64_t from_stride, int64_t rows, int64_t columns, float *to,
                int64_t to_stride);

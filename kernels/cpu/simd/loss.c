@@ -253,7 +253,9 @@ static void measure_chunk(const void *context, int64_t index, int thread) {
 }
 
 static bool prepare(CpuCall *call) {
-    call->threads = threads_for_values(call->threads, tensor_count(call->op->in[LOSS_OUTPUTS]));
+    enum { COPIES_FOR_AN_EXP = 4 }; // that could be made in its time
+    call->threads =
+        threads_for_values(call->threads, COPIES_FOR_AN_EXP * tensor_count(call->op->in[LOSS_OUTPUTS]));
     call->workspace_bytes = chunks_for(call->op).tasks * SUM_COUNT * (int64_t)sizeof(double);
     return true;
 }

@@ -1,9 +1,10 @@
 #include "kernels/cpu/simd/matmul.h"
 
-#include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/bf16.h"
 
 enum {
     LIBRARY_SIZE = 512, // on every side. Below it, oneDNN's packing and set-up cost more than they save
+    BF16_SIZE = 24,     // likewise, for rounding
     DEPTH_BLOCK = 256,
     COLUMN_BLOCK = 256, // with DEPTH_BLOCK, 256 KB of `b`, which stays in L2
     ROW_BLOCK = 384,
@@ -38,8 +39,9 @@ static void share_out(Matmul *plan) {
 }
 
 Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, bool b_transposed) {
-    Matmul plan = {rows, columns, depth,
-                   .by_library = LIBRARY_IS_FAST && min64(rows, min64(columns, depth)) >= LIBRARY_SIZE};
+    const int64_t thinnest = min64(rows, min64(columns, depth));
+    Matmul plan = {rows, columns, depth, .in_bf16 = call->in_bf16 && thinnest >= BF16_SIZE};
+    plan.by_library = LIBRARY_IS_FAST && !plan.in_bf16 && thinnest >= LIBRARY_SIZE;
     plan.threads = threads_for_flops(call->threads, 2.0 * (double)rows * (double)columns * (double)depth);
     if (plan.by_library)
         return plan;
@@ -54,7 +56,8 @@ Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, 
         plan.column_block = min64(COLUMN_BLOCK, round_up(columns, PANEL));
         share_out(&plan);
     }
-    plan.packs = b_transposed || plan.resident || (columns > PANEL && plan.row_block >= REUSE_TO_PACK);
+    plan.packs =
+        b_transposed || plan.in_bf16 || plan.resident || (columns > PANEL && plan.row_block >= REUSE_TO_PACK);
     if (plan.packs) {
         plan.packed_size = FLAG_SIZE + (plan.resident ? depth : plan.depth_block) * plan.column_block;
         plan.packed = workspace_reserve(call, plan.threads * plan.packed_size);
@@ -96,6 +99,13 @@ static void pack(const Matmul *plan, Matrix b, Range depth, Range columns, float
                   load_some(row + i, first_lanes(columns.end - columns.begin - i)));
         }
     }
+}
+
+static void fill_panels(const Matmul *plan, Matrix b, Range depth, Range columns, float *packed) {
+    const int64_t steps = depth.end - depth.begin;
+    pack(plan, b, depth, columns, packed);
+    for (int64_t column = 0; plan->in_bf16 && column < columns.end - columns.begin; column += PANEL)
+        round_panel(packed + column * steps, steps, panel_width(plan));
 }
 
 typedef struct {
@@ -140,19 +150,8 @@ static bool crowds_the_cache(Matrix a, Range columns) {
     return a.transposed && a.stride * sizeof(float) % 1024 == 0 && columns.end - columns.begin > PANEL;
 }
 
-// `product` has its `b` and `c` at the first of these columns, and the next panel of `b` is `b_panel` on.
-static void multiply_panels(Gemm product, int64_t columns, int64_t b_panel) {
-    const Gemm first = product;
-    for (int64_t column = 0; column < columns; column += PANEL) {
-        product.columns = min64(PANEL, columns - column);
-        product.b = first.b + column / PANEL * b_panel;
-        product.c = first.c + column;
-        gemm(&product);
-    }
-}
-
-// The same through a compact copy of each band of a transposed `a`. `sums` may be NULL.
-static void multiply_copied_bands(Gemm whole, int64_t columns, int64_t b_panel, float *sums) {
+// Through a compact copy of each band of a transposed `a`. `sums` may be NULL.
+static void multiply_copied_bands(Gemm whole, int64_t b_panel, float *sums) {
     enum { STEPS_AHEAD = 16 };
     _Alignas(CACHE_LINE) float band[DEPTH_BLOCK * BAND];
     for (int64_t row = 0; row < whole.rows; row += BAND) {
@@ -172,7 +171,7 @@ static void multiply_copied_bands(Gemm whole, int64_t columns, int64_t b_panel, 
         if (sums)
             sum_rows((Matrix){band, BAND, true}, (Range){0, product.rows}, (Range){0, whole.depth},
                      sums + row, whole.accumulate);
-        multiply_panels(product, columns, b_panel);
+        gemm_panels(product, b_panel);
     }
 }
 
@@ -185,6 +184,7 @@ static void multiply_block(const void *context, int64_t index, int thread) {
     float *filled = data->workspace + plan->packed + thread * plan->packed_size;
     Lookahead lookahead = plan->resident ? band_lookahead(plan, data, rows) : (Lookahead){0};
     Gemm product = {.rows = rows.end - rows.begin,
+                    .columns = columns.end - columns.begin,
                     .a_row = data->a.transposed ? 1 : data->a.stride,
                     .a_depth = data->a.transposed ? data->a.stride : 1,
                     .b_depth = plan->packs ? panel_width(plan) : data->b.stride,
@@ -198,18 +198,21 @@ static void multiply_block(const void *context, int64_t index, int thread) {
         product.a = data->a.values + rows.begin * product.a_row + step * product.a_depth;
         product.accumulate = data->accumulate || step > 0;
         if (packed && !(plan->resident && *filled != 0))
-            pack(plan, data->b, depth, columns, packed);
+            fill_panels(plan, data->b, depth, columns, packed);
         product.b = packed ? packed : data->b.values + step * data->b.stride + columns.begin;
         product.c = data->epilogue.out + rows.begin * plan->columns + columns.begin;
-        const int64_t width = columns.end - columns.begin, b_panel = packed ? PANEL * product.depth : PANEL;
+        const int64_t b_panel = packed ? PANEL * product.depth : PANEL;
         float *sums = columns.begin == 0 ? data->row_sums : NULL;
-        if (crowds_the_cache(data->a, columns)) {
-            multiply_copied_bands(product, width, b_panel, sums ? sums + rows.begin : NULL);
+        if (!plan->in_bf16 && crowds_the_cache(data->a, columns)) {
+            multiply_copied_bands(product, b_panel, sums ? sums + rows.begin : NULL);
             continue;
         }
         if (sums)
             sum_rows(data->a, rows, depth, sums, product.accumulate);
-        multiply_panels(product, width, b_panel);
+        if (plan->in_bf16)
+            gemm_rounded(&product, b_panel);
+        else
+            gemm_panels(product, b_panel);
     }
     if (plan->resident)
         *filled = 1;

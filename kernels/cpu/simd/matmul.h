@@ -6,7 +6,7 @@
 
 typedef struct {
     int64_t rows, columns, depth;
-    bool by_library;
+    bool in_bf16, by_library;
     bool packs;    // `b` is copied into panels, a block at a time
     bool resident; // all of `b` fits the cache: a thread packs it once, and then takes thin bands of rows
     int64_t row_block, column_block, depth_block;

@@ -18,6 +18,7 @@ Recurrence recurrence_plan(CpuCall *call, int64_t panels) {
     plan.slices = clamp64(plan.samples / plan.groups * weights / SMALLEST_SLICE, 1,
                           min64(panels, threads / plan.groups));
     plan.threads = (int)(plan.groups * plan.slices);
+    plan.in_bf16 = call->in_bf16;
     plan.members = workspace_reserve(call, 2 * plan.samples * (int64_t)(sizeof(Member) / sizeof(float)));
     call->algorithm = plan.slices > 1 ? "by units" : "by samples";
     return plan;

@@ -7,14 +7,15 @@
 
 #include "core/ops/recurrent.h"
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/simd/bf16.h"
 #include "kernels/cpu/simd/exp.h"
-#include "kernels/cpu/simd/gemm.h"
 
 typedef struct {
     int64_t samples, time, units, gates;
     int64_t panels; // of the packed weights
     int64_t groups, slices;
     int threads;
+    bool in_bf16;
     int64_t members; // in the workspace
 } Recurrence;
 
@@ -43,6 +44,14 @@ void recurrence_walk(const Recurrence *plan, const Member *members, bool backwar
 
 // Zeroes a sample's padded steps in an [N, time, width] array, which may be NULL.
 void recurrence_clear_padding(const Recurrence *plan, Member member, float *values, int64_t width);
+
+// On one block of packed weights.
+static inline void recurrence_multiply(const Recurrence *plan, const Gemm *product) {
+    if (plan->in_bf16)
+        gemm_rounded(product, 0);
+    else
+        gemm(product);
+}
 
 // Between rows of state. The extra line keeps them out of each other's cache sets.
 static inline int64_t state_stride(int64_t width) {

@@ -40,7 +40,8 @@ static bool prepare(CpuCall *call) {
 static void pack_panel(const Forward *all, int64_t panel) {
     const int64_t units = all->plan->recurrence.units,
                   count = min64(PANEL_UNITS, units - panel * PANEL_UNITS);
-    float *packed = all->workspace + all->plan->packed + panel * units * PANEL;
+    float *const panel_start = all->workspace + all->plan->packed + panel * units * PANEL,
+                 *packed = panel_start;
     if (count < PANEL_UNITS)
         memset(packed, 0, (size_t)(units * PANEL) * sizeof *packed);
     for (int64_t gate = 0; gate < all->plan->recurrence.gates; gate++, packed += PANEL_UNITS) {
@@ -52,6 +53,8 @@ static void pack_panel(const Forward *all, int64_t panel) {
                 store(line, load(line) * mask_factors(all->mask, first + unit * units + i, units));
             }
     }
+    if (all->plan->recurrence.in_bf16)
+        round_panel(panel_start, units, PANEL);
 }
 
 // A sample's h and then any c, or NULL.
@@ -202,7 +205,7 @@ static void take_step(const void *context, const Stretch *stretch) {
             const Cells at = cells_at(all, fetching.places.begin, stretch->step);
             fetching_add(&fetching, &plan->recurrence, at.x, at.cells);
         }
-        gemm(&product);
+        recurrence_multiply(&plan->recurrence, &product);
     }
     const int64_t end = min64(units, panels.end * PANEL_UNITS);
     for (int64_t place = places.begin; place < places.end; place++) {

@@ -61,6 +61,8 @@ static void pack_block(const Backward *all, int64_t block) {
             Vec values = load_some(weight + at, first_lanes(count - i));
             store(packed + line * PANEL + i, mask.threshold ? values * mask_factors(mask, at, 1) : values);
         }
+    if (all->plan->recurrence.in_bf16)
+        round_panel(packed, units, PANEL);
 }
 
 static void set_up(const void *context, int64_t index, int thread) {
@@ -181,7 +183,7 @@ static void pass_back(const Backward *all, const Stretch *stretch) {
                 const Cells at = cells_at(all, fetching.places.begin, stretch->step);
                 fetching_add(&fetching, &plan->recurrence, at.history, at.cells);
             }
-            gemm(&product);
+            recurrence_multiply(&plan->recurrence, &product);
         }
     }
 }

@@ -195,6 +195,9 @@ static void choose_sharing(Plan *plan) {
     plan->shares_weights = conv->tiles > conv->outputs.channels || !deals_evenly(plan->panels, conv->threads);
     if (!plan->shares_weights)
         plan->blocks = divide_up(conv->tiles, PANEL_TILES);
+    while (plan->shares_weights && !deals_evenly(plan->blocks * plan->panels, conv->threads) &&
+           conv->tiles / (plan->blocks + 1) >= (int64_t)2 * STRIP)
+        plan->blocks++;
 }
 
 bool winograd_plan(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method) {

@@ -11,6 +11,7 @@ enum {
     OWN_CHUNK = 96,     // tiles; enough to repay the way back to taps
     SHARED_CHUNK = 256, // the weights come from memory for each chunk, so it is longer
     FILTER_BLOCK = 48,
+    THINNEST_BLOCK = 2 * STRIP,
     MOST_LOTS = 8, // for each thread
     FEW_WEIGHTS = 600000,
 };
@@ -133,8 +134,12 @@ bool winograd_weights_plan(CpuCall *call, Convolution conv, ConvDirection direct
     int threads = plan.conv.threads;
     plan.panels = divide_up(channels, PANEL);
     plan.filter_blocks = divide_up(filters, FILTER_BLOCK);
-    bool too_few_blocks = plan.panels * plan.filter_blocks < (int64_t)2 * threads;
     bool enough_tiles = plan.weight_count <= FEW_WEIGHTS && plan.conv.tiles >= (int64_t)threads * OWN_CHUNK;
+    // Thinner blocks cost less than a copy of the weights for each of many threads.
+    const int64_t blocks_for_all = divide_up((int64_t)2 * threads, plan.panels);
+    if (!enough_tiles && blocks_for_all <= filters / THINNEST_BLOCK)
+        plan.filter_blocks = max64(plan.filter_blocks, blocks_for_all);
+    bool too_few_blocks = plan.panels * plan.filter_blocks < (int64_t)2 * threads;
     bool own_tiles = enough_tiles || (too_few_blocks && plan.conv.tiles >= threads);
     // With several lots for each thread, one that is held up does not hold up the rest.
     int64_t affordable = min64(plan.conv.tiles / threads / OWN_CHUNK, 2 * FEW_WEIGHTS / plan.weight_count);
