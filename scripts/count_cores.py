@@ -21,7 +21,9 @@ def name_of(binary: str, loop: Event) -> str:
     if not loop["address"]:
         return "oneDNN's products"
     command = ["addr2line", "--functions", "--inlines", "--basenames", "--exe", binary, hex(loop["address"])]
-    *_, function, place = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    *_, function, place = subprocess.run(
+        command, capture_output=True, text=True, check=True
+    ).stdout.splitlines()
     return f"{place.partition('.')[0]}: {function}"
 
 
@@ -41,7 +43,12 @@ def report(binary: str, title: str, cores: int, seconds: float, loops: list[Even
         for loop in sorted(loops, key=lambda loop: -loop["span"])
         if loop["span"] > step / 100
     ]
-    print(markdown_table(["loop", "barriers", "pieces each", "cores busy", "of the step"], rows, text_columns=1), "\n")
+    print(
+        markdown_table(
+            ["loop", "barriers", "pieces each", "cores busy", "of the step"], rows, text_columns=1
+        ),
+        "\n",
+    )
 
 
 def main() -> None:

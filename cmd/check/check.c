@@ -72,6 +72,7 @@ static Event check_event(const Engine *engine, const TrainingPlan *plan) {
     event_integer(&event, "val_samples", plan->dataset->val.count);
     event_integer(&event, "batch_size", plan->settings->batch_size);
     event_integer(&event, "micro_batch", batching_micro_batch(&plan->train.batching));
+    event_integer(&event, "parts", max64(1, pass->parts.count));
     event_integer(&event, "ranks", ranks_count(engine->ranks));
     event_value(&event, "input", shape_to_json(schema->fields->shape));
     event_value(&event, "inputs", inputs);
@@ -123,6 +124,9 @@ static void show_check(Sink *sink, const json_t *fields) {
     if (field_integer(fields, "micro_batch") < field_integer(fields, "batch_size"))
         fprintf(out, "            in passes of up to %s samples\n",
                 format_count(field_integer(fields, "micro_batch")).text);
+    if (field_integer(fields, "parts") > 1)
+        fprintf(out, "            in %d parts, which the threads run side by side\n",
+                (int)field_integer(fields, "parts"));
     if (field_real(fields, "recompute_extra_work") > 0)
         fprintf(out, "            recompute saves %s, for about %s more work\n",
                 format_bytes(max64(0, field_integer(fields, "recompute_saved_bytes"))).text,

@@ -26,6 +26,7 @@ pytestmark = pytest.mark.many_runs
 
 SHIPPED = {
     "cifar10_vgg16": ("cifar10", 33_646_666),
+    "cifar10_94": ("cifar10", 1_971_616),
     "cifar10_fast": ("cifar10", 1_159_712),
     "cifar10_resnet18": ("cifar10", 11_173_962),
     "fashion_mnist_cnn": ("fashion_mnist", 1_619_594),
