@@ -27,7 +27,7 @@ class ColumnEmbedding(nn.Module):
 
 
 class MemberScale(nn.Module):
-    """In training the samples take the members in turn, from `first` on, which trainer draws for each step."""
+    """In training the samples take the members in turn, from `first` on. trainer draws it for each step."""
 
     first = 0
 

@@ -3,8 +3,8 @@
 
 #include "core/data/source.h"
 
-// The members are dealt into `parts`, and the one numbered `taken`, from 0, is split off. Of two parts it gets
-// about `share` of them, and more than two get equal shares.
+// The members are dealt into `parts`, and the one numbered `taken`, from 0, is split off. Of two parts it
+// gets about `share` of them, and more than two get equal shares.
 typedef struct {
     int parts, taken;
     double share;

@@ -14,7 +14,7 @@ THREE = "device=[cuda:0,cuda:1,cuda:2]"
         ("convolutional", "bf16"),
         for_release("recurrent", "fp32"),
         for_release("transformer", "fp16"),
-        ("transformer_xl", "bf16"),
+        for_release("transformer_xl", "bf16"),
     ],
 )
 def test_recomputation_changes_no_bit_of_tuned_kernels(gpu, job, precision):
@@ -38,7 +38,7 @@ def test_sequence_models_match_the_cpu(gpu, job):
     [
         ("convolutional", ["precision=bf16"], 0),
         for_release("recurrent", ["precision=fp16"], 0),
-        ("vision_transformer", ["precision=bf16"], 0),
+        for_release("vision_transformer", ["precision=bf16"], 0),
         for_release("transformer", ["precision=fp32", "micro_batch=1", "optimizer.clip_norm=0.1"], 1e-5),
     ],
 )

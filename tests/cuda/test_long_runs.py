@@ -22,6 +22,7 @@ def test_background_validation_scores_its_snapshot_and_changes_no_bit(gpu, convn
     assert_same_weights(read_weights("watched"), read_weights("plain"))
 
 
+@pytest.mark.release
 def test_background_validation_beside_two_ranks(gpu, net):
     gpu.env["CUDASIM_DEVICES"] = "2"
     job = (net, "device=[cuda:0,cuda:1]", "report.every=2 steps", "epochs=3")

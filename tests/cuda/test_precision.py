@@ -110,6 +110,7 @@ def test_no_step_converts_a_weight_or_a_gradient(gpu, trace, convnet):
     assert launches("bf16") <= launches("tf32")
 
 
+@pytest.mark.release
 def test_padding_is_not_in_checkpoints_or_counts(gpu, convnet):
     runs = [
         gpu.run(convnet, "precision=bf16", f"device={device}", "--out", device) for device in ("cuda", "cpu")

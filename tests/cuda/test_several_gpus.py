@@ -76,6 +76,7 @@ def test_listed_gpus_equal_one_process(gpus, samples, batch_size, overrides, env
     assert_equals_one_process(gpus, config, result)
 
 
+@pytest.mark.release
 def test_buckets_are_summed_during_the_backward_pass(gpus, trace):
     config = perceptron(5, 4, hidden=(520, 520))
     result = gpus.run(config, TWO, "--out", "ranks")
@@ -95,6 +96,7 @@ def test_mpirun_gives_each_rank_its_gpu(gpus):
     assert_equals_one_process(gpus, config, result)
 
 
+@pytest.mark.release
 def test_a_run_resumes_on_other_numbers_of_gpus(gpus):
     job = (perceptron(22, 10), "freeze={until: dense2, epochs: 1}")
     for device, stop in ((TWO, "2 steps"), ("device=cuda", "4 steps"), (THREE, "1h")):
@@ -191,6 +193,7 @@ def test_a_rank_takes_a_gpu_that_it_can_see(gpus):
     assert "the same GPU as rank 0" in done.stderr
 
 
+@pytest.mark.release
 def test_rank_0_chooses_the_kernels_for_all(gpus, data_home):
     """Each device has its own random timings, and the ranks' shares of a batch are unequal."""
     job = (perceptron(32, 11), THREE)

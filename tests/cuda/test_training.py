@@ -1,5 +1,7 @@
 """Training on the simulated GPU gives the CPU's numbers, and its own bits every time."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -15,6 +17,7 @@ from support import (
     write_config,
     write_file,
 )
+from tables import sample_table, table_config
 
 
 def losses(result):
@@ -38,6 +41,19 @@ def test_fp32_matches_the_cpu(gpu, convnet, overrides):
     np.testing.assert_allclose(losses(on_gpu), losses(on_cpu), rtol=2e-5)
     for which in ("last", "best"):
         assert_same_weights(read_weights("gpu", which), read_weights("cpu", which), 2e-5)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("fp16", 0.003)])
+def test_an_ensemble_trained_by_muon_matches_the_cpu(gpu, precision, tolerance):
+    members = {"members": 3, "layers": ["member_scale", {"dense": 8}, "tanh", {"dense": "$classes"}]}
+    settings = [table_config(sample_table(), val=0.25), "optimizer={type: muon, ns_steps: 2, rest: sgd}"]
+    settings += [f"model={json.dumps([{'column_embedding': 4}, {'ensemble': members}])}"]
+    gpu.run(*settings, "device=cuda", f"precision={precision}", "tune=off", "--out", "gpu")
+    gpu.run(*settings, "device=cpu", "--out", "cpu")
+    assert_same_weights(read_weights("gpu"), read_weights("cpu"), tolerance)
+    on_gpu, on_cpu = (gpu.eval("gpu", "--worst", "3", f"device={device}") for device in ("cuda", "cpu"))
+    assert on_gpu["auc"] == pytest.approx(on_cpu["auc"])
+    assert [worst["input"] for worst in on_gpu["worst"]] == [worst["input"] for worst in on_cpu["worst"]]
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])
@@ -136,7 +152,7 @@ def test_the_scale_grows_after_2000_good_steps(gpu):
     assert result.column("progress", "loss_scale") == [2**16, 2**17]
 
 
-@pytest.mark.parametrize("precision", ["fp32", for_release("bf16"), "fp16"])
+@pytest.mark.parametrize("precision", [for_release("fp32"), for_release("bf16"), "fp16"])
 def test_pauses_and_graphs_change_no_bit(gpu, convnet, precision):
     job = (convnet, "device=cuda", f"precision={precision}", "model.8.dense=8")
     gpu.run(*job, "--out", "whole")

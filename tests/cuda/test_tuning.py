@@ -262,6 +262,7 @@ def test_a_missing_link_between_the_branches_is_noticed(gpu):
     assert "cudasim: race: " in done.stderr
 
 
+@pytest.mark.release
 def test_large_updates_run_beside_the_backward_pass(gpu):
     model = [{"dense": 8}, "tanh", {"dense": 1500}, "tanh", {"dense": 1500}, "tanh", {"dense": "$classes"}]
     config = job(lambda: {**table(), "model": model}, precision="fp32", batch_size=2, steps=3)

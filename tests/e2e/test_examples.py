@@ -69,6 +69,7 @@ def test_a_push_moves_the_cart_and_tips_the_pole_back(monkeypatch: pytest.Monkey
     np.testing.assert_allclose(found, np.outer([1, -1], [0, 8 / 41, 0, -12 / 41]))
 
 
+@pytest.mark.release
 def test_connect_four_ends_with_its_match(trainer: Trainer) -> None:
     found = re.search(r"(\d+) won, (\d+) drawn, (\d+) lost", run_briefly(trainer, "connect_four.py"))
     assert found

@@ -11,6 +11,8 @@ from launching import cpus, needs_mpi
 from support import assert_same_weights, read_settings, read_weights, write_file
 from tables import predict, sample_table, table_config, with_column
 
+pytestmark = pytest.mark.many_runs
+
 ROWS = 60
 TABLE = with_column(sample_table(ROWS), "id", [f"r{i}" for i in range(ROWS)])
 TABLE = with_column(TABLE, "shop", [f"{i // 4}{'.0' * (i % 2)}" for i in range(ROWS)])

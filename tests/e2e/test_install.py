@@ -125,6 +125,7 @@ def test_completion(installed, typed, offered):
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="this is not Debian")
+@pytest.mark.release
 def test_the_package_names_its_libraries_and_works(trainer):
     onednn = re.search(r"libdnnl\S* => (\S+)", execute("ldd", BINARY))[1]
     if not os.path.realpath(onednn).startswith("/usr/lib/"):

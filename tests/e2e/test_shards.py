@@ -64,7 +64,7 @@ def wide():
     )
 
 
-@modes
+@mostly_all
 def test_a_resume_is_exact_and_may_change_the_shards_and_the_ranks(trainer, wide, mode):
     trainer.run(wide, cpus(2), "--out", "whole")
     trainer.run(wide, cpus(2), f"shard={mode}", "--out", "parts", "--stop-after", "2 steps")
