@@ -165,7 +165,8 @@ bool folds_train(Run *whole, Sink *display) {
     invocation->override_count = 0; // the config has them now
     messages_skip_repeats();
     bool ok = ranks_agree(ranks, folds.config_text && (folds.ends || fail("out of memory")) &&
-                                     (!ranks_leads(ranks) || find_folder(whole))),
+                                     (!ranks_leads(ranks) || find_folder(whole))) &&
+              folds.config_text,
          goes_on = true;
     for (; ok && goes_on && folds.fold < count; folds.fold++) {
         Run run;

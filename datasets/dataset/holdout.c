@@ -25,11 +25,12 @@ static bool draw_fold(Pool *pool, const Division *division, uint64_t key, Split 
     Split left = *train;
     if (!(left.members = pool_copy(pool, left.members, (size_t)division->words * sizeof(uint64_t))))
         return false;
-    for (int64_t fold = 0; fold <= division->choices.fold; fold++) {
+    int64_t fold = 0;
+    do {
         const Range places = even_share(all, division->choices.folds, fold);
         if (!split_off(pool, &left, places.end - places.begin, random_bits(key, (uint64_t)fold), val))
             return false;
-    }
+    } while (fold++ < division->choices.fold);
     for (int64_t word = 0; word < division->words; word++)
         train->members[word] &= ~val->members[word];
     return true;
@@ -91,7 +92,7 @@ static bool take_apart(Pool *pool, Division division, Split *train, Split *val) 
         held += __builtin_popcountll(members[word]);
     train->count = kept - held;
     train->members = members;
-    if (division.choices.held) {
+    if (val && division.choices.held) {
         *val = *train;
         val->count = held;
         val->members = members + division.words;

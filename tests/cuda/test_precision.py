@@ -64,6 +64,7 @@ def test_a_paused_run_keeps_its_precision(gpu, device, env, kept):
 
 
 def test_a_spell_on_the_cpu_does_not_change_it(gpu):
+    gpu.env["TRAINER_ISA"] = "portable"  # which has no bf16
     run = (config_for("images"), "--out", "run", "--resume")
     for device, stop, used in (
         ("cuda", "1 step", "bf16"),

@@ -177,6 +177,7 @@ def test_only_the_first_start_tunes(gpu, trace):
     assert TUNED in gpu.run(job(table, device="cuda"), env={"CUDASIM_ARCH": "80"}).stderr
 
 
+@pytest.mark.release
 def test_a_resume_keeps_the_choices_whatever_the_cache_has(gpu):
     config = job(images, device="cuda")
     gpu.run(config, "--out", "whole", env=timing(1))

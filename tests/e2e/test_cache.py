@@ -164,10 +164,10 @@ def test_a_large_entry_is_checked_once_it_has_been_written_to(trainer: Trainer, 
     entry = max(files_under(data_home), key=lambda path: path.stat().st_size)
     os.utime(entry)
     assert entry.stat().st_size > 32 << 20
-    assert entries(trainer) == [("photos", "kept")]
+    assert entries(trainer) == [("photos", "kept")] * 2  # the second has the shares of the classes
     with entry.open("r+b") as file:
         file.write(b"scribble")
-    assert entries(trainer) == [("", "damaged")]
+    assert sorted(entries(trainer)) == [("", "damaged"), ("photos", "kept")]
 
 
 def test_a_full_disk_is_a_failure_that_loses_nothing(trainer: Trainer, data_home: Path) -> None:

@@ -56,5 +56,9 @@ def test_bf16_rounds_the_products_where_the_processor_can(trainer):
     trainer.run(*settings, "precision=bf16", "--out", "paused", "--stop-after", "2 steps")
     trainer.run("paused", "--resume")
     assert_same_weights(read_weights("paused"), found)
+
+
+@pytest.mark.release
+def test_every_product_in_bf16_matches_its_reference(trainer):
     checks = trainer("devices", "--check", "--json", "device=cpu", "precision=bf16").events("op_check")
     assert {check["op"] for check in checks if check["ok"]} >= {"dense", "lstm", "gru"}

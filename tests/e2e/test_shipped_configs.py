@@ -112,7 +112,8 @@ def by_size(parameters: dict[str, int], most: int) -> list:
 def test_a_shipped_config_trains_and_is_scored(trainer: Trainer, data_home: Path, name: str) -> None:
     kind = SHIPPED[name][0]
     fake_set(kind, train=10, test=3).write(data_home / kind)
-    result = trainer.run(name, "batch_size=4", "steps=2", "data.val=0", "optimizer.lr=1e-4", "threads=2")
+    slowly = ["optimizer.lr=1e-4", *["optimizer.rest.lr=1e-4"] * (name == "cifar10_94")]
+    result = trainer.run(name, "batch_size=4", "steps=2", "data.val=0", *slowly, "threads=2")
     assert result.event("done")["out"] == f"runs/{name}-1"
     assert result.event("epoch")["train_loss"] == pytest.approx(math.log(10), abs=1.5)
     assert trainer.eval(f"runs/{name}-1")["samples"] == 3
@@ -177,7 +178,7 @@ def test_a_config_for_own_data_is_checked_trained_and_scored(trainer: Trainer, n
     job = (name, *FOR_OWN_DATA[name], "batch_size=3", "steps=3")
     check, run = trainer.check(*job, "--data"), trainer.run(*job, "--out", "out")
     assert (check["parameters"], 3) == (run.event("start")["parameters"], run.event("done")["step"])
-    best = min(run.column("epoch", "val_loss"))
+    best = min(event["val_loss"] for event in run.events("epoch", "validation"))
     assert trainer.eval("out")["loss"] == pytest.approx(best, rel=1e-4)
 
 

@@ -17,7 +17,7 @@ LOGS = ["metrics.csv", "events.out.tfevents.trainer"]
 
 @pytest.mark.usefixtures("hub")
 @pytest.mark.parametrize("repeats", [False, for_release(True)])
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", [for_release(name) if name == "resume" else name for name in SCENARIOS])
 def test_each_allocation_fails(faulty: Faulty, name: str, repeats: bool) -> None:
     """Without `repeats`, only the first from each chain of callers does."""
     case = Case(faulty, SCENARIOS[name](faulty))
