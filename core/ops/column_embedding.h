@@ -45,9 +45,15 @@ static inline ColumnSizes column_sizes(const Op *op) {
 #define CLIP_REACH 3.0F
 #define NARROWEST_BIN 1e-20F
 
+// Comparisons, because fminf and fmaxf are library calls on the CPU.
+EVERYWHERE float held_between(float x, float least, float most) {
+    const float raised = x > least ? x : least;
+    return raised < most ? raised : most;
+}
+
 // Nearly x within a few deviations, and never beyond CLIP_REACH, so that an outlier cannot swamp the rest.
 EVERYWHERE float soft_clip(float x) {
-    const float near = fminf(fmaxf(x, -1e15F), 1e15F);
+    const float near = held_between(x, -1e15F, 1e15F);
     return near / sqrtf(1 + near * near / (CLIP_REACH * CLIP_REACH));
 }
 
@@ -61,8 +67,8 @@ EVERYWHERE RampPlace ramp_place(const float *knots, int bins, float x) {
     int bin = 0;
     for (int left = bins, skip = left / 2; skip; left -= skip, skip = left / 2)
         bin += knots[bin + skip] < x ? skip : 0;
-    const float width = fmaxf(knots[bin + 1] - knots[bin], NARROWEST_BIN);
-    const RampPlace place = {bin, fminf(fmaxf((x - knots[bin]) / width, 0), 1)};
+    const float width = held_between(knots[bin + 1] - knots[bin], NARROWEST_BIN, INFINITY);
+    const RampPlace place = {bin, held_between((x - knots[bin]) / width, 0, 1)};
     return place;
 }
 
