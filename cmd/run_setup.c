@@ -117,10 +117,6 @@ static const Node *plain_val(const Node *data, int64_t held_out) {
                                                                                 : val;
 }
 
-static bool differ(const Node *first, const Node *second) {
-    return first && second ? node_difference(first, second, &(const Node *){0}) != NULL : first != second;
-}
-
 // A fraction of the same data, drawn in another way, holds samples that the weights were trained on.
 static void note_other_split(const Run *run) {
     const Job *job = &run->job;
@@ -137,13 +133,14 @@ static void note_other_split(const Run *run) {
     const bool is_drawn = (has_folds || val->kind == VAL_FRACTION) && !job->data_settings.series.window &&
                           job->data_settings.type->places != PER_TOKEN;
     const char *seed_key = node_get(data, "seed") || node_get(earlier_data, "seed") ? "data.seed" : "seed";
-    const char *changed = differ(node_get(job->config, "folds"), node_get(earlier, "folds")) ? "folds"
-                          : !has_folds && differ(plain_val(data, held_out), plain_val(earlier_data, held_out))
-                              ? "data.val"
-                          : !same_key(data, earlier_data, "limit")                           ? "data.limit"
-                          : is_drawn && !same_key(data, earlier_data, "group")               ? "data.group"
-                          : is_drawn && differ(split_seed(job->config), split_seed(earlier)) ? seed_key
-                                                                                             : NULL;
+    const char *changed =
+        !nodes_are_equal(node_get(job->config, "folds"), node_get(earlier, "folds")) ? "folds"
+        : !has_folds && !nodes_are_equal(plain_val(data, held_out), plain_val(earlier_data, held_out))
+            ? "data.val"
+        : !same_key(data, earlier_data, "limit")                                     ? "data.limit"
+        : is_drawn && !same_key(data, earlier_data, "group")                         ? "data.group"
+        : is_drawn && !nodes_are_equal(split_seed(job->config), split_seed(earlier)) ? seed_key
+                                                                                     : NULL;
     if (is_same_data && has_folds && changed)
         note("the weights were trained on samples of this data that the folds hold out, so the out-of-fold "
              "scores will be too good");

@@ -14,13 +14,6 @@ typedef struct {
     json_t *keys[KIND_COUNT];
 } Walk;
 
-bool nodes_are_equal(const Node *first, const Node *second) {
-    const Node *other = NULL;
-    return first && second
-               ? !node_difference(first, second, &other) && !node_difference(second, first, &other)
-               : first == second;
-}
-
 static bool record(Walk *walk, const char *path, const Node **nodes) {
     bool some_lack_it = false;
     for (int i = 0; i < walk->count; i++) {

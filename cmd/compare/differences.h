@@ -6,6 +6,3 @@
 // Gives each run's row the `settings` that it has of those, and returns the array of their keys, in the form
 // that overrides take. The keys that every run has come first, and those that change no result last.
 json_t *differences_find(Pool *pool, PastRun *runs, int count);
-
-// Whether two values are the same. Either may be NULL.
-bool nodes_are_equal(const Node *first, const Node *second);

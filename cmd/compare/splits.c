@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "cmd/compare/differences.h"
-
 // What decides which samples are validated on. The last ones are the keys of the same names.
 typedef enum {
     BY_DATA,

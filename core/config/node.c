@@ -197,3 +197,10 @@ void node_blame(const Node *node) {
     else
         error_prepend("%s:%d: ", node->document->name, node->line);
 }
+
+bool nodes_are_equal(const Node *first, const Node *second) {
+    const Node *other = NULL;
+    return first && second
+               ? !node_difference(first, second, &other) && !node_difference(second, first, &other)
+               : first == second;
+}

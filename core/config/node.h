@@ -68,3 +68,6 @@ NodeText node_describe(const Node *node); // 'adma', a list, nothing
 void node_blame(const Node *node);
 
 #define node_refuse(node, ...) (error_set(ERROR_INPUT, __VA_ARGS__), node_blame(node), failed())
+
+// Either may be NULL, which equals only NULL.
+bool nodes_are_equal(const Node *first, const Node *second);

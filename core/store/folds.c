@@ -47,11 +47,9 @@ static bool open_fold(Pool *pool, const char *folder, int fold, Checkpoint *chec
 }
 
 static bool agree_on(const Node *first, const Node *other, const char *const *keys) {
-    for (; *keys; keys++) {
-        const Node *one = node_get(first, *keys), *two = node_get(other, *keys);
-        if (one && two ? node_difference(one, two, &(const Node *){0}) != NULL : one != two)
+    for (; *keys; keys++)
+        if (!nodes_are_equal(node_get(first, *keys), node_get(other, *keys)))
             return false;
-    }
     return true;
 }
 
