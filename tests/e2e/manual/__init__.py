@@ -1,0 +1,1 @@
+"""Runs the commands of the manual. test_manual.py has the rules."""
