@@ -6,7 +6,7 @@ Each page runs from top to bottom in one bash, in an empty folder, so variables 
   after it are its output, from stdout and stderr together.
 - A command must succeed, unless a line of its shown output starts with `error: `. Then it must fail.
 - Each line that is shown must occur in the real output, as whole words. The comparison ignores the order of
-  lines, spacing and line breaks, numbers with their units, plurals after a number, the `*` that marks a best
+  lines, spacing and line breaks, numbers with their units, plural endings, the `*` that marks a best
   score, the working folder's path, and whatever the page's `Setup.varying` matches.
 - `...` stands for lines, or for a part of a line, that the page leaves out.
 - A block whose first line is `# NAME.yaml` or `# NAME.py` is written to that file.
@@ -56,6 +56,7 @@ def test_commands_print_what_the_page_shows(trainer, tmp_path, page):
         ("1 step took 1m03s, in 1.2 GB *", True),
         ("accuracy 5.00%, loss -3e-04", True),
         ("12 steps ... in 3 KB", True),
+        ("steps took 5s,", True),
         ("12 epochs took 0.2s,", False),
         ("accuracy 5.00%, error 0.5", False),
         ("curacy 5.00%,", False),

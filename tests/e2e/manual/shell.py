@@ -97,7 +97,7 @@ def masked(text: str, varying: Sequence[str]) -> str:
         text = re.sub(pattern, "#", text)
     text = re.sub(r"#(,#)+", "#", text)  # a thousands separator looks like CSV's comma
     text = " ".join(word for word in text.split() if word != "*")
-    return re.sub(r"(# [a-z]+?)[es]*\b", r"\1", text)  # 1 class, 2 classes
+    return re.sub(r"(?<=[a-z])[es]+\b", "", text)  # 1 class, 2 classes
 
 
 def unmatched(shown: Sequence[str], printed: str, varying: Sequence[str] = ()) -> list[str]:
