@@ -1,5 +1,6 @@
 """Folders of photos for the tests, and what Pillow makes of them."""
 
+import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,3 +46,10 @@ def centre_by_pillow(image: Image.Image, size: int) -> Array:
     left, top = round((width - size) / 2), round((height - size) / 2)
     resized = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(resized.crop((left, top, left + size, top + size)))
+
+
+HEIC = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(40)
+
+
+def rows_of(text: str) -> list[list[str]]:
+    return list(csv.reader(io.StringIO(text)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import yaml
 
 from reference import dense
 from support import (
@@ -14,6 +15,8 @@ from support import (
     Result,
     Tensors,
     Trainer,
+    clusters,
+    npy_data,
     read_preprocessing,
     read_weights,
     write_config,
@@ -103,3 +106,20 @@ def answers_to(trainer: Trainer, run: str, lines: Sequence[str]) -> Result:
         out, error = process.communicate("".join(f"{line}\n" for line in lines).encode(), HANG_SECONDS)
     assert process.returncode == 0, error
     return Result(process.returncode, out.decode(), error.decode())
+
+
+HEAD = "dense: $classes"
+
+
+def config_for(kind: str, layers: str) -> str:
+    """The corpus has 40 words. `layers` is YAML without its brackets."""
+    words = [f"w{i % 40}" for i in range(400)]
+    if kind == "corpus":
+        data = {"type": "text", "path": str(write_file("corpus.txt", " ".join(words))), "context": 8}
+    elif kind == "sentences":
+        rows = "".join(f"{' '.join(words[i : i + 1 + i % 5])},{i % 2}\n" for i in range(40))
+        path = write_file("texts.csv", f"text,label\n{rows}")
+        data = {"type": "csv", "path": str(path), "text": "text", "target": "label"}
+    else:
+        data = npy_data(*clusters(24, (6, 5)))
+    return write_config(data=data, model=yaml.safe_load(f"[{layers}]"))

@@ -2,8 +2,8 @@
 
 import pytest
 
+from sequences import HEAD, config_for
 from support import Trainer, assert_same_weights, read_weights
-from test_recurrent import HEAD, config_for
 
 
 @pytest.mark.parametrize(

@@ -4,27 +4,11 @@ import math
 
 import numpy as np
 import pytest
-import yaml
 
-from support import Trainer, clusters, npy_data, read_weights, write_config, write_file
+from sequences import HEAD, config_for
+from support import Trainer, read_weights
 
 pytestmark = pytest.mark.many_runs
-
-HEAD = "dense: $classes"
-
-
-def config_for(kind: str, layers: str) -> str:
-    """The corpus has 40 words. `layers` is YAML without its brackets."""
-    words = [f"w{i % 40}" for i in range(400)]
-    if kind == "corpus":
-        data = {"type": "text", "path": str(write_file("corpus.txt", " ".join(words))), "context": 8}
-    elif kind == "sentences":
-        rows = "".join(f"{' '.join(words[i : i + 1 + i % 5])},{i % 2}\n" for i in range(40))
-        path = write_file("texts.csv", f"text,label\n{rows}")
-        data = {"type": "csv", "path": str(path), "text": "text", "target": "label"}
-    else:
-        data = npy_data(*clusters(24, (6, 5)))
-    return write_config(data=data, model=yaml.safe_load(f"[{layers}]"))
 
 
 def test_names_shapes_and_initial_values_are_pytorchs(trainer: Trainer) -> None:

@@ -3,9 +3,8 @@
 import pytest
 import torch
 from pairing import CLASSES
+from texts import BATCH, SENTENCES, classifier, language_model, next_token_loss
 from torch.nn.functional import cross_entropy
-
-from test_recurrent import BATCH, SENTENCES, classifier, language_model, next_token_loss
 
 
 def transformer(causal):

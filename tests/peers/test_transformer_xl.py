@@ -4,9 +4,8 @@ import peer_layers
 import pytest
 import torch
 from pairing import CLASSES
+from texts import BATCH, CONTEXT, SENTENCES, Texts, classifier, random_text
 from torch.nn.functional import cross_entropy
-
-from test_recurrent import BATCH, CONTEXT, SENTENCES, Texts, classifier, random_text
 
 WINDOWS = 4  # of the longest streams
 
