@@ -6,6 +6,7 @@ The simulator's clock counts launches. With CUDASIM_TIMING_SEED it is random, an
 import json
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from support import (
     MLP,
     assert_same_weights,
     clusters,
+    for_release,
     npy_data,
     read_safetensors,
     read_weights,
@@ -97,7 +99,7 @@ OF_WORDS = {
 }
 
 
-@pytest.mark.parametrize("precision", ["tf32", "bf16", "fp16"])
+@pytest.mark.parametrize("precision", ["tf32", "bf16", for_release("fp16")])
 @pytest.mark.parametrize(("network", "expected"), [(images, OF_IMAGES), (words, OF_WORDS)])
 def test_every_candidate_passes_its_trial(gpu, network, expected, precision):
     found = profile(gpu, job(network), f"precision={precision}")
@@ -257,10 +259,12 @@ def test_weight_gradients_run_on_a_branch_and_change_no_bit(gpu):
 
 
 def test_a_missing_link_between_the_branches_is_noticed(gpu):
+    config = job(images, device="cuda")
+    gpu.run(config)
     env = {**gpu.env, "TRAINER_CUDA_PLUGIN": str(MUTANTS / "no-wait-between-branches.so")}
-    command = [BINARY, "run", job(images, device="cuda")]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
-    assert "cudasim: race: " in done.stderr
+    done = subprocess.run([BINARY, "run", config], env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == -signal.SIGABRT
+    assert re.match("race: .* on another stream or branch", done.stderr.partition("cudasim: ")[2])
 
 
 @pytest.mark.release
