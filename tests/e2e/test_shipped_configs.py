@@ -1,7 +1,6 @@
 """The configs that come with the program, used by name."""
 
 import math
-import platform
 import shutil
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from photos import encoded, noise, write_classes
 from sequences import prose, sentences
 from support import (
     ROOT,
+    Event,
     Trainer,
     assert_same_weights,
     fake_pets,
@@ -90,16 +90,21 @@ def test_every_shipped_config_is_tested_here() -> None:
     }
 
 
+def assert_own_convolutions(check: Event) -> None:
+    """The library's are a last resort, and slower."""
+    assert not [
+        layer for layer in check["layers"] if layer["type"] == "conv" and "oneDNN" in layer["algorithm"]
+    ]
+
+
 @pytest.mark.parametrize("name", SHIPPED)
 def test_check_counts_parameters_without_the_data(trainer: Trainer, data_home: Path, name: str) -> None:
     check = trainer.check(name, "device=cpu")
     assert check["parameters"] == SHIPPED[name][1] == sum(layer["parameters"] for layer in check["layers"])
     assert check["train_samples"] + check["val_samples"] == (50_000 if "cifar" in name else 60_000)
     assert not (data_home / SHIPPED[name][0]).exists()
-    algorithms = [layer["algorithm"] for layer in check["layers"] if layer["flops"]]
-    assert all(algorithms)
-    if platform.machine() == "x86_64":
-        assert not [algorithm for algorithm in algorithms if "ref:" in algorithm]
+    assert all(layer["algorithm"] for layer in check["layers"] if layer["flops"])
+    assert_own_convolutions(check)
 
 
 def by_size(parameters: dict[str, int], most: int) -> list:
@@ -128,7 +133,7 @@ def test_check_plans_fine_tuning_without_data_or_weights(
     assert check["parameters"] == PRETRAINED[name]
     assert check["train_samples"] + check["val_samples"] == 7390
     assert not data_home.exists()
-    assert not [layer for layer in check["layers"] if layer["flops"] and "ref:" in layer["algorithm"]]
+    assert_own_convolutions(check)
 
 
 @pytest.mark.parametrize("name", by_size(PRETRAINED, PRETRAINED["pets_resnet18"]))
