@@ -1,7 +1,7 @@
 # make            build/trainer, and its CUDA plug-in where there is a toolkit
 # make mpi        the MPI plug-in too, which a plain make builds only where there is an MPI
 # make demo       train and score a small network on Fashion-MNIST
-# make test       unit and end-to-end tests, also under ASan and UBSan
+# make test       unit and end-to-end tests, also under ASan and UBSan; make test-release adds the slow ones
 # make lint       clang-format, clang-tidy, shellcheck, ruff and mypy
 # make test-arm   a build for 64-bit ARM, tested under qemu
 # make test-peers training compared with PyTorch
@@ -46,6 +46,8 @@ SIMD_SOURCES := $(wildcard kernels/cpu/simd/*.c)
 LIBRARY_SOURCES := $(wildcard core/*/*.c datasets/*/*.c kernels/cpu/*.c kernels/*/host/*.c)
 COMMAND_SOURCES := $(wildcard cmd/*.c cmd/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+simd_objects = $(SIMD_SOURCES:kernels/cpu/simd/%.c=$(BUILD)/objects/simd-$(1)/%.o)
+simd_flags = -ffp-contract=fast -DISA_BUILD_$(1) $(ISA_FLAGS_$(1))
 LIBRARY_OBJECTS := $(ISAS:%=$(BUILD)/objects/simd-%.o) $(call objects,$(LIBRARY_SOURCES))
 REGISTRIES := $(patsubst %,$(BUILD)/generated/%.h,OpType LayerType LossType DataType CpuKernel CudaKernel Command interface cuda_sources)
 REGISTERING = $(sort $(SIMD_SOURCES) $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(CUDA_SOURCES) $(CUDA_KERNEL_SOURCES))
@@ -77,13 +79,25 @@ define ISA_RULES
 $(BUILD)/objects/simd-$(1)/%.o: kernels/cpu/simd/%.c $(BUILD)/flags | $(REGISTRIES)
 	@echo "cc $$< ($(1))"
 	@mkdir -p $$(@D)
-	@$$(COMPILE) -ffp-contract=fast -DISA_BUILD_$(1) $(ISA_FLAGS_$(1)) -c $$< -o $$@
+	@$$(COMPILE) $(call simd_flags,$(1)) -c $$< -o $$@
 
-$(BUILD)/objects/simd-$(1).o: $(SIMD_SOURCES:kernels/cpu/simd/%.c=$(BUILD)/objects/simd-$(1)/%.o)
+$(BUILD)/objects/simd-$(1).o: $(call simd_objects,$(1))
 	@$(LD) -r --force-group-allocation $$^ -o $$@
 	@$(OBJCOPY) --redefine-sym cpu_kernels=cpu_kernels_$(1) --keep-global-symbol cpu_kernels_$(1) $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call ISA_RULES,$(isa))))
+
+# immintrin.h takes longer to parse than most kernels take to compile, so it is parsed once for each set.
+define INTRINSICS_RULES
+$(BUILD)/objects/simd-$(1)/intrinsics.h.gch: $(BUILD)/flags
+	@mkdir -p $$(@D)
+	@echo '#include <immintrin.h>' >$$(basename $$@)
+	@$$(COMPILE) $(call simd_flags,$(1)) -x c-header $$(basename $$@) -o $$@
+
+$(call simd_objects,$(1)): $(BUILD)/objects/simd-$(1)/intrinsics.h.gch
+$(call simd_objects,$(1)): private COMPILE += -include $(BUILD)/objects/simd-$(1)/intrinsics.h
+endef
+$(foreach isa,$(filter avx%,$(ISAS)),$(eval $(call INTRINSICS_RULES,$(isa))))
 
 # Writes standard input to the target, leaving its time alone when nothing changed.
 UPDATE = { mkdir -p $(@D); cat >$@.new; if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi; }
