@@ -40,7 +40,7 @@ def plans(trace):
 
 
 @pytest.mark.parametrize("padded", [False, True])
-@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("precision", ["bf16", for_release("fp16")])
 @pytest.mark.parametrize("architecture", [for_release("80"), "90"])
 def test_cudnn_offers_engines_for_every_graph(gpu, architecture, precision, padded):
     layers = [{"heads": heads, "causal": causal} for heads in (4, 2, 1) for causal in (False, True)]

@@ -5,8 +5,8 @@ import pytest
 from support import for_release
 
 # The shipped networks of convolutions, less the ResNets that only repeat the shapes of these.
-SHIPPED = ["cifar10_fast", "cifar10_resnet18", "cifar10_vgg16", "fashion_mnist_cnn", "quickstart"]
-SHIPPED += ["pets_resnet18", "pets_unet"]
+SHIPPED = ["cifar10_fast", "cifar10_vgg16", "quickstart", "pets_resnet18", "pets_unet"]
+SHIPPED += map(for_release, ["cifar10_resnet18", "fashion_mnist_cnn"])
 SHIPPED += map(for_release, ["pets_resnet50", "pets_mobilenet_v3", "pets_efficientnet_b0", "pets_xception"])
 DIRECTIONS = {"forward", "data", "filter"}
 

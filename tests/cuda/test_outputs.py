@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from games import OUTPUTS, game_config
-from support import assert_same_weights, read_weights
+from support import assert_same_weights, for_release, read_weights
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from support import assert_same_weights, read_weights
         (["precision=fp32", "tune=off", "micro_batch=5"], 2e-5),
         (["precision=fp32", "device=[cuda:0,cuda:1]"], 2e-5),
         (["precision=fp16"], 0.005),
-        (["precision=bf16"], 0.03),
+        for_release(["precision=bf16"], 0.03),
     ],
 )
 def test_training_matches_the_cpu(gpu, overrides, tolerance):

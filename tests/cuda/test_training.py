@@ -19,6 +19,11 @@ from support import (
 )
 from tables import sample_table, table_config
 
+# The two 16-bit types share their kernels, and fp16 has the tighter bound.
+in_each_precision = pytest.mark.parametrize(
+    ("precision", "tolerance"), [("fp32", 2e-5), for_release("bf16", 0.02), ("fp16", 0.003)]
+)
+
 
 def losses(result):
     return result.column("epoch", "train_loss") + result.column("epoch", "val_loss")
@@ -56,7 +61,7 @@ def test_an_ensemble_trained_by_muon_matches_the_cpu(gpu, precision, tolerance):
     assert [worst["input"] for worst in on_gpu["worst"]] == [worst["input"] for worst in on_cpu["worst"]]
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])
+@in_each_precision
 @pytest.mark.parametrize("kind", ["text", "csv"])
 def test_lstms_match_the_cpu(gpu, kind, precision, tolerance):
     chance = np.random.default_rng(0)
@@ -80,14 +85,14 @@ def test_lstms_match_the_cpu(gpu, kind, precision, tolerance):
     np.testing.assert_allclose(losses(on_gpu), losses(gpu.run(config, "device=cpu")), rtol=tolerance)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])
+@in_each_precision
 def test_transformer_xl_matches_the_cpu(gpu, precision, tolerance):
     command = (transformer_xl(), "data.limit=18", "micro_batch=3")
     on_gpu = gpu.run(*command, "device=cuda", f"precision={precision}")
     np.testing.assert_allclose(losses(on_gpu), losses(gpu.run(*command, "device=cpu")), rtol=tolerance)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-5), ("bf16", 0.02), ("fp16", 0.003)])
+@in_each_precision
 def test_branches_and_enlarging_layers_match_the_cpu(gpu, precision, tolerance):
     gate = ["global_avg_pool", {"dense": 8}, "sigmoid"]
     transposed = [{"avg_pool": 2}, {"conv_transpose": {"filters": 8, "kernel": 2, "stride": 2}}]

@@ -53,6 +53,7 @@ def trainer(tmp_path: Path, data_home: Path, dead_mirror: str, monkeypatch: pyte
     )
     env = {name: value for name, value in os.environ.items() if name.startswith(passed_on)}
     env.update(HOME=str(tmp_path / "home"), TERM="xterm", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
+    env.update(OMP_WAIT_POLICY="passive")  # other tests share the cores, and can use what spinning would take
     env.update(TRAINER_DATA=str(data_home), TRAINER_MIRROR=dead_mirror, HF_ENDPOINT=dead_mirror)
     return Trainer(env)
 

@@ -19,7 +19,9 @@ from support import (
 
 pytestmark = pytest.mark.many_runs
 
-modes = pytest.mark.parametrize("mode", ["optimizer", "all"])
+# The others' passes differ from rank to rank in the same ways as these do.
+UNEVEN = ("convolutional", "recurrent", "transformer")
+
 mostly_all = pytest.mark.parametrize("mode", [for_release("optimizer"), "all"])
 
 
@@ -37,7 +39,7 @@ def test_the_result_is_that_of_whole_copies(trainer, job, mode):
 
 
 @mostly_all
-@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("job", [job if job in UNEVEN else for_release(job) for job in JOBS])
 def test_ranks_may_have_other_numbers_of_passes(trainer, job, mode):
     command = (
         JOBS[job](),
@@ -77,7 +79,7 @@ def test_a_resume_is_exact_and_may_change_the_shards_and_the_ranks(trainer, wide
 
 
 @needs_mpi
-@modes
+@mostly_all
 def test_mpi_gives_the_bits_of_a_device_list(trainer, wide, mode):
     trainer.run(wide, cpus(3), "--out", "listed")
     command = [*MPIRUN, "-n", "3", BINARY, "run", wide, f"shard={mode}", "--out", "launched"]

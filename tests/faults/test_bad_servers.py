@@ -39,7 +39,7 @@ def chunked(*pieces: bytes) -> bytes:
     return reply(200, body, Content_Length=None, Transfer_Encoding="chunked")
 
 
-@pytest.mark.parametrize("framing", ["length", for_release("reset"), "chunks", for_release("none")])
+@pytest.mark.parametrize("framing", ["length", *map(for_release, ["reset", "chunks", "none"])])
 def test_a_reply_is_cut_at_every_byte(case: Case, hub: ScriptedHub, framing: str) -> None:
     whole = {
         "chunks": chunked(hub.weights[:100], hub.weights[100:]),
@@ -53,7 +53,7 @@ def test_a_reply_is_cut_at_every_byte(case: Case, hub: ScriptedHub, framing: str
     case.check_recovery()
 
 
-@pytest.mark.parametrize("ranges", [False, True])
+@pytest.mark.parametrize("ranges", [for_release(False), True])
 @pytest.mark.parametrize("length", ["stated", for_release(None)])
 def test_a_reply_that_is_cut_once_is_resumed(
     case: Case, hub: ScriptedHub, ranges: bool, length: str | None

@@ -14,10 +14,15 @@ SCENARIOS = ALL if LONG else QUICK
 CHECKPOINTS = ["last.safetensors", "best.safetensors"]
 LOGS = ["metrics.csv", "events.out.tfevents.trainer"]
 
+# The faults of `run` are each followed by a resume.
+each_scenario = pytest.mark.parametrize(
+    "name", [for_release(name) if name == "resume" else name for name in SCENARIOS]
+)
+
 
 @pytest.mark.usefixtures("hub")
 @pytest.mark.parametrize("repeats", [False, for_release(True)])
-@pytest.mark.parametrize("name", [for_release(name) if name == "resume" else name for name in SCENARIOS])
+@each_scenario
 def test_each_allocation_fails(faulty: Faulty, name: str, repeats: bool) -> None:
     """Without `repeats`, only the first from each chain of callers does."""
     case = Case(faulty, SCENARIOS[name](faulty))
@@ -40,25 +45,26 @@ def test_memory_runs_out_for_good(faulty: Faulty, known_callers: set[int], name:
     case.sweep("allocation", "onward", only)
 
 
-@pytest.mark.usefixtures("hub")
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_the_disk_fails_or_a_kill_comes(faulty: Faulty, name: str) -> None:
-    case = Case(faulty, SCENARIOS[name](faulty))
-    for effect in ("once", "onward", "kill"):
-        assert case.sweep("write", effect)
-        case.sweep("sync", effect)
-        case.sweep("rename", effect)
-
-
-def test_the_faults_reach_every_file_of_a_run(faulty: Faulty) -> None:
-    case = Case(faulty, QUICK["run"](faulty))
+def assert_every_file_was_reached(met: dict[str, set[tuple[str, str]]]) -> None:
     (entry,) = files_under("kept/data")
     replaced = [*CHECKPOINTS, "config.yaml", entry.name]
     appended = {("pwrite", name) for name in LOGS} | {("write", "report.html.partial")}
-    assert case.sweep("write", "once") >= {("pwrite", f"{name}.partial") for name in replaced} | appended
+    assert met["write"] >= {("pwrite", f"{name}.partial") for name in replaced} | appended
     synced = {("fdatasync", name) for name in LOGS} | {("fsync folder", "out")}
-    assert case.sweep("sync", "once") >= {("fsync", f"{name}.partial") for name in replaced} | synced
-    assert case.sweep("rename", "once") == {("rename", name) for name in [*replaced, "report.html"]}
+    assert met["sync"] >= {("fsync", f"{name}.partial") for name in replaced} | synced
+    assert met["rename"] == {("rename", name) for name in [*replaced, "report.html"]}
+
+
+@pytest.mark.usefixtures("hub")
+@each_scenario
+def test_the_disk_fails_or_a_kill_comes(faulty: Faulty, name: str) -> None:
+    case = Case(faulty, SCENARIOS[name](faulty))
+    for effect in ("once", "onward", "kill"):
+        met = {kind: case.sweep(kind, effect) for kind in ("write", "sync", "rename")}
+        assert met["write"]
+        if name == "run":
+            restore(case.after)
+            assert_every_file_was_reached(met)
 
 
 def test_a_leak_is_seen(faulty: Faulty) -> None:
