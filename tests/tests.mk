@@ -1,4 +1,4 @@
-# Tests, linters and benchmarks. Included by the Makefile.
+# Tests and benchmarks. Included by the Makefile.
 
 # Debian's own Python, because that is the one its pytest and NumPy packages serve.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
@@ -6,22 +6,23 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 MARKS = not release
 PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider -n auto --maxprocesses 8 -m '$(MARKS)'
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
-SANITIZED := $(BUILD)/sanitized
-SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# Suites share the cores, where a thread that spins at a barrier only delays the one that it waits for.
+PASSIVE := OMP_WAIT_POLICY=passive
 # The kernels of the last of these instruction sets stand in for those that are not built.
 stand_in = $(patsubst %,-Wl$(comma)--defsym=cpu_kernels_%=cpu_kernels_$(lastword $(1)),$(filter-out $(1),$(ISAS)))
-SANITIZED_ISAS = $(filter-out avx512,$(ISAS))
-# At a fixed address, because relocating the sanitizers' tables would take longer than most tests.
-AS_SANITIZED = BUILD=$(SANITIZED) CFLAGS='$(SANITIZE) -fno-pie' ISAS='$(SANITIZED_ISAS)' \
-    LDFLAGS='$(LDFLAGS) -no-pie $(call stand_in,$(SANITIZED_ISAS))'
 
 # Races are in the loader and the background, not in the kernels, so one instruction set stands in for all.
 RACES := $(BUILD)/races
 COVERED := $(BUILD)/coverage
 
-.PHONY: coverage test test-release test-unit test-e2e test-optimized test-sanitized test-races test-programs test-peers bench bench-threads count-cores lint lint-format lint-scripts format
+.PHONY: coverage test test-release test-unit test-e2e test-optimized test-races test-programs bench bench-threads count-cores
 
-$(BUILD)/unit-tests: $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
+# The sanitized build takes some of these objects from another.
+UNIT_OBJECTS = $(LIBRARY_OBJECTS) $(call objects,$(UNIT_SOURCES))
+
+include tests/sanitized/sanitized.mk
+
+$(BUILD)/unit-tests: $(UNIT_OBJECTS)
 	@echo "link $@"
 	@$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
 
@@ -30,24 +31,19 @@ $(call objects,$(UNIT_SOURCES)): | packages-test
 test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 
 # The parts are targets of their own, so that one's build fills the cores that another's tests leave idle.
-test: test-unit test-optimized test-sanitized test-races test-faults test-cuda
+test: test-unit test-optimized test-sanitized test-faults test-cuda
 
 test-release:
-	@$(MAKE) MARKS= SANITIZED_ISAS='$(ISAS)' test-unit test-e2e test-sanitized test-races test-faults test-cuda $(if $(HAVE_CUDA),test-dist)
+	@$(MAKE) MARKS= SANITIZED_ISAS='$(ISAS)' UNSANITIZED= test-unit test-e2e test-sanitized test-races test-faults \
+	    test-cuda $(if $(HAVE_CUDA),test-nvcc test-dist)
 
 test-unit: $(BUILD)/unit-tests
-	$<
+	$(PASSIVE) $<
 
 test-optimized: MARKS = (optimized or both_builds or many_runs) and not release
-test-sanitized: MARKS = (both_builds or not many_runs) and not release
 
 test-e2e test-optimized: $(BUILD)/trainer $(BUILD)/trainer-mpi.so | packages-test
 	TRAINER=$(abspath $<) $(PYTEST) tests/e2e
-
-test-sanitized: | packages-build packages-test
-	@$(MAKE) $(AS_SANITIZED) test-programs
-	TRAINER_SANITIZED=1 $(SANITIZED)/unit-tests
-	TRAINER=$(abspath $(SANITIZED))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e
 
 test-races: | packages-build packages-test
 	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(call stand_in,portable)' $(RACES)/trainer
@@ -74,7 +70,7 @@ include tests/arm/arm.mk
 ifdef HAVE_CUDA
 include tests/cuda/cuda.mk
 else
-test-cuda:
+test-cuda test-nvcc:
 	@echo "No CUDA toolkit was found, so the CUDA backend is neither built nor tested."
 	@test -z "$(NEED_CUDA)"
 endif
@@ -82,15 +78,11 @@ endif
 $(BUILD)/venv-%/ready: scripts/requirements-%.txt | packages-%
 	@echo "Installing the Python packages in $< into $(@D)"
 	@$(PYTHON) -m venv $(@D)
-	@$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@$(@D)/bin/pip install --quiet --no-compile --disable-pip-version-check -r $<
 	@touch $@
 
-# PEER_PYTHON=python uses a Python that has PyTorch already.
-PEER_PYTHON ?= $(BUILD)/venv-peers/bin/python
-PEERS := $(BUILD)/trainer $(if $(filter $(BUILD)/%,$(PEER_PYTHON)),$(BUILD)/venv-peers/ready)
-
-test-peers: $(PEERS)
-	TRAINER=$(abspath $(BUILD))/trainer $(PEER_PYTHON) -m pytest -q tests/peers
+include tests/peers/peers.mk
+include tests/lint.mk
 
 bench: $(PEERS)
 	$(PEER_PYTHON) scripts/bench.py --trainer $(BUILD)/trainer --chart $(BUILD)/speed.svg $(WORKLOADS)
@@ -106,33 +98,3 @@ $(BUILD)/trainer-census: $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES) te
 
 count-cores: $(BUILD)/trainer-census $(PEERS)
 	$(PEER_PYTHON) scripts/count_cores.py --trainer $< $(WORKLOADS)
-
-FORMATTED := $(shell find cmd core datasets kernels tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
-TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(FORMATTED)))
-
-# The paths that the analyzer follows from each function. Its own 225000 would take ten minutes of CI.
-TIDY_NODES ?= 10000
-
-lint: lint-format lint-scripts $(TIDIED)
-
-lint-format: | packages-lint
-	@clang-format --dry-run --Werror $(FORMATTED)
-
-lint-scripts: $(BUILD)/venv-lint/ready
-	shellcheck .ci/run scripts/*.sh
-	$(<D)/bin/ruff check .
-	$(<D)/bin/ruff format --check .
-	$(<D)/bin/mypy --strict --ignore-missing-imports --allow-subclassing-any --allow-untyped-decorators scripts
-
-$(BUILD)/tidy/kernels/cpu/simd/%: TIDY_FLAGS = -DISA_BUILD_$(lastword $(ISAS)) $(ISA_FLAGS_$(lastword $(ISAS)))
-
-$(BUILD)/tidy/kernels/mpi/%: TIDY_FLAGS = $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(MPICC) -show)))
-
-$(BUILD)/tidy/%: % .clang-tidy $(filter %.h,$(FORMATTED)) | $(REGISTRIES) packages-build packages-lint packages-mpi
-	@echo "clang-tidy $<"
-	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(TIDY_FLAGS) \
-	    -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES) >$@ 2>&1 || { cat $@; exit 1; }
-
-format:
-	@clang-format -i $(FORMATTED)

@@ -6,11 +6,20 @@ include tests/cudasim/cudasim.mk
 SIMULATED := $(BUILD)/cudasim
 SIMULATED_KERNELS := $(CUDA_KERNEL_SOURCES:%=$(SIMULATED)/objects/%.o)
 CATCH_MISALIGNMENT := -fsanitize=alignment,bounds -fno-sanitize-recover=all
-SIMULATE = $(CXX) $(CUDASIM_CXXFLAGS) -I. -I$(BUILD) $(filter-out %-prototypes,$(WARNINGS)) $(if $(WERROR),-Werror) \
+SIMULATED_FLAGS = $(CUDASIM_CXXFLAGS) -I. -I$(BUILD) $(filter-out %-prototypes,$(WARNINGS)) $(if $(WERROR),-Werror) \
     -O1 -g1 -fvisibility=hidden $(CATCH_MISALIGNMENT) -MMD -MP
+SIMULATE = $(CXX) -include $(TOOLKIT_HEADER) $(SIMULATED_FLAGS)
 LINK_SIMULATED = $(CC) -shared $(CFLAGS) $(CATCH_MISALIGNMENT) $(filter %.o,$^) $(SIMULATED)/libcudasim.so $(FRONTEND_LINK) -ldl -lm -o $@
 
-$(SIMULATED)/objects/kernels/%.cu.o: kernels/%.cu | $(REGISTRIES) packages-test
+# Every kernel includes these, and they take longer to parse than most kernels take to compile.
+TOOLKIT_HEADER := $(SIMULATED)/objects/toolkit.h
+
+$(TOOLKIT_HEADER).gch: tests/cuda/cuda.mk $(BUILD)/cuda-flags | packages-test
+	@mkdir -p $(@D)
+	@printf '#include <%s>\n' cuda_runtime.h cuda_bf16.h cuda_fp16.h type_traits >$(TOOLKIT_HEADER)
+	@$(CXX) $(SIMULATED_FLAGS) -x c++-header -c $(TOOLKIT_HEADER) -o $@
+
+$(SIMULATED)/objects/kernels/%.cu.o: kernels/%.cu $(TOOLKIT_HEADER).gch | $(REGISTRIES)
 	@echo "c++ $< (simulated)"
 	@mkdir -p $(@D)
 	@$(SIMULATE) -c $< -o $@
@@ -38,17 +47,21 @@ endef
 MUTANTS := $(basename $(notdir $(wildcard tests/cuda/mutants/*.sed)))
 $(foreach name,$(MUTANTS),$(eval $(call MUTANT_RULES,$(name),$(word 2,$(file <tests/cuda/mutants/$(name).sed)))))
 
-.PHONY: simulated test-cuda test-dist
+.PHONY: simulated test-cuda test-nvcc test-dist
 simulated: $(BUILD)/trainer $(SIMULATED)/trainer-cuda.so
 
-test-cuda test-dist: all simulated $(BUILD)/trainer-mpi.so $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
+test-cuda test-dist: simulated $(BUILD)/trainer-mpi.so $(MUTANTS:%=$(SIMULATED)/mutants/%.so) | packages-test
 
 test-cuda: $(SIMULATED)/self-test
 	$(SIMULATED)/self-test
-	TRAINER=$(abspath $(BUILD))/trainer $(PYTEST) tests/cuda --ignore tests/cuda/test_dist.py
+	TRAINER=$(abspath $(BUILD))/trainer $(PYTEST) tests/cuda --ignore tests/cuda/test_dist.py --ignore tests/cuda/test_nvcc.py
+
+# Apart from test-cuda, because nvcc takes minutes, and the simulator runs nothing that it makes.
+test-nvcc: all simulated | packages-test
+	TRAINER=$(abspath $(BUILD))/trainer $(PYTEST) -n 0 tests/cuda/test_nvcc.py
 
 test-dist: MARKS =
-test-dist: dist
+test-dist: all dist
 	TRAINER=$(abspath $(BUILD))/trainer TRAINER_DIST=$(abspath $(DIST)) $(PYTEST) tests/cuda/test_dist.py
 
--include $(SIMULATED_KERNELS:.o=.d)
+-include $(SIMULATED_KERNELS:.o=.d) $(TOOLKIT_HEADER).d

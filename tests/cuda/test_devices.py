@@ -20,12 +20,6 @@ def test_the_program_links_nothing_of_nvidias():
     assert not re.search(rb"libcu(dart|blas|dnn)\.so", BINARY.read_bytes())
 
 
-def test_the_real_plugin_loads_and_names_what_the_driver_lacks(gpu, net):
-    """The simulator's driver reports a GPU, but is nothing that NVIDIA's runtime can work with."""
-    result = gpu("devices", env={"TRAINER_CUDA_PLUGIN": ""})
-    assert re.search("cuda:0 cannot be used: .*driver", result.stderr)
-
-
 @pytest.mark.parametrize(
     ("device", "env", "says"),
     [

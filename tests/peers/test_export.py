@@ -14,9 +14,6 @@ from pairing import CLASSES, random_inputs, random_labels, read_weights, rewritt
 from PIL import Image
 from safetensors import safe_open
 
-sys.modules["openvino_telemetry"] = None  # importing it now fails, so OpenVINO reports to no one
-import openvino  # noqa: E402
-
 IMAGE, SEQUENCE, VECTOR = (4, 11, 10), (5, 6), (6,)
 HEAD = "flatten, dense: $classes"
 GATE = "[global_avg_pool, conv: {filters: 3, kernel: 1}, relu, conv: {filters: 4, kernel: 1}, hardsigmoid]"
@@ -98,17 +95,34 @@ def export(lab, config, shape, targets=None):
     return lab.folder / "model.onnx", network.double().eval()
 
 
-def assert_same_outputs(path, network, shape):
+def in_onnxruntime(path):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
+    return lambda inputs: session.run(["output"], {"input": inputs})[0]
+
+
+def in_openvino(path):
+    sys.modules["openvino_telemetry"] = None  # importing it now fails, so OpenVINO reports to no one
+    import openvino
+
     compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return lambda inputs: compiled({"input": inputs})["output"]
+
+
+@pytest.fixture(params=[in_onnxruntime, pytest.param(in_openvino, marks=pytest.mark.release)])
+def runtime(request):
+    """Loads a file, and gives the function from its inputs to its outputs."""
+    return request.param
+
+
+def assert_same_outputs(runtime, path, network, shape):
+    exported = runtime(path)
     for batch in (1, 5):
         inputs = random_inputs(batch, shape, seed=batch)
-        expected = network(torch.tensor(inputs).double()).detach().numpy()
-        for found in (session.run(["output"], {"input": inputs})[0], compiled({"input": inputs})["output"]):
-            assert found.shape == expected.shape
-            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+        found, expected = exported(inputs), network(torch.tensor(inputs).double()).detach().numpy()
+        assert found.shape == expected.shape
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
 def node_types(path):
@@ -119,9 +133,9 @@ def metadata(path):
     return {entry.key: entry.value for entry in onnx.load(path).metadata_props}
 
 
-def test_an_ensemble_of_classifiers_averages_probabilities(lab):
+def test_an_ensemble_of_classifiers_averages_probabilities(lab, runtime):
     path, network = export(lab, "model: [ensemble: {layers: [member_scale, dense: $classes]}]", VECTOR)
-    assert_same_outputs(path, network, VECTOR)
+    assert_same_outputs(runtime, path, network, VECTOR)
 
 
 def test_every_layer_is_exported_here():
@@ -139,20 +153,20 @@ def test_every_layer_is_exported_here():
 
 
 @pytest.mark.parametrize(("shape", "layers"), MODELS, ids=str)
-def test_runtimes_agree_with_pytorch(lab, shape, layers):
+def test_runtimes_agree_with_pytorch(lab, runtime, shape, layers):
     path, network = export(lab, f"model: [{layers}, {HEAD}]", shape)
-    assert_same_outputs(path, network, shape)
+    assert_same_outputs(runtime, path, network, shape)
     assert node_types(path).count("Transpose") == 2 * node_types(path).count("LSTM")  # its time comes first
 
 
 @pytest.mark.parametrize(("shape", "layers"), TRANSPOSING_MODELS, ids=str)
-def test_runtimes_agree_where_axes_move(lab, shape, layers):
-    assert_same_outputs(*export(lab, f"model: [{layers}, {HEAD}]", shape), shape)
+def test_runtimes_agree_where_axes_move(lab, runtime, shape, layers):
+    assert_same_outputs(runtime, *export(lab, f"model: [{layers}, {HEAD}]", shape), shape)
 
 
-def test_a_gated_block_needs_no_reshaping_and_a_last_softmax_is_left_out(lab):
+def test_a_gated_block_needs_no_reshaping_and_a_last_softmax_is_left_out(lab, runtime):
     path, network = export(lab, f"model: [multiply: [[], {GATE}], dropout, {HEAD}, softmax]", IMAGE)
-    assert_same_outputs(path, network, IMAGE)
+    assert_same_outputs(runtime, path, network, IMAGE)
     assert node_types(path) == [
         "GlobalAveragePool",
         "Conv",
@@ -165,7 +179,7 @@ def test_a_gated_block_needs_no_reshaping_and_a_last_softmax_is_left_out(lab):
     ]
 
 
-def test_a_segmentation_model_gives_logits_for_each_pixel(lab):
+def test_a_segmentation_model_gives_logits_for_each_pixel(lab, runtime):
     shape, values, random = (3, 8, 8), np.array([2, 10, 200], np.uint8), np.random.default_rng(0)
     photos, labels = random.integers(0, 256, (4, 8, 8, 3), np.uint8), random.integers(0, CLASSES, (4, 8, 8))
     for folder, images in [("photos", photos), ("masks", values[labels])]:
@@ -185,7 +199,7 @@ def test_a_segmentation_model_gives_logits_for_each_pixel(lab):
     onnx.checker.check_model(path, full_check=True)
     network = seeded_network(config, shape, CLASSES)
     network.load_state_dict(read_weights(lab.folder / "out/last.safetensors"), strict=False)
-    assert_same_outputs(path, network.double().eval(), shape)
+    assert_same_outputs(runtime, path, network.double().eval(), shape)
 
     assert json.loads(metadata(path)["classes"]) == ["2", "10", "200"]
     fitted = json.loads(metadata(path)["preprocessing"])["inputs"]

@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from pairing import CHANGE_TOLERANCE, assert_same_changes, random_inputs, read_weights, tensors_of
 from safetensors.torch import save_file
-from sklearn.metrics import balanced_accuracy_score, f1_score
 from torch import nn
 
 COUNT, BATCH, WIDTH = 40, 16, 4
@@ -217,8 +216,11 @@ def tower_loss(network, rows=slice(None)):
     return sum(weight * loss for weight, loss in zip((1, 2, 0.3), tower_losses(network, rows), strict=True))
 
 
+@pytest.mark.release
 @pytest.mark.parametrize("split", SPLITS)
 def test_three_inputs_and_three_outputs(lab, split):
+    from sklearn.metrics import balanced_accuracy_score, f1_score
+
     inputs = {"board": BOARDS, "other": OTHERS, "facts": X}
     np.savez(lab.folder / "games.npz", **inputs, move=CLASSES, tags=LABELS, points=NUMBERS)
     network, found, expected = train_both(
