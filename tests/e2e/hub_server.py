@@ -2,15 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
-import pytest
 
-from support import Trainer, serving, write_safetensors
+from support import write_safetensors
 
 COMMIT, TOKEN = "c0" * 20, "hf_made_up"
 MEAN, STD = [0.25, 0.5, 0.75], [0.5, 2, 4]
@@ -100,10 +98,3 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: object) -> None:
         pass
-
-
-@pytest.fixture
-def hub(trainer: Trainer) -> Iterator[Hub]:
-    with serving(Hub()) as server, serving(server.storage):
-        trainer.env["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}/"
-        yield server

@@ -108,9 +108,6 @@ def answers_to(trainer: Trainer, run: str, lines: Sequence[str]) -> Result:
     return Result(process.returncode, out.decode(), error.decode())
 
 
-HEAD = "dense: $classes"
-
-
 def config_for(kind: str, layers: str) -> str:
     """The corpus has 40 words. `layers` is YAML without its brackets."""
     words = [f"w{i % 40}" for i in range(400)]

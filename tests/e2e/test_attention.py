@@ -2,7 +2,7 @@
 
 import pytest
 
-from sequences import HEAD, config_for
+from sequences import config_for
 from support import Trainer, assert_same_weights, read_weights
 
 
@@ -18,7 +18,7 @@ from support import Trainer, assert_same_weights, read_weights
     ],
 )
 def test_refusals(trainer: Trainer, kind: str, layers: str, says: list[str]) -> None:
-    trainer.refuses("check", config_for(kind, f"{layers}, {HEAD}"), says=says)
+    trainer.refuses("check", config_for(kind, f"{layers}, dense: $classes"), says=says)
 
 
 def test_dropout_is_the_same_in_shorter_passes(trainer: Trainer) -> None:

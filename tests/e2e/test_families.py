@@ -39,6 +39,7 @@ def test_a_run_resumes_exactly_without_the_models_files(trainer, family):
 
 @pytest.mark.parametrize("family", MODELS)
 @pytest.mark.parametrize("keys", [["micro_batch=1"], ["device=[cpu,cpu]", "shard=all"]])
+@pytest.mark.many_runs
 def test_passes_and_ranks_train_alike(trainer, family, keys):
     save(family)
     config = job(family, steps=3, optimizer={"type": "sgd", "lr": 0.05})

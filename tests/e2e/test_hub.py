@@ -34,6 +34,13 @@ MODEL = ["global_avg_pool", {"dense": {"name": "fc", "units": "$classes"}}]
 
 
 @pytest.fixture
+def hub(trainer: Trainer) -> Iterator[Hub]:
+    with serving(Hub()) as server, serving(server.storage):
+        trainer.env["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}/"
+        yield server
+
+
+@pytest.fixture
 def cache(trainer: Trainer) -> Path:
     return Path(trainer.env["HOME"], ".cache/huggingface/hub")
 

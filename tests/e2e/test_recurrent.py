@@ -5,10 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from sequences import HEAD, config_for
+from sequences import config_for
 from support import Trainer, read_weights
 
 pytestmark = pytest.mark.many_runs
+
+HEAD = "dense: $classes"
 
 
 def test_names_shapes_and_initial_values_are_pytorchs(trainer: Trainer) -> None:

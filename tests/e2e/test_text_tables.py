@@ -213,6 +213,7 @@ def test_a_classifier_starts_from_a_language_model(trainer: Trainer, decoder: An
     assert not any(np.array_equal(thawed[name], body[name]) for name in body)
 
 
+@pytest.mark.many_runs
 def test_the_shipped_text_configs_train(trainer: Trainer) -> None:
     write_file("corpus.txt", prose(60))
     write_file("t.csv", table(TEXTS))

@@ -17,6 +17,9 @@ AS_SANITIZED = BUILD=$(SANITIZED) PLAIN_BUILD=$(BUILD) CFLAGS='$(SANITIZE) -fno-
 ifdef PLAIN_BUILD
 UNIT_OBJECTS := $(filter-out $(call objects,$(UNSANITIZED)),$(UNIT_OBJECTS)) $(UNSANITIZED:%.c=$(PLAIN_BUILD)/objects/%.o)
 
+# These have no long loops, and take a third less time to compile this way.
+$(call objects,$(COMMAND_SOURCES) $(filter-out core/base/% core/ops/% core/loader/%,$(wildcard core/*/*.c))): private COMPILE += -Og
+
 $(BUILD)/trainer: $(call objects,tests/sanitized/late_curl.c)
 $(BUILD)/trainer: private LIBRARIES := $(filter-out -lcurl,$(LIBRARIES))
 endif
