@@ -1,6 +1,4 @@
-#include <dirent.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -44,16 +42,12 @@ typedef struct {
     int64_t bytes;
 } Listing;
 
-static bool lies_in(const char *path, const char *top) {
-    return starts_with(path, top) && (ends_with(top, "/") || !path[strlen(top)] || path[strlen(top)] == '/');
-}
-
 static bool visit(Pool *pool, Listing *listing, const char *path) {
     Prepared prepared;
     struct stat status;
     const char *original = prepared_open(path, &prepared) ? prepared.original : "",
                *kind = field_text(prepared.description, "kind");
-    bool wanted = stat(path, &status) == 0 && (!listing->only || lies_in(original, listing->only));
+    bool wanted = stat(path, &status) == 0 && (!listing->only || path_is_under(original, listing->only));
     bool ok = !wanted || !listing->clears || remove_entry(listing->folder, path, &wanted);
     if (ok && wanted) {
         listing->bytes += status.st_size;
@@ -83,21 +77,14 @@ static void show_cache(Sink *sink, const json_t *fields) {
 }
 
 // Only what is named like an entry, in case TRAINER_DATA is a folder that holds other things.
-static int is_entry(const struct dirent *found) {
-    return cache_is_entry(found->d_name);
-}
-
 static bool visit_all(Pool *pool, Listing *listing) {
-    struct dirent **found = NULL;
-    int count = scandir(listing->folder, &found, is_entry, alphasort);
-    bool ok = count >= 0 || errno == ENOENT || fail("cannot read %s: %s", listing->folder, strerror(errno));
-    for (int i = 0; i < count; i++) {
-        const char *path = ok ? pool_format(pool, "%s/%s", listing->folder, found[i]->d_name) : NULL;
-        ok = path && visit(pool, listing, path);
-        free(found[i]);
-    }
-    free(found);
-    return ok;
+    Names paths;
+    if (!folder_list(pool, listing->folder, cache_is_entry, strcmp, &paths))
+        return errno == ENOENT;
+    for (int i = 0; i < paths.count; i++)
+        if (!visit(pool, listing, paths.names[i]))
+            return false;
+    return true;
 }
 
 static bool manage_cache(Invocation *invocation) {
@@ -107,9 +94,11 @@ static bool manage_cache(Invocation *invocation) {
     if (invocation->override_count)
         return refuse("'%.100s' changes nothing here; the variable TRAINER_DATA says where the cache is",
                       invocation->overrides[0]);
-    Listing listing = {data_folder(invocation->pool, "prepared"),
-                       original ? cache_original(invocation->pool, original) : NULL,
-                       action && strcmp(action, "clear") == 0, event_new("cache"), json_array()};
+    Listing listing = {.folder = data_folder(invocation->pool, "prepared"),
+                       .only = original ? cache_original(invocation->pool, original) : NULL,
+                       .clears = action && strcmp(action, "clear") == 0,
+                       .event = event_new("cache"),
+                       .entries = json_array()};
     bool ok = listing.folder && (listing.only || !original) && visit_all(invocation->pool, &listing);
     event_text(&listing.event, "folder", ok ? listing.folder : "");
     event_value(&listing.event, "cleared", json_boolean(listing.clears));

@@ -1,17 +1,10 @@
 // The shipped configs, each with the first line of its opening comment.
-#include <dirent.h>
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cmd/job.h"
 #include "core/base/path.h"
 #include "core/config/yaml.h"
 #include "core/report/text_table.h"
-
-static int is_config(const struct dirent *entry) {
-    return *entry->d_name != '.' && ends_with(entry->d_name, ".yaml");
-}
 
 // Empty where the file does not open with a comment.
 static const char *read_description(Pool *pool, const char *path) {
@@ -22,9 +15,8 @@ static const char *read_description(Pool *pool, const char *path) {
     return *line == '#' ? trim_blanks(line + strspn(line, "#")) : "";
 }
 
-static bool add_config(Pool *pool, const char *folder, const char *file, Event *event) {
-    const char *path = pool_format(pool, "%s/%s", folder, file), *name = path_stem(pool, file);
-    const char *description = path && name ? read_description(pool, path) : NULL;
+static bool add_config(Pool *pool, const char *path, Event *event) {
+    const char *name = path_stem(pool, path), *description = name ? read_description(pool, path) : NULL;
     if (!description)
         return false;
     Event config = {json_object()};
@@ -50,23 +42,19 @@ static void show_configs(Sink *sink, const json_t *fields) {
 static bool list_configs(Invocation *invocation) {
     char found[PATH_MAX];
     const char *folder = job_shipped_folder(found);
-    struct dirent **entries = NULL;
+    Names paths;
     if (!arguments_lack_overrides(invocation))
         return false;
     if (!folder)
         return refuse(
             "there are no shipped configs; they belong in ../share/trainer/configs, from the program");
-    const int count = scandir(folder, &entries, is_config, versionsort);
-    if (count < 0)
-        return fail("cannot read the folder %s: %s", folder, strerror(errno));
+    if (!config_list(invocation->pool, folder, strverscmp, &paths))
+        return false;
     Event event = event_new("configs");
     event_value(&event, "configs", json_array());
     bool ok = true;
-    for (int i = 0; i < count; i++) {
-        ok = ok && add_config(invocation->pool, folder, entries[i]->d_name, &event);
-        free(entries[i]);
-    }
-    free(entries);
+    for (int i = 0; ok && i < paths.count; i++)
+        ok = add_config(invocation->pool, paths.names[i], &event);
     if (!ok)
         json_decref(event.fields);
     return ok && command_report(invocation, event, show_configs);

@@ -1,7 +1,6 @@
 #include "cmd/job.h"
 
 #include <fnmatch.h>
-#include <glob.h>
 #include <string.h>
 
 #include "cmd/device.h"
@@ -14,16 +13,14 @@
 
 static void refuse_config(Pool *pool, const char *name, const char *shipped) {
     Suggestion suggestion = {.given = name};
-    const char *pattern = shipped ? pool_format(pool, "%s/*.yaml", shipped) : NULL;
-    glob_t found = {0};
-    if (pattern)
-        glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *stem = path_stem(pool, found.gl_pathv[i]);
+    Names paths = {0};
+    if (shipped)
+        config_list(pool, shipped, strcmp, &paths);
+    for (int i = 0; i < paths.count; i++) {
+        const char *stem = path_stem(pool, paths.names[i]);
         if (stem)
             suggestion_offer(&suggestion, stem);
     }
-    globfree(&found);
     refuse("there is no file or shipped config called '%.200s'", name);
     suggestion_append(&suggestion);
 }
@@ -68,18 +65,6 @@ static const char *short_form_key(const char *path) {
         if (option->fields && strcmp(option->name, path) == 0)
             return option->fields->name;
     return NULL;
-}
-
-bool override_sets_any(const char *override, const char *keys) {
-    size_t own = strcspn(override, "=");
-    for (size_t length = 0; *keys; keys += length + strspn(keys + length, " ")) {
-        length = strcspn(keys, " ");
-        bool lies_in = length <= own && strchr(".=", override[length]),
-             holds = own < length && keys[own] == '.';
-        if ((lies_in || holds) && strncmp(override, keys, lies_in ? length : own) == 0)
-            return true;
-    }
-    return false;
 }
 
 static void note_unheeded(const Invocation *invocation) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cmd/command.h"
+#include "core/config/config.h"
 #include "core/families/architecture.h"
 #include "core/store/checkpoint.h"
 #include "core/train/settings.h"
@@ -54,6 +55,3 @@ bool job_allow_tuning(Job *job);
 bool job_open_device(Job *job, const LoaderJob *timed, const Progress *earlier);
 
 void job_close(Job *job);
-
-// Whether KEY=VALUE touches one of these keys or sections, which are separated by spaces.
-bool override_sets_any(const char *override, const char *keys);

@@ -18,7 +18,7 @@ static bool take_folder(Run *run) {
     const char *folder = invocation->operands[0];
     if (!run->resumes_if_possible || !path_is_folder(folder))
         return true;
-    const char *config = pool_format(invocation->pool, "%s/config.yaml", folder);
+    const char *config = path_join(invocation->pool, folder, RUN_CONFIG);
     if (!config || !path_exists(config)) // a shipped config may have its name
         return config != NULL;
     if (run->out && !path_is_same(run->out, folder))

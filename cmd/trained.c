@@ -47,16 +47,15 @@ bool trained_adopt(Job *job, const Checkpoint *checkpoint) {
 }
 
 bool trained_open(Job *job, Checkpoint *checkpoint, const Invocation *invocation, bool averages_views) {
-    static const char *const machine_keys[] = {"device", "threads", "precision", "micro_batch",
-                                               "memory_limit"};
     for (int i = 0; i < invocation->override_count; i++)
         if (override_sets_any(invocation->overrides[i], "folds"))
             return refuse("'%.100s': the folds are fixed by the run that trained the model",
                           invocation->overrides[i]);
     if (!checkpoint_open_model(invocation->pool, checkpoint, invocation->operands[0]))
         return false;
-    for (int i = 0; i < COUNT_OF(machine_keys); i++)
-        node_remove(checkpoint->config, machine_keys[i]);
+    for (int i = checkpoint->config->count - 1; i >= 0; i--)
+        if (override_sets_any(checkpoint->config->items[i]->key, MACHINE_KEYS))
+            node_remove(checkpoint->config, checkpoint->config->items[i]->key);
     if (!job_read(job, invocation, checkpoint->config) || !job_choose_model(job, checkpoint->architecture))
         return false;
     if (job->settings.precision == PRECISION_AUTO) // so that scores and answers are the same on every device

@@ -223,7 +223,7 @@ static bool conclude(RunComparison *comparison) {
 }
 
 static bool write_page(RunComparison *comparison, const char *out) {
-    const char *path = pool_format(comparison->pool, "%s%scompare.html", out, ends_with(out, "/") ? "" : "/");
+    const char *path = path_join(comparison->pool, out, "compare.html");
     const char **folders = POOL_NEW(comparison->pool, const char *, comparison->count);
     if (!path || !folders || !folder_create(out))
         return false;

@@ -46,8 +46,8 @@ static bool list_metrics(Pool *pool, PastRun *run, const Schema *schema) {
 static bool read_checkpoint(PastRun *run, Progress *progress) {
     Pool pool = {0};
     Checkpoint checkpoint = {0};
-    const char *last = pool_format(&pool, "%s/last.safetensors", run->place.path);
-    const char *best = pool_format(&pool, "%s/best.safetensors", run->place.path);
+    const char *last = path_join(&pool, run->place.path, RUN_LAST);
+    const char *best = path_join(&pool, run->place.path, RUN_BEST);
     const char *path = !last || !best ? NULL : path_exists(last) ? last : path_exists(best) ? best : NULL;
     run->has_checkpoint = path && checkpoint_open(&pool, &checkpoint, path, false) &&
                           (path != last || checkpoint_read_progress(&checkpoint, progress)) &&
@@ -75,8 +75,8 @@ static const char *status_of(const Settings *settings, const LogSummary *log, co
 }
 
 bool past_run_read(Pool *pool, const Command *command, PastRun *run) {
-    const char *config = pool_format(pool, "%s/config.yaml", run->place.path);
-    const char *metrics = pool_format(pool, "%s/metrics.csv", run->place.path);
+    const char *config = path_join(pool, run->place.path, RUN_CONFIG);
+    const char *metrics = path_join(pool, run->place.path, RUN_METRICS);
     const Invocation without_overrides = {.pool = pool, .command = command};
     LogSummary log = {.sink.show = summarise_row, .row = &run->row};
     Progress progress = {0};

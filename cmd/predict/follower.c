@@ -56,7 +56,7 @@ bool follower_await(Pool *pool, const char *folder, const char **last) {
     if (folder_has_folds(folder))
         return refuse("--follow takes one run, and %s has folds; name one of them, such as %s/fold-1", folder,
                       folder);
-    *last = pool_format(pool, "%s%slast.safetensors", folder, ends_with(folder, "/") ? "" : "/");
+    *last = path_join(pool, folder, RUN_LAST);
     if (!*last)
         return false;
     if (!path_exists(*last))
@@ -117,12 +117,8 @@ static bool check_same_model(const Follower *follower, const Checkpoint *checkpo
            refuse("%s is now of a run with other inputs, classes or normalisation", follower->path);
 }
 
-static bool same_time(struct timespec a, struct timespec b) {
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 static bool is_same_version(const struct stat *a, const struct stat *b) {
-    return is_same_file(a, b) && a->st_size == b->st_size && same_time(a->st_mtim, b->st_mtim);
+    return is_same_file(a, b) && is_same_size_and_mtime(a, b);
 }
 
 // A run renames each checkpoint into place. But `cp` writes over one, perhaps just after its checksum passed.
@@ -161,7 +157,7 @@ static bool look(Follower *follower) {
     struct stat now;
     if (stat(follower->path, &now) != 0)
         return refuse_or_fail(errno, "cannot open %s: %s", follower->path, strerror(errno));
-    if (is_same_version(&now, &follower->seen) && same_time(now.st_ctim, follower->seen.st_ctim))
+    if (is_same_version(&now, &follower->seen) && is_same_time(now.st_ctim, follower->seen.st_ctim))
         return true;
     follower->seen = now;
     const bool ok = offer(follower);

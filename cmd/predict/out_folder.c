@@ -9,8 +9,9 @@
 
 static const char *png_path(const OutFolder *out, Pool *pool, const char *place) {
     const char *ending = strrchr(path_name(place), '.');
-    return pool_format(pool, "%s%s%.*s.png", out->path, ends_with(out->path, "/") ? "" : "/",
-                       (int)(ending ? (size_t)(ending - place) : strlen(place)), place);
+    const char *name =
+        pool_format(pool, "%.*s.png", (int)(ending ? (size_t)(ending - place) : strlen(place)), place);
+    return name ? path_join(pool, out->path, name) : NULL;
 }
 
 static bool check_apart(const OutFolder *out, Pool *pool, const Node *place, const char *path,
@@ -21,7 +22,7 @@ static bool check_apart(const OutFolder *out, Pool *pool, const Node *place, con
     const char *folder = cache_original(pool, masks->text);
     const char *real = folder ? cache_original(pool, path) : NULL;
     return real &&
-           (!starts_with(real, folder) || real[strlen(folder)] != '/' ||
+           (!path_is_under(real, folder) ||
             refuse("the %s of %s would overwrite %s, which is among the data's masks; choose another --out",
                    out->noun, photo, path));
 }

@@ -40,12 +40,10 @@ bool sweep_record_write(const char *folder, const SweepPlan *plan, const json_t 
 }
 
 static json_t *load(Pool *pool, const char *path) {
-    InputFile file = {0};
-    char *text = input_open(&file, path) ? POOL_NEW(pool, char, file.bytes + 1) : NULL;
-    const bool was_read = text && input_read(&file, 0, text, file.bytes);
-    json_t *record = was_read ? json_parse(text, (size_t)file.bytes, 0) : NULL;
-    input_close(&file);
-    if (was_read && !record)
+    int64_t bytes = 0;
+    const char *text = file_read_whole(pool, path, INT64_MAX, &bytes);
+    json_t *record = text ? json_parse(text, (size_t)bytes, 0) : NULL;
+    if (text && !record)
         error_prepend("%s is damaged: ", path);
     return record;
 }
@@ -112,10 +110,6 @@ bool sweep_record_command(Pool *pool, const char *folder, SweepCommand *command)
 }
 
 bool sweep_has_begun(const char *folder) {
-    static const char *const signs[] = {record_name, "sweep.csv", "trial-1"};
-    char path[PATH_MAX];
-    for (int i = 0; i < COUNT_OF(signs); i++)
-        if (snprintf(path, sizeof path, "%s/%s", folder, signs[i]) < (int)sizeof path && path_exists(path))
-            return true;
-    return false;
+    return folder_has(folder, record_name) || folder_has(folder, "sweep.csv") ||
+           folder_has(folder, "trial-1");
 }

@@ -203,10 +203,9 @@ static bool show_trial(const Sweep *sweep, int number) {
 }
 
 static bool has_checkpoint(const Sweep *sweep, int number) {
-    char own[PATH_MAX], first_fold[PATH_MAX];
-    snprintf(own, sizeof own, "%s/trial-%d/last.safetensors", sweep->folder, number + 1);
-    snprintf(first_fold, sizeof first_fold, "%s/trial-%d/fold-1/last.safetensors", sweep->folder, number + 1);
-    return sweep->plan.command.trains && (path_exists(own) || path_exists(first_fold));
+    return sweep->plan.command.trains &&
+           (folder_has(sweep->folder, format_short("trial-%d/" RUN_LAST, number + 1).text) ||
+            folder_has(sweep->folder, format_short("trial-%d/fold-1/" RUN_LAST, number + 1).text));
 }
 
 // A run that is refused as it resumes says nothing of its settings, so that is an error and not a row.

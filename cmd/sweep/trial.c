@@ -12,6 +12,7 @@
 #include "cmd/team.h"
 #include "core/base/json.h"
 #include "core/base/lines.h"
+#include "core/base/path.h"
 #include "core/engine/trial.h"
 #include "core/report/bar.h"
 #include "core/report/metrics_csv.h"
@@ -29,7 +30,7 @@ typedef struct {
 // By now the log is cut back to the checkpoint, and the best validation may lie in it.
 static void replay_log(Summary *summary, const char *folder) {
     Pool pool = {0};
-    const char *log = pool_format(&pool, "%s/metrics.csv", folder);
+    const char *log = path_join(&pool, folder, RUN_METRICS);
     if (!log || !metrics_csv_replay(log, &summary->sink))
         summary->failure = *error_last();
     pool_free(&pool);

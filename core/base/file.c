@@ -48,6 +48,10 @@ void input_close(InputFile *file) {
     *file = (InputFile){0};
 }
 
+static bool check_limit(const char *path, int64_t bytes, int64_t limit) {
+    return bytes <= limit || refuse("%s is larger than the limit of %s", path, format_bytes(limit).text);
+}
+
 char *file_read_all(Pool *pool, const char *path, int64_t limit, int64_t *bytes) {
     FILE *stream = fopen(path, "rbe");
     if (!stream) {
@@ -59,9 +63,18 @@ char *file_read_all(Pool *pool, const char *path, int64_t limit, int64_t *bytes)
     bool ok = text != NULL;
     if (ferror(stream))
         ok = refuse_or_fail(errno, "cannot read %s: %s", path, strerror(errno));
-    else if (*bytes > limit)
-        ok = refuse("%s is larger than the limit of %s", path, format_bytes(limit).text);
     fclose(stream);
+    return ok && check_limit(path, *bytes, limit) ? text : NULL;
+}
+
+char *file_read_whole(Pool *pool, const char *path, int64_t limit, int64_t *bytes) {
+    InputFile file = {0};
+    if (!input_open(&file, path))
+        return NULL;
+    *bytes = file.bytes;
+    char *text = check_limit(path, file.bytes, limit) ? POOL_NEW(pool, char, file.bytes + 1) : NULL;
+    const bool ok = text && input_read(&file, 0, text, file.bytes);
+    input_close(&file);
     return ok ? text : NULL;
 }
 

@@ -20,6 +20,9 @@ void input_close(InputFile *file);
 // All of a file or pipe, followed by a NUL. More than `limit` bytes are refused.
 char *file_read_all(Pool *pool, const char *path, int64_t limit, int64_t *bytes);
 
+// The same for a file alone, which takes only as much memory as it has bytes.
+char *file_read_whole(Pool *pool, const char *path, int64_t limit, int64_t *bytes);
+
 bool file_write(int descriptor, const char *path, int64_t offset, const void *data, int64_t bytes);
 
 // Written as PATH.partial and renamed by the commit. The caller holds the folder's lock, so the fixed

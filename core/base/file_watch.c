@@ -73,14 +73,6 @@ static bool hash_piece(int descriptor, Range piece, uint64_t *value) {
     return true;
 }
 
-static bool same_time(struct timespec a, struct timespec b) {
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
-static bool looks_unwritten(const struct stat *a, const struct stat *b) {
-    return a->st_size == b->st_size && same_time(a->st_mtim, b->st_mtim);
-}
-
 static void begin_watching(int descriptor) {
     Watched *file = &files[descriptor];
     struct stat now;
@@ -89,7 +81,7 @@ static void begin_watching(int descriptor) {
     if (!file->is_watched)
         return;
     atomic_store(&file->read_as, NULL);
-    file->changed_early = !looks_unwritten(&now, &file->status);
+    file->changed_early = !is_same_size_and_mtime(&now, &file->status);
     for (const Watched *other = files; other < file; other++) // each array of an archive opens it again
         if (other->is_watched && is_same_file(&other->status, &now)) {
             memcpy(file->hashes, other->hashes, sizeof file->hashes);
@@ -110,9 +102,13 @@ static bool has_changed(int descriptor) {
     Watched *file = &files[descriptor];
     const int64_t bytes = file->status.st_size;
     struct stat now;
-    if (file->changed_early || fstat(descriptor, &now) != 0 ||
-        (looks_unwritten(&now, &file->status) && same_time(now.st_ctim, file->status.st_ctim)))
-        return file->changed_early;
+    if (file->changed_early)
+        return true;
+    if (fstat(descriptor, &now) != 0)
+        return false;
+    const bool looks_unwritten = is_same_size_and_mtime(&now, &file->status);
+    if (looks_unwritten && is_same_time(now.st_ctim, file->status.st_ctim))
+        return false;
     bool is_cut = now.st_size < bytes;
     for (int i = 0; i <= PIECES; i++) {
         uint64_t hash = 0;
@@ -124,7 +120,7 @@ static bool has_changed(int descriptor) {
     if (is_cut)
         return false;
     const bool has_gaps = now.st_size > bytes || bytes > (int64_t)PIECES * PIECE_BYTES;
-    if (has_gaps && !looks_unwritten(&now, &file->status))
+    if (has_gaps && !looks_unwritten)
         return true; // the change may lie outside the pieces
     file->status = now;
     return false;

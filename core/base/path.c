@@ -1,5 +1,6 @@
 #include "core/base/path.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,7 +14,11 @@
 #include "core/base/notice.h"
 #include "core/base/text.h"
 
-static char *joined(Pool *pool, const char *folder, const char *path) {
+char *path_join(Pool *pool, const char *folder, const char *name) {
+    return folder ? pool_format(pool, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name) : NULL;
+}
+
+static char *made_absolute(Pool *pool, const char *folder, const char *path) {
     char working[PATH_MAX];
     const char *home = getenv("HOME");
     if (path[0] == '/')
@@ -28,23 +33,30 @@ static char *joined(Pool *pool, const char *folder, const char *path) {
     }
     while (starts_with(path, "./"))
         path += 1 + strspn(path + 1, "/");
-    return pool_format(pool, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", path);
+    return path_join(pool, folder, path);
 }
 
 // Only the file system knows where ".." leads. Links after the last one are kept as they were written.
 char *path_resolve(Pool *pool, const char *folder, const char *path) {
-    char *whole = joined(pool, folder, path), *rest = NULL, real[PATH_MAX];
+    char *whole = made_absolute(pool, folder, path), *rest = NULL, real[PATH_MAX];
     for (char *up = whole ? strstr(whole, "/../") : NULL; up; up = strstr(up + 1, "/../"))
         rest = up + strlen("/..");
     const char *start = rest ? pool_format(pool, "%.*s", (int)(rest - whole), whole) : NULL;
     if (rest && !start)
         return NULL;
-    return start && realpath(start, real) ? joined(pool, real, rest + 1) : whole;
+    return start && realpath(start, real) ? made_absolute(pool, real, rest + 1) : whole;
 }
 
 const char *path_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+char *path_without_last_slashes(Pool *pool, const char *path) {
+    int length = (int)strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    return pool_format(pool, "%.*s", length, path);
 }
 
 char *path_folder(Pool *pool, const char *path) {
@@ -55,6 +67,10 @@ char *path_folder(Pool *pool, const char *path) {
 char *path_stem(Pool *pool, const char *path) {
     const char *name = path_name(path), *dot = strrchr(name, '.');
     return pool_format(pool, "%.*s", dot && dot != name ? (int)(dot - name) : (int)strlen(name), name);
+}
+
+bool path_is_under(const char *path, const char *top) {
+    return starts_with(path, top) && (ends_with(top, "/") || !path[strlen(top)] || path[strlen(top)] == '/');
 }
 
 const char *path_near_program(const char *const *places, char found[PATH_MAX]) {
@@ -80,6 +96,36 @@ bool path_is_folder(const char *path) {
 bool path_is_same(const char *first, const char *second) {
     struct stat a, b;
     return stat(first, &a) == 0 && stat(second, &b) == 0 && is_same_file(&a, &b);
+}
+
+bool folder_has(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path && path_exists(path);
+}
+
+static int by_order(const void *a, const void *b, void *order) {
+    return (*(int (**)(const char *, const char *))order)(*(const char *const *)a, *(const char *const *)b);
+}
+
+bool folder_list(Pool *pool, const char *folder, bool (*is_wanted)(const char *name),
+                 int (*order)(const char *, const char *), Names *paths) {
+    *paths = (Names){0};
+    DIR *listing = opendir(folder);
+    bool ok = true;
+    for (const struct dirent *entry = NULL; ok && listing && (errno = 0, entry = readdir(listing));)
+        if (is_wanted(entry->d_name)) {
+            const char *path = path_join(pool, folder, entry->d_name);
+            ok = path && POOL_APPEND(pool, paths->names, paths->count, path);
+        }
+    const int reason = errno;
+    if (listing)
+        closedir(listing);
+    if (ok && reason)
+        ok = refuse_or_fail(reason, "cannot read the folder %s: %s", folder, strerror(reason));
+    if (ok && paths->count)
+        qsort_r((void *)paths->names, (size_t)paths->count, sizeof *paths->names, by_order, (void *)&order);
+    errno = reason;
+    return ok;
 }
 
 bool folder_create(const char *path) {

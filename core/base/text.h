@@ -3,6 +3,11 @@
 
 #include "core/base/common.h"
 
+typedef struct {
+    const char **names;
+    int count;
+} Names;
+
 // Returned by value, so that `format_count(n).text` can be an argument of printf.
 typedef struct {
     char text[64];

@@ -71,7 +71,9 @@ static Node *read_file(Pool *pool, const char *path, Taken *taken) {
     const char *text = file_read_all(pool, path, CONFIG_MAX_BYTES, &bytes);
     const char *absolute = text ? path_resolve(pool, NULL, path) : NULL;
     const char *folder = absolute ? path_folder(pool, absolute) : NULL;
-    Node *root = folder ? yaml_read((Document){pool, path, folder, false}, text, (size_t)bytes) : NULL;
+    Node *root =
+        folder ? yaml_read((Document){.pool = pool, .name = path, .folder = folder}, text, (size_t)bytes)
+               : NULL;
     if (root && root->kind != NODE_MAP) {
         node_refuse(root, "expected a config with keys such as data and model, but found %s",
                     node_describe(root).text);
@@ -87,6 +89,14 @@ bool config_find_shipped(Pool *pool, const char *shipped, const char *name, cons
     if (place && path_exists(place))
         *path = place;
     return place != NULL;
+}
+
+static bool is_config(const char *name) {
+    return *name != '.' && ends_with(name, ".yaml");
+}
+
+bool config_list(Pool *pool, const char *folder, int (*order)(const char *, const char *), Names *paths) {
+    return folder_list(pool, folder, is_config, order, paths);
 }
 
 static Node *load_with_includes(Pool *pool, const char *path, const char *shipped, Taken *taken) {
@@ -135,6 +145,18 @@ bool config_is_override(const char *argument) {
     return length > 0 && argument[length] == '=' && !strchr(".-", argument[0]);
 }
 
+bool override_sets_any(const char *override, const char *keys) {
+    size_t own = strcspn(override, "=");
+    for (size_t length = 0; *keys; keys += length + strspn(keys + length, " ")) {
+        length = strcspn(keys, " ");
+        bool lies_in = length <= own && strchr(".=", override[length]),
+             holds = own < length && keys[own] == '.';
+        if ((lies_in || holds) && strncmp(override, keys, lies_in ? length : own) == 0)
+            return true;
+    }
+    return false;
+}
+
 // What is not valid YAML may still be right for a key that takes text, so it is kept as a scalar.
 static Node *override_value(const Document *document, const char *typed) {
     Node *value = yaml_read(*document, typed, strlen(typed));
@@ -178,7 +200,8 @@ static Node *find_or_add(Node *parent, const char *key, const Node *value) {
 bool config_override(Node *root, const char *argument, ShortFormKey *short_form_key) {
     Pool *pool = root->document->pool;
     const char *equals = strchr(argument, '=');
-    const Document *document = pool_copy(pool, &(Document){pool, argument, NULL, true}, sizeof *document);
+    const Document *document =
+        pool_copy(pool, &(Document){.pool = pool, .name = argument, .is_argument = true}, sizeof *document);
     char *keys = pool_format(pool, "%.*s", (int)(equals - argument), argument);
     Node *value = document && keys ? override_value(document, equals + 1) : NULL, *slot = root;
     if (!value)

@@ -10,11 +10,6 @@ enum { MOST_CLASSES = 100000, LONGEST_NAME = 3072 }; // of a class or a category
 enum { MOST_CONFUSED_CLASSES = 1000 }; // that get a confusion matrix
 
 typedef struct {
-    const char **names;
-    int count;
-} Names;
-
-typedef struct {
     int count; // 0 leaves values as they are
     float *mean, *std;
 } Normalisation;

@@ -1,6 +1,5 @@
 #include "core/families/family.h"
 
-#include <glob.h>
 #include <string.h>
 
 #include "core/base/path.h"
@@ -91,21 +90,19 @@ bool family_read(Node *root, Family *family) {
 }
 
 Node *family_load(Pool *pool, const char *shipped, const char *model_type) {
-    const char *pattern = pool_format(pool, "%s/families/*.yaml", shipped ? shipped : "configs"),
-               *path = NULL;
+    const char *folder = path_join(pool, shipped ? shipped : "configs", "families"), *path = NULL;
     Suggestion known = {.given = ""};
-    glob_t found = {0};
-    if (!pattern)
+    Names paths = {0};
+    if (!folder || (path_is_folder(folder) && !config_list(pool, folder, strcmp, &paths)))
         return NULL;
-    glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *stem = path_stem(pool, found.gl_pathv[i]);
-        if (stem && strcmp(stem, model_type) == 0)
-            path = pool_format(pool, "%s", found.gl_pathv[i]);
-        if (stem)
-            suggestion_offer(&known, stem);
+    for (int i = 0; i < paths.count; i++) {
+        const char *stem = path_stem(pool, paths.names[i]);
+        if (!stem)
+            return NULL;
+        if (strcmp(stem, model_type) == 0)
+            path = paths.names[i];
+        suggestion_offer(&known, stem);
     }
-    globfree(&found);
     if (!path)
         refuse("model: auto does not know the model_type '%.100s'; it knows %s", model_type,
                known.count ? known.all : "none, since the shipped configs are missing");

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "core/base/path.h"
 #include "core/report/page.h"
+#include "core/report/run_files.h"
 #include "core/report/run_page.h"
 
 static double fold_score(const FoldsPage *page, size_t fold, const ListedMetric *metric) {
@@ -50,7 +52,7 @@ static void write_folds(FILE *out, const FoldsPage *page, const json_t *metrics)
 
 bool folds_page_write(Pool *pool, const FoldsPage *page) {
     const json_t *metrics = json_object_get(page->start, "metrics");
-    const char *folder = field_text(page->done, "out"), *path = pool_format(pool, "%s/report.html", folder);
+    const char *folder = field_text(page->done, "out"), *path = path_join(pool, folder, RUN_PAGE);
     double *values = POOL_NEW(pool, double, metrics_count(metrics));
     Page file;
     if (!path || !values ||

@@ -6,6 +6,7 @@
 
 #include "core/base/path.h"
 #include "core/report/metrics_csv.h"
+#include "core/report/run_files.h"
 
 enum { FEW_RUNS = 3, MOST_RUNS = 60 };
 
@@ -38,7 +39,7 @@ static void trace_row(Sink *sink, const json_t *fields) {
 
 // A run that has not begun has no file, and no curves.
 static bool read_trace(Pool *pool, const char *folder, Trace *trace) {
-    const char *path = pool_format(pool, "%s/metrics.csv", folder);
+    const char *path = path_join(pool, folder, RUN_METRICS);
     trace->validation = path ? POOL_NEW(pool, Curve, trace->scores->count + 1) : NULL;
     return trace->validation && (!path_exists(path) || metrics_csv_replay(path, &trace->sink));
 }

@@ -5,7 +5,9 @@
 
 #include "core/base/clock.h"
 #include "core/base/notice.h"
+#include "core/base/path.h"
 #include "core/report/metrics_csv.h"
+#include "core/report/run_files.h"
 #include "core/report/run_page.h"
 #include "core/report/tensorboard.h"
 
@@ -25,9 +27,9 @@ struct RunLog {
 static bool open_files(RunLog *log, const RunLogSetting *setting) {
     Pool *pool = &log->pool;
     log->page.folder = setting->folder;
-    log->page.path = pool_format(pool, "%s/report.html", setting->folder);
+    log->page.path = path_join(pool, setting->folder, RUN_PAGE);
     log->csv = (MetricsCsv){.pool = pool,
-                            .path = pool_format(pool, "%s/metrics.csv", setting->folder),
+                            .path = path_join(pool, setting->folder, RUN_METRICS),
                             .columns = setting->columns,
                             .column_count = setting->column_count};
     if (!log->page.path || !log->csv.path || !history_begin(&log->page.history, pool, log->metrics))

@@ -22,12 +22,7 @@ static ShortText end_comment(const char *reason, int64_t step) {
 
 void run_page_recall(RunPage *page, Pool *pool) {
     enum { LARGEST_PAGE = 16 << 20 };
-    InputFile file = {0};
-    if (!input_open(&file, page->path))
-        return;
-    char *text = file.bytes <= LARGEST_PAGE ? POOL_NEW(pool, char, file.bytes + 1) : NULL;
-    page->earlier = text && input_read(&file, 0, text, file.bytes) ? text : NULL;
-    input_close(&file);
+    page->earlier = file_read_whole(pool, page->path, LARGEST_PAGE, &(int64_t){0});
 }
 
 bool run_page_had_ended(const RunPage *page, const char *reason, int64_t step) {

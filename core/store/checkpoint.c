@@ -84,17 +84,12 @@ static size_t state_at(int index, ShortText *name) {
 }
 
 const char *fold_folder(Pool *pool, const char *folder, int fold) {
-    return pool_format(pool, "%s%sfold-%d", folder, ends_with(folder, "/") ? "" : "/", fold + 1);
-}
-
-static bool folder_has(const char *folder, const char *name) {
-    char path[PATH_MAX];
-    return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path && path_exists(path);
+    return path_join(pool, folder, format_short("fold-%d", fold + 1).text);
 }
 
 // Users may have put runs of their own, under such names, into another run's folder.
 bool folder_has_folds(const char *path) {
-    if (folder_has(path, "last.safetensors") || folder_has(path, "best.safetensors"))
+    if (folder_has(path, RUN_LAST) || folder_has(path, RUN_BEST))
         return false;
     for (int fold = 1; fold <= MOST_FOLDS; fold++)
         if (folder_has(path, format_short("fold-%d", fold).text))
@@ -103,9 +98,9 @@ bool folder_has_folds(const char *path) {
 }
 
 static const char *file_in_folder(Pool *pool, const char *folder) {
-    static const char *const names[] = {"best.safetensors", "last.safetensors"};
+    static const char *const names[] = {RUN_BEST, RUN_LAST};
     for (int i = 0; i < COUNT_OF(names); i++) {
-        const char *path = pool_format(pool, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", names[i]);
+        const char *path = path_join(pool, folder, names[i]);
         if (!path || path_exists(path))
             return path;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/folder_claim.h"
+#include "core/report/run_files.h"
 #include "core/store/progress.h"
 #include "core/store/weights.h"
 
@@ -54,7 +55,6 @@ typedef struct {
 bool checkpoint_check_readable(const Engine *engine, const Provenance *provenance);
 
 // `path` lies in `folder`. With `progress`, it also saves what a resume needs. Weights that are not finite
-// are never saved;
-// `*diverged` then says so.
+// are never saved; `*diverged` then says so.
 bool checkpoint_save(Engine *engine, const FolderClaim *folder, const char *path,
                      const Provenance *provenance, const Progress *progress, bool *diverged);

@@ -25,9 +25,8 @@ static bool read_whether_ended(const char *path, bool *has_ended) {
 
 // A `best` whose `last` was deleted counts as trained.
 static bool open_fold(Pool *pool, const char *folder, int fold, Checkpoint *checkpoint) {
-    const char *path = fold_folder(pool, folder, fold),
-               *last = path ? pool_format(pool, "%s/last.safetensors", path) : NULL,
-               *best = path ? pool_format(pool, "%s/best.safetensors", path) : NULL;
+    const char *path = fold_folder(pool, folder, fold), *last = path_join(pool, path, RUN_LAST),
+               *best = path_join(pool, path, RUN_BEST);
     *checkpoint = (Checkpoint){0};
     if (!last || !best)
         return false;

@@ -105,14 +105,11 @@ bool run_folder_check_precision(const RunFolder *folder, const Node *config, con
 }
 
 static bool name_files(RunFolder *folder, Pool *pool, const char *path) {
-    int length = (int)strlen(path);
-    while (length > 1 && path[length - 1] == '/')
-        length--;
-    folder->path = pool_format(pool, "%.*s", length, path);
-    folder->config = pool_format(pool, "%.*s/config.yaml", length, path);
-    folder->last = pool_format(pool, "%.*s/last.safetensors", length, path);
-    folder->best = pool_format(pool, "%.*s/best.safetensors", length, path);
-    folder->metrics = pool_format(pool, "%.*s/metrics.csv", length, path);
+    folder->path = path_without_last_slashes(pool, path);
+    folder->config = path_join(pool, folder->path, RUN_CONFIG);
+    folder->last = path_join(pool, folder->path, RUN_LAST);
+    folder->best = path_join(pool, folder->path, RUN_BEST);
+    folder->metrics = path_join(pool, folder->path, RUN_METRICS);
     return folder->path && folder->config && folder->last && folder->best && folder->metrics;
 }
 
@@ -164,10 +161,6 @@ static bool holds_our_config(const RunFolder *folder) {
     return read && strcmp(start, config_title) == 0;
 }
 
-static bool lock(RunFolder *folder) {
-    return folder_claim(&folder->claim, folder->path);
-}
-
 static bool check_holds_no_run(const RunFolder *folder) {
     return !(path_exists(folder->config) || path_exists(folder->last) || path_exists(folder->best) ||
              path_exists(folder->metrics)) ||
@@ -203,7 +196,8 @@ bool run_folder_find(RunFolder *folder, const Node *config, const char *out, boo
         return false;
     if (!folder->path || !path_is_folder(folder->path))
         return true;
-    return lock(folder) && (resume ? open_to_resume(folder, config, last) : check_holds_no_run(folder));
+    return folder_claim(&folder->claim, folder->path) &&
+           (resume ? open_to_resume(folder, config, last) : check_holds_no_run(folder));
 }
 
 // mkdir decides between runs that start at the same moment.
@@ -227,6 +221,11 @@ static bool create_numbered(RunFolder *folder, const Node *config) {
     return path && name_files(folder, config->document->pool, path);
 }
 
+static bool create_and_claim(RunFolder *folder, const Node *config) {
+    return (folder->path ? folder_create(folder->path) : create_numbered(folder, config)) &&
+           folder_claim(&folder->claim, folder->path) && check_holds_no_run(folder);
+}
+
 // A run that starts afresh would overwrite the best weights of the one whose `last` is gone.
 static bool set_best_aside(const RunFolder *folder, Pool *pool) {
     const char *path = NULL;
@@ -240,9 +239,7 @@ static bool set_best_aside(const RunFolder *folder, Pool *pool) {
 }
 
 bool run_folder_begin(RunFolder *folder, const Node *config, const char *config_text) {
-    if (!folder->claim.path &&
-        !((folder->path ? folder_create(folder->path) : create_numbered(folder, config)) && lock(folder) &&
-          check_holds_no_run(folder)))
+    if (!folder->claim.path && !create_and_claim(folder, config))
         return false;
     if (!folder_claim_check(&folder->claim)) // opening the data may have taken long
         return false;

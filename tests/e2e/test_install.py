@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from families import job, save
 from support import BINARY, HANG_SECONDS, ROOT, files_under, write_file
 
 pytestmark = pytest.mark.optimized(reason="these test the scripts")
@@ -45,6 +46,12 @@ def test_an_installed_tree_can_be_moved_and_used(installed, trainer):
     assert [path.name for path in installed.glob("lib/trainer/*")] == [path.name for path in PLUGINS]
     assert json.loads((installed / "share/trainer/schema.json").read_text())["properties"]["batch_size"]
     assert all(path.stat().st_mode & 0o004 for path in installed.rglob("*"))
+
+
+def test_the_name_of_an_installed_tree_is_no_pattern(trainer):
+    program = install(Path("build [1]").resolve()) / "bin/trainer"
+    save("bert")
+    assert "parameters" in execute(program, "check", job("bert"), env=trainer.env)
 
 
 def test_a_shipped_part_is_included_from_any_folder(installed, trainer):
