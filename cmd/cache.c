@@ -46,7 +46,7 @@ static bool visit(Pool *pool, Listing *listing, const char *path) {
     Prepared prepared;
     struct stat status;
     const char *original = prepared_open(path, &prepared) ? prepared.original : "",
-               *kind = field_text(prepared.description, "kind");
+               *kind = json_text_at(prepared.description, "kind");
     bool wanted = stat(path, &status) == 0 && (!listing->only || path_is_under(original, listing->only));
     bool ok = !wanted || !listing->clears || remove_entry(listing->folder, path, &wanted);
     if (ok && wanted) {
@@ -63,16 +63,17 @@ static bool visit(Pool *pool, Listing *listing, const char *path) {
 static void show_cache(Sink *sink, const json_t *fields) {
     FILE *out = sink->stream;
     const json_t *entries = json_object_get(fields, "entries");
-    bool cleared = json_is_true(json_object_get(fields, "cleared"));
+    bool cleared = json_flag_at(fields, "cleared");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        fprintf(out, "%10s  %-10s  %-13s  ", format_bytes(field_integer(entry, "bytes")).text,
-                field_text(entry, "kind"), field_text(entry, "status"));
-        print_plain(out, field_text(entry, "original"));
+        fprintf(out, "%10s  %-10s  %-13s  ", format_bytes(json_integer_at(entry, "bytes")).text,
+                json_text_at(entry, "kind"), json_text_at(entry, "status"));
+        print_plain(out, json_text_at(entry, "original"));
         fputc('\n', out);
     }
-    fprintf(out, "%10s  %s ", format_bytes(field_integer(fields, "bytes")).text, cleared ? "freed in" : "in");
-    print_plain(out, field_text(fields, "folder"));
+    fprintf(out, "%10s  %s ", format_bytes(json_integer_at(fields, "bytes")).text,
+            cleared ? "freed in" : "in");
+    print_plain(out, json_text_at(fields, "folder"));
     fputs(cleared || !json_array_size(entries) ? "\n" : "; 'trainer cache clear' removes it\n", out);
 }
 
@@ -101,7 +102,7 @@ static bool manage_cache(Invocation *invocation) {
                        .entries = json_array()};
     bool ok = listing.folder && (listing.only || !original) && visit_all(invocation->pool, &listing);
     event_text(&listing.event, "folder", ok ? listing.folder : "");
-    event_value(&listing.event, "cleared", json_boolean(listing.clears));
+    event_flag(&listing.event, "cleared", listing.clears);
     event_integer(&listing.event, "bytes", listing.bytes);
     event_value(&listing.event, "entries", listing.entries);
     if (!ok)

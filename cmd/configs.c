@@ -19,12 +19,11 @@ static bool add_config(Pool *pool, const char *path, Event *event) {
     const char *name = path_stem(pool, path), *description = name ? read_description(pool, path) : NULL;
     if (!description)
         return false;
-    Event config = {json_object()};
+    Event config = event_part();
     event_text(&config, "name", name);
     event_text(&config, "description", description);
     event_text(&config, "path", path);
-    event->broken |= config.broken;
-    event_append(event, json_object_get(event->fields, "configs"), config.fields);
+    event_append(event, json_object_get(event->fields, "configs"), event_adopt(event, config));
     return true;
 }
 
@@ -32,8 +31,8 @@ static void show_configs(Sink *sink, const json_t *fields) {
     const json_t *configs = json_object_get(fields, "configs");
     TextTable table = {0};
     for (size_t i = 0; i < json_array_size(configs); i++) {
-        text_table_words(&table, field_text(json_array_get(configs, i), "name"));
-        text_table_words(&table, field_text(json_array_get(configs, i), "description"));
+        text_table_words(&table, json_text_at(json_array_get(configs, i), "name"));
+        text_table_words(&table, json_text_at(json_array_get(configs, i), "description"));
         text_table_end_row(&table);
     }
     text_table_print(&table, sink);

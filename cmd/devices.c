@@ -7,11 +7,11 @@
 enum { CHECK };
 
 static void show_device(Sink *sink, const json_t *fields) {
-    int threads = (int)field_integer(fields, "threads");
-    fprintf(sink->stream, "%s: %s; ", field_text(fields, "device"), field_text(fields, "description"));
+    int threads = (int)json_integer_at(fields, "threads");
+    fprintf(sink->stream, "%s: %s; ", json_text_at(fields, "device"), json_text_at(fields, "description"));
     if (threads)
         fprintf(sink->stream, "%d thread%s, ", threads, threads == 1 ? "" : "s");
-    fprintf(sink->stream, "%s%s\n", format_bytes(field_integer(fields, "free_bytes")).text,
+    fprintf(sink->stream, "%s%s\n", format_bytes(json_integer_at(fields, "free_bytes")).text,
             threads ? "" : " free");
 }
 
@@ -26,13 +26,13 @@ static bool report_device(const Invocation *invocation, const Backend *backend) 
 }
 
 static void show_op(Sink *sink, const json_t *fields) {
-    fprintf(sink->stream, "  %s %-16s", field_text(fields, "precision"), field_text(fields, "op"));
-    if (json_is_true(json_object_get(fields, "ok")))
+    fprintf(sink->stream, "  %s %-16s", json_text_at(fields, "precision"), json_text_at(fields, "op"));
+    if (json_flag_at(fields, "ok"))
         fprintf(sink->stream, "%4d cases ok, largest error %.1e\n",
-                (int)(field_integer(fields, "cases") + field_integer(fields, "candidate_cases")),
-                field_real(fields, "error"));
+                (int)(json_integer_at(fields, "cases") + json_integer_at(fields, "candidate_cases")),
+                json_real_at(fields, "error"));
     else
-        fprintf(sink->stream, "FAILED: %s\n", field_text(fields, "problem"));
+        fprintf(sink->stream, "FAILED: %s\n", json_text_at(fields, "problem"));
 }
 
 // A failing op is counted and the rest still run, so that one report shows all that is wrong with a device.
@@ -46,7 +46,7 @@ static bool check_ops(const Invocation *invocation, Backend *backend, int *failu
         event_text(&event, "device", backend->name);
         event_text(&event, "precision", precision_names[backend->precision]);
         event_text(&event, "op", (*type)->name);
-        event_value(&event, "ok", json_boolean(ok));
+        event_flag(&event, "ok", ok);
         event_integer(&event, "cases", result.cases);
         event_integer(&event, "candidate_cases", result.candidate_cases);
         event_real(&event, "error", result.worst_error);

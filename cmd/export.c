@@ -54,13 +54,13 @@ static void show_ports(FILE *out, json_t *ports) {
 }
 
 static void show_result(Sink *sink, const json_t *fields) {
-    print_plain(sink->stream, field_text(fields, "checkpoint"));
+    print_plain(sink->stream, json_text_at(fields, "checkpoint"));
     fputs(" is now ", sink->stream);
-    print_plain(sink->stream, field_text(fields, "path"));
-    fprintf(sink->stream, ": %s", format_bytes(field_integer(fields, "bytes")).text);
+    print_plain(sink->stream, json_text_at(fields, "path"));
+    fprintf(sink->stream, ": %s", format_bytes(json_integer_at(fields, "bytes")).text);
     if (json_object_get(fields, "class")) {
         fputs(", for ", sink->stream);
-        print_plain(sink->stream, field_text(fields, "class"));
+        print_plain(sink->stream, json_text_at(fields, "class"));
     } else {
         show_ports(sink->stream, json_object_get(fields, "inputs"));
         show_ports(sink->stream, json_object_get(fields, "outputs"));

@@ -7,10 +7,10 @@
 #include "datasets/published/published.h"
 
 static void show_fetched(Sink *sink, const json_t *fields) {
-    fprintf(sink->stream, "%s: %s training and %s test samples in ", field_text(fields, "dataset"),
-            format_count(field_integer(fields, "train_samples")).text,
-            format_count(field_integer(fields, "test_samples")).text);
-    print_plain(sink->stream, field_text(fields, "path"));
+    fprintf(sink->stream, "%s: %s training and %s test samples in ", json_text_at(fields, "dataset"),
+            format_count(json_integer_at(fields, "train_samples")).text,
+            format_count(json_integer_at(fields, "test_samples")).text);
+    print_plain(sink->stream, json_text_at(fields, "path"));
     fputc('\n', sink->stream);
 }
 
@@ -35,7 +35,7 @@ static void show_bundle(Sink *sink, const json_t *fields) {
     json_object_foreach((json_t *)fields, key, path) {
         if (strcmp(key, "event") == 0 || strcmp(key, "dataset") == 0)
             continue;
-        fprintf(sink->stream, "%s: data.%s is ", field_text(fields, "dataset"), key);
+        fprintf(sink->stream, "%s: data.%s is ", json_text_at(fields, "dataset"), key);
         print_plain(sink->stream, json_string_value(path));
         fputc('\n', sink->stream);
     }

@@ -92,7 +92,7 @@ static bool train_fold(Folds *folds, Run *run) {
 static double sum_of(const json_t *ends, const char *key) {
     double sum = 0;
     for (size_t i = 0; i < json_array_size(ends); i++)
-        sum += field_real(json_array_get(ends, i), key);
+        sum += json_real_at(json_array_get(ends, i), key);
     return sum;
 }
 
@@ -129,11 +129,10 @@ static bool conclude(const Folds *folds, Run *last) {
     bool ok = verdict_reach(&verdict, &last->job, folds->whole->folder.path, last->training.signal);
     if (ok) {
         const Scores *scores = &verdict.engine.network.scores;
-        Event done = done_of_all(folds, "completed"), pooled = {json_object()};
+        Event done = done_of_all(folds, "completed"), pooled = event_part();
         event_add_scores(&pooled, "", scores, FROM_VALIDATION, &verdict.totals);
         event_add_advice(&done, scores_advise(last->invocation->pool, scores, pooled.fields, ""));
-        event_value(&done, "out_of_fold", pooled.fields);
-        done.broken |= pooled.broken;
+        event_value(&done, "out_of_fold", event_adopt(&done, pooled));
         if (!done.broken && !write_page(folds, &verdict, done.fields))
             note("%s; the run does not depend on it", error_last()->message);
         ok = event_send(done, folds->display);

@@ -24,7 +24,7 @@ static Event search_event(const RateSearch *search, const char *page) {
         event_append(&event, losses, json_real(search->losses[i]));
     }
     event_real(&event, "suggested_lr", search->suggestion);
-    event_value(&event, "diverged", json_boolean(search->diverged));
+    event_flag(&event, "diverged", search->diverged);
     event_text(&event, "page", page);
     event_value(&event, "rates", rates);
     event_value(&event, "losses", losses);
@@ -33,8 +33,8 @@ static Event search_event(const RateSearch *search, const char *page) {
 
 static void show_search(Sink *sink, const json_t *fields) {
     rate_plot_print(sink->stream, fields);
-    fprintf(sink->stream, "\ntry optimizer.lr=%.2g; the curve is in ", field_real(fields, "suggested_lr"));
-    print_plain(sink->stream, field_text(fields, "page"));
+    fprintf(sink->stream, "\ntry optimizer.lr=%.2g; the curve is in ", json_real_at(fields, "suggested_lr"));
+    print_plain(sink->stream, json_text_at(fields, "page"));
     fputc('\n', sink->stream);
 }
 

@@ -92,7 +92,7 @@ static void show_check(Sink *sink, const json_t *fields) {
     const json_t *layers = json_object_get(fields, "layers");
     int width = (int)strlen("layer");
     for (size_t i = 0; i < json_array_size(layers); i++)
-        width = (int)max64(width, (int64_t)strlen(field_text(json_array_get(layers, i), "name")));
+        width = (int)max64(width, (int64_t)strlen(json_text_at(json_array_get(layers, i), "name")));
     fprintf(out, "%-*s %12s %12s %14s  algorithm\n", width, "layer", "output", "parameters", "FLOPs");
     const char *input = NULL;
     const json_t *shape = NULL;
@@ -102,44 +102,44 @@ static void show_check(Sink *sink, const json_t *fields) {
     }
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
-        const char *name = field_text(layer, "name");
+        const char *name = json_text_at(layer, "name");
         print_plain(out, name);
         fprintf(out, "%*s %12s", width - (int)strlen(name), "",
                 shape_text(json_object_get(layer, "shape")).text);
-        const int64_t parameters = field_integer(layer, "parameters");
-        if (parameters || field_integer(layer, "flops"))
+        const int64_t parameters = json_integer_at(layer, "parameters");
+        if (parameters || json_integer_at(layer, "flops"))
             fprintf(out, " %12s", parameters ? format_count(parameters).text : "");
-        if (field_integer(layer, "flops"))
-            fprintf(out, " %14s  %s", format_count(field_integer(layer, "flops")).text,
-                    field_text(layer, "algorithm"));
+        if (json_integer_at(layer, "flops"))
+            fprintf(out, " %14s  %s", format_count(json_integer_at(layer, "flops")).text,
+                    json_text_at(layer, "algorithm"));
         fputc('\n', out);
     }
-    fprintf(out, "\nparameters  %s\n", format_count(field_integer(fields, "parameters")).text);
-    fprintf(out, "FLOPs       %s a sample forward, ", format_count(field_integer(fields, "flops")).text);
-    fprintf(out, "%s to train on it\n", format_count(field_integer(fields, "training_flops")).text);
+    fprintf(out, "\nparameters  %s\n", format_count(json_integer_at(fields, "parameters")).text);
+    fprintf(out, "FLOPs       %s a sample forward, ", format_count(json_integer_at(fields, "flops")).text);
+    fprintf(out, "%s to train on it\n", format_count(json_integer_at(fields, "training_flops")).text);
     fprintf(out, "memory      %s on %s at a batch of %s, %s of it for activations\n",
-            format_bytes(field_integer(fields, "memory_bytes")).text, field_text(fields, "device"),
-            format_count(field_integer(fields, "batch_size")).text,
-            format_bytes(field_integer(fields, "activation_bytes")).text);
-    if (field_integer(fields, "micro_batch") < field_integer(fields, "batch_size"))
+            format_bytes(json_integer_at(fields, "memory_bytes")).text, json_text_at(fields, "device"),
+            format_count(json_integer_at(fields, "batch_size")).text,
+            format_bytes(json_integer_at(fields, "activation_bytes")).text);
+    if (json_integer_at(fields, "micro_batch") < json_integer_at(fields, "batch_size"))
         fprintf(out, "            in passes of up to %s samples\n",
-                format_count(field_integer(fields, "micro_batch")).text);
-    if (field_integer(fields, "parts") > 1)
+                format_count(json_integer_at(fields, "micro_batch")).text);
+    if (json_integer_at(fields, "parts") > 1)
         fprintf(out, "            in %d parts, which the threads run side by side\n",
-                (int)field_integer(fields, "parts"));
-    if (field_real(fields, "recompute_extra_work") > 0)
+                (int)json_integer_at(fields, "parts"));
+    if (json_real_at(fields, "recompute_extra_work") > 0)
         fprintf(out, "            recompute saves %s, for about %s more work\n",
-                format_bytes(max64(0, field_integer(fields, "recompute_saved_bytes"))).text,
-                format_percent(field_real(fields, "recompute_extra_work")).text);
-    if (strcmp(field_text(fields, "shard"), sharding_names[SHARD_OFF]) != 0)
+                format_bytes(max64(0, json_integer_at(fields, "recompute_saved_bytes"))).text,
+                format_percent(json_real_at(fields, "recompute_extra_work")).text);
+    if (strcmp(json_text_at(fields, "shard"), sharding_names[SHARD_OFF]) != 0)
         fprintf(out, "            on each of %s devices, with shard: %s\n",
-                format_count(field_integer(fields, "ranks")).text, field_text(fields, "shard"));
-    if (field_integer(fields, "process_bytes"))
+                format_count(json_integer_at(fields, "ranks")).text, json_text_at(fields, "shard"));
+    if (json_integer_at(fields, "process_bytes"))
         fprintf(out, "            about %s for the whole process\n",
-                format_bytes(field_integer(fields, "process_bytes")).text);
+                format_bytes(json_integer_at(fields, "process_bytes")).text);
     fprintf(out, "samples     %s for training, %s for validation\n",
-            format_count(field_integer(fields, "train_samples")).text,
-            format_count(field_integer(fields, "val_samples")).text);
+            format_count(json_integer_at(fields, "train_samples")).text,
+            format_count(json_integer_at(fields, "val_samples")).text);
 }
 
 // Trials take seconds on the GPU, so only a profile has them.

@@ -31,36 +31,29 @@ static bool add_split(Event *event, json_t *splits, const Data *data, const char
         event_append(event, counts, json_integer(llround(totals[i])));
     event_text(&entry, "path", split->source->name);
     event_value(&entry, "class_counts", counts);
-    event->broken |= entry.broken;
-    event_append(event, splits, entry.fields);
+    event_append(event, splits, event_adopt(event, entry));
     return true;
 }
 
 static json_t *describe_column(const Column *column, const Normalisation *inputs, int64_t feature) {
     json_t *entry = json_pack("{s:s, s:s}", "name", column->name, "type", column_roles[column->role]);
-    int status = column_is_input(column->role)
-                     ? json_object_set_new(entry, "missing", json_integer(column->missing))
-                     : 0;
+    if (column_is_input(column->role))
+        entry = json_with_key(entry, "missing", json_integer(column->missing));
     if (column->role == COLUMN_CATEGORY)
-        status |= json_object_set_new(entry, "categories", json_integer(column->categories.count));
+        entry = json_with_key(entry, "categories", json_integer(column->categories.count));
     if (column->role == COLUMN_NUMBER)
-        status |= json_object_set_new(entry, "mean", json_real(column->fill));
+        entry = json_with_key(entry, "mean", json_real(column->fill));
     if (column->role == COLUMN_NUMBER && inputs->count)
-        status |= json_object_set_new(entry, "scale", json_real(inputs->std[feature]));
-    if (status == 0)
-        return entry;
-    json_decref(entry);
-    return NULL;
+        entry = json_with_key(entry, "scale", json_real(inputs->std[feature]));
+    return entry;
 }
 
 static void add_descriptions(Event *event, const Data *data) {
     const Schema *schema = &data->dataset.schema;
     const int text = schema_tokens(schema);
-    json_t *classes = json_array(), *columns = json_array(), *problems = json_array();
+    json_t *columns = json_array(), *problems = json_array();
     int64_t feature = 0, problem_count = 0;
     const Names listed = listed_classes(schema);
-    for (int i = 0; i < listed.count; i++)
-        event_append(event, classes, json_string(listed.names[i]));
     for (int i = 0; i < schema->table.count; i++) {
         Column *column = &schema->table.columns[i];
         event_append(event, columns, describe_column(column, &schema->fields->codec.scale, feature));
@@ -70,10 +63,10 @@ static void add_descriptions(Event *event, const Data *data) {
          problem_count += found++->count)
         for (int i = 0; i < found->message_count; i++)
             event_append(event, problems, json_string(found->messages[i]));
-    event_value(event, "classes", classes);
+    event_value(event, "classes", names_to_json(&listed));
     event_value(event, "columns", columns);
     if (data->settings->type->places == PER_PIXEL)
-        event_value(event, "counts_pixels", json_true());
+        event_flag(event, "counts_pixels", true);
     if (text >= 0) {
         event_integer(event, "vocabulary", schema->fields[text].codec.names.count);
         event_real(event, "unknown_share", schema->fields[text].codec.unknown_share);
@@ -87,14 +80,14 @@ static void show_counts(FILE *out, const json_t *splits, const json_t *classes, 
     const int width = of_pixels ? 13 : 10;
     fputc('\n', out);
     for (size_t s = 0; s < split_count; s++)
-        fprintf(out, " %*s", width, field_text(json_array_get(splits, s), "split"));
+        fprintf(out, " %*s", width, json_text_at(json_array_get(splits, s), "split"));
     fputs(of_pixels ? "  pixels of class\n" : json_array_size(classes) ? "  class\n" : "\n", out);
     for (size_t c = 0; c <= json_array_size(classes); c++) {
         bool is_total = c == json_array_size(classes);
         for (size_t s = 0; s < split_count; s++) {
             const json_t *split = json_array_get(splits, s);
             fprintf(out, " %*s", width,
-                    format_count(is_total ? field_integer(split, "samples")
+                    format_count(is_total ? json_integer_at(split, "samples")
                                           : json_integer_value(
                                                 json_array_get(json_object_get(split, "class_counts"), c)))
                         .text);
@@ -106,12 +99,13 @@ static void show_counts(FILE *out, const json_t *splits, const json_t *classes, 
 }
 
 static void show_count(FILE *out, const json_t *column, const char *key) {
-    fprintf(out, " %10s", json_object_get(column, key) ? format_count(field_integer(column, key)).text : "");
+    fprintf(out, " %10s",
+            json_object_get(column, key) ? format_count(json_integer_at(column, key)).text : "");
 }
 
 static void show_real(FILE *out, const json_t *column, const char *key) {
     if (json_object_get(column, key))
-        fprintf(out, " %11.5g", field_real(column, key));
+        fprintf(out, " %11.5g", json_real_at(column, key));
     else
         fprintf(out, " %11s", "");
 }
@@ -120,13 +114,13 @@ static void show_columns(FILE *out, const json_t *columns) {
     fprintf(out, "\n%-9s %10s %10s %11s %11s  column\n", "type", "missing", "categories", "mean", "scale");
     for (size_t i = 0; i < json_array_size(columns); i++) {
         const json_t *column = json_array_get(columns, i);
-        fprintf(out, "%-9s", field_text(column, "type"));
+        fprintf(out, "%-9s", json_text_at(column, "type"));
         show_count(out, column, "missing");
         show_count(out, column, "categories");
         show_real(out, column, "mean");
         show_real(out, column, "scale");
         fputs("  ", out);
-        print_plain(out, field_text(column, "name"));
+        print_plain(out, json_text_at(column, "name"));
         fputc('\n', out);
     }
 }
@@ -135,13 +129,13 @@ static void show_data(Sink *sink, const json_t *fields) {
     FILE *out = sink->stream;
     enum { SHOWN = 50 };
     const json_t *problems = json_object_get(fields, "problems");
-    int64_t count = field_integer(fields, "problem_count");
+    int64_t count = json_integer_at(fields, "problem_count");
     show_counts(out, json_object_get(fields, "splits"), json_object_get(fields, "classes"),
                 json_object_get(fields, "counts_pixels") != NULL);
-    if (field_integer(fields, "vocabulary"))
+    if (json_integer_at(fields, "vocabulary"))
         fprintf(out, "\na vocabulary of %s, to which %s of new text's tokens are unknown\n",
-                format_count(field_integer(fields, "vocabulary")).text,
-                format_percent(field_real(fields, "unknown_share")).text);
+                format_count(json_integer_at(fields, "vocabulary")).text,
+                format_percent(json_real_at(fields, "unknown_share")).text);
     if (json_array_size(json_object_get(fields, "columns")))
         show_columns(out, json_object_get(fields, "columns"));
     fprintf(out, count ? "\nsamples that cannot be used: %s\n" : "\nevery sample can be used\n",

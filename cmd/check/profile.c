@@ -68,7 +68,7 @@ static json_t *kernel_rows(Event *event, const CallList *list, const double *sec
 static int widest(const json_t *rows, const char *key) {
     size_t width = strlen(key);
     for (size_t i = 0; i < json_array_size(rows); i++)
-        width = (size_t)max64((int64_t)width, (int64_t)strlen(field_text(json_array_get(rows, i), key)));
+        width = (size_t)max64((int64_t)width, (int64_t)strlen(json_text_at(json_array_get(rows, i), key)));
     return (int)width;
 }
 
@@ -84,11 +84,11 @@ static void show_kernels(FILE *out, const json_t *fields) {
             "branch");
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        const double seconds = field_real(row, "seconds");
-        print_padded(out, field_text(row, "layer"), layers);
-        fprintf(out, "  %-*s %9.4f %8.0f %6s  %s\n", ops, field_text(row, "ops"), 1e3 * seconds,
-                field_real(row, "bytes") / seconds / 1e9, field_integer(row, "branch") ? "side" : "",
-                field_text(row, "algorithm"));
+        const double seconds = json_real_at(row, "seconds");
+        print_padded(out, json_text_at(row, "layer"), layers);
+        fprintf(out, "  %-*s %9.4f %8.0f %6s  %s\n", ops, json_text_at(row, "ops"), 1e3 * seconds,
+                json_real_at(row, "bytes") / seconds / 1e9, json_integer_at(row, "branch") ? "side" : "",
+                json_text_at(row, "algorithm"));
     }
 }
 
@@ -98,11 +98,11 @@ static void show_dropped(FILE *out, const json_t *fields) {
         fputs("\nCandidates that tuning dropped:\n", out);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        print_padded(out, field_text(row, "layer"), widest(rows, "layer"));
-        fprintf(out, "  %s on %s, ", field_text(row, "ops"), field_text(row, "input"));
-        print_plain(out, field_text(row, "candidate"));
+        print_padded(out, json_text_at(row, "layer"), widest(rows, "layer"));
+        fprintf(out, "  %s on %s, ", json_text_at(row, "ops"), json_text_at(row, "input"));
+        print_plain(out, json_text_at(row, "candidate"));
         fputs(": ", out);
-        print_plain(out, field_text(row, "reason"));
+        print_plain(out, json_text_at(row, "reason"));
         fputc('\n', out);
     }
 }
@@ -110,22 +110,22 @@ static void show_dropped(FILE *out, const json_t *fields) {
 static void show_profile(Sink *sink, const json_t *fields) {
     FILE *out = sink->stream;
     const json_t *rows = json_object_get(fields, "layers");
-    double total = field_real(fields, "seconds"), rate = field_real(fields, "flops") / total,
-           peak = field_real(fields, "peak_flops_per_s");
+    double total = json_real_at(fields, "seconds"), rate = json_real_at(fields, "flops") / total,
+           peak = json_real_at(fields, "peak_flops_per_s");
     const int width = (int)max64((int64_t)strlen("layer"), widest(rows, "name"));
-    const bool on_gpu = strcmp(field_text(fields, "device"), "cpu") != 0;
+    const bool on_gpu = strcmp(json_text_at(fields, "device"), "cpu") != 0;
     fprintf(out, "\n%-*s %11s %12s %6s %8s  algorithm\n", width, "layer", "forward ms", "backward ms",
             "share", "GFLOP/s");
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        const char *algorithm = field_text(row, "algorithm"),
-                   *backward = field_text(row, "backward_algorithm");
-        double seconds = field_real(row, "forward_seconds") + field_real(row, "backward_seconds");
-        print_padded(out, field_text(row, "name"), width);
-        fprintf(out, " %11.3f %12.3f %5.1f%%", 1e3 * field_real(row, "forward_seconds"),
-                1e3 * field_real(row, "backward_seconds"), 100 * seconds / total);
+        const char *algorithm = json_text_at(row, "algorithm"),
+                   *backward = json_text_at(row, "backward_algorithm");
+        double seconds = json_real_at(row, "forward_seconds") + json_real_at(row, "backward_seconds");
+        print_padded(out, json_text_at(row, "name"), width);
+        fprintf(out, " %11.3f %12.3f %5.1f%%", 1e3 * json_real_at(row, "forward_seconds"),
+                1e3 * json_real_at(row, "backward_seconds"), 100 * seconds / total);
         if (*algorithm)
-            fprintf(out, " %8.0f  %s", field_real(row, "flops") / seconds / 1e9, algorithm);
+            fprintf(out, " %8.0f  %s", json_real_at(row, "flops") / seconds / 1e9, algorithm);
         if (*backward && strcmp(algorithm, backward) != 0)
             fprintf(out, "; backward %s", backward);
         fputc('\n', out);
@@ -135,13 +135,13 @@ static void show_profile(Sink *sink, const json_t *fields) {
         show_dropped(out, fields);
     }
     fprintf(out, "\npass        %.4g ms for %s samples, ", 1e3 * total,
-            format_count(field_integer(fields, "samples")).text);
-    fprintf(out, "%s samples/s\n", format_count(llround(field_real(fields, "samples") / total)).text);
+            format_count(json_integer_at(fields, "samples")).text);
+    fprintf(out, "%s samples/s\n", format_count(llround(json_real_at(fields, "samples") / total)).text);
     fprintf(out, "rate        %.0f GFLOP/s, %.0f%% of the %.0f that a large matrix product reaches here\n",
             rate / 1e9, 100 * rate / peak, peak / 1e9);
     fprintf(out, "moved       %s, counting each tensor once for each kernel that uses it\n",
-            format_bytes(field_integer(fields, "moved_bytes")).text);
-    if (json_is_true(json_object_get(fields, "branched")))
+            format_bytes(json_integer_at(fields, "moved_bytes")).text);
+    if (json_flag_at(fields, "branched"))
         fputs("branches    the side branch runs beside the rest, so a step takes less than this pass\n", out);
     fputs("\nRates count the products of a direct convolution, so Winograd can pass 100%.\n"
           "Activations and sums that were fused count with the op that applies them.\n",
@@ -170,7 +170,7 @@ bool report_profile(const Invocation *invocation, Engine *engine, const Training
     event_real(&event, "peak_flops_per_s", peak);
     event_value(&event, "layers", layer_rows(&event, list, seconds));
     event_integer(&event, "moved_bytes", bytes);
-    event_value(&event, "branched", json_boolean(list->branched));
+    event_flag(&event, "branched", list->branched);
     event_value(&event, "kernels", kernel_rows(&event, list, seconds));
     event_value(&event, "timed", engine->tuner.timed ? json_incref(engine->tuner.timed) : json_array());
     event_value(&event, "dropped", engine->tuner.dropped ? json_incref(engine->tuner.dropped) : json_array());

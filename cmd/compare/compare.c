@@ -180,7 +180,7 @@ static const char *describe_splits(const RunComparison *comparison, bool marked)
 static const char *describe_verdict(const RunComparison *comparison, int kind, const Verdict *verdict) {
     int unfinished = 0;
     for (int i = 0; i < comparison->count; i++)
-        unfinished += strcmp(field_text(comparison->runs[i].row.fields, "status"), "unfinished") == 0;
+        unfinished += strcmp(json_text_at(comparison->runs[i].row.fields, "status"), "unfinished") == 0;
     const bool seeds_differ =
         json_object_get(json_object_get(comparison->runs->row.fields, "settings"), "seed");
     if (!verdict->best)
@@ -189,7 +189,7 @@ static const char *describe_verdict(const RunComparison *comparison, int kind, c
                                  "none is the best"
                : comparison->count > 1 ? "no two runs have a validation score to compare"
                                        : "";
-    return pool_format(comparison->pool, "%s has the best %s%s, %.4g%s%s", field_text(verdict->best, "run"),
+    return pool_format(comparison->pool, "%s has the best %s%s, %.4g%s%s", json_text_at(verdict->best, "run"),
                        kind == MEANS ? "mean " : "", verdict->score.key.text,
                        ranking_value(verdict->best, &verdict->score),
                        seeds_differ ? "; the seeds differ, so its lead may be luck" : "",
@@ -215,7 +215,7 @@ static bool conclude(RunComparison *comparison) {
     if (*verdict.score.key.text)
         event_text(event, "monitor", verdict.score.key.text);
     event_integer(event, "splits", comparison->splits.count);
-    event_value(event, "comparable", json_boolean(comparable));
+    event_flag(event, "comparable", comparable);
     event_value(event, "best",
                 comparable && verdict.best ? json_incref(json_object_get(verdict.best, "run")) : json_null());
     event_text(event, "advice", advice);

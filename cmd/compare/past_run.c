@@ -19,14 +19,14 @@ static void summarise_row(Sink *sink, const json_t *fields) {
     LogSummary *log = (LogSummary *)sink;
     const char *key = NULL;
     const json_t *value = NULL;
-    log->step = fmax(log->step, field_real(fields, "step"));
-    log->seconds = fmax(log->seconds, field_real(fields, "seconds"));
+    log->step = fmax(log->step, json_real_at(fields, "step"));
+    log->seconds = fmax(log->seconds, json_real_at(fields, "seconds"));
     if (event_is(fields, "epoch"))
-        log->epochs = fmax(log->epochs, field_real(fields, "epoch"));
+        log->epochs = fmax(log->epochs, json_real_at(fields, "epoch"));
     trial_copy_field(log->row, fields, training_loss.key.text);
-    if (!json_is_true(json_object_get(fields, "best")))
+    if (!json_flag_at(fields, "best"))
         return;
-    event_integer(log->row, "best_step", llround(field_real(fields, "step")));
+    event_integer(log->row, "best_step", llround(json_real_at(fields, "step")));
     json_object_foreach((json_t *)fields, key, value) {
         if (starts_with(key, "val_"))
             trial_copy_field(log->row, fields, key);
@@ -80,7 +80,7 @@ bool past_run_read(Pool *pool, const Command *command, PastRun *run) {
     const Invocation without_overrides = {.pool = pool, .command = command};
     LogSummary log = {.sink.show = summarise_row, .row = &run->row};
     Progress progress = {0};
-    run->row = (Event){json_object()};
+    run->row = event_part();
     event_text(&run->row, "run", run->place.path);
     if (!config || !metrics || !job_read(&run->job, &without_overrides, config_load(pool, config, NULL)))
         return false;

@@ -3,28 +3,26 @@
 #include "core/heads/class_scores.h"
 
 static void add_confusion(Event *event, const Names *classes, const int64_t *counts) {
-    json_t *names = json_array(), *rows = json_array();
+    json_t *rows = json_array();
     for (int actual = 0; actual < classes->count; actual++) {
         json_t *row = json_array();
         for (int predicted = 0; predicted < classes->count; predicted++)
             event_append(event, row, json_integer(*counts++));
         event_append(event, rows, row);
-        event_append(event, names, json_string(classes->names[actual]));
     }
-    event_value(event, "classes", names);
+    event_value(event, "classes", names_to_json(classes));
     event_value(event, "confusion", rows);
 }
 
 static void add_precisions(Event *event, const Names *classes, const ClassPrecision *precisions) {
     json_t *list = json_array();
     for (int i = 0; i < classes->count; i++) {
-        Event own = {json_object()};
+        Event own = event_part();
         event_text(&own, "label", classes->names[i]);
         event_integer(&own, "boxes", precisions[i].true_boxes);
         event_real(&own, "ap", precisions[i].ap);
         event_real(&own, "ap50", precisions[i].ap50);
-        event_append(event, list, own.fields);
-        event->broken |= own.broken;
+        event_append(event, list, event_adopt(event, own));
     }
     event_value(event, "precisions", list);
 }
@@ -34,7 +32,7 @@ static void add_each_class(Event *event, HeadTotals totals) {
     json_t *list = json_array();
     for (int label = 0; label < totals.classes; label++) {
         const ClassCounts counts = class_counts(totals, label);
-        Event own = {json_object()};
+        Event own = event_part();
         event_text(&own, "label", totals.head->field->codec.names.names[label]);
         event_integer(&own, of_pixels ? "pixels" : "samples", (int64_t)counts.actual);
         event_real(&own, "recall", counts.hits / counts.actual);
@@ -46,8 +44,7 @@ static void add_each_class(Event *event, HeadTotals totals) {
         if (head_is_ranked(totals.head))
             event_real(&own, "auc",
                        class_ranking(totals, totals.confusion && totals.classes == 2 ? 1 : label).auc);
-        event_append(event, list, own.fields);
-        event->broken |= own.broken;
+        event_append(event, list, event_adopt(event, own));
     }
     event_value(event, "per_class", list);
 }
@@ -70,13 +67,11 @@ void event_add_details(Event *event, const Heads *heads, const Totals *totals) {
         add_head(event, totals_of_head(totals, heads, 0));
         return;
     }
-    Event outputs = {json_object()};
+    Event outputs = event_part();
     for (int i = 0; i < heads->count; i++) {
-        Event output = {json_object()};
+        Event output = event_part();
         add_head(&output, totals_of_head(totals, heads, i));
-        event_value(&outputs, heads->items[i].name, output.fields);
-        outputs.broken |= output.broken;
+        event_value(&outputs, heads->items[i].name, event_adopt(&outputs, output));
     }
-    event_value(event, "outputs", outputs.fields);
-    event->broken |= outputs.broken;
+    event_value(event, "outputs", event_adopt(event, outputs));
 }

@@ -59,20 +59,19 @@ static void show_details(FILE *out, const char *output, const json_t *details) {
 
 static void show_result(Sink *sink, const json_t *fields) {
     FILE *out = sink->stream;
-    print_plain(out, field_text(fields, "checkpoint"));
-    fprintf(out, " on %s %s samples from ", format_count(field_integer(fields, "samples")).text,
-            field_text(fields, "split"));
-    print_plain(out, field_text(fields, "data"));
+    print_plain(out, json_text_at(fields, "checkpoint"));
+    fprintf(out, " on %s %s samples from ", format_count(json_integer_at(fields, "samples")).text,
+            json_text_at(fields, "split"));
+    print_plain(out, json_text_at(fields, "data"));
     if (json_object_get(fields, "pixels"))
-        fprintf(out, ", with %s pixels that count", format_count(field_integer(fields, "pixels")).text);
-    if (json_is_true(json_object_get(fields, "tta")))
+        fprintf(out, ", with %s pixels that count", format_count(json_integer_at(fields, "pixels")).text);
+    if (json_flag_at(fields, "tta"))
         fputs(", averaged over views", out);
     if (json_object_get(fields, "folds"))
         fprintf(out,
-                json_is_true(json_object_get(fields, "out_of_fold"))
-                    ? ", each by the one of %d folds that held it out"
-                    : ", by the mean of %d folds",
-                (int)field_integer(fields, "folds"));
+                json_flag_at(fields, "out_of_fold") ? ", each by the one of %d folds that held it out"
+                                                    : ", by the mean of %d folds",
+                (int)json_integer_at(fields, "folds"));
     fputc('\n', out);
     metrics_print(out, json_object_get(fields, "metrics"), fields, "");
     show_details(out, NULL, fields);
@@ -83,9 +82,9 @@ static void show_result(Sink *sink, const json_t *fields) {
     }
     if (json_object_get(fields, "worst"))
         mistakes_print(out, json_object_get(fields, "worst"));
-    if (*field_text(fields, "advice")) {
+    if (*json_text_at(fields, "advice")) {
         fputc('\n', out);
-        print_wrapped(out, field_text(fields, "advice"));
+        print_wrapped(out, json_text_at(fields, "advice"));
     }
 }
 
@@ -99,10 +98,10 @@ static bool report(const Scoring *scoring, const Invocation *invocation) {
     Event event = event_new("eval");
     event_text(&event, "checkpoint", scoring->checkpoint.path);
     event_text(&event, "device", engine->backend->name);
-    event_value(&event, "tta", json_boolean(engine->averages_views));
+    event_flag(&event, "tta", engine->averages_views);
     if (scoring->checkpoint.folds) {
         event_integer(&event, "folds", scoring->checkpoint.folds);
-        event_value(&event, "out_of_fold", json_boolean(scoring->chosen.is_out_of_fold));
+        event_flag(&event, "out_of_fold", scoring->chosen.is_out_of_fold);
     }
     event_text(&event, "split", split_names[scoring->chosen.name]);
     event_text(&event, "data", given ? given : scoring->chosen.split->source->name);

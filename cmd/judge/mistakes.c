@@ -108,7 +108,7 @@ static void write_side(FILE *out, const json_t *entry, bool of_truth, TextWriter
         if (json_object_get(entry, *key))
             write_value(out, json_object_get(entry, *key), write);
     if (!of_truth && json_object_get(entry, "probability"))
-        fprintf(out, " (%.1f%%)", 100 * field_real(entry, "probability"));
+        fprintf(out, " (%.1f%%)", 100 * json_real_at(entry, "probability"));
 }
 
 static bool has_answer(const json_t *entry) {
@@ -120,8 +120,8 @@ void mistakes_print(FILE *out, const json_t *worst) {
     fprintf(out, "\n%9s  the worst samples\n", "loss");
     for (size_t i = 0; i < json_array_size(worst); i++) {
         const json_t *entry = json_array_get(worst, i);
-        fprintf(out, "%9s  ", format_figure(field_real(entry, "loss")).text);
-        print_plain(out, field_text(entry, "input"));
+        fprintf(out, "%9s  ", format_figure(json_real_at(entry, "loss")).text);
+        print_plain(out, json_text_at(entry, "input"));
         fputs(": truth ", out);
         write_side(out, entry, true, print_plain);
         fputs(has_answer(entry) ? ", answer " : "", out);
@@ -134,8 +134,8 @@ static bool write_row(Pool *pool, FILE *out, const json_t *entry, const Sample *
     enum { LONGEST_NAME_SHOWN = 40, LONGEST_DESCRIPTION = 300 };
     const char *description = sample_describe(pool, sample);
     fputs("<tr><td class=\"words\">", out);
-    page_short_text(out, field_text(entry, "input"), LONGEST_NAME_SHOWN);
-    fprintf(out, "</td><td>%s</td>", format_figure(field_real(entry, "loss")).text);
+    page_short_text(out, json_text_at(entry, "input"), LONGEST_NAME_SHOWN);
+    fprintf(out, "</td><td>%s</td>", format_figure(json_real_at(entry, "loss")).text);
     for (int side = 0; side < 2; side++) {
         fputs("<td class=\"words\">", out);
         write_side(out, entry, side == 0, page_text);
@@ -169,7 +169,7 @@ static bool show_answer(Pool *pool, const Head *head, const Mistake *mistake, Sh
 // The markup under a picture.
 static const char *caption_of(Pool *pool, const json_t *entry, bool is_drawn_over) {
     enum { LONGEST_SHOWN = 60 };
-    const char *input = field_text(entry, "input");
+    const char *input = json_text_at(entry, "input");
     TextBuffer buffer;
     if (!text_buffer_open(&buffer, pool))
         return NULL;
@@ -182,7 +182,7 @@ static const char *caption_of(Pool *pool, const json_t *entry, bool is_drawn_ove
     page_text(out, input);
     fputs("\">", out);
     page_short_text(out, strrchr(input, '/') ? strrchr(input, '/') + 1 : input, LONGEST_SHOWN);
-    fprintf(out, ", loss %s</small>", format_figure(field_real(entry, "loss")).text);
+    fprintf(out, ", loss %s</small>", format_figure(json_real_at(entry, "loss")).text);
     return text_buffer_close(&buffer);
 }
 

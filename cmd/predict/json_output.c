@@ -33,13 +33,12 @@ static void put_text(Line *line, const char *text) {
         put(line, "\"");
         return;
     }
-    Event holder = {json_object()};
-    event_text(&holder, "", text);
-    char *escaped = json_print(json_object_get(holder.fields, ""), JSON_ENCODE_ANY);
+    json_t *string = json_from_path(text);
+    char *escaped = json_print(string, JSON_ENCODE_ANY);
     line->broken |= !escaped;
     put(line, escaped ? escaped : "null");
     free(escaped);
-    json_decref(holder.fields);
+    json_decref(string);
 }
 
 // It must not be read back as an integer.

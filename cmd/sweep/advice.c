@@ -25,9 +25,9 @@ static const json_t *find_fastest(const json_t *trials, const char *device) {
     const json_t *best = NULL;
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
-        if (strcmp(field_text(trial, "status"), "ok") == 0 &&
-            starts_with(field_text(trial, "device"), device) && !isnan(field_real(trial, key)) &&
-            (!best || field_real(trial, key) > field_real(best, key)))
+        if (strcmp(json_text_at(trial, "status"), "ok") == 0 &&
+            starts_with(json_text_at(trial, "device"), device) && !isnan(json_real_at(trial, key)) &&
+            (!best || json_real_at(trial, key) > json_real_at(best, key)))
             best = trial;
     }
     return best;
@@ -40,9 +40,9 @@ static const json_t *find_leanest(const json_t *trials, const json_t *fastest) {
     const json_t *leanest = fastest;
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
-        if (field_real(trial, "samples_per_s") >= nearly * field_real(fastest, "samples_per_s") &&
-            field_real(json_object_get(trial, "settings"), "batch_size") <
-                field_real(json_object_get(leanest, "settings"), "batch_size"))
+        if (json_real_at(trial, "samples_per_s") >= nearly * json_real_at(fastest, "samples_per_s") &&
+            json_real_at(json_object_get(trial, "settings"), "batch_size") <
+                json_real_at(json_object_get(leanest, "settings"), "batch_size"))
             leanest = trial;
     }
     return leanest;
@@ -52,7 +52,7 @@ static const char *compare_devices(Pool *pool, const json_t *trials) {
     const json_t *cpu = find_fastest(trials, "cpu"), *gpu = find_fastest(trials, "cuda");
     if (!cpu || !gpu)
         return "";
-    double ratio = field_real(gpu, "samples_per_s") / field_real(cpu, "samples_per_s");
+    double ratio = json_real_at(gpu, "samples_per_s") / json_real_at(cpu, "samples_per_s");
     return pool_format(pool, "; the GPU is %sworth it: at its best it has %.2g times the CPU's best speed",
                        ratio > 1.1 ? "" : "not ", ratio);
 }
@@ -80,20 +80,20 @@ static const char *advise_on_speed(Pool *pool, const json_t *rows, Advice *advic
                ? pool_format(pool, "use %s: %s, at %s samples/s", settings,
                              advice->best == fastest ? "it is the fastest"
                                                      : "it is the smallest batch within 10% of the fastest",
-                             format_count(llround(field_real(advice->best, "samples_per_s"))).text)
+                             format_count(llround(json_real_at(advice->best, "samples_per_s"))).text)
                : NULL;
 }
 
 static double spread_of(const json_t *mean, const Measure *score) {
-    return field_real(json_object_get(mean, "spread"), score->key.text);
+    return json_real_at(json_object_get(mean, "spread"), score->key.text);
 }
 
 // "0.41 ± 0.02 over 3 seeds"
 static ShortText describe_mean(const json_t *mean, const Measure *score) {
     const double value = ranking_value(mean, score), spread = spread_of(mean, score);
-    return isnan(spread)
-               ? format_short("%.4g with one seed", value)
-               : format_short("%.4g ± %.2g over %d seeds", value, spread, (int)field_integer(mean, "seeds"));
+    return isnan(spread) ? format_short("%.4g with one seed", value)
+                         : format_short("%.4g ± %.2g over %d seeds", value, spread,
+                                        (int)json_integer_at(mean, "seeds"));
 }
 
 // What there is to say of the nearest rival. That can be ahead, if it lost some of its seeds.

@@ -7,6 +7,7 @@
 #include "core/base/dictionary.h"
 #include "core/base/encoding.h"
 #include "core/base/hash.h"
+#include "core/base/json.h"
 #include "core/base/notice.h"
 #include "core/base/random.h"
 #include "core/config/node_json.h"
@@ -200,11 +201,8 @@ json_t *grid_settings(Pool *pool, const Grid *grid, int trial) {
             continue;
         const char *text = value_in(grid, trial, axis);
         const Node *node = yaml_read((Document){pool, text}, text, strlen(text));
-        if (json_object_set_new(settings, grid->axes[axis].key,
-                                node ? node_to_json(node) : json_string(name_to_utf8(pool, text))) != 0) {
-            json_decref(settings);
-            return NULL;
-        }
+        settings = json_with_key(settings, grid->axes[axis].key,
+                                 node ? node_to_json(node) : json_string(name_to_utf8(pool, text)));
     }
     return settings;
 }

@@ -56,12 +56,12 @@ static bool has_same_trials(const json_t *earlier, const SweepPlan *plan) {
 }
 
 static bool check_same(Pool *pool, const char *path, const json_t *record, const SweepPlan *plan) {
-    const char *text = field_text(record, "config");
+    const char *text = json_text_at(record, "config");
     const json_t *trials = json_object_get(record, "trials");
     if (!*text || !json_is_array(trials) ||
         json_array_size(trials) > json_array_size(json_object_get(record, "planned")))
         return refuse("%s is damaged", path);
-    if (json_is_true(json_object_get(record, "train")) != plan->command.trains)
+    if (json_flag_at(record, "train") != plan->command.trains)
         return refuse("it was started %s --train", plan->command.trains ? "without" : "with");
     if (!has_same_trials(json_object_get(record, "planned"), plan))
         return refuse("it tries other keys or values, or in another order");
@@ -84,13 +84,13 @@ json_t *sweep_record_read(const char *folder, const SweepPlan *plan) {
 
 static bool read_command(Pool *pool, const json_t *record, SweepCommand *command) {
     const json_t *stored = json_object_get(record, "command");
-    if (!*field_text(stored, "config"))
+    if (!*json_text_at(stored, "config"))
         return refuse("%s does not say how it was started; give the same config and values, with --out",
                       record_name);
-    *command = (SweepCommand){.directory = pool_format(pool, "%s", field_text(stored, "directory")),
-                              .config = pool_format(pool, "%s", field_text(stored, "config")),
-                              .random = pool_format(pool, "%s", field_text(stored, "random")),
-                              .trains = json_is_true(json_object_get(record, "train"))};
+    *command = (SweepCommand){.directory = pool_format(pool, "%s", json_text_at(stored, "directory")),
+                              .config = pool_format(pool, "%s", json_text_at(stored, "config")),
+                              .random = pool_format(pool, "%s", json_text_at(stored, "random")),
+                              .trains = json_flag_at(record, "train")};
     command->overrides = json_to_names(pool, json_object_get(stored, "overrides"), &command->override_count);
     if (!command->directory || !command->config || !command->random || !command->overrides)
         return false;

@@ -185,12 +185,12 @@ static bool open_folder(Sweep *sweep) {
 }
 
 static bool has_status(const json_t *trial, const char *status) {
-    return strcmp(field_text(trial, "status"), status) == 0;
+    return strcmp(json_text_at(trial, "status"), status) == 0;
 }
 
 // Any other failure may be the machine's, so a resume tries it again.
 static bool is_settled(const json_t *trial) {
-    return has_status(trial, "ok") || strcmp(field_text(trial, "reason"), "diverged") == 0;
+    return has_status(trial, "ok") || strcmp(json_text_at(trial, "reason"), "diverged") == 0;
 }
 
 static bool show_trial(const Sweep *sweep, int number) {
@@ -210,8 +210,8 @@ static bool has_checkpoint(const Sweep *sweep, int number) {
 
 // A run that is refused as it resumes says nothing of its settings, so that is an error and not a row.
 static bool check_resumed(const json_t *trial) {
-    return !has_status(trial, "failed") || field_integer(trial, "exit_status") != ERROR_INPUT ||
-           json_object_get(trial, "metrics") || refuse("%s", field_text(trial, "message"));
+    return !has_status(trial, "failed") || json_integer_at(trial, "exit_status") != ERROR_INPUT ||
+           json_object_get(trial, "metrics") || refuse("%s", json_text_at(trial, "message"));
 }
 
 // Its `trial` event, or NULL.
@@ -295,23 +295,23 @@ static bool settle_trial(Sweep *sweep, int number) {
 
 static void show_conclusion(Sink *sink, const json_t *fields) {
     if (json_array_size(json_object_get(fields, "means")))
-        sweep_print_means(sink, json_object_get(fields, "means"), field_text(fields, "monitor"));
-    if (field_integer(fields, "trials")) {
+        sweep_print_means(sink, json_object_get(fields, "means"), json_text_at(fields, "monitor"));
+    if (json_integer_at(fields, "trials")) {
         fputs("\nsweep.csv and sweep.html are in ", sink->stream);
-        print_plain(sink->stream, field_text(fields, "out"));
+        print_plain(sink->stream, json_text_at(fields, "out"));
         fputc('\n', sink->stream);
     }
-    print_plain(sink->stream, field_text(fields, "advice"));
+    print_plain(sink->stream, json_text_at(fields, "advice"));
     fputc('\n', sink->stream);
 }
 
 // Some mistakes, such as a missing file, only show once a trial opens its data or builds its model.
 static bool check_any_accepted(const json_t *trials) {
-    const char *message = field_text(json_array_get(trials, 0), "message");
+    const char *message = json_text_at(json_array_get(trials, 0), "message");
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
-        if (!has_status(trial, "failed") || field_integer(trial, "exit_status") != ERROR_INPUT ||
-            strcmp(field_text(trial, "message"), message) != 0)
+        if (!has_status(trial, "failed") || json_integer_at(trial, "exit_status") != ERROR_INPUT ||
+            strcmp(json_text_at(trial, "message"), message) != 0)
             return true;
     }
     return refuse("every trial was refused: %s", message);
@@ -354,7 +354,7 @@ static bool conclude(const Sweep *sweep, SweepResults *results) {
         event_text(&event, "monitor", results->score.key.text);
     if (results->means) {
         event_value(&event, "means", json_incref(results->means));
-        event_value(&event, "within_spread", json_boolean(advice.is_within_spread));
+        event_flag(&event, "within_spread", advice.is_within_spread);
     }
     event_text(&event, "out", sweep->folder);
     event_integer(&event, "trials", ended);

@@ -42,10 +42,10 @@ static void summarise_start(Summary *summary, const json_t *fields) {
          *key; key++)
         trial_copy_field(summary->result, fields, *key);
     summary->step = 0;
-    summary->batch_size = field_real(fields, "batch_size");
-    summary->train_samples = field_real(fields, "train_samples");
-    if (field_integer(fields, "step") > 0)
-        replay_log(summary, field_text(fields, "out"));
+    summary->batch_size = json_real_at(fields, "batch_size");
+    summary->train_samples = json_real_at(fields, "train_samples");
+    if (json_integer_at(fields, "step") > 0)
+        replay_log(summary, json_text_at(fields, "out"));
 }
 
 // With folds, the last `done` is the whole run's, and its pooled scores replace those of the last fold.
@@ -66,16 +66,16 @@ static void summarise(Sink *sink, const json_t *fields) {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)fields, key, value) {
-        if (starts_with(key, "val_") && json_is_true(json_object_get(fields, "best")))
+        if (starts_with(key, "val_") && json_flag_at(fields, "best"))
             trial_copy_field(summary->result, fields, key);
     }
     if (event_is(fields, "start"))
         summarise_start(summary, fields);
     if (event_is(fields, "epoch")) {
-        double samples = (field_real(fields, "step") - summary->step) * summary->batch_size;
+        double samples = (json_real_at(fields, "step") - summary->step) * summary->batch_size;
         summary->samples += samples;
-        summary->seconds += samples / field_real(fields, "samples_per_s");
-        summary->step = field_real(fields, "step");
+        summary->seconds += samples / json_real_at(fields, "samples_per_s");
+        summary->step = json_real_at(fields, "step");
         trial_copy_field(summary->result, fields, "train_loss");
     }
     if (event_is(fields, "done"))
@@ -134,7 +134,7 @@ static _Noreturn void be_trial(Invocation trial, const char *folder, const char 
                .uses_folder = folder != NULL,
                .resumes_if_possible = true,
                .keeps_batch_whole = true};
-    Event result = {json_object()};
+    Event result = event_part();
     bool ok = run_read(&run) && (folder ? train_whole(&run, label, &result) : time_briefly(&run, &result));
     describe(&run, ok, &result);
     char *line = ranks_leads(&trial.ranks) && !result.broken ? json_print(result.fields, 0) : NULL;
@@ -202,7 +202,7 @@ static pid_t fork_trial(void) {
 }
 
 bool trial_was_stopped(const json_t *trial) {
-    const char *reason = field_text(trial, "reason");
+    const char *reason = json_text_at(trial, "reason");
     return strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0;
 }
 

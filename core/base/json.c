@@ -85,6 +85,24 @@ char *json_print(const json_t *root, size_t flags) {
     return NULL;
 }
 
+double json_real_at(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+int64_t json_integer_at(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+const char *json_text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+bool json_flag_at(const json_t *object, const char *key) {
+    return json_is_true(json_object_get(object, key));
+}
+
 json_t *json_with_item(json_t *array, json_t *item) {
     if (json_array_append_new(array, item) == 0)
         return array;

@@ -7,6 +7,12 @@
 
 #include "core/base/pool.h"
 
+// An object's value under a key. One that is absent or of another type is NaN, 0, "" or false.
+double json_real_at(const json_t *object, const char *key);
+int64_t json_integer_at(const json_t *object, const char *key);
+const char *json_text_at(const json_t *object, const char *key);
+bool json_flag_at(const json_t *object, const char *key);
+
 // The array with `item` at its end, or NULL. It takes over both.
 json_t *json_with_item(json_t *array, json_t *item);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/json.h"
 #include "core/base/text.h"
 
 static json_t *typed_scalar(const Node *node) {
@@ -20,11 +21,8 @@ json_t *node_to_json(const Node *node) {
         return node->kind == NODE_NULL ? json_null() : typed_scalar(node);
     json_t *value = node->kind == NODE_LIST ? json_array() : json_object();
     for (int i = 0; value && i < node->count; i++)
-        if (node->kind == NODE_LIST) {
-            value = json_with_item(value, node_to_json(node->items[i]));
-        } else if (json_object_set_new(value, node->items[i]->key, node_to_json(node->items[i])) != 0) {
-            json_decref(value);
-            return NULL;
-        }
+        value = node->kind == NODE_LIST
+                    ? json_with_item(value, node_to_json(node->items[i]))
+                    : json_with_key(value, node->items[i]->key, node_to_json(node->items[i]));
     return value;
 }

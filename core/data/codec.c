@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/json.h"
+
 const char *const token_kinds[] = {"word", "char", "pretrained", NULL};
 
 ShortText format_tokenizer(Tokenizer tokenizer) {
@@ -84,7 +86,7 @@ json_t *codec_save_input(const Codec *codec, bool predicts_next, json_t *object)
 static bool load_pretrained(Pool *pool, const json_t *from, Codec *codec) {
     const char *definition = json_string_value(json_object_get(from, "tokenizer")),
                *config = json_string_value(json_object_get(from, "tokenizer_config"));
-    const json_int_t unknown = json_integer_value(json_object_get(from, "unknown"));
+    const json_int_t unknown = json_integer_at(from, "unknown");
     if (!definition || !config || unknown < -1 || unknown >= codec->names.count)
         return refuse_malformed_record();
     codec->unknown = (int32_t)unknown;
@@ -103,10 +105,10 @@ static TokenKind token_kind_of(const char *name) {
 bool codec_load_input(Pool *pool, const json_t *object, Codec *codec, bool *predicts_next) {
     const json_t *text = json_object_get(object, "text");
     *codec = (Codec){.tokens = {.kind = token_kind_of(json_string_value(json_object_get(text, "tokens"))),
-                                .lowercase = json_is_true(json_object_get(text, "lowercase")),
-                                .punctuation = json_is_true(json_object_get(text, "punctuation"))}};
-    codec->all_formats = json_is_true(json_object_get(object, "all_formats"));
-    *predicts_next = json_is_true(json_object_get(text, "predicts_next"));
+                                .lowercase = json_flag_at(text, "lowercase"),
+                                .punctuation = json_flag_at(text, "punctuation")}};
+    codec->all_formats = json_flag_at(object, "all_formats");
+    *predicts_next = json_flag_at(text, "predicts_next");
     if (!names_from_json(pool, json_object_get(text, "vocabulary"), &codec->names) ||
         (codec->tokens.kind == TOKENS_PRETRAINED &&
          !load_pretrained(pool, json_object_get(text, "pretrained"), codec)))
@@ -132,7 +134,7 @@ json_t *codec_save_target(const Codec *codec, json_t *object) {
 }
 
 static bool mask_form_from_json(Pool *pool, const json_t *from, MaskForm *to) {
-    to->bits = (int)clamp64(json_integer_value(json_object_get(from, "bits")), 0, 16);
+    to->bits = (int)clamp64(json_integer_at(from, "bits"), 0, 16);
     return !from || names_from_json(pool, json_object_get(from, "palette"), &to->palette);
 }
 

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/json.h"
+
 const char *const column_roles[COLUMN_ROLE_COUNT] = {"ignored", "id",   "target",   "weight",
                                                      "number",  "date", "category", "text"};
 const char *const date_orders[] = {"auto", "day_first", "month_first", NULL};
@@ -48,11 +50,11 @@ static bool read_column(Pool *pool, const json_t *from, Column *to) {
                *order = json_string_value(json_object_get(from, "date_order"));
     for (DateOrder choice = DATES_DAY_FIRST; order && date_orders[choice]; choice++)
         to->date_order = strcmp(order, date_orders[choice]) == 0 ? choice : to->date_order;
-    to->is_numbered = to->role == COLUMN_CATEGORY && json_is_true(json_object_get(from, "numbered"));
-    to->marks_missing = (to->role == COLUMN_NUMBER || to->role == COLUMN_DATE) &&
-                        json_is_true(json_object_get(from, "marks_missing"));
-    to->is_blank = json_is_true(json_object_get(from, "blank"));
-    to->is_verbatim = json_is_true(json_object_get(from, "verbatim"));
+    to->is_numbered = to->role == COLUMN_CATEGORY && json_flag_at(from, "numbered");
+    to->marks_missing =
+        (to->role == COLUMN_NUMBER || to->role == COLUMN_DATE) && json_flag_at(from, "marks_missing");
+    to->is_blank = json_flag_at(from, "blank");
+    to->is_verbatim = json_flag_at(from, "verbatim");
     to->name = pool_format(pool, "%s", name);
     to->unit = unit ? pool_format(pool, "%s", unit) : NULL;
     return to->name && (to->unit || !unit) &&
@@ -61,8 +63,8 @@ static bool read_column(Pool *pool, const json_t *from, Column *to) {
 
 bool columns_from_json(Pool *pool, const json_t *from, Columns *to) {
     const json_t *columns = json_object_get(from, "columns");
-    to->has_header = json_is_true(json_object_get(from, "header"));
-    to->is_former = columns && json_integer_value(json_object_get(from, "rules")) < RULES;
+    to->has_header = json_flag_at(from, "header");
+    to->is_former = columns && json_integer_at(from, "rules") < RULES;
     to->count = (int)json_array_size(columns);
     to->columns = POOL_NEW(pool, Column, to->count);
     for (int i = 0; to->columns && i < to->count; i++)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/base/json.h"
+
 int schema_tokens(const Schema *schema) {
     for (int i = 0; i < schema->inputs; i++)
         if (schema->fields[i].dtype == DTYPE_I32)
@@ -131,11 +133,11 @@ static bool load_input(Pool *pool, const json_t *object, Schema *schema, bool *p
     if (!load_shape(json_object_get(object, "shape"), &input->shape) ||
         !codec_load_input(pool, object, &input->codec, predicts_next))
         return false;
-    input->dtype = input->codec.kind == CODEC_TOKENIZER             ? DTYPE_I32
-                   : json_is_true(json_object_get(object, "bytes")) ? DTYPE_U8
-                                                                    : DTYPE_F32;
-    input->planar = json_is_true(json_object_get(object, "planar"));
-    input->is_whole = json_is_true(json_object_get(object, "whole"));
+    input->dtype = input->codec.kind == CODEC_TOKENIZER ? DTYPE_I32
+                   : json_flag_at(object, "bytes")      ? DTYPE_U8
+                                                        : DTYPE_F32;
+    input->planar = json_flag_at(object, "planar");
+    input->is_whole = json_flag_at(object, "whole");
     input->name = load_name(pool, object, "input_name", usual_input_name(schema, input));
     return input->name != NULL;
 }
@@ -148,9 +150,8 @@ static bool load_target(Pool *pool, const json_t *object, Schema *schema) {
     if (!codec_load_target(pool, object, codec))
         return false;
     const int width = codec->names.count + codec->scale.count;
-    const bool has_boxes = codec->kind == CODEC_CATEGORIES && json_is_true(json_object_get(object, "boxes")),
-               is_class = codec->kind == CODEC_CATEGORIES && !has_boxes &&
-                          !json_is_true(json_object_get(object, "fractions"));
+    const bool has_boxes = codec->kind == CODEC_CATEGORIES && json_flag_at(object, "boxes"),
+               is_class = codec->kind == CODEC_CATEGORIES && !has_boxes && !json_flag_at(object, "fractions");
     schema->targets += width > 0;
     target->dtype = is_class ? DTYPE_I32 : DTYPE_F32;
     target->shape = has_boxes  ? boxes_field(1, NULL).shape

@@ -36,9 +36,9 @@ static void print_row(FILE *out, const json_t *own, bool is_heading) {
     for (const ClassColumn *column = columns; column < columns + COUNT_OF(columns); column++)
         if (json_object_get(own, column->key))
             fprintf(out, "%*s ", column->width,
-                    is_heading ? column->heading : cell_text(column, field_real(own, column->key)).text);
+                    is_heading ? column->heading : cell_text(column, json_real_at(own, column->key)).text);
     fputc(' ', out);
-    print_plain(out, is_heading ? "class" : field_text(own, "label"));
+    print_plain(out, is_heading ? "class" : json_text_at(own, "label"));
     fputc('\n', out);
 }
 

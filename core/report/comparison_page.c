@@ -31,9 +31,9 @@ static const char *key_at(const ComparisonPage *page, size_t index) {
 
 // Folds have one colour where there is something else to tell them from.
 static const char *label_of(const ComparisonPage *page, const json_t *run) {
-    const bool shares =
-        *field_text(run, "fold_of") && field_integer(json_array_get(page->means, 0), "folds") < page->count;
-    return field_text(run, shares ? "fold_of" : "run");
+    const bool shares = *json_text_at(run, "fold_of") &&
+                        json_integer_at(json_array_get(page->means, 0), "folds") < page->count;
+    return json_text_at(run, shares ? "fold_of" : "run");
 }
 
 // The runs keep their order while the colours last, and otherwise the best get them.
@@ -54,7 +54,7 @@ static bool give_places(ComparisonPage *page, const char *const *folders) {
                 is_placed[run] = true;
                 page->places[run] = place;
                 page->curves[placed++] =
-                    (OverlaidRun){folders[run], label, place, field_real(run_at(page, run), "batch_size")};
+                    (OverlaidRun){folders[run], label, place, json_real_at(run_at(page, run), "batch_size")};
             }
         place++;
     }
@@ -97,7 +97,7 @@ static bool write_runs(ComparisonPage *page) {
     static const char *const counts[][2] = {
         {"split", "split"}, {"step", "steps"}, {"best_step", "best step"}};
     FILE *out = page->out;
-    const int first_count = field_integer(page->fields, "splits") > 1 ? 0 : 1;
+    const int first_count = json_integer_at(page->fields, "splits") > 1 ? 0 : 1;
     const double *best = best_values(page, page->runs, first_count);
     if (!best)
         return false;
@@ -115,7 +115,7 @@ static bool write_runs(ComparisonPage *page) {
     for (int index = 0; index < page->count; index++) {
         const json_t *run = run_at(page, index);
         page_table_next_row(out);
-        page_table_name(out, page->places[index], field_text(run, "run"));
+        page_table_name(out, page->places[index], json_text_at(run, "run"));
         if (!page->has_settings_apart)
             write_settings(page, run);
         for (int i = first_count; i < COUNT_OF(counts); i++)
@@ -129,8 +129,7 @@ static bool write_runs(ComparisonPage *page) {
 
 static bool write_means(ComparisonPage *page) {
     FILE *out = page->out;
-    const double *best =
-        best_values(page, page->means, json_is_true(json_object_get(page->fields, "comparable")));
+    const double *best = best_values(page, page->means, json_flag_at(page->fields, "comparable"));
     if (!best || !json_array_size(page->means))
         return best != NULL;
     page_table_begin(out, "Over the folds", "mean ± standard deviation");
@@ -141,7 +140,7 @@ static bool write_means(ComparisonPage *page) {
     for (size_t i = 0; i < json_array_size(page->means); i++) {
         const json_t *mean = json_array_get(page->means, i);
         page_table_next_row(out);
-        page_table_words(out, "td", field_text(mean, "run"));
+        page_table_words(out, "td", json_text_at(mean, "run"));
         fprintf(out, "<td>%s</td>", comparison_count(mean, "folds").text);
         page_table_measures(out, mean, &page->columns, best);
         write_status(out, mean);
@@ -161,7 +160,7 @@ static void write_settings_apart(ComparisonPage *page) {
     for (int i = 0; i < page->count; i++) {
         if (!runs_go_across)
             page_table_next_row(out);
-        page_table_name(out, page->places[i], field_text(run_at(page, i), "run"));
+        page_table_name(out, page->places[i], json_text_at(run_at(page, i), "run"));
         if (!runs_go_across)
             write_settings(page, run_at(page, i));
     }
@@ -179,7 +178,7 @@ static bool write_body(ComparisonPage *page) {
     enum { SHORT_TABLE = 12 };
     const bool table_leads = page->count <= SHORT_TABLE;
     fprintf(page->out, "<p>%s run%s</p>\n", format_count(page->count).text, page->count == 1 ? "" : "s");
-    page_advice(page->out, field_text(page->fields, "advice"));
+    page_advice(page->out, json_text_at(page->fields, "advice"));
     if (!write_means(page) || (table_leads && !write_runs(page)))
         return false;
     if (!overlay_draw(page->out, page->curves, page->count, &page->scores) ||
@@ -197,15 +196,15 @@ bool comparison_page_write(const char *path, const json_t *fields, const char *c
                            .keys = json_object_get(fields, "differing")};
     page.count = (int)json_array_size(page.runs);
     page.has_settings_apart = !settings_fit_beside_scores(&page);
-    const PageHead head = json_is_true(json_object_get(fields, "comparable"))
+    const PageHead head = json_flag_at(fields, "comparable")
                               ? (PageHead){"Comparison", "comparable", "good"}
                               : (PageHead){"Comparison", "different data or splits", "bad"};
     Page file;
     bool ok =
-        ranking_scores(&page.pool, page.runs, field_text(fields, "monitor"), false, &page.scores) &&
+        ranking_scores(&page.pool, page.runs, json_text_at(fields, "monitor"), false, &page.scores) &&
         comparison_columns(&page.pool, fields, true, &page.columns) && give_places(&page, folders) &&
         page_begin(&file, path,
-                   field_integer(fields, "splits") ? head : (PageHead){"Comparison", "not validated", ""});
+                   json_integer_at(fields, "splits") ? head : (PageHead){"Comparison", "not validated", ""});
     if (ok) {
         page.out = file.out;
         ok = write_body(&page) ? page_end(&file) : (page_abandon(&file), false);

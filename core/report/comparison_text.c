@@ -16,7 +16,7 @@ bool comparison_columns(Pool *pool, const json_t *fields, bool all_scores, Measu
     bool lacks_scores = false;
     for (size_t i = 0; i < json_array_size(runs); i++)
         lacks_scores |= !json_object_get(json_array_get(runs, i), "best_step");
-    return ranking_scores(pool, runs, field_text(fields, "monitor"), all_scores, columns) &&
+    return ranking_scores(pool, runs, json_text_at(fields, "monitor"), all_scores, columns) &&
            (!lacks_scores || POOL_APPEND(pool, columns->items, columns->count, training_loss)) &&
            POOL_APPEND(pool, columns->items, columns->count, usual_measures[MEASURE_TIME]);
 }
@@ -30,12 +30,13 @@ const char *comparison_setting(Pool *pool, const json_t *run, const char *key) {
 }
 
 ShortText comparison_count(const json_t *run, const char *key) {
-    return json_is_integer(json_object_get(run, key)) ? format_count(field_integer(run, key))
+    return json_is_integer(json_object_get(run, key)) ? format_count(json_integer_at(run, key))
                                                       : format_short("-");
 }
 
 const char *comparison_status(const json_t *run) {
-    return strcmp(field_text(run, "status"), "early_stop") == 0 ? "stopped early" : field_text(run, "status");
+    return strcmp(json_text_at(run, "status"), "early_stop") == 0 ? "stopped early"
+                                                                  : json_text_at(run, "status");
 }
 
 // The bytes that all the runs' values of a setting start with, in whole words.
@@ -69,7 +70,7 @@ static const char *short_setting(Pool *pool, const json_t *runs, const json_t *r
 // Without `row`, the header.
 static void add_name(TextTable *table, const json_t *row, const char *heading) {
     text_table_words(table, comparison_is_best(row) ? "*" : "");
-    text_table_words(table, row ? field_text(row, "run") : heading);
+    text_table_words(table, row ? json_text_at(row, "run") : heading);
 }
 
 static void add_measures(TextTable *table, const json_t *row, const Measures *columns) {
@@ -84,13 +85,13 @@ static void add_run(TextTable *table, const json_t *fields, const Measures *colu
         const char *key = json_string_value(json_array_get(keys, i));
         text_table_words(table, run ? short_setting(&table->pool, runs, run, key) : key);
     }
-    if (field_integer(fields, "splits") > 1)
+    if (json_integer_at(fields, "splits") > 1)
         text_table_figure(table, run ? comparison_count(run, "split").text : "split");
-    if (field_integer(fields, "splits") > 0)
+    if (json_integer_at(fields, "splits") > 0)
         text_table_figure(table, run ? comparison_count(run, "best_step").text : "best step");
     add_measures(table, run, columns);
     text_table_words(table,
-                     strcmp(field_text(run, "status"), "completed") == 0 ? "" : comparison_status(run));
+                     strcmp(json_text_at(run, "status"), "completed") == 0 ? "" : comparison_status(run));
     text_table_end_row(table);
 }
 
@@ -127,8 +128,8 @@ void comparison_print(Sink *sink, const json_t *fields) {
         fprintf(out, ", and %d more setting%s that differ%s,", hidden, hidden > 1 ? "s" : "",
                 hidden > 1 ? "" : "s");
     fputs(" are in ", out);
-    print_on_one_line(out, field_text(fields, "page"));
+    print_on_one_line(out, json_text_at(fields, "page"));
     fputc('\n', out);
-    print_on_one_line(out, field_text(fields, "advice"));
-    fputs(*field_text(fields, "advice") ? "\n" : "", out);
+    print_on_one_line(out, json_text_at(fields, "advice"));
+    fputs(*json_text_at(fields, "advice") ? "\n" : "", out);
 }

@@ -16,5 +16,5 @@ ShortText comparison_count(const json_t *run, const char *key);
 const char *comparison_status(const json_t *run);
 
 static inline bool comparison_is_best(const json_t *row) {
-    return json_is_true(json_object_get(row, "best"));
+    return json_flag_at(row, "best");
 }

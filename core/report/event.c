@@ -7,7 +7,7 @@
 #include "core/base/json.h"
 
 Event event_new(const char *name) {
-    Event event = {json_object()};
+    Event event = event_part();
     event_text(&event, "event", name);
     return event;
 }
@@ -32,28 +32,18 @@ void event_text(Event *event, const char *key, const char *value) {
     event_value(event, key, json_from_path(value));
 }
 
+void event_flag(Event *event, const char *key, bool value) {
+    event_value(event, key, json_boolean(value));
+}
+
 void event_add_advice(Event *event, const char *advice) {
     event->broken |= !advice;
     if (advice && *advice)
         event_text(event, "advice", advice);
 }
 
-double field_real(const json_t *fields, const char *key) {
-    const json_t *value = json_object_get(fields, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
-int64_t field_integer(const json_t *fields, const char *key) {
-    return json_integer_value(json_object_get(fields, key));
-}
-
-const char *field_text(const json_t *fields, const char *key) {
-    const char *text = json_string_value(json_object_get(fields, key));
-    return text ? text : "";
-}
-
 bool event_is(const json_t *fields, const char *name) {
-    return strcmp(field_text(fields, "event"), name) == 0;
+    return strcmp(json_text_at(fields, "event"), name) == 0;
 }
 
 // A stream that cannot be written does not stop a run; the program checks it as it exits.

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "core/base/error.h"
+#include "core/base/json.h"
 
 // A failed allocation marks the event, so that only sending it needs a check.
 typedef struct {
@@ -18,13 +19,20 @@ void event_value(Event *event, const char *key, json_t *value); // takes over `v
 void event_integer(Event *event, const char *key, int64_t value);
 void event_real(Event *event, const char *key, double value); // null where not finite
 void event_text(Event *event, const char *key, const char *value);
+void event_flag(Event *event, const char *key, bool value);
 void event_append(Event *event, json_t *array, json_t *item); // takes over `item`
+
+// An object inside an event is built like one, and then handed over with its mark.
+static inline Event event_part(void) {
+    return (Event){.fields = json_object()};
+}
+
+static inline json_t *event_adopt(Event *event, Event part) {
+    event->broken |= part.broken;
+    return part.fields;
+}
 void event_add_advice(Event *event, const char *advice); // empty for none; NULL after a failed allocation
 
-// For sinks. A number that is absent or null is NaN, and such a text is empty.
-double field_real(const json_t *fields, const char *key);
-int64_t field_integer(const json_t *fields, const char *key);
-const char *field_text(const json_t *fields, const char *key);
 bool event_is(const json_t *fields, const char *name);
 
 // Where the work stands. It is known without asking the device, so it can come often.

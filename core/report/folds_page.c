@@ -36,7 +36,7 @@ static void write_folds(FILE *out, const FoldsPage *page, const json_t *metrics)
                     "</tr>\n<tr><td class=\"words\"><a "
                     "href=\"fold-%zu/report.html\">fold-%zu</a></td><td>%s</td>",
                     fold + 1, fold + 1,
-                    format_count(field_integer(json_array_get(page->ends, fold), "best_step")).text);
+                    format_count(json_integer_at(json_array_get(page->ends, fold), "best_step")).text);
         else
             fputs("</tr>\n<tr><td class=\"words\">standard deviation</td><td></td>", out);
         for (int i = 0; i < metrics_count(metrics); i++) {
@@ -52,7 +52,7 @@ static void write_folds(FILE *out, const FoldsPage *page, const json_t *metrics)
 
 bool folds_page_write(Pool *pool, const FoldsPage *page) {
     const json_t *metrics = json_object_get(page->start, "metrics");
-    const char *folder = field_text(page->done, "out"), *path = path_join(pool, folder, RUN_PAGE);
+    const char *folder = json_text_at(page->done, "out"), *path = path_join(pool, folder, RUN_PAGE);
     double *values = POOL_NEW(pool, double, metrics_count(metrics));
     Page file;
     if (!path || !values ||
@@ -60,16 +60,17 @@ bool folds_page_write(Pool *pool, const FoldsPage *page) {
         return false;
     FILE *out = file.out;
     for (int i = 0; i < metrics_count(metrics); i++)
-        values[i] = field_real(json_object_get(page->done, "out_of_fold"), metric_at(metrics, i).name);
+        values[i] = json_real_at(json_object_get(page->done, "out_of_fold"), metric_at(metrics, i).name);
     fprintf(
         out,
         "<p>%d folds. Each of the %s samples is answered by the fold that held it out. On new samples, the "
         "folds are averaged.</p>\n",
-        (int)field_integer(page->done, "folds"),
-        format_count(field_integer(page->start, "train_samples") + field_integer(page->start, "val_samples"))
+        (int)json_integer_at(page->done, "folds"),
+        format_count(json_integer_at(page->start, "train_samples") +
+                     json_integer_at(page->start, "val_samples"))
             .text);
     run_page_write_scores(out, metrics, values, "out of fold");
-    page_advice(out, field_text(page->done, "advice"));
+    page_advice(out, json_text_at(page->done, "advice"));
     fputs("<div class=\"cards\">\n", out);
     write_folds(out, page, metrics);
     fputs(page->sections, out);

@@ -36,7 +36,7 @@ bool history_begin(History *history, Pool *pool, const json_t *metrics) {
 }
 
 static void take_reading(const History *history, Phase phase, const json_t *fields, Reading *reading) {
-    reading->step = field_real(fields, "step");
+    reading->step = json_real_at(fields, "step");
     for (int i = 0; i < metrics_count(history->metrics); i++) {
         const ListedMetric metric = metric_at(history->metrics, i);
         reading->values[i] = metric_value(&metric, phase, fields);
@@ -47,18 +47,18 @@ static void add_points(History *history, Track track, const json_t *fields) {
     const Phase phase = track >= TRACK_BACKGROUND ? PHASE_VALIDATION : PHASE_TRAINING;
     for (int i = 0; i < metrics_count(history->metrics); i++) {
         const ListedMetric metric = metric_at(history->metrics, i);
-        curve_add(&history->curves[i][track], field_real(fields, "step"),
+        curve_add(&history->curves[i][track], json_real_at(fields, "step"),
                   metric_value(&metric, phase, fields));
     }
 }
 
 static void add_training(History *history, Track track, const json_t *fields) {
-    double step = field_real(fields, "step");
+    double step = json_real_at(fields, "step");
     if (step != history->training.step) // an interval and an epoch may end together
-        curve_add(&history->rate, step, field_real(fields, "lr"));
+        curve_add(&history->rate, step, json_real_at(fields, "lr"));
     add_points(history, track, fields);
     take_reading(history, PHASE_TRAINING, fields, &history->training);
-    history->samples_per_s = field_real(fields, "samples_per_s");
+    history->samples_per_s = json_real_at(fields, "samples_per_s");
     curve_add(&history->throughput[track], step, history->samples_per_s);
 }
 
@@ -67,16 +67,16 @@ bool is_measurement(const json_t *fields) {
 }
 
 void history_add(History *history, const json_t *fields) {
-    history->epoch = fmax(history->epoch, field_real(fields, "epoch"));
-    history->seconds = fmax(history->seconds, field_real(fields, "seconds"));
+    history->epoch = fmax(history->epoch, json_real_at(fields, "epoch"));
+    history->seconds = fmax(history->seconds, json_real_at(fields, "seconds"));
     if (!event_is(fields, "validation"))
         add_training(history, event_is(fields, "epoch") ? TRACK_EPOCH : TRACK_INTERVAL, fields);
-    if (json_is_true(json_object_get(fields, "background"))) {
+    if (json_flag_at(fields, "background")) {
         add_points(history, TRACK_BACKGROUND, fields);
     } else if (json_object_get(fields, "val_loss")) {
         add_points(history, TRACK_VALIDATION, fields);
         take_reading(history, PHASE_VALIDATION, fields, &history->validation);
     }
-    if (json_is_true(json_object_get(fields, "best")))
+    if (json_flag_at(fields, "best"))
         take_reading(history, PHASE_VALIDATION, fields, &history->best);
 }

@@ -25,15 +25,15 @@ static void add_measure(Event *mean, Event *spread, const json_t *rows, const Me
 bool means_add(Event *mean, const json_t *rows) {
     Pool pool = {0};
     Measures measures;
-    Event spread = {json_object()};
+    Event spread = event_part();
     const bool ok = measures_list(&pool, rows, &measures);
     for (int i = 0; ok && i < measures.count; i++)
         add_measure(mean, &spread, rows, &measures.items[i]);
-    event_value(mean, "spread", spread.fields);
+    event_value(mean, "spread", event_adopt(mean, spread));
     for (size_t i = 0; i < json_array_size(rows); i++) // a trial that was refused has none
         trial_copy_field(mean, json_array_get(rows, i), "metrics");
     pool_free(&pool);
-    return ok && (!(mean->broken || spread.broken) || fail("out of memory"));
+    return ok && (!mean->broken || fail("out of memory"));
 }
 
 bool is_seed_key(const char *key) {
@@ -103,7 +103,7 @@ json_t *means_over_seeds(const json_t *trials) {
 
 ShortText mean_text(const json_t *row, const Measure *measure) {
     const json_t *spreads = json_object_get(row, "spread");
-    const double spread = field_real(spreads, measure->key.text);
+    const double spread = json_real_at(spreads, measure->key.text);
     const ShortText mean = measure_text(row, measure);
     const char *point = strchr(mean.text, '.');
     if (isnan(spread))
@@ -115,7 +115,7 @@ ShortText mean_text(const json_t *row, const Measure *measure) {
 }
 
 ShortText seeds_text(const json_t *mean) {
-    const int worked = (int)field_integer(mean, "seeds"),
+    const int worked = (int)json_integer_at(mean, "seeds"),
               all = (int)json_array_size(json_object_get(mean, "trials"));
     return worked < all ? format_short("%d of %d", worked, all) : format_short("%d", all);
 }

@@ -6,22 +6,18 @@
 #include "core/report/page.h"
 #include "core/report/terminal.h"
 
-static bool field_is_true(const json_t *fields, const char *key) {
-    return json_is_true(json_object_get(fields, key));
-}
-
 ListedMetric metric_at(const json_t *list, int index) {
     const json_t *entry = json_array_get(list, (size_t)index);
     return (ListedMetric){
-        .name = field_text(entry, "name"),
-        .output = field_text(entry, "output"),
-        .title = field_text(entry, "title"),
-        .brief = field_text(entry, "brief"),
-        .rises = field_is_true(entry, "rises"),
-        .is_share = field_is_true(entry, "is_share"),
-        .is_drawn = field_is_true(entry, "is_drawn"),
-        .is_baseline = field_is_true(entry, "is_baseline"),
-        .leads = {field_is_true(entry, "leads_training"), field_is_true(entry, "leads_validation")},
+        .name = json_text_at(entry, "name"),
+        .output = json_text_at(entry, "output"),
+        .title = json_text_at(entry, "title"),
+        .brief = json_text_at(entry, "brief"),
+        .rises = json_flag_at(entry, "rises"),
+        .is_share = json_flag_at(entry, "is_share"),
+        .is_drawn = json_flag_at(entry, "is_drawn"),
+        .is_baseline = json_flag_at(entry, "is_baseline"),
+        .leads = {json_flag_at(entry, "leads_training"), json_flag_at(entry, "leads_validation")},
     };
 }
 
@@ -37,7 +33,7 @@ ShortText metric_key(const ListedMetric *metric, Phase phase) {
 }
 
 double metric_value(const ListedMetric *metric, Phase phase, const json_t *fields) {
-    return field_real(fields, metric_key(metric, phase).text);
+    return json_real_at(fields, metric_key(metric, phase).text);
 }
 
 ShortText metric_title(const ListedMetric *metric) {
@@ -56,7 +52,7 @@ void metrics_print(FILE *out, const json_t *list, const json_t *fields, const ch
     const char *output = "";
     for (int i = 0, column = 0; i < metrics_count(list); i++) {
         const ListedMetric metric = metric_at(list, i);
-        const double value = field_real(fields, format_short("%s%s", prefix, metric.name).text);
+        const double value = json_real_at(fields, format_short("%s%s", prefix, metric.name).text);
         const ShortText figure = isnan(value)      ? (ShortText){"undefined"}
                                  : metric.is_share ? format_percent(value)
                                                    : format_short("%.5g", value);

@@ -24,7 +24,7 @@ bool metrics_csv_append(MetricsCsv *log, const json_t *fields) {
             snprintf(row + used, LONGEST_CELL, "%d", json_is_true(value));
         else
             snprintf(row + used, LONGEST_CELL, "%s",
-                     fields ? field_text(fields, log->columns[i]) : log->columns[i]);
+                     fields ? json_text_at(fields, log->columns[i]) : log->columns[i]);
         used += strlen(row + used);
         row[used++] = i + 1 < log->column_count ? ',' : '\n';
     }
@@ -43,11 +43,11 @@ static bool replay_row(const MetricsCsv *log, char *row, Sink *sink) {
         if (!parse_number(strsep(&row, ",\r\n"), &number))
             continue;
         if (strcmp(column, "best") == 0 || strcmp(column, "background") == 0)
-            event_value(&event, column, json_boolean(number != 0));
+            event_flag(&event, column, number != 0);
         else
             event_real(&event, column, number);
     }
-    if (is_measurement(event.fields) && field_real(event.fields, "step") >= 0)
+    if (is_measurement(event.fields) && json_real_at(event.fields, "step") >= 0)
         sink->show(sink, event.fields);
     json_decref(event.fields);
     return !event.broken || fail("out of memory");

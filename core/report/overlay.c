@@ -24,17 +24,17 @@ typedef struct {
 
 static void trace_row(Sink *sink, const json_t *fields) {
     Trace *trace = (Trace *)sink;
-    const double x = field_real(fields, "step");
-    if (json_is_true(json_object_get(fields, "background")))
+    const double x = json_real_at(fields, "step");
+    if (json_flag_at(fields, "background"))
         return;
     if (event_is(fields, "epoch")) {
         trace->steps_per_epoch = trace->first_epoch;
-        trace->first_epoch = trace->first_epoch > 0 ? trace->first_epoch : x / field_real(fields, "epoch");
+        trace->first_epoch = trace->first_epoch > 0 ? trace->first_epoch : x / json_real_at(fields, "epoch");
     }
     for (int i = 0; i < trace->scores->count; i++)
-        curve_add(&trace->validation[i], x, field_real(fields, trace->scores->items[i].key.text));
+        curve_add(&trace->validation[i], x, json_real_at(fields, trace->scores->items[i].key.text));
     curve_add(event_is(fields, "epoch") ? &trace->by_epoch : &trace->by_interval, x,
-              field_real(fields, training_loss.key.text));
+              json_real_at(fields, training_loss.key.text));
 }
 
 // A run that has not begun has no file, and no curves.

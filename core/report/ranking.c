@@ -23,7 +23,7 @@ bool ranking_measure(Pool *pool, const json_t *rows, const char *monitor, bool l
 }
 
 double ranking_value(const json_t *row, const Measure *measure) {
-    return trial_fault(row) ? NAN : field_real(row, measure->key.text);
+    return trial_fault(row) ? NAN : json_real_at(row, measure->key.text);
 }
 
 typedef struct {
@@ -49,7 +49,7 @@ int *ranking_order(Pool *pool, const json_t *rows, const Measure *measure) {
         const json_t *row = json_array_get(rows, (size_t)i);
         const double value = ranking_value(row, measure);
         standings[i] =
-            (Standing){isnan(value) ? -1 : field_integer(row, "seeds"), measure->rises ? value : -value, i};
+            (Standing){isnan(value) ? -1 : json_integer_at(row, "seeds"), measure->rises ? value : -value, i};
     }
     qsort(standings, (size_t)count, sizeof *standings, best_first);
     for (int i = 0; i < count; i++)

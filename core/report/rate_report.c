@@ -23,7 +23,7 @@ static double number_in(const json_t *array, int index) {
 // A loss that explodes would flatten the fall, which is the part to read, so the plot has a ceiling.
 static Ramp ramp_of(const json_t *fields) {
     Ramp ramp = {json_object_get(fields, "rates"), json_object_get(fields, "losses"), .lowest = -1,
-                 .suggested = field_real(fields, "suggested_lr")};
+                 .suggested = json_real_at(fields, "suggested_lr")};
     ramp.count = (int)json_array_size(ramp.rates);
     double low = INFINITY, high = -INFINITY;
     for (int i = 0; i < ramp.count; i++)
@@ -145,7 +145,7 @@ void rate_plot_print(FILE *out, const json_t *fields) {
     Canvas canvas;
     draw_ramp(&canvas, &ramp);
     fprintf(out, "%*s  against the learning rate%s\n", LABEL_WIDTH, "loss",
-            json_is_true(json_object_get(fields, "diverged")) ? ", until it diverged" : "");
+            json_flag_at(fields, "diverged") ? ", until it diverged" : "");
     print_rows(out, &canvas);
     print_rates(out, &canvas, ramp.suggested);
 }
@@ -175,7 +175,7 @@ bool rate_page_write(const char *path, const char *name, const json_t *fields) {
         for (int i = 0; i < ramp.count; i++)
             points[i] = ramp_point(&ramp, i);
         ShortText mark = rate_text("suggested ", ramp.suggested);
-        write_tiles(page.out, &ramp, json_is_true(json_object_get(fields, "diverged")));
+        write_tiles(page.out, &ramp, json_flag_at(fields, "diverged"));
         fputs("<div class=\"cards\">\n", page.out);
         chart_lines(page.out,
                     &(LineChart){"Smoothed loss", "learning rate", SCALE_LOG, SCALE_AUTO,

@@ -97,7 +97,7 @@ bool run_log_add(RunLog *log, const json_t *fields) {
         if (!keep_event(&page->done, fields))
             return false;
         if (log->has_news ||
-            !run_page_had_ended(page, field_text(fields, "reason"), field_integer(fields, "step")))
+            !run_page_had_ended(page, json_text_at(fields, "reason"), json_integer_at(fields, "step")))
             write_page(log);
         return true;
     }

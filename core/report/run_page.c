@@ -38,11 +38,11 @@ static ShortText format_whole(double count) {
 }
 
 static ShortText count_of(const json_t *fields, const char *key) {
-    return format_count(field_integer(fields, key));
+    return format_count(json_integer_at(fields, key));
 }
 
 static PageHead head_of(const RunPage *page) {
-    const char *reason = field_text(page->done, "reason");
+    const char *reason = json_text_at(page->done, "reason");
     if (!page->done)
         return page->stopped ? (PageHead){.status = "failed", "bad"}
                              : (PageHead){.status = "running", "busy", true};
@@ -55,17 +55,17 @@ static PageHead head_of(const RunPage *page) {
 }
 
 static void write_setup(FILE *out, const json_t *start) {
-    int64_t threads = field_integer(start, "threads");
+    int64_t threads = json_integer_at(start, "threads");
     fprintf(out, "<p>%s parameters &middot; ", count_of(start, "parameters").text);
-    page_text(out, field_text(start, "device"));
-    if (strcmp(field_text(start, "device"), "cpu") == 0)
+    page_text(out, json_text_at(start, "device"));
+    if (strcmp(json_text_at(start, "device"), "cpu") == 0)
         fprintf(out, ", %s thread%s", format_count(threads).text, threads == 1 ? "" : "s");
     fputs(", ", out);
-    page_text(out, field_text(start, "precision"));
+    page_text(out, json_text_at(start, "precision"));
     fprintf(out, " &middot; %s &middot; %s training and %s validation samples &middot; batches of %s",
-            format_bytes(field_integer(start, "memory_bytes")).text, count_of(start, "train_samples").text,
+            format_bytes(json_integer_at(start, "memory_bytes")).text, count_of(start, "train_samples").text,
             count_of(start, "val_samples").text, count_of(start, "batch_size").text);
-    if (field_integer(start, "micro_batch") < field_integer(start, "batch_size"))
+    if (json_integer_at(start, "micro_batch") < json_integer_at(start, "batch_size"))
         fprintf(out, ", in passes of %s", count_of(start, "micro_batch").text);
     fputs("</p>\n", out);
 }
@@ -109,9 +109,9 @@ void run_page_write_scores(FILE *out, const json_t *metrics, const double *value
 static void write_tiles(FILE *out, const RunPage *page) {
     const History *history = &page->history;
     double step = fmax(fmax(history->training.step, history->validation.step),
-                       field_real(page->done ? page->done : page->start, "step"));
-    double seconds = fmax(history->seconds, field_real(page->done, "seconds"));
-    double steps_left = field_real(page->start, "steps") - step;
+                       json_real_at(page->done ? page->done : page->start, "step"));
+    double seconds = fmax(history->seconds, json_real_at(page->done, "seconds"));
+    double steps_left = json_real_at(page->start, "steps") - step;
     bool forecasts = !page->done && !page->stopped && seconds > 0 && step > 0 && steps_left > 0;
     if (history->best.step > 0)
         run_page_write_scores(out, history->metrics, history->best.values,
@@ -150,7 +150,7 @@ static void draw_curves(FILE *out, const RunPage *page, LineChart chart, const C
     chart.x_scale = SCALE_WHOLE;
     chart.series = series;
     chart.count = count;
-    chart.mark = fmax(page->history.best.step, field_real(page->done, "best_step"));
+    chart.mark = fmax(page->history.best.step, json_real_at(page->done, "best_step"));
     chart.mark_label = count == TRACK_COUNT && chart.mark > 0 ? "best" : NULL;
     chart_lines(out, &chart);
 }
@@ -179,7 +179,7 @@ static void write_best(FILE *out, const RunPage *page) {
     }
     const char *begin = page->earlier ? strstr(page->earlier, best_begins) : NULL;
     const char *end = begin ? strstr(begin, best_ends) : NULL;
-    if (end && strtoll(begin + strlen(best_begins), NULL, 10) <= field_integer(page->start, "step"))
+    if (end && strtoll(begin + strlen(best_begins), NULL, 10) <= json_integer_at(page->start, "step"))
         fprintf(out, "%.*s%s\n", (int)(end - begin), begin, best_ends);
 }
 
@@ -187,7 +187,7 @@ static void draw_time(FILE *out, const json_t *time) {
     Bar bars[COUNT_OF(time_kinds)];
     double total = 0;
     for (int i = 0; i < COUNT_OF(bars); i++) {
-        bars[i] = (Bar){time_kinds[i].label, .value = fmax(field_real(time, time_kinds[i].key), 0)};
+        bars[i] = (Bar){time_kinds[i].label, .value = fmax(json_real_at(time, time_kinds[i].key), 0)};
         total += bars[i].value;
     }
     if (total <= 0)
@@ -200,7 +200,8 @@ static void draw_time(FILE *out, const json_t *time) {
 // A run goes by its folder, since many have the same config.
 bool run_page_begin(Page *file, const char *path, const char *folder, const json_t *start, PageHead head) {
     char real[PATH_MAX], title[2 * PATH_MAX];
-    const char *config = field_text(start, "name"), *name = path_name(realpath(folder, real) ? real : folder);
+    const char *config = json_text_at(start, "name"),
+               *name = path_name(realpath(folder, real) ? real : folder);
     const bool says_config = starts_with(name, config);
     snprintf(title, sizeof title, "%s%s%s%s", name, says_config ? "" : " (", says_config ? "" : config,
              says_config ? "" : ")");
@@ -222,10 +223,10 @@ bool run_page_write(const RunPage *page) {
         return false;
     FILE *out = file.out;
     if (page->done)
-        fputs(end_comment(field_text(page->done, "reason"), field_integer(page->done, "step")).text, out);
+        fputs(end_comment(json_text_at(page->done, "reason"), json_integer_at(page->done, "step")).text, out);
     write_setup(out, page->start);
     write_tiles(out, page);
-    page_advice(out, field_text(page->done, "advice"));
+    page_advice(out, json_text_at(page->done, "advice"));
     fputs("<div class=\"cards\">\n", out);
     draw_history(out, page);
     write_best(out, page);

@@ -44,30 +44,30 @@ static void print_metrics(const RunTable *table, Phase phase, const json_t *fiel
 
 static void show_start(RunTable *table, const json_t *fields) {
     FILE *out = table->sink.stream;
-    int64_t threads = field_integer(fields, "threads"), step = field_integer(fields, "step");
+    int64_t threads = json_integer_at(fields, "threads"), step = json_integer_at(fields, "step");
     const bool follows_another = table->metrics != NULL;
     json_decref(table->metrics);
     *table = (RunTable){.sink = table->sink};
     if (json_object_get(fields, "fold"))
-        fprintf(out, "%sfold %d of ", follows_another ? "\n" : "", (int)field_integer(fields, "fold"));
+        fprintf(out, "%sfold %d of ", follows_another ? "\n" : "", (int)json_integer_at(fields, "fold"));
     table->metrics = json_incref(json_object_get(fields, "metrics"));
-    table->epochs = field_integer(fields, "epochs");
-    table->validates = field_integer(fields, "val_samples") > 0;
-    print_plain(out, field_text(fields, "name"));
-    fprintf(out, ": %s parameters on %s with ", format_count(field_integer(fields, "parameters")).text,
-            field_text(fields, "device"));
-    if (strcmp(field_text(fields, "device"), "cpu") == 0)
+    table->epochs = json_integer_at(fields, "epochs");
+    table->validates = json_integer_at(fields, "val_samples") > 0;
+    print_plain(out, json_text_at(fields, "name"));
+    fprintf(out, ": %s parameters on %s with ", format_count(json_integer_at(fields, "parameters")).text,
+            json_text_at(fields, "device"));
+    if (strcmp(json_text_at(fields, "device"), "cpu") == 0)
         fprintf(out, "%d thread%s", (int)threads, threads == 1 ? "" : "s");
     else
-        fputs(field_text(fields, "precision"), out);
-    if (field_integer(fields, "ranks") > 1)
-        fprintf(out, " in each of %d ranks", (int)field_integer(fields, "ranks"));
-    fprintf(out, ", in %s\n", format_bytes(field_integer(fields, "memory_bytes")).text);
+        fputs(json_text_at(fields, "precision"), out);
+    if (json_integer_at(fields, "ranks") > 1)
+        fprintf(out, " in each of %d ranks", (int)json_integer_at(fields, "ranks"));
+    fprintf(out, ", in %s\n", format_bytes(json_integer_at(fields, "memory_bytes")).text);
     fprintf(out, "%s training and %s validation samples, %s steps of %s\n",
-            format_count(field_integer(fields, "train_samples")).text,
-            format_count(field_integer(fields, "val_samples")).text,
-            format_count(field_integer(fields, "steps")).text,
-            format_count(field_integer(fields, "batch_size")).text);
+            format_count(json_integer_at(fields, "train_samples")).text,
+            format_count(json_integer_at(fields, "val_samples")).text,
+            format_count(json_integer_at(fields, "steps")).text,
+            format_count(json_integer_at(fields, "batch_size")).text);
     if (step)
         fprintf(out, "resuming after step %s\n", format_count(step).text);
 }
@@ -89,28 +89,27 @@ static void print_row(const RunTable *table, Row row) {
 }
 
 static void show_row(RunTable *table, const json_t *fields) {
-    const double utilization = field_real(fields, "gpu_utilization");
-    const bool trained = !event_is(fields, "validation"),
-               best = json_is_true(json_object_get(fields, "best"));
+    const double utilization = json_real_at(fields, "gpu_utilization");
+    const bool trained = !event_is(fields, "validation"), best = json_flag_at(fields, "best");
     if (!table->has_header) {
         fputc('\n', table->sink.stream);
         print_row(table, (Row){"\x1b[1m", "epoch", "step", "time", "lr", "samples/s",
                                .busy = isnan(utilization) ? "" : "GPU", .mark = ""});
     }
     table->has_header = true;
-    table->row_seconds = field_real(fields, "seconds");
+    table->row_seconds = json_real_at(fields, "seconds");
     ShortText mark = {""};
-    if (json_is_true(json_object_get(fields, "background")))
-        mark = format_short(" %.20s samples on %.16s", format_count(field_integer(fields, "samples")).text,
-                            field_text(fields, "device"));
+    if (json_flag_at(fields, "background"))
+        mark = format_short(" %.20s samples on %.16s", format_count(json_integer_at(fields, "samples")).text,
+                            json_text_at(fields, "device"));
     print_row(
         table,
         (Row){.style = best ? "\x1b[32m" : "",
-              .epoch = event_is(fields, "epoch") ? format_count(field_integer(fields, "epoch")).text : "",
-              .step = format_count(field_integer(fields, "step")).text,
-              .time = format_duration(field_real(fields, "seconds")).text,
-              .rate = trained ? format_short("%.2e", field_real(fields, "lr")).text : "",
-              .throughput = trained ? format_count(llround(field_real(fields, "samples_per_s"))).text : "",
+              .epoch = event_is(fields, "epoch") ? format_count(json_integer_at(fields, "epoch")).text : "",
+              .step = format_count(json_integer_at(fields, "step")).text,
+              .time = format_duration(json_real_at(fields, "seconds")).text,
+              .rate = trained ? format_short("%.2e", json_real_at(fields, "lr")).text : "",
+              .throughput = trained ? format_count(llround(json_real_at(fields, "samples_per_s"))).text : "",
               .busy = isnan(utilization) ? "" : format_short("%.0f%%", 100 * utilization).text,
               .mark = best ? " *" : mark.text,
               .fields = fields});
@@ -119,39 +118,39 @@ static void show_row(RunTable *table, const json_t *fields) {
 static void show_time(FILE *out, const json_t *fields) {
     const json_t *time = json_object_get(fields, "time");
     for (int i = 0; i < COUNT_OF(time_kinds); i++)
-        if (i < COUNT_OF(time_kinds) - 1 || field_real(time, time_kinds[i].key) > 0)
+        if (i < COUNT_OF(time_kinds) - 1 || json_real_at(time, time_kinds[i].key) > 0)
             fprintf(out, "%s%s %.0f%%", i ? ", " : "time: ", time_kinds[i].label,
-                    100 * field_real(time, time_kinds[i].key) / field_real(fields, "seconds"));
+                    100 * json_real_at(time, time_kinds[i].key) / json_real_at(fields, "seconds"));
     fputc('\n', out);
 }
 
 static void show_done(const RunTable *table, const json_t *fields) {
     FILE *out = table->sink.stream;
-    const char *reason = field_text(fields, "reason");
+    const char *reason = json_text_at(fields, "reason");
     const bool is_of_folds = json_object_get(fields, "folds") != NULL;
     fprintf(out, "\n%s at step %s after %s; the run is in ",
             strcmp(reason, "early_stop") == 0 ? "stopped early" : reason,
-            format_count(field_integer(fields, "step")).text,
-            format_duration(field_real(fields, "seconds")).text);
-    print_plain(out, field_text(fields, "out"));
+            format_count(json_integer_at(fields, "step")).text,
+            format_duration(json_real_at(fields, "seconds")).text);
+    print_plain(out, json_text_at(fields, "out"));
     fputs(table->has_header && table->validates && !is_of_folds ? " (* marks a new best)\n" : "\n", out);
     if (!is_of_folds)
         show_time(out, fields);
     if (json_object_get(fields, "best")) {
         fprintf(out, "\nthe best validation, at step %s:\n",
-                format_count(field_integer(fields, "best_step")).text);
+                format_count(json_integer_at(fields, "best_step")).text);
         metrics_print(out, table->metrics, json_object_get(fields, "best"), "val_");
     }
     if (json_object_get(fields, "out_of_fold")) {
         fprintf(out, "over all %d folds, on the samples that each held out:\n",
-                (int)field_integer(fields, "folds"));
+                (int)json_integer_at(fields, "folds"));
         metrics_print(out, table->metrics, json_object_get(fields, "out_of_fold"), "");
     }
     if (json_object_get(fields, "fold")) // the whole run has the last word
         return;
-    if (*field_text(fields, "advice")) {
+    if (*json_text_at(fields, "advice")) {
         fputc('\n', out);
-        print_wrapped(out, field_text(fields, "advice"));
+        print_wrapped(out, json_text_at(fields, "advice"));
     }
     if (strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0)
         fputs("to go on, run the same command with --resume\n", out);
@@ -161,7 +160,7 @@ static void show_done(const RunTable *table, const json_t *fields) {
 static bool crowds_the_table(const RunTable *table, const json_t *fields) {
     enum { MANY_EPOCHS = 200 };
     return event_is(fields, "epoch") && table->epochs > MANY_EPOCHS && table->validates &&
-           !json_object_get(fields, "val_loss") && field_real(fields, "seconds") < table->row_seconds + 1;
+           !json_object_get(fields, "val_loss") && json_real_at(fields, "seconds") < table->row_seconds + 1;
 }
 
 static void show(Sink *sink, const json_t *fields) {

@@ -80,7 +80,7 @@ bool sweep_charts_plan(SweepCharts *charts, Pool *pool, const json_t *rows) {
 static Point point_at(const SweepCharts *charts, int index, const char *key, const Measure *measure) {
     const json_t *row = row_at(charts, index);
     const double unit = measure->unit == UNIT_BYTES ? 1 << 20 : 1, y = ranking_value(row, measure) / unit;
-    const double spread = fmax(field_real(json_object_get(row, "spread"), measure->key.text) / unit, 0);
+    const double spread = fmax(json_real_at(json_object_get(row, "spread"), measure->key.text) / unit, 0);
     return (Point){json_number_value(setting_at(charts, index, key)), y, y - spread, y + spread};
 }
 

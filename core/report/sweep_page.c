@@ -88,7 +88,7 @@ static bool draw_curves(SweepPage *page) {
             .folder = pool_format(&page->pool, "%s/trial-%d", results->folder, page->trial_order[i] + 1),
             .label = label && !*label ? "each seed" : label,
             .place = page->trial_places[i],
-            .batch_size = field_real(json_object_get(trial, "settings"), "batch_size")};
+            .batch_size = json_real_at(json_object_get(trial, "settings"), "batch_size")};
         const char *first_fold =
             runs[i].folder ? pool_format(&page->pool, "%s/fold-1", runs[i].folder) : NULL;
         if (!first_fold || !label)
@@ -142,7 +142,7 @@ static void write_status(FILE *out, const json_t *trial) {
     const char *fault = trial_fault(trial);
     fprintf(out, "<td class=\"words\"><span class=\"%s\">%s</span> <small>", fault ? "bad" : "",
             fault ? fault : "ok");
-    page_text(out, field_text(trial, "message"));
+    page_text(out, json_text_at(trial, "message"));
     fputs("</small></td>", out);
 }
 
@@ -165,7 +165,7 @@ static bool write_trials(SweepPage *page) {
         write_name(page, page->trial_places[i], format_short("%d", page->trial_order[i] + 1).text);
         write_settings(page, trials, trial);
         page_table_measures(out, trial, &page->columns, best);
-        page_table_words(out, "td", field_text(trial, "device"));
+        page_table_words(out, "td", json_text_at(trial, "device"));
         write_status(out, trial);
     }
     page_table_end(out);

@@ -32,7 +32,7 @@ static void print_settings(FILE *out, const json_t *planned, const json_t *trial
         pool_free(&pool);
     }
     if (!json_object_get(settings, "device"))
-        print_cell(out, header ? "device" : field_text(trial, "device"), DEVICE_WIDTH);
+        print_cell(out, header ? "device" : json_text_at(trial, "device"), DEVICE_WIDTH);
 }
 
 // One score takes the last column, since a first trial that fails does not say which there will be.
@@ -54,8 +54,8 @@ void sweep_print_row(FILE *out, const json_t *planned, const json_t *trial, bool
     print_settings(out, planned, trial, false);
     print_measures(out, trial, false, trains);
     if (trial_fault(trial)) {
-        fprintf(out, "  %s%s", trial_fault(trial), *field_text(trial, "message") ? ": " : "");
-        print_on_one_line(out, field_text(trial, "message"));
+        fprintf(out, "  %s%s", trial_fault(trial), *json_text_at(trial, "message") ? ": " : "");
+        print_on_one_line(out, json_text_at(trial, "message"));
     }
     fputc('\n', out);
 }

@@ -68,15 +68,15 @@ static bool write_event(TensorBoardLog *log, const Message *event) {
 
 // A validation gives only its metrics, since an epoch that ends at the same step gives the rest.
 bool tensorboard_append(TensorBoardLog *log, const json_t *fields) {
-    const char *prefix = event_is(fields, "progress")                          ? "progress/"
-                         : json_is_true(json_object_get(fields, "background")) ? background_prefix
-                                                                               : "";
+    const char *prefix = event_is(fields, "progress")         ? "progress/"
+                         : json_flag_at(fields, "background") ? background_prefix
+                                                              : "";
     const char *wanted = event_is(fields, "validation") ? "val_" : "", *key = NULL;
     const json_t *value = NULL;
-    if (!*prefix && field_integer(fields, "step") == log->written_step && log->written_step)
+    if (!*prefix && json_integer_at(fields, "step") == log->written_step && log->written_step)
         return true;
     Pool pool = {0};
-    Message event = event_at(&pool, field_integer(fields, "step")), summary = {&pool};
+    Message event = event_at(&pool, json_integer_at(fields, "step")), summary = {&pool};
     json_object_foreach((json_t *)fields, key, value) {
         char tag[LONGEST_TAG];
         Message scalar = {&pool};

@@ -51,7 +51,7 @@ Measure measure_leading(const json_t *trial) {
 }
 
 ShortText measure_text(const json_t *trial, const Measure *measure) {
-    const double value = field_real(trial, measure->key.text);
+    const double value = json_real_at(trial, measure->key.text);
     switch (isnan(value) ? UNIT_NONE : measure->unit) {
     case UNIT_SECONDS:
         return value < 0.9995 ? format_short(value < 0.01 ? "%.2fms" : "%.0fms", 1000 * value)
@@ -97,7 +97,7 @@ void trial_copy_field(Event *to, const json_t *from, const char *key) {
 }
 
 const char *trial_fault(const json_t *trial) {
-    const char *status = field_text(trial, "status");
+    const char *status = json_text_at(trial, "status");
     return strcmp(status, "out_of_memory") == 0 ? "out of memory"
            : strcmp(status, "failed") == 0      ? "failed"
                                                 : NULL;

@@ -374,7 +374,7 @@ static bool validate_and_report(Loop *loop, bool validates, bool ends_epoch) {
         loop->progress.interval = (Tally){0};
     if (validates) {
         event_add_validation(&event, &loop->engine->network.scores, &totals);
-        event_value(&event, "best", json_boolean(loop->progress.best_step == (double)loop->step));
+        event_flag(&event, "best", loop->progress.best_step == (double)loop->step);
     }
     loop->unsaved = true;
     bool ok = publish(loop, event);

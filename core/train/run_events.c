@@ -82,7 +82,7 @@ Event validation_event(const Training *training, const char *device, Moment mome
     event_integer(&event, "step", moment.step);
     event_real(&event, "seconds", moment.seconds);
     event_text(&event, "device", device);
-    event_value(&event, "background", json_boolean(in_background));
+    event_flag(&event, "background", in_background);
     return event;
 }
 
@@ -138,13 +138,12 @@ static const char *run_advice(const Training *training, Stop reason, const Progr
 
 // A resumed run may have had its best validation before this start, so the log is asked.
 static void add_best(Event *event, const History *history) {
-    Event best = {json_object()};
+    Event best = event_part();
     for (int i = 0; i < metrics_count(history->metrics); i++) {
         const ListedMetric metric = metric_at(history->metrics, i);
         event_real(&best, metric_key(&metric, PHASE_VALIDATION).text, history->best.values[i]);
     }
-    event_value(event, "best", best.fields);
-    event->broken |= best.broken;
+    event_value(event, "best", event_adopt(event, best));
 }
 
 // That the model has learned nothing comes first.

@@ -226,7 +226,7 @@ static bool replay_findings(Pool *pool, const json_t *description, Problems *pro
     const json_t *notes = json_object_get(description, "notes");
     for (size_t i = 0; i < json_array_size(notes); i++)
         note("%s", json_string_value(json_array_get(notes, i)));
-    Problems found = {.count = json_integer_value(json_object_get(description, "problem_count"))};
+    Problems found = {.count = json_integer_at(description, "problem_count")};
     found.messages = json_to_names(pool, json_object_get(description, "problems"), &found.message_count);
     if (found.messages && (!found.count || problems_add_all(problems, &found)))
         return true;

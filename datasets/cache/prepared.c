@@ -98,8 +98,8 @@ bool prepared_read(Prepared *prepared) {
     prepared->description = read_description(file, &trailer, end - trailer.data_bytes);
     prepared->details = json_object_get(prepared->description, "details");
     prepared->original = json_string_value(json_object_get(prepared->description, "original"));
-    prepared->digest = (uint64_t)json_integer_value(json_object_get(prepared->description, "digest"));
-    prepared->state = (uint64_t)json_integer_value(json_object_get(prepared->description, "state"));
+    prepared->digest = (uint64_t)json_integer_at(prepared->description, "digest");
+    prepared->state = (uint64_t)json_integer_at(prepared->description, "state");
     return prepared->description && data_is_whole(file, &trailer);
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "core/base/json.h"
 #include "core/base/notice.h"
 #include "core/base/text.h"
 
@@ -27,7 +28,7 @@ json_t *tally_to_json(const TraitTally *tally) {
 }
 
 TraitTally tally_from_json(const json_t *from) {
-    TraitTally tally = {.photos = json_integer_value(json_object_get(from, "photos")),
+    TraitTally tally = {.photos = json_integer_at(from, "photos"),
                         .low = (float)json_number_value(json_object_get(from, "low")),
                         .high = (float)json_number_value(json_object_get(from, "high"))};
     for (size_t trait = 0; trait < TRAIT_COUNT; trait++) {

@@ -215,7 +215,7 @@ static void fetch_photo(const Job *job, const Earlier *earlier, const FoundPhoto
 }
 
 static StoredPhoto *read_index(Pool *pool, const Prepared *cached, int64_t *count) {
-    *count = json_integer_value(json_object_get(cached->details, "photos"));
+    *count = json_integer_at(cached->details, "photos");
     StoredPhoto *photos = POOL_NEW(pool, StoredPhoto, *count);
     int64_t bytes = *count * (int64_t)sizeof *photos;
     return photos && input_read(&cached->file, cached->file.bytes - bytes, photos, bytes) ? photos : NULL;
@@ -406,12 +406,12 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
 }
 
 uint64_t photos_legend_digest(const PreparedPhotos *prepared) {
-    return (uint64_t)json_integer_value(json_object_get(prepared->cached.details, "legends"));
+    return (uint64_t)json_integer_at(prepared->cached.details, "legends");
 }
 
 bool photos_former_digest(const PreparedPhotos *prepared, uint64_t *digest) {
     *digest = prepared->cached.digest;
-    if (!json_is_true(json_object_get(prepared->cached.details, "differs_from_release")))
+    if (!json_flag_at(prepared->cached.details, "differs_from_release"))
         return true;
     Pool pool = {0};
     Problems problems = {.pool = &pool, .skips = true};
@@ -420,8 +420,7 @@ bool photos_former_digest(const PreparedPhotos *prepared, uint64_t *digest) {
     options.as_released = options.refuses_new = true;
     bool ok = photos_prepare(&pool, prepared->folder, &prepared->files, options, &problems, &former);
     // A photo that only one of the decoders reads makes it other data.
-    if (ok &&
-        problems.count == json_integer_value(json_object_get(prepared->cached.description, "problem_count")))
+    if (ok && problems.count == json_integer_at(prepared->cached.description, "problem_count"))
         *digest = former.cached.digest;
     prepared_close(&former.cached);
     pool_free(&pool);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/base/json.h"
 #include "datasets/tables/table_writer.h"
 
 typedef struct {
@@ -99,8 +100,8 @@ static bool read_timeline(Pool *pool, const json_t *counts, PreparedTable *prepa
 static bool read_details(Pool *pool, PreparedTable *prepared) {
     const json_t *details = prepared->cached.details;
     Columns *columns = &prepared->columns;
-    prepared->slots = (int)max64(1, json_integer_value(json_object_get(details, "slots")));
-    prepared->longest_text = (int)json_integer_value(json_object_get(details, "longest_text"));
+    prepared->slots = (int)max64(1, json_integer_at(details, "slots"));
+    prepared->longest_text = (int)json_integer_at(details, "longest_text");
     prepared->rows = json_integer_value(json_array_get(json_object_get(details, "counts"), 0));
     prepared->tags = row_tags_open(&prepared->cached.file, json_object_get(details, "tags"));
     if (!columns_from_json(pool, json_object_get(details, "table"), columns))

@@ -1,6 +1,7 @@
 // In the entry: the start of each block of tags and the end of the last, and then the tags. A tag is its
 // group's four bytes, where there are groups, and its name with a NUL.
 #include "datasets/tables/row_tags.h"
+#include "core/base/json.h"
 
 #include <string.h>
 
@@ -85,10 +86,10 @@ void tag_writer_free(TagWriter *writer) {
 
 RowTags row_tags_open(const InputFile *file, const json_t *description) {
     return (RowTags){.file = file,
-                     .has_groups = json_is_true(json_object_get(description, "groups")),
-                     .untagged = json_integer_value(json_object_get(description, "untagged")),
-                     .index_offset = json_integer_value(json_object_get(description, "index")),
-                     .tags_offset = json_integer_value(json_object_get(description, "tags"))};
+                     .has_groups = json_flag_at(description, "groups"),
+                     .untagged = json_integer_at(description, "untagged"),
+                     .index_offset = json_integer_at(description, "index"),
+                     .tags_offset = json_integer_at(description, "tags")};
 }
 
 static bool read_block(const RowTags *tags, int64_t rows, int64_t index, TagBlock *block) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/base/encoding.h"
+#include "core/base/json.h"
 
 // Older files do not name their model's type.
 static bool read_model(Subwords *own, const json_t *root) {
@@ -60,7 +61,7 @@ static bool read_added_tokens(Subwords *own, const json_t *added, const json_t *
         const bool is_normalized = part_flag(token, "normalized", true);
         Slice content = slice_of(text);
         next = max64(next, id + 1);
-        if (json_integer_value(json_object_get(token, "id")) != id)
+        if (json_integer_at(token, "id") != id)
             return refuse("the added token '%.100s' should have the id %lld", text, id);
         if ((is_normalized && !normalize(&own->normalizer, &content)) ||
             !added_tokens_add(&own->pool, is_normalized ? &own->normalized : &own->raw, token, content) ||

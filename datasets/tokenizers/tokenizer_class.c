@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/json.h"
 #include "core/base/text.h"
 
 static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
@@ -36,9 +37,7 @@ static json_int_t id_of(const Files *files, const char *content) {
     const json_t *id = own ? own : json_object_get(find_added(files, content), "id");
     int64_t next = (int64_t)json_object_size(vocabulary);
     for (size_t i = 0; !id && i < json_array_size(files->added); i++)
-        next = max64(
-            next,
-            min64(json_integer_value(json_object_get(json_array_get(files->added, i), "id")), MOST_IDS) + 1);
+        next = max64(next, min64(json_integer_at(json_array_get(files->added, i), "id"), MOST_IDS) + 1);
     return id ? json_integer_value(id) : next;
 }
 

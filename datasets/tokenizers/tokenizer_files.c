@@ -4,6 +4,7 @@
 
 #include "core/base/encoding.h"
 #include "core/base/file.h"
+#include "core/base/json.h"
 #include "core/base/notice.h"
 #include "datasets/hub/model_files.h"
 #include "datasets/tokenizers/subwords.h"
@@ -131,7 +132,7 @@ static bool read_tokenizer_files(ModelFiles *files, Codec *codec) {
               model_json(files, "tokenizer.json", false, &definition) &&
               read_config(files, definition != NULL, &config) &&
               (definition || define_from_lists(files, &definition));
-    const int64_t rows = json_integer_value(json_object_get(model_config, "vocab_size"));
+    const int64_t rows = json_integer_at(model_config, "vocab_size");
     if (ok && definition)
         ok = tokenizer_class_apply(definition, config, model_config) &&
              (codec->files.definition = keep_text(files->pool, definition)) &&
