@@ -66,13 +66,12 @@ static void show_cache(Sink *sink, const json_t *fields) {
     bool cleared = json_flag_at(fields, "cleared");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        fprintf(out, "%10s  %-10s  %-13s  ", format_bytes(json_integer_at(entry, "bytes")).text,
+        fprintf(out, "%10s  %-10s  %-13s  ", format_bytes_at(entry, "bytes").text,
                 json_text_at(entry, "kind"), json_text_at(entry, "status"));
         print_plain(out, json_text_at(entry, "original"));
         fputc('\n', out);
     }
-    fprintf(out, "%10s  %s ", format_bytes(json_integer_at(fields, "bytes")).text,
-            cleared ? "freed in" : "in");
+    fprintf(out, "%10s  %s ", format_bytes_at(fields, "bytes").text, cleared ? "freed in" : "in");
     print_plain(out, json_text_at(fields, "folder"));
     fputs(cleared || !json_array_size(entries) ? "\n" : "; 'trainer cache clear' removes it\n", out);
 }

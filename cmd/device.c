@@ -159,7 +159,7 @@ static bool device_of_rank(const Node *node, const Ranks *ranks, int *device) {
     return node->count == ranks->local_count
                ? read_word(node->items[ranks->local_rank], device)
                : node_refuse(node, "lists %d, but the launcher started %d rank%s on this machine",
-                             node->count, ranks->local_count, ranks->local_count == 1 ? "" : "s");
+                             node->count, ranks->local_count, plural(ranks->local_count));
 }
 
 Backend *device_open_for_background(const Settings *settings, const Engine *trained) {

@@ -10,9 +10,8 @@ static void show_device(Sink *sink, const json_t *fields) {
     int threads = (int)json_integer_at(fields, "threads");
     fprintf(sink->stream, "%s: %s; ", json_text_at(fields, "device"), json_text_at(fields, "description"));
     if (threads)
-        fprintf(sink->stream, "%d thread%s, ", threads, threads == 1 ? "" : "s");
-    fprintf(sink->stream, "%s%s\n", format_bytes(json_integer_at(fields, "free_bytes")).text,
-            threads ? "" : " free");
+        fprintf(sink->stream, "%d thread%s, ", threads, plural(threads));
+    fprintf(sink->stream, "%s%s\n", format_bytes_at(fields, "free_bytes").text, threads ? "" : " free");
 }
 
 static bool report_device(const Invocation *invocation, const Backend *backend) {
@@ -113,7 +112,7 @@ static bool list_devices(Invocation *invocation) {
     Survey survey = {invocation, &job.settings};
     return (device == DEVICE_AUTO ? visit_all(&survey)
                                   : visit_device(&survey, device == DEVICE_ANY_GPU ? 0 : device)) &&
-           (!survey.failures || fail("%d check%s failed", survey.failures, survey.failures == 1 ? "" : "s"));
+           (!survey.failures || fail("%d check%s failed", survey.failures, plural(survey.failures)));
 }
 
 const Command devices_command = {

@@ -57,7 +57,7 @@ static void show_result(Sink *sink, const json_t *fields) {
     print_plain(sink->stream, json_text_at(fields, "checkpoint"));
     fputs(" is now ", sink->stream);
     print_plain(sink->stream, json_text_at(fields, "path"));
-    fprintf(sink->stream, ": %s", format_bytes(json_integer_at(fields, "bytes")).text);
+    fprintf(sink->stream, ": %s", format_bytes_at(fields, "bytes").text);
     if (json_object_get(fields, "class")) {
         fputs(", for ", sink->stream);
         print_plain(sink->stream, json_text_at(fields, "class"));

@@ -8,8 +8,7 @@
 
 static void show_fetched(Sink *sink, const json_t *fields) {
     fprintf(sink->stream, "%s: %s training and %s test samples in ", json_text_at(fields, "dataset"),
-            format_count(json_integer_at(fields, "train_samples")).text,
-            format_count(json_integer_at(fields, "test_samples")).text);
+            format_count_at(fields, "train_samples").text, format_count_at(fields, "test_samples").text);
     print_plain(sink->stream, json_text_at(fields, "path"));
     fputc('\n', sink->stream);
 }

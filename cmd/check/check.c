@@ -97,33 +97,29 @@ static void show_check(Sink *sink, const json_t *fields) {
     const char *input = NULL;
     const json_t *shape = NULL;
     json_object_foreach(json_object_get(fields, "inputs"), input, shape) {
-        print_plain(out, input);
-        fprintf(out, "%*s %12s\n", (int)max64(0, width - (int)strlen(input)), "", shape_text(shape).text);
+        print_padded(out, input, width);
+        fprintf(out, " %12s\n", shape_text(shape).text);
     }
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
-        const char *name = json_text_at(layer, "name");
-        print_plain(out, name);
-        fprintf(out, "%*s %12s", width - (int)strlen(name), "",
-                shape_text(json_object_get(layer, "shape")).text);
+        print_padded(out, json_text_at(layer, "name"), width);
+        fprintf(out, " %12s", shape_text(json_object_get(layer, "shape")).text);
         const int64_t parameters = json_integer_at(layer, "parameters");
         if (parameters || json_integer_at(layer, "flops"))
             fprintf(out, " %12s", parameters ? format_count(parameters).text : "");
         if (json_integer_at(layer, "flops"))
-            fprintf(out, " %14s  %s", format_count(json_integer_at(layer, "flops")).text,
-                    json_text_at(layer, "algorithm"));
+            fprintf(out, " %14s  %s", format_count_at(layer, "flops").text, json_text_at(layer, "algorithm"));
         fputc('\n', out);
     }
-    fprintf(out, "\nparameters  %s\n", format_count(json_integer_at(fields, "parameters")).text);
-    fprintf(out, "FLOPs       %s a sample forward, ", format_count(json_integer_at(fields, "flops")).text);
-    fprintf(out, "%s to train on it\n", format_count(json_integer_at(fields, "training_flops")).text);
+    fprintf(out, "\nparameters  %s\n", format_count_at(fields, "parameters").text);
+    fprintf(out, "FLOPs       %s a sample forward, ", format_count_at(fields, "flops").text);
+    fprintf(out, "%s to train on it\n", format_count_at(fields, "training_flops").text);
     fprintf(out, "memory      %s on %s at a batch of %s, %s of it for activations\n",
-            format_bytes(json_integer_at(fields, "memory_bytes")).text, json_text_at(fields, "device"),
-            format_count(json_integer_at(fields, "batch_size")).text,
-            format_bytes(json_integer_at(fields, "activation_bytes")).text);
+            format_bytes_at(fields, "memory_bytes").text, json_text_at(fields, "device"),
+            format_count_at(fields, "batch_size").text, format_bytes_at(fields, "activation_bytes").text);
     if (json_integer_at(fields, "micro_batch") < json_integer_at(fields, "batch_size"))
         fprintf(out, "            in passes of up to %s samples\n",
-                format_count(json_integer_at(fields, "micro_batch")).text);
+                format_count_at(fields, "micro_batch").text);
     if (json_integer_at(fields, "parts") > 1)
         fprintf(out, "            in %d parts, which the threads run side by side\n",
                 (int)json_integer_at(fields, "parts"));
@@ -133,13 +129,12 @@ static void show_check(Sink *sink, const json_t *fields) {
                 format_percent(json_real_at(fields, "recompute_extra_work")).text);
     if (strcmp(json_text_at(fields, "shard"), sharding_names[SHARD_OFF]) != 0)
         fprintf(out, "            on each of %s devices, with shard: %s\n",
-                format_count(json_integer_at(fields, "ranks")).text, json_text_at(fields, "shard"));
+                format_count_at(fields, "ranks").text, json_text_at(fields, "shard"));
     if (json_integer_at(fields, "process_bytes"))
         fprintf(out, "            about %s for the whole process\n",
-                format_bytes(json_integer_at(fields, "process_bytes")).text);
+                format_bytes_at(fields, "process_bytes").text);
     fprintf(out, "samples     %s for training, %s for validation\n",
-            format_count(json_integer_at(fields, "train_samples")).text,
-            format_count(json_integer_at(fields, "val_samples")).text);
+            format_count_at(fields, "train_samples").text, format_count_at(fields, "val_samples").text);
 }
 
 // Trials take seconds on the GPU, so only a profile has them.

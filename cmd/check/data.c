@@ -99,8 +99,7 @@ static void show_counts(FILE *out, const json_t *splits, const json_t *classes, 
 }
 
 static void show_count(FILE *out, const json_t *column, const char *key) {
-    fprintf(out, " %10s",
-            json_object_get(column, key) ? format_count(json_integer_at(column, key)).text : "");
+    fprintf(out, " %10s", json_object_get(column, key) ? format_count_at(column, key).text : "");
 }
 
 static void show_real(FILE *out, const json_t *column, const char *key) {
@@ -134,7 +133,7 @@ static void show_data(Sink *sink, const json_t *fields) {
                 json_object_get(fields, "counts_pixels") != NULL);
     if (json_integer_at(fields, "vocabulary"))
         fprintf(out, "\na vocabulary of %s, to which %s of new text's tokens are unknown\n",
-                format_count(json_integer_at(fields, "vocabulary")).text,
+                format_count_at(fields, "vocabulary").text,
                 format_percent(json_real_at(fields, "unknown_share")).text);
     if (json_array_size(json_object_get(fields, "columns")))
         show_columns(out, json_object_get(fields, "columns"));

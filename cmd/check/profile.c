@@ -72,11 +72,6 @@ static int widest(const json_t *rows, const char *key) {
     return (int)width;
 }
 
-static void print_padded(FILE *out, const char *text, int width) {
-    print_plain(out, text);
-    fprintf(out, "%*s", width - (int)strlen(text), "");
-}
-
 static void show_kernels(FILE *out, const json_t *fields) {
     const json_t *rows = json_object_get(fields, "kernels");
     const int layers = widest(rows, "layer"), ops = widest(rows, "ops");
@@ -135,12 +130,12 @@ static void show_profile(Sink *sink, const json_t *fields) {
         show_dropped(out, fields);
     }
     fprintf(out, "\npass        %.4g ms for %s samples, ", 1e3 * total,
-            format_count(json_integer_at(fields, "samples")).text);
+            format_count_at(fields, "samples").text);
     fprintf(out, "%s samples/s\n", format_count(llround(json_real_at(fields, "samples") / total)).text);
     fprintf(out, "rate        %.0f GFLOP/s, %.0f%% of the %.0f that a large matrix product reaches here\n",
             rate / 1e9, 100 * rate / peak, peak / 1e9);
     fprintf(out, "moved       %s, counting each tensor once for each kernel that uses it\n",
-            format_bytes(json_integer_at(fields, "moved_bytes")).text);
+            format_bytes_at(fields, "moved_bytes").text);
     if (json_flag_at(fields, "branched"))
         fputs("branches    the side branch runs beside the rest, so a step takes less than this pass\n", out);
     fputs("\nRates count the products of a direct convolution, so Winograd can pass 100%.\n"

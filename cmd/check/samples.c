@@ -119,10 +119,8 @@ bool write_sample_page(const char *path, const char *title, const Network *netwo
     fprintf(page.out, "<p>The first samples of each step, as the model gets them.%s</p>\n",
             field_has_places(target) || field_has_boxes(target) ? " Point at one to see the photo alone."
                                                                 : "");
-    for (int shown = 0; shown < wanted && job.steps.begin < job.steps.end; job.steps.begin++)
-        if (!write_step(page.out, network, job, cpu, &shown)) {
-            page_abandon(&page);
-            return false;
-        }
-    return page_end(&page);
+    bool ok = true;
+    for (int shown = 0; ok && shown < wanted && job.steps.begin < job.steps.end; job.steps.begin++)
+        ok = write_step(page.out, network, job, cpu, &shown);
+    return page_finish(&page, ok);
 }

@@ -181,8 +181,7 @@ static const char *describe_verdict(const RunComparison *comparison, int kind, c
     int unfinished = 0;
     for (int i = 0; i < comparison->count; i++)
         unfinished += strcmp(json_text_at(comparison->runs[i].row.fields, "status"), "unfinished") == 0;
-    const bool seeds_differ =
-        json_object_get(json_object_get(comparison->runs->row.fields, "settings"), "seed");
+    const bool seeds_differ = setting_of(comparison->runs->row.fields, "seed");
     if (!verdict->best)
         return !comparison->splits.count ? "no run has been validated, so none is the best"
                : kind == MEANS ? "each fold was validated on samples of its own, so their mean counts and "

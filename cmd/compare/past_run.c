@@ -6,7 +6,7 @@
 #include "core/base/path.h"
 #include "core/config/config.h"
 #include "core/report/metrics_csv.h"
-#include "core/report/overlay.h"
+#include "core/report/trial_text.h"
 
 // How far metrics.csv goes. The best validation goes straight to the row.
 typedef struct {

@@ -60,11 +60,11 @@ static void show_details(FILE *out, const char *output, const json_t *details) {
 static void show_result(Sink *sink, const json_t *fields) {
     FILE *out = sink->stream;
     print_plain(out, json_text_at(fields, "checkpoint"));
-    fprintf(out, " on %s %s samples from ", format_count(json_integer_at(fields, "samples")).text,
+    fprintf(out, " on %s %s samples from ", format_count_at(fields, "samples").text,
             json_text_at(fields, "split"));
     print_plain(out, json_text_at(fields, "data"));
     if (json_object_get(fields, "pixels"))
-        fprintf(out, ", with %s pixels that count", format_count(json_integer_at(fields, "pixels")).text);
+        fprintf(out, ", with %s pixels that count", format_count_at(fields, "pixels").text);
     if (json_flag_at(fields, "tta"))
         fputs(", averaged over views", out);
     if (json_object_get(fields, "folds"))

@@ -181,7 +181,7 @@ static bool remember_model(Follower *follower, const Safetensors *first) {
     Pool *pool = &follower->pool;
     const char *config = safetensors_metadata(first, "config");
     follower->path = first->file.path;
-    follower->preprocessing = pool_format(pool, "%s", safetensors_metadata(first, "preprocessing"));
+    follower->preprocessing = pool_text(pool, safetensors_metadata(first, "preprocessing"));
     follower->config = yaml_read((Document){pool, follower->path}, config, strlen(config));
     return follower->preprocessing && follower->config;
 }

@@ -60,7 +60,7 @@ static const char *compare_devices(Pool *pool, const json_t *trials) {
 bool sweeps_any(const json_t *trials, const char *keys) {
     const char *key = NULL;
     const json_t *value = NULL;
-    json_object_foreach(json_object_get(json_array_get(trials, 0), "settings"), key, value) {
+    json_object_foreach(swept_settings(trials), key, value) {
         if (override_sets_any(key, keys))
             return true;
     }

@@ -83,8 +83,7 @@ static const char *draw_value(Pool *pool, const GridAxis *axis, int attempt) {
         random_key(hash_of(axis->key, strlen(axis->key)), RANDOM_SAMPLING, (uint64_t)attempt);
     const char *value = axis->values[random_below(key, 0, axis->count)];
     NumberRange range;
-    return range_parse(value, &range) ? pool_format(pool, "%s", range_draw(&range, random_unit(key, 1)).text)
-                                      : value;
+    return range_parse(value, &range) ? pool_text(pool, range_draw(&range, random_unit(key, 1)).text) : value;
 }
 
 // Makes one attempt at the next setting, which counts only if it is new to `seen`.
@@ -115,7 +114,7 @@ static bool draw_settings(Pool *pool, Grid *grid, int wanted) {
     }
     if (seen.count < wanted)
         note("these values make only %d different setting%s, so --random draws no more", seen.count,
-             seen.count == 1 ? "" : "s");
+             plural(seen.count));
     return multiply_trials(grid, seen.count);
 }
 

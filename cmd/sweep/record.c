@@ -87,9 +87,9 @@ static bool read_command(Pool *pool, const json_t *record, SweepCommand *command
     if (!*json_text_at(stored, "config"))
         return refuse("%s does not say how it was started; give the same config and values, with --out",
                       record_name);
-    *command = (SweepCommand){.directory = pool_format(pool, "%s", json_text_at(stored, "directory")),
-                              .config = pool_format(pool, "%s", json_text_at(stored, "config")),
-                              .random = pool_format(pool, "%s", json_text_at(stored, "random")),
+    *command = (SweepCommand){.directory = pool_text(pool, json_text_at(stored, "directory")),
+                              .config = pool_text(pool, json_text_at(stored, "config")),
+                              .random = pool_text(pool, json_text_at(stored, "random")),
                               .trains = json_flag_at(record, "train")};
     command->overrides = json_to_names(pool, json_object_get(stored, "overrides"), &command->override_count);
     if (!command->directory || !command->config || !command->random || !command->overrides)

@@ -202,8 +202,7 @@ static pid_t fork_trial(void) {
 }
 
 bool trial_was_stopped(const json_t *trial) {
-    const char *reason = json_text_at(trial, "reason");
-    return strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0;
+    return reason_is_resumable(json_text_at(trial, "reason"));
 }
 
 bool sweep_run_trial(const Invocation *trial, const char *folder, const char *label, Event *event) {

@@ -4,6 +4,13 @@
 #include <string.h>
 #include <utf8proc.h>
 
+int count_characters(const char *utf8) {
+    int count = 0;
+    for (; *utf8; utf8++)
+        count += !is_continuation(*utf8);
+    return count;
+}
+
 size_t ascii_prefix(const char *text, size_t bytes) {
     size_t count = 0;
     for (uint64_t word = 0; count + sizeof word <= bytes; count += sizeof word) {

@@ -10,6 +10,12 @@
 // its first character outside ASCII is that, and otherwise `other`. NULL while it is all ASCII.
 const char *encoding_of(const char *text, size_t bytes, const char *other);
 
+static inline bool is_continuation(char byte) {
+    return (byte & 0xc0) == 0x80;
+}
+
+int count_characters(const char *utf8);
+
 // How many of the first bytes are ASCII, or whole characters of UTF-8.
 size_t ascii_prefix(const char *text, size_t bytes);
 size_t utf8_prefix(const char *text, size_t bytes);

@@ -161,7 +161,7 @@ const char **json_to_names(Pool *pool, const json_t *array, int *count) {
         const char *name = json_string_value(json_array_get(array, (size_t)i));
         if (!name)
             refuse("a list of names is malformed");
-        names[i] = name ? pool_format(pool, "%s", name) : NULL;
+        names[i] = name ? pool_text(pool, name) : NULL;
         if (!names[i])
             return NULL;
     }
@@ -170,7 +170,7 @@ const char **json_to_names(Pool *pool, const json_t *array, int *count) {
 
 char *json_to_text(Pool *pool, json_t *root) {
     char *text = json_print(root, JSON_COMPACT | JSON_REAL_PRECISION(9));
-    char *copy = text ? pool_format(pool, "%s", text) : NULL;
+    char *copy = text ? pool_text(pool, text) : NULL;
     free(text);
     json_decref(root);
     return copy;

@@ -72,6 +72,10 @@ void numbers_to_floats(NumberType type, const void *values, float *floats, int64
             floats[i] = (float)number_at(type, values, i);
 }
 
+int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
 int64_t first_not_finite(const float *values, int64_t count) {
     int any = 0;
     for (int64_t i = 0; i < count; i++) // without an early exit this loop vectorises

@@ -14,5 +14,8 @@ double number_at(NumberType type, const void *values, int64_t index);
 void number_store(NumberType type, void *values, int64_t index, float value);
 void numbers_to_floats(NumberType type, const void *values, float *floats, int64_t count);
 
+// For qsort, in rising order.
+int compare_doubles(const void *a, const void *b);
+
 // The index of the first NaN or infinity, or -1.
 int64_t first_not_finite(const float *values, int64_t count);

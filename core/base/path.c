@@ -22,7 +22,7 @@ static char *made_absolute(Pool *pool, const char *folder, const char *path) {
     char working[PATH_MAX];
     const char *home = getenv("HOME");
     if (path[0] == '/')
-        return pool_format(pool, "%s", path);
+        return pool_text(pool, path);
     if (home && starts_with(path, "~/"))
         return pool_format(pool, "%s%s", home, path + 1);
     if (!folder)

@@ -29,6 +29,10 @@ void *pool_copy(Pool *pool, const void *source, size_t bytes) {
     return copy && bytes ? memcpy(copy, source, bytes) : copy;
 }
 
+char *pool_text(Pool *pool, const char *text) {
+    return pool_copy(pool, text, strlen(text) + 1);
+}
+
 char *pool_format(Pool *pool, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

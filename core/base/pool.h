@@ -10,6 +10,7 @@ typedef struct {
 
 void *pool_alloc(Pool *pool, size_t count, size_t size);
 void *pool_copy(Pool *pool, const void *source, size_t bytes);
+char *pool_text(Pool *pool, const char *text);
 PRINTF_LIKE(2) char *pool_format(Pool *pool, const char *format, ...);
 void pool_free(Pool *pool);
 

@@ -37,33 +37,34 @@ ShortText format_bytes(int64_t bytes) {
     int unit = 0;
     for (; size >= 1024 && unit + 1 < COUNT_OF(units); unit++)
         size /= 1024;
-    ShortText out;
-    snprintf(out.text, sizeof out.text, "%.*f %s", unit > 0, size, units[unit]);
-    return out;
+    return format_short("%.*f %s", unit > 0, size, units[unit]);
 }
 
 ShortText format_duration(double seconds) {
-    ShortText out;
-    long whole = lround(fmin(seconds, 1e12));
+    const long whole = lround(fmin(seconds, 1e12));
     if (seconds < 59.95)
-        snprintf(out.text, sizeof out.text, "%.1fs", seconds);
-    else if (whole < 3600)
-        snprintf(out.text, sizeof out.text, "%ldm%02lds", whole / 60, whole % 60);
-    else
-        snprintf(out.text, sizeof out.text, "%ldh%02ldm", whole / 3600, whole / 60 % 60);
-    return out;
+        return format_short("%.1fs", seconds);
+    return whole < 3600 ? format_short("%ldm%02lds", whole / 60, whole % 60)
+                        : format_short("%ldh%02ldm", whole / 3600, whole / 60 % 60);
 }
 
 ShortText format_percent(double share) {
-    ShortText out;
-    snprintf(out.text, sizeof out.text, "%.2f%%", 100 * share);
-    return out;
+    return format_short("%.2f%%", 100 * share);
+}
+
+ShortText format_figure(double value) {
+    const double size = fabs(value);
+    if (isnan(value))
+        return (ShortText){"-"};
+    if (size >= 999.95 && size < 1e9)
+        return format_count(llround(value));
+    return format_short(size == 0 ? "%.0f" : size < 1e-3 || size >= 1e9 ? "%.2e" : "%#.4g", value);
 }
 
 ShortText format_exact(double value) {
     ShortText out;
     for (int digits = 15; digits <= 17; digits++) {
-        snprintf(out.text, sizeof out.text, "%.*g", digits, value);
+        out = format_short("%.*g", digits, value);
         if (strtod(out.text, NULL) == value)
             break;
     }

@@ -19,7 +19,13 @@ ShortText format_count(int64_t count);     // 33,646,666
 ShortText format_bytes(int64_t bytes);     // 128.4 MB, in powers of 1024
 ShortText format_duration(double seconds); // 4.2s, 3m05s, 2h10m
 ShortText format_percent(double share);    // 63.60%
+ShortText format_figure(double value);     // four digits, whatever the size; a dash for NaN
 ShortText format_exact(double value);      // the shortest form that reads back as the same double
+
+// The ending of a noun after this count.
+static inline const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}
 
 // Reads a decimal number that fills the whole of `text`. "12abc", "nan" and "0x10" are not numbers.
 bool parse_number(const char *text, double *value);

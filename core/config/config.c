@@ -22,7 +22,7 @@ static void clear_other_length(Node *root, const char *key) {
 
 // A key such as `data.size` changes one option of a section, and keeps the others.
 static bool set_option(Node *base, Node *item) {
-    char *option = pool_format(base->document->pool, "%s", item->key);
+    char *option = pool_text(base->document->pool, item->key);
     const char *name = strsep(&option, ".");
     if (!name)
         return false;

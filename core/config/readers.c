@@ -18,7 +18,7 @@ static bool respell(Node *node, const char *text, bool quoted) {
     node->count = 0;
     node->typed = NULL;
     node->quoted = quoted;
-    node->text = pool_format(node->document->pool, "%s", text);
+    node->text = pool_text(node->document->pool, text);
     return node->text != NULL;
 }
 

@@ -41,9 +41,7 @@ bool span_parse(const char *text, Span *span) {
 
 ShortText format_span(Span span) {
     static const char *const suffixes[] = {"", "s", " steps", " epochs", "%"};
-    ShortText out;
-    snprintf(out.text, sizeof out.text, "%.30s%s", format_exact(span.amount).text, suffixes[span.unit]);
-    return out;
+    return format_short("%.30s%s", format_exact(span.amount).text, suffixes[span.unit]);
 }
 
 int64_t span_steps(Span span, RunLength length) {

@@ -98,7 +98,7 @@ static bool read_scalar(Reader *reader, Node *node) {
     node->quoted = reader->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
     bool is_null = !node->quoted && (!*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);
     node->kind = is_null ? NODE_NULL : NODE_SCALAR;
-    node->text = pool_format(node->document->pool, "%s", text);
+    node->text = pool_text(node->document->pool, text);
     return node->text != NULL;
 }
 
@@ -179,7 +179,7 @@ static Node *read_node(Reader *reader, int depth) {
     const yaml_char_t *anchor = kind == NODE_SCALAR ? event->data.scalar.anchor
                                 : kind == NODE_LIST ? event->data.sequence_start.anchor
                                                     : event->data.mapping_start.anchor;
-    const char *name = anchor ? pool_format(reader->place.document->pool, "%s", anchor) : NULL;
+    const char *name = anchor ? pool_text(reader->place.document->pool, anchor) : NULL;
     depth += kind != NODE_SCALAR;
     Node *node = (name || !anchor) && count_node(reader, depth) ? node_new(&reader->place, kind) : NULL;
     if (!node)

@@ -88,9 +88,8 @@ char *yaml_write(const Node *root) {
              ? fail("out of memory")
              : refuse("cannot write the config as YAML: every path and name in it must be valid UTF-8"));
     const char *text = text_buffer_close(&buffer);
-    char *copy = written && text && reads_back(text, buffer.bytes)
-                     ? pool_format(root->document->pool, "%s", text)
-                     : NULL;
+    char *copy =
+        written && text && reads_back(text, buffer.bytes) ? pool_text(root->document->pool, text) : NULL;
     pool_free(&pool);
     return copy;
 }

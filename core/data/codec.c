@@ -90,8 +90,7 @@ static bool load_pretrained(Pool *pool, const json_t *from, Codec *codec) {
     if (!definition || !config || unknown < -1 || unknown >= codec->names.count)
         return refuse_malformed_record();
     codec->unknown = (int32_t)unknown;
-    codec->files = (TokenizerFiles){pool_copy(pool, definition, strlen(definition) + 1),
-                                    pool_copy(pool, config, strlen(config) + 1)};
+    codec->files = (TokenizerFiles){pool_text(pool, definition), pool_text(pool, config)};
     return codec->files.definition && codec->files.config;
 }
 

@@ -55,8 +55,8 @@ static bool read_column(Pool *pool, const json_t *from, Column *to) {
         (to->role == COLUMN_NUMBER || to->role == COLUMN_DATE) && json_flag_at(from, "marks_missing");
     to->is_blank = json_flag_at(from, "blank");
     to->is_verbatim = json_flag_at(from, "verbatim");
-    to->name = pool_format(pool, "%s", name);
-    to->unit = unit ? pool_format(pool, "%s", unit) : NULL;
+    to->name = pool_text(pool, name);
+    to->unit = unit ? pool_text(pool, unit) : NULL;
     return to->name && (to->unit || !unit) &&
            names_from_json(pool, json_object_get(from, "categories"), &to->categories);
 }

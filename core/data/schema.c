@@ -125,7 +125,7 @@ static bool load_shape(const json_t *from, Shape *to) {
 
 static const char *load_name(Pool *pool, const json_t *object, const char *key, const char *usual) {
     const char *name = json_string_value(json_object_get(object, key));
-    return name ? pool_format(pool, "%s", name) : usual;
+    return name ? pool_text(pool, name) : usual;
 }
 
 static bool load_input(Pool *pool, const json_t *object, Schema *schema, bool *predicts_next) {

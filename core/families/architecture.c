@@ -19,7 +19,7 @@ const char *architecture_record(Pool *pool, const char *shipped, json_t *config)
     const char *text = family ? yaml_write(family) : NULL;
     json_t *both = text ? json_pack("{s:s, s:O}", "family", text, "config", config) : NULL;
     char *printed = both ? json_print(both, JSON_COMPACT) : NULL;
-    const char *record = printed ? pool_format(pool, "%s", printed) : NULL;
+    const char *record = printed ? pool_text(pool, printed) : NULL;
     if (text && !both)
         fail("out of memory");
     free(printed);
@@ -41,9 +41,9 @@ static json_t *value_at(json_t *config, const char *key) {
 }
 
 static const char *scalar_text(Pool *pool, const json_t *value) {
-    return json_is_string(value)    ? pool_format(pool, "%s", json_string_value(value))
+    return json_is_string(value)    ? pool_text(pool, json_string_value(value))
            : json_is_boolean(value) ? json_is_true(value) ? "true" : "false"
-           : json_is_number(value)  ? pool_format(pool, "%s", format_exact(json_number_value(value)).text)
+           : json_is_number(value)  ? pool_text(pool, format_exact(json_number_value(value)).text)
                                     : "several values";
 }
 
@@ -170,7 +170,7 @@ static bool choose_task(Architecture *architecture, const char *model_type, Fami
 bool architecture_open(Pool *pool, const char *record, FamilyTaskKind task, const Node *vars,
                        Architecture *architecture) {
     json_t *both = json_parse(record, strlen(record), 0);
-    *architecture = (Architecture){.record = pool_format(pool, "%s", record),
+    *architecture = (Architecture){.record = pool_text(pool, record),
                                    .config = json_incref(json_object_get(both, "config"))};
     const char *family = json_string_value(json_object_get(both, "family")),
                *model_type = json_string_value(json_object_get(architecture->config, "model_type"));

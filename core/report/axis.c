@@ -70,15 +70,11 @@ double axis_place(const Axis *axis, double value) {
 
 ShortText axis_label(const Axis *axis, double value) {
     static const char *const units[] = {"", "k", "M", "G"};
-    ShortText out;
     double size = fabs(value),
            top = axis->scale == SCALE_LOG ? size : fmax(fabs(axis->low), fabs(axis->high));
     int unit = top >= 1e4 && top < 1e12 && size > 0 ? (int)(log10(top) / 3) : 0;
     if (fmod(size, pow(1000, unit) / 100) != 0) // 16384 reads better than 16.384k
         unit = 0;
-    if (axis->scale == SCALE_SHARE)
-        snprintf(out.text, sizeof out.text, "%.8g%%", 100 * value);
-    else
-        snprintf(out.text, sizeof out.text, "%.8g%s", value / pow(1000, unit), units[unit]);
-    return out;
+    return axis->scale == SCALE_SHARE ? format_short("%.8g%%", 100 * value)
+                                      : format_short("%.8g%s", value / pow(1000, unit), units[unit]);
 }

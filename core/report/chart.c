@@ -20,10 +20,6 @@ static double plot_y(const Plot *plot, double value) {
     return plot->bottom - axis_place(&plot->y, value) * (plot->bottom - plot->top);
 }
 
-static bool is_drawn(const Point *point) {
-    return isfinite(point->x) && isfinite(point->y);
-}
-
 // False where there is nothing to draw.
 static bool fit_axes(Plot *plot, const LineChart *chart) {
     enum { CHARACTER_WIDTH = 7, FEW_POINTS = 8 };
@@ -77,7 +73,7 @@ static void draw_band(const Plot *plot, const Series *series) {
     fputs("<polygon class=\"band\" points=\"", plot->out);
     for (int i = 0; i < 2 * series->count; i++) { // out along the highs, and back along the lows
         const Point *point = &series->points[i < series->count ? i : 2 * series->count - 1 - i];
-        if (is_drawn(point))
+        if (point_is_finite(point))
             fprintf(plot->out, "%.1f,%.1f ", plot_x(plot, point->x),
                     plot_y(plot, i < series->count ? point->high : point->low));
     }
@@ -109,13 +105,14 @@ static void draw_series(const Plot *plot, const Series *series) {
     draw_band(plot, series);
     fprintf(out, "<path class=\"%s\" d=\"", series->marks == MARKS_GUIDE ? "mark" : "line");
     for (int i = 0; series->marks != MARKS_DOTS && i < series->count; i++)
-        if (is_drawn(&points[i]))
-            fprintf(out, "%c%.1f %.1f", i && is_drawn(&points[i - 1]) ? 'L' : 'M', plot_x(plot, points[i].x),
-                    plot_y(plot, points[i].y));
+        if (point_is_finite(&points[i]))
+            fprintf(out, "%c%.1f %.1f", i && point_is_finite(&points[i - 1]) ? 'L' : 'M',
+                    plot_x(plot, points[i].x), plot_y(plot, points[i].y));
     fputs("\"/><path class=\"dots\" d=\"", out);
     for (int i = 0; i < series->count; i++) {
-        bool joined = (i && is_drawn(&points[i - 1])) || (i + 1 < series->count && is_drawn(&points[i + 1]));
-        if (is_drawn(&points[i]) &&
+        bool joined = (i && point_is_finite(&points[i - 1])) ||
+                      (i + 1 < series->count && point_is_finite(&points[i + 1]));
+        if (point_is_finite(&points[i]) &&
             (series->marks == MARKS_DOTS || (!series->marks && (series->count <= MOST_DOTS || !joined))))
             fprintf(out, "M%.1f %.1fh0", plot_x(plot, points[i].x), plot_y(plot, points[i].y));
     }

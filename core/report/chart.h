@@ -1,6 +1,7 @@
 // Charts for pages. Each is a <section>, which goes inside <div class="cards">.
 #pragma once
 
+#include <math.h>
 #include <stdio.h>
 
 #include "core/report/axis.h"
@@ -17,6 +18,10 @@ static inline int chart_colour(int place) {
 typedef struct {
     double x, y, low, high;
 } Point;
+
+static inline bool point_is_finite(const Point *point) {
+    return isfinite(point->x) && isfinite(point->y);
+}
 
 typedef struct {
     const char *label; // NULL keeps it out of the legend

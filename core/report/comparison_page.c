@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/report/chart.h"
 #include "core/report/comparison_text.h"
 #include "core/report/overlay.h"
@@ -177,7 +178,7 @@ static void write_settings_apart(ComparisonPage *page) {
 static bool write_body(ComparisonPage *page) {
     enum { SHORT_TABLE = 12 };
     const bool table_leads = page->count <= SHORT_TABLE;
-    fprintf(page->out, "<p>%s run%s</p>\n", format_count(page->count).text, page->count == 1 ? "" : "s");
+    fprintf(page->out, "<p>%s run%s</p>\n", format_count(page->count).text, plural(page->count));
     page_advice(page->out, json_text_at(page->fields, "advice"));
     if (!write_means(page) || (table_leads && !write_runs(page)))
         return false;
@@ -207,7 +208,7 @@ bool comparison_page_write(const char *path, const json_t *fields, const char *c
                    json_integer_at(fields, "splits") ? head : (PageHead){"Comparison", "not validated", ""});
     if (ok) {
         page.out = file.out;
-        ok = write_body(&page) ? page_end(&file) : (page_abandon(&file), false);
+        ok = page_finish(&file, write_body(&page));
     }
     pool_free(&page.pool);
     return ok;

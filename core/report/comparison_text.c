@@ -2,9 +2,8 @@
 
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/report/means.h"
-#include "core/report/overlay.h"
-#include "core/report/page.h"
 #include "core/report/ranking.h"
 #include "core/report/text_table.h"
 
@@ -21,22 +20,16 @@ bool comparison_columns(Pool *pool, const json_t *fields, bool all_scores, Measu
            POOL_APPEND(pool, columns->items, columns->count, usual_measures[MEASURE_TIME]);
 }
 
-static const json_t *setting_of(const json_t *run, const char *key) {
-    return json_object_get(json_object_get(run, "settings"), key);
-}
-
 const char *comparison_setting(Pool *pool, const json_t *run, const char *key) {
     return setting_of(run, key) ? setting_text(pool, setting_of(run, key)) : "-";
 }
 
 ShortText comparison_count(const json_t *run, const char *key) {
-    return json_is_integer(json_object_get(run, key)) ? format_count(json_integer_at(run, key))
-                                                      : format_short("-");
+    return json_is_integer(json_object_get(run, key)) ? format_count_at(run, key) : format_short("-");
 }
 
 const char *comparison_status(const json_t *run) {
-    return strcmp(json_text_at(run, "status"), "early_stop") == 0 ? "stopped early"
-                                                                  : json_text_at(run, "status");
+    return reason_in_words(json_text_at(run, "status"));
 }
 
 // The bytes that all the runs' values of a setting start with, in whole words.
@@ -61,8 +54,8 @@ static const char *short_setting(Pool *pool, const json_t *runs, const json_t *r
     Pool scratch = {0};
     const char *start = text + shared_start(&scratch, runs, key, text), *end = start;
     pool_free(&scratch);
-    for (int characters = 0; *end && (characters < WIDEST_SETTING - 3 || (*end & 0xc0) == 0x80); end++)
-        characters += (*end & 0xc0) != 0x80;
+    for (int characters = 0; *end && (characters < WIDEST_SETTING - 3 || is_continuation(*end)); end++)
+        characters += !is_continuation(*end);
     return pool_format(pool, "%s%.*s%s", start > text ? "..." : "", (int)(end - start), start,
                        *end ? "..." : "");
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/base/encoding.h"
 #include "core/report/page.h"
 #include "core/report/worst_cells.h"
 
@@ -20,10 +21,7 @@ static int64_t samples_of(const Confusion *matrix, int actual) {
 }
 
 static ShortText share_text(int64_t part, int64_t whole) {
-    ShortText out = {"-"};
-    if (whole > 0)
-        snprintf(out.text, sizeof out.text, "%.1f%%", 100 * (double)part / (double)whole);
-    return out;
+    return whole > 0 ? format_short("%.1f%%", 100 * (double)part / (double)whole) : (ShortText){"-"};
 }
 
 // From 0 to 1. The root keeps rare mistakes visible.

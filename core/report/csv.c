@@ -13,12 +13,12 @@ bool csv_looks_like_formula(const char *text) {
 void csv_print_text(FILE *out, const char *text) {
     const char *quote = strpbrk(text, ",\"\r\n") ? "\"" : "";
     fprintf(out, "%s%s", quote, csv_looks_like_formula(text) ? "'" : "");
-    for (; *text; text++) {
+    for (; *text; text += max64(control_bytes(text), 1)) {
         if (*text == '"')
             fputc('"', out);
-        fputc(is_control(text) && !strchr("\t\n", *text) && (*text != '\r' || is_terminal(out)) ? '?' : *text,
-              out);
-        text += (unsigned char)*text == 0xc2 && is_control(text);
+        const bool is_harmless =
+            !control_bytes(text) || strchr("\t\n", *text) || (*text == '\r' && !is_terminal(out));
+        fputc(is_harmless ? *text : '?', out);
     }
     fputs(quote, out);
 }

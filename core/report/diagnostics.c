@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/heads/class_scores.h"
 #include "core/report/chart.h"
 #include "core/report/confusion.h"
@@ -30,7 +31,7 @@ static int choose_classes(HeadTotals totals, int labels[CHART_COLOURS]) {
 // A name that is cut must not end in part of a character.
 static ShortText legend_of(const char *name, const char *measure, double value) {
     int length = (int)strnlen(name, 30);
-    while (length && (name[length] & 0xc0) == 0x80)
+    while (length && is_continuation(name[length]))
         length--;
     return format_short("%.*s (%s %.3f)", length, name, measure, value);
 }

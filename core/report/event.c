@@ -46,6 +46,22 @@ bool event_is(const json_t *fields, const char *name) {
     return strcmp(json_text_at(fields, "event"), name) == 0;
 }
 
+ShortText format_count_at(const json_t *fields, const char *key) {
+    return format_count(json_integer_at(fields, key));
+}
+
+ShortText format_bytes_at(const json_t *fields, const char *key) {
+    return format_bytes(json_integer_at(fields, key));
+}
+
+const char *reason_in_words(const char *reason) {
+    return strcmp(reason, "early_stop") == 0 ? "stopped early" : reason;
+}
+
+bool reason_is_resumable(const char *reason) {
+    return strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0;
+}
+
 // A stream that cannot be written does not stop a run; the program checks it as it exits.
 bool event_send(Event event, Sink *sink) {
     if (!event.broken) {

@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 #include "core/base/json.h"
+#include "core/base/text.h"
 
 // A failed allocation marks the event, so that only sending it needs a check.
 typedef struct {
@@ -34,6 +35,14 @@ static inline json_t *event_adopt(Event *event, Event part) {
 void event_add_advice(Event *event, const char *advice); // empty for none; NULL after a failed allocation
 
 bool event_is(const json_t *fields, const char *name);
+
+// A whole number of an event, as format_count and format_bytes give it.
+ShortText format_count_at(const json_t *fields, const char *key);
+ShortText format_bytes_at(const json_t *fields, const char *key);
+
+// For the `reason` of a `done`: how people are told it, and whether a resume would go on.
+const char *reason_in_words(const char *reason);
+bool reason_is_resumable(const char *reason);
 
 // Where the work stands. It is known without asking the device, so it can come often.
 typedef struct {

@@ -35,8 +35,7 @@ static void write_folds(FILE *out, const FoldsPage *page, const json_t *metrics)
             fprintf(out,
                     "</tr>\n<tr><td class=\"words\"><a "
                     "href=\"fold-%zu/report.html\">fold-%zu</a></td><td>%s</td>",
-                    fold + 1, fold + 1,
-                    format_count(json_integer_at(json_array_get(page->ends, fold), "best_step")).text);
+                    fold + 1, fold + 1, format_count_at(json_array_get(page->ends, fold), "best_step").text);
         else
             fputs("</tr>\n<tr><td class=\"words\">standard deviation</td><td></td>", out);
         for (int i = 0; i < metrics_count(metrics); i++) {

@@ -4,13 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/number.h"
 #include "core/base/path.h"
 #include "core/report/metrics_csv.h"
 #include "core/report/run_files.h"
 
 enum { FEW_RUNS = 3, MOST_RUNS = 60 };
-
-const Measure training_loss = {{"train_loss"}, {"train loss"}, {"Training loss"}, .is_drawn = true};
 
 // One run's curves.
 typedef struct {
@@ -92,10 +91,6 @@ static void choose_x(Overlay *overlay) {
     }
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 // One run that blows up would flatten all the others. So the chart is at most twice as high as the middle run
 // needs. Returns where the curves were cut off, or NaN.
 static double cut_peaks(Overlay *overlay, int chart) {
@@ -110,7 +105,7 @@ static double cut_peaks(Overlay *overlay, int chart) {
         }
         count += curve->count > 1;
     }
-    qsort(peaks, (size_t)count, sizeof *peaks, ascending);
+    qsort(peaks, (size_t)count, sizeof *peaks, compare_doubles);
     const double top = count > FEW_RUNS ? 2 * peaks[count / 2] - lowest : NAN;
     if (!(top > lowest && peaks[count - 1] - top > (top - lowest) / 2))
         return NAN;

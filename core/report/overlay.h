@@ -10,8 +10,6 @@ typedef struct {
     double batch_size; // NaN where it is not known
 } OverlaidRun;
 
-extern const Measure training_loss;
-
 // A chart for each validation score, the first of them wide, and one of the training loss. The runs are in
 // the order of their places, and only the first 60 are drawn.
 bool overlay_draw(FILE *out, const OverlaidRun *runs, int count, const Measures *scores);

@@ -1,10 +1,11 @@
 #include "core/report/page.h"
 
 #include <errno.h>
-#include <math.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "core/base/encoding.h"
 
 static const char frame_style[] =
     ":root{color-scheme:light dark;--back:#f5f6f8;--card:#fff;--ink:#1b2230;--dim:#626c7d;--rule:#e3e6ec;"
@@ -54,21 +55,10 @@ static const char figure_style[] =
     "td.hit,td.miss{background:color-mix(in srgb,var(--hue) var(--share),transparent)}\n"
     ".heat{margin:auto}.heat text{font-size:9px}\n";
 
-static bool continues_character(char byte) {
-    return (byte & 0xc0) == 0x80;
-}
-
-int count_characters(const char *utf8) {
-    int count = 0;
-    for (; *utf8; utf8++)
-        count += !continues_character(*utf8);
-    return count;
-}
-
 void page_short_text(FILE *out, const char *text, int most) {
     bool cut = count_characters(text) > most;
     for (int count = 0; *text; text++) {
-        count += !continues_character(*text);
+        count += !is_continuation(*text);
         if (cut && count == most)
             break;
         if (strchr("&<>\"'", *text))
@@ -81,20 +71,6 @@ void page_short_text(FILE *out, const char *text, int most) {
 
 void page_text(FILE *out, const char *text) {
     page_short_text(out, text, INT_MAX);
-}
-
-ShortText format_figure(double value) {
-    ShortText out = {"-"};
-    double size = fabs(value);
-    if (size >= 999.95 && size < 1e9)
-        return format_count(llround(value));
-    if (!isnan(value))
-        snprintf(out.text, sizeof out.text,
-                 size == 0                    ? "%.0f"
-                 : size < 1e-3 || size >= 1e9 ? "%.2e"
-                                              : "%#.4g",
-                 value);
-    return out;
 }
 
 void page_tile(FILE *out, const char *label, const char *value, const char *detail) {
@@ -137,22 +113,21 @@ bool page_begin(Page *page, const char *path, PageHead head) {
     return true;
 }
 
-bool page_end(Page *page) {
+static void write_footer(FILE *out) {
     char when[64] = "";
     struct tm local;
     if (localtime_r(&(time_t){time(NULL)}, &local))
         strftime(when, sizeof when, "%Y-%m-%d %H:%M:%S %z", &local);
-    fprintf(page->out, "<footer>Written by trainer %s at %s</footer>\n</body></html>\n", TRAINER_VERSION,
-            when);
-    bool written = !ferror(page->out);
-    if (fclose(page->out) == 0 && written && rename(page->partial, page->path) == 0)
-        return true;
-    fail("cannot write %s: %s", page->path, strerror(errno));
-    unlink(page->partial);
-    return false;
+    fprintf(out, "<footer>Written by trainer %s at %s</footer>\n</body></html>\n", TRAINER_VERSION, when);
 }
 
-void page_abandon(Page *page) {
-    fclose(page->out);
+bool page_finish(Page *page, bool written) {
+    write_footer(page->out);
+    const bool is_whole = written && !ferror(page->out);
+    if (fclose(page->out) == 0 && is_whole && rename(page->partial, page->path) == 0)
+        return true;
+    if (written)
+        fail("cannot write %s: %s", page->path, strerror(errno));
     unlink(page->partial);
+    return false;
 }

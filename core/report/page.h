@@ -23,9 +23,9 @@ typedef struct {
 } PageHead;
 
 bool page_begin(Page *page, const char *path, PageHead head);
-// Publishes the page. It can be made again, so it is not synced to the disk.
-bool page_end(Page *page);
-void page_abandon(Page *page);
+// Publishes the page if `written` is true, and discards it otherwise. It can be made again, so it is not
+// synced to the disk.
+bool page_finish(Page *page, bool written);
 
 // Users' text, safe inside an element or a quoted attribute.
 void page_text(FILE *out, const char *text);
@@ -36,7 +36,3 @@ void page_short_text(FILE *out, const char *text, int most);
 void page_tile(FILE *out, const char *label, const char *value, const char *detail);
 // Nothing for NULL or empty text.
 void page_advice(FILE *out, const char *text);
-
-// Four digits, whatever the size; a dash for NaN.
-ShortText format_figure(double value);
-int count_characters(const char *utf8);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/base/encoding.h"
 #include "core/report/chart.h"
 #include "core/report/means.h"
 #include "core/report/page.h"

@@ -46,10 +46,7 @@ static Point ramp_point(const Ramp *ramp, int index) {
 }
 
 static ShortText rate_text(const char *before, double rate) {
-    ShortText out = {"none"};
-    if (rate > 0)
-        snprintf(out.text, sizeof out.text, "%s%.3g", before, rate);
-    return out;
+    return rate > 0 ? format_short("%s%.3g", before, rate) : (ShortText){"none"};
 }
 
 typedef struct {
@@ -73,10 +70,6 @@ static void draw_line(Canvas *canvas, Point from, Point to) {
         canvas->cells[row + lround(down * i / steps)][column + lround(across * i / steps)] = '*';
 }
 
-static bool is_finite(Point point) {
-    return isfinite(point.x) && isfinite(point.y);
-}
-
 static void draw_ramp(Canvas *canvas, const Ramp *ramp) {
     Extent x = {0}, y = {0};
     for (int i = 0; i < ramp->count; i++) {
@@ -91,8 +84,8 @@ static void draw_ramp(Canvas *canvas, const Ramp *ramp) {
         canvas->cells[row][column_of(canvas, ramp->suggested)] = ':';
     for (int i = 0; i < ramp->count; i++) {
         Point point = ramp_point(ramp, i), before = ramp_point(ramp, i - 1);
-        if (is_finite(point))
-            draw_line(canvas, is_finite(before) ? before : point, point);
+        if (point_is_finite(&point))
+            draw_line(canvas, point_is_finite(&before) ? before : point, point);
     }
 }
 
@@ -177,12 +170,17 @@ bool rate_page_write(const char *path, const char *name, const json_t *fields) {
         ShortText mark = rate_text("suggested ", ramp.suggested);
         write_tiles(page.out, &ramp, json_flag_at(fields, "diverged"));
         fputs("<div class=\"cards\">\n", page.out);
-        chart_lines(page.out,
-                    &(LineChart){"Smoothed loss", "learning rate", SCALE_LOG, SCALE_AUTO,
-                                 &(Series){NULL, points, ramp.count}, 1,
-                                 ramp.suggested > 0 ? mark.text : NULL, ramp.suggested, .wide = true});
+        chart_lines(page.out, &(LineChart){.title = "Smoothed loss",
+                                           .x_label = "learning rate",
+                                           .x_scale = SCALE_LOG,
+                                           .y_scale = SCALE_AUTO,
+                                           .series = &(Series){.points = points, .count = ramp.count},
+                                           .count = 1,
+                                           .mark_label = ramp.suggested > 0 ? mark.text : NULL,
+                                           .mark = ramp.suggested,
+                                           .wide = true});
         fputs("</div>\n", page.out);
-        ok = page_end(&page);
+        ok = page_finish(&page, true);
     }
     pool_free(&pool);
     return ok;

@@ -117,7 +117,7 @@ bool run_log_add(RunLog *log, const json_t *fields) {
 
 bool run_log_best(RunLog *log, const char *sections, int64_t step) {
     pool_free(&log->best_pool);
-    log->page.best_sections = pool_copy(&log->best_pool, sections, strlen(sections) + 1);
+    log->page.best_sections = pool_text(&log->best_pool, sections);
     log->page.best_step = step;
     log->has_news = log->page_stale = true;
     return log->page.best_sections != NULL;

@@ -15,9 +15,7 @@
 static const char best_begins[] = "<!-- best at step ", best_ends[] = "<!-- best ends -->";
 
 static ShortText end_comment(const char *reason, int64_t step) {
-    ShortText out;
-    snprintf(out.text, sizeof out.text, "<!-- %.20s at step %" PRId64 " -->", reason, step);
-    return out;
+    return format_short("<!-- %.20s at step %" PRId64 " -->", reason, step);
 }
 
 void run_page_recall(RunPage *page, Pool *pool) {
@@ -37,36 +35,32 @@ static ShortText format_whole(double count) {
     return format_count(llround(count));
 }
 
-static ShortText count_of(const json_t *fields, const char *key) {
-    return format_count(json_integer_at(fields, key));
-}
-
 static PageHead head_of(const RunPage *page) {
     const char *reason = json_text_at(page->done, "reason");
+    if (!page->done && page->stopped)
+        return (PageHead){.status = "failed", .tone = "bad"};
     if (!page->done)
-        return page->stopped ? (PageHead){.status = "failed", "bad"}
-                             : (PageHead){.status = "running", "busy", true};
-    if (strcmp(reason, "early_stop") == 0)
-        return (PageHead){.status = "stopped early", "good"};
-    return (PageHead){.status = reason,
-                      strcmp(reason, "completed") == 0  ? "good"
-                      : strcmp(reason, "diverged") == 0 ? "bad"
-                                                        : ""};
+        return (PageHead){.status = "running", .tone = "busy", .reloads = true};
+    const bool has_ended = strcmp(reason, "completed") == 0 || strcmp(reason, "early_stop") == 0;
+    return (PageHead){.status = reason_in_words(reason),
+                      .tone = has_ended                         ? "good"
+                              : strcmp(reason, "diverged") == 0 ? "bad"
+                                                                : ""};
 }
 
 static void write_setup(FILE *out, const json_t *start) {
     int64_t threads = json_integer_at(start, "threads");
-    fprintf(out, "<p>%s parameters &middot; ", count_of(start, "parameters").text);
+    fprintf(out, "<p>%s parameters &middot; ", format_count_at(start, "parameters").text);
     page_text(out, json_text_at(start, "device"));
     if (strcmp(json_text_at(start, "device"), "cpu") == 0)
-        fprintf(out, ", %s thread%s", format_count(threads).text, threads == 1 ? "" : "s");
+        fprintf(out, ", %s thread%s", format_count(threads).text, plural(threads));
     fputs(", ", out);
     page_text(out, json_text_at(start, "precision"));
     fprintf(out, " &middot; %s &middot; %s training and %s validation samples &middot; batches of %s",
-            format_bytes(json_integer_at(start, "memory_bytes")).text, count_of(start, "train_samples").text,
-            count_of(start, "val_samples").text, count_of(start, "batch_size").text);
+            format_bytes_at(start, "memory_bytes").text, format_count_at(start, "train_samples").text,
+            format_count_at(start, "val_samples").text, format_count_at(start, "batch_size").text);
     if (json_integer_at(start, "micro_batch") < json_integer_at(start, "batch_size"))
-        fprintf(out, ", in passes of %s", count_of(start, "micro_batch").text);
+        fprintf(out, ", in passes of %s", format_count_at(start, "micro_batch").text);
     fputs("</p>\n", out);
 }
 
@@ -121,8 +115,9 @@ static void write_tiles(FILE *out, const RunPage *page) {
         write_reading(out, history->metrics, PHASE_VALIDATION, history->validation);
     write_reading(out, history->metrics, PHASE_TRAINING, history->training);
     page_tile(out, "Step", format_whole(step).text,
-              format_short("of %s, epoch %s of %s", count_of(page->start, "steps").text,
-                           format_whole(fmax(history->epoch, 1)).text, count_of(page->start, "epochs").text)
+              format_short("of %s, epoch %s of %s", format_count_at(page->start, "steps").text,
+                           format_whole(fmax(history->epoch, 1)).text,
+                           format_count_at(page->start, "epochs").text)
                   .text);
     page_tile(out, "Time", format_duration(seconds).text,
               forecasts
@@ -214,7 +209,7 @@ bool run_page_end(Page *file, const char *config_text) {
     fputs("<section class=\"wide\"><h2>Config</h2><pre>", file->out);
     page_text(file->out, config_text);
     fputs("</pre></section></div>\n", file->out);
-    return page_end(file);
+    return page_finish(file, true);
 }
 
 bool run_page_write(const RunPage *page) {

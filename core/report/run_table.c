@@ -54,20 +54,18 @@ static void show_start(RunTable *table, const json_t *fields) {
     table->epochs = json_integer_at(fields, "epochs");
     table->validates = json_integer_at(fields, "val_samples") > 0;
     print_plain(out, json_text_at(fields, "name"));
-    fprintf(out, ": %s parameters on %s with ", format_count(json_integer_at(fields, "parameters")).text,
+    fprintf(out, ": %s parameters on %s with ", format_count_at(fields, "parameters").text,
             json_text_at(fields, "device"));
     if (strcmp(json_text_at(fields, "device"), "cpu") == 0)
-        fprintf(out, "%d thread%s", (int)threads, threads == 1 ? "" : "s");
+        fprintf(out, "%d thread%s", (int)threads, plural(threads));
     else
         fputs(json_text_at(fields, "precision"), out);
     if (json_integer_at(fields, "ranks") > 1)
         fprintf(out, " in each of %d ranks", (int)json_integer_at(fields, "ranks"));
-    fprintf(out, ", in %s\n", format_bytes(json_integer_at(fields, "memory_bytes")).text);
+    fprintf(out, ", in %s\n", format_bytes_at(fields, "memory_bytes").text);
     fprintf(out, "%s training and %s validation samples, %s steps of %s\n",
-            format_count(json_integer_at(fields, "train_samples")).text,
-            format_count(json_integer_at(fields, "val_samples")).text,
-            format_count(json_integer_at(fields, "steps")).text,
-            format_count(json_integer_at(fields, "batch_size")).text);
+            format_count_at(fields, "train_samples").text, format_count_at(fields, "val_samples").text,
+            format_count_at(fields, "steps").text, format_count_at(fields, "batch_size").text);
     if (step)
         fprintf(out, "resuming after step %s\n", format_count(step).text);
 }
@@ -100,13 +98,13 @@ static void show_row(RunTable *table, const json_t *fields) {
     table->row_seconds = json_real_at(fields, "seconds");
     ShortText mark = {""};
     if (json_flag_at(fields, "background"))
-        mark = format_short(" %.20s samples on %.16s", format_count(json_integer_at(fields, "samples")).text,
+        mark = format_short(" %.20s samples on %.16s", format_count_at(fields, "samples").text,
                             json_text_at(fields, "device"));
     print_row(
         table,
         (Row){.style = best ? "\x1b[32m" : "",
-              .epoch = event_is(fields, "epoch") ? format_count(json_integer_at(fields, "epoch")).text : "",
-              .step = format_count(json_integer_at(fields, "step")).text,
+              .epoch = event_is(fields, "epoch") ? format_count_at(fields, "epoch").text : "",
+              .step = format_count_at(fields, "step").text,
               .time = format_duration(json_real_at(fields, "seconds")).text,
               .rate = trained ? format_short("%.2e", json_real_at(fields, "lr")).text : "",
               .throughput = trained ? format_count(llround(json_real_at(fields, "samples_per_s"))).text : "",
@@ -128,17 +126,14 @@ static void show_done(const RunTable *table, const json_t *fields) {
     FILE *out = table->sink.stream;
     const char *reason = json_text_at(fields, "reason");
     const bool is_of_folds = json_object_get(fields, "folds") != NULL;
-    fprintf(out, "\n%s at step %s after %s; the run is in ",
-            strcmp(reason, "early_stop") == 0 ? "stopped early" : reason,
-            format_count(json_integer_at(fields, "step")).text,
-            format_duration(json_real_at(fields, "seconds")).text);
+    fprintf(out, "\n%s at step %s after %s; the run is in ", reason_in_words(reason),
+            format_count_at(fields, "step").text, format_duration(json_real_at(fields, "seconds")).text);
     print_plain(out, json_text_at(fields, "out"));
     fputs(table->has_header && table->validates && !is_of_folds ? " (* marks a new best)\n" : "\n", out);
     if (!is_of_folds)
         show_time(out, fields);
     if (json_object_get(fields, "best")) {
-        fprintf(out, "\nthe best validation, at step %s:\n",
-                format_count(json_integer_at(fields, "best_step")).text);
+        fprintf(out, "\nthe best validation, at step %s:\n", format_count_at(fields, "best_step").text);
         metrics_print(out, table->metrics, json_object_get(fields, "best"), "val_");
     }
     if (json_object_get(fields, "out_of_fold")) {
@@ -152,7 +147,7 @@ static void show_done(const RunTable *table, const json_t *fields) {
         fputc('\n', out);
         print_wrapped(out, json_text_at(fields, "advice"));
     }
-    if (strcmp(reason, "paused") == 0 || strcmp(reason, "interrupted") == 0)
+    if (reason_is_resumable(reason))
         fputs("to go on, run the same command with --resume\n", out);
 }
 

@@ -14,7 +14,7 @@ static const json_t *row_at(const SweepCharts *charts, int index) {
 }
 
 static const json_t *setting_at(const SweepCharts *charts, int index, const char *key) {
-    return json_object_get(json_object_get(row_at(charts, index), "settings"), key);
+    return setting_of(row_at(charts, index), key);
 }
 
 // How many values a setting takes, or 0 where one is not a number.
@@ -60,9 +60,7 @@ static bool plan_lines(SweepCharts *charts, Pool *pool) {
 }
 
 bool sweep_charts_plan(SweepCharts *charts, Pool *pool, const json_t *rows) {
-    *charts = (SweepCharts){.rows = rows,
-                            .swept = json_object_get(json_array_get(rows, 0), "settings"),
-                            .count = (int)json_array_size(rows)};
+    *charts = (SweepCharts){.rows = rows, .swept = swept_settings(rows), .count = (int)json_array_size(rows)};
     charts->line_of = POOL_NEW(pool, int, charts->count);
     charts->points = POOL_NEW(pool, Point, charts->count);
     charts->bars = POOL_NEW(pool, Bar, charts->count);

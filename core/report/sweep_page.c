@@ -102,10 +102,9 @@ static bool draw_curves(SweepPage *page) {
 static void write_settings(SweepPage *page, const json_t *rows, const json_t *row) {
     const char *key = NULL;
     const json_t *value = NULL;
-    json_object_foreach(json_object_get(json_array_get(rows, 0), "settings"), key, value) {
-        page_table_words(
-            page->out, row ? "td" : "th",
-            row ? setting_text(&page->pool, json_object_get(json_object_get(row, "settings"), key)) : key);
+    json_object_foreach(swept_settings(rows), key, value) {
+        page_table_words(page->out, row ? "td" : "th",
+                         row ? setting_text(&page->pool, setting_of(row, key)) : key);
     }
 }
 
@@ -190,7 +189,7 @@ static bool draw_columns(SweepPage *page, Range columns) {
 }
 
 static bool write_body(SweepPage *page) {
-    fprintf(page->out, "<p>%s trial%s</p>\n", format_count(page->count).text, page->count == 1 ? "" : "s");
+    fprintf(page->out, "<p>%s trial%s</p>\n", format_count(page->count).text, plural(page->count));
     if (!write_tiles(page))
         return false;
     page_advice(page->out, page->results->advice);
@@ -213,7 +212,7 @@ bool sweep_page_write(const char *path, const SweepResults *results) {
               page_begin(&file, path, (PageHead){results->name, "sweep", ""});
     if (ok) {
         page.out = file.out;
-        ok = write_body(&page) ? page_end(&file) : (page_abandon(&file), false);
+        ok = page_finish(&file, write_body(&page));
     }
     pool_free(&page.pool);
     return ok;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/base/file.h"
 #include "core/base/text_buffer.h"
 #include "core/report/csv.h"
@@ -15,8 +16,8 @@
 enum { DEVICE_WIDTH = 6, MEASURE_WIDTH = 10 };
 
 static void print_cell(FILE *out, const char *text, int width) {
-    print_on_one_line(out, text);
-    fprintf(out, "%*s", (int)max64(width - count_characters(text), 0) + 2, "");
+    print_padded(out, text, width);
+    fputs("  ", out);
 }
 
 static void print_settings(FILE *out, const json_t *planned, const json_t *trial, bool header) {
@@ -65,9 +66,7 @@ static void add_mean(TextTable *table, json_t *swept, const Measures *measures, 
     const char *key = NULL;
     const json_t *value = NULL;
     json_object_foreach(swept, key, value) {
-        text_table_words(
-            table,
-            mean ? setting_text(&table->pool, json_object_get(json_object_get(mean, "settings"), key)) : key);
+        text_table_words(table, mean ? setting_text(&table->pool, setting_of(mean, key)) : key);
     }
     text_table_figure(table, mean ? seeds_text(mean).text : "seeds");
     for (const Measure *measure = measures->items; measure < measures->items + measures->count; measure++)
@@ -77,7 +76,7 @@ static void add_mean(TextTable *table, json_t *swept, const Measures *measures, 
 
 void sweep_print_means(Sink *sink, const json_t *means, const char *deciding) {
     TextTable table = {.has_header = true};
-    json_t *swept = json_object_get(json_array_get(means, 0), "settings");
+    json_t *swept = swept_settings(means);
     Measures measures;
     table.broken = !ranking_scores(&table.pool, means, deciding, false, &measures) ||
                    (!measures.count && !POOL_APPEND(&table.pool, measures.items, measures.count,
@@ -108,11 +107,11 @@ static void write_csv_cell(FILE *out, const json_t *swept, const json_t *trial, 
 
 // Without `trial`, the header.
 static void write_csv_row(FILE *out, const json_t *trials, const Measures *measures, const json_t *trial) {
-    json_t *swept = json_object_get(json_array_get(trials, 0), "settings"), *value = NULL;
+    json_t *swept = swept_settings(trials), *value = NULL;
     const char *key = NULL;
     json_object_foreach(swept, key, value) {
         if (trial)
-            write_csv_value(out, json_object_get(json_object_get(trial, "settings"), key));
+            write_csv_value(out, setting_of(trial, key));
         else
             csv_print_text(out, key);
         fputc(',', out);

@@ -18,5 +18,11 @@ void print_plain(FILE *stream, const char *text);
 // The same for a line, which is broken between words to fit 80 columns.
 void print_wrapped(FILE *stream, const char *text);
 
-// Whether the text starts with a character that a terminal would obey. Those past ASCII take two bytes.
-bool is_control(const char *text);
+// As print_plain, but a line end becomes a space, so that it cannot break a row.
+void print_on_one_line(FILE *stream, const char *text);
+
+// The same, followed by spaces up to `width` characters.
+void print_padded(FILE *stream, const char *text, int width);
+
+// The bytes of the character that `text` starts with, if a terminal would obey it; otherwise 0.
+int control_bytes(const char *text);

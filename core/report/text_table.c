@@ -1,10 +1,10 @@
 #include "core/report/text_table.h"
 
-#include "core/report/page.h"
+#include "core/base/encoding.h"
 #include "core/report/terminal.h"
 
 static void add_cell(TextTable *table, const char *text, bool is_figure) {
-    const TextCell cell = {text ? pool_format(&table->pool, "%s", text) : NULL, table->column++, is_figure};
+    const TextCell cell = {text ? pool_text(&table->pool, text) : NULL, table->column++, is_figure};
     table->columns = (int)max64(table->columns, table->column);
     table->broken |= !cell.text || !POOL_APPEND(&table->pool, table->cells, table->count, cell);
 }
@@ -19,13 +19,6 @@ void text_table_figure(TextTable *table, const char *text) {
 
 void text_table_end_row(TextTable *table) {
     table->column = 0;
-}
-
-void print_on_one_line(FILE *out, const char *text) {
-    for (; *text; text++) {
-        fputc(*text == '\n' ? ' ' : is_control(text) ? '?' : *text, out);
-        text += (unsigned char)*text == 0xc2 && is_control(text);
-    }
 }
 
 // Spaces wait for the next text, so that no line ends in them.

@@ -26,6 +26,3 @@ void text_table_end_row(TextTable *table);
 
 // Prints the table to the sink's stream, or marks the sink as broken, and frees it.
 void text_table_print(TextTable *table, Sink *sink);
-
-// Users' text, without the control characters that would break a row.
-void print_on_one_line(FILE *out, const char *text);

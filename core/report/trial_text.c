@@ -14,6 +14,8 @@ const Measure usual_measures[USUAL_MEASURES] = {
     {{"val_loss"}, {"val loss"}, {"Validation loss"}, .is_drawn = true},
 };
 
+const Measure training_loss = {{"train_loss"}, {"train loss"}, {"Training loss"}, .is_drawn = true};
+
 static Measure measure_of(const json_t *metrics, int index) {
     const ListedMetric metric = metric_at(metrics, index);
     return (Measure){.key = metric_key(&metric, PHASE_VALIDATION),

@@ -18,7 +18,7 @@ typedef struct {
 // Those that every sweep has come first. The last two of them need training.
 enum { MEASURE_THROUGHPUT, MEASURE_EPOCH, MEASURE_MEMORY, MEASURE_TIME, MEASURE_LOSS, USUAL_MEASURES };
 
-extern const Measure usual_measures[USUAL_MEASURES];
+extern const Measure usual_measures[USUAL_MEASURES], training_loss;
 
 typedef struct {
     Measure *items;
@@ -34,6 +34,16 @@ Measure measure_leading(const json_t *trial);
 // A dash where the trial lacks it.
 ShortText measure_text(const json_t *trial, const Measure *measure);
 bool any_trial_has(const json_t *trials, const char *key);
+
+// NULL where the row lacks it.
+static inline json_t *setting_of(const json_t *row, const char *key) {
+    return json_object_get(json_object_get(row, "settings"), key);
+}
+
+// Every trial of a sweep has the same keys, so those of the first one's settings stand for all.
+static inline json_t *swept_settings(const json_t *rows) {
+    return json_object_get(json_array_get(rows, 0), "settings");
+}
 
 // Text as it is, and other values as JSON, which an override reads back. "?" where memory ran out.
 const char *setting_text(Pool *pool, const json_t *value);

@@ -139,7 +139,7 @@ static bool read_metadata(Pool *pool, Checkpoint *checkpoint, bool any_weights) 
     if (!stored->has_checksum)
         return refuse("it is damaged: its checksum is missing");
     const char *architecture = safetensors_metadata(stored, "architecture");
-    if (architecture && !(checkpoint->architecture = pool_format(pool, "%s", architecture)))
+    if (architecture && !(checkpoint->architecture = pool_text(pool, architecture)))
         return false;
     checkpoint->fingerprint = strtoull(fingerprint, NULL, 16);
     checkpoint->config = yaml_read((Document){pool, stored->file.path}, config, strlen(config));

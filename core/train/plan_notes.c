@@ -5,7 +5,7 @@
 #include "core/base/notice.h"
 
 static ShortText steps_text(int64_t steps) {
-    return format_short("%.40s step%s", format_count(steps).text, steps == 1 ? "" : "s");
+    return format_short("%.40s step%s", format_count(steps).text, plural(steps));
 }
 
 static void note_optimizer(const OptimizerSettings *optimizer) {
@@ -75,7 +75,7 @@ static void note_early_stop(const Settings *settings, const Schedule *schedule, 
         note(
             "the run has only %s validation%s, so early_stop.patience=%d can never stop it early; lower that "
             "or validate_every, or train for longer",
-            format_count(validations).text, validations == 1 ? "" : "s", stop->patience);
+            format_count(validations).text, plural(validations), stop->patience);
     else if (watched->is_share && stop->min_delta >= 1)
         note("%.100s runs from 0 to 1, so no gain can pass early_stop.min_delta=%s; one percent is 0.01",
              stop->monitor->text, format_exact(stop->min_delta).text);

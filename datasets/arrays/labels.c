@@ -28,7 +28,7 @@ static const char *text_name(Pool *pool, const StoredArray *array, const char *k
     json_t *valid = json_string(text);
     json_decref(valid);
     if (valid)
-        return pool_format(pool, "%s", text);
+        return pool_text(pool, text);
     refuse("is not valid text");
     return NULL;
 }

@@ -15,7 +15,7 @@ bool annotation_add(Pool *pool, Annotation *annotation, DrawnBox box) {
 }
 
 const char *label_copy(Pool *pool, const char *name) {
-    char *copy = pool_format(pool, "%s", name);
+    char *copy = pool_text(pool, name);
     const char *label = copy ? trim_blanks(copy) : NULL;
     if (!label || (*label && strlen(label) <= LONGEST_NAME))
         return label;

@@ -62,7 +62,7 @@ bool cache_state_of_file(CacheKey *key) {
 
 const char *cache_original(Pool *pool, const char *path) {
     char real[PATH_MAX];
-    char *whole = realpath(path, real) ? pool_format(pool, "%s", real) : path_resolve(pool, NULL, path);
+    char *whole = realpath(path, real) ? pool_text(pool, real) : path_resolve(pool, NULL, path);
     for (size_t end = whole ? strlen(whole) : 0; end > 1 && whole[end - 1] == '/'; end--)
         whole[end - 1] = '\0';
     return whole;

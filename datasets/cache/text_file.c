@@ -188,7 +188,7 @@ static size_t decode_some(TextFile *file, char *into, size_t room, bool *is_stuc
     const size_t bytes = (file->encoding ? utf8_prefix : ascii_prefix)(from, left < room ? left : room);
     memcpy(into, from, bytes);
     file->raw_begin += bytes;
-    *is_stuck = left >= LONGEST_CHARACTER || (left > 1 && (from[left - 1] & 0xc0) != 0x80);
+    *is_stuck = left >= LONGEST_CHARACTER || (left > 1 && !is_continuation(from[left - 1]));
     return bytes;
 }
 

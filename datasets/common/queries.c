@@ -35,7 +35,7 @@ bool queries_add(Queries *queries, const char *name, bool read) {
     queries->total++;
     if (queries->window && !slide_window(queries, &read))
         return true;
-    const char *problem = read ? NULL : pool_format(&queries->pool, "%s", error_last()->message);
+    const char *problem = read ? NULL : pool_text(&queries->pool, error_last()->message);
     if (!read)
         blank_record(queries);
     Query *query = &queries->items[queries->count++];

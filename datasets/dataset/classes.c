@@ -16,7 +16,7 @@ static bool note_near_twins(const Source *source, const Names *classes) {
     int *owners = POOL_NEW(&pool, int, classes->count);
     bool ok = owners != NULL;
     for (int i = 0, twin = -1; ok && twin < 0 && i < classes->count; i++) {
-        char *plain = pool_format(&pool, "%s", classes->names[i]);
+        char *plain = pool_text(&pool, classes->names[i]);
         size_t length = plain ? strlen(plain) : 0;
         length -= length && plain[length - 1] == '.';
         for (size_t at = 0; at < length; at++)

@@ -58,7 +58,7 @@ static bool adopt_fields(Follower *follower, const Schema *first) {
     for (Field *field = schema->fields; field < schema->fields + schema_count(schema); field++) {
         field->origin = follower->inflow.folder;
         field->codec.names = (Names){0};
-        if (field->name && !(field->name = pool_format(follower->pool, "%s", field->name)))
+        if (field->name && !(field->name = pool_text(follower->pool, field->name)))
             return false;
     }
     return replay_open(follower->pool, &follower->replay, follower->inflow.keep);
@@ -84,7 +84,7 @@ static bool map_classes(Follower *follower, Pool *pool, Split *file, int target)
          follower->is_starting && !is_fixed && own->dtype == DTYPE_I32 && i < own->codec.names.count; i++) {
         const char *name = own->codec.names.names[i];
         if (*name && name_index_find(classes, name) < 0 &&
-            (!(name = pool_format(follower->pool, "%s", name)) || !name_index_add(classes, name)))
+            (!(name = pool_text(follower->pool, name)) || !name_index_add(classes, name)))
             return false;
     }
     const Names *names = is_fixed ? &follower->request.classes[target] : &classes->list;

@@ -96,8 +96,7 @@ static bool deal(Pool *pool, const Dealing *dealing) {
     }
     if (count < draw.parts)
         return refuse("%s has only %d group%s, and %s needs %d", dealing->split->source->name, count,
-                      count == 1 ? "" : "s", draw.parts > 2 ? "one in each fold" : "one on each side",
-                      draw.parts);
+                      plural(count), draw.parts > 2 ? "one in each fold" : "one on each side", draw.parts);
     qsort(filled, (size_t)count, sizeof *filled, by_order);
     const double wanted = draw.share * (double)dealing->split->count;
     for (int i = 0, empty = draw.parts; i < count; i++) {

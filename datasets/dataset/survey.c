@@ -108,7 +108,7 @@ bool check_source_fits(const Schema *schema, const Source *source) {
     const Schema *own = &source->schema;
     if (own->inputs != schema->inputs)
         return refuse("%s has %d input%s, but the training data has %d", source->name, own->inputs,
-                      own->inputs == 1 ? "" : "s", schema->inputs);
+                      plural(own->inputs), schema->inputs);
     for (int i = 0; i < own->inputs; i++) {
         const Field *input = &own->fields[i], *wanted = &schema->fields[i];
         if (input->longest ? input->longest > wanted->shape.dims[1]
@@ -120,7 +120,7 @@ bool check_source_fits(const Schema *schema, const Source *source) {
         const Field *target = schema_target(own, i), *wanted = schema_target(schema, i);
         if (target_width(target) != target_width(wanted))
             return refuse("%s has %d value%s to predict for each sample, but the training data has %d",
-                          target->origin, target_width(target), target_width(target) == 1 ? "" : "s",
+                          target->origin, target_width(target), plural(target_width(target)),
                           target_width(wanted));
     }
     return true;

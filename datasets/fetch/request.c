@@ -197,7 +197,7 @@ static bool read_redirect(const Exchange *exchange) {
     curl_easy_getinfo(exchange->curl, CURLINFO_REDIRECT_URL, &redirect);
     if (!redirect)
         return true;
-    exchange->reply->redirect = pool_format(exchange->pool, "%s", redirect);
+    exchange->reply->redirect = pool_text(exchange->pool, redirect);
     return exchange->reply->redirect &&
            (starts_with(redirect, "https://") || starts_with(redirect, "http://") ||
             refuse("it redirects to something other than HTTP"));

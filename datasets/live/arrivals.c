@@ -49,7 +49,7 @@ static bool offer(Arrivals *arrivals, Pool *pool, const char *name, int64_t sinc
         arrival.came < since || was_given(arrivals, arrival.identity))
         return true;
     arrivals->latest = max64(arrivals->latest, arrival.came);
-    arrival.name = pool_format(pool, "%s", name);
+    arrival.name = pool_text(pool, name);
     return arrival.name && POOL_APPEND(pool, list->items, list->count, arrival) &&
            dictionary_add(&arrivals->given->pool, &arrivals->given->identities,
                           (const char *)&arrival.identity, sizeof arrival.identity);

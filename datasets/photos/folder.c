@@ -75,7 +75,7 @@ static bool visit(Pool *pool, Level own, FoundPhotos *found) {
     if (exists && S_ISDIR(own.status.st_mode))
         return is_in_itself(&own) || walk(pool, &own, found);
     if (own.is_wanted(path_name(path)) && (!exists || S_ISREG(own.status.st_mode))) {
-        FoundPhoto file = {pool_format(pool, "%s", path), exists ? cache_state(&own.status) : 0};
+        FoundPhoto file = {pool_text(pool, path), exists ? cache_state(&own.status) : 0};
         return file.path && POOL_APPEND(pool, found->files, found->count, file);
     }
     if (!exists && may_be_class && lstat(path, &own.status) == 0)

@@ -226,7 +226,7 @@ static bool describe_form(Classifier *classifier, MaskForm *form) {
         if (value.kind != MASK_INDEX || conflict.recolours)
             continue;
         form->palette = (Names){.names = colours, .count = (int)max64(form->palette.count, value.value + 1)};
-        colours[value.value] = pool_format(pool, "%s", colour_name(value.colour).text);
+        colours[value.value] = pool_text(pool, colour_name(value.colour).text);
         if (!colours[value.value])
             return false;
     }
@@ -297,7 +297,7 @@ static bool number_classes(Classifier *classifier, Names *classes) {
     qsort(named, (size_t)classifier->count, sizeof *named, by_name);
     for (int i = 0; i < classifier->count; i++) {
         if (*named[i].name.text && (!i || by_name(&named[i - 1], &named[i]))) {
-            const char *name = pool_format(legend->pool, "%s", named[i].name.text);
+            const char *name = pool_text(legend->pool, named[i].name.text);
             if (!name || !POOL_APPEND(legend->pool, classes->names, classes->count, name))
                 return false;
         }

@@ -104,7 +104,7 @@ static bool read_files(Queries *queries, const char *const *paths, int count) {
 
 // The state has a bit for each trait that has been noted, so a long stream gets each note once.
 static bool read_line(Queries *queries, char *line) {
-    const char *path = pool_format(&queries->pool, "%s", line);
+    const char *path = pool_text(&queries->pool, line);
     if (!path)
         return false;
     const Photo photo = {.path = path, .place = path_name(path)};

@@ -80,7 +80,7 @@ static bool open_member(Pool *pool, const Published *set, const char *folder, co
                         Member *member) {
     char found[PATH_MAX];
     locate(set, folder, name, found);
-    const char *path = pool_format(pool, "%s", found);
+    const char *path = pool_text(pool, found);
     *member = (Member){is_archive(found) ? pool_format(pool, "%s in %s", name, found) : path};
     bool ok = path && member->name && input_open(&member->file, path) && gunzip_if_packed(&member->file);
     member->bytes = member->file.bytes;

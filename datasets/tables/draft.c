@@ -89,7 +89,7 @@ void draft_parse(Draft *draft, const TextPiece *piece, const RowPass *pass, stru
         status = pass->parse(table, row);
         if (status == ROW_FAILED)
             return;
-        if (status == ROW_BAD && !(row->problem = pool_format(&draft->pool, "%s", error_last()->message)))
+        if (status == ROW_BAD && !(row->problem = pool_text(&draft->pool, error_last()->message)))
             return;
     }
     draft->is_whole = status == ROW_END && count_decisions(table) == draft->decisions;

@@ -11,8 +11,8 @@ typedef struct HeldRow {
 bool held_rows_add(HeldRows *held, const Queries *queries, const char *name, bool read, Moment moment) {
     if (!read && error_last()->kind != ERROR_INPUT)
         return false;
-    const HeldRow row = {.name = name ? pool_format(&held->pool, "%s", name) : NULL,
-                         .problem = read ? NULL : pool_format(&held->pool, "%s", error_last()->message),
+    const HeldRow row = {.name = name ? pool_text(&held->pool, name) : NULL,
+                         .problem = read ? NULL : pool_text(&held->pool, error_last()->message),
                          .features = pool_copy(&held->pool, queries_next_input(queries, 0),
                                                (size_t)query_values(queries->known, 1) * sizeof(float)),
                          .place = -1};
@@ -23,7 +23,7 @@ bool held_rows_add(HeldRows *held, const Queries *queries, const char *name, boo
 
 static bool add_query(const HeldRows *held, const Timeline *timeline, const HeldRow *row, Queries *queries) {
     const int64_t width = query_values(queries->known, 1);
-    const char *name = row->name ? pool_format(&queries->pool, "%s", row->name) : NULL;
+    const char *name = row->name ? pool_text(&queries->pool, row->name) : NULL;
     for (int i = 0; !row->problem && i < queries->window; i++)
         memcpy(queries->history + i * width,
                held->rows[timeline_record(timeline, row->place - queries->window + 1 + i)].features,

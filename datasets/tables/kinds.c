@@ -73,7 +73,7 @@ bool kinds_guess(Table *table, const Dialect *dialect) {
         const Column *former = columns_find(table->how.former, column->name);
         const Census census = take_census(
             table, dialect, i, table->how.is_former || (former && former->role == COLUMN_CATEGORY));
-        if (has_unit(&census) && !(column->unit = pool_format(table->pool, "%s", census.first.unit)))
+        if (has_unit(&census) && !(column->unit = pool_text(table->pool, census.first.unit)))
             return false;
         const int numbers = census.numbers + (column->unit ? census.quantities : 0),
                   others = census.words + census.dates + (column->unit ? 0 : census.quantities);

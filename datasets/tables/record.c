@@ -10,7 +10,7 @@
 static RowStatus refuse_width(const Table *table) {
     const Rows *rows = &table->rows;
     refuse("%s:%" PRId64 ": the row has %d cell%s, but the %s has %d; ", table->path, rows->line, rows->count,
-           rows->count == 1 ? "" : "s", table->header ? "header" : "table", table->width);
+           plural(rows->count), table->header ? "header" : "table", table->width);
     if (rows->count < table->width)
         error_append("column %d (%.100s) is the first that it lacks", rows->count + 1,
                      table->columns[rows->count].name);

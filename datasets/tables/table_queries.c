@@ -202,7 +202,7 @@ static bool read_rows(TableReader *reader, Queries *queries) {
              format_count(empty_rows).text, empty_rows == 1 ? " was" : "s were");
     if (table->empty_rows && table->width > 1)
         note("%s ends in %s row%s of empty cells, which got no answer", table->path,
-             format_count(table->empty_rows).text, table->empty_rows == 1 ? "" : "s");
+             format_count(table->empty_rows).text, plural(table->empty_rows));
     return numbers_check_guesses(table) && (!reader->holds_rows || held_rows_answer(&reader->held, queries));
 }
 

@@ -75,7 +75,7 @@ static bool name_record(const Source *source, int64_t record, Pool *pool, Sample
     RowTag tag;
     *name = (SampleName){0};
     if (read_tag(source, record, &tag))
-        name->input = tag.id ? pool_format(pool, "%s", tag.id) : pool_format(pool, "%" PRId64, tag.number);
+        name->input = tag.id ? pool_text(pool, tag.id) : pool_format(pool, "%" PRId64, tag.number);
     return name->input != NULL;
 }
 

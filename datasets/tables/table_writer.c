@@ -162,7 +162,7 @@ static bool write_timeline(Writer *writer, Timeline *timeline) {
     return (gaps <= 0 || notes_add(&out->notes,
                                    "%s: the target or the time is missing in %s row%s, and the windows that "
                                    "hold one are left out",
-                                   writer->table->path, format_count(gaps).text, gaps == 1 ? "" : "s")) &&
+                                   writer->table->path, format_count(gaps).text, plural(gaps))) &&
            (!timeline->stretch_count ||
             preparation_append(out, timeline->stretches,
                                timeline->stretch_count * (int64_t)sizeof(Stretch))) &&

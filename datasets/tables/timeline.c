@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/base/number.h"
 #include "core/base/random.h"
 
 enum { DAY = 24 * 3600, RARE = 20 };
@@ -97,10 +98,6 @@ static bool has_merged_runs(const TimelineBuilder *builder, Steps as_saved) {
     return turns && RARE * turns < builder->rows && jumps > 4 * turns;
 }
 
-static int by_size(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static bool has_days_off(const TimelineBuilder *builder, double day) {
     unsigned weekdays = 0;
     for (int64_t row = 0; row < builder->rows; row++) {
@@ -122,7 +119,7 @@ static bool find_longest_step(const TimelineBuilder *builder, Notes *notes, doub
         if (step > 0)
             steps[count++] = step;
     }
-    qsort(steps, (size_t)count, sizeof *steps, by_size);
+    qsort(steps, (size_t)count, sizeof *steps, compare_doubles);
     const double usual = count ? steps[(count - 1) / 2] : 0, wide = count ? steps[count * 9 / 10] : 0;
     const bool has_working_days = (usual == DAY || usual == 1000.0 * DAY) && has_days_off(builder, usual);
     *longest = has_working_days ? long_weekend * usual : slack * wide;
@@ -181,7 +178,7 @@ bool timeline_finish(TimelineBuilder *builder, Notes *notes, Timeline *timeline)
             notes_add(notes,
                       "%s: '%.100s' has a gap or a repeat in %s place%s, which no window reaches across; "
                       "data.time=none would join them",
-                      builder->path, builder->time_name, format_count(breaks).text, breaks == 1 ? "" : "s"));
+                      builder->path, builder->time_name, format_count(breaks).text, plural(breaks)));
 }
 
 void timeline_free(TimelineBuilder *builder) {

@@ -1,6 +1,7 @@
 // The `text` type: a corpus, cut into windows whose targets are the tokens that follow.
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "datasets/cache/scratch.h"
 #include "datasets/cache/text_file.h"
@@ -41,7 +42,7 @@ static int64_t whole_part(const char *text, int64_t bytes) {
         if ((unsigned char)text[end - 1] <= ' ' && !(text[end - 1] == '\r' && text[end] == '\n'))
             return end;
     int64_t end = bytes - 1;
-    while (end > bytes - 4 && (text[end] & 0xc0) == 0x80)
+    while (end > bytes - 4 && is_continuation(text[end]))
         end--;
     return end;
 }

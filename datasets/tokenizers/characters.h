@@ -4,7 +4,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
-#include "core/base/common.h"
+#include "core/base/encoding.h"
 
 typedef struct {
     const char *begin, *end;
@@ -16,10 +16,6 @@ static inline Slice slice_of(const char *text) {
 
 static inline size_t slice_bytes(Slice slice) {
     return (size_t)(slice.end - slice.begin);
-}
-
-static inline bool is_continuation(char byte) {
-    return (byte & 0xc0) == 0x80;
 }
 
 // Takes the first character off `text`.

@@ -11,7 +11,7 @@ bool token_decoder_read(Pool *pool, const json_t *part, TokenDecoder *decoder) {
         return true;
     if (!part_is(part, "WordPiece"))
         return refuse_part("the decoder %.100s", part_type(part));
-    decoder->prefix = pool_format(pool, "%s", part_text(part, "prefix", "##"));
+    decoder->prefix = pool_text(pool, part_text(part, "prefix", "##"));
     return decoder->prefix && part_check_keys(part, " prefix cleanup ");
 }
 

@@ -83,7 +83,7 @@ static bool read_config(ModelFiles *files, bool has_definition, json_t **config)
 
 static const char *keep_text(Pool *pool, const json_t *root) {
     char *text = json_print(root, JSON_COMPACT);
-    const char *copy = text ? pool_copy(pool, text, strlen(text) + 1) : NULL;
+    const char *copy = text ? pool_text(pool, text) : NULL;
     free(text);
     return copy;
 }
@@ -98,7 +98,7 @@ static bool list_vocabulary(Pool *pool, int64_t rows, Codec *codec) {
     const char **names = POOL_NEW(pool, const char *, count);
     bool ok = names != NULL;
     for (int id = 0; ok && id < count; id++) {
-        names[id] = id < tokens->count && tokens->names[id] ? pool_format(pool, "%s", tokens->names[id])
+        names[id] = id < tokens->count && tokens->names[id] ? pool_text(pool, tokens->names[id])
                                                             : pool_format(pool, "<id %d>", id);
         ok = names[id] != NULL;
     }
