@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "cmd/command.h"
@@ -21,10 +22,39 @@ static bool refuse_flag(const Command *command, const char *name) {
     return false;
 }
 
-// Takes `--flag`, `--flag VALUE` or `--flag=VALUE` from the arguments at `*place`.
-static bool parse_flag(const Command *command, int count, char **arguments, int *place,
-                       Invocation *invocation) {
-    const char *argument = arguments[*place], *equals = strchr(argument, '=');
+// The arguments, and the place of the one in hand.
+typedef struct {
+    char **items;
+    int count, place;
+} Arguments;
+
+static const char *peek(const Arguments *arguments) {
+    return arguments->place + 1 < arguments->count ? arguments->items[arguments->place + 1] : NULL;
+}
+
+// Whether they are the two halves of a span such as 10 steps, which was not quoted.
+static bool is_split_span(const char *value, const char *next) {
+    return next && (starts_with(next, "step") || starts_with(next, "epoch")) && !strpbrk(next, "=.") &&
+           parse_number(value, &(double){0});
+}
+
+// From `--flag=VALUE` or `--flag VALUE`. A TEXT may be empty, or look like a flag.
+static const char *take_value(Pool *pool, const Flag *flag, Arguments *arguments) {
+    const char *equals = strchr(arguments->items[arguments->place], '='), *next = peek(arguments);
+    const bool is_text = strcmp(flag->value, "TEXT") == 0,
+               follows = next && (is_text || !starts_with(next, "--"));
+    const char *value = equals ? equals + 1 : follows ? arguments->items[++arguments->place] : NULL;
+    if (!value || (!*value && !is_text)) {
+        refuse("%s needs a value: %s %s", flag->name, flag->name, flag->value);
+        return NULL;
+    }
+    if (strcmp(flag->value, "SPAN") == 0 && is_split_span(value, peek(arguments)))
+        return pool_format(pool, "%s %s", value, arguments->items[++arguments->place]);
+    return value;
+}
+
+static bool parse_flag(const Command *command, Arguments *arguments, Invocation *invocation) {
+    const char *argument = arguments->items[arguments->place];
     char name[100];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
     for (int i = 0; i < MOST_FLAGS && command->flags[i].name; i++) {
@@ -33,26 +63,21 @@ static bool parse_flag(const Command *command, int count, char **arguments, int 
             continue;
         if (invocation->flags[i])
             return refuse("%s is given twice", name);
-        bool is_text =
-            flag->value && strcmp(flag->value, "TEXT") == 0; // which may be empty, or look like a flag
-        bool follows =
-            flag->value && *place + 1 < count && (is_text || !starts_with(arguments[*place + 1], "--"));
-        invocation->flags[i] = equals ? equals + 1 : follows ? arguments[++*place] : "";
-        bool is_number = flag->value && parse_number(invocation->flags[i], &(double){0});
-        if (is_number && *place + 1 < count &&
-            (starts_with(arguments[*place + 1], "step") || starts_with(arguments[*place + 1], "epoch")) &&
-            strcmp(flag->value, "SPAN") == 0 &&
-            !strpbrk(arguments[*place + 1], "=.")) // an unquoted "10 steps"
-            invocation->flags[i] =
-                pool_format(invocation->pool, "%s %s", invocation->flags[i], arguments[++*place]);
-        if (!invocation->flags[i])
-            return false;
-        if (flag->value)
-            return *invocation->flags[i] || ((equals || follows) && is_text) ||
-                   refuse("%s needs a value: %s %s", name, name, flag->value);
-        return !equals || refuse("%s takes no value", name);
+        if (!flag->value && strchr(argument, '='))
+            return refuse("%s takes no value", name);
+        invocation->flags[i] = flag->value ? take_value(invocation->pool, flag, arguments) : "";
+        return invocation->flags[i] != NULL;
     }
     return refuse_flag(command, name);
+}
+
+bool flag_read_number(const char *name, const char *text, FlagRange range, double *value) {
+    return !text ||
+           (parse_number(text, value) && *value >= range.least && *value <= range.most &&
+            (!range.is_whole || *value == floor(*value))) ||
+           refuse("%s: expected a %snumber from %s to %s, but found '%.100s'", name,
+                  range.is_whole ? "whole " : "", format_count((int64_t)range.least).text,
+                  format_count((int64_t)range.most).text, text);
 }
 
 bool arguments_parse(const Command *command, int count, char **arguments, Invocation *invocation) {
@@ -60,8 +85,9 @@ bool arguments_parse(const Command *command, int count, char **arguments, Invoca
     invocation->operands =
         POOL_NEW(invocation->pool, const char *, max64(count, min64(command->most_operands, 8)));
     bool only_paths = false, ok = invocation->operands != NULL;
-    for (int place = 0; ok && place < count && !invocation->help; place++) {
-        const char *argument = arguments[place];
+    for (Arguments rest = {.items = arguments, .count = count}; ok && rest.place < count && !invocation->help;
+         rest.place++) {
+        const char *argument = arguments[rest.place];
         if (only_paths || strcmp(argument, "-") == 0 ||
             (argument[0] != '-' && !config_is_override(argument))) {
             if (invocation->operand_count == command->most_operands)
@@ -75,7 +101,7 @@ bool arguments_parse(const Command *command, int count, char **arguments, Invoca
         } else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
             invocation->help = true;
         } else if (argument[0] == '-') {
-            ok = parse_flag(command, count, arguments, &place, invocation);
+            ok = parse_flag(command, &rest, invocation);
         } else {
             ok = POOL_APPEND(invocation->pool, invocation->overrides, invocation->override_count, argument);
         }

@@ -52,6 +52,14 @@ extern const Command *const commands[];
 
 bool arguments_parse(const Command *command, int count, char **arguments, Invocation *invocation);
 
+typedef struct {
+    double least, most; // whole numbers
+    bool is_whole;
+} FlagRange;
+
+// `text` is the value of the flag `name`. Where it is NULL, `*value` stays as it is.
+bool flag_read_number(const char *name, const char *text, FlagRange range, double *value);
+
 // Refuses an override, for a command that reads no config.
 static inline bool arguments_lack_overrides(const Invocation *invocation) {
     return !invocation->override_count || refuse("'%.100s' changes nothing here", invocation->overrides[0]);

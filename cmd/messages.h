@@ -6,8 +6,8 @@
 // From now on, notices are shown or, with `quiet`, dropped.
 void messages_listen(bool quiet);
 
-// This thread's latest error.
 // From now on, a note that was given before is not given again.
 void messages_skip_repeats(void);
 
+// This thread's latest error.
 void messages_print_error(void);

@@ -4,6 +4,7 @@
 
 #include "cmd/device.h"
 #include "cmd/judge/verdict.h"
+#include "cmd/leakage.h"
 #include "cmd/team.h"
 #include "core/base/notice.h"
 #include "core/config/yaml.h"
@@ -99,66 +100,9 @@ static bool check_model_early(const Job *job) {
     return ok;
 }
 
-static bool same_key(const Node *section, const Node *earlier, const char *key) {
-    const Node *own = node_get(section, key), *other = node_get(earlier, key);
-    return own && other ? !node_difference(own, other, &(const Node *){0}) : own == other;
-}
-
-static const Node *split_seed(const Node *config) {
-    const Node *own = node_get(node_get(config, "data"), "seed");
-    return own ? own : node_get(config, "seed");
-}
-
-// `{fraction: F, most: N}` is F where it holds out fewer than N.
-static const Node *plain_val(const Node *data, int64_t held_out) {
-    const Node *val = node_get(data, "val"), *most = node_get(val, "most");
-    double limit = 0;
-    return most && parse_number(most->text, &limit) && (double)held_out < limit ? node_get(val, "fraction")
-                                                                                : val;
-}
-
-// A fraction of the same data, drawn in another way, holds samples that the weights were trained on.
-static void note_other_split(const Run *run) {
-    const Job *job = &run->job;
-    const Node *earlier = run->start.checkpoint.config, *data = job->settings.data,
-               *earlier_data = earlier ? node_get(earlier, "data") : NULL;
-    const ValSettings *val = &job->data_settings.val;
-    const int64_t held_out = job->data.dataset.val.count;
-    const bool has_folds = job->settings.folds.count;
-    if (run->resumes || !earlier_data || (!has_folds && val->kind != VAL_FRACTION && val->kind != VAL_LAST))
-        return;
-    const bool is_same_data = run->start.checkpoint.fingerprint == job->data.dataset.fingerprint ||
-                              (same_key(data, earlier_data, "type") && same_key(data, earlier_data, "path") &&
-                               same_key(data, earlier_data, "source"));
-    const bool is_drawn = (has_folds || val->kind == VAL_FRACTION) && !job->data_settings.series.window &&
-                          job->data_settings.type->places != PER_TOKEN;
-    const char *seed_key = node_get(data, "seed") || node_get(earlier_data, "seed") ? "data.seed" : "seed";
-    const char *changed =
-        !nodes_are_equal(node_get(job->config, "folds"), node_get(earlier, "folds")) ? "folds"
-        : !has_folds && !nodes_are_equal(plain_val(data, held_out), plain_val(earlier_data, held_out))
-            ? "data.val"
-        : !same_key(data, earlier_data, "limit")                                     ? "data.limit"
-        : is_drawn && !same_key(data, earlier_data, "group")                         ? "data.group"
-        : is_drawn && !nodes_are_equal(split_seed(job->config), split_seed(earlier)) ? seed_key
-                                                                                     : NULL;
-    if (is_same_data && has_folds && changed)
-        note("the weights were trained on samples of this data that the folds hold out, so the out-of-fold "
-             "scores will be too good");
-    else if (is_same_data && changed)
-        note("the weights were trained on this data with another %s, so validation may score samples that "
-             "they were "
-             "trained on; keep %s as it was",
-             changed, changed);
-}
-
-static bool check_no_pipes(const Run *run) {
-    const DataSettings *data = &run->job.data_settings;
-    for (const DataPlace *place = &data->train; place;
-         place = place == &data->train ? &data->val.place : NULL)
-        if (ranks_count(run->job.engine.ranks) > 1 && place->path && is_pipe(place->path))
-            return refuse("%s is a pipe, which several ranks cannot all read; save it to a file",
-                          place->path);
-    return true;
+static bool check_no_pipe(const Run *run, const DataPlace *place) {
+    return ranks_count(run->job.engine.ranks) == 1 || !place->path || !is_pipe(place->path) ||
+           refuse("%s is a pipe, which several ranks cannot all read; save it to a file", place->path);
 }
 
 static bool open_data(Run *run) {
@@ -171,11 +115,12 @@ static bool open_data(Run *run) {
                                  .latest = (int64_t)progress->follow.latest,
                                  .drawn = (int64_t)progress->step * run->job.settings.batch_size,
                                  .files = data->follow.files};
-    bool ok = check_no_pipes(run) && check_model_early(&run->job) && data_open_for_training(data) &&
+    bool ok = check_no_pipe(run, &data->settings->train) && check_no_pipe(run, &data->settings->val.place) &&
+              check_model_early(&run->job) && data_open_for_training(data) &&
               (!run->resumes || !ranks_leads(run->job.engine.ranks) ||
                data_matches(data, run->start.checkpoint.fingerprint, &same));
-    if (ok)
-        note_other_split(run);
+    if (ok && !run->resumes)
+        note_leakage(&run->job, &run->start.checkpoint);
     if (!ok || same)
         return ok;
     const Source *val = data->sources[SPLIT_VAL];
@@ -240,12 +185,13 @@ static bool load_weights(Run *run) {
                         : start_load(&run->start, &run->job);
 }
 
+// The first two are the weights, and the rest is what only a resume has loaded.
 static bool share_weights(Run *run) {
-    static const Storage always[] = {STORAGE_PARAMETERS, STORAGE_STATISTICS},
-                         state[] = {STORAGE_FIRST_MOMENT, STORAGE_SECOND_MOMENT, STORAGE_AVERAGE_PARAMETERS,
-                                    STORAGE_AVERAGE_STATISTICS, STORAGE_CARRIED};
-    for (int i = 0; i < COUNT_OF(always) + (run->resumes ? COUNT_OF(state) : 0); i++)
-        if (!engine_share(&run->job.engine, i < COUNT_OF(always) ? always[i] : state[i - COUNT_OF(always)]))
+    static const Storage storages[] = {
+        STORAGE_PARAMETERS,         STORAGE_STATISTICS,         STORAGE_FIRST_MOMENT, STORAGE_SECOND_MOMENT,
+        STORAGE_AVERAGE_PARAMETERS, STORAGE_AVERAGE_STATISTICS, STORAGE_CARRIED};
+    for (int i = 0; i < (run->resumes ? COUNT_OF(storages) : 2); i++)
+        if (!engine_share(&run->job.engine, storages[i]))
             return false;
     return true;
 }

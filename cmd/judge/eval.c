@@ -21,12 +21,11 @@ typedef struct {
 } Scoring;
 
 static bool read_worst(Scoring *scoring, const char *given) {
-    enum { MOST_WORST = 1000000 };
     double count = 0;
     if (!given)
         return true;
-    if (!parse_number(given, &count) || count != floor(count) || count < 1 || count > MOST_WORST)
-        return refuse("--worst: expected a whole number from 1 to 1,000,000, but found '%.100s'", given);
+    if (!flag_read_number("--worst", given, (FlagRange){.least = 1, .most = 1e6, .is_whole = true}, &count))
+        return false;
     scoring->review.wanted = (int)count;
     scoring->job.engine.review = &scoring->review;
     return !schema_predicts_next(&scoring->checkpoint.schema) ||
@@ -49,7 +48,7 @@ static bool measure(Scoring *scoring) {
 }
 
 static void show_details(FILE *out, const char *output, const json_t *details) {
-    if (output && (json_object_get(details, "per_class")))
+    if (output && json_object_get(details, "per_class"))
         fprintf(out, "\n%s:", output);
     classes_print(out, json_object_get(details, "per_class"));
     classes_print(out, json_object_get(details, "precisions"));

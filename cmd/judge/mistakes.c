@@ -3,13 +3,12 @@
 #include <string.h>
 
 #include "cmd/judge/sample.h"
+#include "core/base/path.h"
 #include "core/base/text_buffer.h"
 #include "core/report/event.h"
 #include "core/report/page.h"
 #include "core/report/sample_figure.h"
 #include "core/report/terminal.h"
-
-static const double least_shown_score = 0.25; // of a box, as in `predict`
 
 static json_t *predicted_labels(const Head *head, const float *probabilities) {
     json_t *labels = json_array();
@@ -28,7 +27,7 @@ static json_t *with_answer(json_t *entry, const Head *head, const Sample *sample
         return entry;
     if (kind == TARGET_BOXES)
         return json_with_key(entry, "boxes",
-                             sample_boxes(sample, answer, mistake->box_rows, least_shown_score));
+                             sample_boxes(sample, answer, mistake->box_rows, USUAL_MIN_SCORE));
     if (kind == TARGET_NUMBERS)
         return json_with_key(entry, "value", json_from_floats(answer, head_width(head)));
     if (kind == TARGET_LABELS)
@@ -153,7 +152,7 @@ static bool show_answer(Pool *pool, const Head *head, const Mistake *mistake, Sh
     if (head_finds_boxes(head)) {
         int count = 0;
         while (count < mistake->box_rows && answer[count * BOX_VALUES + BOX_CLASS] >= 0 &&
-               answer[count * BOX_VALUES + BOX_SCORE] >= least_shown_score)
+               answer[count * BOX_VALUES + BOX_SCORE] >= USUAL_MIN_SCORE)
             count++;
         shown->field.shape.dims[1] = count;
         shown->values = answer;
@@ -181,7 +180,7 @@ static const char *caption_of(Pool *pool, const json_t *entry, bool is_drawn_ove
     fprintf(out, "%s<br><small title=\"", is_drawn_over ? "truth" : "");
     page_text(out, input);
     fputs("\">", out);
-    page_short_text(out, strrchr(input, '/') ? strrchr(input, '/') + 1 : input, LONGEST_SHOWN);
+    page_short_text(out, path_name(input), LONGEST_SHOWN);
     fprintf(out, ", loss %s</small>", format_figure(json_real_at(entry, "loss")).text);
     return text_buffer_close(&buffer);
 }

@@ -18,6 +18,8 @@ void sample_copy_input(const Sample *sample, int input, float *to);
 // missing is null. NULL where memory ran out.
 json_t *sample_truth(const Sample *sample, int target, TargetKind kind);
 
+#define USUAL_MIN_SCORE 0.25 // of a box that is shown
+
 // Rows of core/ops/box.h as a list, in the photo's own pixels. Detections count from this score on, and true
 // boxes take a negative one.
 json_t *sample_boxes(const Sample *sample, const float *rows, int count, double least_score);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cmd/judge/chosen_split.h"
+#include "cmd/judge/sample.h"
 #include "cmd/predict/drawing.h"
 #include "cmd/predict/follower.h"
 #include "cmd/predict/masks.h"
@@ -40,8 +41,8 @@ typedef struct {
     Error first_problem;
 } Prediction;
 
-static bool is_finite(const Predictor *predictor, int sample) {
-    for (int i = 0; i < predictor->engine->network.model.graph.output_count; i++) {
+static bool answers_are_finite(const Predictor *predictor, int sample) {
+    for (int i = 0; i < answer_count(predictor); i++) {
         const int64_t count = shape_count(predictor->answers[i].shape);
         if (first_not_finite(predictor->answers[i].values + sample * count, count) >= 0)
             return false;
@@ -64,7 +65,7 @@ static const char *write_picture(Prediction *prediction, const Query *query, int
 static bool answer_one(Prediction *prediction, Query query, int sample) {
     const PredictionFormat *format = &prediction->format;
     const char *picture = NULL;
-    if (!query.problem && !is_finite(&prediction->predictor, sample))
+    if (!query.problem && !answers_are_finite(&prediction->predictor, sample))
         query.problem = "its values are so large that the model's answer is not finite";
     if (!query.problem && prediction->out.path && !(picture = write_picture(prediction, &query, sample))) {
         if (error_last()->kind != ERROR_INPUT)
@@ -143,9 +144,9 @@ static bool check_flags(const Prediction *prediction, const char *const *flags) 
 
 static bool end_in_detections(Network *network, const char *min_score) {
     Graph *graph = &network->model.graph;
-    double least = 0.25;
-    if (min_score && !(parse_number(min_score, &least) && least >= 0 && least <= 1))
-        return refuse("--min-score: expected a number from 0 to 1, but found '%.100s'", min_score);
+    double least = USUAL_MIN_SCORE;
+    if (!flag_read_number("--min-score", min_score, (FlagRange){.most = 1}, &least))
+        return false;
     graph->outputs[0] = network_detect(network, graph, graph->outputs[0], least);
     return graph->outputs[0] != NULL;
 }

@@ -1,6 +1,5 @@
 #include "cmd/sweep/grid.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "cmd/sweep/range.h"
@@ -118,15 +117,6 @@ static bool draw_settings(Pool *pool, Grid *grid, int wanted) {
     return multiply_trials(grid, seen.count);
 }
 
-static bool read_draws(const char *text, int *draws) {
-    double number = 0;
-    if (text &&
-        !(parse_number(text, &number) && number == floor(number) && number >= 1 && number <= MOST_TRIALS))
-        return refuse("--random: expected a whole number from 1 to 10,000, but found '%.100s'", text);
-    *draws = (int)number;
-    return true;
-}
-
 // `draws` is 0 without --random.
 static bool add_axis(Pool *pool, Grid *grid, const char *argument, int draws) {
     GridAxis *axis = &grid->axes[grid->axis_count++];
@@ -141,13 +131,15 @@ static bool add_axis(Pool *pool, Grid *grid, const char *argument, int draws) {
 }
 
 bool grid_read(const Invocation *invocation, const char *random, Grid *grid) {
-    int draws = 0;
+    const FlagRange allowed = {.least = 1, .most = MOST_TRIALS, .is_whole = true};
+    double asked = 0;
     bool has_drawn = false;
     if (!invocation->override_count)
         return refuse("there is nothing to sweep; give a key and its values, as in batch_size=32,256,2048");
     *grid = (Grid){.axes = POOL_NEW(invocation->pool, GridAxis, invocation->override_count), .trials = 1};
-    if (!grid->axes || !read_draws(random, &draws))
+    if (!grid->axes || !flag_read_number("--random", random, allowed, &asked))
         return false;
+    const int draws = (int)asked;
     for (int i = 0; i < invocation->override_count; i++) {
         if (!add_axis(invocation->pool, grid, invocation->overrides[i], draws))
             return false;

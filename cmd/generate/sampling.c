@@ -1,4 +1,4 @@
-#include "cmd/sampling.h"
+#include "cmd/generate/sampling.h"
 
 #include <math.h>
 #include <string.h>

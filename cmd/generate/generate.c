@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cmd/sampling.h"
+#include "cmd/generate/sampling.h"
 #include "cmd/trained.h"
 #include "core/base/encoding.h"
 #include "core/base/notice.h"
@@ -27,12 +27,14 @@ typedef struct {
     FILE *out;
 } Generation;
 
-static bool read_flag(const char *name, const char *text, double most, bool whole, double *value) {
-    return !text ||
-           (parse_number(text, value) && *value >= 0 && *value <= most &&
-            (!whole || *value == floor(*value))) ||
-           refuse("%s: expected a %snumber from 0 to %s, but found '%.100s'", name, whole ? "whole " : "",
-                  format_count((int64_t)most).text, text);
+static bool read_flags(Generation *generation, const char *const *flags) {
+    const FlagRange count = {.most = 1e9, .is_whole = true};
+    Sampling *sampling = &generation->sampling;
+    return flag_read_number("--tokens", flags[TOKENS], count, &generation->tokens) &&
+           flag_read_number("--temperature", flags[TEMPERATURE], (FlagRange){.most = 1000},
+                            &sampling->temperature) &&
+           flag_read_number("--top-k", flags[TOP_K], count, &sampling->top_k) &&
+           flag_read_number("--top-p", flags[TOP_P], (FlagRange){.most = 1}, &sampling->top_p);
 }
 
 // A pretrained model sees as far as it was first trained to, whatever data.context was. Each move of its
@@ -145,13 +147,8 @@ static bool generate(Invocation *invocation) {
     const char *prompt =
         name_to_utf8(invocation->pool, invocation->flags[PROMPT] ? invocation->flags[PROMPT] : "");
     Generation generation = {.tokens = 200, .sampling = {.temperature = 1, .top_p = 1}, .out = stdout};
-    bool ok = prompt && read_flag("--tokens", invocation->flags[TOKENS], 1e9, true, &generation.tokens) &&
-              read_flag("--temperature", invocation->flags[TEMPERATURE], 1000, false,
-                        &generation.sampling.temperature) &&
-              read_flag("--top-k", invocation->flags[TOP_K], 1e9, true, &generation.sampling.top_k) &&
-              read_flag("--top-p", invocation->flags[TOP_P], 1, false, &generation.sampling.top_p) &&
-              build_model(&generation, invocation) && read_prompt(&generation, invocation->pool, prompt) &&
-              load_model(&generation) &&
+    bool ok = prompt && read_flags(&generation, invocation->flags) && build_model(&generation, invocation) &&
+              read_prompt(&generation, invocation->pool, prompt) && load_model(&generation) &&
               (invocation->json ? write_event(&generation, invocation, prompt)
                                 : write_text(&generation, prompt) && putchar('\n'));
     text_codec_close(&generation.text);
