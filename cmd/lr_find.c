@@ -12,10 +12,6 @@ static void draw_bar(double share) {
     bar_draw("trying rates", share, "");
 }
 
-static void stay_quiet(double share) {
-    (void)share;
-}
-
 static Event search_event(const RateSearch *search, const char *page) {
     Event event = event_new("lr_find");
     json_t *rates = json_array(), *losses = json_array();
@@ -68,7 +64,7 @@ static bool find_rate(Invocation *invocation) {
         ranks_agree(ranks, !ranks_leads(ranks) || make_folder(invocation, run.job.settings.name, &folder));
     ranks_watch(ranks, run.job.settings.rank_timeout.amount, ok);
     ok =
-        ok && search_rates(&run.job.engine, &run.plan, ranks_leads(ranks) ? draw_bar : stay_quiet, &search) &&
+        ok && search_rates(&run.job.engine, &run.plan, ranks_leads(ranks) ? draw_bar : NULL, &search) &&
         ranks_agree(ranks, !ranks_leads(ranks) || report(invocation, &search, run.job.settings.name, folder));
     return run_close(&run, ok);
 }

@@ -104,11 +104,11 @@ static bool judged_alike(const Job *first, const Job *second) {
 
 typedef struct {
     Measure score;
-    json_t *best; // NULL unless two have the score
-} Verdict;
+    json_t *row; // NULL unless two have the score
+} Winner;
 
 // Among the entrants that have this split or, where it is NULL, any.
-static bool judge(const RunComparison *comparison, int kind, const json_t *split, Verdict *verdict) {
+static bool find_winner(const RunComparison *comparison, int kind, const json_t *split, Winner *winner) {
     Pool pool = {0};
     json_t *rows = json_array();
     const Job *first = NULL;
@@ -125,12 +125,12 @@ static bool judge(const RunComparison *comparison, int kind, const json_t *split
     const char *monitor =
         first && alike ? first->settings.monitor->text : usual_measures[MEASURE_LOSS].key.text;
     const int *order =
-        (rows || fail("out of memory")) && ranking_measure(&pool, rows, monitor, !alike, &verdict->score)
-            ? ranking_order(&pool, rows, &verdict->score)
+        (rows || fail("out of memory")) && ranking_measure(&pool, rows, monitor, !alike, &winner->score)
+            ? ranking_order(&pool, rows, &winner->score)
             : NULL;
     const bool has_rival = order && json_array_size(rows) > 1 &&
-                           !isnan(ranking_value(json_array_get(rows, (size_t)order[1]), &verdict->score));
-    verdict->best = has_rival ? json_array_get(rows, (size_t)*order) : NULL;
+                           !isnan(ranking_value(json_array_get(rows, (size_t)order[1]), &winner->score));
+    winner->row = has_rival ? json_array_get(rows, (size_t)*order) : NULL;
     json_decref(rows);
     pool_free(&pool);
     return order != NULL;
@@ -141,15 +141,15 @@ static bool mark_best(const RunComparison *comparison, int kind, bool *marked) {
     const Entrant *entrants = comparison->entrants[kind], *end = entrants + comparison->entrant_counts[kind];
     for (const Entrant *entrant = entrants; entrant < end; entrant++) {
         const json_t *split = json_object_get(entrant->row, "split");
-        Verdict verdict = {0};
+        Winner winner = {0};
         if (json_object_get(entrant->row, "best"))
             continue;
-        if (split && !judge(comparison, kind, split, &verdict))
+        if (split && !find_winner(comparison, kind, split, &winner))
             return false;
-        *marked |= verdict.best != NULL;
+        *marked |= winner.row != NULL;
         for (const Entrant *other = entrant; other < end; other++)
             if ((other == entrant || json_equal(split, json_object_get(other->row, "split"))) &&
-                json_object_set_new(other->row, "best", json_boolean(other->row == verdict.best)) != 0)
+                json_object_set_new(other->row, "best", json_boolean(other->row == winner.row)) != 0)
                 return fail("out of memory");
     }
     return true;
@@ -177,20 +177,20 @@ static const char *describe_splits(const RunComparison *comparison, bool marked)
         comparison->splits.differ_in_seed ? ". One data.seed keeps the split, whatever the seed" : "");
 }
 
-static const char *describe_verdict(const RunComparison *comparison, int kind, const Verdict *verdict) {
+static const char *describe_winner(const RunComparison *comparison, int kind, const Winner *winner) {
     int unfinished = 0;
     for (int i = 0; i < comparison->count; i++)
         unfinished += strcmp(json_text_at(comparison->runs[i].row.fields, "status"), "unfinished") == 0;
     const bool seeds_differ = setting_of(comparison->runs->row.fields, "seed");
-    if (!verdict->best)
+    if (!winner->row)
         return !comparison->splits.count ? "no run has been validated, so none is the best"
                : kind == MEANS ? "each fold was validated on samples of its own, so their mean counts and "
                                  "none is the best"
                : comparison->count > 1 ? "no two runs have a validation score to compare"
                                        : "";
-    return pool_format(comparison->pool, "%s has the best %s%s, %.4g%s%s", json_text_at(verdict->best, "run"),
-                       kind == MEANS ? "mean " : "", verdict->score.key.text,
-                       ranking_value(verdict->best, &verdict->score),
+    return pool_format(comparison->pool, "%s has the best %s%s, %.4g%s%s", json_text_at(winner->row, "run"),
+                       kind == MEANS ? "mean " : "", winner->score.key.text,
+                       ranking_value(winner->row, &winner->score),
                        seeds_differ ? "; the seeds differ, so its lead may be luck" : "",
                        unfinished ? format_short("; %d of the %d runs %s unfinished", unfinished,
                                                  comparison->count, unfinished == 1 ? "is" : "are")
@@ -203,20 +203,20 @@ static bool conclude(RunComparison *comparison) {
     const int kind = means_stand_for_all(comparison) ? MEANS : RUNS;
     const bool comparable = kind == MEANS || comparison->splits.count <= 1;
     bool marked = false;
-    Verdict verdict;
+    Winner winner;
     if (!mark_best(comparison, RUNS, &marked) || !mark_best(comparison, MEANS, &marked) ||
-        !judge(comparison, kind, NULL, &verdict))
+        !find_winner(comparison, kind, NULL, &winner))
         return false;
     const char *advice =
-        comparable ? describe_verdict(comparison, kind, &verdict) : describe_splits(comparison, marked);
+        comparable ? describe_winner(comparison, kind, &winner) : describe_splits(comparison, marked);
     if (!advice)
         return false;
-    if (*verdict.score.key.text)
-        event_text(event, "monitor", verdict.score.key.text);
+    if (*winner.score.key.text)
+        event_text(event, "monitor", winner.score.key.text);
     event_integer(event, "splits", comparison->splits.count);
     event_flag(event, "comparable", comparable);
     event_value(event, "best",
-                comparable && verdict.best ? json_incref(json_object_get(verdict.best, "run")) : json_null());
+                comparable && winner.row ? json_incref(json_object_get(winner.row, "run")) : json_null());
     event_text(event, "advice", advice);
     return true;
 }

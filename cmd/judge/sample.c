@@ -27,11 +27,8 @@ void sample_copy_input(const Sample *sample, int input, float *to) {
         memcpy(to, sample->fields[input], (size_t)field_bytes(field));
         return;
     }
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t at = field->planar ? i % width * (count / width) + i / width : i;
-        to[i] = field->dtype == DTYPE_U8 ? (float)((const uint8_t *)sample->fields[input])[at] / 255
-                                         : ((const float *)sample->fields[input])[at];
-    }
+    for (int64_t i = 0; i < count; i++)
+        to[i] = field_value(field, sample->fields[input], field_index(field, i / width, i % width));
 }
 
 json_t *sample_boxes(const Sample *sample, const float *rows, int count, double least_score) {

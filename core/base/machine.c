@@ -24,20 +24,24 @@ static void find_line(const char *path, const char *prefix, char *rest, size_t s
         fclose(file);
 }
 
+static ShortText line_in(const char *folder, const char *name, const char *prefix) {
+    char path[3 * PATH_MAX];
+    ShortText rest;
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    find_line(path, prefix, rest.text, sizeof rest.text);
+    return rest;
+}
+
 // The number after `prefix`, or 0.
 static double read_amount(const char *folder, const char *name, const char *prefix) {
-    char path[3 * PATH_MAX], line[64];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    find_line(path, prefix, line, sizeof line);
-    return strtod(line, NULL);
+    return strtod(line_in(folder, name, prefix).text, NULL);
 }
 
 // A control file's "AMOUNT" or "AMOUNT PERIOD" as one number; infinite for "max", -1 or no file.
 static double read_limit(const char *folder, const char *name) {
-    char path[3 * PATH_MAX], line[64], *end = NULL;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    find_line(path, "", line, sizeof line);
-    double amount = strtod(line, &end), period = strtod(end, NULL);
+    const ShortText line = line_in(folder, name, "");
+    char *end = NULL;
+    double amount = strtod(line.text, &end), period = strtod(end, NULL);
     return amount > 0 ? amount / fmax(period, 1) : INFINITY;
 }
 

@@ -9,5 +9,8 @@ enum { CONFIG_MAX_BYTES = 1 << 20, CONFIG_MAX_DEPTH = 64, CONFIG_MAX_NODES = 100
 // Repeated keys, cycles and input past the limits are refused. `document` is copied.
 Node *yaml_read(Document document, const char *text, size_t bytes);
 
+// Whether this text means null, unless it is quoted.
+bool yaml_looks_null(const char *text);
+
 // The text belongs to the node's pool. What could not be read back within the limits is refused.
 char *yaml_write(const Node *root);

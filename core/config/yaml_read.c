@@ -91,24 +91,27 @@ static bool remember_anchor(Reader *reader, const char *name, Node *node) {
     return POOL_APPEND(node->document->pool, reader->anchored, reader->anchored_count, node);
 }
 
+bool yaml_looks_null(const char *text) {
+    return !*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
+}
+
 static bool read_scalar(Reader *reader, Node *node) {
     const char *text = (const char *)reader->event.data.scalar.value;
     if (strlen(text) != reader->event.data.scalar.length)
         return node_refuse(node, "text cannot hold a NUL character");
     node->quoted = reader->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
-    bool is_null = !node->quoted && (!*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);
-    node->kind = is_null ? NODE_NULL : NODE_SCALAR;
+    node->kind = !node->quoted && yaml_looks_null(text) ? NODE_NULL : NODE_SCALAR;
     node->text = pool_text(node->document->pool, text);
     return node->text != NULL;
 }
 
-static Node *read_node(Reader *reader, int depth);
+static Node *read_any_node(Reader *reader, int depth);
 
 static bool read_list(Reader *reader, Node *list, int depth) {
     while (advance(reader)) {
         if (reader->event.type == YAML_SEQUENCE_END_EVENT)
             return true;
-        if (!node_append(list, NULL, read_node(reader, depth)))
+        if (!node_append(list, NULL, read_any_node(reader, depth)))
             break;
     }
     return false;
@@ -140,10 +143,10 @@ static bool read_entries(Reader *reader, Node *map, json_t *lines, int depth) {
     while (advance(reader)) {
         if (reader->event.type == YAML_MAPPING_END_EVENT)
             return !merged || merge_into(map, lines, merged);
-        Node *key = read_node(reader, depth);
+        Node *key = read_any_node(reader, depth);
         if (key && key->kind != NODE_SCALAR)
             return node_refuse(key, "a key must be a word, but found %s", node_describe(key).text);
-        Node *value = key && advance(reader) ? read_node(reader, depth) : NULL;
+        Node *value = key && advance(reader) ? read_any_node(reader, depth) : NULL;
         if (!value)
             break;
         value->line = key->line;
@@ -169,7 +172,7 @@ static bool read_map(Reader *reader, Node *map, int depth) {
 }
 
 // Reads the node that starts at the current event; `depth` collections enclose it.
-static Node *read_node(Reader *reader, int depth) {
+static Node *read_any_node(Reader *reader, int depth) {
     const yaml_event_t *event = &reader->event;
     if (event->type == YAML_ALIAS_EVENT)
         return read_alias(reader, depth);
@@ -198,7 +201,7 @@ static Node *read_stream(Reader *reader) {
             return root;
         if (reader->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
-        Node *node = advance(reader) ? read_node(reader, 0) : NULL;
+        Node *node = advance(reader) ? read_any_node(reader, 0) : NULL;
         if (node && node->kind != NODE_NULL && root->kind != NODE_NULL) {
             node_refuse(node, "a second document starts here; a config is one document");
             return NULL;

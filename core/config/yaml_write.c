@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <strings.h>
 #include <yaml.h>
 
 #include "core/base/text_buffer.h"
@@ -36,9 +35,8 @@ static bool write_node(yaml_emitter_t *emitter, const Node *node) {
     ok = ok && yaml_emitter_emit(emitter, &event);
     for (int i = 0; ok && i < node->count; i++) {
         const Node *item = node->items[i];
-        bool key_looks_null =
-            is_map && (!*item->key || !strcmp(item->key, "~") || !strcasecmp(item->key, "null"));
-        ok = (!is_map || write_scalar(emitter, item->key, key_looks_null)) && write_node(emitter, item);
+        ok = (!is_map || write_scalar(emitter, item->key, yaml_looks_null(item->key))) &&
+             write_node(emitter, item);
     }
     return ok &&
            (is_map ? yaml_mapping_end_event_initialize(&event)

@@ -15,11 +15,8 @@ static int64_t pick(int64_t total, int64_t parts, int64_t index, uint64_t key) {
 }
 
 static void add_place(const Field *field, const void *record, int64_t place, SortedColumn *columns) {
-    const int64_t width = field_width(field), places = shape_count(field->shape) / width;
-    for (int64_t c = 0; c < width; c++) {
-        const int64_t at = field->planar ? c * places + place : place * width + c;
-        const float value = field->dtype == DTYPE_U8 ? (float)((const uint8_t *)record)[at] / 255
-                                                     : ((const float *)record)[at];
+    for (int64_t c = 0; c < field_width(field); c++) {
+        const float value = field_value(field, record, field_index(field, place, c));
         columns[c].values[columns[c].count] = value;
         columns[c].count += !isnan(value);
     }
@@ -36,7 +33,7 @@ SortedColumn *sort_columns(Pool *pool, const Split *split, int field) {
                   records = clamp64(MOST_BYTES_READ / field_bytes(own), 1, min64(rows, split->count)),
                   places_each = min64(places, rows / records);
     SortedColumn *columns = POOL_NEW(pool, SortedColumn, width);
-    float *values = POOL_NEW(pool, float, width *records *places_each);
+    float *values = POOL_NEW(pool, float, (width * records * places_each));
     void *to[MOST_FIELDS] = {0};
     if (!columns || !values || !(to[field] = POOL_NEW(pool, char, field_bytes(own))))
         return NULL;

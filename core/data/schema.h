@@ -46,6 +46,18 @@ static inline bool field_is_planar(const Field *image) {
     return image->planar && field_width(image) > 1;
 }
 
+// Where one channel of one place, such as a pixel, lies among a sample's values.
+static inline int64_t field_index(const Field *input, int64_t place, int64_t channel) {
+    const int64_t width = field_width(input);
+    return input->planar ? channel * (shape_count(input->shape) / width) + place : place * width + channel;
+}
+
+// Bytes count as 0..1.
+static inline float field_value(const Field *input, const void *values, int64_t index) {
+    return input->dtype == DTYPE_U8 ? (float)((const uint8_t *)values)[index] / 255
+                                    : ((const float *)values)[index];
+}
+
 // A target's classes or labels. Numbers have none.
 static inline Names field_classes(const Field *target) {
     return target->codec.kind == CODEC_NORMALISER ? (Names){0} : target->codec.names;

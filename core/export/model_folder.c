@@ -155,7 +155,7 @@ static bool check_exportable(const ModelExport *model) {
     if (model->network->heads.count > 1)
         return refuse("transformers' model has one output; export this one as ONNX");
     if (target_of(model)->codec.scale.count &&
-        !head_units_convert(model->architecture, &model->network->model))
+        !can_convert_head_units(model->architecture, &model->network->model))
         return refuse("this family's head has no bias, so in transformers it could not give the target's own "
                       "units; export it as ONNX");
     return weights_check(&model->network->model, &model->checkpoint->stored, NULL);

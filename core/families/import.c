@@ -63,8 +63,8 @@ static bool add_to_set(json_t *set, const char *name) {
     return json_object_set_new_nocheck(set, name, json_true()) == 0 || fail("out of memory");
 }
 
-// The rows of a grid of another size.
-static int64_t other_grid(const TensorMap *map, const StoredTensor *tensor) {
+// The stored rows, where they are a grid of another size; otherwise 0.
+static int64_t rows_to_resample(const TensorMap *map, const StoredTensor *tensor) {
     const int64_t rows = tensor->dims[map->rule->leading_axes];
     return map->rule->resample && rows != map->parts->rows && grid_side(rows) && grid_side(map->parts->rows)
                ? rows
@@ -72,8 +72,8 @@ static int64_t other_grid(const TensorMap *map, const StoredTensor *tensor) {
 }
 
 static bool check_part(const TensorMap *map, TensorPart wanted, Found found) {
-    if (other_grid(map, found.tensor)) {
-        const int side = grid_side(other_grid(map, found.tensor)), new_side = grid_side(wanted.rows);
+    if (rows_to_resample(map, found.tensor)) {
+        const int side = grid_side(rows_to_resample(map, found.tensor)), new_side = grid_side(wanted.rows);
         note("the model knows the positions of %dx%d patches, so they are resampled to this data's %dx%d",
              side, side, new_side, new_side);
         wanted.dims[map->rule->leading_axes] = 1 + side * side;
@@ -82,7 +82,7 @@ static bool check_part(const TensorMap *map, TensorPart wanted, Found found) {
 }
 
 static bool read_part(const TensorMap *map, const TensorPart *part, Found found, float *values) {
-    const int64_t width = part->count / part->rows, grid = other_grid(map, found.tensor);
+    const int64_t width = part->count / part->rows, grid = rows_to_resample(map, found.tensor);
     if (!grid && !map->rule->transpose)
         return safetensors_read_floats(found.file, found.tensor, (Range){0, part->count}, values);
     Pool pool = {0};
@@ -196,7 +196,7 @@ static bool judge_head(Loading *loading) {
     loading->keeps_head = target->codec.kind == CODEC_NORMALISER
                               ? problem && strcmp(problem, "regression") == 0 &&
                                     labels.count == field_width(target) &&
-                                    head_units_convert(architecture, &loading->network->model)
+                                    can_convert_head_units(architecture, &loading->network->model)
                               : labels_are_classes(&labels, &target->codec.names);
     return true;
 }

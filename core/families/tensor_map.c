@@ -85,7 +85,7 @@ void convert_head_units(const Parameter *parameter, const Normalisation *units, 
     }
 }
 
-bool head_units_convert(const Architecture *architecture, const Model *model) {
+bool can_convert_head_units(const Architecture *architecture, const Model *model) {
     for (const Parameter *own = model->parameters; own < model->parameters + model->parameter_count; own++)
         if (is_in_head(architecture, own) && own->tensor->shape.rank == 1)
             return true;

@@ -33,5 +33,5 @@ bool is_in_head(const Architecture *architecture, const Parameter *parameter);
 // Our head gives standardised numbers, and one in a file gives them in the target's own units.
 void convert_head_units(const Parameter *parameter, const Normalisation *units, bool to_file, float *values);
 
-// Whether it can be, which takes a bias.
-bool head_units_convert(const Architecture *architecture, const Model *model);
+// That takes a bias.
+bool can_convert_head_units(const Architecture *architecture, const Model *model);

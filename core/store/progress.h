@@ -10,7 +10,7 @@
 typedef struct {
     Sums sums;
     double seconds, data_wait;
-} Tally;
+} Period;
 
 // Seconds that went to something other than computing steps.
 typedef struct {
@@ -32,8 +32,8 @@ typedef struct {
     double scaler[SCALER_COUNT];             // zeros unless the loss is scaled
     struct {
         double arrived, latest;
-    } follow;              // those of the Inflow
-    Tally epoch, interval; // since the last epoch, and since the last report of either kind
+    } follow;               // those of the Inflow
+    Period epoch, interval; // since the last epoch, and since the last report of either kind
 } Progress;
 
 static inline Precision progress_precision(const Progress *progress) {

@@ -10,7 +10,7 @@
 #include "core/train/plan.h"
 
 // Whose turn it is: the thread's while STARTING and BUSY, and otherwise the trainer's.
-typedef enum { STARTING, IDLE, BUSY, FINISHED, FAILED, DISABLED } Phase;
+typedef enum { STARTING, IDLE, BUSY, FINISHED, FAILED, DISABLED } Turn;
 
 struct Background {
     Pool pool;
@@ -24,7 +24,7 @@ struct Background {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    _Atomic Phase phase;
+    _Atomic Turn turn;
     atomic_bool stopping;
     int64_t step;
     Totals totals;
@@ -33,16 +33,16 @@ struct Background {
 
 static const Storage copied[2] = {STORAGE_PARAMETERS, STORAGE_STATISTICS};
 
-static void set_phase(Background *background, Phase phase) {
+static void set_turn(Background *background, Turn turn) {
     pthread_mutex_lock(&background->lock);
-    background->phase = phase;
+    background->turn = turn;
     pthread_cond_broadcast(&background->changed);
     pthread_mutex_unlock(&background->lock);
 }
 
-static void wait_while(Background *background, Phase phase) {
+static void wait_while(Background *background, Turn turn) {
     pthread_mutex_lock(&background->lock);
-    while (background->phase == phase)
+    while (background->turn == turn)
         pthread_cond_wait(&background->changed, &background->lock);
     pthread_mutex_unlock(&background->lock);
 }
@@ -113,13 +113,13 @@ static void *work(void *argument) {
     Background *background = argument;
     setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, (id_t)gettid()) + NICER_BY);
     bool ok = open_engine(background);
-    for (Phase next = IDLE; !background->stopping; next = FINISHED) {
+    for (Turn next = IDLE; !background->stopping; next = FINISHED) {
         if (!ok)
             background->error = *error_last();
         pthread_mutex_lock(&background->lock);
-        background->phase = ok ? next : FAILED;
+        background->turn = ok ? next : FAILED;
         pthread_cond_broadcast(&background->changed);
-        while (background->phase != BUSY && !background->stopping)
+        while (background->turn != BUSY && !background->stopping)
             pthread_cond_wait(&background->changed, &background->lock);
         pthread_mutex_unlock(&background->lock);
         ok = background->stopping || validate_snapshot(background);
@@ -153,10 +153,10 @@ Background *background_start(const BackgroundJob *job) {
         return NULL;
     }
     wait_while(background, STARTING);
-    if (background->phase == IDLE && background->excess_bytes)
+    if (background->turn == IDLE && background->excess_bytes)
         note("background validation takes %s more than memory_limit leaves; a lower micro_batch makes room",
              format_bytes(background->excess_bytes).text);
-    if (background->phase == IDLE)
+    if (background->turn == IDLE)
         return background;
     *error_last() = background->error;
     background_stop(background);
@@ -167,7 +167,7 @@ void background_stop(Background *background) {
     if (!background)
         return;
     background->stopping = true;
-    set_phase(background, DISABLED);
+    set_turn(background, DISABLED);
     pthread_join(background->thread, NULL);
     Pool pool = background->pool; // the validator itself is in it
     pool_free(&pool);
@@ -179,7 +179,7 @@ const char *background_device(const Background *background) {
 
 bool background_offer(Background *background, int64_t step) {
     Engine *trained = background->job.trained;
-    if (background->phase != IDLE)
+    if (background->turn != IDLE)
         return true;
     for (int i = 0; i < COUNT_OF(copied); i++)
         if (!trained->backend->read(trained->backend, background->snapshot[i],
@@ -187,7 +187,7 @@ bool background_offer(Background *background, int64_t step) {
                                     trained->bytes[copied[i]]))
             return false;
     background->step = step;
-    set_phase(background, BUSY);
+    set_turn(background, BUSY);
     return true;
 }
 
@@ -196,12 +196,12 @@ void background_wait(Background *background) {
 }
 
 void background_take(Background *background, int64_t *step, Totals *totals) {
-    Phase phase = background->phase;
-    *step = phase == FINISHED ? background->step : 0;
-    if (phase == FINISHED)
+    Turn turn = background->turn;
+    *step = turn == FINISHED ? background->step : 0;
+    if (turn == FINISHED)
         *totals = background->totals;
-    if (phase == FAILED)
+    if (turn == FAILED)
         note("background validation has stopped, and training goes on: %s", background->error.message);
-    if (phase == FINISHED || phase == FAILED)
-        set_phase(background, phase == FINISHED ? IDLE : DISABLED);
+    if (turn == FINISHED || turn == FAILED)
+        set_turn(background, turn == FINISHED ? IDLE : DISABLED);
 }

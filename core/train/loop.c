@@ -32,13 +32,13 @@ typedef struct {
     Loader *train_loader, *val_loader;
     Intake intake;
     int64_t granted; // under a plateau, the next validation, which decides the rate of the steps after it
-    double waited_for_files; // since the last tally
+    double waited_for_files; // since the sums were last collected
     RunLog *log;             // NULL except on the leading rank
     Progress progress;
     int64_t step, saved_step;
     double started, earlier_seconds;
     double stretch_start,
-        stretch_waited; // the clock and the ranks' waiting, as of the training that is not tallied yet
+        stretch_waited; // the clock and the ranks' waiting, as of the training that is not in a period yet
     double saved_at, save_seconds; // when `last` was saved, and how long that takes
     double next_tick;
     double utilization, busy_seconds, sampled_seconds; // of the GPU: its latest reading, and the sums of all
@@ -83,7 +83,7 @@ static bool has_finite_losses(const Sums *sums) {
     return isfinite(total);
 }
 
-// The time since the last tally was not training, and goes to `account` instead.
+// The time since the sums were last collected was not training, and goes to `account` instead.
 static void end_pause(Loop *loop, double *account) {
     double now = clock_seconds();
     *account += now - loop->stretch_start;
@@ -106,8 +106,8 @@ static bool check_files(const Loop *loop) {
                                                 (file_watch_check() || explain_changed_data(loop)));
 }
 
-// Moves the device's sums into the tallies.
-static bool tally(Loop *loop) {
+// Moves the device's sums into the epoch's and the interval's.
+static bool collect_sums(Loop *loop) {
     Engine *engine = loop->engine;
     Progress *progress = &loop->progress;
     Sums sums;
@@ -126,10 +126,10 @@ static bool tally(Loop *loop) {
     end_pause(loop, &seconds);
     loop->busy_seconds += loop->utilization * seconds;
     loop->sampled_seconds += seconds;
-    for (Tally **kind = (Tally *[]){&progress->epoch, &progress->interval, NULL}; *kind; kind++) {
-        sums_add(&(*kind)->sums, &sums);
-        (*kind)->seconds += seconds;
-        (*kind)->data_wait += waited;
+    for (Period **period = (Period *[]){&progress->epoch, &progress->interval, NULL}; *period; period++) {
+        sums_add(&(*period)->sums, &sums);
+        (*period)->seconds += seconds;
+        (*period)->data_wait += waited;
     }
     return has_finite_losses(&sums) || diverge(loop, "training loss");
 }
@@ -138,10 +138,10 @@ static Moment moment_of(const Loop *loop) {
     return (Moment){loop->step, run_seconds(loop), loop->utilization, loop->progress.scaler[SCALER_SCALE]};
 }
 
-// An event about a tally, which then starts again from nothing.
-static Event close_tally(const Loop *loop, const char *name, Tally *tally) {
-    Event event = tally_event(loop->training, name, tally, moment_of(loop));
-    *tally = (Tally){0};
+// An event about a period, which then starts again from nothing.
+static Event close_period(const Loop *loop, const char *name, Period *period) {
+    Event event = period_event(loop->training, name, period, moment_of(loop));
+    *period = (Period){0};
     return event;
 }
 
@@ -176,7 +176,7 @@ static bool report_background(Loop *loop) {
 }
 
 static bool report_progress(Loop *loop) {
-    if (!tally(loop) || !publish(loop, close_tally(loop, "progress", &loop->progress.interval)))
+    if (!collect_sums(loop) || !publish(loop, close_period(loop, "progress", &loop->progress.interval)))
         return false;
     if (!loop->training->background)
         return true;
@@ -187,7 +187,7 @@ static bool report_progress(Loop *loop) {
 
 // Reports the last snapshot, if it is finished or `waits` is set.
 static bool finish_background(Loop *loop, bool waits) {
-    if (!tally(loop))
+    if (!collect_sums(loop))
         return false;
     if (waits && loop->training->background) {
         background_wait(loop->training->background);
@@ -217,7 +217,7 @@ static bool save_as(Loop *loop, const char *path, const Progress *progress) {
 static bool save_last(Loop *loop) {
     const Engine *engine = loop->engine;
     Progress *progress = &loop->progress;
-    if (!tally(loop) || !carried_gather(loop->engine, &loop->training->plan->train.batching) ||
+    if (!collect_sums(loop) || !carried_gather(loop->engine, &loop->training->plan->train.batching) ||
         (loop->log && !run_log_sync(loop->log, &progress->logs)))
         return false;
     double start = loop->stretch_start;
@@ -351,7 +351,7 @@ static bool record_validation(Loop *loop, const Totals *totals) {
 // Validates, reports the epoch, or both. A signal cuts a validation short, and then neither has happened.
 static bool validate_and_report(Loop *loop, bool validates, bool ends_epoch) {
     Totals totals = {0};
-    if (!tally(loop))
+    if (!collect_sums(loop))
         return false;
     if (validates) {
         bool whole = true;
@@ -368,10 +368,10 @@ static bool validate_and_report(Loop *loop, bool validates, bool ends_epoch) {
             return false;
     }
     Event event = ends_epoch
-                      ? close_tally(loop, "epoch", &loop->progress.epoch)
+                      ? close_period(loop, "epoch", &loop->progress.epoch)
                       : validation_event(loop->training, loop->engine->backend->name, moment_of(loop), false);
     if (ends_epoch) // or the next interval would reach back past this row, and look like a spike beside it
-        loop->progress.interval = (Tally){0};
+        loop->progress.interval = (Period){0};
     if (validates) {
         event_add_validation(&event, &loop->engine->network.scores, &totals);
         event_flag(&event, "best", loop->progress.best_step == (double)loop->step);

@@ -90,7 +90,8 @@ bool search_rates(Engine *engine, const TrainingPlan *plan, void (*tick)(double 
         search->rates[search->steps] = schedule_rate(&ramp, steps.begin);
         raw[search->steps] = loss;
         search->steps += isfinite(loss);
-        tick((double)search->steps / RAMP_STEPS);
+        if (tick)
+            tick((double)search->steps / RAMP_STEPS);
     }
     loader_stop(loader);
     ok = ok && ranks_agree(engine->ranks, file_watch_check());

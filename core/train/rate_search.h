@@ -13,5 +13,6 @@ typedef struct {
     double suggestion;
 } RateSearch;
 
-// The engine is compiled for the plan and has its weights, which are spoiled. `tick` hears of each step.
+// The engine is compiled for the plan and has its weights, which are spoiled. `tick` hears of each step,
+// and may be NULL.
 bool search_rates(Engine *engine, const TrainingPlan *plan, void (*tick)(double share), RateSearch *search);

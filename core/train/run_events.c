@@ -51,7 +51,7 @@ void event_add_scores(Event *event, const char *prefix, const Scores *scores, Me
                        score_value(scores, score, totals));
 }
 
-Event tally_event(const Training *training, const char *name, const Tally *tally, Moment moment) {
+Event period_event(const Training *training, const char *name, const Period *period, Moment moment) {
     const Engine *engine = training->engine;
     const Schedule *schedule = &training->plan->schedule;
     Event event = event_new(name);
@@ -60,9 +60,9 @@ Event tally_event(const Training *training, const char *name, const Tally *tally
     event_real(&event, "seconds", moment.seconds);
     event_real(&event, "lr", schedule_rate(schedule, moment.step - 1));
     event_add_scores(&event, "train_", &engine->network.scores, FROM_TRAINING,
-                     &(Totals){.sums = tally->sums});
-    event_real(&event, "samples_per_s", sums_samples(&tally->sums) / tally->seconds);
-    event_real(&event, "data_wait", tally->data_wait / tally->seconds);
+                     &(Totals){.sums = period->sums});
+    event_real(&event, "samples_per_s", sums_samples(&period->sums) / period->seconds);
+    event_real(&event, "data_wait", period->data_wait / period->seconds);
     if (engine->backend->utilization)
         event_real(&event, "gpu_utilization", moment.gpu_utilization);
     if (scales_loss(engine->backend))

@@ -12,7 +12,7 @@ typedef struct {
 } Moment;
 
 Event start_event(const Training *training, int64_t step);
-Event tally_event(const Training *training, const char *name, const Tally *tally, Moment moment);
+Event period_event(const Training *training, const char *name, const Period *period, Moment moment);
 Event validation_event(const Training *training, const char *device, Moment moment, bool in_background);
 
 // `gpu_utilization` is the run's mean.

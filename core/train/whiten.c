@@ -23,7 +23,7 @@ static void normalise_image(const Whitening *w, const void *raw) {
     int64_t channels = w->kernel.dims[3], pixels = shape_count(w->input->shape) / channels;
     for (int64_t pixel = 0; pixel < pixels; pixel++)
         for (int64_t c = 0; c < channels; c++) {
-            int64_t at = w->input->planar ? c * pixels + pixel : pixel * channels + c;
+            int64_t at = field_index(w->input, pixel, c);
             double value =
                 w->input->dtype == DTYPE_U8 ? ((const uint8_t *)raw)[at] / 255.0 : ((const float *)raw)[at];
             w->image[pixel * channels + c] =
@@ -103,8 +103,8 @@ static bool find_filters(const Split *train, int input, const Normalisation *nor
                    .size = size,
                    .image = POOL_NEW(&pool, double, values),
                    .patch = POOL_NEW(&pool, double, size),
-                   .moments = POOL_NEW(&pool, double, size *size),
-                   .directions = POOL_NEW(&pool, double, size *size)};
+                   .moments = POOL_NEW(&pool, double, (int64_t)size *size),
+                   .directions = POOL_NEW(&pool, double, (int64_t)size *size)};
     void *sample[MOST_FIELDS];
     bool ok = w.image && w.patch && w.moments && w.directions;
     for (int i = 0; ok && i < schema_count(schema); i++)
