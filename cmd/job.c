@@ -99,8 +99,7 @@ static bool is_corpus(const Node *data) {
 }
 
 static bool has_texts(const Node *data) {
-    const Node *column = node_get(data, "text");
-    return is_corpus(data) || (column && column->kind != NODE_NULL);
+    return is_corpus(data) || node_is_given(node_get(data, "text"));
 }
 
 static bool complete_for_auto(const Settings *settings) {

@@ -34,8 +34,7 @@ static const char *key_that_moves_split(const Job *job, const Node *earlier) {
     const DataSettings *settings = &job->data_settings;
     const int64_t held_out = job->data.dataset.val.count;
     const bool has_folds = job->settings.folds.count;
-    const bool is_drawn = (has_folds || settings->val.kind == VAL_FRACTION) && !settings->series.window &&
-                          settings->type->places != PER_TOKEN;
+    const bool is_drawn = (has_folds || settings->val.kind == VAL_FRACTION) && !samples_keep_order(settings);
     if (!nodes_are_equal(node_get(job->config, "folds"), node_get(earlier, "folds")))
         return "folds";
     if (!has_folds && !nodes_are_equal(plain_val(data, held_out), plain_val(earlier_data, held_out)))
@@ -50,9 +49,8 @@ static const char *key_that_moves_split(const Job *job, const Node *earlier) {
 }
 
 void note_leakage(const Job *job, const Checkpoint *weights) {
-    const ValSettings *val = &job->data_settings.val;
     const bool has_folds = job->settings.folds.count;
-    const bool holds_out = has_folds || val->kind == VAL_FRACTION || val->kind == VAL_LAST;
+    const bool holds_out = has_folds || val_is_share(&job->data_settings);
     if (!holds_out || !node_get(weights->config, "data") || !has_same_data(job, weights))
         return;
     const char *key = key_that_moves_split(job, weights->config);

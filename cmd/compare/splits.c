@@ -46,14 +46,13 @@ static bool find_origin(Pool *pool, const PastRun *run, Known known, SplitOrigin
     const FoldSettings folds = run->job.settings.folds;
     const Node *config = run->job.config, *data = run->job.settings.data;
     const DataSettings *settings = &run->job.data_settings;
-    const bool is_apart = !folds.only && (settings->val.kind == VAL_PLACE || settings->val.kind == VAL_TEST);
-    const bool keeps_order = settings->series.window || settings->type->places == PER_TOKEN;
+    const bool is_apart = !folds.only && val_is_separate(settings);
     const bool is_drawn = folds.only || settings->val.kind == VAL_FRACTION || settings->limit;
     for (Cause cause = is_apart ? BY_HORIZON : BY_VAL; cause < CAUSE_COUNT; cause++)
         origin->of[cause] = node_get(data, cause_names[cause] + sizeof "data");
     if (is_apart)
         origin->of[BY_VAL] = known.fingerprint ? NULL : node_get(data, "val");
-    if (!is_apart && !keeps_order && is_drawn)
+    if (!is_apart && !samples_keep_order(settings) && is_drawn)
         origin->of[BY_SEED] = node_get(settings->seed < 0 ? config : data, "seed");
     origin->of[BY_DATA] = node_get(data, settings->source.bundle  ? "source"
                                          : node_get(data, "path") ? "path"
@@ -75,11 +74,14 @@ static bool find_origin(Pool *pool, const PastRun *run, Known known, SplitOrigin
 // other.
 static unsigned causes_between(const SplitOrigin *first, const SplitOrigin *second) {
     unsigned of_both = 0, of_one = 0;
-    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
-        if (!nodes_are_equal(first->of[cause], second->of[cause]))
-            *((first->of[cause] && second->of[cause]) || cause == BY_FOLD || cause == BY_GROUP ? &of_both
-                                                                                               : &of_one) |=
-                1U << cause;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++) {
+        if (nodes_are_equal(first->of[cause], second->of[cause]))
+            continue;
+        if ((first->of[cause] && second->of[cause]) || cause == BY_FOLD || cause == BY_GROUP)
+            of_both |= 1U << cause;
+        else
+            of_one |= 1U << cause;
+    }
     return of_both ? of_both : of_one;
 }
 

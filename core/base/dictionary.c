@@ -50,3 +50,10 @@ bool dictionary_add(Pool *pool, Dictionary *dictionary, const char *key, size_t 
     place_key(dictionary, dictionary->count - 1);
     return true;
 }
+
+int dictionary_intern(Pool *pool, Dictionary *dictionary, const char *key, size_t length) {
+    const int found = dictionary_find(dictionary, key, length);
+    if (found >= 0)
+        return found;
+    return dictionary_add(pool, dictionary, key, length) ? dictionary->count - 1 : -1;
+}

@@ -22,3 +22,6 @@ int dictionary_find(const Dictionary *dictionary, const char *key, size_t length
 
 // Gives a copy of a key that is not there yet the next number.
 bool dictionary_add(Pool *pool, Dictionary *dictionary, const char *key, size_t length);
+
+// The key's number, after adding it if need be; -1 where memory ran out.
+int dictionary_intern(Pool *pool, Dictionary *dictionary, const char *key, size_t length);

@@ -4,6 +4,7 @@
 #include "core/base/pool.h"
 
 #define UTF8 "UTF-8"
+#define UTF8_MARK "\xef\xbb\xbf" // the byte-order mark
 #define USUAL_OTHER_ENCODING "Windows-1252"
 
 // The one rule for text whose encoding is not given: UTF-16 or UTF-32 where it starts like those, UTF-8 where

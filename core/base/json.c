@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/file.h"
+
 // A parse is left by a jump when memory runs out. It frees nothing until it ends, so all it took is known.
 typedef struct {
     jmp_buf way_out;
@@ -65,6 +67,17 @@ static json_t *parse_counting(const char *text, size_t bytes, size_t flags, int 
 
 json_t *json_parse(const char *text, size_t bytes, size_t flags) {
     return parse_counting(text, bytes, flags, &(int){0});
+}
+
+json_t *json_read_file(const char *path, int64_t limit, size_t flags) {
+    Pool pool = {0};
+    int64_t bytes = 0;
+    const char *text = file_read_all(&pool, path, limit, &bytes);
+    json_t *root = text ? json_parse(text, (size_t)bytes, flags) : NULL;
+    if (text && !root)
+        error_prepend("%s: ", path);
+    pool_free(&pool);
+    return root;
 }
 
 json_t *json_parse_next(const char **text, const char *end) {

@@ -33,6 +33,9 @@ const char **json_to_names(Pool *pool, const json_t *array, int *count);
 // Refuses what is not JSON, in Jansson's words. `flags` are those of json_loadb.
 json_t *json_parse(const char *text, size_t bytes, size_t flags);
 
+// The same for a file of up to `limit` bytes. Errors name it.
+json_t *json_read_file(const char *path, int64_t limit, size_t flags);
+
 // The value that `*text` starts with. `*text` moves past it, or to the mistake.
 json_t *json_parse_next(const char **text, const char *end);
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/base/clock.h"
+#include "core/base/encoding.h"
 #include "core/base/text.h"
 
 enum { SMALLEST = 64 << 10, LONGEST_LINE = 64 << 20, LONGEST_CHARACTER = 4 };
@@ -88,7 +89,7 @@ LineStatus lines_next(Lines *lines) {
                too_long ? "is past the limit of 64 MB" : "holds a zero byte; send UTF-8, not UTF-16");
         return LINE_BAD;
     }
-    lines->line += starts_with(lines->line, "\xef\xbb\xbf") ? 3 : 0;
+    lines->line += starts_with(lines->line, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
     return LINE_READ;
 }
 

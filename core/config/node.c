@@ -1,6 +1,7 @@
 #include "core/config/node.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -130,6 +131,10 @@ bool node_wrap(Node *node, const char *key) {
 
 bool node_is_word(const Node *node, const char *word) {
     return node && node->kind == NODE_SCALAR && strcasecmp(node->text, word) == 0;
+}
+
+int node_whole_number(const Node *node) {
+    return node && node->text ? (int)clamp64(strtoll(node->text, NULL, 10), INT32_MIN, INT32_MAX) : 0;
 }
 
 static bool same_scalar(const char *a, const char *b) {

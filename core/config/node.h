@@ -52,6 +52,14 @@ bool node_wrap(Node *node, const char *key);
 
 bool node_is_word(const Node *node, const char *word);
 
+// Whether a key is there, with a value. `node` may be NULL, here and below.
+static inline bool node_is_given(const Node *node) {
+    return node && node->kind != NODE_NULL;
+}
+
+// Of a resolved config, whose numbers have been checked; 0 for what is no number.
+int node_whole_number(const Node *node);
+
 // The first node of `a` that differs from `b`, or a key that only `b` has; NULL when they are equal.
 // `*other` is then its counterpart in the other tree, or NULL. A default that `b` lacks is no difference, so
 // a resolved config still equals one that a release without that key wrote.

@@ -105,3 +105,7 @@ bool options_read(const Option *options, Node *node, void *target) {
 bool read_section(const Option *option, Node *node, void *value) {
     return options_read(option->fields, node, value);
 }
+
+bool read_section_or_off(const Option *option, Node *node, void *value) {
+    return node_is_off(node) || read_section(option, node, value);
+}

@@ -68,6 +68,8 @@ OptionReader read_step_span;   // Span, not in time
 OptionReader read_node;        // Node *, left for another module to read
 OptionReader read_section;     // a struct, described by `fields`
 
+OptionReader read_section_or_off; // the same, which stays as it is where node_is_off
+
 // The keys of one map may come from several tables, each with its own struct.
 typedef struct {
     const Option *options; // may be NULL

@@ -136,6 +136,15 @@ static inline int32_t model_class(const int32_t *map, int32_t own) {
     return own < 0 || !map ? own : map[own];
 }
 
+// The size of its `members`.
+static inline int64_t split_words(const Split *split) {
+    return divide_up(split->source->count, 64);
+}
+
+static inline size_t split_bytes(const Split *split) {
+    return (size_t)split_words(split) * sizeof *split->members;
+}
+
 static inline bool split_has(const Split *split, int64_t record) {
     return split->members[record / 64] >> record % 64 & 1;
 }

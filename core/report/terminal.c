@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/base/encoding.h"
+#include "core/base/environment.h"
 
 bool is_terminal(FILE *stream) {
     const char *kind = getenv("TERM");
@@ -12,8 +13,7 @@ bool is_terminal(FILE *stream) {
 }
 
 bool takes_colour(FILE *stream) {
-    const char *refused = getenv("NO_COLOR");
-    return is_terminal(stream) && !(refused && *refused);
+    return is_terminal(stream) && !environment_value("NO_COLOR");
 }
 
 int control_bytes(const char *text) {

@@ -1,23 +1,16 @@
 #include "core/store/folds.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/path.h"
-
-static long whole_number_of(const Node *section, const char *key) {
-    const Node *node = node_get(section, key);
-    return node && node->text ? strtol(node->text, NULL, 10) : 0;
-}
 
 static bool read_whether_ended(const char *path, bool *has_ended) {
     Pool pool = {0};
     Checkpoint last = {0};
     Progress progress;
     const bool ok = checkpoint_open(&pool, &last, path, false) && checkpoint_read_progress(&last, &progress);
-    const long patience = ok ? whole_number_of(node_get(last.config, "early_stop"), "patience") : 0;
-    *has_ended =
-        ok && (progress.step >= progress.planned_steps || (patience && progress.misses >= (double)patience));
+    const int patience = node_whole_number(node_get(node_get(last.config, "early_stop"), "patience"));
+    *has_ended = ok && (progress.step >= progress.planned_steps || (patience && progress.misses >= patience));
     checkpoint_close(&last);
     pool_free(&pool);
     return ok;
@@ -39,7 +32,7 @@ static bool open_fold(Pool *pool, const char *folder, int fold, Checkpoint *chec
     if (!checkpoint_open(pool, checkpoint, path, false))
         return false;
     Node *folds = node_get(checkpoint->config, "folds");
-    if (whole_number_of(folds, "only") != fold + 1)
+    if (node_whole_number(node_get(folds, "only")) != fold + 1)
         return refuse("%s was not trained as fold %d of a run", path, fold + 1);
     node_remove(folds, "only");
     return true;
@@ -67,8 +60,8 @@ static bool check_same_run(const Checkpoint *first, const Checkpoint *other) {
 static bool open_folds(Pool *pool, Checkpoint *checkpoint, const char *folder) {
     if (!open_fold(pool, folder, 0, checkpoint))
         return false;
-    const int folds =
-        (int)clamp64(whole_number_of(node_get(checkpoint->config, "folds"), "count"), 1, MOST_FOLDS);
+    const int folds = (int)clamp64(
+        node_whole_number(node_get(node_get(checkpoint->config, "folds"), "count")), 1, MOST_FOLDS);
     bool ok = (checkpoint->later_folds = POOL_NEW(pool, Safetensors, folds)) != NULL;
     for (checkpoint->folds = 1; ok && checkpoint->folds < folds; checkpoint->folds++) {
         Checkpoint other;

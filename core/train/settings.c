@@ -19,10 +19,6 @@ static const Option weights_options[] = {
     {0},
 };
 
-static bool read_section_or_off(const Option *option, Node *node, void *value) {
-    return node_is_off(node) || read_section(option, node, value);
-}
-
 static bool read_real_or_off(const Option *option, Node *node, void *value) {
     return node_is_off(node) || read_real(option, node, value);
 }
@@ -181,13 +177,9 @@ static bool check_together(const Node *root, const Settings *settings) {
     return check_momentum(root, settings);
 }
 
-static bool is_given(const Node *root, const char *key) {
-    return node_get(root, key) && node_get(root, key)->kind != NODE_NULL;
-}
-
 bool settings_read(Node *root, Settings *settings) {
     *settings = (Settings){0};
-    if (!is_given(root, "epochs") && !is_given(root, "steps") &&
+    if (!node_is_given(node_get(root, "epochs")) && !node_is_given(node_get(root, "steps")) &&
         !node_set(root, "epochs", node_scalar(root, "1")))
         return false;
     if (!options_read(settings_options, root, settings))

@@ -1,33 +1,26 @@
 #include "datasets/arrays/labels.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 #include <string.h>
+#include <utf8proc.h>
+
+#include "core/base/encoding.h"
 
 enum { BUFFER_BYTES = 32 << 10 };
 
-static char *append_utf8(char *to, uint32_t character) {
-    int more = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
-    *to++ = (char)(more ? 0xff80U >> more | character >> 6 * more : character);
-    while (more--)
-        *to++ = (char)(0x80 | (character >> 6 * more & 0x3f));
-    return to;
-}
-
 static const char *text_name(Pool *pool, const StoredArray *array, const char *key) {
     char text[LONGEST_LABEL + 1], *end = text;
-    for (int64_t i = 0; i < array->values; i++) {
-        uint32_t character = (uint32_t)number_at(array->type, key, i);
+    bool is_valid = true;
+    for (int64_t i = 0; is_valid && i < array->values; i++) {
+        const int32_t character = (int32_t)(uint32_t)number_at(array->type, key, i);
         if (array->type.bytes == 1)
             *end++ = (char)character;
-        else
-            end = append_utf8(end, character);
+        else if ((is_valid = utf8proc_codepoint_valid(character)))
+            end += utf8proc_encode_char(character, (uint8_t *)end);
     }
     *end = '\0';
-    json_t *valid = json_string(text);
-    json_decref(valid);
-    if (valid)
+    if (is_valid && utf8_prefix(text, strlen(text)) == strlen(text))
         return pool_text(pool, text);
     refuse("is not valid text");
     return NULL;

@@ -124,7 +124,7 @@ static bool gather_records(Preparation *out, const void *context) {
             block = clamp64(BLOCK_BYTES / array->stride, 1, samples);
     Pool pool = {0};
     char *records = POOL_NEW(&pool, char, block * array->stride),
-         *values = POOL_NEW(&pool, char, block *size);
+         *values = POOL_NEW(&pool, char, (block * size));
     bool ok = records && values;
     for (int64_t first = 0; ok && first < samples; first += block) {
         int64_t count = min64(block, samples - first);

@@ -125,7 +125,9 @@ static bool refuse_too_few(const Schema *known) {
 static bool read_files(Queries *queries, const char *const *paths, int count) {
     for (int first = 0, files = 0; first < count; first += files) {
         files = is_npz(paths[first]) ? 1 : queries->known->inputs;
-        if (first + files > count ? !refuse_too_few(queries->known) : !read_arrays(queries, paths + first))
+        if (first + files > count)
+            return refuse_too_few(queries->known);
+        if (!read_arrays(queries, paths + first))
             return false;
     }
     return true;

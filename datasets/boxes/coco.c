@@ -86,8 +86,7 @@ static bool read_category(Reader *reader, const json_t *item) {
     const Entry *category = declare(reader, &reader->categories, item, "name");
     const char *group = json_string_value(json_object_get(item, "supercategory"));
     return category && (!group || strcmp(group, category->name) == 0 ||
-                        dictionary_find(&reader->groups, group, strlen(group)) >= 0 ||
-                        dictionary_add(reader->pool, &reader->groups, group, strlen(group)));
+                        dictionary_intern(reader->pool, &reader->groups, group, strlen(group)) >= 0);
 }
 
 static bool read_annotation(Reader *reader, const json_t *item) {

@@ -130,7 +130,7 @@ static bool make_records(Pool *pool, BoxSource *own, const SourceRequest *reques
         boxes += annotated->annotations[file].count;
         target->shape.dims[1] = (int)max64(target->shape.dims[1], annotated->annotations[file].count);
     }
-    own->boxes = POOL_NEW(pool, float, boxes *BOX_VALUES);
+    own->boxes = POOL_NEW(pool, float, (boxes * BOX_VALUES));
     own->starts = POOL_NEW(pool, int64_t, annotated->photos.count + 1);
     bool ok = own->boxes && own->starts;
     for (int i = 0; ok && request->is_training && i < annotated->labels.count; i++)

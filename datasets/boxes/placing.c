@@ -12,10 +12,8 @@ static void count_oddity(Oddity *oddity, const char *photo) {
         oddity->photo = photo;
 }
 
-// Resizing rounds each side to a pixel.
 static bool has_proportions(const Annotation *annotation, double width, double height) {
-    return fabs(annotation->width * height / annotation->height / width - 1) <=
-           0.01 + 1 / fmin(fmin(width, height), fmin(annotation->width, annotation->height));
+    return same_proportions(annotation->width, annotation->height, width, height);
 }
 
 // Tools let a box slip a little past the edge.

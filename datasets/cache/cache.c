@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/base/environment.h"
 #include "core/base/json.h"
 #include "core/base/notice.h"
 #include "core/base/path.h"
@@ -17,19 +18,15 @@
 
 enum { HASH_DIGITS = 16, ENTRY_NAME = 3 * HASH_DIGITS + 2 }; // PATH-OPTIONS-STATE
 
-static const char *variable(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 const char *data_folder(Pool *pool, const char *name) {
-    const char *path = NULL;
-    if (variable("TRAINER_DATA"))
-        path = pool_format(pool, "%s/%s", variable("TRAINER_DATA"), name);
-    else if (variable("XDG_CACHE_HOME"))
-        path = pool_format(pool, "%s/trainer/%s", variable("XDG_CACHE_HOME"), name);
-    else if (variable("HOME"))
-        path = pool_format(pool, "%s/.cache/trainer/%s", variable("HOME"), name);
+    const char *own = environment_value("TRAINER_DATA"), *caches = environment_value("XDG_CACHE_HOME"),
+               *home = environment_value("HOME"), *path = NULL;
+    if (own)
+        path = pool_format(pool, "%s/%s", own, name);
+    else if (caches)
+        path = pool_format(pool, "%s/trainer/%s", caches, name);
+    else if (home)
+        path = pool_format(pool, "%s/.cache/trainer/%s", home, name);
     else
         refuse("there is no home folder to keep data in; set TRAINER_DATA");
     return path ? path_resolve(pool, NULL, path) : NULL;
@@ -62,10 +59,8 @@ bool cache_state_of_file(CacheKey *key) {
 
 const char *cache_original(Pool *pool, const char *path) {
     char real[PATH_MAX];
-    char *whole = realpath(path, real) ? pool_text(pool, real) : path_resolve(pool, NULL, path);
-    for (size_t end = whole ? strlen(whole) : 0; end > 1 && whole[end - 1] == '/'; end--)
-        whole[end - 1] = '\0';
-    return whole;
+    const char *whole = realpath(path, real) ? real : path_resolve(pool, NULL, path);
+    return whole ? path_without_last_slashes(pool, whole) : NULL;
 }
 
 typedef struct {
@@ -161,8 +156,8 @@ static void retire_earlier(Entry *entry, Prepared *earlier) {
 }
 
 bool cache_lock(const char *folder, const char *name, bool wait, int *descriptor) {
-    char path[PATH_MAX + sizeof "/.lock"];
-    snprintf(path, sizeof path, "%s/.lock", folder);
+    char path[PATH_MAX + sizeof "/" FOLDER_LOCK];
+    snprintf(path, sizeof path, "%s/" FOLDER_LOCK, folder);
     *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*descriptor < 0)
         return fail("cannot write in %s: %s", folder, strerror(errno));
@@ -281,11 +276,14 @@ bool cache_recall(const Split *split, const char *kind, uint64_t options, Comput
     const Source *source = split->source;
     if (!source->digest || source->prepared_bytes < QUICKLY_READ)
         return compute(context, result);
-    uint64_t parts[] = {
-        source->digest, options, (uint64_t)bytes,
-        hash_of(split->members, (size_t)divide_up(source->count, 64) * sizeof *split->members)};
-    CacheKey key = {kind,          source->name,   hash_of(parts, sizeof parts),
-                    source->state, .bytes = bytes, .paired_path = schema_target(&source->schema, 0)->origin};
+    uint64_t parts[] = {source->digest, options, (uint64_t)bytes,
+                        hash_of(split->members, split_bytes(split))};
+    CacheKey key = {.kind = kind,
+                    .path = source->name,
+                    .options = hash_of(parts, sizeof parts),
+                    .state = source->state,
+                    .bytes = bytes,
+                    .paired_path = schema_target(&source->schema, 0)->origin};
     Prepared prepared = {0};
     bool ok = cache_open(&key, write_memo, &(Memo){compute, context, result, bytes}, NULL, &prepared) &&
               input_read(&prepared.file, 0, result, bytes);

@@ -22,9 +22,11 @@ bool problems_add(Problems *problems) {
 }
 
 bool problems_add_all(Problems *problems, const Problems *found) {
-    for (int i = 0; i < found->message_count; i++)
-        if (!refuse("%s", found->messages[i]) && !problems_add(problems))
+    for (int i = 0; i < found->message_count; i++) {
+        refuse("%s", found->messages[i]);
+        if (!problems_add(problems))
             return false;
+    }
     problems->count += found->count - found->message_count;
     return true;
 }

@@ -5,9 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/base/environment.h"
+
 static const char *scratch_folder(void) {
-    const char *folder = getenv("TMPDIR");
-    return folder && *folder ? folder : P_tmpdir;
+    const char *folder = environment_value("TMPDIR");
+    return folder ? folder : P_tmpdir;
 }
 
 static bool cannot_write(void) {

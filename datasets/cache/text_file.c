@@ -14,8 +14,6 @@
 #include "core/base/text.h"
 #include "datasets/cache/gunzip.h"
 
-#define UTF8_MARK "\xef\xbb\xbf"
-
 // A huge file is read once. Its pages would crowd out what is made from it, and that is written fastest to
 // pages which were just in use.
 static void release_pages(const TextFile *file, int64_t begin, int64_t end) {
@@ -114,10 +112,8 @@ const char *line_to_utf8(Pool *pool, Encoding encoding, const char *line) {
 char *text_read_whole(Pool *pool, const char *path, Encoding encoding, int64_t limit) {
     struct stat status;
     int64_t stored = 0;
-    const int64_t room = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : limit;
-    if (room > limit)
-        refuse("%s is larger than the limit of %s", path, format_bytes(limit).text);
-    char *text = room <= limit ? file_read_all(pool, path, room, &stored) : NULL;
+    const bool is_file = stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    char *text = (is_file ? file_read_whole : file_read_all)(pool, path, limit, &stored);
     if (!text)
         return NULL;
     size_t bytes = (size_t)stored;

@@ -53,7 +53,7 @@ static inline Encoding encoding_at(const DataPlace *place, Encoding given) {
 // Whether a data section's path is a folder of archives.
 static inline bool is_followed(const Node *section) {
     const Node *follow = node_get(section, "follow");
-    return follow && follow->kind != NODE_NULL && !node_is_off(follow);
+    return node_is_given(follow) && !node_is_off(follow);
 }
 
 // What has a target of its own.

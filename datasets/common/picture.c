@@ -18,6 +18,11 @@ bool picture_resize(const Picture *from, Box box, const Picture *to) {
     return ok;
 }
 
+bool same_proportions(double width, double height, double other_width, double other_height) {
+    const double shortest = fmin(fmin(width, height), fmin(other_width, other_height));
+    return fabs(width * other_height / height / other_width - 1) <= 0.01 + 1 / shortest;
+}
+
 // torchvision's Resize and CenterCrop: the long side shrinks to a whole number of pixels, and the crop starts
 // on one of them, which keeps a picture that needs no resizing sharp.
 static void centre_on_long_side(int length, int64_t resized, int wanted, double *start, double *kept) {

@@ -14,6 +14,9 @@ typedef struct {
     double left, top, width, height;
 } Box;
 
+// Whether one size could be the other, resized. That rounds each side to a pixel.
+bool same_proportions(double width, double height, double other_width, double other_height);
+
 // The largest box in the middle of `picture` that has the proportions of `like`.
 Box box_in_centre(const Picture *picture, const Picture *like);
 

@@ -8,7 +8,7 @@
 static bool read_switched(const Option *option, Node *node, void *value) {
     if (node_is_word(node, "true"))
         node->kind = NODE_NULL;
-    return node_is_off(node) || read_section(option, node, value);
+    return read_section_or_off(option, node, value);
 }
 
 static const Option crop_options[] = {

@@ -158,10 +158,6 @@ static bool open_training_source(Data *data, const Schema *known, Hash *fingerpr
                      &dataset->schema);
 }
 
-static bool val_is_separate(const DataSettings *settings) {
-    return settings->val.kind == VAL_PLACE || settings->val.kind == VAL_TEST;
-}
-
 // Arrays keep torchvision's crops, which are about square whatever the image is.
 static void set_augmentation(Data *data) {
     data->dataset.augmentation = data->settings->augment;

@@ -127,10 +127,6 @@ static bool read_classes(const Option *option, Node *node, void *value) {
     return read_node(option, node, value);
 }
 
-static bool read_follow(const Option *option, Node *node, void *value) {
-    return node_is_off(node) || read_section(option, node, value);
-}
-
 #define DATA(field, reader) OPTION(DataSettings, field, reader)
 
 const Option data_options[] = {
@@ -158,8 +154,9 @@ const Option data_options[] = {
      .fields = augment_options, .forms = FORM_LIST | FORM_OFF},
     {DATA(on_error, read_choice), "stop", "skip leaves out training samples that cannot be read",
      CHOICES("stop", "skip")},
-    {DATA(follow, read_follow), NULL, "trains on the newest samples of a folder that gains .npz files",
-     .fields = follow_options, .forms = FORM_OFF},
+    {DATA(follow, read_section_or_off), NULL,
+     "trains on the newest samples of a folder that gains .npz files", .fields = follow_options,
+     .forms = FORM_OFF},
     {0},
 };
 
@@ -213,7 +210,7 @@ static bool check_follow(const DataSettings *settings) {
         return true;
     if (!settings->type->can_follow || settings->train.input_paths)
         return node_refuse(node_get(node, "follow"), "needs type: npy, and a folder as the path");
-    if (settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST)
+    if (val_is_share(settings))
         return node_refuse(settings->val_node,
                            "no share of followed data can be held out; give 0, or a file");
     const char *unfit = settings->limit                          ? "limit"
@@ -224,7 +221,7 @@ static bool check_follow(const DataSettings *settings) {
                                                                  : NULL;
     return !unfit || node_refuse(node_get(node, unfit),
                                  "%s cannot be used with data.follow, which draws whole batches at random",
-                                 augmentation_crops(&settings->augment) ? "resized_crop" : "this");
+                                 strcmp(unfit, "augment") == 0 ? "resized_crop" : "this");
 }
 
 // The default is taken out, or the resolved config would be refused in turn.
@@ -250,8 +247,7 @@ bool data_settings_read(Node *node, DataSettings *settings) {
     if (settings->type->variant && node_get(node, settings->type->variant_key))
         settings->type = settings->type->variant;
     const DataType *type = settings->type;
-    bool is_series = type->has_rows && node_get(node, series_options->name) &&
-                     node_get(node, series_options->name)->kind != NODE_NULL;
+    bool is_series = type->has_rows && node_is_given(node_get(node, series_options->name));
     for (const Option *option = series_options + 1; type->has_rows && !is_series && option->name; option++)
         if (node_get(node, option->name))
             return node_refuse(node_get(node, option->name),

@@ -37,6 +37,21 @@ typedef struct {
     Node *classes; // a number, a list, or a map from targets to those; may be NULL
 } DataSettings;
 
+// Whether validation takes a share of the training files.
+static inline bool val_is_share(const DataSettings *settings) {
+    return settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST;
+}
+
+// Whether it has files of its own.
+static inline bool val_is_separate(const DataSettings *settings) {
+    return settings->val.kind == VAL_PLACE || settings->val.kind == VAL_TEST;
+}
+
+// A series or a corpus is split by position, and never at random.
+static inline bool samples_keep_order(const DataSettings *settings) {
+    return settings->series.window || settings->type->places == PER_TOKEN;
+}
+
 // The keys that every type takes.
 extern const Option data_options[];
 

@@ -162,10 +162,10 @@ static bool try_file(Follower *follower, const Arrival *arrival, FILE *taken, in
     if (error_last()->kind != ERROR_INPUT)
         return false;
     if (!is_whole) {
-        Unfinished *file = &follower->unfinished[follower->next_unfinished++ % MOST_UNFINISHED];
+        Unfinished *file = &follower->unfinished[follower->next_unfinished];
         *file = (Unfinished){.identity = arrival->identity, .since = clock_seconds()};
         snprintf(file->name, sizeof file->name, "%s", arrival->name);
-        follower->next_unfinished %= MOST_UNFINISHED;
+        follower->next_unfinished = (follower->next_unfinished + 1) % MOST_UNFINISHED;
     } else if (follower->is_starting && !follower->bad_files++) {
         follower->first_problem = *error_last();
     } else {

@@ -23,7 +23,7 @@ typedef struct {
 static bool draw_fold(Pool *pool, const Division *division, uint64_t key, Split *train, Split *val) {
     const int64_t all = train->count;
     Split left = *train;
-    if (!(left.members = pool_copy(pool, left.members, (size_t)division->words * sizeof(uint64_t))))
+    if (!(left.members = pool_copy(pool, left.members, split_bytes(train))))
         return false;
     int64_t fold = 0;
     do {
@@ -58,7 +58,7 @@ static bool draw_validation(Pool *pool, const Division *division, Split *train, 
 static bool divide(const void *context, void *result) {
     const Division *division = context;
     const int64_t kept = division->choices.kept;
-    const size_t bytes = (size_t)division->words * sizeof(uint64_t);
+    const size_t bytes = split_bytes(division->whole);
     Pool pool = {0};
     Split train = *division->whole, val = {0};
     train.members = memcpy(result, train.members, bytes);
@@ -78,7 +78,7 @@ static bool take_apart(Pool *pool, Division division, Split *train, Split *val) 
         return true;
     const int target = split_strata_target(train);
     division.whole = train;
-    division.words = divide_up(train->source->count, 64);
+    division.words = split_words(train);
     if (target >= 0)
         division.choices.class_map = hash_of(
             train->class_maps[target],
@@ -134,12 +134,12 @@ static bool hold_out_of_series(Pool *pool, const DataSettings *settings, bool ho
 
 bool hold_out_check(const DataSettings *settings, const Node *node, int folds) {
     const ValSettings *val = &settings->val;
-    const bool draws = folds || val->kind == VAL_FRACTION || val->kind == VAL_LAST;
+    const bool draws = folds || val_is_share(settings);
     if (settings->group && !settings->series.window && !draws && settings->val.kind != VAL_NONE)
         note("data.val has files of its own, so data.group cannot keep a group on one side");
     if (!folds)
         return true;
-    if (settings->series.window || settings->type->places == PER_TOKEN || settings->follow.keep)
+    if (samples_keep_order(settings) || settings->follow.keep)
         return node_refuse(node, "are drawn at random, which %s",
                            settings->follow.keep ? "cannot be done with data that is followed"
                                                  : "would let a model see the future of a series or a text");
@@ -153,7 +153,7 @@ bool hold_out_check(const DataSettings *settings, const Node *node, int folds) {
 }
 
 bool hold_out(Pool *pool, const DataSettings *settings, HoldOut how, Split *train, Split *val) {
-    const bool holds = how.folds || settings->val.kind == VAL_FRACTION || settings->val.kind == VAL_LAST;
+    const bool holds = how.folds || val_is_share(settings);
     if (settings->series.window)
         return hold_out_of_series(pool, settings, holds, train, val);
     if (settings->type->places == PER_TOKEN)

@@ -7,14 +7,15 @@
 #include "datasets/common/scan.h"
 
 enum { MOST_PROBES = 500 }; // from each split
+enum { TRAINING, VALIDATION, SIDES };
 
 // Some samples of each split, by the hashes of their inputs.
 typedef struct {
     Pool pool;
     const Split *train;
     Dictionary hashes;
-    int numbers[2][MOST_PROBES], counts[2]; // training's, then validation's
-    int32_t *seen;                          // by number: how often training has it
+    int numbers[SIDES][MOST_PROBES], counts[SIDES];
+    int32_t *seen; // by number: how often training has it
 } Probes;
 
 // Padding differs from file to file.
@@ -43,10 +44,11 @@ static bool add_probes(Probes *probes, int side, const Split *split) {
         if (!source->read(source, (Range){record, record + 1}, to))
             return false;
         const uint64_t hash = hash_inputs(&source->schema, (const void *const *)to, 0);
-        const int found = dictionary_find(&probes->hashes, (const char *)&hash, sizeof hash);
-        probes->numbers[side][probes->counts[side]++] = found < 0 ? probes->hashes.count : found;
-        if (found < 0 && !dictionary_add(&probes->pool, &probes->hashes, (const char *)&hash, sizeof hash))
+        const int number =
+            dictionary_intern(&probes->pool, &probes->hashes, (const char *)&hash, sizeof hash);
+        if (number < 0)
             return false;
+        probes->numbers[side][probes->counts[side]++] = number;
     }
     return true;
 }
@@ -74,7 +76,7 @@ static bool count_in_training(const void *context, void *result) {
 static double share_met(const Probes *probes, int side) {
     int met = 0;
     for (int i = 0; i < probes->counts[side]; i++)
-        met += probes->seen[probes->numbers[side][i]] > (side == 0);
+        met += probes->seen[probes->numbers[side][i]] > (side == TRAINING);
     return met / (double)max64(probes->counts[side], 1);
 }
 
@@ -86,18 +88,18 @@ bool note_overlap(const Split *train, const Split *val) {
         return true;
     }
     Probes probes = {.train = train};
-    bool ok = add_probes(&probes, 0, train) && add_probes(&probes, 1, val) &&
+    bool ok = add_probes(&probes, TRAINING, train) && add_probes(&probes, VALIDATION, val) &&
               (probes.seen = POOL_NEW(&probes.pool, int32_t, probes.hashes.count));
     uint64_t identity = 0;
     for (int i = 0; ok && i < probes.hashes.count; i++)
         identity = 3 * identity + hash_of(probes.hashes.keys[i].bytes, probes.hashes.keys[i].length);
     ok = ok && cache_recall(train, "overlap 1", identity, count_in_training, &probes, probes.seen,
                             probes.hashes.count * (int64_t)sizeof(int32_t));
-    if (ok && share_met(&probes, 1) > 2 * share_met(&probes, 0) + noticeable)
+    if (ok && share_met(&probes, VALIDATION) > 2 * share_met(&probes, TRAINING) + noticeable)
         note("about %.0f%% of the validation samples in %s are also in %s, so validation will look too good; "
              "give "
              "data.val other samples",
-             100 * share_met(&probes, 1), scored, trained);
+             100 * share_met(&probes, VALIDATION), scored, trained);
     pool_free(&probes.pool);
     return ok;
 }

@@ -190,9 +190,20 @@ static bool read_some(const Series *series, int64_t first, int64_t count, void *
 
 static int stretch_of(const Series *series, int64_t window) {
     int low = 0;
-    for (int high = series->stretches.count; high - low > 1;)
-        *(series->first_windows[(low + high) / 2] <= window ? &low : &high) = (low + high) / 2;
+    for (int high = series->stretches.count; high - low > 1;) {
+        const int middle = (low + high) / 2;
+        if (series->first_windows[middle] <= window)
+            low = middle;
+        else
+            high = middle;
+    }
     return low;
+}
+
+// The place of a window's first row.
+static int64_t start_of(const Series *series, int stretch, int64_t window) {
+    return series->stretches.items[stretch].places.begin +
+           (window - series->first_windows[stretch]) * series->settings.stride;
 }
 
 static bool read_windows(const Source *source, Range windows, void *const *to) {
@@ -205,10 +216,7 @@ static bool read_windows(const Source *source, Range windows, void *const *to) {
         void *moved[MOST_FIELDS] = {0};
         count = min64(at_once, min64(windows.end, series->first_windows[stretch + 1]) - first);
         fields_advance(&source->schema, to, first - windows.begin, moved);
-        if (!read_some(series,
-                       series->stretches.items[stretch].places.begin +
-                           (first - series->first_windows[stretch]) * stride,
-                       count, moved))
+        if (!read_some(series, start_of(series, stretch, first), count, moved))
             return false;
     }
     return true;
@@ -217,10 +225,7 @@ static bool read_windows(const Source *source, Range windows, void *const *to) {
 // A window goes by its last row, as it does in `predict`.
 static bool name_window(const Source *source, int64_t window, Pool *pool, SampleName *name) {
     const Series *series = (const Series *)source;
-    const int stretch = stretch_of(series, window);
-    const int64_t place = series->stretches.items[stretch].places.begin +
-                          (window - series->first_windows[stretch]) * series->settings.stride +
-                          series->settings.window - 1;
+    const int64_t place = start_of(series, stretch_of(series, window), window) + series->settings.window - 1;
     return source_name(series->rows, timeline_record(series->rows->timeline, place), pool, name);
 }
 

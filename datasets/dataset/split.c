@@ -9,7 +9,7 @@
 bool split_empty(Pool *pool, const Split *like, Split *split) {
     *split = *like;
     split->count = 0;
-    split->members = POOL_NEW(pool, uint64_t, divide_up(split->source->count, 64));
+    split->members = POOL_NEW(pool, uint64_t, split_words(split));
     return split->members != NULL;
 }
 
@@ -25,7 +25,7 @@ bool split_whole(Pool *pool, const Source *source, Split *split) {
     split->source = source;
     if (!split_empty(pool, split, split))
         return false;
-    memset(split->members, 0xff, (size_t)divide_up(source->count, 64) * sizeof *split->members);
+    memset(split->members, 0xff, split_bytes(split));
     split->count = source->count;
     return true;
 }
@@ -33,7 +33,7 @@ bool split_whole(Pool *pool, const Source *source, Split *split) {
 bool split_union(Pool *pool, const Split *first, const Split *second, Split *both) {
     if (!split_empty(pool, first, both))
         return false;
-    for (int64_t word = 0; word < divide_up(first->source->count, 64); word++)
+    for (int64_t word = 0; word < split_words(first); word++)
         both->members[word] = first->members[word] | second->members[word];
     both->count = first->count + second->count;
     return true;
@@ -148,8 +148,7 @@ bool split_keep(Split *split, int64_t count, uint64_t key) {
     Split kept;
     bool ok = split_empty(&pool, split, &kept) && draw_members(split, &kept, count, key, false);
     if (ok) {
-        memcpy(split->members, kept.members,
-               (size_t)divide_up(split->source->count, 64) * sizeof *kept.members);
+        memcpy(split->members, kept.members, split_bytes(split));
         split->count = kept.count;
     }
     pool_free(&pool);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/environment.h"
 #include "core/base/file.h"
 #include "core/base/notice.h"
 #include "core/base/text.h"
@@ -128,6 +129,6 @@ bool download(const Download *file, const char *mirrors, const char *folder) {
 }
 
 const char *download_mirrors(const char *usual) {
-    const char *mirrors = getenv("TRAINER_MIRROR");
-    return mirrors && *mirrors ? mirrors : usual;
+    const char *mirrors = environment_value("TRAINER_MIRROR");
+    return mirrors ? mirrors : usual;
 }

@@ -46,10 +46,10 @@ static size_t receive_header(char *line, size_t size, size_t count, void *contex
     const char *header = pool_format(exchange->pool, "%.*s", length, line);
     if (header && starts_with(header, "HTTP/"))
         *reply = (Reply){0};
+    const bool has_room =
+        reply->header_count < MOST_HEADERS || refuse("it sent more than %d headers", MOST_HEADERS);
     exchange->stopped =
-        reply->header_count == MOST_HEADERS
-            ? !refuse("it sent more than %d headers", MOST_HEADERS)
-            : !header || !POOL_APPEND(exchange->pool, reply->headers, reply->header_count, header);
+        !has_room || !header || !POOL_APPEND(exchange->pool, reply->headers, reply->header_count, header);
     return exchange->stopped ? 0 : size * count;
 }
 

@@ -3,15 +3,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/base/file.h"
 #include "core/base/json.h"
 #include "core/base/path.h"
 #include "core/base/text.h"
 
 bool is_pretrained(const char *from) {
-    char path[PATH_MAX];
-    return from && (starts_with(from, HUB_PREFIX) ||
-                    (snprintf(path, sizeof path, "%s/config.json", from), path_exists(path)));
+    return from && (starts_with(from, HUB_PREFIX) || folder_has(from, "config.json"));
 }
 
 bool model_files_open(Pool *pool, const char *from, bool may_download, ModelFiles *files) {
@@ -38,13 +35,7 @@ static bool read_json(ModelFiles *files, const char *name, bool required, size_t
     *root = NULL;
     if (!model_file(files, name, required, &path))
         return false;
-    Pool pool = {0};
-    int64_t bytes = 0;
-    const char *text = path ? file_read_all(&pool, path, LARGEST, &bytes) : NULL;
-    *root = text ? json_parse(text, (size_t)bytes, flags) : NULL;
-    if (text && !*root)
-        error_prepend("%s: ", path);
-    pool_free(&pool);
+    *root = path ? json_read_file(path, LARGEST, flags) : NULL;
     return *root || !path;
 }
 

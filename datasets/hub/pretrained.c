@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base/file.h"
 #include "core/base/json.h"
 #include "core/base/notice.h"
 #include "datasets/hub/variables.h"
@@ -65,14 +64,10 @@ typedef struct {
 
 static bool read_description(const ModelFiles *model, const Description *description, const char *path,
                              Schema *schema) {
-    Pool pool = {0};
-    int64_t bytes = 0;
-    const char *text = file_read_all(&pool, path, LARGEST_DESCRIPTION, &bytes);
-    json_t *root = text ? json_parse(text, (size_t)bytes, JSON_DECODE_INT_AS_REAL) : NULL;
+    json_t *root = json_read_file(path, LARGEST_DESCRIPTION, JSON_DECODE_INT_AS_REAL);
     bool ok = root && description->read(model->pool, root, schema);
-    if (text && !ok)
+    if (root && !ok)
         error_prepend("%s: ", path);
-    pool_free(&pool);
     json_decref(root);
     return ok;
 }

@@ -20,9 +20,13 @@ static const char *file_address(Pool *pool, const char *hub, const char *model, 
     return start ? pool_format(pool, "%s%s/%s", start, revision, file) : NULL;
 }
 
+static bool ask_once(Pool *pool, const Request *request, Reply *reply) {
+    return request_send(pool, request, reply) &&
+           (!reply_is_busy(reply) || refuse("it answers %ld", reply->status));
+}
+
 static bool ask_patiently(Pool *pool, const Request *request, Retry *retry, Reply *reply) {
-    while (!request_send(pool, request, reply) ||
-           (reply_is_busy(reply) && !refuse("it answers %ld", reply->status)))
+    while (!ask_once(pool, request, reply))
         if (!retry_wait(retry, reply))
             return false;
     return true;

@@ -11,8 +11,7 @@
 enum { LARGEST_TOKEN_FILE = 1 << 16 };
 
 const char *hub_address(Pool *pool) {
-    const char *given = ENVIRONMENT_FIRST("HF_ENDPOINT").value,
-               *address = given ? given : "https://huggingface.co";
+    const char *given = environment_value("HF_ENDPOINT"), *address = given ? given : "https://huggingface.co";
     int length = (int)strlen(address);
     while (length > 0 && address[length - 1] == '/')
         length--;
@@ -28,7 +27,7 @@ static bool find_path(Pool *pool, const char *given, const char *name, const cha
                  {.variable = "HOME", .rest = "/.cache/huggingface"}};
     *path = NULL;
     for (int i = 0; !given && i < COUNT_OF(homes); i++) {
-        const char *home = ENVIRONMENT_FIRST(homes[i].variable).value;
+        const char *home = environment_value(homes[i].variable);
         if (home && !(given = pool_format(pool, "%s%s/%s", home, homes[i].rest, name)))
             return false;
     }
@@ -58,10 +57,9 @@ const char *hub_offline_by(void) {
 
 // A pasted token often ends with a new line.
 static bool read_token(Pool *pool, const char *origin, const char *given, HubToken *token) {
-    static const char spaces[] = " \t\r\n";
-    given += strspn(given, spaces);
-    size_t length = strcspn(given, spaces);
-    if (given[length + strspn(given + length, spaces)])
+    given += strspn(given, BLANKS);
+    size_t length = strcspn(given, BLANKS);
+    if (given[length + strspn(given + length, BLANKS)])
         return refuse("%s holds more than one word", origin);
     *token =
         (HubToken){.text = length ? pool_format(pool, "%.*s", (int)length, given) : NULL, .origin = origin};
@@ -71,7 +69,7 @@ static bool read_token(Pool *pool, const char *origin, const char *given, HubTok
 // In a home that a group shares, the file may be another user's, and public models need none.
 static bool read_token_file(Pool *pool, HubToken *token) {
     const char *path = NULL;
-    if (!find_path(pool, ENVIRONMENT_FIRST("HF_TOKEN_PATH").value, "token", &path))
+    if (!find_path(pool, environment_value("HF_TOKEN_PATH"), "token", &path))
         return false;
     if (!path || access(path, R_OK) != 0)
         return true;

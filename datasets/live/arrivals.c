@@ -74,7 +74,7 @@ static int by_age(const void *a, const void *b) {
     return x->written != y->written ? (x->written > y->written ? 1 : -1) : strverscmp(x->name, y->name);
 }
 
-// The older generation holds only files that came by `turned`.
+// Sorts it, and starts a new generation if that is due. The older holds only files that came by `turned`.
 static bool finish_list(Arrivals *arrivals, ArrivalList *list) {
     if (list->count)
         qsort(list->items, (size_t)list->count, sizeof *list->items, by_age);

@@ -1,8 +1,6 @@
 #include "datasets/photos/folder.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/notice.h"
@@ -19,42 +17,14 @@ typedef struct Level {
     bool (*is_wanted)(const char *name);
 } Level;
 
-static int by_name(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 // Archives from a Mac, and some network drives, keep files with the photos' own names in these.
-static bool is_hidden(const char *name) {
-    return name[0] == '.' || strcmp(name, "__MACOSX") == 0 || strcmp(name, "@eaDir") == 0;
-}
-
-static bool cannot_read(const char *folder) {
-    return refuse_or_fail(errno, "cannot read the folder %s: %s", folder, strerror(errno));
-}
-
-// The paths of what is in the folder and not hidden, sorted.
-static bool list_folder(Pool *pool, const char *folder, const char ***paths, int *count) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return cannot_read(folder);
-    bool ok = true;
-    for (const struct dirent *entry = NULL; ok && (errno = 0, entry = readdir(listing));) {
-        if (is_hidden(entry->d_name))
-            continue;
-        const char *path =
-            pool_format(pool, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", entry->d_name);
-        ok = path && POOL_APPEND(pool, *paths, *count, path);
-    }
-    ok = ok && (!errno || cannot_read(folder));
-    closedir(listing);
-    if (ok && *count)
-        qsort(*paths, (size_t)*count, sizeof **paths, by_name);
-    return ok;
+static bool is_visible(const char *name) {
+    return name[0] != '.' && strcmp(name, "__MACOSX") != 0 && strcmp(name, "@eaDir") != 0;
 }
 
 static bool is_in_itself(const Level *folder) {
     for (const Level *outer = folder->above; outer; outer = outer->above)
-        if (outer->status.st_dev == folder->status.st_dev && outer->status.st_ino == folder->status.st_ino)
+        if (is_same_file(&outer->status, &folder->status))
             return true;
     return false;
 }
@@ -85,11 +55,11 @@ static bool visit(Pool *pool, Level own, FoundPhotos *found) {
 
 static bool walk(Pool *pool, const Level *folder, FoundPhotos *found) {
     Pool scratch = {0};
-    const char **paths = NULL;
-    int count = 0, before = found->count;
-    bool ok = list_folder(&scratch, folder->path, &paths, &count);
-    for (int i = 0; ok && i < count; i++)
-        ok = visit(pool, (Level){paths[i], .above = folder, .is_wanted = folder->is_wanted}, found);
+    const int before = found->count;
+    Names paths;
+    bool ok = folder_list(&scratch, folder->path, is_visible, strcmp, &paths);
+    for (int i = 0; ok && i < paths.count; i++)
+        ok = visit(pool, (Level){paths.names[i], .above = folder, .is_wanted = folder->is_wanted}, found);
     pool_free(&scratch);
     if (ok && found->count == before && could_be_class(folder))
         note("passing over %s: no name there ends like .jpg or .png", folder->path);

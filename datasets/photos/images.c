@@ -46,11 +46,11 @@ static bool make_records(Pool *pool, ImagesSource *own, const char *const *label
     for (int i = 0; i < files; i++) {
         if (!photo_is_usable(&own->photos, i))
             continue;
-        int number = dictionary_find(&classes, labels[i], strlen(labels[i]));
-        if (number < 0 && (!dictionary_add(pool, &classes, labels[i], strlen(labels[i])) ||
-                           !POOL_APPEND(pool, names->names, names->count, labels[i])))
+        const int number = dictionary_intern(pool, &classes, labels[i], strlen(labels[i]));
+        if (number < 0 ||
+            (number == names->count && !POOL_APPEND(pool, names->names, names->count, labels[i])))
             return false;
-        own->classes[source->count] = number < 0 ? classes.count - 1 : number;
+        own->classes[source->count] = number;
         photo_source_add(&own->photos, i);
     }
     photo_source_seal(&own->photos, hash_classes(own));

@@ -72,8 +72,7 @@ static ShortText name_value(const Reading *reading, MaskValue value) {
 }
 
 static bool add_key(Pool *pool, Dictionary *keys, uint64_t key) {
-    return dictionary_find(keys, (const char *)&key, sizeof key) >= 0 ||
-           dictionary_add(pool, keys, (const char *)&key, sizeof key);
+    return dictionary_intern(pool, keys, (const char *)&key, sizeof key) >= 0;
 }
 
 typedef struct {

@@ -73,9 +73,8 @@ static bool index_masks(Pairing *pairing) {
         if (!has_png || is_png(mask))
             ok = add_name(pairing, place_in(pairing->mask_folder, mask), i) &&
                  add_name(pairing, path_name(mask->path), i) &&
-                 (!mask->state || is_mask(pairing, mask) ||
-                  dictionary_add(pairing->pool, &pairing->states, (const char *)&mask->state,
-                                 sizeof mask->state));
+                 (!mask->state || dictionary_intern(pairing->pool, &pairing->states,
+                                                    (const char *)&mask->state, sizeof mask->state) >= 0);
     }
     return ok && (pairing->claims = POOL_NEW(pairing->pool, Claims, masks->count));
 }

@@ -1,4 +1,5 @@
 // What a file is, by its name and by its first bytes, and how large it may be.
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -106,4 +107,14 @@ bool photo_set_size(PhotoFile *file, int64_t width, int64_t height) {
     return width <= MOST_PIXELS / height ||
            refuse("it has %lldx%lld pixels, over the limit of %d megapixels; scale it down", (long long)width,
                   (long long)height, MOST_MEGAPIXELS);
+}
+
+bool photo_allocate(const PhotoFile *file, int channels, Picture *picture) {
+    const size_t bytes = (size_t)sample_type_bytes(file->samples);
+    *picture = (Picture){.values = calloc((size_t)(file->width * file->height * channels), bytes),
+                         .width = (int)file->width,
+                         .height = (int)file->height,
+                         .channels = channels,
+                         .dtype = DTYPE_U8};
+    return picture->values || fail("out of memory");
 }

@@ -81,6 +81,9 @@ const PhotoFormat *photo_identify(const char *path, const uint8_t *start, int64_
 // Records the size, and refuses one that is empty or over the limit.
 bool photo_set_size(PhotoFile *file, int64_t width, int64_t height);
 
+// A zeroed picture of the file's size and `samples`, from calloc.
+bool photo_allocate(const PhotoFile *file, int channels, Picture *picture);
+
 bool photo_decode_with_stb(PhotoFile *file, Picture *picture);
 bool photo_jpeg_with_stb(PhotoFile *file, Picture *picture);
 

@@ -1,6 +1,5 @@
 // Binary PGM and PPM. stb_image is of no use here: it ignores the value of white and swaps 16-bit samples.
 #include <ctype.h>
-#include <stdlib.h>
 
 #include "datasets/photos/photo_file.h"
 
@@ -39,14 +38,9 @@ static bool check(PhotoFile *file) {
 static bool decode(PhotoFile *file, Picture *picture) {
     const int64_t count = file->width * file->height * file->channels;
     const int bytes = sample_bytes(file);
-    *picture = (Picture){.values = malloc((size_t)(count * bytes)),
-                         .width = (int)file->width,
-                         .height = (int)file->height,
-                         .channels = file->channels,
-                         .dtype = DTYPE_U8};
-    if (!picture->values)
-        return fail("out of memory");
     file->samples = bytes == 2 ? SAMPLES_U16 : SAMPLES_U8;
+    if (!photo_allocate(file, file->channels, picture))
+        return false;
     file->bits = 8 * bytes;
     file->range[1] = (double)file->brightest;
     const float scale = file->keeps_values ? 1 : 255.0f / (float)file->brightest;

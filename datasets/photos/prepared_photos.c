@@ -149,9 +149,7 @@ static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options
     facts->is_new |= has_colours || !mask.is_png;
     decoded->legend = mask.legend;
     decoded->heading.legend_count = mask.legend_count;
-    double wider = (double)photo.width * mask.height / photo.height / mask.width;
-    return fabs(wider - 1) <=
-               0.01 + 1 / fmin(fmin(mask.width, mask.height), fmin(photo.width, photo.height)) ||
+    return same_proportions(photo.width, photo.height, mask.width, mask.height) ||
            refuse("%s is %dx%d as it is shown, but its mask %s is %dx%d", file->path, photo.width,
                   photo.height, file->mask, mask.width, mask.height);
 }
@@ -385,8 +383,10 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
     *prepared = (PreparedPhotos){.folder = folder, .files = *files, .options = options};
     const char *photos = options.as_released ? "photos 2" : "photos 5",
                *masks = options.as_released ? "masks 2" : "masks 5";
-    CacheKey key = {options.masks ? masks : photos, folder, hash_options(&options, true),
-                    folder_state(folder, files),
+    CacheKey key = {.kind = options.masks ? masks : photos,
+                    .path = folder,
+                    .options = hash_options(&options, true),
+                    .state = folder_state(folder, files),
                     .paired_path = options.masks ? options.masks : options.chosen_by};
     job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
     key.options = hash_options(&options, job.options.keeps_whole);

@@ -163,11 +163,13 @@ static Source *open_segmentation(Pool *pool, const DataType *type, const SourceR
     (void)type;
     const SegmentationSettings *settings = request->place.options;
     const char *folder = request->place.path;
+    if (!settings->masks) {
+        refuse("data.masks is missing: the folder with a mask for each photo");
+        return NULL;
+    }
     MaskSource *own = POOL_NEW(pool, MaskSource, 1);
     FoundPhotos files = {0};
-    if (!own ||
-        (!settings->masks && !refuse("data.masks is missing: the folder with a mask for each photo")) ||
-        !photos_find(pool, folder, &files) ||
+    if (!own || !photos_find(pool, folder, &files) ||
         !masks_pair_up(pool, folder, settings->masks, &files, request->problems))
         return NULL;
     Source *source = &own->photos.source;

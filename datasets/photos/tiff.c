@@ -8,6 +8,7 @@
 #include <string.h>
 #include <tiffio.h>
 
+#include "core/base/number.h"
 #include "core/base/text.h"
 #include "datasets/photos/photo_file.h"
 
@@ -143,36 +144,21 @@ static bool check(PhotoFile *file) {
     return ok;
 }
 
-static double from_half(unsigned half) {
-    const int exponent = (int)(half >> 10 & 31), fraction = (int)(half & 1023);
-    const double size = exponent == 31 ? NAN
-                        : exponent     ? ldexp(1024 + fraction, exponent - 25)
-                                       : ldexp(fraction, -24);
-    return half >> 15 ? -size : size;
-}
-
 // libtiff has put whole bytes in this machine's order. Other depths are packed from the highest bit.
 static double read_sample(const Tiff *reader, const uint8_t *row, int64_t index) {
     const int bits = reader->bits;
-    union {
-        uint16_t u16;
-        uint32_t u32;
-        float f32;
-        double f64;
-    } sample = {0};
-    int64_t value = 0;
-    if (bits == 16 || bits >= 32) {
-        memcpy(&sample, row + index * bits / 8, (size_t)bits / 8);
-        if (reader->format == SAMPLEFORMAT_IEEEFP)
-            return bits == 16 ? from_half(sample.u16) : bits == 32 ? sample.f32 : sample.f64;
-        value = bits == 16 ? sample.u16 : sample.u32;
-    } else {
-        const int64_t first = index * bits / 8, end = divide_up((index + 1) * bits, 8);
-        value =
-            big_endian(row + first, (int)(end - first)) >> (8 * end - (index + 1) * bits) & ((1 << bits) - 1);
+    const bool is_signed = reader->format == SAMPLEFORMAT_INT;
+    if (bits >= 16) {
+        const NumberType type = {.kind = reader->format == SAMPLEFORMAT_IEEEFP ? NUMBER_FLOAT
+                                         : is_signed                           ? NUMBER_SIGNED
+                                                                               : NUMBER_UNSIGNED,
+                                 .bytes = bits / 8};
+        return number_at(type, row, index);
     }
-    return (double)(reader->format == SAMPLEFORMAT_INT && value >> (bits - 1) ? value - (1LL << bits)
-                                                                              : value);
+    const int64_t first = index * bits / 8, end = divide_up((index + 1) * bits, 8);
+    const int64_t value =
+        big_endian(row + first, (int)(end - first)) >> (8 * end - (index + 1) * bits) & ((1 << bits) - 1);
+    return (double)(is_signed && value >> (bits - 1) ? value - (1LL << bits) : value);
 }
 
 static void store_sample(const Tiff *reader, double value, const Picture *picture, int64_t index) {
@@ -249,23 +235,13 @@ static bool read_blocks(const Tiff *reader, Block block, const Picture *picture)
     return ok;
 }
 
-static bool allocate(const PhotoFile *file, int channels, Picture *picture) {
-    const size_t bytes = (size_t)sample_type_bytes(file->samples);
-    *picture = (Picture){.values = calloc((size_t)(file->width * file->height * channels), bytes),
-                         .width = (int)file->width,
-                         .height = (int)file->height,
-                         .channels = channels,
-                         .dtype = DTYPE_U8};
-    return picture->values || fail("out of memory");
-}
-
 // Asking for the file's own orientation leaves the rows as they are stored.
 static bool read_converted(const Tiff *reader, Picture *picture) {
     PhotoFile *file = reader->file;
     char reason[1024];
     if (!TIFFRGBAImageOK(reader->tiff, reason) || reader->samples > 4)
         return refuse_unsupported("in an unusual colour space");
-    if (!allocate(file, 4, picture))
+    if (!photo_allocate(file, 4, picture))
         return false;
     uint32_t *pixels = picture->values;
     if (!TIFFReadRGBAImageOriented(reader->tiff, (uint32_t)file->width, (uint32_t)file->height, pixels,
@@ -296,7 +272,7 @@ static bool read_palette(const Tiff *reader) {
 
 static bool apply_palette(const PhotoFile *file, Picture *picture) {
     const Picture indices = *picture;
-    const bool ok = allocate(file, 3, picture);
+    const bool ok = photo_allocate(file, 3, picture);
     for (int64_t i = 0; ok && i < file->width * file->height; i++)
         memcpy((uint8_t *)picture->values + 3 * i, file->palette[((const uint8_t *)indices.values)[i]], 3);
     free(indices.values);
@@ -344,7 +320,7 @@ static bool read_page(Tiff *reader, Picture *picture) {
         return read_converted(reader, picture);
     const bool has_palette = reader->photometric == PHOTOMETRIC_PALETTE;
     return describe_samples(reader) && (!has_palette || read_palette(reader)) &&
-           allocate(file, reader->samples, picture) && read_blocks(reader, block, picture) &&
+           photo_allocate(file, reader->samples, picture) && read_blocks(reader, block, picture) &&
            (!has_palette || file->keeps_values || apply_palette(file, picture));
 }
 

@@ -1,6 +1,5 @@
 // WebP, through libwebp.
 #include <errno.h>
-#include <stdlib.h>
 #include <webp/decode.h>
 #include <webp/demux.h>
 
@@ -30,13 +29,8 @@ static bool decode_frame(PhotoFile *file, const WebPIterator *frame, Picture *pi
                  start = (size_t)frame->y_offset * stride + (size_t)frame->x_offset * channels;
     if (frame->x_offset + frame->width > file->width || frame->y_offset + frame->height > file->height)
         return refuse_damaged("its first frame lies outside it");
-    *picture = (Picture){.values = calloc(bytes, 1),
-                         .width = (int)file->width,
-                         .height = (int)file->height,
-                         .channels = (int)channels,
-                         .dtype = DTYPE_U8};
-    if (!picture->values)
-        return fail("out of memory");
+    if (!photo_allocate(file, (int)channels, picture))
+        return false;
     config.output.colorspace = file->has_alpha ? MODE_RGBA : MODE_RGB;
     config.output.is_external_memory = 1;
     config.output.u.RGBA = (WebPRGBABuffer){

@@ -85,20 +85,16 @@ static bool takes_key(const DataType *type, const char *key) {
     return strcmp(key, "path") == 0;
 }
 
-static bool is_given(const Node *node) {
-    return node && node->kind != NODE_NULL;
-}
-
 bool bundle_lend_paths(BundleUse *use, const DataType *type, Node *section) {
     Pool *pool = section->document->pool;
     Node *word = node_get(section, "source");
     *use = (BundleUse){.section = section};
-    if (is_given(word) && !read_bundle(NULL, word, (void *)&use->bundle))
+    if (node_is_given(word) && !read_bundle(NULL, word, (void *)&use->bundle))
         return false;
     const Bundle *bundle = use->bundle;
     if (!bundle)
         return true;
-    if (!is_given(node_get(section, "path")) && !check_type(bundle, type, word))
+    if (!node_is_given(node_get(section, "path")) && !check_type(bundle, type, word))
         return false;
     // Having no folder for data is an error only for the commands that open it.
     const char *folder = data_folder(pool, bundle->word);
@@ -106,7 +102,7 @@ bool bundle_lend_paths(BundleUse *use, const DataType *type, Node *section) {
         return false;
     for (int i = 0; i < bundle->part_count; i++) {
         const BundlePart *part = &bundle->parts[i];
-        if (!takes_key(type, part->key) || is_given(node_get(section, part->key)))
+        if (!takes_key(type, part->key) || node_is_given(node_get(section, part->key)))
             continue;
         use->supplied[i] = bundle_path(pool, part, folder ? folder : "$TRAINER_DATA");
         if (!use->supplied[i] || !node_set(section, part->key, node_scalar(word, use->supplied[i])))
@@ -121,15 +117,9 @@ void bundle_take_back_paths(const BundleUse *use, Node *section) {
             node_remove(section, use->bundle->parts[i].key);
 }
 
-static int whole_number(const Node *section, const char *key) {
-    const Node *node = node_get(section, key);
-    return is_given(node) ? (int)strtol(node->text, NULL, 10) : 0;
-}
-
 // Of N or [H, W].
 static int side_of(const Node *size, int axis) {
-    return is_given(size) ? (int)strtol((size->kind == NODE_LIST ? size->items[axis] : size)->text, NULL, 10)
-                          : 0;
+    return node_whole_number(size && size->kind == NODE_LIST ? size->items[axis] : size);
 }
 
 SetOutline bundle_outline(const BundleUse *use, const DataType *type) {
@@ -139,8 +129,9 @@ SetOutline bundle_outline(const BundleUse *use, const DataType *type) {
     if (!use->supplied[0] || path_exists(use->supplied[0]))
         return (SetOutline){0};
     const Node *size = node_get(section, "size");
-    const int height = side_of(size, 0), width = side_of(size, 1), context = whole_number(section, "context");
-    const Field photo = {.shape = DIMS(1, height, width, whole_number(section, "channels")),
+    const int height = side_of(size, 0), width = side_of(size, 1),
+              context = node_whole_number(node_get(section, "context"));
+    const Field photo = {.shape = DIMS(1, height, width, node_whole_number(node_get(section, "channels"))),
                          .dtype = DTYPE_U8},
                 mask = {.shape = DIMS(1, height, width), .dtype = DTYPE_I32, .codec.kind = CODEC_CATEGORIES},
                 class = {.shape = DIMS(1), .dtype = DTYPE_I32, .codec.kind = CODEC_CATEGORIES},
@@ -148,7 +139,7 @@ SetOutline bundle_outline(const BundleUse *use, const DataType *type) {
                         .dtype = DTYPE_I32,
                         .codec = {.kind = CODEC_TOKENIZER, .tokens.kind = TOKENS_CHAR}};
     if (type->places == PER_TOKEN && context > 0 && node_is_word(node_get(section, "tokens"), "char") &&
-        whole_number(section, "vocabulary") >= bundle->characters.count)
+        node_whole_number(node_get(section, "vocabulary")) >= bundle->characters.count)
         return (SetOutline){schema_of_pair(text, text), divide_up(bundle->samples - 1, context),
                             &bundle->characters};
     if (type->places == PER_PIXEL && use->supplied[1] && node_is_off(node_get(section, "ignore")))
@@ -156,7 +147,7 @@ SetOutline bundle_outline(const BundleUse *use, const DataType *type) {
     if (type->places == PER_BOX)
         return (SetOutline){schema_of_pair(photo, boxes_field(MOST_COCO_BOXES, NULL)),
                             use->supplied[1] ? bundle->samples : 0, &bundle->classes};
-    bool has_label = !node_get(section, "labels") && is_given(label) && bundle->label &&
+    bool has_label = !node_get(section, "labels") && node_is_given(label) && bundle->label &&
                      strcmp(label->text, bundle->label) == 0;
     return (SetOutline){schema_of_pair(photo, class), has_label ? bundle->samples : 0, &bundle->classes};
 }

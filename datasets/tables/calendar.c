@@ -25,13 +25,13 @@ static bool is_compact_date(const char *text) {
 }
 
 // NaN for what is no time of day.
-static double clock_seconds(const char *text) {
+static double seconds_of_day(const char *text) {
     double seconds = NAN;
     return strchr(text, ':') && clock_read(text, &seconds, &(int){0}) ? seconds : NAN;
 }
 
 static bool is_clock(const char *text) {
-    return !isnan(clock_seconds(text));
+    return !isnan(seconds_of_day(text));
 }
 
 static bool looks_like_date(const char *text) {
@@ -80,7 +80,7 @@ static bool never_turn(Steps steps) {
 }
 
 // A year that stays for some rows is of use only where it shows that the newest come first.
-static bool count_rows(Steps steps) {
+static bool are_row_counts(Steps steps) {
     return keep_direction(steps) && (5 * steps.repeats < steps.rises || steps.falls > steps.rises);
 }
 
@@ -142,12 +142,12 @@ static bool guess_time(Table *table, const Dialect *dialect) {
            take_dates(table, dialect, time_names) || take_dates(table, dialect, any) ||
            take_numbers(table, dialect, time_names, never_turn) || take_parts(table, dialect) ||
            take_numbers(table, dialect, time_names, keep_direction) ||
-           take_numbers(table, dialect, counters, count_rows) ||
-           (id && take_time(table, dialect, id, count_rows(steps_of(table, dialect, id))));
+           take_numbers(table, dialect, counters, are_row_counts) ||
+           (id && take_time(table, dialect, id, are_row_counts(steps_of(table, dialect, id))));
 }
 
 // Whether a row has the same cell as the one before it.
-static bool stays(const Table *table, const Dialect *dialect, const TableColumn *column) {
+static bool ever_repeats(const Table *table, const Dialect *dialect, const TableColumn *column) {
     const ptrdiff_t place = column - table->columns;
     for (const SampleRow *row = dialect->rows + 1; row < dialect->rows + dialect->row_count; row++)
         if (row->count == table->width && row[-1].count == table->width &&
@@ -159,7 +159,8 @@ static bool stays(const Table *table, const Dialect *dialect, const TableColumn 
 static void find_time_of_day(Table *table, const Dialect *dialect) {
     Calendar *calendar = &table->calendar;
     memset((void *)calendar->parts, 0, sizeof calendar->parts);
-    if (!all_are(table, dialect, calendar->time, is_whole_day) || !stays(table, dialect, calendar->time))
+    if (!all_are(table, dialect, calendar->time, is_whole_day) ||
+        !ever_repeats(table, dialect, calendar->time))
         return;
     for (TableColumn *column = table->columns; column < table->columns + table->width; column++)
         if (is_named(column, (const char *[]){"time", "hour", NULL}) &&
@@ -330,7 +331,7 @@ static RowStatus read_time(const Table *table, double *time) {
     else
         *time = calendar->kind == TIME_PARTS ? time_of_parts(table) : number_in(table, calendar->time, 0);
     if (calendar->clock)
-        *time += clock_seconds(table_cell(table, calendar->clock)->text);
+        *time += seconds_of_day(table_cell(table, calendar->clock)->text);
     else if (calendar->kind == TIME_DATE || calendar->kind == TIME_COMPACT_DATE)
         *time += 3600 * number_in(table, calendar->parts[HOUR], 0) +
                  60 * number_in(table, calendar->parts[MINUTE], 0);
