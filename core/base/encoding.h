@@ -7,6 +7,8 @@
 #define UTF8_MARK "\xef\xbb\xbf" // the byte-order mark
 #define USUAL_OTHER_ENCODING "Windows-1252"
 
+enum { LONGEST_CHARACTER = 4 }; // in bytes
+
 // The one rule for text whose encoding is not given: UTF-16 or UTF-32 where it starts like those, UTF-8 where
 // its first character outside ASCII is that, and otherwise `other`. NULL while it is all ASCII.
 const char *encoding_of(const char *text, size_t bytes, const char *other);

@@ -11,7 +11,7 @@
 #include "core/base/encoding.h"
 #include "core/base/text.h"
 
-enum { SMALLEST = 64 << 10, LONGEST_LINE = 64 << 20, LONGEST_CHARACTER = 4 };
+enum { SMALLEST = 64 << 10, LONGEST_LINE = 64 << 20 };
 
 static bool is_readable(int descriptor) {
     return poll(&(struct pollfd){descriptor, POLLIN}, 1, 0) != 0;

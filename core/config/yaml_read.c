@@ -182,7 +182,7 @@ static Node *read_any_node(Reader *reader, int depth) {
     const yaml_char_t *anchor = kind == NODE_SCALAR ? event->data.scalar.anchor
                                 : kind == NODE_LIST ? event->data.sequence_start.anchor
                                                     : event->data.mapping_start.anchor;
-    const char *name = anchor ? pool_text(reader->place.document->pool, anchor) : NULL;
+    const char *name = anchor ? pool_text(reader->place.document->pool, (const char *)anchor) : NULL;
     depth += kind != NODE_SCALAR;
     Node *node = (name || !anchor) && count_node(reader, depth) ? node_new(&reader->place, kind) : NULL;
     if (!node)

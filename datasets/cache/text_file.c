@@ -173,7 +173,6 @@ bool text_file_open(TextFile *file, const TextOrigin *origin) {
 
 // As much of what is waiting as can be decoded. `*is_stuck` is set where more bytes could not help.
 static size_t decode_some(TextFile *file, char *into, size_t room, bool *is_stuck) {
-    enum { LONGEST_CHARACTER = 4 };
     char *from = file->raw + file->raw_begin, *to = into;
     size_t left = file->raw_end - file->raw_begin;
     if (file->converts) {

@@ -52,8 +52,11 @@ static bool all_are(const Table *table, const Dialect *dialect, const TableColum
          row < dialect->rows + dialect->row_count && 50 * slips <= dialect->row_count; row++) {
         const char *text = row->count == table->width ? row->cells[column - table->columns].text : "";
         if (!table_is_missing(table, column, text) &&
-            !(table->header && strcmp(text, table->header[column - table->columns]) == 0))
-            ++*(is(text) ? &count : &slips);
+            !(table->header && strcmp(text, table->header[column - table->columns]) == 0)) {
+            const bool fits = is(text);
+            count += fits;
+            slips += !fits;
+        }
     }
     return count > 0 && 50 * slips <= count + slips;
 }
@@ -340,17 +343,13 @@ static RowStatus read_time(const Table *table, double *time) {
 }
 
 static bool number_group(Table *table, uint64_t key, int32_t *group) {
-    Calendar *calendar = &table->calendar;
-    const int found = dictionary_find(&calendar->group_numbers, (const char *)&key, sizeof key);
-    *group = found < 0 ? calendar->group_numbers.count : found;
-    return found >= 0 ||
-           dictionary_add(table->pool, &calendar->group_numbers, (const char *)&key, sizeof key);
+    *group = dictionary_intern(table->pool, &table->calendar.group_numbers, (const char *)&key, sizeof key);
+    return *group >= 0;
 }
 
 static bool count_id(Table *table, Key id) {
     Dictionary *ids = &table->calendar.ids;
-    return ids->count == MOST_SERIES || dictionary_find(ids, id.bytes, id.length) >= 0 ||
-           dictionary_add(table->pool, ids, id.bytes, id.length);
+    return ids->count == MOST_SERIES || dictionary_intern(table->pool, ids, id.bytes, id.length) >= 0;
 }
 
 bool calendar_note_ids(const Table *table, int64_t rows) {

@@ -21,11 +21,9 @@ static bool add_label(Splitting *splitting, const char *begin, const char *end, 
         end--;
     if (begin == end)
         return true;
-    const int found = dictionary_find(&splitting->spellings, begin, (size_t)(end - begin));
-    const int number = found < 0 ? splitting->spellings.count : found;
-    return (found >= 0 ||
-            dictionary_add(splitting->pool, &splitting->spellings, begin, (size_t)(end - begin))) &&
-           POOL_APPEND(splitting->pool, splitting->numbers, splitting->count, number);
+    const int number =
+        dictionary_intern(splitting->pool, &splitting->spellings, begin, (size_t)(end - begin));
+    return number >= 0 && POOL_APPEND(splitting->pool, splitting->numbers, splitting->count, number);
 }
 
 static bool split_quoted(Splitting *splitting, const char *cell) {

@@ -17,8 +17,10 @@ static const char *mark_name(char mark) {
 static void adopt_mark(Table *table, TableColumn *column, const Numeral *numeral) {
     if (table->file) // a row that comes by itself must not make errors of those after it
         column->decimal = numeral->decimal;
-    if (!numeral->doubtful || table->how.is_former)
-        *(numeral->decimal == '.' ? &table->proven_point : &table->proven_comma) = true;
+    if (numeral->doubtful && !table->how.is_former)
+        return;
+    table->proven_point |= numeral->decimal == '.';
+    table->proven_comma |= numeral->decimal != '.';
 }
 
 // With or without the column's unit.
@@ -33,7 +35,8 @@ static bool read_numeral(const TableColumn *column, const char *text, Numeral *n
 }
 
 void numbers_study(Table *table, const Dialect *dialect) {
-    char given = "\0.,"[table->settings->decimal];
+    static const char marks[] = {[DECIMAL_POINT] = '.', [DECIMAL_COMMA] = ','};
+    const char given = marks[table->settings->decimal];
     for (int i = 0; given && i < table->width; i++)
         table->columns[i].decimal = given;
     table->thousands = (char)(given ? other_mark(given) : 0);

@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/base/environment.h"
+
 // The little that is used of DuckDB's C interface, whose header few systems have. A call returns 0 when it
 // works.
 typedef struct {
@@ -41,8 +43,8 @@ bool is_parquet(const TextOrigin *origin) {
 
 // A namespace of its own lets it bring a newer C++ library than the one that oneDNN has loaded.
 static bool load(Duck *duck) {
-    const char *given = getenv("TRAINER_DUCKDB");
-    void *library = dlmopen(LM_ID_NEWLM, given && *given ? given : "libduckdb.so", RTLD_NOW);
+    const char *given = environment_value("TRAINER_DUCKDB");
+    void *library = dlmopen(LM_ID_NEWLM, given ? given : "libduckdb.so", RTLD_NOW);
 #define LOAD(name) (*(void **)&duck->name = dlsym(library, "duckdb_" #name))
     return (library && LOAD(open) && LOAD(connect) && LOAD(query) && LOAD(result_error)) ||
            refuse(

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_CHARACTER = 4 };
+#include "core/base/encoding.h"
 
 // Counting in bytes lets the compiler take a whole vector at each step.
 int64_t count_line_ends(const char *text, int64_t bytes) {

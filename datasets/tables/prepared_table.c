@@ -6,7 +6,7 @@
 #include "datasets/tables/table_writer.h"
 
 typedef struct {
-    TableSetting how;
+    TableRequest how;
     bool skips;
 } TableJob;
 
@@ -38,7 +38,7 @@ static void hash_columns(Hash *hash, const Columns *columns) {
     }
 }
 
-static uint64_t hash_options(const TableSetting *how) {
+static uint64_t hash_options(const TableRequest *how) {
     const TableSettings *settings = how->settings;
     const SeriesSettings *series = how->series;
     Hash hash;
@@ -122,7 +122,7 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
     return prepared->slot_of && read_timeline(pool, json_object_get(details, "counts"), prepared);
 }
 
-bool table_prepare(Pool *pool, const TableSetting *how, Problems *problems, PreparedTable *prepared) {
+bool table_prepare(Pool *pool, const TableRequest *how, Problems *problems, PreparedTable *prepared) {
     CacheKey key = {.kind = "table 7", .path = how->origin.name, .options = hash_options(how)};
     TableJob job = {*how, problems->skips};
     Scratch copy = {0};

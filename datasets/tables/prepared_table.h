@@ -17,7 +17,7 @@ typedef struct {
 } PreparedTable;
 
 // `prepared->cached` needs closing either way.
-bool table_prepare(Pool *pool, const TableSetting *how, Problems *problems, PreparedTable *prepared);
+bool table_prepare(Pool *pool, const TableRequest *how, Problems *problems, PreparedTable *prepared);
 
 static inline bool prepared_table_read(const PreparedTable *table, Range records, float *slots) {
     int64_t stride = table->slots * (int64_t)sizeof(float);

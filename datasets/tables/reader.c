@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "datasets/tables/calendar.h"
 #include "datasets/tables/cells.h"
 #include "datasets/tables/json_lines.h"
@@ -167,7 +168,7 @@ static bool is_header_again(const Table *table) {
         return false;
     for (int i = table->width - 1; i >= 0; i--) {
         const char *text = rows->cells[i].text;
-        text += i == 0 && starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
+        text += i == 0 && starts_with(text, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
         if (*text != *table->header[i] || strcmp(text, table->header[i]) != 0)
             return false;
     }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/encoding.h"
+
 enum { PLAIN, BLANK, SEPARATOR, LINE_END };
 enum { READ_BYTES = 256 << 10 };
 
@@ -37,7 +39,6 @@ static bool make_room(Rows *rows, int64_t bytes) {
 }
 
 bool rows_fill(Rows *rows, int64_t bytes) {
-    enum { LONGEST_CHARACTER = 4 };
     if (!make_room(rows, bytes + LONGEST_CHARACTER))
         return false;
     for (int64_t got = 0; !rows->ended && rows->end < bytes; rows->end += got) {
@@ -78,7 +79,7 @@ static bool grow_cells(Rows *rows) {
     return true;
 }
 
-static RowStatus refuse_cell(const Rows *rows, const char *problem) {
+static RowStatus refuse_next_cell(const Rows *rows, const char *problem) {
     refuse("%s:%" PRId64 ": column %d %s", rows->path, rows->line, rows->count + 1, problem);
     return ROW_FAILED;
 }
@@ -108,9 +109,10 @@ static RowStatus find_cells(Rows *rows, char **row_end) {
         char *start = at = skip_blanks(rows, at),
              *stop = *at == '"' && !rows->ignores_quotes ? closing_quote(at + 1, end) : NULL;
         if (stop && (stop - start > LONGEST_FIELD + 1 || (stop == end && rows->ended)))
-            return refuse_cell(rows, stop - start > LONGEST_FIELD
-                                         ? "is past the limit of 1 MB a field; is its closing quote missing?"
-                                         : "opens a quote that is never closed" QUOTE_ADVICE);
+            return refuse_next_cell(rows,
+                                    stop - start > LONGEST_FIELD
+                                        ? "is past the limit of 1 MB a field; is its closing quote missing?"
+                                        : "opens a quote that is never closed" QUOTE_ADVICE);
         at = stop == end ? end : stop ? skip_blanks(rows, stop + 1) : at;
         bool quoted = stop && rows->kinds[(uint8_t)*at] >= SEPARATOR; // "Big" Joe is plain text
         if (!quoted) {
@@ -121,7 +123,7 @@ static RowStatus find_cells(Rows *rows, char **row_end) {
             for (stop = at; !is_exact && stop > start && rows->kinds[(uint8_t)stop[-1]] == BLANK;)
                 stop--;
             if (at - start > LONGEST_FIELD)
-                return refuse_cell(rows, "is past the limit of 1 MB a field");
+                return refuse_next_cell(rows, "is past the limit of 1 MB a field");
         }
         if (at + 1 >= end && !rows->ended && (at >= end || (*at == '\r' && !rows->has_whole_line_ends)))
             return ROW_END;

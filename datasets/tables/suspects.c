@@ -38,7 +38,7 @@ static int by_target(const void *a, const void *b) {
 
 // Whether equal targets have equal inputs and, where `is_ordered`, the inputs keep one direction as they
 // rise.
-static bool follows(Pair *pairs, int64_t count, bool is_ordered) {
+static bool inputs_follow_targets(Pair *pairs, int64_t count, bool is_ordered) {
     int64_t rises = 0, falls = 0, changes = 0;
     qsort(pairs, (size_t)count, sizeof *pairs, by_target);
     for (const Pair *pair = pairs + 1; pair < pairs + count; pair++) {
@@ -53,7 +53,7 @@ static bool follows(Pair *pairs, int64_t count, bool is_ordered) {
 }
 
 // A class and its copy each tell the other. A number's copy may have another scale.
-static bool copies(const Sample *sample, int target, int input) {
+static bool is_copy_of_target(const Sample *sample, int target, int input) {
     const Column *columns = sample->table->columns.columns;
     const bool is_ordered = !columns[target].categories.count && columns[input].role == COLUMN_NUMBER;
     Pair *pairs = sample->pairs;
@@ -62,18 +62,18 @@ static bool copies(const Sample *sample, int target, int input) {
         pairs[count] = (Pair){value_at(sample, row, target), value_at(sample, row, input)};
         count += !isnan(pairs[count].target) && !isnan(pairs[count].input);
     }
-    if (2 * count < sample->count || !follows(pairs, count, is_ordered))
+    if (2 * count < sample->count || !inputs_follow_targets(pairs, count, is_ordered))
         return false;
     for (int64_t i = 0; i < count; i++)
         pairs[i] = (Pair){pairs[i].input, pairs[i].target};
-    return is_ordered || follows(pairs, count, false);
+    return is_ordered || inputs_follow_targets(pairs, count, false);
 }
 
 static void note_column(const Sample *sample, int input, const int *targets, int target_count,
                         const char *path) {
     const Column *columns = sample->table->columns.columns;
     for (int i = 0; i < target_count; i++)
-        if (copies(sample, targets[i], input)) {
+        if (is_copy_of_target(sample, targets[i], input)) {
             note("%s: the column '%.100s' gives the target '%.100s' away; unless new rows will have it too, "
                  "list it in data.ignore",
                  path, columns[input].name, columns[targets[i]].name);

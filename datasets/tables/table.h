@@ -89,7 +89,7 @@ typedef struct {
     Scratch *converted;        // gets the table as CSV, where it has another format and this is still closed
     int threads;               // that may prepare it
     int piece_bytes;           // that a thread takes at once; 0, except in tests, to suit the rows
-} TableSetting;
+} TableRequest;
 
 // A word that a draft's copy of the table lacks. Only the table itself can give it a number.
 typedef struct {
@@ -108,7 +108,7 @@ typedef struct {
 // or in its columns, draft.c must compare or add up.
 typedef struct {
     Pool *pool;
-    TableSetting how;
+    TableRequest how;
 
     const char *path;
     const TableSettings *settings;

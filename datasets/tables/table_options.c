@@ -29,15 +29,19 @@ bool read_header(const Option *option, Node *node, void *value) {
 }
 
 bool read_separator(const Option *option, Node *node, void *value) {
-    static const char *const words[] = {"auto", "comma", "semicolon", "tab", "\\t", "space", "bar"};
+    static const struct {
+        const char *word;
+        char mark;
+    } words[] = {{"auto", 0},   {"comma", ','}, {"semicolon", ';'}, {"tab", '\t'},
+                 {"\\t", '\t'}, {"space", ' '}, {"bar", '|'}};
     const char *text = NULL;
     if (!read_text(option, node, &text))
         return false;
     if (strlen(text) == 3 && strchr("'\"", text[0]) && text[2] == text[0]) // typed with its quotes
         text = pool_format(node->document->pool, "%c", text[1]);
     for (int i = 0; text && i < COUNT_OF(words); i++)
-        if (strcasecmp(text, words[i]) == 0) {
-            *(char *)value = "\0,;\t\t |"[i];
+        if (strcasecmp(text, words[i].word) == 0) {
+            *(char *)value = words[i].mark;
             return true;
         }
     *(char *)value = (char)(text ? *text : 0);

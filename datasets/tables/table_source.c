@@ -236,7 +236,7 @@ Source *table_source_open(Pool *pool, const DataType *type, const SourceRequest 
     TargetRequests targets = *request->targets;
     TableSettings settings = *(const TableSettings *)request->place.options;
     const Schema *known = settings.file ? NULL : request->known; // a model of photos keeps no columns
-    const TableSetting table = {
+    const TableRequest table = {
         .origin = {.name = request->place.path, .encoding = encoding_at(&request->place, settings.encoding)},
         .settings = &settings,
         .known = known && !request->is_training ? &known->table : NULL,

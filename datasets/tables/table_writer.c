@@ -241,7 +241,7 @@ static bool write_open_table(Table *table, bool skips, Preparation *out) {
     return ok;
 }
 
-bool table_write(const TableSetting *how, bool skips, Preparation *out) {
+bool table_write(const TableRequest *how, bool skips, Preparation *out) {
     Pool pool = {0};
     Scratch converted = {0};
     TableSettings settings = *how->settings;

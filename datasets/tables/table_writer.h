@@ -6,4 +6,4 @@
 #include "datasets/tables/table.h"
 
 // Unless it `skips` bad rows, the first ones end the work early.
-bool table_write(const TableSetting *how, bool skips, Preparation *out);
+bool table_write(const TableRequest *how, bool skips, Preparation *out);

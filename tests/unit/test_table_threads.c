@@ -112,7 +112,7 @@ static void put_table(Maker *maker, int rows) {
 }
 
 // All that a preparation leaves behind, or its error.
-static const char *prepare(Pool *pool, const TableSetting *how, bool skips, bool *went_through) {
+static const char *prepare(Pool *pool, const TableRequest *how, bool skips, bool *went_through) {
     Preparation out = {.file = {"memory", .descriptor = memfd_create("entry", 0)},
                        .problems = {pool, .skips = true},
                        .notes = {pool}};
@@ -147,7 +147,7 @@ static bool compare_threads(Maker *maker, const char *path) {
     const Node *group = has[GROUP] ? &list : NULL;
     const SeriesSettings series = {
         .window = 2, .horizon = 1, .group = group, .time = has[TIME] ? "time" : "none"};
-    TableSetting how = {.origin = {.name = "table", .path = path},
+    TableRequest how = {.origin = {.name = "table", .path = path},
                         .settings = &settings,
                         .requests = &targets,
                         .series = is_series ? &series : NULL,
