@@ -12,8 +12,7 @@
 static void print_cell(FILE *out, const char *text) {
     if (csv_looks_like_formula(text))
         note("some cells start with =, +, - or @, and get a leading ' so that a spreadsheet keeps them as "
-             "text; "
-             "remove it before you submit the file, or use --json");
+             "text; remove it before you submit the file, or use --json");
     csv_print_text(out, text);
 }
 

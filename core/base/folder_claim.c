@@ -34,8 +34,7 @@ static bool is_held(const FolderClaim *claim) {
 bool folder_claim_check(const FolderClaim *claim) {
     return !claim || !claim->path || is_held(claim) ||
            fail("cannot write in %s/: the folder was moved, removed or taken by another trainer since this "
-                "one "
-                "started in it, so what is there now is left alone",
+                "one started in it, so what is there now is left alone",
                 claim->path);
 }
 

@@ -77,11 +77,10 @@ bool run_configs_match_across_ranks(const Node *config, const Node *first) {
 
 static bool refuse_change(const char *folder) {
     error_prepend("cannot resume %s: ", folder);
-    error_advise(
-        ". Only device, threads, tune, micro_batch, memory_limit, recompute, shard, rank_timeout, "
-        "report, checkpoint, "
-        "epochs and steps may change; to go on with other settings, start a new run with weights=%s%s",
-        folder, folder_has_folds(folder) ? "/fold-1" : "");
+    error_advise(". Only device, threads, tune, micro_batch, memory_limit, recompute, shard, rank_timeout, "
+                 "report, checkpoint, epochs and steps may change; to go on with other settings, start a new "
+                 "run with weights=%s%s",
+                 folder, folder_has_folds(folder) ? "/fold-1" : "");
     return false;
 }
 

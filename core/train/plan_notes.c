@@ -58,8 +58,7 @@ static void note_ema(double decay, int64_t steps) {
 static void note_thaw(const FreezeSettings *freeze, const Schedule *schedule) {
     if (freeze->epochs && !schedule_thaws(schedule))
         note("the run ends after %s, and freeze.epochs=%d lasts for %s, so the layers before %.100s never "
-             "thaw; "
-             "lower freeze.epochs, or train for longer",
+             "thaw; lower freeze.epochs, or train for longer",
              steps_text(schedule->length.steps).text, freeze->epochs, steps_text(schedule->frozen_steps).text,
              freeze->until->text);
 }

@@ -48,8 +48,7 @@ bool array_divisor(const Field *trained, const StoredArray *array, const NpyShap
     *divisor = usual > 0 ? (size > sqrt(255) * usual ? 255 : 1) : has_bytes ? 255 : 1;
     if (has_bytes && usual == 0)
         note("%s holds bytes, which stand for 0 to 1, but the training data held floats; if those went up to "
-             "255, save "
-             "this as floats too",
+             "255, save this as floats too",
              array->file.path);
     return true;
 }
@@ -58,7 +57,6 @@ void note_other_units(const char *origin, const Normalisation *given, const Norm
     const double far = 30;
     if (usual_size(given) > 0 && usual_size(own) > far * usual_size(given))
         note("%s has values that are %.0f times as large as its normalisation expects; only bytes are "
-             "divided by 255, so "
-             "save it as uint8, or set data.normalize",
+             "divided by 255, so save it as uint8, or set data.normalize",
              origin, usual_size(own) / usual_size(given));
 }

@@ -204,8 +204,7 @@ static bool read_decoded(TextFile *file, char *into, int64_t room, int64_t *byte
         }
         if (file->encoding && is_stuck)
             return refuse("%s starts as %s, but does not go on that way after %s bytes; save it all in one "
-                          "encoding, or "
-                          "name it with data.encoding",
+                          "encoding, or name it with data.encoding",
                           file->origin.name, file->encoding, format_count(file->bytes_read).text);
         if (!(is_stuck || ended ? settle_encoding(file, left) : refill(file, &ended)))
             return false;

@@ -104,8 +104,7 @@ static void note_lost_targets(const Fitting *fitting) {
             found |= earlier_field(earlier, schema, place) == target;
         if (!found)
             note("the weights were trained on the target '%.100s', which no output has now; an output that "
-                 "takes over "
-                 "its last layer gets new classes or units, unless its target has that name",
+                 "takes over its last layer gets new classes or units, unless its target has that name",
                  target->name);
     }
 }

@@ -97,8 +97,7 @@ bool note_overlap(const Split *train, const Split *val) {
                             probes.hashes.count * (int64_t)sizeof(int32_t));
     if (ok && share_met(&probes, VALIDATION) > 2 * share_met(&probes, TRAINING) + noticeable)
         note("about %.0f%% of the validation samples in %s are also in %s, so validation will look too good; "
-             "give "
-             "data.val other samples",
+             "give data.val other samples",
              100 * share_met(&probes, VALIDATION), scored, trained);
     pool_free(&probes.pool);
     return ok;

@@ -41,9 +41,8 @@ static void note_smoothing(const Names *classes, const Names *real, const char *
         at += snprintf(list + at, sizeof list - (size_t)at, *real->names[i] == '#' ? "%s'%s'" : "%s%s",
                        i ? "," : "", real->names[i]);
     note("%s of the %s values in the masks in %s, such as %s, lie only along edges, as after smoothing or "
-         "JPEG "
-         "compression, yet each is a class; to give them the nearest real class, set data.classes=\"[%s]\" "
-         "data.unlisted=nearest, or else list them all in data.classes",
+         "JPEG compression, yet each is a class; to give them the nearest real class, set "
+         "data.classes=\"[%s]\" data.unlisted=nearest, or else list them all in data.classes",
          format_count(classes->count - real->count).text, format_count(classes->count).text, folder, example,
          list);
 }
@@ -98,8 +97,7 @@ bool masks_note_strays(const Legend *legend, const Names *classes, const char *f
     const char *unlabelled = ok && !is_smoothed ? find_void(classes) : NULL;
     if (unlabelled)
         note("the masks in %s have %s, which usually marks borders or unlabelled pixels, yet is a class; to "
-             "leave "
-             "it out, set data.ignore=%s, or else list it in data.classes",
+             "leave it out, set data.ignore=%s, or else list it in data.classes",
              folder, *unlabelled == '"' ? VOC_BORDER : unlabelled, unlabelled);
     pool_free(&pool);
     return ok;

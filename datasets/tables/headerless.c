@@ -99,8 +99,7 @@ bool headerless_name_columns(Table *table, const Dialect *dialect) {
         if (fits[other].fits && fits[other].misfits == fits[best].misfits &&
             fits[other].inputs != fits[best].inputs)
             return refuse("%s has no header, and its %d columns could be the training table's with its "
-                          "target or without; "
-                          "give it all %d columns, with anything in the target's",
+                          "target or without; give it all %d columns, with anything in the target's",
                           table->path, table->width, known->count);
     for (int i = 0, place = 0; i < known->count && place < table->width; i++)
         if (is_in(best, &known->columns[i]))

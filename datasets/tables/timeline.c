@@ -126,8 +126,7 @@ static bool find_longest_step(const TimelineBuilder *builder, Notes *notes, doub
     return has_working_days || wide <= slack * usual ||
            notes_add(notes,
                      "%s: the steps of '%.100s' are uneven, and many are %.3g times the usual one; windows "
-                     "take the "
-                     "rows as they come, as data.time=none does",
+                     "take the rows as they come, as data.time=none does",
                      builder->path, builder->time_name, wide / usual);
 }
 

@@ -22,8 +22,7 @@ bool text_add_query(Queries *queries, const char *name, const char *text) {
     if (count && queries->next_tokens.unknown == count && !encoder->has_noted) {
         encoder->has_noted = true;
         note("the model knows no token of '%.100s', so the answer does not depend on it; data.tokens says "
-             "how a "
-             "model cuts its texts",
+             "how a model cuts its texts",
              text);
     }
     for (int i = count; i < field_width(input); i++)

@@ -120,8 +120,7 @@ static bool stand_in(const ModelFiles *files, int64_t rows, Codec *codec) {
         return false;
     codec->unknown = -1;
     note("the tokenizer of %s is not on this machine yet, so these figures take each word for one token of "
-         "%s; "
-         "the first run gets it",
+         "%s; the first run gets it",
          files->name, format_count(codec->names.count).text);
     return true;
 }
