@@ -54,7 +54,8 @@ static bool prepare_reader(TableReader *reader, const Columns *known) {
     }
     reader->held.timeline = calendar_timeline(table);
     reader->holds_rows = table->file && (table->calendar.time || table->group_count);
-    return reader->is_open = true;
+    reader->is_open = true;
+    return true;
 }
 
 static void note_new_categories(const TableReader *reader) {

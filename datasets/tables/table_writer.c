@@ -52,7 +52,7 @@ static void hash_group(const Table *table, ParsedRow *row) {
 
 static bool is_total(const Table *table) {
     const char *label = table->rows.cells->text;
-    const int first = *label | ('a' - 'A');
+    const int first = *label | ('a' - 'A'); // in lower case; it spares most rows the comparisons
     return (first == 't' || first == 'g' || first == 's') && table->rows.count > 1 && !table->text_column &&
            (strcasecmp(label, "total") == 0 || strcasecmp(label, "grand total") == 0 ||
             strcasecmp(label, "sum") == 0);

@@ -216,8 +216,10 @@ static bool note_measures(const Table *table, const TableColumn *column) {
     int measures = 0;
     for (int i = 0; column->role == COLUMN_CATEGORY && !column->declared && count >= MANY && i < count; i++) {
         const char *word = column->words.keys[i].bytes;
-        measures += is_measure(word);
-        *(is_measure(word) ? &example : &other) = word;
+        const bool is_one = is_measure(word);
+        measures += is_one;
+        example = is_one ? word : example;
+        other = is_one ? other : word;
     }
     return 5 * measures <= 4 * count ||
            notes_add(

@@ -37,12 +37,12 @@ typedef struct {
 
 // Where a chunk can end without cutting a word or a CRLF. Failing a space in its second half, any character's
 // start will do.
-static int64_t whole_part(const char *text, int64_t bytes) {
+static int64_t last_cut(const char *text, int64_t bytes) {
     for (int64_t end = bytes - 1; end > bytes / 2; end--)
         if ((unsigned char)text[end - 1] <= ' ' && !(text[end - 1] == '\r' && text[end] == '\n'))
             return end;
     int64_t end = bytes - 1;
-    while (end > bytes - 4 && is_continuation(text[end]))
+    while (end > bytes - LONGEST_CHARACTER && is_continuation(text[end]))
         end--;
     return end;
 }
@@ -57,7 +57,6 @@ static bool tokenise(Tokenising *work, const char *text, size_t bytes, Preparati
 }
 
 static bool tokenise_file(Tokenising *work, TextFile *file, Preparation *out) {
-    enum { LONGEST_CHARACTER = 4 };
     char *text = POOL_NEW(&work->pool, char, CHUNK_BYTES + LONGEST_CHARACTER);
     work->numbers = POOL_NEW(&work->pool, int32_t, CHUNK_BYTES + LONGEST_CHARACTER);
     bool ok = text && work->numbers;
@@ -66,7 +65,7 @@ static bool tokenise_file(Tokenising *work, TextFile *file, Preparation *out) {
         held += got;
         if (!ok || (got && held < CHUNK_BYTES))
             continue;
-        int64_t whole = got ? whole_part(text, held) : held;
+        int64_t whole = got ? last_cut(text, held) : held;
         ok = tokenise(work, text, (size_t)whole, out);
         memmove(text, text + whole, (size_t)(held -= whole));
         text_file_show_progress(file);
