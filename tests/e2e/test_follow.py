@@ -212,6 +212,8 @@ def test_a_time_limit_ends_the_wait(trainer):
     [
         (["data.val=0.1"], "can be held out"),
         (["data.limit=5"], "data.follow"),
+        (["data.limit=5", "data.augment=resized_crop"], "data.limit: this cannot be used"),
+        (["data.augment=resized_crop"], "resized_crop cannot be used"),
         (["data.shuffle=false"], "data.follow"),
         (["data.path=absent"], "cannot follow"),
         (["data.inputs=board"], "no array 'board'"),

@@ -202,6 +202,14 @@ def test_holes_and_hot_pixels_do_not_hide_a_small_range(trainer: Trainer) -> Non
     assert_seen(trainer, np.where(np.isnan(holed), 0, STEPS))
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_infinity_is_white_at_any_depth(trainer: Trainer, dtype: type) -> None:
+    values = (STEPS / 255).astype(dtype)
+    values[5, 5] = np.inf
+    train(trainer, {"a.tif": tiff(values)})
+    assert_seen(trainer, np.where(np.isinf(values), 255, STEPS))
+
+
 def test_a_range_that_does_no_good_is_reported(trainer: Trainer) -> None:
     assert "do not fit data.range" in train(trainer, {"a.png": png(STEPS + 9000, 16)}, range=[0, 4095]).stderr
     assert "data.range changes nothing" in train(trainer, {"a.png": png(GREY)}, range=[0, 100]).stderr
