@@ -5,6 +5,7 @@
 #include "core/base/encoding.h"
 #include "core/report/means.h"
 #include "core/report/ranking.h"
+#include "core/report/terminal.h"
 #include "core/report/text_table.h"
 
 // The page has the rest.

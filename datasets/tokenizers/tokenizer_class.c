@@ -151,9 +151,9 @@ static const TokenizerClass classes[] = {
 
 // A name may end in Fast.
 static const TokenizerClass *find_class(const char *name, const char *model_type) {
-    for (const TokenizerClass *class = classes; class < classes + COUNT_OF(classes); class ++)
-        if (name ? starts_with(name, class->name) : strcmp(model_type, class->model_type) == 0)
-            return class;
+    for (int i = 0; i < COUNT_OF(classes); i++)
+        if (name ? starts_with(name, classes[i].name) : strcmp(model_type, classes[i].model_type) == 0)
+            return &classes[i];
     return NULL;
 }
 

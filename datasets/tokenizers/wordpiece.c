@@ -22,7 +22,7 @@ bool wordpiece_read(Pool *pool, const json_t *model, WordPiece *wordpiece) {
            (wordpiece->unknown >= 0 || refuse("the vocabulary lacks its unk_token, %.100s", unknown));
 }
 
-static int64_t count_characters(Slice word) {
+static int64_t characters_in(Slice word) {
     int64_t count = 0;
     for (const char *at = word.begin; at < word.end; at++)
         count += !is_continuation(*at);
@@ -44,7 +44,7 @@ static int32_t take_longest(const TokenIndex *index, int64_t longest, Slice *res
 // A word with any part that is unknown is unknown as a whole.
 bool wordpiece_encode(const WordPiece *wordpiece, Slice word, Buffer *ids) {
     const size_t before = ids->bytes;
-    if (count_characters(word) > wordpiece->longest_word)
+    if (characters_in(word) > wordpiece->longest_word)
         return buffer_add_id(ids, wordpiece->unknown);
     for (const TokenIndex *index = &wordpiece->starts; word.begin < word.end;
          index = &wordpiece->continuations) {
