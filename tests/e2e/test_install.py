@@ -50,8 +50,8 @@ def test_an_installed_tree_can_be_moved_and_used(installed, trainer):
 
 def test_the_name_of_an_installed_tree_is_no_pattern(trainer):
     program = install(Path("build [1]").resolve()) / "bin/trainer"
-    save("bert")
-    assert "parameters" in execute(program, "check", job("bert"), env=trainer.env)
+    save("distilbert")
+    assert "parameters" in execute(program, "check", job("distilbert"), env=trainer.env)
 
 
 def test_a_shipped_part_is_included_from_any_folder(installed, trainer):
