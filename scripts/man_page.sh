@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prints the man page, from the program's help and two tables of docs/commands.md: man_page.sh TRAINER
+# Prints the man page, from the program's help and two tables in docs/reference: man_page.sh TRAINER
 set -eu
 program=$1
 
@@ -33,15 +33,16 @@ help_to_roff() {
         END { indent_to(0) }'
 }
 
-# The rows of the table that has this first heading.
+# table_to_roff PAGE HEADING: the rows of the table that has this first heading. A link becomes its page's path.
 table_to_roff() {
-    sed -n "/^| $1 |/,/^\$/p" docs/commands.md |
-        sed -e '1,2d' -e '/^$/d' -e 's/`//g' -e 's/\[\([^]]*\)\](\([^#)]*\)[^)]*)/\2/g' | escape |
+    sed -n "/^| $2 |/,/^\$/p" "docs/reference/$1" |
+        sed -e '1,2d' -e '/^$/d' -e 's/`//g' -e 's|\[[^]]*\](\([^#)]*\)[^)]*)|docs/reference/\1|g' \
+            -e 's|reference/\.\./||g' | escape |
         awk -F ' *[|] *' '{ print ".TP\n.B " $2 "\n\\&" $3 }'
 }
 
 commands=$("$program" --help | awk '/^  trainer / { print $2 }')
-changed=${SOURCE_DATE_EPOCH:-$(stat -c %Y docs/commands.md)}
+changed=${SOURCE_DATE_EPOCH:-$(stat -c %Y docs/reference/commands.md)}
 
 cat <<END
 .TH TRAINER 1 $(date -u -d "@$changed" +%F) "$("$program" --version)" "User Commands"
@@ -68,7 +69,7 @@ done
 echo ".SH CONFIGS"
 "$program" help config | help_to_roff
 echo ".SH ENVIRONMENT"
-table_to_roff variable
+table_to_roff environment.md variable
 cat <<END
 .SH FILES
 These lie under the prefix that holds
@@ -84,4 +85,4 @@ a JSON Schema of configs, for editors
 the manual
 .SH EXIT STATUS
 END
-table_to_roff "exit status"
+table_to_roff commands.md "exit status"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from manual.pages import PAGES, links
 from support import BINARY, HANG_SECONDS, ROOT, files_under, write_file
 
 pytestmark = pytest.mark.optimized(reason="these test the scripts")
@@ -90,6 +91,14 @@ def test_the_man_page_has_every_command_and_key(installed, trainer):
             assert f".SS {line.split()[1]}\n" in text
     for name in ("--stop-after SPAN", "weight_decay", "TRAINER_DATA", "128 + N"):
         assert f".B {name}\n" in text
+    pages = re.findall(r"docs/[\w./-]+\.md", text)
+    assert pages
+    assert all((installed / "share/doc/trainer" / page).is_file() for page in pages)
+
+
+def test_the_installed_manual_has_every_page_and_all_that_they_link_to(installed):
+    linked = {str(path.relative_to(ROOT)) for page in PAGES for path, _ in links(page)}
+    assert [name for name in {*PAGES, *linked} if not (installed / "share/doc/trainer" / name).exists()] == []
 
 
 @pytest.mark.parametrize(
