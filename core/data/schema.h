@@ -119,8 +119,8 @@ Schema schema_of_pair(Field input, Field target);
 // Of one sample, as users see it: an image has its channels first.
 json_t *shape_to_json(Shape batch);
 
-// The JSON text that a checkpoint's metadata holds; see docs/checkpoints.md. It does not say whether classes
-// are for each pixel.
+// The JSON text that a checkpoint's metadata holds; see docs/reference/checkpoints.md. It does not say
+// whether classes are for each pixel.
 char *schema_write(Pool *pool, const Schema *schema);
 bool schema_read(Pool *pool, const char *text, Schema *schema);
 

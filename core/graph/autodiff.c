@@ -39,7 +39,7 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
     op.training = true;
     op.layer = forward->layer;
     int fresh = 0, earlier = 0; // parameters, by whether a later layer that shares them has given a gradient
-    for (int i = 0; i < OP_OUTPUTS; i++) {
+    for (int i = 0; i < OP_OWN_OUTPUTS; i++) {
         const Tensor *input = forward->in[i];
         if (!input || !backward->needed[input->id])
             continue;
@@ -59,7 +59,7 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
         return refuse("%s shares its weight with a later layer, but has a bias of its own", forward->layer);
     op.accumulate = earlier || (fresh && backward->accumulate);
     bool ok = graph_append(backward->graph, op);
-    for (int i = 0; ok && i < OP_OUTPUTS; i++)
+    for (int i = 0; ok && i < OP_OWN_OUTPUTS; i++)
         ok = !forward->in[i] || !op.out[i] || contribute(backward, forward->in[i], op.out[i], forward->layer);
     return ok;
 }

@@ -1,4 +1,5 @@
-// Finds the ops that an activated_norm_backward can stand for:
+// What a batch norm shares with its neighbours on the CPU. These are the ops that an activated_norm_backward
+// can stand for:
 //
 //     [multiply_backward's first gradient, pooling_backward, their sum]  ->  slope  ->  batch_norm_backward
 #include "core/graph/norm_fusion.h"
@@ -81,5 +82,28 @@ bool graph_fuse_norms(Graph *graph) {
         if (op->type)
             graph->ops[kept++] = *op;
     graph->op_count = kept;
+    return true;
+}
+
+static bool wants_totals(const Op *op) {
+    return op->type == &batch_norm_backward_op || (op->type == &batch_norm_op && op->out[NORM_SAVED]);
+}
+
+bool graph_hand_on_totals(Graph *graph) {
+    Op **producers = POOL_NEW(graph->pool, Op *, graph->tensor_count);
+    if (!producers)
+        return false;
+    for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        Op *producer = wants_totals(op) ? producers[op->in[0]->id] : NULL;
+        if (producer && !producer->out[OP_TOTALS]) {
+            const Tensor totals = {DIMS(2, tensor_width(op->in[0])), DTYPE_F64};
+            if (!(op->in[NORM_TOTALS] = producer->out[OP_TOTALS] = graph_tensor(graph, totals)))
+                return false;
+            producer->in[TOTALS_PARTNER] =
+                op->type == &batch_norm_backward_op ? op->in[NORM_BACKWARD_X] : NULL;
+        }
+        if (op->type->makes_totals && op->out[0])
+            producers[op->out[0]->id] = op;
+    }
     return true;
 }

@@ -165,7 +165,7 @@ static bool build_backward(Graph *graph, const OpSample *sample, CaseVariant var
     for (int i = 0; i < OP_INPUTS; i++)
         if (test->op.in[i])
             test->data.in[i] = test->op.in[i] == dy ? dy_values : values_in(&forward, test->op.in[i]);
-    for (int i = 0; i < OP_OUTPUTS; i++) {
+    for (int i = 0; i < OP_OWN_OUTPUTS; i++) {
         bool wanted = has_gradient(&forward.op, i) &&
                       variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
         Tensor gradient = wanted ? tensor_like(forward.op.in[i]) : (Tensor){0};

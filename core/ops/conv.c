@@ -183,6 +183,7 @@ const OpType conv_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
+    .makes_totals = true,
     .describe = window_describe,
     .is_linear = true,
 };
@@ -192,6 +193,7 @@ const OpType conv_backward_op = {
     .reference = backward,
     .flops = linear_backward_flops,
     .has_epilogue = true,
+    .makes_totals = true,
     .describe = window_describe,
     .is_linear = true,
 };

@@ -95,6 +95,7 @@ const OpType conv_transpose_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .has_epilogue = true,
+    .makes_totals = true,
     .describe = window_describe,
     .is_linear = true,
 };
@@ -104,6 +105,7 @@ const OpType conv_transpose_backward_op = {
     .reference = backward,
     .flops = backward_flops,
     .has_epilogue = true,
+    .makes_totals = true,
     .describe = window_describe,
     .is_linear = true,
 };

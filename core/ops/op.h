@@ -12,7 +12,10 @@
 //     out   = gate ? value * activation'(gate) : activation(value)
 //
 // Fusion only ever fills in an epilogue, and runs after autodiff, so gradient rules never meet one.
-enum { OP_OWN_INPUTS = 7, OP_ADDEND = OP_OWN_INPUTS, OP_GATE, OP_INPUTS, OP_OUTPUTS = 3 };
+enum { OP_OWN_INPUTS = 7, OP_ADDEND = OP_OWN_INPUTS, OP_GATE, OP_INPUTS };
+
+// The last output belongs to fusion too: the totals of out[0], for a batch norm (see batch_norm.h).
+enum { OP_OWN_OUTPUTS = 3, OP_TOTALS = OP_OWN_OUTPUTS, OP_OUTPUTS };
 
 typedef struct OpType OpType;
 
@@ -109,6 +112,7 @@ struct OpType {
     unsigned records;  // a SLOT for each U8 input that holds structs, of which zeros must be valid ones
 
     bool has_epilogue;
+    bool makes_totals;         // on the CPU
     bool is_linear;            // dense or a convolution, forward or backward, with the slots of dense.h
     bool in_place;             // out[0] may share memory with in[0]
     bool is_loss;              // with the slots of loss.h

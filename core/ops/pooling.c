@@ -143,6 +143,7 @@ const OpType pooling_backward_op = {
     .name = "pooling_backward",
     .reference = backward,
     .has_epilogue = true,
+    .makes_totals = true,
     .domain = backward_domain,
     .describe = describe,
 };

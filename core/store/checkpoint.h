@@ -1,4 +1,5 @@
-// A checkpoint is a safetensors file whose metadata makes it usable on its own. See docs/checkpoints.md.
+// A checkpoint is a safetensors file whose metadata makes it usable on its own. See
+// docs/reference/checkpoints.md.
 #pragma once
 
 #include "core/base/folder_claim.h"

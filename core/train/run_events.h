@@ -1,4 +1,4 @@
-// The events that describe a run; docs/commands.md lists their fields.
+// The events that describe a run; docs/reference/json.md lists their fields.
 #pragma once
 
 #include "core/report/history.h"

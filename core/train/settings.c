@@ -91,7 +91,7 @@ const Option settings_options[] = {
      .forms = FORM_TEXT | FORM_LIST},
     {SETTING(threads, read_int_or_word), "auto", "CPU threads", .min = 1, .max = 1024},
     {SETTING(precision, read_choice), "auto",
-     "on a GPU; auto is the fastest that suits the task. The CPU always uses fp32",
+     "on a GPU, auto is the fastest that suits the task; on the CPU it is fp32, and some CPUs offer bf16",
      .choices = precision_names},
     {SETTING(tune, read_choice), "auto", "check and time a GPU's faster kernels, and use the best",
      CHOICES("auto", "off")},

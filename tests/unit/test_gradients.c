@@ -62,7 +62,7 @@ static void backward_matches_differences(void **state) {
         assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_FORWARD, DTYPE_F32, &forward));
         assert_ok(op_case_build(&(Graph){&pool}, type, sample, CASE_BACKWARD, DTYPE_F32, &backward));
         assert_ok(!backward.op.type || op_case_run_reference(&pool, &backward));
-        for (int slot = 0; backward.op.type && slot < OP_OUTPUTS; slot++)
+        for (int slot = 0; backward.op.type && slot < OP_OWN_OUTPUTS; slot++)
             if (backward.op.out[slot])
                 check_direction(&pool, &forward, slot, backward.data.out[slot], weighted_output,
                                 backward.data.in[0]);

@@ -63,6 +63,7 @@ typedef struct {
     Model model;
     Graph graph;
     Tensor *output, *output_gradient;
+    int64_t input_values;
     double *values[STORAGE_COUNT]; // outside the arena
 } Trial;
 
@@ -75,22 +76,19 @@ static void build_model(Model *model, const char *text, Shape input, Shape outpu
 }
 
 static int64_t storage_values(const Trial *trial) {
-    return max64(trial->model.values[STORAGE_PARAMETERS], 1000);
+    return max64(trial->model.values[STORAGE_PARAMETERS], max64(trial->input_values, 1000));
 }
 
-static void build_trial(Trial *trial, uint64_t key) {
-    char text[1 << 14] = "";
-    FILE *out = fmemopen(text, sizeof text - 1, "w");
-    fputc('[', out);
-    write_layers(out, key, 0);
-    fputs(", flatten, residual: [tanh], dense: $classes]", out);
-    fclose(out);
+// `image` is one sample.
+static void build_trial_of(Trial *trial, const char *text, Shape image, uint64_t key) {
     Pool *pool = trial->model.graph.pool = trial->graph.pool = &trial->pool;
-    build_model(&trial->model, text, (Shape)DIMS(1, 4, 4, 6), (Shape)DIMS(1, CLASSES));
+    build_model(&trial->model, text, image, (Shape)DIMS(1, CLASSES));
+    image.dims[0] = BATCH;
+    trial->input_values = shape_count(image);
     Tensor **counterparts = POOL_NEW(pool, Tensor *, trial->model.graph.tensor_count);
     assert_ok(counterparts);
     counterparts[trial->model.results->tensor->id] =
-        graph_tensor(&trial->graph, (Tensor){DIMS(BATCH, 4, 4, 6), .storage = STORAGE_CONSTANTS});
+        graph_tensor(&trial->graph, (Tensor){image, .storage = STORAGE_CONSTANTS});
     trial->output_gradient =
         graph_tensor(&trial->graph, (Tensor){DIMS(BATCH, CLASSES), .storage = STORAGE_METRICS});
     assert_ok(graph_instantiate(&trial->graph, &trial->model.graph, true, counterparts));
@@ -102,6 +100,16 @@ static void build_trial(Trial *trial, uint64_t key) {
         for (int64_t i = 0; storage != STORAGE_GRADIENTS && i < count; i++)
             trial->values[storage][i] = (float)(random_unit(key + storage, (uint64_t)i) - 0.5);
     }
+}
+
+static void build_trial(Trial *trial, uint64_t key) {
+    char text[1 << 14] = "";
+    FILE *out = fmemopen(text, sizeof text - 1, "w");
+    fputc('[', out);
+    write_layers(out, key, 0);
+    fputs(", flatten, residual: [tanh], dense: $classes]", out);
+    fclose(out);
+    build_trial_of(trial, text, (Shape)DIMS(1, 4, 4, 6), key);
 }
 
 // Runs the op list with memory of its own for every tensor. Returns the sum of output times output gradient.
@@ -131,10 +139,16 @@ static double run_reference(Trial *trial) {
     return objective;
 }
 
-// Returns the gradient's length.
-static double check_against_differences(Trial *trial) {
+static double gradient_length(const Trial *trial) {
+    double squares = 0;
+    for (int64_t i = 0; i < trial->model.values[STORAGE_PARAMETERS]; i++)
+        squares += pow(trial->values[STORAGE_GRADIENTS][i], 2);
+    return sqrt(squares);
+}
+
+static void check_against_differences(Trial *trial) {
     const double nudge = 1e-6;
-    double *parameters = trial->values[STORAGE_PARAMETERS], expected = 0, size = 0, sides[3];
+    double *parameters = trial->values[STORAGE_PARAMETERS], expected = 0, sides[3];
     for (int side = 0; side < 3; side++) { // up, down, and back to the start
         for (const Parameter *own = trial->model.parameters;
              own < trial->model.parameters + trial->model.parameter_count; own++)
@@ -144,12 +158,9 @@ static double check_against_differences(Trial *trial) {
             }
         sides[side] = run_reference(trial);
     }
-    for (int64_t i = 0; i < trial->model.values[STORAGE_PARAMETERS]; i++) {
+    for (int64_t i = 0; i < trial->model.values[STORAGE_PARAMETERS]; i++)
         expected += trial->values[STORAGE_GRADIENTS][i] * (random_unit(1, (uint64_t)i) - 0.5);
-        size += pow(trial->values[STORAGE_GRADIENTS][i], 2);
-    }
-    assert_true(fabs((sides[0] - sides[1]) / (2 * nudge) - expected) <= 1e-6 * sqrt(size));
-    return sqrt(size);
+    assert_true(fabs((sides[0] - sides[1]) / (2 * nudge) - expected) <= 1e-6 * gradient_length(trial));
 }
 
 // Leaves what the program wrote in `memory`.
@@ -195,11 +206,63 @@ static void random_models_get_right_gradients(void **state) {
     for (uint64_t seed = 0; seed < MODELS; seed++) {
         Trial trial = {0};
         build_trial(&trial, random_bits(0, seed));
-        double size = check_against_differences(&trial), distance = run_compiled(&trial, backend);
+        check_against_differences(&trial);
+        const double size = gradient_length(&trial), distance = run_compiled(&trial, backend);
         assert_ok(distance <= 1e-4 * size || fail("model %d is off by %g of %g", (int)seed, distance, size));
         pool_free(&trial.pool);
     }
     backend->close(backend);
+}
+
+static int count_given_totals(const Graph *graph) {
+    int count = 0;
+    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
+        count += op->out[OP_TOTALS] != NULL;
+    return count;
+}
+
+#define NORMED(options) "conv: {" options "}, batch_norm, elu, "
+#define CLASSIFIER "flatten, dense: 3]"
+
+// Each way of convolving, with tiles and vectors that are not full.
+static void norms_get_right_totals_from_the_ops_beside_them(void **state) {
+    (void)state;
+    static const struct {
+        const char *text;
+        int side, totals;
+    } models[] = {
+        {"[" NORMED("filters: 20, padding: 1") NORMED("filters: 70, padding: 1") "max_pool: 2, " CLASSIFIER,
+         11, 4},
+        {"[" NORMED("filters: 33, kernel: 1") NORMED("filters: 32, padding: 1, stride: 2") CLASSIFIER, 15, 3},
+        {"[" NORMED("filters: 17, kernel: 1") NORMED("filters: 16, kernel: 5, padding: 2") CLASSIFIER, 7, 3},
+        {"[" NORMED("filters: 16, kernel: 1") NORMED("filters: 16, padding: 2, dilation: 2") CLASSIFIER, 8,
+         3},
+        {"[" NORMED("filters: 18, kernel: 1") NORMED("filters: 18, groups: 18")
+             NORMED("filters: 5, kernel: 1") CLASSIFIER,
+         6, 5},
+        {"[" NORMED("filters: 4, kernel: 1") "conv_transpose: {filters: 5, kernel: 2, stride: 2}, "
+                                             "batch_norm, " CLASSIFIER,
+         5, 3},
+        // Means that are hundreds of times the spread, where plain sums of squares would lose the variance.
+        {"[scale: 0.003, " NORMED("filters: 16, kernel: 1") "scale: 0.003, " NORMED("filters: 16, padding: 1")
+             CLASSIFIER,
+         8, 2},
+    };
+    for (int i = 0; i < COUNT_OF(models) * ISA_COUNT; i++) {
+        const int model = i / ISA_COUNT, side = models[model].side;
+        if (!isa_supported((Isa)(i % ISA_COUNT)))
+            continue;
+        Backend *backend = cpu_open((Isa)(i % ISA_COUNT), 2);
+        Trial trial = {0};
+        assert_ok(backend);
+        build_trial_of(&trial, models[model].text, (Shape)DIMS(1, side, side, 3), 1);
+        run_reference(&trial);
+        const double size = gradient_length(&trial), distance = run_compiled(&trial, backend);
+        assert_int_equal(count_given_totals(&trial.graph), models[model].totals);
+        assert_ok(distance <= 1e-4 * size || fail("model %d is off by %g of %g", model, distance, size));
+        pool_free(&trial.pool);
+        backend->close(backend);
+    }
 }
 
 static void random_models_keep_their_bits_under_any_budget(void **state) {
@@ -376,6 +439,7 @@ static void only_a_text_is_padded(void **state) {
 int test_graph(void) {
     const struct CMUnitTest graph[] = {
         cmocka_unit_test(random_models_get_right_gradients),
+        cmocka_unit_test(norms_get_right_totals_from_the_ops_beside_them),
         cmocka_unit_test(random_models_keep_their_bits_under_any_budget),
         cmocka_unit_test(residual_blocks_need_no_pass_of_their_own),
         cmocka_unit_test(a_norm_takes_in_the_gradients_of_squeeze_and_excite),

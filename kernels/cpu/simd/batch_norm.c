@@ -19,6 +19,7 @@ typedef struct {
     Epilogue epilogue;
     int64_t channels;
     Chunks rows;
+    bool from_the_end; // with no pass of sums between, the previous op left its last rows in the cache
 } LinearMap;
 
 static bool prepare(CpuCall *call) {
@@ -41,7 +42,8 @@ static LinearMap linear_map(const CpuCall *call, const Operands *data, const flo
                        dy,
                        epilogue_of(call->op, data),
                        channels,
-                       chunks_of(plan->sums.rows.count, channels)};
+                       chunks_of(plan->sums.rows.count, channels),
+                       call->op->type != &activated_norm_backward_op && data->in[NORM_TOTALS]};
 }
 
 // A `kind` other than none is the whole of a forward epilogue.
@@ -66,7 +68,7 @@ SPECIALISED void map_rows(LinearMap map, Range rows, ActivationKind kind) {
 static void map_chunk(const void *context, int64_t index, int thread) {
     (void)thread;
     const LinearMap map = *(const LinearMap *)context;
-    const Range rows = chunk_range(map.rows, index);
+    const Range rows = chunk_range(map.rows, map.from_the_end ? map.rows.tasks - 1 - index : index);
     const bool only_activates = !map.dy && !map.epilogue.addend && !map.epilogue.gate;
     if (only_activates && map.epilogue.activation.kind == ACTIVATION_SILU)
         map_rows(map, rows, ACTIVATION_SILU);
@@ -76,19 +78,22 @@ static void map_chunk(const void *context, int64_t index, int thread) {
         map_rows(map, rows, ACTIVATION_NONE);
 }
 
-// Sums are taken around the first row, which is near the mean, so that the variance does not cancel away.
+// Its own sums are taken around the first row, which is near the mean, so that the variance does not cancel
+// away.
 static void measure_batch(const CpuCall *call, const Operands *data) {
     const BatchNormAttributes *norm = call->op->attributes;
     const ColumnSums *plan = &((const Plan *)call->plan)->sums;
     const float *x = data->in[NORM_X];
     float *running_mean = data->in[NORM_RUNNING_MEAN], *running_variance = data->in[NORM_RUNNING_VARIANCE];
     float *saved = data->out[NORM_SAVED];
-    ColumnTotals totals = column_sums(plan, data->workspace, x, x, x, x);
+    const double *given = data->in[NORM_TOTALS];
+    const ColumnTotals totals =
+        given ? (ColumnTotals){given, given + plan->width} : column_sums(plan, data->workspace, x, x, x, x);
     double rows = (double)plan->rows.count;
     for (int64_t c = 0; c < plan->width; c++) {
         double shift = totals.sums[c] / rows, variance = totals.products[c] / rows - shift * shift;
         variance = variance < 0 ? 0 : variance;
-        saved[c] = (float)(x[c] + shift);
+        saved[c] = (float)(given ? shift : x[c] + shift);
         saved[plan->width + c] = (float)(1 / sqrt(variance + norm->eps));
         running_mean[c] += norm->momentum * (saved[c] - running_mean[c]);
         running_variance[c] += norm->momentum * ((float)(variance * rows / (rows - 1)) - running_variance[c]);
@@ -137,10 +142,15 @@ static void finish_backward(const CpuCall *call, const Operands *data, const flo
 }
 
 static bool backward(const CpuCall *call, const Operands *data) {
-    const float *dy = data->in[NORM_BACKWARD_DY];
+    const ColumnSums *plan = &((const Plan *)call->plan)->sums;
+    const float *dy = data->in[NORM_BACKWARD_DY], *mean = data->in[NORM_BACKWARD_SAVED];
+    const double *given = data->in[NORM_TOTALS];
+    double *centred = (void *)((float *)data->workspace + plan->totals);
+    for (int64_t c = 0; given && c < plan->width; c++)
+        centred[c] = given[plan->width + c] - mean[c] * given[c];
     finish_backward(call, data, dy,
-                    column_sums(&((const Plan *)call->plan)->sums, data->workspace, dy, NULL,
-                                data->in[NORM_BACKWARD_X], data->in[NORM_BACKWARD_SAVED]));
+                    given ? (ColumnTotals){given, centred}
+                          : column_sums(plan, data->workspace, dy, NULL, data->in[NORM_BACKWARD_X], mean));
     return true;
 }
 

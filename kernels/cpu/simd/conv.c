@@ -94,24 +94,59 @@ static ConvOperands operands_for(const Op *op, float *input, float *weight, floa
                           .accumulate = op->accumulate, .workspace = workspace};
 }
 
+// The direction that makes out[0].
+typedef struct {
+    ConvMethod method;
+    ColumnSums sums; // for totals that the method does not make
+} ResultPlan;
+
+static bool plan_result(CpuCall *call, Convolution conv, ConvDirection direction, ResultPlan *plan) {
+    const Tensor *result = call->op->out[0];
+    if (!choose_method(call, conv, direction, &plan->method))
+        return false;
+    if (call->op->out[OP_TOTALS] && !plan->method.makes_totals)
+        plan->sums = column_sums_plan(call, tensor_rows(result), tensor_width(result));
+    return true;
+}
+
+static void take_totals(const ColumnSums *plan, Totals totals) {
+    const float *x = totals.partner ? totals.partner : totals.values; // its first row is the origin
+    const ColumnTotals centred =
+        column_sums(plan, totals.workspace, totals.values, totals.partner ? NULL : x, x, x);
+    for (int64_t c = 0; c < plan->width; c++) {
+        const Sums whole =
+            uncentred((Sums){centred.sums[c], centred.products[c]}, x[c], plan->rows.count, totals.partner);
+        totals.out[c] = whole.values;
+        totals.out[plan->width + c] = whole.products;
+    }
+}
+
+static bool make_result(const ResultPlan *plan, const Op *op, const Operands *data, ConvOperands operands) {
+    operands.epilogue = epilogue_of(op, data);
+    operands.totals = totals_of(data);
+    if (!plan->method.run(plan->method.plan, &operands))
+        return false;
+    if (plan->sums.width)
+        take_totals(&plan->sums, operands.totals);
+    return true;
+}
+
 static bool prepare_forward(CpuCall *call) {
     bool transposed = is_transposed(call->op);
     Convolution conv = (transposed ? convolution_transposed_by : convolution_of)(call->op, false);
-    ConvMethod *method = POOL_NEW(&call->pool, ConvMethod, 1);
-    if (!method || !choose_method(call, conv, transposed ? CONV_DATA_GRADIENT : CONV_FORWARD, method))
+    ResultPlan *plan = POOL_NEW(&call->pool, ResultPlan, 1);
+    if (!plan || !plan_result(call, conv, transposed ? CONV_DATA_GRADIENT : CONV_FORWARD, plan))
         return false;
-    call->plan = method;
-    call->algorithm = method->name;
+    call->plan = plan;
+    call->algorithm = plan->method.name;
     return true;
 }
 
 static bool forward(const CpuCall *call, const Operands *data) {
-    const ConvMethod *method = call->plan;
     ConvOperands y =
         operands_for(call->op, data->in[LINEAR_X], data->in[LINEAR_WEIGHT], data->out[0], data->workspace);
     y.bias = data->in[LINEAR_BIAS];
-    y.epilogue = epilogue_of(call->op, data);
-    return method->run(method->plan, &y);
+    return make_result(call->plan, call->op, data, y);
 }
 
 const CpuKernel conv_kernel = {&conv_op, forward, prepare_forward};
@@ -120,7 +155,8 @@ const CpuKernel conv_transpose_kernel = {&conv_transpose_op, forward, prepare_fo
 // A layer's weight and bias are trained or fixed together, so the bias gradient rides with the weight's. A
 // transposed convolution's belongs to the other side, and is summed apart.
 typedef struct {
-    ConvMethod x, weight;
+    ResultPlan x;
+    ConvMethod weight;
     ColumnSums transposed_bias;
 } BackwardPlan;
 
@@ -133,13 +169,14 @@ static bool prepare_backward(CpuCall *call) {
     if (transposed && call->op->out[LINEAR_BIAS])
         plan->transposed_bias = column_sums_plan(call, tensor_rows(conv.x), tensor_width(conv.x));
     if ((call->op->out[LINEAR_X] &&
-         !choose_method(call, conv, transposed ? CONV_FORWARD : CONV_DATA_GRADIENT, &plan->x)) ||
+         !plan_result(call, conv, transposed ? CONV_FORWARD : CONV_DATA_GRADIENT, &plan->x)) ||
         (call->op->out[LINEAR_WEIGHT] && !choose_method(call, conv, CONV_WEIGHT_GRADIENT, &plan->weight)))
         return false;
     call->plan = plan;
-    call->algorithm = plan->x.run ? plan->x.name : plan->weight.name;
-    if (plan->x.run && plan->weight.run && strcmp(plan->x.name, plan->weight.name) != 0)
-        call->algorithm = pool_format(&call->pool, "%s + %s", plan->x.name, plan->weight.name);
+    const char *for_x = plan->x.method.name, *for_weight = plan->weight.name;
+    call->algorithm = for_x ? for_x : for_weight;
+    if (for_x && for_weight && strcmp(for_x, for_weight) != 0)
+        call->algorithm = pool_format(&call->pool, "%s + %s", for_x, for_weight);
     return call->algorithm != NULL;
 }
 
@@ -152,14 +189,13 @@ static bool backward(const CpuCall *call, const Operands *data) {
         operands_for(op, data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT], dy, data->workspace);
     ConvOperands x =
         operands_for(op, data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy, data->workspace);
-    x.epilogue = epilogue_of(op, data);
     if (dbias && is_transposed(op))
         store_gradient(dbias, column_sums(&plan->transposed_bias, data->workspace, dy, NULL, NULL, NULL).sums,
                        plan->transposed_bias.width, op->accumulate);
     else
         weight.bias = dbias;
     return (!plan->weight.run || plan->weight.run(plan->weight.plan, &weight)) &&
-           (!plan->x.run || plan->x.run(plan->x.plan, &x));
+           (!data->out[LINEAR_X] || make_result(&plan->x, op, data, x));
 }
 
 const CpuKernel conv_backward_kernel = {&conv_backward_op, backward, prepare_backward};

@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/simd/epilogue.h"
+#include "kernels/cpu/simd/totals.h"
 
 // In the backward directions `y` is its gradient, and so is whichever tensor is being computed.
 typedef struct {
@@ -11,12 +12,14 @@ typedef struct {
     Epilogue epilogue; // for y going forward, for x in the data gradient
     bool accumulate;   // into the weight and bias gradients
     float *workspace;
+    Totals totals; // of the epilogue's result
 } ConvOperands;
 
 typedef struct {
     bool (*run)(const void *plan, const ConvOperands *data);
     const void *plan;
     const char *name;
+    bool makes_totals;
 } ConvMethod;
 
 // Leaves `method->run` NULL for a shape that it does not suit, and returns false only on an error.

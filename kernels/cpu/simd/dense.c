@@ -3,6 +3,7 @@
 #include "kernels/cpu/simd/column_sums.h"
 #include "kernels/cpu/simd/live_rows.h"
 #include "kernels/cpu/simd/matvec.h"
+#include "kernels/cpu/simd/narrow.h"
 
 static const char *algorithm_of(const Matmul *plan) {
     return plan->by_library ? "oneDNN sgemm" : plan->in_bf16 ? "bf16 product" : "product";
@@ -69,6 +70,10 @@ static bool forward(const CpuCall *call, const Operands *data) {
     const int32_t *lengths = data->in[DENSE_LENGTHS];
     if (suits_matvec(plan->y.rows, features)) {
         matvec(plan->y.rows, plan->y.columns, features, &y, call->threads);
+        return true;
+    }
+    if (suits_narrow_product(plan->y.columns, features) && !plan->compact.planned) {
+        narrow_product(plan->y.rows, plan->y.columns, features, &y, call->threads);
         return true;
     }
     if (!plan->compact.planned ||

@@ -16,6 +16,7 @@ Vec vec_activation_slope(Activation activation, Vec gate) {
 SPECIALISED void store_smooth(Epilogue epilogue, const float *values, Range range, bool gated,
                               ActivationKind kind) {
     enum { AT_ONCE = 4 };
+    const Activation activation = {kind, epilogue.activation.parameter};
     int64_t at = range.begin;
     for (; at + (int64_t)AT_ONCE * LANES <= range.end; at += (int64_t)AT_ONCE * LANES) {
         Vec results[AT_ONCE];
@@ -26,8 +27,8 @@ SPECIALISED void store_smooth(Epilogue epilogue, const float *values, Range rang
             prefetch_stream(epilogue.out + at + i * LANES);
             if (gated)
                 prefetch_stream(epilogue.gate + at + i * LANES);
-            results[i] = gated ? value * slope_at((Activation){kind}, load(epilogue.gate + at + i * LANES))
-                               : activate((Activation){kind}, value);
+            results[i] = gated ? value * slope_at(activation, load(epilogue.gate + at + i * LANES))
+                               : activate(activation, value);
         }
         UNROLLED
         for (int64_t i = 0; i < AT_ONCE; i++)
@@ -40,7 +41,8 @@ SPECIALISED void store_smooth(Epilogue epilogue, const float *values, Range rang
 
 bool epilogue_is_smooth(Epilogue epilogue) {
     const ActivationKind kind = epilogue.activation.kind;
-    return (kind == ACTIVATION_GELU || kind == ACTIVATION_GELU_TANH || kind == ACTIVATION_SILU) &&
+    return (kind == ACTIVATION_GELU || kind == ACTIVATION_GELU_TANH || kind == ACTIVATION_SILU ||
+            kind == ACTIVATION_ELU) &&
            !epilogue.addend;
 }
 
@@ -56,6 +58,8 @@ void epilogue_store_smooth(Epilogue epilogue, const float *values, Range range) 
         store_of_kind(epilogue, values, range, ACTIVATION_GELU);
     else if (epilogue.activation.kind == ACTIVATION_GELU_TANH)
         store_of_kind(epilogue, values, range, ACTIVATION_GELU_TANH);
+    else if (epilogue.activation.kind == ACTIVATION_ELU)
+        store_of_kind(epilogue, values, range, ACTIVATION_ELU);
     else
         store_of_kind(epilogue, values, range, ACTIVATION_SILU);
 }

@@ -32,8 +32,8 @@ SPECIALISED void epilogue_store(Epilogue epilogue, int64_t at, Vec value, Lanes 
     store_some(epilogue.out + at, value, lanes);
 }
 
-// A faster way through a run of `values`, which lie as `out` does, for an epilogue of only GELU or SiLU, or
-// of the gradient of one.
+// A faster way through a run of `values`, which lie as `out` does, for an epilogue of only GELU, SiLU or ELU,
+// or of the gradient of one.
 bool epilogue_is_smooth(Epilogue epilogue);
 void epilogue_store_smooth(Epilogue epilogue, const float *values, Range range);
 

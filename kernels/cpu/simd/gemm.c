@@ -5,48 +5,83 @@
 // A block of STRIP x BLOCK_VECTORS sums, a row of `b` and one value of `a` just fill the registers.
 enum { BLOCK_VECTORS = REGISTERS == 32 ? 4 : 2, BLOCK_COLUMNS = BLOCK_VECTORS * LANES };
 
-// How far the prefetch moves with each step in depth, in floats: a whole panel over four strips.
+// The next panel of `b` is fetched over four strips, so many floats with each step in depth.
 enum { PREFETCH_STRIPS = 4, PREFETCH_STEP = BLOCK_COLUMNS / PREFETCH_STRIPS };
 
+enum { LINE = CACHE_LINE / sizeof(float) };
+
+// A shallower block would end before its results' lines had arrived.
+enum { DEPTH_OF_A_MISS = 48 };
+
+// Memory that a block fetches, moving on by `pace` bytes with each step in depth.
 typedef struct {
-    const float *a, *b;
-    float *c;
-    const float *upcoming;
-    int64_t upcoming_step;
-    const char *wanted;
-    int64_t wanted_step;
-    Lanes last; // of the last vector in a row
+    const char *next;
+    int64_t pace;
+} Fetch;
+
+typedef struct {
+    int64_t row, column;
+    Fetch fetches[2]; // a third would leave older processors short of loads
+    Lanes last;       // of the last vector in a row
 } Block;
 
+#define EACH_SUM                             \
+    UNROLLED                                 \
+    for (int64_t row = 0; row < rows; row++) \
+        UNROLLED                             \
+    for (int64_t v = 0; v < vectors; v++)
+#define LANES_OF(v) (ragged && (v) == vectors - 1 ? last : first_lanes(LANES))
+
+// Each choice is made once for the whole block.
+SPECIALISED void store_block(const Gemm *product, const Block *block, Vec sums[][BLOCK_VECTORS], int rows,
+                             int vectors, bool ragged) {
+    const int64_t c_row = product->c_row, corner = block->row * c_row + block->column;
+    const Lanes last = block->last;
+    float *c = product->c + corner;
+    if (product->accumulate)
+        EACH_SUM sums[row][v] += load_some(c + row * c_row + v * LANES, LANES_OF(v));
+    if (product->rectifies && product->gate)
+        EACH_SUM sums[row][v] =
+            if_greater(load_some(product->gate + corner + row * c_row + v * LANES, LANES_OF(v)), splat(0),
+                       sums[row][v], splat(0));
+    else if (product->rectifies)
+        EACH_SUM sums[row][v] = larger(splat(0), sums[row][v]);
+    EACH_SUM store_some(c + row * c_row + v * LANES, sums[row][v], LANES_OF(v));
+}
+
 SPECIALISED void multiply_block(const Gemm *product, const Block *block, int rows, int vectors, bool ragged) {
-    const float *a = block->a, *b = block->b, *upcoming = block->upcoming;
     const int64_t a_row = product->a_row, a_depth = product->a_depth, b_depth = product->b_depth;
-    const char *wanted = block->wanted;
-    const int64_t upcoming_step = block->upcoming_step, wanted_step = block->wanted_step;
+    const float *a = product->a + block->row * a_row, *b = product->b + block->column;
+    Fetch first = block->fetches[0], second = block->fetches[1];
     const Lanes last = block->last;
     Vec sums[STRIP][BLOCK_VECTORS];
     UNROLLED
-    for (int row = 0; row < rows; row++)
+    for (int64_t v = 0; v < vectors; v++) {
+        const Vec bias =
+            product->bias ? load_some(product->bias + block->column + v * LANES, LANES_OF(v)) : splat(0);
         UNROLLED
-    for (int v = 0; v < vectors; v++)
-        sums[row][v] = splat(0);
+        for (int row = 0; row < rows; row++)
+            sums[row][v] = bias;
+    }
+    if (product->depth >= DEPTH_OF_A_MISS)
+        EACH_SUM prefetch_to_l1(product->c + (block->row + row) * product->c_row + block->column + v * LANES);
     int64_t left = product->depth;
 #ifdef MULTIPLIES_BY_LANE
     for (; !ragged && a_depth == 1 && left >= LANES; left -= LANES, a += LANES, b += LANES * b_depth) {
         Vec factors[STRIP];
-        prefetch_steps(&wanted, wanted_step);
-        prefetch_to_l2(upcoming); // these steps share a line
-        upcoming += LANES * upcoming_step;
+        prefetch_steps(&first.next, first.pace);
+        prefetch_steps(&second.next, second.pace);
         UNROLLED
         for (int row = 0; row < rows; row++)
             factors[row] = load(a + row * a_row);
         add_by_lane(sums, rows, vectors, factors, b, b_depth);
     }
 #endif
-    for (; left > 0; left--, a += a_depth, b += b_depth, upcoming += upcoming_step, wanted += wanted_step) {
+    for (; left > 0;
+         left--, a += a_depth, b += b_depth, first.next += first.pace, second.next += second.pace) {
         Vec line[BLOCK_VECTORS];
-        prefetch_to_l2(upcoming);
-        prefetch_to_l2(wanted);
+        prefetch_to_l2(first.next);
+        prefetch_to_l2(second.next);
         UNROLLED
         for (int64_t v = 0; v < vectors; v++)
             line[v] = ragged && v == vectors - 1 ? load_some(b + v * LANES, last) : load(b + v * LANES);
@@ -58,19 +93,7 @@ SPECIALISED void multiply_block(const Gemm *product, const Block *block, int row
                 sums[row][v] += factor * line[v];
         }
     }
-    float *c = block->c;
-    const int64_t c_row = product->c_row;
-    const bool accumulate = product->accumulate;
-    UNROLLED
-    for (int row = 0; row < rows; row++)
-        UNROLLED
-    for (int64_t v = 0; v < vectors; v++) {
-        float *to = c + row * c_row + v * LANES;
-        if (ragged && v == vectors - 1)
-            store_some(to, accumulate ? sums[row][v] + load_some(to, last) : sums[row][v], last);
-        else
-            store(to, accumulate ? sums[row][v] + load(to) : sums[row][v]);
-    }
+    store_block(product, block, sums, rows, vectors, ragged);
 }
 
 typedef void BlockKernel(const Gemm *product, const Block *block);
@@ -99,27 +122,42 @@ void lookahead_pace(Lookahead *lookahead, int64_t multiplications) {
     lookahead->pace = min64(lookahead_bytes(lookahead) / steps + 2, CACHE_LINE);
 }
 
+// What the strips after the one at `row` will read of `a`. Rows that lie far apart are left to the processor.
+static inline Fetch later_strips(const Gemm *product, int64_t row) {
+    const float *a = product->a + row * product->a_row;
+    if (product->a_depth == 1)
+        return product->a_row <= product->depth + (int64_t)2 * LINE
+                   ? (Fetch){(const char *)(a + STRIP * product->a_row), (STRIP + 1) * sizeof *a}
+                   : (Fetch){(const char *)a};
+    const int64_t beyond = row + LINE - product->rows;
+    return (Fetch){
+        (const char *)(beyond >= 0 && product->upcoming_a ? product->upcoming_a + beyond : a + LINE),
+        product->a_depth * (int64_t)sizeof *a};
+}
+
 // Strips are of even height, because a thin one at the end could not keep the multipliers busy.
 static void multiply_panel(const Gemm *product, Range columns) {
-    int64_t strips = divide_up(product->rows, STRIP), height = product->rows / strips,
-            taller = product->rows % strips;
+    const int strips = (int)divide_up(product->rows, STRIP), height = (int)product->rows / strips,
+              taller = (int)product->rows % strips;
     const float *upcoming = product->upcoming;
-    for (int64_t strip = 0, row = 0; strip < strips; row += height + (strip++ < taller))
+    for (int64_t strip = 0, row = 0; strip < strips; row += height + (strip++ < taller)) {
+        Fetch later = later_strips(product, row);
         for (int64_t column = columns.begin; column < columns.end; column += BLOCK_COLUMNS) {
-            int64_t width = min64(BLOCK_COLUMNS, columns.end - column), vectors = divide_up(width, LANES);
-            bool fetches = upcoming && strip < PREFETCH_STRIPS;
-            Block block = {.a = product->a + row * product->a_row,
-                           .b = product->b + column,
-                           .c = product->c + row * product->c_row + column,
-                           .upcoming = fetches ? upcoming : product->a,
-                           .upcoming_step = fetches ? PREFETCH_STEP : 0,
-                           .wanted = (const char *)product->a,
-                           .last = first_lanes(width - (vectors - 1) * LANES)};
-            block.wanted_step = lookahead_take(product->lookahead, product->depth, &block.wanted);
-            block_kernels[height + (strip < taller) - 1][vectors - 1][width % LANES != 0](product, &block);
-            if (fetches)
+            const int64_t width = min64(BLOCK_COLUMNS, columns.end - column),
+                          vectors = divide_up(width, LANES);
+            const Fetch idle = {(const char *)product->a};
+            Block block = {row, column, {later, idle}, first_lanes(width - (vectors - 1) * LANES)};
+            Fetch *wanted = &block.fetches[1];
+            wanted->pace = lookahead_take(product->lookahead, product->depth, &wanted->next);
+            if (upcoming && strip < PREFETCH_STRIPS) {
+                block.fetches[!wanted->pace] =
+                    (Fetch){(const char *)upcoming, PREFETCH_STEP * sizeof *upcoming};
                 upcoming += product->depth * PREFETCH_STEP;
+            }
+            block_kernels[height + (strip < taller) - 1][vectors - 1][width % LANES != 0](product, &block);
+            later = idle;
         }
+    }
 }
 
 void gemm(const Gemm *product) {
@@ -128,8 +166,8 @@ void gemm(const Gemm *product) {
 }
 
 void gemm_panels(Gemm product, int64_t b_panel) {
-    for (int64_t left = product.columns; left > 0; left -= PANEL, product.b += b_panel, product.c += PANEL)
-        multiply_panel(&product, (Range){0, min64(left, PANEL)});
+    for (int64_t column = 0; column < product.columns; column += PANEL, product.b += b_panel - PANEL)
+        multiply_panel(&product, (Range){column, min64(column + PANEL, product.columns)});
 }
 
 SPECIALISED void transpose_block(const float *from, int64_t from_stride, int64_t rows, int64_t columns,

@@ -12,7 +12,7 @@ enum { PANEL = 64, STRIP = 6 };
 typedef struct {
     struct {
         const char *next, *end;
-    } spans[4];
+    } spans[5];
     int count;
     int64_t pace; // bytes for each step in depth of a block
 } Lookahead;
@@ -58,8 +58,14 @@ typedef struct {
     float *c;
     int64_t c_row;
     bool accumulate;
-    const float *upcoming; // the next product's `b`, [depth, PANEL], to fetch meanwhile; may be NULL
-    Lookahead *lookahead;  // may be NULL
+    // What a small dense layer would otherwise spend a second pass on.
+    const float *bias; // [columns], or NULL
+    bool rectifies;    // ReLU, or its gradient where there is a gate
+    const float *gate; // laid out as `c`
+    // These may be NULL. They are fetched meanwhile.
+    const float *upcoming;   // the next product's `b`, [depth, PANEL]
+    const float *upcoming_a; // its `a`, if that is transposed, at the same strides
+    Lookahead *lookahead;
 } Gemm;
 
 void gemm(const Gemm *product);

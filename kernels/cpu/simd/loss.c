@@ -18,19 +18,25 @@ typedef struct {
     int32_t *own_confusion; // for few classes, which threads would otherwise all count in one cache line
 } CrossEntropy;
 
-// Each shortfall is from the largest logit: that of the wanted probabilities, and of the label alone.
-static inline void count_sample(const CrossEntropy *job, int64_t label, int64_t predicted, float exp_sum,
-                                float shortfall, float label_shortfall) {
-    const float log_sum = logf(exp_sum);
-    job->sums[SUM_TARGETS] += 1;
-    job->sums[SUM_DIVISOR] += 1;
-    job->sums[SUM_LOSS] += log_sum + shortfall;
-    job->sums[SUM_LOG_LOSS] += log_sum + label_shortfall;
-    job->sums[SUM_CORRECT] += predicted == label;
+static inline void count_prediction(const CrossEntropy *job, int64_t label, int64_t predicted) {
     if (job->own_confusion)
         job->own_confusion[label * job->classes + predicted]++;
     else if (job->confusion)
         __atomic_fetch_add(&job->confusion[label * job->classes + predicted], 1, __ATOMIC_RELAXED);
+}
+
+// Totals over some samples. Each shortfall is from the largest logit: that of the wanted probabilities, and
+// of the label alone.
+typedef struct {
+    float samples, correct, log_sums, shortfalls, label_shortfalls;
+} Totals;
+
+static inline void add_totals(const CrossEntropy *job, Totals totals) {
+    job->sums[SUM_TARGETS] += totals.samples;
+    job->sums[SUM_DIVISOR] += totals.samples;
+    job->sums[SUM_LOSS] += totals.log_sums + totals.shortfalls;
+    job->sums[SUM_LOG_LOSS] += totals.log_sums + totals.label_shortfalls;
+    job->sums[SUM_CORRECT] += totals.correct;
 }
 
 static int64_t place_of(const float *values, int64_t count, float value) {
@@ -56,40 +62,64 @@ static void classify_row(const CrossEntropy *job, int64_t row) {
     float own = largest - logits[label],
           shortfall = job->right_share * own + job->even_share * sum_lanes(below);
     float sum = row_exp_sum(logits, classes, largest, gradient);
-    count_sample(job, label, predicted, sum, shortfall, own);
+    add_totals(job, (Totals){1, (float)(predicted == label), logf(sum), shortfall, own});
+    count_prediction(job, label, predicted);
     if (gradient) {
         row_rescale(gradient, classes, job->scale / sum, -job->scale * job->even_share);
         gradient[label] -= job->scale * job->right_share;
     }
 }
 
+// Each sum is from 1 to FEW_CLASSES, so their product is in range, and one logarithm serves them all.
+SPECIALISED float sum_of_logs(Vec sums) {
+    double products[2] = {1, 1};
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++)
+        products[lane % 2] *= sums[lane];
+    return (float)log(products[0] * products[1]);
+}
+
 // Up to LANES rows of few classes.
-static void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count) {
-    const int64_t classes = job->classes;
-    const IntVec labels = (IntVec)load_some((const float *)(job->labels + first), first_lanes(count));
-    Vec values[FEW_CLASSES], largest = splat(-INFINITY), predicted = splat(0), sum = splat(0),
-                             shortfall = splat(0);
-    for (int64_t k = 0; k < classes; k++)
+SPECIALISED void classify_lanes(const CrossEntropy *job, int64_t first, int64_t count) {
+    const int64_t classes = job->classes, width = job->width;
+    const IntVec labels = (IntVec)load_some((const float *)(job->labels + first), first_lanes(count)) |
+                          (lane_numbers() >= (int32_t)count),
+                 is_counted = labels >= 0;
+    const Vec zero = splat(0), one = splat(1), other = splat(job->even_share),
+              right = other + job->right_share;
+    const float *logits = job->logits + first * width;
+    Vec values[FEW_CLASSES], largest = splat(-INFINITY), predicted = zero, sum = zero, shortfall = zero,
+                             label_shortfall = zero;
+    for (int64_t k = 0; k < classes; k++) {
+        Vec column = zero;
+        UNROLLED
         for (int lane = 0; lane < LANES; lane++)
-            values[k][lane] = lane < count ? job->logits[(first + lane) * job->width + k] : 0;
-    for (int k = 0; k < classes; k++) {
-        predicted = if_greater(values[k], largest, splat((float)k), predicted);
-        largest = larger(largest, values[k]);
+            column[lane] = lane < count ? logits[lane * width + k] : 0;
+        predicted = if_greater(column, largest, splat((float)k), predicted);
+        largest = larger(largest, column);
+        values[k] = column;
     }
-    const Vec other = splat(job->even_share), right = other + job->right_share;
     for (int k = 0; k < classes; k++) {
         shortfall += (largest - values[k]) * if_equal(labels, (IntVec){0} + k, right, other);
+        label_shortfall = if_equal(labels, (IntVec){0} + k, largest - values[k], label_shortfall);
         values[k] = vec_exp(values[k] - largest);
         sum += values[k];
     }
-    for (int lane = 0; lane < count; lane++)
+    const IntVec predictions = __builtin_convertvector(predicted, IntVec);
+    add_totals(job, (Totals){.samples = sum_lanes((Vec)(is_counted & (IntVec)one)),
+                             .correct = sum_lanes(if_equal(labels, predictions, one, zero)),
+                             .log_sums = sum_of_logs(if_equal(is_counted, (IntVec){0}, one, sum)),
+                             .shortfalls = sum_lanes((Vec)(is_counted & (IntVec)shortfall)),
+                             .label_shortfalls = sum_lanes(label_shortfall)});
+    for (int lane = 0; job->confusion && lane < count; lane++)
         if (labels[lane] >= 0)
-            count_sample(job, labels[lane], (int64_t)predicted[lane], sum[lane], shortfall[lane],
-                         largest[lane] - job->logits[(first + lane) * job->width + labels[lane]]);
+            count_prediction(job, labels[lane], predictions[lane]);
     for (int k = 0; job->gradient && k < classes; k++) {
-        Vec gradient = (values[k] / sum - if_equal(labels, (IntVec){0} + k, right, other)) * job->scale;
+        const Vec slopes = (values[k] / sum - if_equal(labels, (IntVec){0} + k, right, other)) * job->scale,
+                  column = (Vec)(is_counted & (IntVec)slopes);
+        float *gradient = job->gradient + first * width + k;
         for (int lane = 0; lane < count; lane++)
-            job->gradient[(first + lane) * job->width + k] = labels[lane] < 0 ? 0 : gradient[lane];
+            gradient[lane * width] = column[lane];
     }
 }
 
@@ -121,7 +151,10 @@ static void classify(const Op *op, const Operands *data, Range rows, double *sum
     job.own_confusion =
         job.confusion ? memset(counts, 0, (size_t)classes * (size_t)classes * sizeof *counts) : NULL;
     for (int64_t row = rows.begin; row < rows.end; row += LANES)
-        classify_lanes(&job, row, min64(LANES, rows.end - row));
+        if (rows.end - row >= LANES)
+            classify_lanes(&job, row, LANES);
+        else
+            classify_lanes(&job, row, rows.end - row);
     for (int i = 0; job.confusion && i < classes * classes; i++)
         if (counts[i])
             __atomic_fetch_add(&job.confusion[i], counts[i], __ATOMIC_RELAXED);

@@ -132,14 +132,14 @@ static Lookahead band_lookahead(const Matmul *plan, const MatmulOperands *data, 
 // Going ahead of the product, this also brings `a` into the cache, with many reads under way at once.
 static void sum_rows(Matrix a, Range rows, Range depth, float *sums, bool accumulate) {
     enum { STEPS_AT_ONCE = 16 };
-    float part[ROW_BLOCK] = {0};
+    float part[ROW_BLOCK];
     for (int64_t first = depth.begin; first < depth.end; first += STEPS_AT_ONCE)
         for (int64_t i = 0; i < rows.end - rows.begin; i += LANES) {
             Lanes lanes = first_lanes(rows.end - rows.begin - i);
             Vec sum = splat(0);
             for (int64_t step = first; step < min64(depth.end, first + STEPS_AT_ONCE); step++)
                 sum += load_some(a.values + step * a.stride + rows.begin + i, lanes);
-            store(part + i, load(part + i) + sum);
+            store(part + i, first > depth.begin ? load(part + i) + sum : sum);
         }
     for (int64_t row = rows.begin; row < rows.end; row++)
         sums[row] = part[row - rows.begin] + (accumulate ? sums[row] : 0);
@@ -160,6 +160,7 @@ static void multiply_copied_bands(Gemm whole, int64_t b_panel, float *sums) {
         product.a = band;
         product.a_depth = BAND;
         product.c += row * whole.c_row;
+        product.gate = whole.gate ? whole.gate + row * whole.c_row : NULL;
         for (int64_t step = 0; step < whole.depth; step++) {
             const float *line = whole.a + step * whole.a_depth + row;
             const float *later = step + STEPS_AHEAD < whole.depth ? line + STEPS_AHEAD * whole.a_depth : line;
@@ -190,6 +191,12 @@ static void multiply_block(const void *context, int64_t index, int thread) {
                     .b_depth = plan->packs ? panel_width(plan) : data->b.stride,
                     .c_row = plan->columns,
                     .lookahead = &lookahead};
+    const int64_t corner = rows.begin * plan->columns + columns.begin;
+    const bool adds_bias = data->bias && !plan->in_bf16,
+               rectifies = data->epilogue.activation.kind == ACTIVATION_RELU && !data->epilogue.addend &&
+                           !plan->in_bf16;
+    product.c = data->epilogue.out + corner;
+    product.gate = rectifies && data->epilogue.gate ? data->epilogue.gate + corner : NULL;
     for (int64_t step = 0; step < plan->depth; step += plan->depth_block) {
         const Range depth = {step, min64(plan->depth, step + plan->depth_block)};
         float *packed =
@@ -200,7 +207,8 @@ static void multiply_block(const void *context, int64_t index, int thread) {
         if (packed && !(plan->resident && *filled != 0))
             fill_panels(plan, data->b, depth, columns, packed);
         product.b = packed ? packed : data->b.values + step * data->b.stride + columns.begin;
-        product.c = data->epilogue.out + rows.begin * plan->columns + columns.begin;
+        product.bias = adds_bias && step == 0 ? data->bias + columns.begin : NULL;
+        product.rectifies = rectifies && depth.end == plan->depth;
         const int64_t b_panel = packed ? PANEL * product.depth : PANEL;
         float *sums = columns.begin == 0 ? data->row_sums : NULL;
         if (!plan->in_bf16 && crowds_the_cache(data->a, columns)) {
@@ -216,7 +224,8 @@ static void multiply_block(const void *context, int64_t index, int thread) {
     }
     if (plan->resident)
         *filled = 1;
-    epilogue_finish(data->epilogue, data->bias, plan->columns, rows, columns);
+    if (!rectifies)
+        epilogue_finish(data->epilogue, adds_bias ? NULL : data->bias, plan->columns, rows, columns);
 }
 
 bool matmul(const Matmul *plan, const MatmulOperands *operands) {

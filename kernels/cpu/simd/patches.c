@@ -12,6 +12,7 @@ typedef struct {
     int64_t patch_stride, filter_stride;
     Chunks pixels;
     int threads;
+    TotalsPlan totals;
     int64_t patches; // in the workspace: [threads, PATCH_ROWS, patch_stride]
     int64_t weights; // [depth + 1, filter_stride]; for their gradient, one for each thread
 } Plan;
@@ -24,7 +25,10 @@ typedef struct {
 // Copies x[left .. left + count) of one line of pixels, with zeros outside it. It may write a vector too
 // many.
 SPECIALISED void copy_run(const float *line, int64_t line_size, int64_t left, int64_t count, float *to) {
-    if (line && left >= 0 && left + count <= line_size)
+    const bool is_inside = line && left >= 0 && left + count <= line_size;
+    if (is_inside && count <= LANES)
+        store(to, load_some(line + left, first_lanes(count)));
+    else if (is_inside)
         for (int64_t i = 0; i < count; i += LANES)
             store(to + i, load_some(line + left + i, first_lanes(count - i)));
     else
@@ -39,19 +43,20 @@ static float *gather_patches(const Job *job, Range pixels, int thread) {
     const int64_t channels = from[3], line_size = from[2] * channels, run = window.kernel[1] * channels;
     const float *x = job->data->x;
     float *patches = job->data->workspace + plan.patches + (int64_t)thread * PATCH_ROWS * plan.patch_stride;
-    int64_t sample = pixels.begin / to[2] / to[1];
-    int out_h = (int)(pixels.begin / to[2] % to[1]), out_w = (int)(pixels.begin % to[2]);
-    for (int64_t row = 0; row < pixels.end - pixels.begin; row++) {
-        float *patch = patches + row * plan.patch_stride;
+    for (int64_t first = pixels.begin, count = 0; first < pixels.end; first += count) { // a line at a time
+        const int64_t sample = first / to[2] / to[1], step = window.stride[1] * channels;
+        const int out_h = (int)(first / to[2] % to[1]), out_w = (int)(first % to[2]);
+        const int64_t left = window_source(&window, 1, out_w, 0) * channels;
+        float *patch = patches + (first - pixels.begin) * plan.patch_stride;
+        count = min64(to[2] - out_w, pixels.end - first);
         for (int tap = 0; tap < window.kernel[0]; tap++) {
-            int h = window_source(&window, 0, out_h, tap);
+            const int h = window_source(&window, 0, out_h, tap);
             const float *line = h >= 0 && h < height ? x + (sample * height + h) * line_size : NULL;
-            copy_run(line, line_size, window_source(&window, 1, out_w, 0) * channels, run, patch + tap * run);
+            for (int64_t i = 0; i < count; i++)
+                copy_run(line, line_size, left + i * step, run, patch + i * plan.patch_stride + tap * run);
         }
-        patch[plan.depth] = 1;
-        out_w = out_w + 1 < to[2] ? out_w + 1 : 0;
-        out_h = out_w ? out_h : (out_h + 1) % to[1];
-        sample += !out_w && !out_h;
+        for (int64_t i = 0; i < count; i++)
+            patch[i * plan.patch_stride + plan.depth] = 1;
     }
     return patches;
 }
@@ -71,6 +76,8 @@ static void forward_chunk(const void *context, int64_t index, int thread) {
                  .c = job->data->y + pixels.begin * plan->filters,
                  .c_row = plan->filters});
     epilogue_finish(job->data->epilogue, NULL, plan->filters, pixels, (Range){0, plan->filters});
+    if (plan->totals.tasks)
+        totals_add_range(&plan->totals, job->data->totals, index, pixels);
 }
 
 static bool forward(const void *context, const ConvOperands *data) {
@@ -81,6 +88,7 @@ static bool forward(const void *context, const ConvOperands *data) {
         memcpy(weights + plan->depth * plan->filter_stride, data->bias,
                (size_t)plan->filters * sizeof(float));
     parallel_for(plan->threads, plan->pixels.tasks, forward_chunk, &(Job){plan, data});
+    totals_finish(&plan->totals, data->totals);
     return true;
 }
 
@@ -140,7 +148,9 @@ bool patches_plan(CpuCall *call, Convolution conv, ConvDirection direction, Conv
     plan.patches = workspace_reserve(call, (int64_t)plan.threads * PATCH_ROWS * plan.patch_stride);
     plan.weights = workspace_reserve(call, (direction == CONV_FORWARD ? 1 : plan.threads) * (depth + 1) *
                                                plan.filter_stride);
+    if (direction == CONV_FORWARD)
+        plan.totals = totals_plan(call, plan.pixels.tasks);
     *method = (ConvMethod){direction == CONV_FORWARD ? forward : weight_gradient,
-                           pool_copy(&call->pool, &plan, sizeof plan), "patches"};
+                           pool_copy(&call->pool, &plan, sizeof plan), "patches", .makes_totals = true};
     return method->plan != NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/epilogue.h"
+#include "kernels/cpu/simd/totals.h"
 
 // Winners are I32 or U8, and a Vec holds them as integers.
 typedef struct {
@@ -56,9 +57,7 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
     }
 }
 
-static void forward_line(const void *context, int64_t line, int thread) {
-    (void)thread;
-    const Work *work = context;
+static void forward_line(const Work *work, int64_t line) {
     if (((const PoolingAttributes *)work->call->op->attributes)->average)
         pool_line(work, line, true);
     else
@@ -66,10 +65,8 @@ static void forward_line(const void *context, int64_t line, int thread) {
 }
 
 // Global average pooling reads its one line in order, rather than a vector of channels at a time.
-static void average_line(const void *context, int64_t line, int thread) {
-    (void)thread;
+static void average_line(const Work *work, int64_t line) {
     enum { AT_ONCE = 8 };
-    const Work *work = context;
     const int64_t places = work->call->op->in[0]->shape.dims[2],
                   channels = tensor_width(work->call->op->in[0]);
     const float *x = (const float *)work->data->in[0] + line * places * channels;
@@ -95,6 +92,7 @@ typedef struct {
     int64_t line, channels;        // from one window to the next, down and across
     int tap, tap_down, tap_across; // which of the first's taps the pixel is, and how that falls
     float share;
+    const float *partner; // of the totals; may be NULL
 } Cover;
 
 SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilogue, int64_t at) {
@@ -115,14 +113,14 @@ SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilo
             prefetch_stream(epilogue.addend + at + c);
         if (epilogue.gate)
             prefetch_stream(epilogue.gate + at + c);
+        if (cover.partner)
+            prefetch_stream(cover.partner + at + c);
         epilogue_store(epilogue, at + c, sum * cover.share, lanes);
     }
 }
 
 // Each input pixel gathers from its windows, so overlapping windows need no zeroing and no locks.
-static void backward_line(const void *context, int64_t line, int thread) {
-    (void)thread;
-    const Work *work = context;
+static void backward_line(const Work *work, int64_t line) {
     const Op *op = work->call->op;
     const Window window = ((const PoolingAttributes *)op->attributes)->window;
     const Epilogue epilogue = epilogue_of(op, work->data);
@@ -137,7 +135,8 @@ static void backward_line(const void *context, int64_t line, int thread) {
                    .channels = to[3],
                    .tap_down = window.stride[0] * window.kernel[1],
                    .tap_across = window.stride[1],
-                   .share = winners ? 1 : 1 / ((float)window.kernel[0] * (float)window.kernel[1])};
+                   .share = winners ? 1 : 1 / ((float)window.kernel[0] * (float)window.kernel[1]),
+                   .partner = work->data->in[TOTALS_PARTNER]};
     const int64_t first_line = line / from[1] * to[1] + rows.begin;
     for (int w = 0; w < from[2]; w++) {
         Range columns = windows_over(&window, 1, w, to[2]);
@@ -153,7 +152,9 @@ static void backward_line(const void *context, int64_t line, int thread) {
     }
 }
 
-static Task *task_for(const Op *op) {
+typedef void LineKernel(const Work *work, int64_t line);
+
+static LineKernel *kernel_for(const Op *op) {
     const PoolingAttributes *pooling = op->attributes;
     const Window *window = &pooling->window;
     if (op->type == &pooling_backward_op)
@@ -163,14 +164,46 @@ static Task *task_for(const Op *op) {
     return pooling->average && whole_lines ? average_line : forward_line;
 }
 
-// One task for each line of pixels in the result.
-static bool run(const CpuCall *call, const Operands *data) {
+// The tasks share out the lines of pixels in the result.
+typedef struct {
+    Chunks lines;
+    TotalsPlan totals;
+} Plan;
+
+static bool prepare(CpuCall *call) {
+    enum { PIXELS_FOR_TOTALS = 128 }; // so that a task's sums stay small beside its rows
     const Op *op = call->op;
     const int *dims = op->out[0]->shape.dims;
-    int threads = threads_for_values(call->threads, max64(tensor_count(op->in[0]), tensor_count(op->out[0])));
-    parallel_for(threads, (int64_t)dims[0] * dims[1], task_for(op), &(Work){call, data});
+    const int64_t lines = (int64_t)dims[0] * dims[1],
+                  each = op->out[OP_TOTALS] ? divide_up(PIXELS_FOR_TOTALS, dims[2]) : 1;
+    Plan plan = {{lines, each, divide_up(lines, each)}};
+    call->threads =
+        threads_for_values(call->threads, max64(tensor_count(op->in[0]), tensor_count(op->out[0])));
+    plan.totals = totals_plan(call, plan.lines.tasks);
+    call->plan = pool_copy(&call->pool, &plan, sizeof plan);
+    return call->plan != NULL;
+}
+
+static void pool_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Work *work = context;
+    const Plan *plan = work->call->plan;
+    const Range lines = chunk_range(plan->lines, index);
+    const int64_t pixels = work->call->op->out[0]->shape.dims[2];
+    LineKernel *kernel = kernel_for(work->call->op);
+    for (int64_t line = lines.begin; line < lines.end; line++)
+        kernel(work, line);
+    if (plan->totals.tasks)
+        totals_add_range(&plan->totals, totals_of(work->data), index,
+                         (Range){lines.begin * pixels, lines.end * pixels});
+}
+
+static bool run(const CpuCall *call, const Operands *data) {
+    const Plan *plan = call->plan;
+    parallel_for(call->threads, plan->lines.tasks, pool_chunk, &(Work){call, data});
+    totals_finish(&plan->totals, totals_of(data));
     return true;
 }
 
-const CpuKernel pooling_kernel = {&pooling_op, run};
-const CpuKernel pooling_backward_kernel = {&pooling_backward_op, run};
+const CpuKernel pooling_kernel = {&pooling_op, run, prepare};
+const CpuKernel pooling_backward_kernel = {&pooling_backward_op, run, prepare};

@@ -74,6 +74,10 @@ SPECIALISED IntVec lane_numbers(void) {
 #endif
 
 // Any address will do, even one past the end of an array.
+static inline void prefetch_to_l1(const void *address) {
+    __builtin_prefetch(address, 0, 3);
+}
+
 static inline void prefetch_to_l2(const void *address) {
     __builtin_prefetch(address, 0, 2);
 }

@@ -18,6 +18,7 @@ typedef struct {
     bool shares_inputs, shares_weights;
     int64_t blocks, panels; // of tiles, and of filters
     Planes inputs, weights, results;
+    TotalsPlan totals; // a task for each block
     int64_t inputs_at, weights_at, results_at,
         turned_at; // in the workspace; unshared ones have a copy a thread
 } Plan;
@@ -88,8 +89,24 @@ static void spread_weights(const void *context, int64_t piece, int thread) {
     scheme->spread_filters(filters, rows.end - rows.begin, planes_at(to, to.values + rows.begin * to.row));
 }
 
-static void multiply(const Job *job, Range tiles, int64_t panel, int thread, Lookahead *lookahead) {
+static Range block_range(const Plan *plan, int64_t block) {
+    return even_share(plan->conv.tiles, plan->blocks, block);
+}
+
+static void add_totals(const Job *job, int64_t block, Range filters) {
     const Plan *plan = job->plan;
+    const Range tiles = block_range(plan, block);
+    RowList pixels = {filters};
+    for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
+        pixels.count += tiled_output_starts(&plan->conv, tile, pixels.starts + pixels.count);
+        if (tile + 1 == tiles.end || pixels.count + plan->conv.scheme->points > COUNT_OF(pixels.starts))
+            totals_add(&plan->totals, job->data->totals, block, &pixels);
+    }
+}
+
+static void multiply(const Job *job, int64_t block, int64_t panel, int thread, Lookahead *lookahead) {
+    const Plan *plan = job->plan;
+    const Range tiles = block_range(plan, block);
     const Scheme *scheme = plan->conv.scheme;
     Planes inputs = inputs_of(job, tiles, thread), weights = weights_of(job, panel, thread);
     Planes results = planes_for(job, plan->results, plan->results_at, false, thread);
@@ -109,10 +126,8 @@ static void multiply(const Job *job, Range tiles, int64_t panel, int thread, Loo
                      .lookahead = lookahead});
     scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, job->data->bias,
                            job->data->epilogue);
-}
-
-static Range block_range(const Plan *plan, int64_t block) {
-    return even_share(plan->conv.tiles, plan->blocks, block);
+    if (plan->totals.tasks)
+        add_totals(job, block, filters);
 }
 
 static int64_t multiplications(const Plan *plan, int64_t tiles, int64_t filters) {
@@ -128,13 +143,14 @@ static void run_block(const void *context, int64_t block, int thread) {
     Lookahead lookahead = {0};
     lookahead_add(&lookahead, plan->reversed ? job->data->y : job->data->x,
                   tiled_inputs_span(&plan->conv, block_range(plan, block + 1)));
+    lookahead_add(&lookahead, job->data->totals.partner, outputs);
     lookahead_add(&lookahead, epilogue->gate, outputs);
     lookahead_add(&lookahead, epilogue->addend, outputs);
     lookahead_add(&lookahead, epilogue->out, outputs);
     lookahead_pace(&lookahead, multiplications(plan, tiles.end - tiles.begin, PANEL));
     spread_inputs(job, tiles, thread);
     for (int64_t panel = 0; panel < plan->panels; panel++)
-        multiply(job, tiles, panel, thread, &lookahead);
+        multiply(job, block, panel, thread, &lookahead);
 }
 
 static void run_panel(const void *context, int64_t panel, int thread) {
@@ -151,12 +167,12 @@ static void run_panel(const void *context, int64_t panel, int thread) {
     for (int64_t piece = 0; piece < weight_pieces(plan); piece++)
         spread_weights(job, panel * weight_pieces(plan) + piece, thread);
     for (int64_t block = 0; block < plan->blocks; block++)
-        multiply(job, block_range(plan, block), panel, thread, &lookahead);
+        multiply(job, block, panel, thread, &lookahead);
 }
 
 static void run_pair(const void *context, int64_t index, int thread) {
     const Job *job = context;
-    multiply(job, block_range(job->plan, index % job->plan->blocks), index / job->plan->blocks, thread, NULL);
+    multiply(job, index % job->plan->blocks, index / job->plan->blocks, thread, NULL);
 }
 
 static bool run(const void *context, const ConvOperands *data) {
@@ -173,6 +189,7 @@ static bool run(const void *context, const ConvOperands *data) {
         parallel_for(threads, plan->panels, run_panel, &job);
     else
         parallel_for(threads, plan->blocks * plan->panels, run_pair, &job);
+    totals_finish(&plan->totals, data->totals);
     return true;
 }
 
@@ -219,6 +236,8 @@ bool winograd_plan(CpuCall *call, Convolution conv, ConvDirection direction, Con
     plan.inputs_at = workspace_reserve(call, plan.inputs.size * (plan.shares_inputs ? 1 : threads));
     plan.results_at = workspace_reserve(call, plan.results.size * threads);
     plan.turned_at = workspace_reserve(call, plan.reversed ? 0 : threads * taps * (FILTER_ROWS + 1) * PANEL);
-    *method = (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name};
+    plan.totals = totals_plan(call, plan.blocks);
+    *method =
+        (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name, .makes_totals = true};
     return method->plan != NULL;
 }

@@ -76,18 +76,26 @@ SPECIALISED int tile_start(const Tiling *tiling, int axis, int index, int step) 
     return (index - within) * step + within + tiling->origin[axis];
 }
 
-// Where each of a tile's pixels starts in the batch, or -1 outside the image.
-SPECIALISED void locate_pixels(const Tiling *tiling, int64_t tile, int side, int step, int64_t *starts) {
-    int line = (int)tile / tiling->across, sample = line / tiling->down;
-    int top = tile_start(tiling, 0, line % tiling->down, step);
-    int left = tile_start(tiling, 1, (int)tile % tiling->across, step);
-    for (int row = 0; row < side; row++)
-        for (int column = 0; column < side; column++) {
-            int h = top + row * tiling->spacing[0], w = left + column * tiling->spacing[1];
-            bool inside = h >= 0 && h < tiling->height && w >= 0 && w < tiling->width;
-            starts[row * side + column] =
-                inside ? (((int64_t)sample * tiling->height + h) * tiling->width + w) * tiling->channels : -1;
-        }
+// Where a tile's rows and columns start in the batch. A pixel is at their sum, which is negative outside.
+typedef struct {
+    int64_t rows[MOST_POINTS], columns[MOST_POINTS];
+} TilePlace;
+
+SPECIALISED TilePlace locate_tile(const Tiling *tiling, int64_t tile, int side, int step) {
+    const int64_t outside = INT64_MIN / 2, channels = tiling->channels;
+    const int line = (int)tile / tiling->across, sample = line / tiling->down;
+    const int top = tile_start(tiling, 0, line % tiling->down, step),
+              left = tile_start(tiling, 1, (int)tile % tiling->across, step);
+    TilePlace place;
+    UNROLLED
+    for (int i = 0; i < side; i++) {
+        const int h = top + i * tiling->spacing[0], w = left + i * tiling->spacing[1];
+        place.rows[i] = h >= 0 && h < tiling->height
+                            ? ((int64_t)sample * tiling->height + h) * tiling->width * channels
+                            : outside;
+        place.columns[i] = w >= 0 && w < tiling->width ? w * channels : outside;
+    }
+    return place;
 }
 
 SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, const float *image, Range tiles,
@@ -97,17 +105,21 @@ SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, co
     const int step = map == INPUTS_TO_POINTS ? sizes.step : side;
     const int64_t channels = tiling->channels;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, to.values += to.row) {
-        int64_t starts[MOST_POINTS * MOST_POINTS];
+        const TilePlace place = locate_tile(tiling, tile, side, step);
         const float *pixels[MOST_POINTS * MOST_POINTS];
-        locate_pixels(tiling, tile, side, step, starts);
-        for (int i = 0; i < side * side; i++)
-            pixels[i] = starts[i] < 0 ? tiling->zeros : image + starts[i];
+        UNROLLED
+        for (int row = 0; row < side; row++)
+            UNROLLED
+        for (int column = 0; column < side; column++) {
+            const int64_t start = place.rows[row] + place.columns[column];
+            pixels[row * side + column] = start < 0 ? tiling->zeros : image + start;
+        }
         for (int64_t c = 0; c < channels; c += LANES) {
             UNROLLED
-            for (int row = 0; row < side; row++) // what is new to the tile after next
+            for (int row = 0; row < side; row++) // what is new to the next tile
                 UNROLLED
             for (int column = side - step; column < side; column++)
-                prefetch_to_l2(pixels[row * side + column] + 2 * step * channels + c);
+                prefetch_to_l1(pixels[row * side + column] + step * channels + c);
             Vec sum = spread(kind, map, side, pixels, c, first_lanes(channels - c),
                              to.values + channel_offset(to, c), to.point);
             if (map == OUTPUTS_TO_POINTS)
@@ -136,15 +148,18 @@ SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes fr
                                 Range channels, const float *bias, Epilogue epilogue) {
     const int side = scheme_sizes(kind).outputs;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, from.values += from.row) {
-        int64_t starts[MOST_POINTS * MOST_POINTS];
-        locate_pixels(tiling, tile, side, side, starts);
+        const TilePlace place = locate_tile(tiling, tile, side, side);
         for (int64_t c = channels.begin; c < channels.end; c += LANES) {
             Lanes lanes = first_lanes(channels.end - c);
             Vec result[MOST_POINTS * MOST_POINTS], offset = bias ? load_some(bias + c, lanes) : splat(0);
             gather(kind, POINTS_TO_OUTPUTS, side, from.values + c - channels.begin, from.point, result);
-            for (int i = 0; i < side * side; i++)
-                if (starts[i] >= 0)
-                    epilogue_store(epilogue, starts[i] + c, result[i] + offset, lanes);
+            for (int row = 0; row < side; row++)
+                UNROLLED
+            for (int column = 0; column < side; column++) {
+                const int64_t start = place.rows[row] + place.columns[column];
+                if (start >= 0)
+                    epilogue_store(epilogue, start + c, result[row * side + column] + offset, lanes);
+            }
         }
     }
 }
@@ -221,6 +236,17 @@ Range tiled_inputs_span(const TiledConv *conv, Range tiles) {
 Range tiled_outputs_span(const TiledConv *conv, Range tiles) {
     int side = conv->scheme->sizes.outputs;
     return span_of(&conv->outputs, (Range){tiles.begin, min64(tiles.end, conv->tiles)}, side, side);
+}
+
+int tiled_output_starts(const TiledConv *conv, int64_t tile, int64_t *starts) {
+    const int side = conv->scheme->sizes.outputs;
+    const TilePlace place = locate_tile(&conv->outputs, tile, side, side);
+    int count = 0;
+    for (int row = 0; row < side; row++)
+        for (int column = 0; column < side; column++)
+            if (place.rows[row] + place.columns[column] >= 0)
+                starts[count++] = place.rows[row] + place.columns[column];
+    return count;
 }
 
 static bool both_are(const int pair[2], int value) {

@@ -76,4 +76,7 @@ typedef struct {
 Range tiled_inputs_span(const TiledConv *conv, Range tiles);
 Range tiled_outputs_span(const TiledConv *conv, Range tiles);
 
+// Writes where each of a tile's output pixels starts in the batch, and returns their number.
+int tiled_output_starts(const TiledConv *conv, int64_t tile, int64_t *starts);
+
 bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledConv *tiled);
