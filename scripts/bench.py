@@ -36,7 +36,7 @@ def bench_cpu(args: argparse.Namespace, program: Program, with_pytorch: bool, fo
     pairs, rows = {}, []
     for name in args.workloads:
         print(f"timing {name}", file=sys.stderr)
-        job = Job(name, config_for(name, args.configs, folder), "cpu", "fp32", args.threads)
+        job = Job(name, config_for(name, args.configs, folder), "cpu", args.precision, args.threads)
         trainer = Trainer(job, program, folder)
         ours, *theirs = pairs[name] = take_turns(trainer, with_pytorch, args.rounds, args.seconds)
         for timing in pairs[name]:
@@ -60,7 +60,9 @@ def bench_threads(args: argparse.Namespace, program: Program, folder: Path) -> b
     for name in args.workloads:
         print(f"timing {name}", file=sys.stderr)
         config = config_for(name, args.configs, folder)
-        sides = [Trainer(Job(name, config, "cpu", "fp32", count), program, folder) for count in counts]
+        sides = [
+            Trainer(Job(name, config, "cpu", args.precision, count), program, folder) for count in counts
+        ]
         for side in args.rounds * sides:
             side.measure(args.seconds)
             if side.timing.problem:
@@ -95,6 +97,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--trainer", metavar="PATH", default=str(root / "build/trainer"), help="the binary (build/trainer)")
     add("--configs", metavar="DIR", type=Path, default=root / "configs", help="the shipped configs (configs)")
     add("--threads", metavar="N", type=int, help="for both sides (what trainer would choose)")
+    add(
+        "--precision",
+        choices=["fp32", "bf16"],
+        default="fp32",
+        help="on the CPU; bf16 is autocast in PyTorch",
+    )
     add("--rounds", metavar="N", type=int, help="for each side (3 on the CPU, 2 with CUDA)")
     add("--seconds", metavar="S", type=float, help="timed in each round (2.5 on the CPU, 1 with CUDA)")
     add("--chart", metavar="FILE", type=Path, help="also draw the ratios, as SVG")
@@ -110,8 +118,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"there is no workload '{name}'; choose from {', '.join(WORKLOADS)}")
         if config := missing_config(name, args.configs):
             parser.error(f"there is no {config} in {args.configs}; give --configs DIR")
-    if args.scaling and cuda:
-        parser.error("--scaling is for the CPU")
+    if cuda and (args.scaling or args.precision != "fp32"):
+        parser.error("--scaling and --precision are for the CPU")
     if not shutil.which(args.trainer):
         parser.error(f"cannot run {args.trainer}; run make, or give --trainer PATH")
     if args.rounds < 1 or args.seconds <= 0 or (args.threads is not None and args.threads < 1):
@@ -131,7 +139,7 @@ def bench(args: argparse.Namespace) -> bool:
     for line in program.run("devices").stdout.splitlines():
         print(f"- {line.strip()}")
     print(f"- {program.version()}, from disk, with the config's augmentation")
-    print(f"- {pytorch_method(pytorch, args.device)}")
+    print(f"- {pytorch_method(pytorch, args.device, args.precision)}")
     print(f"- threads: {args.threads}; medians of {args.rounds} x {args.seconds:g} s or more\n", flush=True)
     with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
         if gpu:

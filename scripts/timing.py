@@ -193,12 +193,12 @@ def find_pytorch(device: str, limit: float = HANG_SECONDS) -> dict[str, Any]:
     return found
 
 
-def pytorch_method(pytorch: dict[str, Any], device: str) -> str:
+def pytorch_method(pytorch: dict[str, Any], device: str, cpu_precision: str = "fp32") -> str:
     if "missing" in pytorch:
         return f"PyTorch is left out: {pytorch['missing']}"
     forms = (
         f"{pytorch['cuda']}, TF32 unless fp32, autocast for 16 bits, channels-last, cudnn.benchmark"
         if device == "cuda"
-        else "eager, fp32, the faster of contiguous and channels-last"
+        else f"eager, {cpu_precision}, the faster of contiguous and channels-last"
     )
     return f"PyTorch {pytorch['version']}, on one batch in memory: {forms}, fused optimizer"

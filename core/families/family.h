@@ -1,4 +1,4 @@
-// A family of pretrained models, as a file in configs/families describes it. See docs/families.md.
+// A family of pretrained models, as a file in configs/families describes it. See docs/reference/families.md.
 #pragma once
 
 #include "core/config/node.h"

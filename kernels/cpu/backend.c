@@ -65,6 +65,8 @@ bool isa_supported(Isa isa) {
 bool isa_choose(Isa *isa) {
     const char *asked = getenv("TRAINER_ISA");
     bool any = !asked || !*asked;
+    if (!any && strcasecmp(asked, isa_name(ISA_AVX2)) == 0)
+        onednn_keep_to_avx2();
     for (int i = ISA_COUNT - 1; i >= 0; i--) {
         *isa = (Isa)i;
         if (any ? isa_supported(*isa) : strcasecmp(asked, isa_name(*isa)) == 0)

@@ -25,6 +25,11 @@ static bool check(dnnl_status_t status, const char *action) {
     return status == dnnl_success || fail("oneDNN could not %s: %s", action, dnnl_status2str(status));
 }
 
+// It fails once the library has computed, and where the library was built for one instruction set.
+void onednn_keep_to_avx2(void) {
+    dnnl_set_max_cpu_isa(dnnl_cpu_isa_avx2);
+}
+
 static bool describe_image(Layout *layout, const Tensor *image) {
     const int *dims = image->shape.dims;
     return check(layout_create(layout, 4, (dnnl_dims_t){dims[0], dims[3], dims[1], dims[2]}, dnnl_nhwc),

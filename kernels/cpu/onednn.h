@@ -29,3 +29,5 @@ bool onednn_multiply(int64_t rows, int64_t columns, int64_t depth, Matrix a, Mat
                      bool accumulate);
 
 ShortText onednn_version(void);
+
+void onednn_keep_to_avx2(void);

@@ -25,9 +25,12 @@ SPECIALISED Vec paired(Vec even, Vec odd) {
 // to[depth / 2, to_stride] from from[depth, from_stride]
 static void pair_rows(const float *from, int64_t from_stride, int64_t depth, int64_t width, float *to,
                       int64_t to_stride) {
+    enum { ROWS_AHEAD = 16 };
     for (int64_t step = 0; step < depth; step += 2, from += 2 * from_stride, to += to_stride)
         for (int64_t i = 0; i < width; i += LANES) {
             const Lanes lanes = first_lanes(width - i);
+            prefetch_to_l2(from + ROWS_AHEAD * from_stride + i);
+            prefetch_to_l2(from + (ROWS_AHEAD + 1) * from_stride + i);
             store(to + i, paired(load_some(from + i, lanes),
                                  step + 1 < depth ? load_some(from + from_stride + i, lanes) : splat(0)));
         }
@@ -56,8 +59,15 @@ SPECIALISED void multiply_block(const Gemm *block, int rows, int vectors) {
     UNROLLED
     for (int i = 0; i < rows * vectors; i++)
         sums[i / vectors][i % vectors] = splat(0);
-    for (int64_t left = block->depth; left > 0; left--, a += a_depth, b += b_depth) {
+    const char *wanted = (const char *)a;
+    const int64_t pace = lookahead_take(block->lookahead, 2 * block->depth, &wanted); // for each of a pair
+    for (int row = 0; row < rows; row++)
+        for (int64_t v = 0; v < vectors; v++)
+            prefetch_to_l1(block->c + row * block->c_row + v * LANES);
+    for (int64_t left = block->depth; left > 0; left--, a += a_depth, b += b_depth, wanted += 2 * pace) {
         Vec line[BLOCK_VECTORS];
+        prefetch_to_l2(wanted);
+        prefetch_to_l2(wanted + pace);
         UNROLLED
         for (int64_t v = 0; v < vectors; v++)
             line[v] = load(b + v * LANES);
@@ -136,7 +146,8 @@ void gemm_rounded(const Gemm *product, int64_t b_panel) {
                                   .b_depth = product->b_depth,
                                   .c = product->c + row * product->c_row,
                                   .c_row = product->c_row,
-                                  .accumulate = product->accumulate || step > 0},
+                                  .accumulate = product->accumulate || step > 0,
+                                  .lookahead = product->lookahead},
                           b_panel);
         }
 }

@@ -7,7 +7,7 @@ enum {
     BF16_SIZE = 24,     // likewise, for rounding
     DEPTH_BLOCK = 256,
     COLUMN_BLOCK = 256, // with DEPTH_BLOCK, 256 KB of `b`, which stays in L2
-    ROW_BLOCK = 384,
+    ROW_BLOCK = 512,
     REUSE_TO_PACK = 96,                     // rows that must share a block of `b` for a copy of it to pay
     RESIDENT_VALUES = 3 << 15,              // 384 KB
     BAND = 8 * STRIP,                       // the most rows of a task where `b` is resident
