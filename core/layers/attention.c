@@ -93,11 +93,11 @@ static Tensor *project_inputs(Layer *layer, const Attention *attention, Tensor *
 }
 
 static Tensor *attend(Layer *layer, const Attention *attention, Tensor *x) {
-    const DropoutAttributes dropout = {(float)attention->dropout, layer_random_salt(layer)};
+    const AttentionAttributes attributes = {.heads = attention->heads,
+                                            .causal = attention->causal,
+                                            .dropout = {(float)attention->dropout, layer_random_salt(layer)}};
     if (attention->position == POSITION_RELATIVE)
-        return relative_attention_build(
-            layer, (RelativeAttributes){attention->heads, attention->causal, dropout}, attention->memory, x);
-    AttentionAttributes attributes = {attention->heads, attention->causal, dropout};
+        return relative_attention_build(layer, attributes, attention->memory, x);
     Op op = {&attention_op,
              &attributes,
              {project_inputs(layer, attention, x), [ATTENTION_LENGTHS] = layer->model->lengths}};

@@ -38,7 +38,7 @@ static Tensor *prepend_memory(Layer *layer, int memory, Tensor *x, Tensor **held
     return joined;
 }
 
-Tensor *relative_attention_build(Layer *layer, RelativeAttributes attributes, int memory, Tensor *x) {
+Tensor *relative_attention_build(Layer *layer, AttentionAttributes attributes, int memory, Tensor *x) {
     if (memory && !layer->model->is_stateful) {
         refuse("memory passes from one window of a corpus to the next, which needs data.stateful: true");
         return NULL;

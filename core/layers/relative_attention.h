@@ -7,4 +7,4 @@
 enum { LONGEST_MEMORY = 1 << 20 }; // steps; they are counted in a float
 
 // All of the layer but its output projection.
-Tensor *relative_attention_build(Layer *layer, RelativeAttributes attributes, int memory, Tensor *x);
+Tensor *relative_attention_build(Layer *layer, AttentionAttributes attributes, int memory, Tensor *x);

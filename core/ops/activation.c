@@ -86,7 +86,7 @@ double activation_slope(Activation activation, double gate) {
 }
 
 static const char *with_number(Onnx *onnx, const char *type, const char *x, double number) {
-    return ONNX_NODE(onnx, type, {x, onnx_filled(onnx, (Shape){0}, (float)number)});
+    return ONNX_NODE(onnx, type, {x, onnx_number(onnx, number)});
 }
 
 const char *activation_to_onnx(Activation activation, Onnx *onnx, const char *x) {

@@ -128,10 +128,10 @@ static Interval domain(const Op *op, int slot) {
                                               : (Interval){0};
 }
 
-static ShortText describe(const Op *op) {
-    const AttentionShape shape = attention_shape(op);
-    return format_short("%d heads%s%s", shape.heads, shape.causal ? ", causal" : "",
-                        shape.dropout.rate > 0 ? ", dropout" : "");
+ShortText attention_describe(const Op *op) {
+    const AttentionAttributes *attention = op->attributes;
+    return format_short("%d heads%s%s", attention->heads, attention->causal ? ", causal" : "",
+                        op->training && attention->dropout.rate > 0 ? ", dropout" : "");
 }
 
 // Which keys each query sees, to broadcast over [N, heads, time, time]; NULL for all. Padding comes last, so
@@ -150,8 +150,7 @@ static const char *mask_to_onnx(const Op *op, Onnx *onnx, const char *qkv) {
 // The queries, keys or values, from [N, time, 3 * heads, head_size].
 static const char *part_to_onnx(Onnx *onnx, const char *by_head, int64_t part, int64_t heads,
                                 OnnxAttribute order) {
-    const char *begin = ONNX_LIST(onnx, part * heads), *end = ONNX_LIST(onnx, (part + 1) * heads);
-    const char *slice = ONNX_NODE(onnx, "Slice", {by_head, begin, end, ONNX_LIST(onnx, 2)});
+    const char *slice = onnx_slice(onnx, by_head, 2, part * heads, (part + 1) * heads);
     return ONNX_NODE(onnx, "Transpose", {slice}, {order});
 }
 
@@ -164,10 +163,10 @@ static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
     const char *queries = part_to_onnx(onnx, by_head, 0, shape.heads, swap);
     const char *keys = part_to_onnx(onnx, by_head, 1, shape.heads, ONNX_INTS("perm", 0, 2, 3, 1));
     const char *values = part_to_onnx(onnx, by_head, 2, shape.heads, swap);
-    const char *scale = onnx_filled(onnx, (Shape){0}, 1 / sqrtf((float)shape.head_size));
+    const char *scale = onnx_number(onnx, 1 / sqrtf((float)shape.head_size));
     const char *scores = ONNX_NODE(onnx, "Mul", {ONNX_NODE(onnx, "MatMul", {queries, keys}), scale});
     if (mask)
-        scores = ONNX_NODE(onnx, "Where", {mask, scores, onnx_filled(onnx, (Shape){0}, -INFINITY)});
+        scores = ONNX_NODE(onnx, "Where", {mask, scores, onnx_number(onnx, -INFINITY)});
     const char *weights = ONNX_NODE(onnx, "Softmax", {scores}, {ONNX_INT("axis", 3)});
     const char *mixed = ONNX_NODE(onnx, "Transpose", {ONNX_NODE(onnx, "MatMul", {weights, values})}, {swap});
     return onnx_usual(op->out[ATTENTION_Y],
@@ -198,7 +197,7 @@ const OpType attention_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .domain = domain,
-    .describe = describe,
+    .describe = attention_describe,
 };
 
 const OpType attention_backward_op = {
@@ -206,5 +205,5 @@ const OpType attention_backward_op = {
     .reference = backward,
     .flops = backward_flops,
     .domain = domain,
-    .describe = describe,
+    .describe = attention_describe,
 };

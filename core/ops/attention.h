@@ -18,6 +18,9 @@ enum { ATTENTION_BACKWARD_DY, ATTENTION_BACKWARD_QKV, ATTENTION_BACKWARD_Y, ATTE
 
 extern const OpType attention_op, attention_backward_op;
 
+// The `describe` of any op with these attributes.
+ShortText attention_describe(const Op *op);
+
 typedef struct {
     int samples, time, heads, head_size, width;
     bool causal;

@@ -20,7 +20,7 @@ static Interval domain(const Op *op, int slot) {
 static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
     const char *x = onnx_input(onnx, op->in[CLEAR_X]);
     const char *present = ONNX_NODE(onnx, "Unsqueeze", {onnx_present(onnx), ONNX_LIST(onnx, 2)});
-    return onnx_usual(op->out[0], ONNX_NODE(onnx, "Where", {present, x, onnx_filled(onnx, (Shape){0}, 0)}));
+    return onnx_usual(op->out[0], ONNX_NODE(onnx, "Where", {present, x, onnx_number(onnx, 0)}));
 }
 
 static const OpSample samples[] = {

@@ -50,36 +50,29 @@ static void add_terms(const Op *op, const Operands *data) {
     }
 }
 
-static const char *slice(Onnx *onnx, const char *name, int axis, int begin, int end) {
-    return ONNX_NODE(onnx, "Slice",
-                     {name, ONNX_LIST(onnx, begin), ONNX_LIST(onnx, end), ONNX_LIST(onnx, axis)});
-}
-
-static const char *number(Onnx *onnx, float value) {
-    return onnx_filled(onnx, (Shape){0}, value);
-}
-
 // [rows, numbers, bins], from x[rows, numbers, 1].
 static const char *ramps_to_onnx(const Op *op, Onnx *onnx, const char *x) {
     const int bins = column_sizes(op).bins;
-    const char *knots = onnx_input(onnx, op->in[COLUMNS_KNOTS]), *starts = slice(onnx, knots, 1, 0, bins),
-               *gaps = ONNX_NODE(onnx, "Sub", {slice(onnx, knots, 1, 1, bins + 1), starts}),
-               *widths = ONNX_NODE(onnx, "Max", {gaps, number(onnx, NARROWEST_BIN)}),
+    const char *knots = onnx_input(onnx, op->in[COLUMNS_KNOTS]),
+               *starts = onnx_slice(onnx, knots, 1, 0, bins),
+               *gaps = ONNX_NODE(onnx, "Sub", {onnx_slice(onnx, knots, 1, 1, bins + 1), starts}),
+               *widths = ONNX_NODE(onnx, "Max", {gaps, onnx_number(onnx, NARROWEST_BIN)}),
                *passed = ONNX_NODE(onnx, "Div", {ONNX_NODE(onnx, "Sub", {x, starts}), widths});
-    return ONNX_NODE(onnx, "Clip", {passed, number(onnx, 0), number(onnx, 1)});
+    return ONNX_NODE(onnx, "Clip", {passed, onnx_number(onnx, 0), onnx_number(onnx, 1)});
 }
 
 // This and the next give [rows, their columns, size], from x[rows, columns].
 static const char *numbers_to_onnx(const Op *op, Onnx *onnx, const char *all) {
     const int numbers = column_sizes(op).numbers;
-    const char *x = ONNX_NODE(onnx, "Unsqueeze", {slice(onnx, all, 1, 0, numbers), ONNX_LIST(onnx, 2)}),
-               *near = ONNX_NODE(onnx, "Clip", {x, number(onnx, -1e15F), number(onnx, 1e15F)}),
-               *ratio = ONNX_NODE(onnx, "Div", {near, number(onnx, CLIP_REACH)}),
-               *square = ONNX_NODE(onnx, "Add", {ONNX_NODE(onnx, "Mul", {ratio, ratio}), number(onnx, 1)}),
+    const char *x = ONNX_NODE(onnx, "Unsqueeze", {onnx_slice(onnx, all, 1, 0, numbers), ONNX_LIST(onnx, 2)}),
+               *near = ONNX_NODE(onnx, "Clip", {x, onnx_number(onnx, -1e15F), onnx_number(onnx, 1e15F)}),
+               *ratio = ONNX_NODE(onnx, "Div", {near, onnx_number(onnx, CLIP_REACH)}),
+               *square =
+                   ONNX_NODE(onnx, "Add", {ONNX_NODE(onnx, "Mul", {ratio, ratio}), onnx_number(onnx, 1)}),
                *clipped = ONNX_NODE(onnx, "Div", {near, ONNX_NODE(onnx, "Sqrt", {square})});
-    const char *slopes = slice(onnx, onnx_input(onnx, op->in[COLUMNS_WEIGHT]), 0, 0, numbers),
-               *ramps = ONNX_NODE(onnx, "Sub",
-                                  {ramps_to_onnx(op, onnx, x), ramps_to_onnx(op, onnx, number(onnx, 0))}),
+    const char *slopes = onnx_slice(onnx, onnx_input(onnx, op->in[COLUMNS_WEIGHT]), 0, 0, numbers),
+               *ramps = ONNX_NODE(
+                   onnx, "Sub", {ramps_to_onnx(op, onnx, x), ramps_to_onnx(op, onnx, onnx_number(onnx, 0))}),
                *bends = ONNX_NODE(onnx, "Einsum", {ramps, onnx_input(onnx, op->in[COLUMNS_STEPS])},
                                   {ONNX_TEXT("equation", "rcb,cbs->rcs")});
     return ONNX_NODE(onnx, "Add", {ONNX_NODE(onnx, "Mul", {clipped, slopes}), bends});
@@ -88,11 +81,13 @@ static const char *numbers_to_onnx(const Op *op, Onnx *onnx, const char *all) {
 // The index -1 picks a last row, of zeros.
 static const char *categories_to_onnx(const Op *op, Onnx *onnx, const char *all) {
     const ColumnSizes sizes = column_sizes(op);
-    const char *own = slice(onnx, onnx_input(onnx, op->in[COLUMNS_WEIGHT]), 0, sizes.numbers, sizes.vectors),
+    const char *own = onnx_slice(onnx, onnx_input(onnx, op->in[COLUMNS_WEIGHT]), 0, sizes.numbers,
+                                 sizes.vectors),
                *table = ONNX_NODE(onnx, "Concat", {own, onnx_filled(onnx, (Shape)DIMS(1, sizes.size), 0)},
                                   {ONNX_INT("axis", 0)});
-    return ONNX_NODE(onnx, "Gather",
-                     {table, onnx_cast(onnx, slice(onnx, all, 1, sizes.numbers, sizes.columns), DTYPE_I64)});
+    return ONNX_NODE(
+        onnx, "Gather",
+        {table, onnx_cast(onnx, onnx_slice(onnx, all, 1, sizes.numbers, sizes.columns), DTYPE_I64)});
 }
 
 static OnnxValue to_onnx(const Op *op, Onnx *onnx) {

@@ -5,9 +5,7 @@
 
 // Convolution uses the same slots. The backward op's outputs are the gradients of the forward inputs.
 enum { LINEAR_X, LINEAR_WEIGHT, LINEAR_BIAS };
-enum {
-    DENSE_LENGTHS = 3
-}; // optional, of padded sequences. What the forward op writes at padded steps is then open
+enum { DENSE_LENGTHS = 3 }; // optional; with it, the forward op may write anything at padded steps
 enum { LINEAR_BACKWARD_DY, LINEAR_BACKWARD_X, LINEAR_BACKWARD_WEIGHT };
 
 // A backward op that makes just one gradient may lack the input that only the other needs. These give a

@@ -1,11 +1,5 @@
 #include "core/ops/detection_loss.h"
 
-static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
-    if (op->training)
-        out[0] = tensor_like(op->in[LOSS_OUTPUTS]);
-    return true;
-}
-
 // Matching is a choice and not a sum, so the reference makes it in floats, as the kernels do.
 typedef struct {
     const LossAttributes *loss;
@@ -110,7 +104,7 @@ static const OpSample samples[] = {
 
 const OpType detection_loss_op = {
     .name = "detection_loss",
-    .infer = infer,
+    .infer = loss_infer,
     .reference = reference,
     .domain = domain,
     OP_SAMPLES(samples),

@@ -63,9 +63,9 @@ static void backward(const Op *op, const Operands *data) {
 
 // ONNX has a node for it only from opset 23. These are in the order that runtimes recognise and fuse.
 static const char *rms_to_onnx(Onnx *onnx, const char *x, const char *weight, float eps) {
-    const char *squares = ONNX_NODE(onnx, "Pow", {x, onnx_filled(onnx, (Shape){0}, 2)});
+    const char *squares = ONNX_NODE(onnx, "Pow", {x, onnx_number(onnx, 2)});
     const char *mean = ONNX_NODE(onnx, "ReduceMean", {squares}, {ONNX_INTS("axes", -1)});
-    const char *raised = ONNX_NODE(onnx, "Add", {mean, onnx_filled(onnx, (Shape){0}, eps)});
+    const char *raised = ONNX_NODE(onnx, "Add", {mean, onnx_number(onnx, eps)});
     const char *root = ONNX_NODE(onnx, "Sqrt", {raised});
     return ONNX_NODE(onnx, "Mul", {ONNX_NODE(onnx, "Div", {x, root}), weight});
 }

@@ -2,7 +2,7 @@
 
 #include "core/ops/softmax.h"
 
-static bool infer(const Op *op, Tensor out[OP_OUTPUTS]) {
+bool loss_infer(const Op *op, Tensor out[OP_OUTPUTS]) {
     if (op->training)
         out[0] = tensor_like(op->in[LOSS_OUTPUTS]);
     return true;
@@ -16,7 +16,7 @@ static double gradient_scale(const Op *op, const Operands *data) {
     return data->step->loss_weights[loss_attributes(op)->output] * optional(data, LOSS_SCALER, SCALER_SCALE);
 }
 
-static int largest_of(const double *values, int count) {
+static int argmax(const double *values, int count) {
     int best = 0;
     for (int k = 1; k < count; k++)
         best = values[k] > values[best] ? k : best;
@@ -30,15 +30,15 @@ static void cross_entropy_row(const Op *op, const Operands *data, int64_t row) {
     const bool is_soft = op->in[LOSS_TARGETS]->dtype != DTYPE_I32;
     const double *logits = (const double *)data->in[LOSS_OUTPUTS] + row * width,
                  *soft = is_soft ? (const double *)data->in[LOSS_TARGETS] + row * width : NULL;
-    const int label = is_soft ? largest_of(soft, classes) : ((const int32_t *)data->in[LOSS_TARGETS])[row],
-              predicted = largest_of(logits, classes);
+    const int label = is_soft ? argmax(soft, classes) : ((const int32_t *)data->in[LOSS_TARGETS])[row],
+              predicted = argmax(logits, classes);
     if (label < 0)
         return;
     double *sums = data->in[LOSS_SUMS],
            *gradient = data->out[0] ? (double *)data->out[0] + row * width : NULL;
     const double normaliser = log_sum_exp(logits, classes),
                  weight = optional(data, LOSS_SAMPLE_WEIGHTS, row / loss_places(op));
-    double pull = 0;
+    double slope_sum = 0;
     for (int k = 0; k < classes; k++) {
         const double target = soft ? soft[k] : k == label, log_p = logits[k] - normaliser,
                      doubt = -expm1(log_p);
@@ -47,12 +47,12 @@ static void cross_entropy_row(const Op *op, const Operands *data, int64_t row) {
         const double slope = wanted * (focal > 0 && doubt > 0 ? 1 - focal * exp(log_p) * log_p / doubt : 1);
         sums[SUM_LOSS] -= wanted * log_p;
         sums[SUM_LOG_LOSS] -= target * log_p;
-        pull += slope;
+        slope_sum += slope;
         if (gradient)
             gradient[k] = -slope;
     }
     for (int k = 0; gradient && k < classes; k++)
-        gradient[k] = (gradient[k] + exp(logits[k] - normaliser) * pull) * gradient_scale(op, data);
+        gradient[k] = (gradient[k] + exp(logits[k] - normaliser) * slope_sum) * gradient_scale(op, data);
     sums[SUM_TARGETS] += 1;
     sums[SUM_DIVISOR] += weight * (soft ? 1 : optional(data, LOSS_CLASS_WEIGHTS, label));
     sums[SUM_CORRECT] += predicted == label;
@@ -73,7 +73,7 @@ typedef struct {
 } Pair;
 
 // These two add to the sums that are not weighted, and return the loss and its slope.
-static double regress(const Op *op, const Operands *data, Pair pair, double *slope) {
+static double regression_loss(const Op *op, const Operands *data, Pair pair, double *slope) {
     const RegressionCurve curve = loss_attributes(op)->curve;
     const double *scaling = data->in[LOSS_SCALING], std = scaling[tensor_width(op->in[0]) + pair.column];
     const double miss = pair.output - (pair.target - scaling[pair.column]) / std;
@@ -88,7 +88,7 @@ static double regress(const Op *op, const Operands *data, Pair pair, double *slo
                                      : std);
 }
 
-static double decide(const Op *op, const Operands *data, Pair pair, double *slope) {
+static double binary_loss(const Op *op, const Operands *data, Pair pair, double *slope) {
     const double focal = loss_attributes(op)->focal, yes = 1 / (1 + exp(-pair.output)),
                  no = 1 / (1 + exp(pair.output));
     const double positive = optional(data, LOSS_CLASS_WEIGHTS, pair.column) * pair.target,
@@ -114,7 +114,8 @@ static void each_value(const Op *op, const Operands *data) {
         const Pair pair = {outputs[i], targets[i], 1.0 / width, (int)(i % width)};
         const double weight = optional(data, LOSS_SAMPLE_WEIGHTS, i / width) * pair.part;
         double slope = 0;
-        sums[SUM_LOSS] += weight * (op->type == &regression_op ? regress : decide)(op, data, pair, &slope);
+        sums[SUM_LOSS] +=
+            weight * (op->type == &regression_op ? regression_loss : binary_loss)(op, data, pair, &slope);
         sums[SUM_TARGETS] += pair.part;
         sums[SUM_DIVISOR] += weight;
         if (gradient)
@@ -200,7 +201,7 @@ static const OpSample regression_samples[] = {
     {&(LossAttributes){.curve = {.delta = INFINITY, .curvature = 1}}, {REGRESS(5, 3)}, .evaluating = true},
 };
 
-#define LOSS_OP .infer = infer, .domain = domain, .describe = describe, .in_place = true, .is_loss = true
+#define LOSS_OP .infer = loss_infer, .domain = domain, .describe = describe, .in_place = true, .is_loss = true
 
 const OpType cross_entropy_op = {
     .name = "cross_entropy",

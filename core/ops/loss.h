@@ -47,18 +47,19 @@ enum {
 
 enum {
     LOSS_OUTPUTS, // [N, ..., classes] logits, or [N, values] standardised predictions
-    LOSS_TARGETS, // [N, ...] I32 classes, or F32 like the outputs. A negative class or a NaN counts for
-                  // nothing
+    LOSS_TARGETS, // [N, ...] I32 classes, or F32 like the outputs; negative or NaN where missing
     LOSS_SUMS,
     LOSS_CONFUSION,                // over classes, optional: I64 counts [true class, predicted class]
     LOSS_SCALING = LOSS_CONFUSION, // regression: the targets' mean and standard deviation, [2, values]
-    LOSS_SCALER,                   // optional, see update.h: its scale multiplies the gradient
+    LOSS_SCALER,                   // optional, see gradient_factor.h: its scale multiplies the gradient
     LOSS_SAMPLE_WEIGHTS,           // optional: [N]
     LOSS_CLASS_WEIGHTS,            // optional: [classes]; in binary cross-entropy, of the positives
 };
 
 // `cross_entropy_op` is the quick one: classes as I32, no weights and no focal term.
 extern const OpType cross_entropy_op, weighted_cross_entropy_op, binary_cross_entropy_op, regression_op;
+
+bool loss_infer(const Op *op, Tensor out[OP_OUTPUTS]);
 
 static inline const LossAttributes *loss_attributes(const Op *op) {
     return (const LossAttributes *)op->attributes;

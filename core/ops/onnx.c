@@ -42,6 +42,10 @@ const char *onnx_filled(Onnx *onnx, Shape shape, float value) {
     return values ? onnx_floats(onnx, shape, values) : "";
 }
 
+const char *onnx_number(Onnx *onnx, double value) {
+    return onnx_floats(onnx, (Shape){0}, &(float){(float)value});
+}
+
 const char *onnx_integers(Onnx *onnx, Shape shape, const int64_t *values) {
     return add_constant(onnx, ONNX_TYPE_INT64, shape, values, sizeof *values);
 }
@@ -53,6 +57,11 @@ const char *onnx_integer(Onnx *onnx, int64_t value) {
 const char *onnx_cast(Onnx *onnx, const char *name, DType dtype) {
     int type = dtype == DTYPE_I64 ? ONNX_TYPE_INT64 : dtype == DTYPE_I32 ? ONNX_TYPE_INT32 : ONNX_TYPE_FLOAT;
     return ONNX_NODE(onnx, "Cast", {name}, {ONNX_INT("to", type)});
+}
+
+const char *onnx_slice(Onnx *onnx, const char *name, int64_t axis, int64_t begin, int64_t end) {
+    const char *first = ONNX_LIST(onnx, begin), *after = ONNX_LIST(onnx, end);
+    return ONNX_NODE(onnx, "Slice", {name, first, after, ONNX_LIST(onnx, axis)});
 }
 
 const char *onnx_present(Onnx *onnx) {

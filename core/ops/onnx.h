@@ -1,5 +1,5 @@
-// What an op needs to write itself as ONNX nodes. A failed allocation is
-// remembered and reported at the end, so nothing here needs a check.
+// What an op needs to write itself as ONNX nodes. A failed allocation is remembered and reported at the end,
+// so nothing here needs a check.
 #pragma once
 
 #include "core/base/protobuf.h"
@@ -41,9 +41,11 @@ typedef struct {
 const char *onnx_node(Onnx *onnx, const OnnxNode *node);
 const char *onnx_floats(Onnx *onnx, Shape shape, const float *values); // rank 0 is one number
 const char *onnx_filled(Onnx *onnx, Shape shape, float value);
+const char *onnx_number(Onnx *onnx, double value);
 const char *onnx_integers(Onnx *onnx, Shape shape, const int64_t *values);
 const char *onnx_integer(Onnx *onnx, int64_t value);
 const char *onnx_cast(Onnx *onnx, const char *name, DType dtype); // to F32, I32 or I64
+const char *onnx_slice(Onnx *onnx, const char *name, int64_t axis, int64_t begin, int64_t end);
 
 // An int64 vector, as nodes want their axes and sizes.
 #define ONNX_LIST(onnx, ...) \

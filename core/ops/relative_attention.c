@@ -150,12 +150,6 @@ static Interval domain(const Op *op, int slot) {
                                                        : (Interval){0};
 }
 
-static ShortText describe(const Op *op) {
-    const RelativeShape shape = relative_shape(op);
-    return format_short("%d heads%s%s", shape.heads, shape.causal ? ", causal" : "",
-                        shape.dropout.rate > 0 ? ", dropout" : "");
-}
-
 // One half of a tensor[N, time, 2 * width], cut into heads and with its axes in `order`.
 static const char *half_to_onnx(const Op *op, Onnx *onnx, int slot, int64_t half, OnnxAttribute order) {
     const RelativeShape shape = relative_shape(op);
@@ -196,7 +190,7 @@ static const char *place_scores(const Op *op, Onnx *onnx, const char *scores, co
         return scores;
     const char *seen = causal ? ONNX_NODE(onnx, "LessOrEqual", {ahead, zero})
                               : ONNX_NODE(onnx, "Unsqueeze", {onnx_present(onnx), ONNX_LIST(onnx, 1, 2)});
-    return ONNX_NODE(onnx, "Where", {seen, scores, onnx_filled(onnx, (Shape){0}, -INFINITY)});
+    return ONNX_NODE(onnx, "Where", {seen, scores, onnx_number(onnx, -INFINITY)});
 }
 
 // An exported model has no memory, so its keys are its own steps.
@@ -209,7 +203,7 @@ static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
     const char *values = half_to_onnx(op, onnx, RELATIVE_KEYS_VALUES, 1, swap);
     const char *by_distance = distances_to_onnx(op, onnx, with_v);
     const char *scores = place_scores(op, onnx, ONNX_NODE(onnx, "MatMul", {with_u, keys}), by_distance);
-    const char *scale = onnx_filled(onnx, (Shape){0}, 1 / sqrtf((float)shape.head_size));
+    const char *scale = onnx_number(onnx, 1 / sqrtf((float)shape.head_size));
     const char *weights =
         ONNX_NODE(onnx, "Softmax", {ONNX_NODE(onnx, "Mul", {scores, scale})}, {ONNX_INT("axis", 3)});
     const char *mixed = ONNX_NODE(onnx, "Transpose", {ONNX_NODE(onnx, "MatMul", {weights, values})}, {swap});
@@ -224,15 +218,16 @@ static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
 #define HELD(samples, fewest, most) [RELATIVE_HELD] = {DIMS(samples), DTYPE_I32, fewest, (most) + 1}
 
 static const OpSample samples[] = {
-    {&(RelativeAttributes){1, true}, {INPUTS(2, 1, 1, 1, 1)}, .evaluating = true},
-    {&(RelativeAttributes){3, true}, {INPUTS(2, 7, 7, 7, 12)}},
-    {&(RelativeAttributes){2, true}, {INPUTS(2, 64, 96, 96, 32), HELD(2, 32, 32)}},
-    {&(RelativeAttributes){1, true, {0.3F, 1}}, {INPUTS(5, 37, 112, 112, 5), LENGTHS(5, 37), HELD(5, 0, 75)}},
-    {&(RelativeAttributes){1, true}, {INPUTS(2, 9, 12, 12, 70), HELD(2, 1, 3)}},
-    {&(RelativeAttributes){2, false, {0.5F, 2}}, {INPUTS(3, 45, 45, 89, 6), LENGTHS(3, 45)}},
-    {&(RelativeAttributes){1, false, {0.5F, 2}}, {INPUTS(2, 33, 33, 65, 8)}, .evaluating = true},
+    {&(AttentionAttributes){1, true}, {INPUTS(2, 1, 1, 1, 1)}, .evaluating = true},
+    {&(AttentionAttributes){3, true}, {INPUTS(2, 7, 7, 7, 12)}},
+    {&(AttentionAttributes){2, true}, {INPUTS(2, 64, 96, 96, 32), HELD(2, 32, 32)}},
+    {&(AttentionAttributes){1, true, {0.3F, 1}},
+     {INPUTS(5, 37, 112, 112, 5), LENGTHS(5, 37), HELD(5, 0, 75)}},
+    {&(AttentionAttributes){1, true}, {INPUTS(2, 9, 12, 12, 70), HELD(2, 1, 3)}},
+    {&(AttentionAttributes){2, false, {0.5F, 2}}, {INPUTS(3, 45, 45, 89, 6), LENGTHS(3, 45)}},
+    {&(AttentionAttributes){1, false, {0.5F, 2}}, {INPUTS(2, 33, 33, 65, 8)}, .evaluating = true},
     // Scores whose exponentials overflow.
-    {&(RelativeAttributes){1, true},
+    {&(AttentionAttributes){1, true},
      {{DIMS(2, 20, 8), .low = 6.5, .high = 7.5}, {DIMS(2, 20, 8), .low = 6.5, .high = 7.5}, {DIMS(20, 4)}},
      .evaluating = true},
 };
@@ -246,7 +241,7 @@ const OpType relative_attention_op = {
     .onnx = to_onnx,
     OP_SAMPLES(samples),
     .domain = domain,
-    .describe = describe,
+    .describe = attention_describe,
     .joins = true,
 };
 
@@ -255,5 +250,5 @@ const OpType relative_attention_backward_op = {
     .reference = backward,
     .flops = backward_flops,
     .domain = domain,
-    .describe = describe,
+    .describe = attention_describe,
 };

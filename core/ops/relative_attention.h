@@ -1,19 +1,12 @@
 // Transformer-XL's attention (Dai and others, 2019), giving y[N, time, width]. In each head,
 //
-//     score(query, key) = ((q + u) . k + (q + v) . r[the distance from the query back to the key]) /
-//     sqrt(size)
+//     score(query, key) = ((q + u) . k + (q + v) . r[distance]) / sqrt(size)
 //
-// The first `memory` keys come before the window. Nothing is kept for the backward op, which makes the
-// softmax again.
+// where the distance is from the query back to the key. The first `memory` keys come before the window.
+// Nothing is kept for the backward op, which makes the softmax again.
 #pragma once
 
 #include "core/ops/attention.h"
-
-typedef struct {
-    int heads;
-    bool causal;
-    DropoutAttributes dropout; // of the weights
-} RelativeAttributes;
 
 // Padding, and the part of the memory that is not held, are not read. Their results and gradients are zeros.
 enum {
@@ -27,7 +20,7 @@ enum {
 // The backward op has dy first, and then those five.
 enum { RELATIVE_BACKWARD_DY, RELATIVE_BACKWARD_INPUTS };
 
-extern const OpType relative_attention_op, relative_attention_backward_op;
+extern const OpType relative_attention_op, relative_attention_backward_op; // with AttentionAttributes
 
 // The slot in which either op has one of the forward op's inputs.
 static inline int relative_slot(const Op *op, int input) {
@@ -42,7 +35,7 @@ typedef struct {
 } RelativeShape;
 
 static inline RelativeShape relative_shape(const Op *op) {
-    const RelativeAttributes *attention = (const RelativeAttributes *)op->attributes;
+    const AttentionAttributes *attention = (const AttentionAttributes *)op->attributes;
     const int *queries = op->in[relative_slot(op, RELATIVE_QUERIES)]->shape.dims;
     RelativeShape shape = {queries[0],       queries[1],        queries[2] / 2,
                            attention->heads, attention->causal, attention->dropout};

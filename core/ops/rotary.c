@@ -42,8 +42,9 @@ static void reference(const Op *op, const Operands *data) {
 static const char *turns_to_onnx(const Op *op, Onnx *onnx, const char *time, bool sines) {
     const RotaryAttributes *rotary = op->attributes;
     const int longest = op->in[0]->shape.dims[1], size = rotary->head_size;
-    float *values = POOL_NEW(onnx->pool, float, (int64_t)longest *size);
-    for (int at = 0; values && at < longest * size; at++) {
+    const int64_t count = (int64_t)longest * size;
+    float *values = POOL_NEW(onnx->pool, float, count);
+    for (int at = 0; values && at < count; at++) {
         const double angle = rotary_angle(rotary, at / size, at % (size / 2));
         values[at] = (float)(!sines ? cos(angle) : at % size < size / 2 ? -sin(angle) : sin(angle));
     }
@@ -54,20 +55,15 @@ static const char *turns_to_onnx(const Op *op, Onnx *onnx, const char *time, boo
                   : zero;
 }
 
-static const char *part_to_onnx(Onnx *onnx, const char *x, int64_t axis, int64_t begin, int64_t end) {
-    const char *first = ONNX_LIST(onnx, begin), *last = ONNX_LIST(onnx, end);
-    return ONNX_NODE(onnx, "Slice", {x, first, last, ONNX_LIST(onnx, axis)});
-}
-
 // `heads` is [N, time, 3 * heads, head_size].
 static const char *turn_to_onnx(const Op *op, Onnx *onnx, const char *heads) {
     const RotaryAttributes *rotary = op->attributes;
     const int64_t turned = (int64_t)2 * rotary->heads, half = rotary->head_size / 2;
     const char *sizes = ONNX_NODE(onnx, "Shape", {heads}),
                *time = ONNX_NODE(onnx, "Gather", {sizes, ONNX_LIST(onnx, 1)});
-    const char *x = part_to_onnx(onnx, heads, 2, 0, turned),
-               *values = part_to_onnx(onnx, heads, 2, turned, INT32_MAX);
-    const char *low = part_to_onnx(onnx, x, 3, 0, half), *high = part_to_onnx(onnx, x, 3, half, INT32_MAX);
+    const char *x = onnx_slice(onnx, heads, 2, 0, turned),
+               *values = onnx_slice(onnx, heads, 2, turned, INT32_MAX);
+    const char *low = onnx_slice(onnx, x, 3, 0, half), *high = onnx_slice(onnx, x, 3, half, INT32_MAX);
     const char *partners = ONNX_NODE(onnx, "Concat", {high, low}, {ONNX_INT("axis", 3)});
     const char *own = ONNX_NODE(onnx, "Mul", {x, turns_to_onnx(op, onnx, time, false)});
     const char *other = ONNX_NODE(onnx, "Mul", {partners, turns_to_onnx(op, onnx, time, true)});

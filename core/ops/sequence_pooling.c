@@ -70,7 +70,7 @@ static const char *padded_to_onnx(Onnx *onnx, SequencePooling kind, const char *
         return ONNX_NODE(onnx, "GatherND", {x, ONNX_NODE(onnx, "Sub", {lengths, onnx_integer(onnx, 1)})},
                          {ONNX_INT("batch_dims", 1)});
     const char *present = ONNX_NODE(onnx, "Unsqueeze", {onnx_present(onnx), ONNX_LIST(onnx, 2)});
-    const char *filler = onnx_filled(onnx, (Shape){0}, kind == SEQUENCE_MAX ? -INFINITY : 0);
+    const char *filler = onnx_number(onnx, kind == SEQUENCE_MAX ? -INFINITY : 0);
     x = ONNX_NODE(onnx, "Where", {present, x, filler});
     if (kind == SEQUENCE_MAX)
         return whole_to_onnx(onnx, kind, x);

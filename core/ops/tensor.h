@@ -11,8 +11,7 @@ enum { MAX_RANK = 4 };
 typedef struct {
     int rank;
     int dims[MAX_RANK];
-    bool is_1d; // the weight [filters, 1, kernel, C] of a convolution over time, which has three axes in
-                // PyTorch
+    bool is_1d; // the weight [filters, 1, kernel, C] of what PyTorch calls a Conv1d
 } Shape;
 
 // An initialiser for a Shape: DIMS(8, 32, 32, 3).

@@ -27,7 +27,7 @@ static double direction(const UpdateAttributes *update, const Operands *data, in
     return update->nesterov ? gradient + step->momentum * first[i] : first[i];
 }
 
-static void update_parameters(const Op *op, const Operands *data) {
+static void reference(const Op *op, const Operands *data) {
     const UpdateAttributes *update = op->attributes;
     const double *gradients = data->in[UPDATE_GRADIENTS], *factor = data->in[UPDATE_FACTOR];
     double *parameters = data->in[UPDATE_PARAMETERS],
@@ -50,7 +50,7 @@ Interval update_domain(const Op *op, int slot) {
     return slot == UPDATE_SECOND_MOMENT || slot == UPDATE_FACTOR ? (Interval){0.1, 1} : (Interval){0};
 }
 
-static ShortText describe_update(const Op *op) {
+static ShortText describe(const Op *op) {
     const UpdateAttributes *update = op->attributes;
     return format_short("kind %d%s", (int)update->kind, update->nesterov ? ", nesterov" : "");
 }
@@ -61,7 +61,7 @@ static ShortText describe_update(const Op *op) {
     { DIMS(count), .low = 0.01, .high = 1 }
 #define FACTOR(from, to) [UPDATE_FACTOR] = {DIMS(1), .low = (from), .high = (to)}
 
-static const OpSample update_samples[] = {
+static const OpSample samples[] = {
     {&(UpdateAttributes){OPTIMIZER_SGD, 1}, {{DIMS(37)}, {DIMS(37)}}},
     {&(UpdateAttributes){OPTIMIZER_SGD, 2, 0.05F}, {{DIMS(37)}, HALVES(37), {DIMS(37)}}},
     {&(UpdateAttributes){OPTIMIZER_SGD, 1, .nesterov = true},
@@ -80,60 +80,10 @@ static const OpSample update_samples[] = {
 const OpType update_op = {
     .name = "update",
     .infer = update_infer,
-    .reference = update_parameters,
-    OP_SAMPLES(update_samples),
+    .reference = reference,
+    OP_SAMPLES(samples),
     .only_f32 = true,
     .domain = update_domain,
-    .describe = describe_update,
+    .describe = describe,
     .rewrites = SLOT(UPDATE_PARAMETERS) | SLOT(UPDATE_FIRST_MOMENT) | SLOT(UPDATE_SECOND_MOMENT),
-};
-
-static bool infer_factor(const Op *op, Tensor out[OP_OUTPUTS]) {
-    (void)op;
-    out[0].shape = (Shape)DIMS(1);
-    return true;
-}
-
-static double sum_squares(const Op *op, const Operands *data, int slot) {
-    const double *values = data->in[slot];
-    double sum = 0;
-    for (int64_t i = 0; values && i < tensor_count(op->in[slot]); i++)
-        sum += values[i] * values[i];
-    return sum;
-}
-
-static Interval factor_domain(const Op *op, int slot) {
-    (void)op;
-    return slot == FACTOR_SCALER ? (Interval){1, 2} : (Interval){0};
-}
-
-static void find_factor(const Op *op, const Operands *data) {
-    double sum = sum_squares(op, data, FACTOR_GRADIENTS) + sum_squares(op, data, FACTOR_HALF_GRADIENTS);
-    double *scaler = data->in[FACTOR_SCALER];
-    float state[SCALER_COUNT] = {0};
-    for (int i = 0; scaler && i < SCALER_COUNT; i++)
-        state[i] = (float)scaler[i];
-    *(double *)data->out[0] =
-        gradient_factor(*(const GradientFactorAttributes *)op->attributes, sum, scaler ? state : NULL);
-    for (int i = 0; scaler && i < SCALER_COUNT; i++)
-        scaler[i] = state[i];
-}
-
-static const OpSample factor_samples[] = {
-    {&(GradientFactorAttributes){9}, {{DIMS(5)}}},
-    {&(GradientFactorAttributes){.only_length = true}, {{DIMS(777)}}},
-    {&(GradientFactorAttributes){0.5F}, {{DIMS(300007)}}},
-    {&(GradientFactorAttributes){0.1F}, {{DIMS(4001)}, {DIMS(SCALER_COUNT), .low = 8, .high = 16}}},
-    {&(GradientFactorAttributes){0.1F}, {{DIMS(9001)}, [FACTOR_HALF_GRADIENTS] = HALVES(7003)}},
-    {&(GradientFactorAttributes){0}, {{DIMS(70)}, {DIMS(SCALER_COUNT), .low = 2000, .high = 2001}}},
-};
-
-const OpType gradient_factor_op = {
-    .name = "gradient_factor",
-    .infer = infer_factor,
-    .reference = find_factor,
-    OP_SAMPLES(factor_samples),
-    .only_f32 = true,
-    .domain = factor_domain,
-    .rewrites = SLOT(FACTOR_SCALER),
 };

@@ -34,7 +34,7 @@ static void reference(const Op *op, const Operands *data) {
 static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
     const char *weights = ONNX_NODE(onnx, "Relu", {onnx_input(onnx, op->in[WEIGHTED_WEIGHTS])});
     const char *sum = ONNX_NODE(onnx, "ReduceSum", {weights}, {ONNX_INT("keepdims", 0)});
-    const char *total = ONNX_NODE(onnx, "Add", {sum, onnx_filled(onnx, (Shape){0}, WEIGHTED_EPSILON)});
+    const char *total = ONNX_NODE(onnx, "Add", {sum, onnx_number(onnx, WEIGHTED_EPSILON)});
     const char *own = ONNX_NODE(onnx, "Gather", {weights, onnx_integer(onnx, part_of(op))});
     const char *share = ONNX_NODE(onnx, "Div", {own, total});
     OnnxValue value = onnx_held(onnx, op->in[WEIGHTED_X]);
