@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/base/number.h"
+#include "core/engine/readback.h"
 #include "core/ops/cached_attention.h"
 
 enum { MANY_STEPS = 32, FEWEST_FOR_MANY = 4 }; // a prompt goes through in pieces, of which the last is padded
@@ -35,11 +35,6 @@ bool decoder_prepare(Decoder *decoder, Engine *engine, int longest) {
     return true;
 }
 
-static LoaderJob job_of(const Schema *schema) {
-    return (LoaderJob){
-        .schema = schema, .batching = {.samples = 1, .batch_size = 1, .micro_batch = 1}, .memory_limit = 1};
-}
-
 bool decoder_open(Decoder *decoder) {
     Engine *engine = decoder->engine;
     const int words = tensor_width(engine->network.model.graph.outputs[0]);
@@ -48,49 +43,37 @@ bool decoder_open(Decoder *decoder) {
             (Schema){.fields = {{.shape = DIMS(1, many ? (int)min64(MANY_STEPS, decoder->longest) : 1),
                                  .dtype = DTYPE_I32}},
                      .inputs = 1};
-        const LoaderJob job = job_of(&decoder->schemas[many]);
+        const LoaderJob job = job_of_one_pass(&decoder->schemas[many], 1);
         decoder->feed.bytes = decoder->feed.pass_bytes = loader_layout(&job).bytes;
         if (!engine_plan(engine, &job))
             return false;
     }
     decoder->cached = POOL_NEW(&engine->pool, int32_t, decoder->longest);
-    decoder->raw = POOL_NEW(&engine->pool, float, words);
     decoder->probabilities = POOL_NEW(&engine->pool, float, words);
-    return decoder->cached && decoder->raw && decoder->probabilities && engine_allocate(engine) &&
+    return decoder->cached && decoder->probabilities && engine_allocate(engine) &&
            engine->backend->feed_open(engine->backend, &decoder->feed);
 }
 
-// Of this step of the pass. Reading it waits for the device, so one of the feed's two buffers is enough.
-static bool read_probabilities(Decoder *decoder, const Tensor *logits, const Memory *memory, int step) {
-    Backend *backend = decoder->engine->backend;
-    const Head *head = decoder->engine->network.heads.items;
-    const NumberType type = {logits->dtype == DTYPE_BF16 ? NUMBER_BFLOAT : NUMBER_FLOAT,
-                             dtype_bytes(logits->dtype)};
-    const int64_t words = tensor_width(logits), bytes = words * type.bytes;
-    if (!backend->read(backend, decoder->raw, (const char *)memory_address(memory, logits) + step * bytes,
-                       bytes))
-        return false;
-    numbers_to_floats(type, decoder->raw, decoder->probabilities, words);
-    head_type(head)->decode(head, decoder->probabilities);
-    return true;
-}
-
+// Adds the tokens to the cache, and reads the probabilities after the last of them.
 static bool run_piece(Decoder *decoder, const Schema *schema, const int32_t *tokens, int count) {
     Engine *engine = decoder->engine;
-    Backend *backend = engine->backend;
-    const LoaderJob job = job_of(schema);
+    const LoaderJob job = job_of_one_pass(schema, 1);
     char *host = memset(decoder->feed.host[0], 0, (size_t)decoder->feed.bytes);
     memcpy(host, &(StepValues){.position = decoder->length}, sizeof(StepValues));
     memcpy(host + loader_layout(&job).fields[0], tokens, (size_t)count * sizeof *tokens);
-    if (backend->feed_upload && !backend->feed_upload(backend, &decoder->feed, 0, decoder->feed.bytes))
-        return false;
-    Pass *pass = engine_find_pass(engine, (PassKind){.schema = schema, .samples = 1});
-    Memory memory = engine->memory;
-    memory.base[STORAGE_BATCH] = backend->feed_select(backend, &decoder->feed, 0, 0);
     memcpy(decoder->cached + decoder->length, tokens, (size_t)count * sizeof *tokens);
     decoder->length += count;
-    return memory.base[STORAGE_BATCH] && engine_run(engine, pass, &memory) &&
-           read_probabilities(decoder, pass->outputs[0], &memory, count - 1);
+
+    Pass *pass = engine_find_pass(engine, (PassKind){.schema = schema, .samples = 1});
+    const int64_t words = tensor_width(pass->outputs[0]);
+    const Range last_step = {(count - 1) * words, count * words};
+    Memory memory;
+    if (!engine_run_fed(engine, pass, &decoder->feed, decoder->feed.bytes, &memory) ||
+        !read_floats(engine->backend, &memory, pass->outputs[0], last_step, decoder->probabilities))
+        return false;
+    const Head *head = engine->network.heads.items;
+    head_type(head)->decode(head, decoder->probabilities);
+    return true;
 }
 
 // A long piece that would reach past the cache starts earlier instead.

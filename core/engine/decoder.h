@@ -12,7 +12,6 @@ typedef struct {
     Feed feed;
     int32_t *cached; // the tokens that the cache has
     int length;
-    void *raw;
     float *probabilities; // of the token after the latest text
 } Decoder;
 

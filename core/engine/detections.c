@@ -1,6 +1,6 @@
 #include "core/engine/detections.h"
 
-#include "core/engine/tallies.h"
+#include "core/engine/readback.h"
 
 bool detections_tally(BoxTally *tally, Backend *backend, const Pass *pass, const Memory *memory,
                       int64_t first_photo) {

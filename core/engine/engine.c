@@ -27,11 +27,11 @@ bool engine_build(Engine *engine, const Blueprint *blueprint) {
     engine->bytes[STORAGE_METRICS] =
         engine->predicts ? confusion_offset(&network->heads, 0)
                          : sample_sums_offset(&network->heads, engine->review ? MOST_REVIEWED : 0);
-    engine->tally.classes = network->model.classes;
+    engine->boxes.classes = network->model.classes;
     if (!engine->predicts && !tallies_open(&engine->tallies, &network->heads))
         return false;
     return !network_finds_boxes(network) ||
-           (engine->precisions = POOL_NEW(&engine->pool, ClassPrecision, engine->tally.classes));
+           (engine->precisions = POOL_NEW(&engine->pool, ClassPrecision, engine->boxes.classes));
 }
 
 int64_t engine_bytes(const Engine *engine) {
@@ -113,7 +113,7 @@ void engine_free(Engine *engine) {
     tallies_free(&engine->tallies);
     tuner_close(&engine->tuner);
     network_free(&engine->network);
-    pool_free(&engine->tally.pool);
+    pool_free(&engine->boxes.pool);
     pool_free(&engine->pool);
     *engine = (Engine){0};
 }
@@ -145,11 +145,20 @@ bool engine_run(Engine *engine, Pass *pass, const Memory *memory) {
            program_run(&pass->pieces[pass->parts.count].program, memory);
 }
 
+bool engine_run_fed(Engine *engine, Pass *pass, Feed *feed, int64_t bytes, Memory *memory) {
+    Backend *backend = engine->backend;
+    if (backend->feed_upload && !backend->feed_upload(backend, feed, 0, bytes))
+        return false;
+    *memory = engine->memory;
+    memory->base[STORAGE_BATCH] = backend->feed_select(backend, feed, 0, 0);
+    return memory->base[STORAGE_BATCH] && engine_run(engine, pass, memory);
+}
+
 // `first` is the place of the pass's first sample in the evaluation.
 static bool read_results(Engine *engine, const Pass *pass, const Memory *memory, int64_t first) {
     const Heads *heads = &engine->network.heads;
     return tallies_add(&engine->tallies, heads, engine->backend, pass, memory) &&
-           (!pass->detections || detections_tally(&engine->tally, engine->backend, pass, memory, first)) &&
+           (!pass->detections || detections_tally(&engine->boxes, engine->backend, pass, memory, first)) &&
            (!engine->review || review_add(engine->review, heads, engine->backend, pass, memory));
 }
 
@@ -242,7 +251,7 @@ bool engine_take_totals(Engine *engine, Totals *totals) {
     if (!engine_take_sums(engine, &totals->sums) || (bytes && !take_confusion(engine, first, bytes)) ||
         !tallies_finish(&engine->tallies, heads, engine->ranks))
         return false;
-    if (engine->precisions && !detections_score(&engine->tally, engine->ranks, engine->precisions))
+    if (engine->precisions && !detections_score(&engine->boxes, engine->ranks, engine->precisions))
         return false;
     for (int i = 0; i < heads->count; i++)
         if (head_has_confusion(&heads->items[i]))

@@ -43,7 +43,7 @@ typedef struct {
     bool mid_step;              // after a failure: the weights and statistics are not those of any whole step
     int64_t *confusion;         // the host's copy of every head's, from the latest evaluation
     Tallies tallies;            // of the evaluation so far
-    BoxTally tally;             // likewise, of a detector's
+    BoxTally boxes;             // likewise, of a detector's
     ClassPrecision *precisions; // from its latest; NULL for another model
 } Engine;
 
@@ -62,6 +62,11 @@ int64_t engine_bytes(const Engine *engine);
 
 // The lesser of memory_limit and what the device has.
 int64_t engine_budget(const Engine *engine);
+static inline bool engine_fits(const Engine *engine) {
+    return engine_bytes(engine) <= engine_budget(engine);
+}
+
+// Refuses what does not, with the figures.
 bool engine_check_fits(Engine *engine);
 
 // Refuses what does not fit the device. Weights start as zeros. Before the plan it leaves out the arena,
@@ -83,6 +88,10 @@ bool engine_write_weights(Engine *engine, void *device, const void *host, int64_
 
 // Queues one pass, on the engine's memory or a variation of it.
 bool engine_run(Engine *engine, Pass *pass, const Memory *memory);
+
+// The same without a loader, on the first `bytes` of the feed's first buffer. Reading an output waits for the
+// device, and frees that buffer again. `*memory` receives the addresses for doing so.
+bool engine_run_fed(Engine *engine, Pass *pass, Feed *feed, int64_t bytes, Memory *memory);
 
 // Queues the passes of the loader's next batch, which is that of `step`.
 bool engine_step(Engine *engine, Loader *loader, int64_t step);

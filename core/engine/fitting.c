@@ -21,43 +21,45 @@ static bool plan_with(Engine *engine, LoaderJob *first, LoaderJob *second, int m
     return plan_passes(engine, first, second);
 }
 
-static bool fits(const Engine *engine) {
-    return engine_bytes(engine) <= engine_budget(engine);
+// Training cuts a rank's share into even passes, so all the micro-batches that give one number of passes are
+// the same plan. These are the ones that `size` is among.
+static Range like_sizes(const LoaderJob *job, int64_t size) {
+    const int64_t share = batching_largest_share(&job->batching), passes = divide_up(share, size);
+    if (!job->schedule)
+        return (Range){size, size + 1};
+    return (Range){divide_up(share, passes), passes > 1 ? divide_up(share, passes - 1) : size + 1};
 }
 
 // Memory grows about in proportion to the pass, so each plan points close to the answer. Halving the range
-// every other time bounds the search where it does not.
-static bool search(Engine *engine, LoaderJob *first, LoaderJob *second, int too_many) {
-    int64_t fitting = 0, tried = too_many, share = batching_largest_share(&first->batching);
+// every third time bounds the search where it does not.
+static bool search(Engine *engine, LoaderJob *first, LoaderJob *second, int64_t too_many) {
+    int64_t fitting = 0, tried = too_many;
     for (int round = 0; too_many - fitting > 1; round++) {
-        double varying = (double)(engine->bytes[STORAGE_ARENA] + engine->bytes[STORAGE_BATCH]);
-        double room = (double)(engine_budget(engine) - engine_bytes(engine)) + varying;
-        tried = clamp64(round % 3 == 2 ? (fitting + too_many) / 2
-                                       : (int64_t)((double)tried * fmin(room / varying, 1e6)),
-                        fitting + 1, too_many - 1);
-        int64_t passes = divide_up(share, tried); // all the sizes that give this many are the same plan
-        tried = first->schedule ? max64(divide_up(share, passes), fitting + 1) : tried;
+        const double varying = (double)(engine->bytes[STORAGE_ARENA] + engine->bytes[STORAGE_BATCH]);
+        const double room = (double)(engine_budget(engine) - engine_bytes(engine)) + varying;
+        const int64_t guess =
+            round % 3 == 2 ? (fitting + too_many) / 2 : (int64_t)((double)tried * fmin(room / varying, 1e6));
+        const Range alike = like_sizes(first, clamp64(guess, fitting + 1, too_many - 1));
+        tried = max64(alike.begin, fitting + 1);
         if (!plan_with(engine, first, second, (int)tried))
             return false;
-        if (!fits(engine))
-            too_many = (int)tried;
+        if (engine_fits(engine))
+            fitting = min64(alike.end, too_many) - 1;
         else
-            fitting =
-                first->schedule && passes > 1 ? min64(divide_up(share, passes - 1), too_many) - 1 : tried;
+            too_many = tried;
     }
-    fitting = max64(fitting, 1);
-    fitting = first->schedule ? divide_up(share, divide_up(share, fitting)) : fitting;
+    fitting = like_sizes(first, max64(fitting, 1)).begin;
     return fitting == tried || plan_with(engine, first, second, (int)fitting);
 }
 
 bool fit_passes(Engine *engine, LoaderJob *first, LoaderJob *second, int preferred) {
-    const int64_t most_by_limit =
-        INT32_MAX / model_largest_activation(&engine->network.model); // on a tensor's elements
+    // A tensor has under 2^31 elements.
+    const int64_t most_by_limit = INT32_MAX / model_largest_activation(&engine->network.model);
     int64_t most =
         min64(min64(preferred ? preferred : INT32_MAX, first->batching.micro_batch), most_by_limit);
     bool ok = plan_with(engine, first, second, (int)most) &&
-              (fits(engine) ||
-               search(engine, first, second, (int)min64(most, batching_largest_share(&first->batching))));
+              (engine_fits(engine) ||
+               search(engine, first, second, min64(most, batching_largest_share(&first->batching))));
     int64_t least = first->batching.micro_batch;
     return ranks_agree(engine->ranks, ok) && ranks_minimum(engine->ranks, &least) &&
            (least == first->batching.micro_batch || plan_with(engine, first, second, (int)least));
@@ -69,7 +71,7 @@ static bool lower_budget(Engine *engine, LoaderJob *first, LoaderJob *second) {
     engine->activation_budget = engine->bytes[STORAGE_ARENA];
     int64_t least_bytes = INT64_MAX, best = 0;
     bool can_shrink = true;
-    for (int round = 0; round < MOST_ROUNDS && can_shrink && !fits(engine); round++) {
+    for (int round = 0; round < MOST_ROUNDS && can_shrink && !engine_fits(engine); round++) {
         const int64_t over = engine_bytes(engine) - engine_budget(engine);
         engine->activation_budget =
             max64(1, engine->activation_budget - max64(over, round * (engine->activation_budget / 32)));
@@ -88,7 +90,7 @@ bool fit_recomputation(Engine *engine, LoaderJob *first, LoaderJob *second) {
     if (engine->recompute != RECOMPUTE_AUTO)
         return true;
     const bool could_help =
-        !fits(engine) && engine_bytes(engine) - engine->bytes[STORAGE_ARENA] < engine_budget(engine);
+        !engine_fits(engine) && engine_bytes(engine) - engine->bytes[STORAGE_ARENA] < engine_budget(engine);
     if (!ranks_agree(engine->ranks, !could_help || lower_budget(engine, first, second)))
         return false;
     const int64_t own = could_help ? engine->activation_budget : INT64_MAX;

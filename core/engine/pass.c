@@ -313,8 +313,8 @@ bool pass_build(const PassSetting *setting, Pass *pass) {
         return false;
     if (setting->predicts)
         return true;
-    const bool accumulates =
-        pass->kind.accumulates && setting->shards.mode != SHARD_ALL; // there, only shares do
+    // Under SHARD_ALL, a pass makes its gradients afresh, and only their shares add up.
+    const bool accumulates = pass->kind.accumulates && setting->shards.mode != SHARD_ALL;
     if (pass->kind.training && !graph_differentiate(graph, seeds, outputs, accumulates))
         return false;
     for (int i = 0; backend->accelerates[backend->precision] && i < outputs; i++)

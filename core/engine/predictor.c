@@ -2,14 +2,8 @@
 
 #include <string.h>
 
-#include "core/base/number.h"
+#include "core/engine/readback.h"
 #include "core/loader/padding.h"
-
-static LoaderJob job_of(const Predictor *predictor, int samples) {
-    return (LoaderJob){.schema = &predictor->schema,
-                       .batching = {.samples = samples, .batch_size = samples, .micro_batch = samples},
-                       .memory_limit = 1};
-}
 
 static Schema schema_of_queries(const Schema *known) {
     enum { FIRST_LONGEST = 64 };
@@ -39,17 +33,14 @@ Shape predictor_answer_shape(const Predictor *predictor, const Tensor *output) {
 static bool allocate_answers(Predictor *predictor) {
     Engine *engine = predictor->engine;
     const Graph *model = &engine->network.model.graph;
-    int64_t largest = 0;
     for (int i = 0; i < model->output_count; i++) {
         const int64_t values =
             predictor->capacity * shape_count(predictor_answer_shape(predictor, model->outputs[i]));
-        largest = max64(largest, values);
         predictor->answers[i].values = POOL_NEW(&engine->pool, float, values);
         if (!predictor->answers[i].values)
             return false;
     }
-    predictor->raw = POOL_NEW(&engine->pool, float, largest);
-    return predictor->raw != NULL;
+    return true;
 }
 
 bool predictor_open(Predictor *predictor, Engine *engine, int capacity, bool decodes) {
@@ -58,7 +49,7 @@ bool predictor_open(Predictor *predictor, Engine *engine, int capacity, bool dec
                              .schema = schema_of_queries(engine->network.blueprint.schema),
                              .capacity = capacity,
                              .decodes = decodes};
-    const LoaderJob job = job_of(predictor, capacity);
+    const LoaderJob job = job_of_one_pass(&predictor->schema, capacity);
     predictor->layout = loader_layout(&job);
     predictor->feed = (Feed){.bytes = predictor->layout.bytes, .pass_bytes = predictor->layout.bytes};
     if (!allocate_answers(predictor) || !engine_plan(engine, &job) || !engine_allocate(engine) ||
@@ -76,14 +67,15 @@ int predictor_length(const Predictor *predictor, int sample) {
     return schema_longest(&predictor->schema) ? lengths[sample] : 0;
 }
 
-static bool read_raw(const Predictor *predictor, const Tensor *output, const char *device, int samples,
-                     int64_t bytes) {
+static bool read_values(const Predictor *predictor, const Tensor *output, const Memory *memory, int samples,
+                        Answers *answers) {
     Backend *backend = predictor->engine->backend;
+    const int64_t each = shape_count(answers->shape);
     if (!answers_last_step(predictor))
-        return backend->read(backend, predictor->raw, device, samples * bytes);
+        return read_floats(backend, memory, output, (Range){0, samples * each}, answers->values);
     for (int i = 0; i < samples; i++) {
-        const int64_t step = (int64_t)i * output->shape.dims[1] + predictor_length(predictor, i) - 1;
-        if (!backend->read(backend, (char *)predictor->raw + i * bytes, device + step * bytes, bytes))
+        const int64_t end = ((int64_t)i * output->shape.dims[1] + predictor_length(predictor, i)) * each;
+        if (!read_floats(backend, memory, output, (Range){end - each, end}, answers->values + i * each))
             return false;
     }
     return true;
@@ -95,11 +87,8 @@ static bool read_answers(Predictor *predictor, int index, const Tensor *output, 
     const int width = tensor_width(output);
     answers->shape = predictor_answer_shape(predictor, output);
     const int64_t values = shape_count(answers->shape);
-    const NumberType type = {output->dtype == DTYPE_BF16 ? NUMBER_BFLOAT : NUMBER_FLOAT,
-                             dtype_bytes(output->dtype)};
-    if (!read_raw(predictor, output, memory_address(memory, output), samples, values * type.bytes))
+    if (!read_values(predictor, output, memory, samples, answers))
         return false;
-    numbers_to_floats(type, predictor->raw, answers->values, samples * values);
     const Head *head = &predictor->engine->network.heads.items[index];
     for (int64_t at = 0; predictor->decodes && head_type(head)->decode && at < samples * values; at += width)
         head_type(head)->decode(head, answers->values + at);
@@ -115,7 +104,7 @@ static void release_arena(Engine *engine, int64_t bytes) {
 static bool plan_size(Predictor *predictor, int size) {
     Engine *engine = predictor->engine;
     const int64_t feed_bytes = engine->bytes[STORAGE_BATCH], arena_bytes = engine->bytes[STORAGE_ARENA];
-    const LoaderJob job = job_of(predictor, size);
+    const LoaderJob job = job_of_one_pass(&predictor->schema, size);
     const bool planned = engine_plan(engine, &job);
     engine->bytes[STORAGE_BATCH] = feed_bytes;
     if (engine->bytes[STORAGE_ARENA] != arena_bytes)
@@ -131,7 +120,7 @@ static bool plan_for_time(Predictor *predictor, int time) {
     engine_release_arena(engine);
     Field *text = &predictor->schema.fields[schema_tokens(&predictor->schema)];
     text->longest = time_for_length(2 * time, text->shape.dims[1]);
-    const LoaderJob job = job_of(predictor, predictor->capacity);
+    const LoaderJob job = job_of_one_pass(&predictor->schema, predictor->capacity);
     return engine_plan(engine, &job) && engine_allocate(engine);
 }
 
@@ -141,15 +130,6 @@ static Pass *find_or_plan(Predictor *predictor, int size, int time) {
         return NULL;
     Pass *pass = engine_find_pass(predictor->engine, kind);
     return pass || !plan_size(predictor, size) ? pass : engine_find_pass(predictor->engine, kind);
-}
-
-// Four sizes to each doubling, so that there are few programs and under a fifth of a pass is idle.
-static int pass_size(const Predictor *predictor, int samples) {
-    int step = 1;
-    while (samples > 8 * step)
-        step *= 2;
-    return predictor->shrinks ? (int)min64(round_up(samples, step), predictor->capacity)
-                              : predictor->capacity;
 }
 
 // Returns the time of its texts, or 0.
@@ -168,20 +148,15 @@ static int write_pass(const Predictor *predictor, const char *records, int sampl
     return schema_longest(schema) ? pack_sequences(schema, &predictor->layout, size, host) : 0;
 }
 
-// Reading the outputs waits for the device, so one of the feed's two buffers is enough.
 bool predictor_run(Predictor *predictor, const void *records, int samples) {
     Engine *engine = predictor->engine;
-    Backend *backend = engine->backend;
     Feed *feed = &predictor->feed;
-    const int size = pass_size(predictor, samples);
-    const LoaderJob job = job_of(predictor, size);
+    const int size = predictor->shrinks ? padded_size(samples, 1, predictor->capacity) : predictor->capacity;
+    const LoaderJob job = job_of_one_pass(&predictor->schema, size);
     predictor->layout = loader_layout(&job);
     Pass *pass = find_or_plan(predictor, size, write_pass(predictor, records, samples, size, feed->host[0]));
-    if (!pass || (backend->feed_upload && !backend->feed_upload(backend, feed, 0, predictor->layout.bytes)))
-        return false;
-    Memory memory = engine->memory;
-    memory.base[STORAGE_BATCH] = backend->feed_select(backend, feed, 0, 0);
-    if (!memory.base[STORAGE_BATCH] || !engine_run(engine, pass, &memory))
+    Memory memory;
+    if (!pass || !engine_run_fed(engine, pass, feed, predictor->layout.bytes, &memory))
         return false;
     for (int i = 0; i < engine->network.model.graph.output_count; i++)
         if (!read_answers(predictor, i, pass->outputs[i], &memory, samples))

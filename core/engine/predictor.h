@@ -18,7 +18,6 @@ typedef struct {
     bool shrinks; // may be set once it is open: a few samples get a smaller pass, compiled when first needed
     PassLayout layout; // of the latest run
     Feed feed;
-    void *raw; // one output as the device has it
 
     // A language model's head answers only for the token after the last.
     Answers answers[MOST_OUTPUTS];

@@ -27,22 +27,21 @@ static bool time_calls(const Program *program, const Memory *memory, double *med
     int count = program->list.count, rounds = -WARM_ROUNDS;
     Pool pool = {0};
     CallList *singles = POOL_NEW(&pool, CallList, count);
-    double *times = POOL_NEW(&pool, double, count *MOST_ROUNDS),
-           start = clock_seconds(); // [count, MOST_ROUNDS]
+    double(*times)[MOST_ROUNDS] = pool_alloc(&pool, (size_t)count, sizeof *times);
+    const double start = clock_seconds();
     bool ok = singles && times;
     for (; ok && rounds < MOST_ROUNDS && (rounds < FEWEST_ROUNDS || clock_seconds() - start < enough_seconds);
          rounds++)
         for (int i = 0; ok && i < count; i++) {
             singles[i] = (CallList){&program->list.calls[i], 1, singles[i].recording};
-            ok = time_list(backend, &singles[i], memory, &times[i * MOST_ROUNDS + max64(rounds, 0)]);
+            ok = time_list(backend, &singles[i], memory, &times[i][max64(rounds, 0)]);
         }
     for (int i = 0; ok && i < count; i++) {
-        qsort(times + i * MOST_ROUNDS, (size_t)rounds, sizeof *times, ascending);
-        medians[i] = times[i * MOST_ROUNDS + rounds / 2];
+        qsort(times[i], (size_t)rounds, sizeof(double), ascending);
+        medians[i] = times[i][rounds / 2];
     }
     for (int i = 0; singles && i < count; i++)
-        if (singles[i].recording)
-            backend->forget(backend, &singles[i]);
+        calls_forget(backend, &singles[i]);
     pool_free(&pool);
     return ok;
 }
@@ -55,8 +54,7 @@ static bool time_calls_on_device(const Program *program, const Memory *memory, d
         CallList single = {&program->list.calls[i], 1, .on_trial = true};
         ok = backend->run(backend, &single, memory) &&
              backend->probe->time(backend, &single, memory, &seconds[i]);
-        if (single.recording)
-            backend->forget(backend, &single);
+        calls_forget(backend, &single);
     }
     return ok;
 }

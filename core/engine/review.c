@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/engine/tallies.h"
+#include "core/engine/readback.h"
 
 static int worst_first(const void *a, const void *b) {
     const Mistake *first = a, *second = b;

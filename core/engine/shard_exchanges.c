@@ -80,9 +80,10 @@ static int find_parameter(const Sharder *sharder, const Tensor *tensor) {
     int low = 0;
     for (int high = sharder->parameter_count; high - low > 1;) {
         const int middle = (low + high) / 2;
-        *(parameter_room(&sharder->plan->model->parameters[sharder->by_offset[middle]]).begin <= value
-              ? &low
-              : &high) = middle;
+        if (parameter_room(&sharder->plan->model->parameters[sharder->by_offset[middle]]).begin <= value)
+            low = middle;
+        else
+            high = middle;
     }
     return sharder->by_offset[low];
 }

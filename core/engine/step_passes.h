@@ -15,17 +15,15 @@ static inline StepPasses step_passes(const LoaderJob *job, Shards shards, int64_
     const Batching *batching = &job->batching;
     const int batch = batching_samples(batching, step);
     const Range own = batching_share(batching, batch, batching->rank);
-    const int samples = (int)(own.end - own.begin), passes = batching_passes(batching, samples);
-    const bool all_exchange = shards.mode == SHARD_ALL || (shards.mode && !job->schedule);
-    return (StepPasses){
-        .samples = samples,
-        .passes = passes,
-        .idle_passes = all_exchange
-                           ? batching_passes(batching, (int)batching_share(batching, batch, 0).end) - passes
-                           : 0,
-        .frozen = job->schedule && step<job->schedule->frozen_steps, .shared_batch = batching->ranks> 1
-                      ? batch
-                      : 0};
+    StepPasses passes = {.samples = (int)(own.end - own.begin)};
+    passes.passes = batching_passes(batching, passes.samples);
+    passes.frozen = job->schedule && step < job->schedule->frozen_steps;
+    passes.shared_batch = batching->ranks > 1 ? batch : 0;
+    // Rank 0 has the most passes, and here each of them may exchange.
+    if (shards.mode == SHARD_ALL || (shards.mode && !job->schedule))
+        passes.idle_passes =
+            batching_passes(batching, (int)batching_share(batching, batch, 0).end) - passes.passes;
+    return passes;
 }
 
 // The idle ones have negative indices.

@@ -2,22 +2,7 @@
 
 #include <string.h>
 
-#include "core/base/number.h"
-
-void *read_samples(Pool *pool, Backend *backend, const Memory *memory, const Tensor *tensor, Range samples) {
-    const int64_t each = tensor_count(tensor) / tensor->shape.dims[0],
-                  count = (samples.end - samples.begin) * each;
-    const NumberType type = {tensor->dtype == DTYPE_BF16 ? NUMBER_BFLOAT : NUMBER_FLOAT,
-                             dtype_bytes(tensor->dtype)};
-    void *stored = POOL_NEW(pool, char, count *type.bytes);
-    const char *device = (const char *)memory_address(memory, tensor) + samples.begin * each * type.bytes;
-    if (!stored || !backend->read(backend, stored, device, count * type.bytes))
-        return NULL;
-    float *floats = dtype_is_half(tensor->dtype) ? POOL_NEW(pool, float, count) : stored;
-    if (floats && floats != stored)
-        numbers_to_floats(type, stored, floats, count);
-    return floats;
-}
+#include "core/engine/readback.h"
 
 bool tallies_open(Tallies *tallies, const Heads *heads) {
     for (int i = 0; i < heads->count; i++) {

@@ -21,6 +21,3 @@ bool tallies_add(Tallies *tallies, const Heads *heads, Backend *backend, const P
 bool tallies_finish(Tallies *tallies, const Heads *heads, Ranks *ranks);
 
 void tallies_free(Tallies *tallies);
-
-// Some of a tensor's samples as floats on the host, or as they are where they are integers.
-void *read_samples(Pool *pool, Backend *backend, const Memory *memory, const Tensor *tensor, Range samples);

@@ -19,8 +19,8 @@ static bool time_steps(Engine *engine, Loader *loader, Range steps, double *seco
 LoaderJob endless_full_batches(const LoaderJob *job) {
     LoaderJob endless = *job;
     endless.steps = (Range){0, INT64_MAX};
-    endless.batching.least_room =
-        batching_largest_pass(&job->batching); // the short batch may have larger passes
+    // The short batch may have larger passes.
+    endless.batching.least_room = batching_largest_pass(&job->batching);
     if (endless.batching.samples > endless.batching.batch_size)
         endless.batching.samples -= endless.batching.samples % endless.batching.batch_size;
     return endless;

@@ -13,10 +13,6 @@ static bool plan(Jobs jobs) {
     return plan_passes(jobs.engine, jobs.first, jobs.second);
 }
 
-static bool fits(const Engine *engine) {
-    return engine_bytes(engine) <= engine_budget(engine);
-}
-
 // In a full batch and in the last one.
 static bool has_shares_of_rank_before(const LoaderJob *job, int rank) {
     bool same = true;
@@ -91,10 +87,10 @@ static bool follow_leader(Jobs jobs) {
 // Giving up the branches changes no bit, so each rank decides that for itself.
 static bool make_fit(Jobs jobs) {
     Engine *engine = jobs.engine;
-    engine->tuner.may_branch = fits(engine);
+    engine->tuner.may_branch = engine_fits(engine);
     if (!ranks_agree(engine->ranks, engine->tuner.may_branch || plan(jobs)))
         return false;
-    int64_t all_fit = fits(engine);
+    int64_t all_fit = engine_fits(engine);
     if (!ranks_minimum(engine->ranks, &all_fit))
         return false;
     if (all_fit)

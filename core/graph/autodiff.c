@@ -38,7 +38,9 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
     Op op = forward->type->gradient(forward, output_gradient);
     op.training = true;
     op.layer = forward->layer;
-    int fresh = 0, earlier = 0; // parameters, by whether a later layer that shares them has given a gradient
+    // Whether some parameter has a gradient already, from a later layer that shares it, and whether some has
+    // none.
+    bool has_shared = false, has_own = false;
     for (int i = 0; i < OP_OUTPUTS; i++) {
         const Tensor *input = forward->in[i];
         if (!input || !backward->needed[input->id])
@@ -49,15 +51,16 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
             gradient.offset = input->offset;
             if (input->half_gradient)
                 gradient = tensor_in_half(&gradient, output_gradient->dtype);
-            ++*(backward->gradients[input->id] ? &earlier : &fresh);
+            has_shared |= backward->gradients[input->id] != NULL;
+            has_own |= backward->gradients[input->id] == NULL;
         }
         op.out[i] = graph_tensor(backward->graph, gradient);
         if (!op.out[i])
             return false;
     }
-    if (fresh && earlier)
+    if (has_own && has_shared)
         return refuse("%s shares its weight with a later layer, but has a bias of its own", forward->layer);
-    op.accumulate = earlier || (fresh && backward->accumulate);
+    op.accumulate = has_shared || (has_own && backward->accumulate);
     bool ok = graph_append(backward->graph, op);
     for (int i = 0; ok && i < OP_OUTPUTS; i++)
         ok = !forward->in[i] || !op.out[i] || contribute(backward, forward->in[i], op.out[i], forward->layer);

@@ -173,6 +173,11 @@ struct Backend {
     bool (*feed_recycle)(Backend *backend, Feed *feed, int slot);
 };
 
+static inline void calls_forget(Backend *backend, CallList *list) {
+    if (list->recording)
+        backend->forget(backend, list);
+}
+
 static inline DType activation_dtype(const Backend *backend) {
     return backend->gpu < 0                       ? DTYPE_F32
            : backend->precision == PRECISION_BF16 ? DTYPE_BF16

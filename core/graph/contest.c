@@ -33,7 +33,7 @@ static bool time_list(Testbed *bed, const CallList *list, double *seconds) {
 
 // A backend records a list at its second run. Without `exact`, the first must be near the expected results;
 // with it, the first must have those bits.
-static bool prove(Testbed *bed, CallList *list, const uint64_t *exact, double *seconds) {
+static bool check_and_time(Testbed *bed, CallList *list, const uint64_t *exact, double *seconds) {
     uint64_t first = 0, second = 0;
     if (!testbed_run(bed, list, &first))
         return dropped_for("it fails to launch");
@@ -77,11 +77,6 @@ static bool time_plain(Standing *standing, const CallList *list) {
            enter_time(standing, "plain", standing->seconds);
 }
 
-static void release(Backend *backend, CallList *list) {
-    Program program = {backend, *list};
-    program_free(&program);
-}
-
 static bool try_candidate(Standing *standing, OpSpan span, const Candidate *candidate) {
     Backend *backend = standing->bed.backend;
     Call call = {.op = span.ops, .op_count = span.count, .candidate = candidate->id};
@@ -90,9 +85,10 @@ static bool try_candidate(Standing *standing, OpSpan span, const Candidate *cand
     const bool planned = backend->prepare(backend, &call),
                fits = planned && testbed_fit(&standing->bed, &list);
     standing->may_change |= planned && !fits;
-    bool passed = fits ? prove(&standing->bed, &list, NULL, &seconds) : dropped_for("it fails to plan");
+    bool passed =
+        fits ? check_and_time(&standing->bed, &list, NULL, &seconds) : dropped_for("it fails to plan");
     bool ok = enter(standing, candidate->name, passed, seconds);
-    release(backend, &list);
+    program_free(&(Program){.backend = backend, .list = list});
     return ok;
 }
 
@@ -114,7 +110,7 @@ static bool run_plain(Standing *standing, OpSpan span, bool is_timed, bool *has_
 
 // In a chain of products, TF32's rounding would flip a few ReLU gates, and each moves a gradient by far more
 // than any rounding. Such a chain's expected results are therefore made in FP32.
-static bool set_standard(Standing *standing, OpSpan span, bool *has_room) {
+static bool make_expected_results(Standing *standing, OpSpan span, bool *has_room) {
     Backend *backend = standing->bed.backend;
     int products = 0;
     for (int i = 0; i < span.count; i++)
@@ -155,7 +151,7 @@ static bool conclude(Standing *standing, const char *key, Verdicts *verdicts, bo
 bool contest_hold(const Contest *contest, Backend *backend, Graph *graph, Verdicts *verdicts) {
     Standing standing = standing_of(verdicts, contest->key);
     bool has_room = testbed_open(&standing.bed, backend, graph, contest->span);
-    bool ok = !has_room || set_standard(&standing, contest->span, &has_room);
+    bool ok = !has_room || make_expected_results(&standing, contest->span, &has_room);
     for (int i = 0; ok && has_room && i < contest->candidate_count; i++)
         if (!json_object_get(standing.dropped, contest->candidates[i].name))
             ok = try_candidate(&standing, contest->span, &contest->candidates[i]);
@@ -172,11 +168,10 @@ bool contest_hold_for_branches(const char *key, Program *program, const Graph *g
     bool has_room = testbed_open_program(&standing.bed, program, graph), ok = true;
     if (has_room && !json_object_get(standing.dropped, BRANCHES_CANDIDATE)) {
         ok = testbed_run(&standing.bed, &in_order, &digest) && time_plain(&standing, &in_order);
-        bool passed = ok && prove(&standing.bed, &branched, &digest, &seconds);
+        bool passed = ok && check_and_time(&standing.bed, &branched, &digest, &seconds);
         ok = ok && enter(&standing, BRANCHES_CANDIDATE, passed, seconds);
     }
-    for (CallList **list = (CallList *[]){&in_order, &branched, NULL}; *list; list++)
-        if ((*list)->recording)
-            backend->forget(backend, *list);
+    calls_forget(backend, &in_order);
+    calls_forget(backend, &branched);
     return conclude(&standing, key, verdicts, ok, has_room);
 }

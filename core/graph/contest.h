@@ -5,10 +5,12 @@
 #include "core/graph/program.h"
 #include "core/graph/verdicts.h"
 
+enum { VERDICT_KEY_BYTES = 17 }; // a hash in hexadecimal
+
 // Some ops in a row, and the candidates for just those.
 typedef struct {
     OpSpan span;
-    char key[17];
+    char key[VERDICT_KEY_BYTES];
     Candidate *candidates;
     int candidate_count;
 } Contest;

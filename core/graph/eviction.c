@@ -89,21 +89,24 @@ static bool add_operand(DryRun *run, int index, const Tensor *tensor, bool is_ou
 }
 
 static bool describe(DryRun *run, const CallList *list, const Graph *graph) {
-    run->values = POOL_NEW(&run->pool, Value, run->value_count = graph->tensor_count);
-    run->steps = POOL_NEW(&run->pool, Step, run->forward_steps = run->step_count = list->count);
+    run->value_count = graph->tensor_count;
+    run->forward_steps = run->step_count = list->count;
+    run->values = POOL_NEW(&run->pool, Value, run->value_count);
+    run->steps = POOL_NEW(&run->pool, Step, run->step_count);
     if (!run->values || !run->steps)
         return false;
     for (int index = 0; index < list->count; index++) {
         const Call *call = &list->calls[index];
         for (const Op *op = call->op; op < call->op + call->op_count; op++) {
-            run->forward_steps =
-                is_repeatable(op) ? run->forward_steps : (int)min64(index, run->forward_steps);
+            if (!is_repeatable(op) && index < run->forward_steps)
+                run->forward_steps = index;
             for (int i = 0; i < OP_OPERANDS; i++)
                 if (op_arena_operand(op, i) &&
                     !add_operand(run, index, op_arena_operand(op, i), i >= OP_INPUTS))
                     return false;
         }
-        run->all_work += run->steps[index].work = work_of(call);
+        run->steps[index].work = work_of(call);
+        run->all_work += run->steps[index].work;
     }
     for (int index = list->count - 1; index >= 0; index--)
         for (Use *use = run->steps[index].inputs;

@@ -39,12 +39,6 @@ double reference_get(const Tensor *tensor, const void *values, int64_t index) {
     }
 }
 
-NumberType float_type_of(const Tensor *tensor) {
-    bool is_float = tensor->dtype == DTYPE_F32 || dtype_is_half(tensor->dtype);
-    return (NumberType){tensor->dtype == DTYPE_BF16 ? NUMBER_BFLOAT : NUMBER_FLOAT,
-                        is_float ? dtype_bytes(tensor->dtype) : 0};
-}
-
 // Rounds to the tensor's type, so that a backend and the reference start from exactly the same values.
 static double as_stored(const Tensor *tensor, double value) {
     float stored = 0;

@@ -2,7 +2,6 @@
 // checks. Each of an op type's samples gives several cases.
 #pragma once
 
-#include "core/base/number.h"
 #include "core/graph/backend.h"
 #include "core/graph/graph.h"
 
@@ -33,9 +32,6 @@ bool op_case_build(Graph *graph, const OpType *type, int sample, CaseVariant var
 
 // Runs the reference kernel, then the accumulation and the epilogue.
 bool op_case_run_reference(Pool *pool, const OpCase *test);
-
-// How a float tensor's values are stored on a device; 0 bytes for any other tensor.
-NumberType float_type_of(const Tensor *tensor);
 
 // Values of a tensor in the reference layout.
 double reference_get(const Tensor *tensor, const void *values, int64_t index);

@@ -134,9 +134,10 @@ static bool compare(const Check *check, const Program *program, const unsigned c
         double error = relative_error(tensor, after + tensor->offset, image->values[i]);
         if (!guard_is_whole(after + tensor->offset, tensor_bytes(tensor)))
             return fail("it wrote past %s[%d]", side, i % OP_INPUTS);
-        if (error > (dtype_is_integer(tensor->dtype)
-                         ? 0
-                         : op_tolerance(check->type, tensor, check->backend->precision)))
+        const double tolerance = dtype_is_integer(tensor->dtype)
+                                     ? 0
+                                     : op_tolerance(check->type, tensor, check->backend->precision);
+        if (error > tolerance)
             return fail("%s[%d] is off by %.3g of its largest value", side, i % OP_INPUTS, error);
         check->result->worst_error = fmax(check->result->worst_error, error);
     }
@@ -163,7 +164,8 @@ static bool check_calls(Check *check, int first, const Candidate *candidate) {
                       candidate  ? candidate->name
                       : prepared ? calls->algorithm
                                  : "unprepared");
-    *(candidate ? &check->result->candidate_cases : &check->result->cases) += prepared;
+    check->result->cases += prepared && !candidate;
+    check->result->candidate_cases += prepared && candidate;
     program_free(&program);
     pool_free(&pool);
     return ok;

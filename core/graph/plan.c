@@ -13,7 +13,8 @@ typedef struct {
 
     Block *blocks; // of all that was reserved
     int block_count;
-    Block **block_of;     // by tensor id, and then by call for its workspace; NULL until it is placed
+    Block **block_of;     // by tensor id; NULL until it is placed
+    Block **workspaces;   // by call; NULL for one without
     int *last_call;       // by tensor id: the call after which the tensor's memory is free
     Tensor **first_freed; // by call, and
     Tensor **next_freed;  // by tensor id: those tensors, as a list for each call
@@ -125,14 +126,14 @@ static void place_written(Planner *planner, OpSpan rest, int index) {
 }
 
 // A call's ops run as one, so nothing is freed until the last of them.
-static void plan_call(Planner *planner, Call *call, int index, Block **workspace) {
+static void plan_call(Planner *planner, Call *call, int index) {
     for (int i = 0; i < call->op_count; i++)
         place_written(planner, (OpSpan){call->op + i, call->op_count - i}, index);
     if (call->aside) {
         call->workspace_offset = 0;
     } else if (call->workspace_bytes) {
-        *workspace = add_block(planner, call->workspace_bytes, index);
-        call->workspace_offset = (*workspace)->offset;
+        planner->workspaces[index] = add_block(planner, call->workspace_bytes, index);
+        call->workspace_offset = planner->workspaces[index]->offset;
         release(planner, call->workspace_offset, call->workspace_bytes);
     }
     for (const Tensor *tensor = planner->first_freed[index]; tensor; tensor = planner->next_freed[tensor->id])
@@ -140,16 +141,20 @@ static void plan_call(Planner *planner, Call *call, int index, Block **workspace
             release(planner, tensor->offset, tensor_bytes(tensor));
 }
 
+// Takes the tighter plan of packing.h, where it is smaller.
 static bool pack(Planner *planner, const CallList *list, const Graph *graph) {
     int64_t peak = 0;
     if (!blocks_pack(planner->blocks, planner->block_count, &peak))
         return false;
-    for (int i = 0; peak < planner->peak && i < graph->tensor_count + list->count; i++)
-        if (planner->block_of[i])
-            *(i < graph->tensor_count ? &graph->tensors[i]->offset
-                                      : &list->calls[i - graph->tensor_count].workspace_offset) =
-                planner->block_of[i]->offset;
-    planner->peak = min64(peak, planner->peak);
+    if (peak >= planner->peak)
+        return true;
+    planner->peak = peak;
+    for (int id = 0; id < graph->tensor_count; id++)
+        if (planner->block_of[id])
+            graph->tensors[id]->offset = planner->block_of[id]->offset;
+    for (int index = 0; index < list->count; index++)
+        if (planner->workspaces[index])
+            list->calls[index].workspace_offset = planner->workspaces[index]->offset;
     return true;
 }
 
@@ -159,18 +164,19 @@ bool program_plan(Program *program, Graph *graph) {
     Planner planner = {.gaps = POOL_NEW(&pool, Range, graph->tensor_count + 2),
                        .gap_count = 1,
                        .blocks = POOL_NEW(&pool, Block, graph->tensor_count + list->count),
-                       .block_of = POOL_NEW(&pool, Block *, graph->tensor_count + list->count),
+                       .block_of = POOL_NEW(&pool, Block *, graph->tensor_count),
+                       .workspaces = POOL_NEW(&pool, Block *, list->count),
                        .last_call = POOL_NEW(&pool, int, graph->tensor_count),
                        .first_freed = POOL_NEW(&pool, Tensor *, list->count),
                        .next_freed = POOL_NEW(&pool, Tensor *, graph->tensor_count)};
-    bool ok = planner.gaps && planner.blocks && planner.block_of && planner.last_call &&
+    bool ok = planner.gaps && planner.blocks && planner.block_of && planner.workspaces && planner.last_call &&
               planner.first_freed && planner.next_freed;
     if (ok) {
         find_lifetimes(&planner, list, graph);
         planner.peak = round_up(planner.side_bytes, TENSOR_ALIGNMENT);
         planner.gaps[0] = (Range){planner.peak, INT64_MAX};
         for (int index = 0; index < list->count; index++)
-            plan_call(&planner, &list->calls[index], index, &planner.block_of[graph->tensor_count + index]);
+            plan_call(&planner, &list->calls[index], index);
         ok = !program->saves_memory || pack(&planner, list, graph);
         graph_place_views(graph);
         program->arena_bytes = planner.peak;

@@ -45,8 +45,7 @@ bool program_compile(Program *program, Graph *graph, Backend *backend) {
 }
 
 void program_free(Program *program) {
-    if (program->list.recording)
-        program->backend->forget(program->backend, &program->list);
+    calls_forget(program->backend, &program->list);
     for (int i = 0; i < program->list.count; i++)
         if (!program->list.calls[i].borrows_kernel)
             program->backend->discard(program->backend, &program->list.calls[i]);

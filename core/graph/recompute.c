@@ -26,28 +26,28 @@ static Tensor *new_like(Graph *graph, const Tensor *tensor) {
 
 static Tensor *add_copy(Repeater *repeater, Tensor *from, const char *layer) {
     Tensor *to = new_like(repeater->rewrite.graph, from);
-    return to && rewrite_add(&repeater->rewrite,
-                             (Op){.type = &copy_op, .in = {from}, .out = {to}, .layer = layer})
-               ? to
-               : NULL;
+    const Op copy = {.type = &copy_op, .in = {from}, .out = {to}, .layer = layer};
+    return to && rewrite_add(&repeater->rewrite, copy) ? to : NULL;
 }
 
 // Running statistics and carried state must move only once, so further runs work on copies of what the first
-// one found. `states` gets those, by op and input.
+// one found. `states` gets those, by op and input. The last run needs no copy of the copy.
 static bool copy_states(Repeater *repeater, int index, Tensor *(*states)[OP_INPUTS]) {
     const Call *call = &repeater->rewrite.program->list.calls[index];
+    const bool is_first = !repeater->has_run[index], is_last = !repeater->runs_left[index];
     for (const Op *op = call->op; op < call->op + call->op_count; op++)
         for (int slot = 0; slot < OP_INPUTS; slot++) {
             if (!op->in[slot] || !op_writes(op, slot))
                 continue;
-            Tensor **earlier = &repeater->earlier[(op - repeater->first_op) * OP_INPUTS + slot],
-                   **state = &states[op - call->op][slot];
-            if (repeater->has_run[index])
-                *state = repeater->runs_left[index] ? add_copy(repeater, *earlier, op->layer) : *earlier;
-            else if (repeater->runs_left[index] && !(*earlier = add_copy(repeater, op->in[slot], op->layer)))
+            Tensor **earlier = &repeater->earlier[(op - repeater->first_op) * OP_INPUTS + slot];
+            Tensor *source = is_first ? op->in[slot] : *earlier;
+            Tensor *copy = is_last ? source : add_copy(repeater, source, op->layer);
+            if (!copy)
                 return false;
-            if (repeater->has_run[index] && !*state)
-                return false;
+            if (is_first)
+                *earlier = copy;
+            else
+                states[op - call->op][slot] = copy;
         }
     return true;
 }

@@ -61,9 +61,9 @@ static void hash_span(Hash *hash, OpSpan span) {
     }
 }
 
-static void finish_key(Hash *hash, const Backend *backend, char key[17]) {
+static void finish_key(Hash *hash, const Backend *backend, char key[VERDICT_KEY_BYTES]) {
     hash_text(hash, format_short("%d", backend->precision).text);
-    snprintf(key, 17, "%016" PRIx64, hash_value(hash));
+    snprintf(key, VERDICT_KEY_BYTES, "%016" PRIx64, hash_value(hash));
 }
 
 // For `count` ops from `first`, with those of the candidates that take as many.
@@ -221,7 +221,7 @@ static bool choose_and_prepare(Tuning *tuning, Program *program) {
 }
 
 // Sums over ranks are left out of the trial, and so of the key.
-static void key_of_program(const Program *program, char key[17]) {
+static void key_of_program(const Program *program, char key[VERDICT_KEY_BYTES]) {
     Hash hash;
     hash_start(&hash);
     hash_text(&hash, BRANCHES_CANDIDATE);
@@ -234,7 +234,7 @@ static void key_of_program(const Program *program, char key[17]) {
 }
 
 static bool try_branches(Tuner *tuner, Program *program, Graph *graph) {
-    char key[17];
+    char key[VERDICT_KEY_BYTES];
     json_t *verdict = NULL;
     key_of_program(program, key);
     if (!program_plan(program, graph))

@@ -22,6 +22,13 @@ typedef struct {
     const Augmentation *augmentation;
 } LoaderJob;
 
+// For a caller that brings the samples itself. The limit makes each buffer as small as can be: one pass.
+static inline LoaderJob job_of_one_pass(const Schema *schema, int samples) {
+    return (LoaderJob){.schema = schema,
+                       .batching = {.samples = samples, .batch_size = samples, .micro_batch = samples},
+                       .memory_limit = 1};
+}
+
 static inline bool job_mixes(const LoaderJob *job) {
     return job->augmentation && augmentation_mixes(job->augmentation);
 }

@@ -2,12 +2,10 @@
 
 #include <string.h>
 
-// Steps of 8, and from 64 on four to each doubling, so that under a fifth of a long pass is padding.
-int time_for_length(int length, int longest) {
-    int step = 8;
-    while (length > 8 * step)
+int padded_size(int size, int step, int most) {
+    while (size > 8 * step)
         step *= 2;
-    return (int)min64(round_up(length, step), longest);
+    return (int)min64(round_up(size, step), most);
 }
 
 int pack_sequences(const Schema *schema, const PassLayout *layout, int samples, char *memory) {

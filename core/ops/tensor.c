@@ -39,3 +39,9 @@ ShortText format_shape(Shape shape) {
     }
     return out;
 }
+
+NumberType float_type_of(const Tensor *tensor) {
+    bool is_float = tensor->dtype == DTYPE_F32 || dtype_is_half(tensor->dtype);
+    return (NumberType){tensor->dtype == DTYPE_BF16 ? NUMBER_BFLOAT : NUMBER_FLOAT,
+                        is_float ? dtype_bytes(tensor->dtype) : 0};
+}

@@ -1,6 +1,7 @@
 // A tensor describes an array and where it lies; it never holds the values.
 #pragma once
 
+#include "core/base/number.h"
 #include "core/base/text.h"
 
 typedef enum { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_F64, DTYPE_U8, DTYPE_I32, DTYPE_I64 } DType;
@@ -122,6 +123,9 @@ static inline Tensor tensor_in_half(const Tensor *tensor, DType dtype) {
 static inline int64_t padded_rows(int64_t rows) {
     return rows < 8 ? rows : round_up(rows, rows < 1024 ? 8 : 64);
 }
+
+// How a float tensor's values are stored on a device; 0 bytes for any other tensor.
+NumberType float_type_of(const Tensor *tensor);
 
 bool shape_equal(Shape a, Shape b);
 
