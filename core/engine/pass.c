@@ -1,14 +1,12 @@
 #include "core/engine/pass.h"
 
-#include <assert.h>
-
+#include "core/engine/exchanges.h"
 #include "core/engine/image_input.h"
 #include "core/engine/padded_logits.h"
-#include "core/engine/shard_exchanges.h"
+#include "core/engine/rank_sums.h"
+#include "core/engine/test_views.h"
 #include "core/ops/batch_norm.h"
 #include "core/ops/input.h"
-#include "core/ops/pointwise.h"
-#include "core/ops/softmax.h"
 
 int64_t confusion_offset(const Heads *heads, int head) {
     int64_t offset = SCALER_OFFSET + TENSOR_ALIGNMENT;
@@ -16,10 +14,6 @@ int64_t confusion_offset(const Heads *heads, int head) {
         if (head_has_confusion(own))
             offset += (int64_t)head_width(own) * head_width(own) * (int64_t)sizeof(int64_t);
     return offset;
-}
-
-static Tensor *constant(Graph *graph, Shape shape, int64_t offset) {
-    return graph_tensor(graph, (Tensor){.shape = shape, .storage = STORAGE_CONSTANTS, .offset = offset});
 }
 
 // A value of this type for each sample.
@@ -41,18 +35,6 @@ static Tensor *loaded(const PassSetting *setting, Pass *pass, int index) {
     if (field->longest && pass->kind.time)
         description.shape.dims[1] = pass->kind.time;
     return graph_tensor(&pass->graph, description);
-}
-
-// Test-time augmentation's views from 0 on are the image, its mirror, and both moved a pixel one way and then
-// the other. A crop's own shifts are large, so those after cropping are too.
-static View test_view(const Network *network, int view) {
-    static const int directions[] = {0, 1, -1};
-    const Augmentation *augment = &network->blueprint.augmentation;
-    const int *dims = network_input(network, schema_image(network->blueprint.schema))->shape.dims;
-    const bool crops = augmentation_crops(augment); // which bring in more of the photo, not black
-    const int16_t shift =
-        (int16_t)(directions[view / 2] * (crops ? max64(1, min64(dims[1], dims[2]) / 16) : 1));
-    return (View){{shift, shift}, {false, view % 2}, crops || augment->shift_mode == SHIFT_REFLECT};
 }
 
 // An input as the model wants it. Floats that need no change are read where the loader put them.
@@ -117,69 +99,13 @@ static bool add_model(const PassSetting *setting, Pass *pass, int view, Tensor *
     return true;
 }
 
-static Tensor *apply_to_views(Graph *graph, Op op) {
-    op.layer = "views";
-    return op.in[0] ? graph_apply(graph, op, 0) : NULL;
-}
-
-static Tensor *move_pixels(Graph *graph, Tensor *pixels, View view, int64_t ones_offset) {
-    const InputAttributes move = {.view = view};
-    if (!pixels || !view_moves(&view))
-        return pixels;
-    if (pixels->dtype != DTYPE_F32) {
-        refuse("--tta on masks needs precision: fp32 or tf32");
-        return NULL;
-    }
-    Tensor *ones = constant(graph, (Shape)DIMS(2, tensor_width(pixels)), ones_offset);
-    return ones ? graph_apply(graph, (Op){&input_op, &move, {pixels, ones}, .layer = "views"}, sizeof move)
-                : NULL;
-}
-
-// What is averaged: probabilities for classes, and otherwise the outputs themselves. Each pixel's go back to
-// where it was. Those that left the view get zeros, so they are averaged over the other views.
-static Tensor *view_answer(const Network *network, Graph *graph, int index, int view, Tensor *output) {
-    const Head *head = &network->heads.items[index];
-    const int64_t ones = network->output_scalings[index];
-    if (head_type(head)->target == TARGET_CLASS)
-        output = apply_to_views(graph, (Op){&softmax_op, .in = {output}});
-    if (!field_has_places(head->field))
-        return output;
-    const View seen = test_view(network, view);
-    output = move_pixels(graph, output, (View){.flip = {seen.flip[0], seen.flip[1]}}, ones);
-    return move_pixels(graph, output, (View){.shift = {(int16_t)-seen.shift[0], (int16_t)-seen.shift[1]}},
-                       ones);
-}
-
-// The logarithms of the summed probabilities are logits for their mean, so the losses need no change.
 static bool add_views(const PassSetting *setting, Pass *pass) {
-    const Network *network = setting->network;
-    const Heads *heads = &network->heads;
-    const int *dims = network_input(network, schema_image(network->blueprint.schema))->shape.dims;
-    const Augmentation *augment = &network->blueprint.augmentation;
-    const bool shifts = augment->shift || (augmentation_crops(augment) && min64(dims[1], dims[2]) > 1);
-    const int views = shifts ? 6 : 2;
-    assert(!network_finds_boxes(network));
-    Tensor **sums = pass->outputs, *outputs[MOST_OUTPUTS] = {0};
-    for (int view = 0; view < views; view++) {
-        if (!add_model(setting, pass, view, outputs))
+    Tensor *outputs[MOST_OUTPUTS] = {0};
+    for (int view = 0; view < test_view_count(setting->network); view++)
+        if (!add_model(setting, pass, view, outputs) ||
+            !test_views_add(setting->network, &pass->graph, view, outputs, pass->outputs))
             return false;
-        for (int i = 0; i < heads->count; i++) {
-            Tensor *answer = view_answer(network, &pass->graph, i, view, outputs[i]);
-            sums[i] = view ? apply_to_views(&pass->graph,
-                                            (Op){&pointwise_op, .in = {answer, [OP_ADDEND] = sums[i]}})
-                           : answer;
-            if (!sums[i])
-                return false;
-        }
-    }
-    for (int i = 0; i < heads->count; i++) {
-        const bool classifies = head_type(&heads->items[i])->target == TARGET_CLASS;
-        const Activation finish = {classifies ? ACTIVATION_LOG : ACTIVATION_SCALE, 1 / (float)views};
-        sums[i] = apply_to_views(&pass->graph, (Op){&pointwise_op, .in = {sums[i]}, .activation = finish});
-        if (!sums[i])
-            return false;
-    }
-    return true;
+    return test_views_average(setting->network, &pass->graph, pass->outputs);
 }
 
 static const Tensor loss_scaler = {
@@ -287,7 +213,7 @@ static bool add_update(const PassSetting *setting, Pass *pass) {
     const ExchangeAttributes sums = {.clears = pass->kind.samples == 0,
                                      .kind = EXCHANGE_SUM,
                                      .unpaired = schema_longest(pass->kind.schema) > 0};
-    return (setting->ranks == 1 || setting->shards.mode || update_add_rank_sums(graph, &update, sums)) &&
+    return (setting->ranks == 1 || setting->shards.mode || add_rank_sums(graph, &update, sums)) &&
            update_add(graph, &update, scaler);
 }
 
@@ -320,6 +246,6 @@ bool pass_build(const PassSetting *setting, Pass *pass) {
     for (int i = 0; backend->accelerates[backend->precision] && i < outputs; i++)
         if (!graph_pad_logits(graph, pass->outputs[i]))
             return false;
-    return (!setting->shards.mode || graph_add_barrier(graph)) &&
+    return (!setting->shards.mode || add_barrier(graph)) &&
            (!pass->kind.updates || add_update(setting, pass));
 }

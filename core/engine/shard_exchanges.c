@@ -1,8 +1,8 @@
 #include "core/engine/shard_exchanges.h"
 
+#include "core/engine/exchanges.h"
 #include "core/graph/rewrite.h"
 #include "core/ops/copy.h"
-#include "core/ops/exchange.h"
 #include "core/ops/pointwise.h"
 
 // A parameter's whole room on its way.
@@ -39,25 +39,10 @@ typedef struct {
     int exchanges;
 } Sharder;
 
-// Each rank's programs differ, so a GPU cannot record their exchanges.
-static Op exchange_of(Graph *graph, Tensor *tensor, ExchangeAttributes attributes) {
-    attributes.unpaired = true;
-    return (Op){.type = &exchange_op,
-                .attributes = pool_copy(graph->pool, &attributes, sizeof attributes),
-                .in = {tensor},
-                .layer = "ranks"};
-}
-
-bool graph_add_barrier(Graph *graph) {
-    const Op op = exchange_of(graph, graph_flat(graph, STORAGE_PARAMETERS, DTYPE_F32, (Range){0, 1}),
-                              (ExchangeAttributes){.waits = true});
-    return op.attributes && op.in[0] && graph_append(graph, op);
-}
-
 static bool add_exchange(Sharder *sharder, Transfer *transfer, ExchangeAttributes attributes) {
-    const Op op = exchange_of(sharder->rewrite.graph, transfer->whole, attributes);
+    const Op op = shard_exchange_of(sharder->rewrite.graph, transfer->whole, attributes);
     transfer->number = attributes.kind ? sharder->exchanges++ : transfer->number;
-    return op.attributes && op.in[0] && rewrite_add(&sharder->rewrite, op);
+    return op.type && rewrite_add(&sharder->rewrite, op);
 }
 
 static bool await(Sharder *sharder, Transfer *transfer) {

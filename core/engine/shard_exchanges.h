@@ -15,7 +15,5 @@ typedef struct {
     bool is_empty;    // this rank has no samples, so it only takes part in the exchanges
 } ExchangePlan;
 
-// Ends a pass's own work with an op that waits for all exchanges. What follows it works on shares.
-bool graph_add_barrier(Graph *graph);
-
+// The pass's own work must end in its first barrier. What follows that works on shares, and stays as it is.
 bool program_add_exchanges(Program *program, Graph *graph, const ExchangePlan *plan);

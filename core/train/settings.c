@@ -173,8 +173,6 @@ static bool check_together(const Node *root, const Settings *settings) {
     if (settings->folds.only > settings->folds.count)
         return node_refuse(node_get(node_get(root, "folds"), "only"), "there are only %d folds",
                            settings->folds.count);
-    if (settings->optimizer.type == OPTIMIZER_MUON && settings->shard)
-        return node_refuse(node_get(root, "shard"), "muon needs each matrix whole, so it cannot be sharded");
     if (settings->schedule.min_lr > settings->optimizer.lr)
         return node_refuse(node_get(node_get(root, "schedule"), "min_lr"),
                            "is above optimizer.lr, which is %s", format_exact(settings->optimizer.lr).text);

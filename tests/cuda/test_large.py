@@ -37,6 +37,7 @@ def test_sequence_models_match_the_cpu(gpu, job):
     ("job", "overrides", "tolerance"),
     [
         ("convolutional", ["precision=bf16"], 0),
+        ("convolutional", ["precision=bf16", "optimizer={type: muon, ns_steps: 2}"], 0),
         for_release("recurrent", ["precision=fp16"], 0),
         for_release("vision_transformer", ["precision=bf16"], 0),
         for_release("transformer", ["precision=fp32", "micro_batch=1", "optimizer.clip_norm=0.1"], 1e-5),

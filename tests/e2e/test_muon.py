@@ -38,7 +38,7 @@ def test_ranks_train_as_one_does(trainer, net):
 
 @pytest.mark.parametrize(
     ("override", "says"),
-    [("shard=optimizer", "whole"), ("optimizer.rest=muon", "adamw"), ("optimizer.betas=[0.9, 0.9]", "betas")],
+    [("optimizer.rest=muon", "adamw"), ("optimizer.betas=[0.9, 0.9]", "betas")],
 )
 def test_settings_that_muon_cannot_take_are_refused(trainer, net, override, says):
     trainer.refuses("run", net, *MUON, override, says=[says])

@@ -50,6 +50,25 @@ def test_ranks_may_have_other_numbers_of_passes(trainer, job, mode):
     assert_same_state("parts", "whole", 1e-5)
 
 
+@modes
+@pytest.mark.parametrize("job", ["convolutional", "transformer"])
+def test_muon_gives_the_result_of_whole_copies(trainer, job, mode):
+    """Rescaling needs the length of the whole weight, and the last shares of a small one are padding."""
+    command = (JOBS[job](), cpus(3), "optimizer={type: muon, rescale: true, weight_decay: 0.1}")
+    trainer.run(*command, "--out", "whole")
+    trainer.run(*command, f"shard={mode}", "--out", "parts", "--stop-after", "2 steps")
+    trainer.run(*command, f"shard={mode}", "recompute=all", "--out", "parts", "--resume")
+    assert_same_state("parts", "whole")
+
+
+@modes
+def test_muon_clips_and_accumulates_under_shards(trainer, mode):
+    command = (JOBS["transformer"](), cpus(3), "micro_batch=1", "optimizer={type: muon, clip_norm: 0.1}")
+    trainer.run(*command, "steps=3", "--out", "whole")
+    trainer.run(*command, "steps=3", f"shard={mode}", "--out", "parts")
+    assert_same_state("parts", "whole", 1e-5)
+
+
 @pytest.fixture
 def wide():
     """Some shares are larger than the pieces that they travel in."""
