@@ -169,7 +169,7 @@ static bool add_sample_loss(const PassSetting *setting, Pass *pass, Op op, int i
 static bool add_loss(const PassSetting *setting, Pass *pass, int index, Seed *seed) {
     const Head *head = &setting->network->heads.items[index];
     const bool is_mixed = setting->layout->fractions[head->target] != 0;
-    Op op = {.type = head_type(head)->op(head, pass->kind.schema->has_weight || is_mixed),
+    Op op = {.type = head_op(head, pass->kind.schema->has_weight || is_mixed),
              .attributes = &head->attributes,
              .in = {pass->outputs[index],
                     is_mixed ? loaded_fractions(setting, pass, head)

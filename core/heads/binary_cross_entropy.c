@@ -11,15 +11,10 @@ typedef struct {
 static const Option options[] = {
     IMBALANCE_OPTIONS,
     {OPTION(Binary, threshold, read_real), "0.5", "the probability above which a label is predicted",
-     .above_min = true, .max = 1, .below_max = true},
+     .above_min = true, FRACTION},
     MISSING_OPTION(Binary, ignores_missing),
     {0},
 };
-
-// Of all the decisions, one for each label of each sample.
-static double accuracy(HeadTotals totals) {
-    return totals.sums[SUM_CORRECT] / totals.sums[SUM_TARGETS];
-}
 
 static double micro_f1(HeadTotals totals) {
     const double hits = totals.sums[SUM_TRUE_POSITIVES],
@@ -54,7 +49,7 @@ static double baseline(HeadTotals totals) {
 
 // Where most labels are absent, always saying no is accurate, so F1 leads.
 static const Metric metrics[] = {
-    {"accuracy", "accuracy", "acc", accuracy, .rises = true, .is_share = true, .prominence = 1},
+    {"accuracy", "accuracy", "acc", share_correct, .rises = true, .is_share = true, .prominence = 1},
     {"micro_f1", "micro F1", "F1", micro_f1, .rises = true, .is_share = true, .prominence = 2},
     {"balanced_accuracy", "balanced accuracy", "bal acc", balanced_accuracy, LATE_SHARE},
     RANKED_METRICS(NULL, head_is_ranked),
@@ -62,11 +57,6 @@ static const Metric metrics[] = {
      .is_baseline = true},
     {0},
 };
-
-static const OpType *choose_op(const Head *head, bool has_sample_weights) {
-    (void)head, (void)has_sample_weights;
-    return &binary_cross_entropy_op;
-}
 
 static void sigmoid(const Head *head, float *row) {
     for (int i = 0; i < head_width(head); i++)
@@ -116,7 +106,7 @@ static bool bind(Head *head, const void *settings, Pool *pool) {
 static const HeadType label_head = {
     .target = TARGET_LABELS,
     .metrics = metrics,
-    .op = choose_op,
+    .op = &binary_cross_entropy_op,
     .divisor = share_present,
     .decode = sigmoid,
     .tally = tally,

@@ -18,6 +18,10 @@ RankedClass class_ranking(HeadTotals totals, int label) {
     return ranking_of_class(&totals.tally->ranking, label);
 }
 
+double share_correct(HeadTotals totals) {
+    return totals.sums[SUM_CORRECT] / totals.sums[SUM_TARGETS];
+}
+
 // A class that is neither there nor predicted is left out, but such a label counts as 0.
 double macro_f1(HeadTotals totals) {
     double sum = 0, count = 0;
@@ -52,10 +56,11 @@ const char *advise_on_classes(Pool *pool, const Head *head, ScoreSheet scores, c
         pool_format(pool, "the accuracy, %s, is %s the baseline of %s, which always answers %s",
                     format_percent(accuracy).text, verdict, format_percent(baseline).text, answer);
     const bool is_uneven = baseline > 2 * by_chance || baseline > 0.7;
-    if (!start || !is_uneven || !(auc >= useful_auc))
-        return start ? pool_format(pool, "%s. " LEARNED_NOTHING "%s", start,
-                                   is_uneven ? "; for a rare class, set loss.class_weights=balanced" : "")
-                     : NULL;
+    if (!start)
+        return NULL;
+    if (!is_uneven || !(auc >= useful_auc))
+        return pool_format(pool, "%s. " LEARNED_NOTHING "%s", start,
+                           is_uneven ? "; for a rare class, set loss.class_weights=balanced" : "");
     return pool_format(
         pool,
         "%s. Yet the model ranks the samples well (AUC %.3f), so set loss.class_weights=balanced, or "

@@ -14,6 +14,9 @@ ClassCounts class_counts(HeadTotals totals, int label);
 // NaN where it is not ranked, or where the samples all have it or all lack it.
 RankedClass class_ranking(HeadTotals totals, int label);
 
+// Of the targets or, for labels, of all the decisions: one for each label of each sample.
+double share_correct(HeadTotals totals);
+
 double macro_f1(HeadTotals totals);
 double macro_auc(HeadTotals totals);
 

@@ -16,12 +16,8 @@ static const Option options[] = {
     {0},
 };
 
-static double accuracy(HeadTotals totals) {
-    return totals.sums[SUM_CORRECT] / totals.sums[SUM_TARGETS];
-}
-
 static double error_rate(HeadTotals totals) {
-    return 1 - accuracy(totals);
+    return 1 - share_correct(totals);
 }
 
 static double perplexity(HeadTotals totals) {
@@ -72,7 +68,7 @@ static bool is_of_pixels(const Head *head) {
 }
 
 static const Metric metrics[] = {
-    {"accuracy", "accuracy", "acc", accuracy, .rises = true, .is_share = true, .prominence = 1},
+    {"accuracy", "accuracy", "acc", share_correct, .rises = true, .is_share = true, .prominence = 1},
     {"perplexity", "perplexity", "ppl", perplexity, is_of_tokens, .prominence = 2},
     {"miou", "mean IoU", "mIoU", mean_iou, is_of_pixels, .scope = FROM_VALIDATION, .rises = true,
      .is_share = true, .prominence = 2},
@@ -82,12 +78,6 @@ static const Metric metrics[] = {
     {"baseline", "baseline accuracy", "baseline", baseline, has_baseline, LATE_SHARE, .is_baseline = true},
     {0},
 };
-
-static const OpType *choose_op(const Head *head, bool has_sample_weights) {
-    const bool is_plain = head->field->dtype == DTYPE_I32 && !head->class_weights &&
-                          head->attributes.focal == 0 && !has_sample_weights;
-    return is_plain ? &cross_entropy_op : &weighted_cross_entropy_op;
-}
 
 static double divisor(const Head *head, const void *target) {
     const int32_t *labels = target;
@@ -127,7 +117,8 @@ static bool tally(const Head *head, HeadTally *tally, float *row, const void *ta
         row[k] = expf(row[k] - largest);
         others += k == likeliest ? 0 : row[k];
     }
-    for (int k = classes == 2; ok && truth >= 0 && k < classes; k++)
+    const int first_ranked = classes == 2 ? 1 : 0;
+    for (int k = first_ranked; ok && truth >= 0 && k < classes; k++)
         ok = ranking_add(&tally->ranking, k, k == likeliest ? 1 / others : row[k] / (others - row[k] + 1),
                          k == truth);
     return ok;
@@ -162,7 +153,8 @@ static bool bind(Head *head, const void *settings, Pool *pool) {
 static const HeadType class_head = {
     .target = TARGET_CLASS,
     .metrics = metrics,
-    .op = choose_op,
+    .op = &weighted_cross_entropy_op,
+    .plain_op = &cross_entropy_op,
     .divisor = divisor,
     .decode = softmax,
     .tally = tally,

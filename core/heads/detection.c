@@ -20,7 +20,7 @@ static const Option options[] = {
     {OPTION(Detection, ignore, read_real), "0.4", "the IoU from which an anchor is no longer background",
      .above_min = true, .max = 1},
     {OPTION(Detection, nms, read_real), "0.5",
-     "the IoU above which a box is dropped for a likelier one of its class", .max = 1, .below_max = true},
+     "the IoU above which a box is dropped for a likelier one of its class", FRACTION},
     {OPTION(Detection, max_boxes, read_int), "100", "the most boxes that are found in one photo", .min = 1,
      .max = MOST_TRUE_BOXES},
     {0},
@@ -57,11 +57,6 @@ static const Metric metrics[] = {
     {0},
 };
 
-static const OpType *choose_op(const Head *head, bool has_sample_weights) {
-    (void)head, (void)has_sample_weights;
-    return &detection_loss_op;
-}
-
 static double one_photo(const Head *head, const void *target) {
     (void)head, (void)target;
     return 1;
@@ -88,7 +83,7 @@ static bool bind(Head *head, const void *settings, Pool *pool) {
 static const HeadType box_head = {
     .target = TARGET_BOXES,
     .metrics = metrics,
-    .op = choose_op,
+    .op = &detection_loss_op,
     .divisor = one_photo,
 };
 

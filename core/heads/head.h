@@ -49,16 +49,16 @@ double sheet_score(ScoreSheet sheet, const char *name);
 // "no better than" or "hardly better than", or NULL for a model whose error is clearly the smaller.
 const char *against_baseline(double error, double baseline_error);
 
-#define LEARNED_NOTHING                                                                                  \
-    "Train for longer or at another rate ('trainer lr-find' suggests one), and see with 'trainer check " \
-    "--data' "                                                                                           \
-    "that the inputs are what you meant"
+#define LEARNED_NOTHING                                                                   \
+    "Train for longer or at another rate ('trainer lr-find' suggests one), and see with " \
+    "'trainer check --data' that the inputs are what you meant"
 
 // What the losses on one kind of target share.
 typedef struct {
     TargetKind target;
     const Metric *metrics;
-    const OpType *(*op)(const Head *head, bool has_sample_weights); // mixed classes count as those
+    const OpType *op;
+    const OpType *plain_op; // may be NULL: a quicker one for I32 classes with no weights and no focal term
 
     // One sample's part of the loss's divisor, before its own weight.
     double (*divisor)(const Head *head, const void *target);
@@ -102,6 +102,13 @@ struct Head {
 
 static inline const HeadType *head_type(const Head *head) {
     return head->loss->head;
+}
+
+// Mixed classes count as weights of the samples.
+static inline const OpType *head_op(const Head *head, bool has_sample_weights) {
+    const bool is_plain = head->field->dtype == DTYPE_I32 && !head->class_weights &&
+                          head->attributes.focal == 0 && !has_sample_weights;
+    return is_plain && head_type(head)->plain_op ? head_type(head)->plain_op : head_type(head)->op;
 }
 
 static inline bool head_finds_boxes(const Head *head) {

@@ -141,7 +141,7 @@ static bool suits(TargetKind kind, const Field *target) {
 static bool check_same_target(const Head *head, const TargetRequest *request) {
     const char *trained = head->field->name, *name = request_name(request);
     return strcmp(trained, SOLE_TARGET) == 0 ||
-           (starts_with(trained, name) && strchr(" ", trained[strlen(name)])) ||
+           (starts_with(trained, name) && (!trained[strlen(name)] || trained[strlen(name)] == ' ')) ||
            node_refuse(head->node,
                        "the model was trained with the target '%.100s' in this place, not '%.100s'", trained,
                        name);
@@ -165,8 +165,8 @@ bool heads_bind(Heads *heads, const Schema *schema, Pool *pool) {
                                                                            : "classes");
         if (!head->loss->bind(head, head->options, pool))
             return false;
-        head->attributes.curve.stays_standardised =
-            heads->count > 1; // so that the reported sum is the trained one
+        // With several heads, the sum that is reported must be the one that is trained.
+        head->attributes.curve.stays_standardised = heads->count > 1;
     }
     return true;
 }

@@ -40,11 +40,6 @@ static const Metric metrics[] = {
     {0},
 };
 
-static const OpType *choose_op(const Head *head, bool has_sample_weights) {
-    (void)head, (void)has_sample_weights;
-    return &regression_op;
-}
-
 static void to_own_units(const Head *head, float *row) {
     const Normalisation *scale = &head->field->codec.scale;
     for (int i = 0; i < scale->count; i++)
@@ -97,7 +92,7 @@ static const char *advise(Pool *pool, const Head *head, ScoreSheet scores) {
 const HeadType number_head = {
     .target = TARGET_NUMBERS,
     .metrics = metrics,
-    .op = choose_op,
+    .op = &regression_op,
     .divisor = share_present,
     .decode = to_own_units,
     .tally = tally,

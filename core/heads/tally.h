@@ -8,8 +8,8 @@
 typedef struct {
     double count;
     double actual, predicted, hits; // of a label
-    double offsets, squares,
-        squared_error; // of a number; the first two are of its distance from the training mean
+    double offsets, squares;        // of a number's distance from the training mean
+    double squared_error;
 } ColumnTally;
 
 typedef struct {

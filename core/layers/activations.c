@@ -47,13 +47,21 @@ static Tensor *build_gelu(Layer *layer, const void *settings, Tensor *x) {
     return layer_apply(layer, (Op){&pointwise_op, .in = {x}, .activation = activation}, 0);
 }
 
-const LayerType gelu_layer = {"gelu", "x * the normal distribution function", gelu_options, sizeof(Gelu),
-                              build_gelu};
+const LayerType gelu_layer = {
+    .word = "gelu",
+    .help = "x * the normal distribution function",
+    .options = gelu_options,
+    .options_size = sizeof(Gelu),
+    .build = build_gelu,
+};
 
 static Tensor *build_softmax(Layer *layer, const void *settings, Tensor *x) {
     (void)settings;
     return layer_apply(layer, (Op){&softmax_op, .in = {x}}, 0);
 }
 
-const LayerType softmax_layer = {"softmax", "over the channels; a last one is left to cross_entropy", NULL, 0,
-                                 build_softmax};
+const LayerType softmax_layer = {
+    .word = "softmax",
+    .help = "over the channels; a last one is left to cross_entropy",
+    .build = build_softmax,
+};

@@ -2,7 +2,6 @@
 
 #include "core/layers/layer.h"
 #include "core/layers/relative_attention.h"
-#include "core/ops/dense.h"
 #include "core/ops/rotary.h"
 
 typedef struct {
@@ -20,8 +19,7 @@ static const Option options[] = {
     {OPTION(Attention, heads, read_int), NULL, "the number of heads, which share out the features",
      .required = true, .min = 1},
     {OPTION(Attention, causal, read_bool), "false", "a step sees only itself and those before it"},
-    {OPTION(Attention, dropout, read_real), "0", "the share of attention weights to zero", .max = 1,
-     .below_max = true},
+    {OPTION(Attention, dropout, read_real), "0", "the share of attention weights to zero", FRACTION},
     {OPTION(Attention, key_heads, read_int), NULL,
      "fewer heads of keys and values, each for a group of the others", .min = 1},
     {OPTION(Attention, head_size, read_int), NULL,
@@ -55,22 +53,6 @@ static bool check(const Layer *layer, const Attention *attention, const Tensor *
            (attention->causal || layer_may_look_ahead(layer, "this attention does; set causal: true"));
 }
 
-// A dense op, whose bias starts at zero. Without a name for that, it has none.
-static Tensor *project(Layer *layer, Tensor *x, int units, const char *weight, const char *bias,
-                       InitScheme usual) {
-    if (!x || !shape_check_size((Shape)DIMS(units, tensor_width(x))))
-        return NULL;
-    const int width = tensor_width(x);
-    Init init = layer->init.scheme == INIT_DEFAULT ? (Init){usual} : layer->init;
-    Op op = {&dense_op, .in = {x}};
-    op.in[LINEAR_WEIGHT] =
-        layer_parameter(layer, weight, STORAGE_PARAMETERS, (Shape)DIMS(units, width), init, width);
-    if (op.in[LINEAR_WEIGHT] && bias)
-        op.in[LINEAR_BIAS] =
-            layer_parameter(layer, bias, STORAGE_PARAMETERS, (Shape)DIMS(units), (Init){INIT_ZEROS}, width);
-    return op.in[bias ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, 0) : NULL;
-}
-
 // Queries, keys and values, with as many heads of each.
 static Tensor *project_inputs(Layer *layer, const Attention *attention, Tensor *x) {
     const double usual_base = 10000;
@@ -81,12 +63,15 @@ static Tensor *project_inputs(Layer *layer, const Attention *attention, Tensor *
         .base = attention->position != POSITION_ROTARY ? 0
                 : attention->rotary_base > 0           ? attention->rotary_base
                                                        : usual_base};
-    if (!shape_check_size((Shape)DIMS(3, heads.heads, heads.head_size)) ||
-        (heads.base > 0 && heads.head_size % 2 &&
-         !refuse("position: rotary turns pairs of features, but a head has %d", heads.head_size)))
+    if (!shape_check_size((Shape)DIMS(3, heads.heads, heads.head_size)))
         return NULL;
-    Tensor *qkv = project(layer, x, (heads.heads + 2 * heads.key_heads) * heads.head_size, "in_proj_weight",
-                          attention->bias ? "in_proj_bias" : NULL, INIT_XAVIER_UNIFORM);
+    if (heads.base > 0 && heads.head_size % 2) {
+        refuse("position: rotary turns pairs of features, but a head has %d", heads.head_size);
+        return NULL;
+    }
+    Tensor *qkv =
+        layer_project(layer, x, (heads.heads + 2 * heads.key_heads) * heads.head_size, "in_proj_weight",
+                      attention->bias ? "in_proj_bias" : NULL, INIT_XAVIER_UNIFORM);
     return heads.base > 0 || heads.key_heads < heads.heads
                ? layer_apply(layer, (Op){&rotary_op, &heads, {qkv}}, sizeof heads)
                : qkv;
@@ -108,9 +93,14 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const Attention *attention = settings;
     if (!check(layer, attention, x))
         return NULL;
-    return project(layer, attend(layer, attention, x), tensor_width(x), "out_proj.weight",
-                   attention->bias ? "out_proj.bias" : NULL, INIT_DEFAULT);
+    return layer_project(layer, attend(layer, attention, x), tensor_width(x), "out_proj.weight",
+                         attention->bias ? "out_proj.bias" : NULL, INIT_DEFAULT);
 }
 
-const LayerType attention_layer = {"attention", "multi-head self-attention over a sequence", options,
-                                   sizeof(Attention), build};
+const LayerType attention_layer = {
+    .word = "attention",
+    .help = "multi-head self-attention over a sequence",
+    .options = options,
+    .options_size = sizeof(Attention),
+    .build = build,
+};

@@ -50,6 +50,11 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return layer_apply(layer, op, sizeof(BatchNormAttributes));
 }
 
-const LayerType batch_norm_layer = {"batch_norm", "normalises each channel over the batch",
-                                    options,      sizeof(BatchNorm),
-                                    build,        .has_statistics = true};
+const LayerType batch_norm_layer = {
+    .word = "batch_norm",
+    .help = "normalises each channel over the batch",
+    .options = options,
+    .options_size = sizeof(BatchNorm),
+    .build = build,
+    .has_statistics = true,
+};

@@ -29,8 +29,8 @@ typedef struct Place {
     Init init;
     int depth;
     struct {
-        const char *user,
-            *owner;             // under `share`, the full names of the item and of that whose weights it uses
+        const char *user;       // under `share`, the full name of the item
+        const char *owner;      // and that of the one whose weights it uses
         bool spares_statistics; // layers that keep any have their own weights too
     } sharing;
 } Place;
@@ -144,11 +144,12 @@ typedef struct {
 } Inputs;
 
 static bool check_inputs(const Builder *builder, const LayerType *type, Inputs inputs) {
-    for (int i = 0; i < inputs.count; i++)
-        if ((!type->has_layers && !check_has_input(builder, inputs.tensors[i])) ||
-            (inputs.tensors[i]->dtype == DTYPE_I32 && !type->takes_tokens &&
-             !refuse("needs numbers, but gets tokens; start a model for text with embedding")))
+    for (int i = 0; i < inputs.count; i++) {
+        if (!type->has_layers && !check_has_input(builder, inputs.tensors[i]))
             return false;
+        if (inputs.tensors[i]->dtype == DTYPE_I32 && !type->takes_tokens)
+            return refuse("needs numbers, but gets tokens; start a model for text with embedding");
+    }
     return true;
 }
 

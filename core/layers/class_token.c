@@ -14,10 +14,13 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
         return NULL;
     }
     const int width = tensor_width(x);
-    Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 0.02} : layer->init;
+    Init init = layer_init_or(layer, (Init){INIT_NORMAL, 0.02});
     Tensor *weight = layer_parameter(layer, "weight", STORAGE_PARAMETERS, (Shape)DIMS(width), init, width);
     return weight ? layer_apply(layer, (Op){&class_token_op, .in = {x, weight}}, 0) : NULL;
 }
 
-const LayerType class_token_layer = {"class_token", "puts a learned vector in front of a sequence",
-                                     .build = build};
+const LayerType class_token_layer = {
+    .word = "class_token",
+    .help = "puts a learned vector in front of a sequence",
+    .build = build,
+};

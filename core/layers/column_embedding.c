@@ -33,7 +33,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     const NumberedCategories categories =
         x == model->results->tensor ? model->categories : (NumberedCategories){0};
     const int numbers = tensor_width(x) - categories.columns;
-    const Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 1} : layer->init;
+    const Init init = layer_init_or(layer, (Init){INIT_NORMAL, 1});
     Op op = {&column_embedding_op, .in = {x}};
     op.in[COLUMNS_WEIGHT] = layer_parameter(
         layer, "weight", STORAGE_PARAMETERS,
@@ -43,7 +43,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
                                                (Shape)DIMS(numbers, embedding->bins, embedding->size),
                                                (Init){INIT_NORMAL, 0.5}, 1);
     if (op.in[COLUMNS_STEPS]) {
-        model->parameters[model->parameter_count - 1].lr_scale *= 0.2f;
+        model->parameters[model->parameter_count - 1].lr_scale *= 0.2F;
         op.in[COLUMNS_KNOTS] =
             layer_parameter(layer, "knots", STORAGE_STATISTICS, (Shape)DIMS(numbers, embedding->bins + 1),
                             (Init){INIT_ZEROS}, 1);
@@ -51,6 +51,10 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return op.in[numbers ? COLUMNS_KNOTS : COLUMNS_WEIGHT] ? layer_apply(layer, op, 0) : NULL;
 }
 
-const LayerType column_embedding_layer = {"column_embedding",
-                                          "a learned vector for each category and each number, joined",
-                                          options, sizeof(ColumnEmbedding), build};
+const LayerType column_embedding_layer = {
+    .word = "column_embedding",
+    .help = "a learned vector for each category and each number, joined",
+    .options = options,
+    .options_size = sizeof(ColumnEmbedding),
+    .build = build,
+};

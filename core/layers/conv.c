@@ -107,8 +107,13 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return on_vector ? layer_reshape(layer, y, (Shape)DIMS(1, conv->filters)) : y;
 }
 
-const LayerType conv_layer = {"conv", "a convolution over an image, or over the steps of a sequence", options,
-                              sizeof(Conv), build};
+const LayerType conv_layer = {
+    .word = "conv",
+    .help = "a convolution over an image, or over the steps of a sequence",
+    .options = options,
+    .options_size = sizeof(Conv),
+    .build = build,
+};
 
 static const Option transpose_options[] = {
     {OPTION(Conv, filters, read_int), NULL, "the number of output channels", .required = true, .min = 1},
@@ -144,6 +149,10 @@ static Tensor *build_transpose(Layer *layer, const void *settings, Tensor *x) {
                               conv->bias ? conv->filters : 0);
 }
 
-const LayerType conv_transpose_layer = {"conv_transpose",
-                                        "a transposed convolution, whose stride enlarges the image",
-                                        transpose_options, sizeof(Conv), build_transpose};
+const LayerType conv_transpose_layer = {
+    .word = "conv_transpose",
+    .help = "a transposed convolution, whose stride enlarges the image",
+    .options = transpose_options,
+    .options_size = sizeof(Conv),
+    .build = build_transpose,
+};

@@ -77,5 +77,10 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
                               (Shape)DIMS(dense->units, tensor_width(x)), dense->bias ? dense->units : 0);
 }
 
-const LayerType dense_layer = {"dense", "a fully connected layer on the last axis", options, sizeof(Dense),
-                               build};
+const LayerType dense_layer = {
+    .word = "dense",
+    .help = "a fully connected layer on the last axis",
+    .options = options,
+    .options_size = sizeof(Dense),
+    .build = build,
+};

@@ -12,6 +12,10 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return rate > 0 ? layer_apply(layer, (Op){&dropout_op, &attributes, {x}}, sizeof attributes) : x;
 }
 
-const LayerType drop_path_layer = {"drop_path",
-                                   "zeroes whole samples at random while training: stochastic depth", options,
-                                   sizeof(double), build};
+const LayerType drop_path_layer = {
+    .word = "drop_path",
+    .help = "zeroes whole samples at random while training: stochastic depth",
+    .options = options,
+    .options_size = sizeof(double),
+    .build = build,
+};

@@ -8,7 +8,7 @@ typedef struct {
 } Dropout;
 
 static const Option options[] = {
-    {OPTION(Dropout, rate, read_real), "0.5", "the share of values to zero", .max = 1, .below_max = true},
+    {OPTION(Dropout, rate, read_real), "0.5", "the share of values to zero", FRACTION},
     {OPTION(Dropout, locked, read_bool), "false", "one mask for all steps of a sequence, or all pixels"},
     {0},
 };
@@ -20,5 +20,10 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return dropout->rate > 0 ? layer_apply(layer, (Op){&dropout_op, &attributes, {x}}, sizeof attributes) : x;
 }
 
-const LayerType dropout_layer = {"dropout", "zeroes values at random while training", options,
-                                 sizeof(Dropout), build};
+const LayerType dropout_layer = {
+    .word = "dropout",
+    .help = "zeroes values at random while training",
+    .options = options,
+    .options_size = sizeof(Dropout),
+    .build = build,
+};

@@ -9,8 +9,8 @@ typedef struct {
 
 static const Option options[] = {
     {OPTION(Embedding, size, read_int), NULL, "the values for each token", .required = true, .min = 1},
-    {OPTION(Embedding, dropout, read_real), "0", "the share of the vocabulary to zero in each step", .max = 1,
-     .below_max = true},
+    {OPTION(Embedding, dropout, read_real), "0", "the share of the vocabulary to zero in each step",
+     FRACTION},
     {0},
 };
 
@@ -23,7 +23,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     }
     if (!layer_refuse_whitening(layer))
         return NULL;
-    Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 1} : layer->init;
+    Init init = layer_init_or(layer, (Init){INIT_NORMAL, 1});
     Tensor *weight =
         layer_parameter(layer, "weight", STORAGE_PARAMETERS,
                         (Shape)DIMS(layer->model->vocabulary, embedding->size), init, embedding->size);
@@ -32,4 +32,10 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
 }
 
 const LayerType embedding_layer = {
-    "embedding", "a learned vector for each token", options, sizeof(Embedding), build, .takes_tokens = true};
+    .word = "embedding",
+    .help = "a learned vector for each token",
+    .options = options,
+    .options_size = sizeof(Embedding),
+    .build = build,
+    .takes_tokens = true,
+};

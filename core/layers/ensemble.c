@@ -53,9 +53,14 @@ static Tensor *build_ensemble(Layer *layer, const void *settings, Tensor *x) {
                : NULL;
 }
 
-const LayerType ensemble_layer = {"ensemble",     "the mean of several networks that share their weights",
-                                  options,        sizeof(Ensemble),
-                                  build_ensemble, .has_layers = true};
+const LayerType ensemble_layer = {
+    .word = "ensemble",
+    .help = "the mean of several networks that share their weights",
+    .options = options,
+    .options_size = sizeof(Ensemble),
+    .build = build_ensemble,
+    .has_layers = true,
+};
 
 // The factors that first set the members apart are random, and later ones start by changing nothing.
 static Tensor *build_scale(Layer *layer, const void *settings, Tensor *x) {
@@ -75,4 +80,7 @@ static Tensor *build_scale(Layer *layer, const void *settings, Tensor *x) {
 }
 
 const LayerType member_scale_layer = {
-    "member_scale", "in an ensemble, multiplies by each member's own factors", NULL, 0, build_scale};
+    .word = "member_scale",
+    .help = "in an ensemble, multiplies by each member's own factors",
+    .build = build_scale,
+};

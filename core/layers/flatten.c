@@ -18,4 +18,8 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return layer_reshape(layer, x, (Shape)DIMS(1, places * channels));
 }
 
-const LayerType flatten_layer = {"flatten", "makes a vector, in C, H, W order", NULL, 0, build};
+const LayerType flatten_layer = {
+    .word = "flatten",
+    .help = "makes a vector, in C, H, W order",
+    .build = build,
+};

@@ -156,6 +156,21 @@ Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape we
     return op.in[biases ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, attribute_bytes) : NULL;
 }
 
+Tensor *layer_project(Layer *layer, Tensor *x, int units, const char *weight, const char *bias,
+                      InitScheme usual) {
+    if (!x || !shape_check_size((Shape)DIMS(units, tensor_width(x))))
+        return NULL;
+    const int width = tensor_width(x);
+    Init init = layer_init_or(layer, (Init){usual});
+    Op op = {&dense_op, .in = {x}};
+    op.in[LINEAR_WEIGHT] =
+        layer_parameter(layer, weight, STORAGE_PARAMETERS, (Shape)DIMS(units, width), init, width);
+    if (op.in[LINEAR_WEIGHT] && bias)
+        op.in[LINEAR_BIAS] =
+            layer_parameter(layer, bias, STORAGE_PARAMETERS, (Shape)DIMS(units), (Init){INIT_ZEROS}, width);
+    return op.in[bias ? LINEAR_BIAS : LINEAR_WEIGHT] ? layer_apply(layer, op, 0) : NULL;
+}
+
 bool layer_scale_init(const Layer *layer, bool has_scale, Init *init) {
     bool zeroed = layer->own_init && layer->init.scheme != INIT_DEFAULT;
     *init = (Init){zeroed ? INIT_ZEROS : INIT_ONES};

@@ -63,6 +63,10 @@ Tensor *layer_reshape(Layer *layer, Tensor *x, Shape shape);
 // Adds `op` with a weight of this shape and a bias of `biases` values, which may be 0.
 Tensor *layer_apply_linear(Layer *layer, Op op, size_t attribute_bytes, Shape weight, int biases);
 
+// A dense op whose tensors have these suffixes. The bias starts at zero; without a suffix, there is none.
+Tensor *layer_project(Layer *layer, Tensor *x, int units, const char *weight, const char *bias,
+                      InitScheme usual);
+
 // Named LAYER.SUFFIX, in STORAGE_PARAMETERS or STORAGE_STATISTICS. Under `share`, it is the owner's.
 Tensor *layer_parameter(Layer *layer, const char *suffix, Storage storage, Shape shape, Init init,
                         int64_t fan_in);
@@ -78,6 +82,11 @@ static inline bool layer_is_padded(const Layer *layer, const Tensor *x) {
 // What keeps this layer's random draws apart from every other's. It is above 0.
 static inline int layer_random_salt(const Layer *layer) {
     return layer->model->layer_count + 1;
+}
+
+// The init that the config gives it, or else `usual`.
+static inline Init layer_init_or(const Layer *layer, Init usual) {
+    return layer->init.scheme == INIT_DEFAULT ? usual : layer->init;
 }
 
 // Biases start at zero under any scheme but the default.

@@ -34,10 +34,20 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
                                                    : NULL;
 }
 
-const LayerType layer_norm_layer = {"layer_norm", "normalises the features of each vector, step or pixel",
-                                    options,      sizeof(LayerNorm),
-                                    build,        CENTRED};
+const LayerType layer_norm_layer = {
+    .word = "layer_norm",
+    .help = "normalises the features of each vector, step or pixel",
+    .options = options,
+    .options_size = sizeof(LayerNorm),
+    .build = build,
+    .variant = CENTRED,
+};
+
 const LayerType rms_norm_layer = {
-    "rms_norm",  "divides the features of each vector, step or pixel by their root mean square",
-    rms_options, sizeof(LayerNorm),
-    build,       RMS};
+    .word = "rms_norm",
+    .help = "divides the features of each vector, step or pixel by their root mean square",
+    .options = rms_options,
+    .options_size = sizeof(LayerNorm),
+    .build = build,
+    .variant = RMS,
+};

@@ -13,5 +13,10 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return gamma ? layer_apply(layer, (Op){&layer_scale_op, .in = {x, gamma}}, 0) : NULL;
 }
 
-const LayerType layer_scale_layer = {"layer_scale", "multiplies each channel by a learned factor", options,
-                                     sizeof(double), build};
+const LayerType layer_scale_layer = {
+    .word = "layer_scale",
+    .help = "multiplies each channel by a learned factor",
+    .options = options,
+    .options_size = sizeof(double),
+    .build = build,
+};

@@ -63,7 +63,7 @@ typedef struct {
 // Its outputs are those of its graph.
 typedef struct {
     Graph graph;
-    // The first eleven are set before the build. The first results are the inputs.
+    // This group is set before the build, when the only results are the inputs.
     Result *results;
     int result_count, input_count;
     Tensor *lengths;    // I32 [1], where sequences are padded; their time axis then differs from pass to pass
@@ -123,7 +123,8 @@ static inline int64_t model_largest_activation(const Model *model) {
 
 // The most samples worth evaluating in one pass, whose size changes no result.
 static inline int model_modest_pass(const Model *model) {
-    return (int)max64(1, (16 << 20) / model_largest_activation(model));
+    enum { MODEST_VALUES = 16 << 20 };
+    return (int)max64(1, MODEST_VALUES / model_largest_activation(model));
 }
 
 // values[0 .. count) = the initial values of a parameter from index `first` on.

@@ -109,12 +109,47 @@ static Tensor *build_average(Layer *layer, const void *settings, Tensor *x) {
 }
 
 const LayerType max_pool_layer = {
-    "max_pool", "the largest value in each window", options, sizeof(Window), build, MAX};
-const LayerType avg_pool_layer = {"avg_pool", "the mean of each window", options, sizeof(Window), build,
-                                  AVERAGE};
+    .word = "max_pool",
+    .help = "the largest value in each window",
+    .options = options,
+    .options_size = sizeof(Window),
+    .build = build,
+    .variant = MAX,
+};
+
+const LayerType avg_pool_layer = {
+    .word = "avg_pool",
+    .help = "the mean of each window",
+    .options = options,
+    .options_size = sizeof(Window),
+    .build = build,
+    .variant = AVERAGE,
+};
+
 const LayerType global_max_pool_layer = {
-    "global_max_pool", "each channel's largest value", NULL, 0, build_global, MAX};
-const LayerType global_avg_pool_layer = {"global_avg_pool", "each channel's mean", average_options,
-                                         sizeof(bool),      build_average,         AVERAGE};
-const LayerType first_layer = {"first", "a sequence's first step", NULL, 0, build_first};
-const LayerType last_layer = {"last", "a sequence's last step", NULL, 0, build_last};
+    .word = "global_max_pool",
+    .help = "each channel's largest value",
+    .build = build_global,
+    .variant = MAX,
+};
+
+const LayerType global_avg_pool_layer = {
+    .word = "global_avg_pool",
+    .help = "each channel's mean",
+    .options = average_options,
+    .options_size = sizeof(bool),
+    .build = build_average,
+    .variant = AVERAGE,
+};
+
+const LayerType first_layer = {
+    .word = "first",
+    .help = "a sequence's first step",
+    .build = build_first,
+};
+
+const LayerType last_layer = {
+    .word = "last",
+    .help = "a sequence's last step",
+    .build = build_last,
+};

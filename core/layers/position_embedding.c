@@ -23,7 +23,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     if (!layer_expect_sequence(x) || !layer_refuse_whitening(layer))
         return NULL;
     const Shape shape = DIMS(rows ? rows : x->shape.dims[1], tensor_width(x));
-    const Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_NORMAL, 1} : layer->init;
+    const Init init = layer_init_or(layer, (Init){INIT_NORMAL, 1});
     Tensor *weight = shape_check_size(shape)
                          ? layer_parameter(layer, "weight", STORAGE_PARAMETERS, shape, init, tensor_width(x))
                          : NULL;
@@ -32,13 +32,19 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
                : NULL;
 }
 
-const LayerType position_embedding_layer = {"position_embedding",
-                                            "adds a learned vector for each step of a sequence",
-                                            position_options, sizeof(Table), build};
+const LayerType position_embedding_layer = {
+    .word = "position_embedding",
+    .help = "adds a learned vector for each step of a sequence",
+    .options = position_options,
+    .options_size = sizeof(Table),
+    .build = build,
+};
 
-const LayerType segment_embedding_layer = {"segment_embedding",
-                                           "adds the vector of BERT's first token type to every step",
-                                           segment_options,
-                                           sizeof(Table),
-                                           build,
-                                           .variant = true};
+const LayerType segment_embedding_layer = {
+    .word = "segment_embedding",
+    .help = "adds the vector of BERT's first token type to every step",
+    .options = segment_options,
+    .options_size = sizeof(Table),
+    .build = build,
+    .variant = true,
+};

@@ -20,7 +20,7 @@ static const Option options[] = {
      .min = 1, .max = INT_MAX / LSTM_VALUES},
     {OPTION(Recurrent, bidirectional, read_bool), "false", "read backwards too, and join the two results"},
     {OPTION(Recurrent, weight_dropout, read_real), "0", "the share of recurrent weights to zero in each step",
-     .max = 1, .below_max = true},
+     FRACTION},
     {OPTION(Recurrent, output, read_choice), "sequence", "every step, or each direction's final state",
      CHOICES("sequence", "last")},
     {0},
@@ -88,6 +88,19 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
 }
 
 const LayerType lstm_layer = {
-    "lstm", "a long short-term memory over a sequence", options, sizeof(Recurrent), build, LSTM_GATES};
+    .word = "lstm",
+    .help = "a long short-term memory over a sequence",
+    .options = options,
+    .options_size = sizeof(Recurrent),
+    .build = build,
+    .variant = LSTM_GATES,
+};
+
 const LayerType gru_layer = {
-    "gru", "a gated recurrent unit over a sequence", options, sizeof(Recurrent), build, GRU_GATES};
+    .word = "gru",
+    .help = "a gated recurrent unit over a sequence",
+    .options = options,
+    .options_size = sizeof(Recurrent),
+    .build = build,
+    .variant = GRU_GATES,
+};

@@ -1,19 +1,14 @@
 #include "core/layers/relative_attention.h"
 
-#include "core/ops/dense.h"
 #include "core/ops/query_biases.h"
 #include "core/ops/segment_memory.h"
 #include "core/ops/sinusoids.h"
 
-// A dense op from x to `parts` times its width. As in the paper it has no bias: the queries have u and v.
+// From x to `parts` times its width. As in the paper it has no bias: the queries have u and v.
 static Tensor *project(Layer *layer, Tensor *x, int parts, const char *name) {
     if (!x || !shape_check_size((Shape)DIMS(parts, tensor_width(x), tensor_width(x))))
         return NULL;
-    const int width = tensor_width(x);
-    const Init init = layer->init.scheme == INIT_DEFAULT ? (Init){INIT_XAVIER_UNIFORM} : layer->init;
-    Tensor *weight =
-        layer_parameter(layer, name, STORAGE_PARAMETERS, (Shape)DIMS(parts * width, width), init, width);
-    return weight ? layer_apply(layer, (Op){&dense_op, .in = {x, weight}}, 0) : NULL;
+    return layer_project(layer, x, parts * tensor_width(x), name, NULL, INIT_XAVIER_UNIFORM);
 }
 
 static Tensor *add_biases(Layer *layer, Tensor *queries) {

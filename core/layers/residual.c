@@ -26,5 +26,11 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
     return layer_apply(layer, (Op){&pointwise_op, .in = {body, [OP_ADDEND] = shortcut}}, 0);
 }
 
-const LayerType residual_layer = {"residual", "the sum of two branches", options, sizeof(Residual),
-                                  build,      .has_layers = true};
+const LayerType residual_layer = {
+    .word = "residual",
+    .help = "the sum of two branches",
+    .options = options,
+    .options_size = sizeof(Residual),
+    .build = build,
+    .has_layers = true,
+};

@@ -120,9 +120,10 @@ static Bound take_path(Formula *formula) {
     while (bound.node && *formula->rest == '.') {
         if (*++formula->rest == '$') {
             const Node *key = take_variable(formula).node;
-            if (!key ||
-                (key->kind != NODE_SCALAR && !node_refuse(formula->node, "%.100s needs a key, but finds %s",
-                                                          formula->node->text, node_describe(key).text)))
+            if (key && key->kind != NODE_SCALAR)
+                node_refuse(formula->node, "%.100s needs a key, but finds %s", formula->node->text,
+                            node_describe(key).text);
+            if (!key || key->kind != NODE_SCALAR)
                 return (Bound){0};
             bound.node = item_of(formula, bound.node, key->text);
         } else {

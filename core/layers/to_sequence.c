@@ -7,4 +7,7 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
 }
 
 const LayerType to_sequence_layer = {
-    "to_sequence", "makes an image's pixels the steps of a sequence, row by row", .build = build};
+    .word = "to_sequence",
+    .help = "makes an image's pixels the steps of a sequence, row by row",
+    .build = build,
+};

@@ -16,5 +16,10 @@ static Tensor *build(Layer *layer, const void *settings, Tensor *x) {
                : NULL;
 }
 
-const LayerType upsample_layer = {"upsample", "enlarges an image by a whole factor", options,
-                                  sizeof(UpsampleAttributes), build};
+const LayerType upsample_layer = {
+    .word = "upsample",
+    .help = "enlarges an image by a whole factor",
+    .options = options,
+    .options_size = sizeof(UpsampleAttributes),
+    .build = build,
+};

@@ -35,8 +35,7 @@ static const int *size_of(const Field *image) {
 // For a place in the whole batch, so that neither passes nor ranks change it. Dropout has the step's other
 // keys.
 static uint64_t key_of_place(const ReadPass *pass, int64_t place) {
-    return random_bits(random_bits(((const StepValues *)(void *)pass->memory)->random_key, 0),
-                       (uint64_t)place);
+    return random_bits(random_bits(pass_step_values(pass)->random_key, 0), (uint64_t)place);
 }
 
 // Reads just the pixels that the crop needs. A read takes as many whole rows as there is room for, which are
@@ -122,7 +121,7 @@ static bool augment_sample(const Augmenter *augmenter, const ReadPass *pass, int
                            int32_t *spare_mask) {
     const LoaderJob *job = augmenter->job;
     const PassLayout *layout = &augmenter->layout;
-    const int first = ((const StepValues *)(void *)pass->memory)->first_sample,
+    const int first = pass_step_values(pass)->first_sample,
               edit_count = augmentation_edits(job->augmentation);
     const uint64_t key = key_of_place(pass, (first + sample) % pass->batch_samples);
     Crop *crop = item_at(pass, layout->crops, sample, sizeof *crop);
@@ -131,10 +130,10 @@ static bool augment_sample(const Augmenter *augmenter, const ReadPass *pass, int
         return false;
     if (view)
         *view = draw_view(job->augmentation, key);
-    if (view && job->augmentation->flip == FLIP_ALTERNATE)
-        view->flip[1] = (random_key(job->seed, RANDOM_FIRST_FLIP, (uint64_t)pass->records[sample]) +
-                         (uint64_t)pass->epoch) &
-                        1;
+    if (view && job->augmentation->flip == FLIP_ALTERNATE) {
+        const uint64_t first_flip = random_key(job->seed, RANDOM_FIRST_FLIP, (uint64_t)pass->records[sample]);
+        view->flip[1] = (first_flip + (uint64_t)pass->epoch) & 1;
+    }
     for (int input = 0; input < job->schema->inputs; input++)
         if (job->schema->fields[input].shape.rank == 4 &&
             !draw_for_image(augmenter, pass, input, sample, key))

@@ -29,5 +29,9 @@ typedef struct {
     bool has_inputs;    // otherwise only its targets are wanted
 } ReadPass;
 
+static inline const StepValues *pass_step_values(const ReadPass *pass) {
+    return (const void *)pass->memory;
+}
+
 bool augmenter_open(Pool *pool, Augmenter *augmenter, const LoaderJob *job);
 bool augment_pass(const Augmenter *augmenter, const ReadPass *pass);

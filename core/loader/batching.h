@@ -43,14 +43,21 @@ static inline int batching_passes(const Batching *batching, int samples) {
     return (int)clamp64(batching->avoids_lone ? samples / 2 : passes, 1, max64(passes, 1));
 }
 
+// The samples in a rank's first pass of a batch, which is its largest.
+static inline int64_t batching_first_pass(const Batching *batching, int samples, int rank) {
+    const Range share = batching_share(batching, samples, rank);
+    return divide_up(share.end - share.begin, batching_passes(batching, (int)(share.end - share.begin)));
+}
+
 // The most samples in any pass of any rank. A smaller share can have larger passes.
 static inline int batching_largest_pass(const Batching *batching) {
     int64_t largest = batching->has_streams ? min64(batching->micro_batch, batching_samples(batching, 0)) : 0;
-    for (int i = 0; i < 4; i++) {
-        int batch = batching_samples(batching, i / 2 ? batching_steps(batching) - 1 : 0);
-        Range share = batching_share(batching, batch, i % 2 ? batching_sharers(batching, batch) - 1 : 0);
-        largest = max64(largest, divide_up(share.end - share.begin,
-                                           batching_passes(batching, (int)(share.end - share.begin))));
+    const int batches[] = {batching_samples(batching, 0),
+                           batching_samples(batching, batching_steps(batching) - 1)};
+    for (int i = 0; i < COUNT_OF(batches); i++) {
+        const int last_rank = batching_sharers(batching, batches[i]) - 1;
+        largest = max64(largest, batching_first_pass(batching, batches[i], 0));
+        largest = max64(largest, batching_first_pass(batching, batches[i], last_rank));
     }
     return (int)largest;
 }

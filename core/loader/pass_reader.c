@@ -37,7 +37,7 @@ bool pass_reader_open(Pool *pool, PassReader *reader, const LoaderJob *job) {
 // Each sample is mixed with the next of the whole batch, and the last with the first. So the one after a
 // pass's own may belong to another pass or rank, and is read here as well.
 static bool read_partner(PassReader *reader, Reader *from, const ReadPass *pass, void *const *to) {
-    const int place = ((const StepValues *)(void *)pass->memory)->first_sample + pass->samples;
+    const int place = pass_step_values(pass)->first_sample + pass->samples;
     int64_t *record = &reader->records[pass->samples];
     *record = reader->first_record;
     return (place == pass->batch_samples || reader_peek(from, record)) &&

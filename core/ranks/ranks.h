@@ -50,6 +50,7 @@ bool ranks_sum(Ranks *ranks, double *values, int64_t count);
 bool ranks_minimum(Ranks *ranks, int64_t *value);
 
 // All ranks' items, one rank after the other, in the pool. `*count` goes from this rank's to that of all.
+// This one needs a Ranks.
 void *ranks_concatenate(Ranks *ranks, Pool *pool, const void *items, size_t size, int64_t *count);
 
 // Rank 0's text, in the pool.

@@ -24,6 +24,7 @@ struct Watchdog {
     int64_t stuck;   // since this rank's last exchange began
 };
 
+// Puts the rank before the error. Like `fail`, it returns false.
 static bool name_rank(const Watched *ranks, int rank) {
     error_prepend("rank %d on %s ", rank, ranks->places[rank].host);
     return false;
@@ -51,9 +52,8 @@ static bool explain_standstill(const Watchdog *dog) {
         return fail("the ranks have waited %s for one another (rank_timeout), so the network between them "
                     "has failed",
                     limit.text);
-    return fail("has kept the others waiting for %s; if its work takes that long, raise rank_timeout",
-                limit.text) ||
-           name_rank(dog->ranks, find_laggard(dog));
+    fail("has kept the others waiting for %s; if its work takes that long, raise rank_timeout", limit.text);
+    return name_rank(dog->ranks, find_laggard(dog));
 }
 
 static bool none_has_failed(const Watchdog *dog) {
@@ -73,10 +73,12 @@ static bool all_keep_up(Watchdog *dog) {
     int quietest = 0;
     for (int rank = 0; rank < ranks->count; rank++) {
         int ended = dog->all[rank].ended;
+        if (ended > 0)
+            fail("ended with status %d", ended - 1);
+        if (ended < 0)
+            fail("was killed (%s)", strsignal(-ended));
         if (ended)
-            return (ended > 0 ? fail("ended with status %d", ended - 1)
-                              : fail("was killed (%s)", strsignal(-ended))) ||
-                   name_rank(ranks, rank);
+            return name_rank(ranks, rank);
         dog->silent[rank] = dog->all[rank].beats == dog->before[rank].beats ? dog->silent[rank] + 1 : 0;
         quietest = dog->silent[rank] > dog->silent[quietest] ? rank : quietest;
     }
@@ -84,12 +86,13 @@ static bool all_keep_up(Watchdog *dog) {
                      ? dog->stuck + 1
                      : 0;
     memcpy(dog->before, dog->all, (size_t)ranks->count * sizeof *dog->all);
-    if ((double)dog->silent[quietest] > beats)
-        return fail("has not been heard from for %s (rank_timeout)", format_duration(dog->limit).text) ||
-               name_rank(ranks, quietest);
-    return (double)dog->stuck <= beats + 2 ||
-           (double)dog->silent[quietest] > beats / 2 + 1 || // silence is the better clue
-           explain_standstill(dog);
+    if ((double)dog->silent[quietest] > beats) {
+        fail("has not been heard from for %s (rank_timeout)", format_duration(dog->limit).text);
+        return name_rank(ranks, quietest);
+    }
+    // A rank that has been silent for a while is the likelier cause, and will soon be named above.
+    const bool is_falling_silent = (double)dog->silent[quietest] > beats / 2 + 1;
+    return (double)dog->stuck <= beats + 2 || is_falling_silent || explain_standstill(dog);
 }
 
 static void end_job(const Watchdog *dog) {
@@ -125,13 +128,13 @@ Watchdog *watchdog_start(Pool *pool, const Watched *ranks, void (*on_loss)(void)
     Watchdog *dog = POOL_NEW(pool, Watchdog, 1);
     if (!dog)
         return NULL;
-    *dog = (Watchdog){ranks,
-                      on_loss,
+    *dog = (Watchdog){.ranks = ranks,
+                      .on_loss = on_loss,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .limit = until_config_is_read,
                       .all = POOL_NEW(pool, RankStatus, ranks->count),
-                      POOL_NEW(pool, RankStatus, ranks->count),
-                      POOL_NEW(pool, int64_t, ranks->count)};
+                      .before = POOL_NEW(pool, RankStatus, ranks->count),
+                      .silent = POOL_NEW(pool, int64_t, ranks->count)};
     if (!dog->all || !dog->before || !dog->silent)
         return NULL;
     pthread_condattr_t attributes;

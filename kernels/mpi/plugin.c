@@ -12,10 +12,8 @@
 #include "generated/interface.h"
 
 enum { WATCHERS = 2, STATUS_TAG = 1, LARGEST_PIECE = 1 << 28 };
-enum {
-    PIECE_BYTES = 2 << 20,
-    FEW_BYTES = 16 << 10
-}; // of a sum: what stays in cache, and what takes one round
+// Of a sum: what stays in cache, and what takes one round.
+enum { PIECE_BYTES = 2 << 20, FEW_BYTES = 16 << 10 };
 
 // A process can start MPI only once.
 static struct {
@@ -202,18 +200,14 @@ static void close_mpi(Transport *transport) {
     free(mpi.rows);
 }
 
-__attribute__((visibility("default"))) Transport *trainer_mpi_plugin(const char *interface,
-                                                                     Error *(*errors)(void)) {
+static bool start_mpi(const char *interface) {
     int threading = MPI_THREAD_SINGLE;
-    mpi.errors = errors;
     if (strcmp(interface, PLUGIN_INTERFACE) != 0)
         return fail_with(ERROR_INPUT,
-                         "trainer-mpi.so was built for another version of trainer; run make again", ""),
-               NULL;
+                         "trainer-mpi.so was built for another version of trainer; run make again", "");
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading) != MPI_SUCCESS ||
         threading < MPI_THREAD_SERIALIZED)
-        return fail_with(ERROR_SYSTEM, "MPI does not start, or was built without support for threads", ""),
-               NULL;
+        return fail_with(ERROR_SYSTEM, "MPI does not start, or was built without support for threads", "");
     mpi.transport = (Transport){.count = 1,
                                 .gather = gather,
                                 .broadcast = broadcast,
@@ -229,5 +223,11 @@ __attribute__((visibility("default"))) Transport *trainer_mpi_plugin(const char 
     MPI_Comm_size(MPI_COMM_WORLD, &mpi.transport.count);
     const int64_t ranks = mpi.transport.count;
     mpi.rows = malloc((size_t)max64(PIECE_BYTES, ranks * ranks * (int64_t)sizeof(double)));
-    return mpi.rows || fail_with(ERROR_SYSTEM, "out of memory", "") ? &mpi.transport : NULL;
+    return mpi.rows || fail_with(ERROR_SYSTEM, "out of memory", "");
+}
+
+__attribute__((visibility("default"))) Transport *trainer_mpi_plugin(const char *interface,
+                                                                     Error *(*errors)(void)) {
+    mpi.errors = errors;
+    return start_mpi(interface) ? &mpi.transport : NULL;
 }
