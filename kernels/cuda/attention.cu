@@ -1,14 +1,10 @@
 // A block owns a tile of one head's steps and a slice of its features, and meets the other steps a tile at a
 // time, so no weight reaches memory. The forward pass and the queries' gradient own queries; the gradients of
 // keys and values own keys. Every result thus has one writer.
-#include "kernels/cuda/rows.cuh"
+#include "kernels/cuda/tiles.cuh"
 
-// The threads form a square, and each holds SPAN x SPAN values of a tile, SIDE apart.
-constexpr unsigned SIDE = 16, SPAN = 4, TILE = SIDE * SPAN, DEPTH = TILE / 2;
-static_assert(SIDE * SIDE == BLOCK, "one thread for each place in the square");
-
-// Several tiles in registers need more of them than KERNEL leaves.
-#define TILED_KERNEL __global__ void __launch_bounds__(BLOCK, 1)
+// A thread holds SPAN x SPAN values of a tile.
+constexpr unsigned SPAN = 4, TILE = SIDE * SPAN, DEPTH = TILE / 2;
 
 #define EACH_VALUE(row, column)               \
     UNROLLED                                  \
@@ -60,14 +56,6 @@ DEVICE Head head_of(const Job &job) {
             {q + 2 * width, 3 * width},
             1 / sqrtf(float(shape.head_size)),
             attention_dropout_key(&shape.dropout, job.step, sample, head)};
-}
-
-DEVICE unsigned row_in_tile(unsigned row) {
-    return threadIdx.x / SIDE + row * SIDE;
-}
-
-DEVICE unsigned column_in_tile(unsigned column) {
-    return threadIdx.x % SIDE + column * SIDE;
 }
 
 // Copies `FEATURES` features of a tile of steps, with zeros for padding and past the head's end.
@@ -142,28 +130,6 @@ DEVICE float kept(const Job &job, const Head &head, unsigned query, unsigned key
     return job.shape.dropout.rate > 0 ? attention_kept(&job.shape.dropout, head.random_key, query, key) : 1;
 }
 
-// A softmax that takes its scores a few at a time. `sum` is this thread's share, relative to `largest`.
-struct RunningSoftmax {
-    float largest = -INFINITY, sum = 0;
-
-    // Turns scores into powers, and rescales what earlier ones added up to.
-    DEVICE void take(float (&scores)[SPAN], float (&sums)[SPAN]) {
-        float next = largest;
-        for (float score : scores)
-            next = fmaxf(next, score);
-        for (unsigned distance = SIDE / 2; distance > 0; distance /= 2)
-            next = fmaxf(next, __shfl_xor_sync(WHOLE_WARP, next, distance));
-        float shrink = expf(largest - next);
-        largest = next;
-        sum *= shrink;
-        for (unsigned i = 0; i < SPAN; i++) {
-            sums[i] *= shrink;
-            scores[i] = expf(scores[i] - largest);
-            sum += scores[i];
-        }
-    }
-};
-
 template <class L> TILED_KERNEL attend(Job job) {
     __shared__ Staged staged[2];
     const Head head = head_of(job);
@@ -176,8 +142,11 @@ template <class L> TILED_KERNEL attend(Job job) {
             pairs.at[row][column] = seen ? pairs.at[row][column] * head.scale : -INFINITY;
         }
         UNROLLED
-        for (unsigned row = 0; row < SPAN; row++)
-            softmax[row].take(pairs.at[row], sums.at[row]);
+        for (unsigned row = 0; row < SPAN; row++) {
+            const float shrink = softmax[row].take(pairs.at[row]);
+            for (float &sum : sums.at[row])
+                sum *= shrink;
+        }
         EACH_VALUE(row, column) {
             pairs.at[row][column] *=
                 kept(job, head, head.first + row_in_tile(row), other + column_in_tile(column));
@@ -187,7 +156,7 @@ template <class L> TILED_KERNEL attend(Job job) {
     UNROLLED
     for (unsigned row = 0; row < SPAN; row++) {
         unsigned query = head.first + row_in_tile(row);
-        float sum = team_sum(softmax[row].sum, SIDE);
+        float sum = softmax[row].divisor();
         for (float &value : sums.at[row])
             value /= sum;
         if (job.saved && blockIdx.y == 0 && column_in_tile(0) == 0 && query < head.time)

@@ -29,20 +29,11 @@ bool cuda_bias_gradient(const CudaCall *call, const Operands *data, const void *
     });
 }
 
-static bool prepare(CudaCall *call) {
-    call->workspace_bytes = cuda_bias_gradient_bytes(call, call->op->in[0]);
-    return true;
-}
-
 static bool run(const CudaCall *call, const Operands *data) {
     return cuda_bias_gradient(call, data, data->in[0], call->op->in[0], BIAS_VALUES);
 }
 
-const CudaKernel bias_backward_kernel = {"bias_backward", run, prepare};
+const CudaKernel bias_backward_kernel = {"bias_backward", run, prepare_columns};
 
-static int match(const Device *, OpSpan rest) {
-    return sums_in_one_launch(rest.ops->in[0]);
-}
-
-const CudaKernel bias_backward_at_once_kernel = {"bias_backward", run,   prepare,        nullptr,
-                                                 "one launch",    match, COLUMN_VARIANTS};
+const CudaKernel bias_backward_at_once_kernel = {
+    "bias_backward", run, prepare_columns, nullptr, "one launch", match_one_launch, COLUMN_VARIANTS};

@@ -133,8 +133,7 @@ static bool run_linked(const CallList *list, const Call *call, const Call *first
         return false;
     if (!run_call(list, call, branch, memory))
         return false;
-    if (call->is_awaited && !own->done &&
-        !cuda_check(cudaEventCreateWithFlags(&own->done, cudaEventDisableTiming), "create an event"))
+    if (call->is_awaited && !own->done && !event_open(&own->done, cudaEventDisableTiming))
         return false;
     return !call->is_awaited || cuda_check(cudaEventRecord(own->done, branch->stream), action);
 }

@@ -92,9 +92,7 @@ template <class L> KERNEL sum_categories(Gradients job) {
 
 static bool clear(const CudaCall *call, const Operands *data, int slot) {
     return call->op->accumulate || !data->out[slot] ||
-           cuda_check(
-               cudaMemsetAsync(data->out[slot], 0, size_t(tensor_bytes(call->op->out[slot])), call->stream),
-               "clear gradients");
+           cuda_clear(call, data->out[slot], tensor_bytes(call->op->out[slot]));
 }
 
 static bool backward(const CudaCall *call, const Operands *data) {

@@ -46,6 +46,16 @@ inline ColumnGrid column_grid(const CudaCall *call, const Tensor *tensor) {
     return grid;
 }
 
+// The `prepare` of a kernel that sums down its first input, and the `match` of its candidate.
+inline bool prepare_columns(CudaCall *call) {
+    workspace_reserve(call, column_grid(call, call->op->in[0]).workspace_bytes());
+    return true;
+}
+
+inline int match_one_launch(const Device *, OpSpan rest) {
+    return sums_in_one_launch(rest.ops->in[0]);
+}
+
 // The block's own rows. Thread i has the sums of the block's column i, where it has one.
 template <class L, class Job> DEVICE float2 sum_in_block(const ColumnGrid &grid, const Job &job) {
     __shared__ float tile[2][BLOCK * L::lanes];

@@ -108,7 +108,7 @@ static bool run(const CudaCall *call, const Operands *data) {
             return false;
     }
     if (call->op_count > 1) {
-        tensors[DNN_BIAS] = data[1].in[op[1].in[BIAS_HALF_VALUES] ? BIAS_HALF_VALUES : BIAS_VALUES];
+        tensors[DNN_BIAS] = library_bias(&data[1]);
         tensors[DNN_Y] = data[1].out[0];
     }
     return dnn_plan_run(&plan->dnn, call, tensors, workspace + plan->library_workspace) &&

@@ -142,7 +142,7 @@ static bool backward(const CudaCall *call, const Operands *data) {
                               .workspace = data->workspace};
     if (needs_full_lengths(call->op)) {
         const SharedPlan *shared = call->plan;
-        operands.lengths = (char *)data->workspace + round_up(shared->workspace_bytes, 256);
+        operands.lengths = (char *)data->workspace + workspace_room(shared->workspace_bytes);
         if (!attention_fill_lengths(call, operands.lengths))
             return false;
     }

@@ -164,25 +164,25 @@ static bool get(cudnnBackendDescriptor_t from, cudnnBackendAttributeName_t name,
     return cudnnBackendGetAttribute(from, name, type, room, count, values) == CUDNN_STATUS_SUCCESS;
 }
 
+// Tensor cores on fp32 data mean TF32.
 static bool note_is_allowed(cudnnBackendNumericalNote_t note, Precision precision) {
     return note != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC &&
            note != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
            note != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION &&
            note != CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 &&
-           (note != CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
-            precision != PRECISION_FP32); // on fp32 data, that is TF32
+           (note != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || precision != PRECISION_FP32);
 }
 
 typedef struct {
     int64_t number; // -1 if its arithmetic will not do
     bool uses_tensor_cores;
-} Engine;
+} DnnEngine;
 
-static Engine engine_of(cudnnBackendDescriptor_t config, Precision precision) {
+static DnnEngine engine_of(cudnnBackendDescriptor_t config, Precision precision) {
     cudnnBackendDescriptor_t descriptor = NULL;
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
     int64_t count = 0;
-    Engine engine = {-1};
+    DnnEngine engine = {-1};
     if (cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &descriptor) != CUDNN_STATUS_SUCCESS)
         return engine;
     bool ok =
@@ -195,7 +195,7 @@ static Engine engine_of(cudnnBackendDescriptor_t config, Precision precision) {
         engine.uses_tensor_cores |= notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
     }
     cudnnBackendDestroyDescriptor(descriptor);
-    return ok ? engine : (Engine){-1};
+    return ok ? engine : (DnnEngine){-1};
 }
 
 // A walk down one of cuDNN's rankings.
@@ -234,7 +234,7 @@ static bool plan_config(const Search *search, cudnnBackendDescriptor_t config, i
 }
 
 static bool try_config(Search *search, cudnnBackendDescriptor_t config) {
-    const Engine engine = engine_of(config, search->device->backend.precision);
+    const DnnEngine engine = engine_of(config, search->device->backend.precision);
     DnnChoice *choice = &search->choice;
     if (engine.number < 0 || choice->first-- > 0 || (choice->on_tensor_cores && !engine.uses_tensor_cores) ||
         choice->skipped-- > 0)

@@ -119,10 +119,7 @@ static bool run(const CudaCall *call, const Operands *data) {
     const Plan *plan = call->plan;
     const Op *epilogue = epilogue_op(call);
     const Product p = dense_product(&call->op[sums_bias(call)], &data[sums_bias(call)]);
-    const void *bias = sums_bias(call) ? data->out[BIAS_VALUES]
-                       : epilogue
-                           ? data[1].in[epilogue->in[BIAS_HALF_VALUES] ? BIAS_HALF_VALUES : BIAS_VALUES]
-                           : NULL;
+    const void *bias = sums_bias(call) ? data->out[BIAS_VALUES] : epilogue ? library_bias(&data[1]) : NULL;
     const void *addend = epilogue ? data[1].in[OP_ADDEND] : p.accumulate ? p.c : NULL;
     void *result = epilogue ? data[1].out[0] : p.c;
     const float one = 1, beta = addend ? 1 : 0;

@@ -113,13 +113,15 @@ bool stream_open(cudaStream_t *stream, StreamPriority priority) {
                       "create a stream");
 }
 
+bool event_open(cudaEvent_t *event, unsigned flags) {
+    return cuda_check(cudaEventCreateWithFlags(event, flags), "create an event");
+}
+
 // Setting cuBLAS's stream discards its workspace, so that comes second. Without one of ours, a recorded
 // product would allocate.
 static bool open_branch(Branch *branch, StreamPriority priority) {
     const size_t ticket_bytes = MOST_TICKETS * sizeof *branch->tickets;
-    return stream_open(&branch->stream, priority) &&
-           cuda_check(cudaEventCreateWithFlags(&branch->reached, cudaEventDisableTiming),
-                      "create an event") &&
+    return stream_open(&branch->stream, priority) && event_open(&branch->reached, cudaEventDisableTiming) &&
            cuda_check(cudaMalloc((void **)&branch->tickets, ticket_bytes), "allocate memory") &&
            cuda_check(cudaMemsetAsync(branch->tickets, 0, ticket_bytes, branch->stream), "clear memory") &&
            cuda_check(cudaStreamSynchronize(branch->stream), "clear memory") &&

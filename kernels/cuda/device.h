@@ -83,6 +83,8 @@ bool device_measure_memory(Backend *backend);
 typedef enum { STREAM_URGENT = -1, STREAM_YIELDING = 0 } StreamPriority;
 bool stream_open(cudaStream_t *stream, StreamPriority priority);
 
+bool event_open(cudaEvent_t *event, unsigned flags);
+
 // Both wait for all queued work. The second is for cleaning up, and keeps the error that led there.
 bool device_finish(Device *device, const char *action);
 bool device_drain(Device *device);

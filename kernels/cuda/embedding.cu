@@ -55,9 +55,7 @@ static bool backward(const CudaCall *call, const Operands *data) {
     while (shares < MOST_SHARES && shares * ROWS_FOR_A_SHARE < rows)
         shares *= 2;
     float *gradients = floats(data->out[EMBEDDING_WEIGHT]);
-    size_t bytes = size_t(tensor_bytes(call->op->out[EMBEDDING_WEIGHT]));
-    if (!call->op->accumulate &&
-        !cuda_check(cudaMemsetAsync(gradients, 0, bytes, call->stream), "clear gradients"))
+    if (!call->op->accumulate && !cuda_clear(call, gradients, tensor_bytes(call->op->out[EMBEDDING_WEIGHT])))
         return false;
     return with_type(dy->dtype, [&](auto layout) {
         return launch(call, sum_words<decltype(layout)>, dim3(unsigned(divide_up(size, WARP)), shares),

@@ -19,8 +19,8 @@ typedef struct {
 } DeviceFeed;
 
 bool feed_open(Backend *backend, Feed *feed) {
-    const unsigned flags =
-        cudaEventDisableTiming | cudaEventBlockingSync; // sleep, and leave the core to the loader
+    // A wait sleeps, and leaves the core to the loader.
+    const unsigned flags = cudaEventDisableTiming | cudaEventBlockingSync;
     DeviceFeed *own = feed->device_side = calloc(1, sizeof *own);
     if (!own)
         return fail("out of memory");
@@ -30,8 +30,7 @@ bool feed_open(Backend *backend, Feed *feed) {
         ok = cuda_check(cudaMallocHost(&feed->host[slot], (size_t)feed->bytes), "pin memory for batches") &&
              cuda_check(cudaMalloc((void **)&own->uploaded[slot], (size_t)feed->bytes),
                         "allocate memory for batches") &&
-             cuda_check(cudaEventCreateWithFlags(&own->copied[slot], flags), "create an event") &&
-             cuda_check(cudaEventCreateWithFlags(&own->consumed[slot], flags), "create an event");
+             event_open(&own->copied[slot], flags) && event_open(&own->consumed[slot], flags);
     if (!ok)
         feed_close(backend, feed);
     return ok;
@@ -56,6 +55,7 @@ void feed_close(Backend *backend, Feed *feed) {
     }
     cudaFree(own->current);
     free(own);
+    *feed = (Feed){.bytes = feed->bytes, .pass_bytes = feed->pass_bytes};
 }
 
 // An event that was never recorded counts as complete, so the first uploads do not wait.

@@ -44,10 +44,10 @@ static bool check_age(const Device *device, const char *model, int runtime) {
             "%s, which CUDA %d does not support. Install a CUDA 12 toolkit and cuDNN 9.10 or earlier, and "
             "build again with make NVCC=PATH CUDNN_HOME=FOLDER",
             gpu, runtime / 1000);
-    return dnn < FIRST_NEW_CUDNN || refuse("%s, which cuDNN %d.%d does not support. Install 9.10 (pip "
-                                           "install 'nvidia-cudnn-cu12<9.11'), and "
-                                           "put its lib folder in LD_LIBRARY_PATH",
-                                           gpu, dnn / 10000, dnn % 10000 / 100);
+    return dnn < FIRST_NEW_CUDNN ||
+           refuse("%s, which cuDNN %d.%d does not support. Install 9.10 (pip install "
+                  "'nvidia-cudnn-cu12<9.11'), and put its lib folder in LD_LIBRARY_PATH",
+                  gpu, dnn / 10000, dnn % 10000 / 100);
 }
 
 // The GTX 16 series has the capability of its time, but no tensor cores.

@@ -95,6 +95,11 @@ typedef struct CudaKernel {
 // Fails with "CUDA could not ACTION: ..." unless the status is success.
 bool cuda_check(cudaError_t status, const char *action);
 
+// Queues the zeroing of some memory.
+static inline bool cuda_clear(const CudaCall *call, void *memory, int64_t bytes) {
+    return cuda_check(cudaMemsetAsync(memory, 0, (size_t)bytes, call->stream), "clear memory");
+}
+
 // The GPU's multiprocessors.
 int cuda_processors(const struct Device *device);
 
@@ -114,10 +119,20 @@ static inline bool call_exports(const CudaCall *call, int index) {
     return span_exports(span, call->op[index].out[0]);
 }
 
-// Reserves bytes in the call's workspace, aligned for any library, and returns their offset.
+// A bias op's values in the type of its result, which is how cuBLASLt and cuDNN want them.
+static inline void *library_bias(const Operands *data) {
+    return data->in[data->in[BIAS_HALF_VALUES] ? BIAS_HALF_VALUES : BIAS_VALUES];
+}
+
+// What a part of a workspace takes, so that the next is aligned for any library.
+static inline int64_t workspace_room(int64_t bytes) {
+    return round_up(bytes, 256);
+}
+
+// Adds a part to the call's workspace, and returns its offset.
 static inline int64_t workspace_reserve(CudaCall *call, int64_t bytes) {
     int64_t offset = call->workspace_bytes;
-    call->workspace_bytes += round_up(bytes, 256);
+    call->workspace_bytes += workspace_room(bytes);
     return offset;
 }
 

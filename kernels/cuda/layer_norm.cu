@@ -104,11 +104,6 @@ template <class L> struct RowNormGradients {
     }
 };
 
-static bool prepare_backward(CudaCall *call) {
-    workspace_reserve(call, column_grid(call, call->op->in[NORM_BACKWARD_DY]).workspace_bytes());
-    return true;
-}
-
 static bool parameter_gradients(const CudaCall *call, const Operands *data) {
     const Tensor *dy = call->op->in[NORM_BACKWARD_DY];
     return with_layout(dy->dtype, tensor_width(dy), [&](auto layout) {
@@ -135,12 +130,10 @@ static bool backward(const CudaCall *call, const Operands *data) {
 }
 
 const CudaKernel layer_norm_kernel = {"layer_norm", forward};
-const CudaKernel layer_norm_backward_kernel = {"layer_norm_backward", backward, prepare_backward};
+const CudaKernel layer_norm_backward_kernel = {"layer_norm_backward", backward, prepare_columns};
 
-static int match(const Device *, OpSpan rest) {
-    return sums_in_one_launch(rest.ops->in[0]);
-}
-
-const CudaKernel layer_norm_wide_kernel = {"layer_norm", forward, nullptr, nullptr, "wide loads", match};
+const CudaKernel layer_norm_wide_kernel = {"layer_norm", forward,      nullptr,
+                                           nullptr,      "wide loads", match_one_launch};
 const CudaKernel layer_norm_backward_wide_kernel = {
-    "layer_norm_backward", backward, prepare_backward, nullptr, "wide loads", match, COLUMN_VARIANTS};
+    "layer_norm_backward", backward,         prepare_columns, nullptr,
+    "wide loads",          match_one_launch, COLUMN_VARIANTS};

@@ -40,11 +40,6 @@ template <class L> struct GammaGradient {
     }
 };
 
-static bool prepare_backward(CudaCall *call) {
-    workspace_reserve(call, column_grid(call, call->op->in[0]).workspace_bytes());
-    return true;
-}
-
 static bool gamma_gradient(const CudaCall *call, const Operands *data) {
     const Tensor *dy = call->op->in[0];
     return with_layout(dy->dtype, tensor_width(dy), [&](auto layout) {
@@ -61,11 +56,8 @@ static bool backward(const CudaCall *call, const Operands *data) {
            (!data->out[SCALE_X] || scale(call, data));
 }
 
-const CudaKernel layer_scale_backward_kernel = {"layer_scale_backward", backward, prepare_backward};
-
-static int match(const Device *, OpSpan rest) {
-    return sums_in_one_launch(rest.ops->in[0]);
-}
+const CudaKernel layer_scale_backward_kernel = {"layer_scale_backward", backward, prepare_columns};
 
 const CudaKernel layer_scale_backward_at_once_kernel = {
-    "layer_scale_backward", backward, prepare_backward, nullptr, "one launch", match, COLUMN_VARIANTS};
+    "layer_scale_backward", backward,         prepare_columns, nullptr,
+    "one launch",           match_one_launch, COLUMN_VARIANTS};

@@ -9,7 +9,7 @@ struct Scratch {
 };
 
 static int64_t room_for(int64_t floats) {
-    return round_up(floats * int64_t(sizeof(float)), 256);
+    return workspace_room(floats * int64_t(sizeof(float)));
 }
 
 static bool prepare(CudaCall *call) {

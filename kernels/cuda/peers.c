@@ -79,12 +79,10 @@ static bool get_ready(Device *device, const Ranks *ranks, Invitation *own) {
     peers->rank = ranks->rank;
     peers->count = ranks->count;
     for (int i = 0; i < MOST_PENDING; i++)
-        if (!cuda_check(cudaEventCreateWithFlags(&peers->ended[i], cudaEventDisableTiming),
-                        "create an event"))
+        if (!event_open(&peers->ended[i], cudaEventDisableTiming))
             return false;
     return load_nccl(peers) && nccl_check(peers, peers->ncclGetVersion(&own->version), "start") &&
-           stream_open(&peers->stream, STREAM_URGENT) &&
-           cuda_check(cudaEventCreateWithFlags(&peers->filled, cudaEventDisableTiming), "create an event") &&
+           stream_open(&peers->stream, STREAM_URGENT) && event_open(&peers->filled, cudaEventDisableTiming) &&
 
            (!ranks_leads(ranks) || nccl_check(peers, peers->ncclGetUniqueId(&own->id), "start"));
 }
@@ -204,9 +202,7 @@ static bool run(const CudaCall *call, const Operands *data) {
     for (int after = 0; after < 2; after++) {
         const Range bytes = exchange_cleared(call->op, after);
         if (bytes.begin < bytes.end &&
-            !cuda_check(cudaMemsetAsync((char *)data->in[0] + bytes.begin, 0,
-                                        (size_t)(bytes.end - bytes.begin), call->stream),
-                        "clear gradients"))
+            !cuda_clear(call, (char *)data->in[0] + bytes.begin, bytes.end - bytes.begin))
             return false;
     }
     if (!device->peers)

@@ -23,7 +23,7 @@ static bool compare(Backend *backend, const void *values, const void *expected, 
                     Comparison *result) {
     Device *device = (Device *)backend;
     const CudaCall call = main_call(device);
-    return cuda_check(cudaMemsetAsync(device->comparison, 0, sizeof *result, call.stream), "clear memory") &&
+    return cuda_clear(&call, device->comparison, sizeof *result) &&
            cuda_compare(&call, values, expected, tensor, device->comparison) &&
            backend->read(backend, result, device->comparison, sizeof *result);
 }
@@ -83,10 +83,8 @@ static bool time_list(Backend *backend, const CallList *list, const Memory *memo
     const CudaCall call = main_call(device);
     Stopwatch watch = {device, list, memory};
     bool ok = (device->is_warm || cuda_hold(&call, warming_seconds)) &&
-              device_finish(device, "finish its work") &&
-              cuda_check(cudaEventCreateWithFlags(&watch.start, 0), "create an event") &&
-              cuda_check(cudaEventCreateWithFlags(&watch.stop, 0), "create an event") &&
-              time_rounds(&watch, seconds);
+              device_finish(device, "finish its work") && event_open(&watch.start, 0) &&
+              event_open(&watch.stop, 0) && time_rounds(&watch, seconds);
     device->is_warm = true;
     if (watch.start)
         cudaEventDestroy(watch.start);

@@ -128,9 +128,7 @@ static bool dx_is_history(const Op *op) {
 // The slopes come last in the workspace, where the op has no output for them.
 static int64_t slopes_offset(const CudaCall *call) {
     const Tensor slopes = slopes_like(call->op);
-    CudaCall room = {};
-    workspace_reserve(&room, max64(offsets_of(call->op).end, cuda_bias_gradient_bytes(call, &slopes)));
-    return room.workspace_bytes;
+    return workspace_room(max64(offsets_of(call->op).end, cuda_bias_gradient_bytes(call, &slopes)));
 }
 
 bool recurrent_prepare_backward(CudaCall *call) {

@@ -2,18 +2,13 @@
 // kind, in one head and one slice of its features, and meets a second kind a tile at a time. The third then
 // runs along the diagonals, in a band twice as long as a tile. No weight reaches memory, and every result has
 // one writer.
-#include <float.h>
 
-#include "kernels/cuda/rows.cuh"
+#include "kernels/cuda/tiles.cuh"
 
 namespace {
 
-// The threads form a square. Each holds SPAN x SPAN pairs of a tile, and SPAN x BREADTH values of a slice.
-constexpr int SIDE = 16, SPAN = 2, BREADTH = 4, TILE = SIDE * SPAN, SLICE = SIDE * BREADTH,
-              BAND = 2 * TILE - 1;
-static_assert(SIDE * SIDE == BLOCK, "one thread for each place in the square");
-
-#define TILED_KERNEL __global__ void __launch_bounds__(BLOCK, 1)
+// A thread holds SPAN x SPAN pairs of a tile, and SPAN x BREADTH values of a slice.
+constexpr int SPAN = 2, BREADTH = 4, TILE = SIDE * SPAN, SLICE = SIDE * BREADTH, BAND = 2 * TILE - 1;
 
 #define EACH(row, column, columns)       \
     UNROLLED                             \
@@ -78,14 +73,6 @@ DEVICE Head head_of(const Job &job, Owner owner) {
             {job.dy, y + feature, width, 0, length},
             1 / sqrtf(float(shape.head_size)),
             attention_dropout_key(&shape.dropout, job.step, sample, head)};
-}
-
-DEVICE int row_in_tile(int row) {
-    return int(threadIdx.x) / SIDE + row * SIDE;
-}
-
-DEVICE int column_in_tile(int column) {
-    return int(threadIdx.x) % SIDE + column * SIDE;
 }
 
 // How the query, the key or the position changes over a tile: by -1, 0 or 1 for each step down or across.
@@ -209,34 +196,6 @@ DEVICE void score(const Job &job, const Head &head, const Meeting &pairs, Staged
         scores[row][column] = seen ? scores[row][column] * head.scale : -INFINITY;
     }
 }
-
-// A softmax that takes its scores a few at a time. `sum` is this thread's share, relative to `largest`.
-struct RunningSoftmax {
-    float largest = -FLT_MAX, sum = 0;
-
-    // Turns scores into powers, and returns the factor that brings earlier powers to their scale.
-    DEVICE float take(float (&scores)[SPAN]) {
-        float next = largest;
-        for (float score : scores)
-            next = fmaxf(next, score);
-        for (int distance = SIDE / 2; distance > 0; distance /= 2)
-            next = fmaxf(next, __shfl_xor_sync(WHOLE_WARP, next, distance));
-        const float shrink = expf(largest - next);
-        largest = next;
-        sum *= shrink;
-        for (float &score : scores) {
-            score = expf(score - largest);
-            sum += score;
-        }
-        return shrink;
-    }
-
-    // A padded query sees nothing, and any divisor leaves its zeros as they are.
-    DEVICE float divisor() const {
-        const float total = team_sum(sum, SIDE);
-        return total == 0 ? 1 : total;
-    }
-};
 
 template <class L> TILED_KERNEL attend(Job job, void *y) {
     __shared__ Staged staged[2];

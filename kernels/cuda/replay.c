@@ -10,14 +10,14 @@ enum { SHORT_STEP_CALLS = 24 };
 typedef struct {
     cudaGraphExec_t graph;
     Memory memory;
-} Graph;
+} RecordedGraph;
 
 typedef struct {
-    Graph one, many;
+    RecordedGraph one, many;
     int count; // of the calls that a graph holds, from the first on
 } Recording;
 
-static void drop_graph(Device *device, Graph *graph) {
+static void drop_graph(Device *device, RecordedGraph *graph) {
     if (graph->graph) {
         device_drain(device);
         cudaGraphExecDestroy(graph->graph);
@@ -52,7 +52,7 @@ static bool record(Device *device, const CallList *list, int count, Memory memor
 static bool launch(Device *device, const CallList *list, const Memory *memory, int steps,
                    int64_t pass_bytes) {
     Recording *recording = list->recording;
-    Graph *graph = steps > 1 ? &recording->many : &recording->one;
+    RecordedGraph *graph = steps > 1 ? &recording->many : &recording->one;
     if (!graph->graph || memcmp(&graph->memory, memory, sizeof *memory) != 0) {
         drop_graph(device, graph);
         graph->memory = *memory;
@@ -62,7 +62,7 @@ static bool launch(Device *device, const CallList *list, const Memory *memory, i
     return cuda_check(cudaGraphLaunch(graph->graph, device->main.stream), "launch a step");
 }
 
-static bool take_up(const Device *device, Selection passes, int count) {
+static bool copy_passes_in(const Device *device, Selection passes, int count) {
     return !passes.from || cuda_check(cudaMemcpyAsync(passes.to, passes.from, (size_t)(count * passes.bytes),
                                                       cudaMemcpyDeviceToDevice, device->main.stream),
                                       "take up a batch");
@@ -86,10 +86,10 @@ bool replay_backlog(Device *device) {
     Backlog backlog = device->backlog;
     device->backlog.count = 0;
     if (backlog.count == PASSES_IN_HAND)
-        return take_up(device, backlog.first, backlog.count) &&
+        return copy_passes_in(device, backlog.first, backlog.count) &&
                launch(device, backlog.list, &backlog.memory, backlog.count, backlog.first.bytes);
     for (; backlog.count > 0; backlog.count--, backlog.first.from += backlog.first.bytes)
-        if (!take_up(device, backlog.first, 1) || !run_once(device, backlog.list, &backlog.memory))
+        if (!copy_passes_in(device, backlog.first, 1) || !run_once(device, backlog.list, &backlog.memory))
             return false;
     return true;
 }
@@ -112,7 +112,7 @@ bool replay_run(Backend *backend, CallList *list, const Memory *memory) {
         device->selected.to == memory->base[STORAGE_BATCH] ? device->selected : (Selection){0};
     device->selected = (Selection){0};
     if (!may_wait(device, list, pass))
-        return replay_backlog(device) && take_up(device, pass, 1) && run_once(device, list, memory);
+        return replay_backlog(device) && copy_passes_in(device, pass, 1) && run_once(device, list, memory);
     if (!follows_on(backlog, list, memory, pass)) {
         if (!replay_backlog(device))
             return false;

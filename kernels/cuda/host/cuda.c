@@ -85,8 +85,7 @@ static BackendOpener *load_plugin(void) {
         path = path_near_program(places, beside);
     if (!path) {
         refuse("this trainer was built without CUDA (there is no trainer-cuda.so beside it); install the "
-               "CUDA toolkit "
-               "and cuDNN 9, and run make again");
+               "CUDA toolkit and cuDNN 9, and run make again");
         return NULL;
     }
     void *plugin = load_with_libraries(path);
