@@ -10,6 +10,7 @@ import json
 import tempfile
 from pathlib import Path
 
+from command_line import add_trainer_option, run_script
 from markdown_table import markdown_table
 from program import Program
 
@@ -61,12 +62,12 @@ def measure(program: Program, folder: Path, recipe: str, steps: int) -> list[str
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trainer", default="build/trainer")
+    add_trainer_option(parser)
     parser.add_argument("--steps", type=int, default=100, help=f"of {BATCH} photos, for each recipe")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        program = Program(str(Path(arguments.trainer).resolve()), {"TRAINER_DATA": name})
+        program = Program(arguments.trainer, {"TRAINER_DATA": name})
         write_photos(folder)
         (folder / "net.yaml").write_text(CONFIG)
         rows = [measure(program, folder, recipe, arguments.steps) for recipe in RECIPES]
@@ -75,4 +76,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

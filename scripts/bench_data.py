@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from command_line import add_trainer_option, run_script
 from markdown_table import markdown_table
 from program import Program
 
@@ -187,17 +188,17 @@ PARTS: dict[str, Callable[[Program, Path, argparse.Namespace], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
-    parser.add_argument("--trainer", default="build/trainer")
+    add_trainer_option(parser)
     parser.add_argument("--peer", type=Path, help="another build, to prepare the same tables")
     parser.add_argument("--rows", type=int, default=30_000_000, help="which take 0.6 KB of disk each")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
     with tempfile.TemporaryDirectory() as folder:
-        program = Program(str(Path(arguments.trainer).resolve()), {"TRAINER_DATA": folder})
+        program = Program(arguments.trainer, {"TRAINER_DATA": folder})
         for part in arguments.parts or PARTS:
             PARTS[part](program, Path(folder), arguments)
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

@@ -7,14 +7,14 @@ should take a third of the memory under recompute, for at most 40% more time.
 
 import argparse
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+from command_line import add_trainer_option, run_script
 from markdown_table import markdown_table
-from program import Failure, Program
+from program import Program
 
 RESIDUAL = """
 data: {type: npy, path: images.npy, labels: labels.npy, val: 0}
@@ -64,9 +64,7 @@ def compare(program: Program, config: Path, settings: list[str], rounds: int, st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--trainer", default=str(Path(__file__).resolve().parent.parent / "build" / "trainer")
-    )
+    add_trainer_option(parser)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=3)
     options = parser.parse_args()
@@ -85,7 +83,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failure as failure:
-        sys.exit(str(failure))
+    run_script(main)

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from command_line import add_trainer_option, run_script
 from markdown_table import markdown_table
 from program import Program
 
@@ -67,10 +68,10 @@ def measure(command: list[str], requests: list[bytes]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="for predict, such as threads=1")
-    parser.add_argument("--trainer", default="build/trainer")
+    add_trainer_option(parser)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        program = Program(str(Path(arguments.trainer).resolve()), {"TRAINER_DATA": folder})
+        program = Program(arguments.trainer, {"TRAINER_DATA": folder})
         requests = train(program, Path(folder))
         command = [program.binary, "predict", f"{folder}/run", "-", *arguments.overrides]
         rows = [
@@ -81,4 +82,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

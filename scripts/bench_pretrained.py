@@ -18,10 +18,10 @@ from pathlib import Path
 
 import torch
 import transformers
+from command_line import ROOT, add_trainer_option, run_script
 from markdown_table import markdown_table
 from program import Program
 
-ROOT = Path(__file__).resolve().parent.parent
 CLASSIFIER, WRITER = "distilbert/distilbert-base-uncased", "openai-community/gpt2"
 BATCH, STEPS, WARM_STEPS = 32, 12, 2
 PROMPT, FEW_TOKENS, TOKENS = "In the beginning", 8, 208
@@ -130,7 +130,7 @@ def row(name: str, ours: Rate, theirs: Rate, rounds: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trainer", metavar="PATH", default=str(ROOT / "build/trainer"))
+    add_trainer_option(parser)
     parser.add_argument(
         "--sentences", metavar="CSV", type=Path, help="has them in its first column (the manual's own)"
     )
@@ -154,4 +154,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

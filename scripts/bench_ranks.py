@@ -7,15 +7,15 @@ rounds. Two ranks should train ResNet-18 at least 1.7 times as fast as one proce
 
 import argparse
 import shutil
-import signal
 import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+from command_line import ROOT, add_trainer_option, run_script
 from markdown_table import markdown_table
-from program import Failure, Program
+from program import Program
 from workloads import WORKLOADS, config_for, write_data
 
 MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none")
@@ -55,18 +55,15 @@ def make_sides(binary: str, ranks: int) -> list[Side]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    root = Path(__file__).resolve().parent.parent
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("workload", nargs="?", default="cifar10_resnet18", choices=WORKLOADS, help="(cifar10_resnet18)")
-    add("--trainer", metavar="PATH", default=str(root / "build/trainer"), help="the binary (build/trainer)")
-    add("--configs", metavar="DIR", type=Path, default=root / "configs", help="the shipped configs (configs)")
+    add_trainer_option(parser)
+    add("--configs", metavar="DIR", type=Path, default=ROOT / "configs", help="the shipped configs (configs)")
     add("--ranks", metavar="N", type=int, default=2, help="each needs a core of its own (2)")
     add("--rounds", metavar="N", type=int, default=3, help="turns for each side (3)")
     add("--steps", metavar="N", type=int, default=4, help="timed in each turn, after as many to warm up (4)")
     args = parser.parse_args()
-    if not shutil.which(args.trainer):
-        parser.error(f"cannot run {args.trainer}; run make mpi, or give --trainer PATH")
     if args.ranks < 2 or args.rounds < 1 or args.steps < 1:
         parser.error("--ranks must be 2 or more, and --rounds and --steps 1 or more")
     return args
@@ -74,7 +71,6 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that the cleaning-up runs
     sides = make_sides(args.trainer, args.ranks)
     print(f"- {sides[0].program.device('cpu')['description']}")
     print(f"- {sides[0].program.version()}, {args.workload}, one thread in each process")
@@ -91,9 +87,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failure as failure:
-        sys.exit(f"bench_ranks.py: {failure}")
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+    run_script(main)

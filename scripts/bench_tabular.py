@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import pandas
+from command_line import add_trainer_option, run_script
 from markdown_table import markdown_table
 from program import Program
 from sklearn import ensemble, metrics, model_selection
@@ -57,7 +58,7 @@ def main() -> None:
     parser.add_argument("--numbers", nargs="+", default=[], type=Path, help="tables to score by RMSE")
     parser.add_argument("--config", default="tabular")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for the config")
-    parser.add_argument("--trainer", default="build/trainer")
+    add_trainer_option(parser)
     options = parser.parse_args()
     lines, ratios = [], []
     for path in options.classes + options.numbers:
@@ -81,4 +82,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

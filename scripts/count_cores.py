@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from command_line import ROOT, add_trainer_option, run_script
 from markdown_table import markdown_table
 from program import Event, Program
 from timing import Trainer
@@ -55,9 +56,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["cifar10_vgg16", "char_lstm", "char_gpt"])
     parser.add_argument("--cores", nargs="+", type=int, default=[16, 64])
-    parser.add_argument("--trainer", default="build/trainer-census")
+    add_trainer_option(parser, "build/trainer-census")
     options = parser.parse_args()
-    binary, configs = str(Path(options.trainer).resolve()), Path(__file__).resolve().parent.parent / "configs"
+    binary, configs = options.trainer, ROOT / "configs"
     program = Program(binary)
     with tempfile.TemporaryDirectory() as folder:
         for name in options.workloads:
@@ -69,4 +70,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

@@ -24,10 +24,8 @@ TWO_GPUS, SHARED_WORKLOAD = "[cuda:0,cuda:1]", "cifar10_resnet18"
 # racecheck is slow, and NVIDIA's own kernels are not ours to mend.
 NVIDIA_KERNELS = ["cudnn", "cublas", "cutlass", "xmma", "nvjet"]
 SANITIZER_OPTIONS = {
-    "memcheck": [
-        "--report-api-errors",
-        "no",
-    ],  # trainer checks its own calls, and libraries probe with theirs
+    # trainer checks its own calls, and libraries probe with theirs.
+    "memcheck": ["--report-api-errors", "no"],
     "racecheck": [word for name in NVIDIA_KERNELS for word in ("--kernel-name-exclude", f"kns={name}")],
 }
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gpu_checks
+from command_line import ROOT, run_script
 from gpu_checks import NO_SIMULATED_SPEED, Case, Skipped, Subject
 from gpu_findings import Findings, Row
 from gpu_timing import Session, gpu_jobs
@@ -162,9 +163,8 @@ def write_report(args: argparse.Namespace, folder: Path) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    root = Path(__file__).resolve().parent.parent
-    packed = root.parent.parent / "bin/trainer"  # in the tarball, root is share/trainer
-    binary = packed if root.parent.name == "share" and packed.exists() else root / "build/trainer"
+    packed = ROOT.parent.parent / "bin/trainer"  # in the tarball, ROOT is share/trainer
+    binary = packed if ROOT.parent.name == "share" and packed.exists() else ROOT / "build/trainer"
     parser = argparse.ArgumentParser(prog="gpu-report", description=__doc__)
     add = parser.add_argument
     choices = f"the parts {', '.join(PARTS)}, and the workloads {', '.join(GPU_WORKLOADS)}"
@@ -181,7 +181,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--minutes", metavar="M", type=float, help=f"the limit for everything ({TOTAL_MINUTES})")
     add("--time-scale", metavar="X", type=float, default=1, help="multiplies every default limit (1)")
     add("--trainer", metavar="PATH", default=str(binary), help="the binary")
-    add("--configs", metavar="DIR", type=Path, default=root / "configs", help="the shipped configs")
+    add("--configs", metavar="DIR", type=Path, default=ROOT / "configs", help="the shipped configs")
     args = parser.parse_intermixed_args()
     for name in args.names:
         if name not in PARTS and name not in GPU_WORKLOADS:
@@ -206,13 +206,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that the cleaning-up runs
     with tempfile.TemporaryDirectory(prefix="trainer-gpu-report-") as folder:
         return write_report(args, Path(folder))
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+    run_script(main)

@@ -103,9 +103,13 @@ class Session:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def limit(self, most: float) -> float:
+    def check_time_left(self) -> None:
         if self.seconds_left() < 1:
             raise TimedOut("no time was left")
+
+    def limit(self, most: float) -> float:
+        """The seconds allowed for a step that should take `most` beside its timed rounds."""
+        self.check_time_left()
         return min(self.time_scale * most + self.seconds * self.rounds, self.seconds_left())
 
     def run(self, jobs: list[tuple[str, str]]) -> None:
@@ -137,7 +141,7 @@ class Session:
             self.time_pytorch(group, 0)
 
     def time_trainer(self, result: Result) -> None:
-        self.limit(0)
+        self.check_time_left()
         print(f"timing {result.name()}", file=sys.stderr)
         # A cache of its own, or the first start would find the choices that another job made.
         cache = self.folder / f"cache-{result.job.workload}-{result.job.precision}"

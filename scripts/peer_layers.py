@@ -140,19 +140,31 @@ def by_channel(x: Tensor, layer: nn.Module) -> list[nn.Module]:
     return [swap, layer, swap] if x.ndim == 3 else [layer]
 
 
-def dense(x: Tensor, options: Config) -> list[nn.Module]:
-    layer = nn.Linear(channels(x), options["units"], options.get("bias", True))
+def on_last_axis(x: Tensor, layer: nn.Module) -> list[nn.Module]:
     if x.ndim == 4:
-        return [Function(lambda y: y.movedim(1, 3)), layer, Function(lambda y: y.movedim(3, 1))]
+        return [Function(lambda y: y.movedim(1, -1)), layer, Function(lambda y: y.movedim(-1, 1))]
     return [layer]
 
 
+def dense(x: Tensor, options: Config) -> list[nn.Module]:
+    return on_last_axis(x, nn.Linear(channels(x), options["units"], options.get("bias", True)))
+
+
+def same_padding(size: int, kernel: int, stride: int, dilation: int) -> int:
+    """In all. TensorFlow's rule gives size / stride outputs, rounded up, and puts an odd pixel last."""
+    return max((math.ceil(size / stride) - 1) * stride + (kernel - 1) * dilation + 1 - size, 0)
+
+
+def group_count(x: Tensor, groups: Any) -> int:
+    return channels(x) if groups == "depthwise" else int(groups)
+
+
 def conv_over_time(x: Tensor, o: Config) -> list[nn.Module]:
-    time, stride, reach = x.shape[1], o["stride"], (o["kernel"] - 1) * o["dilation"] + 1
-    same = max((math.ceil(time / stride) - 1) * stride + reach - time, 0)
+    stride, reach = o["stride"], (o["kernel"] - 1) * o["dilation"] + 1
+    same = same_padding(x.shape[1], o["kernel"], stride, o["dilation"])
     rules = {"same": (same // 2, same - same // 2), "causal": (reach - 1, 0), "valid": (0, 0)}
     before, after = rules.get(o["padding"], (o["padding"], o["padding"]))
-    groups = channels(x) if o["groups"] == "depthwise" else o["groups"]
+    groups = group_count(x, o["groups"])
     layer = nn.Conv1d(channels(x), o["filters"], o["kernel"], stride, 0, o["dilation"], groups, o["bias"])
     return [nn.ZeroPad2d((0, 0, before, after)), *by_channel(x, layer)]
 
@@ -165,14 +177,11 @@ def conv(x: Tensor, options: Config) -> list[nn.Module]:
         return conv_over_time(x, o)
     kernel, stride, dilation = pair(o["kernel"]), pair(o["stride"]), pair(o["dilation"])
     padding, before = pair(0 if isinstance(o["padding"], str) else o["padding"]), []
-    if o["padding"] == "same":  # TensorFlow's rule: size / stride outputs, rounded up; odd padding goes last
-        high, wide = (
-            max((math.ceil(size / s) - 1) * s + (k - 1) * d + 1 - size, 0)
-            for size, k, s, d in zip(x.shape[2:], kernel, stride, dilation, strict=True)
-        )
+    if o["padding"] == "same":
+        high, wide = map(same_padding, x.shape[2:], kernel, stride, dilation)
         padding = (high // 2, wide // 2)
         before = [nn.ZeroPad2d((0, wide % 2, 0, high % 2))] if high % 2 or wide % 2 else []
-    groups = channels(x) if o["groups"] == "depthwise" else o["groups"]
+    groups = group_count(x, o["groups"])
     layer = nn.Conv2d(channels(x), o["filters"], kernel, stride, padding, dilation, groups, bool(o["bias"]))
     return [*before, layer]
 
@@ -182,7 +191,7 @@ def conv_transpose(x: Tensor, options: Config) -> list[nn.Module]:
     kernel, stride, padding, extra = (
         pair(o[key]) for key in ("kernel", "stride", "padding", "output_padding")
     )
-    groups = channels(x) if o["groups"] == "depthwise" else o["groups"]
+    groups = group_count(x, o["groups"])
     bias, dilation = bool(o.get("bias", True)), pair(o["dilation"])
     return [
         nn.ConvTranspose2d(channels(x), o["filters"], kernel, stride, padding, extra, groups, bias, dilation)
@@ -206,6 +215,11 @@ def pool(x: Tensor, kind: Callable[..., nn.Module], fill: float, options: Config
 
 def global_pool(x: Tensor, for_images: nn.Module, for_sequences: nn.Module) -> list[nn.Module]:
     return [*by_channel(x, for_images if x.ndim == 4 else for_sequences), nn.Flatten()]
+
+
+def global_avg_pool(x: Tensor, options: Config) -> list[nn.Module]:
+    rest = [Function(lambda y: y[:, 1:])] if options.get("without_first") else []
+    return [*rest, *global_pool(x, nn.AdaptiveAvgPool2d(1), nn.AdaptiveAvgPool1d(1))]
 
 
 class Embedding(nn.Embedding):
@@ -272,12 +286,6 @@ class DropPath(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * nn.functional.dropout(x.new_ones(len(x), *[1] * (x.ndim - 1)), self.rate, self.training)
-
-
-def on_last_axis(x: Tensor, layer: nn.Module) -> list[nn.Module]:
-    if x.ndim == 4:
-        return [Function(lambda y: y.movedim(1, -1)), layer, Function(lambda y: y.movedim(-1, 1))]
-    return [layer]
 
 
 def layer_norm(x: Tensor, options: Config) -> list[nn.Module]:
@@ -428,7 +436,7 @@ LAYERS: dict[str, tuple[str, Callable[[Tensor, Config], list[nn.Module]]]] = {
     "max_pool": ("kernel", lambda x, o: pool(x, nn.MaxPool2d, -math.inf, o)),
     "avg_pool": ("kernel", lambda x, o: pool(x, nn.AvgPool2d, 0, o)),
     "global_max_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveMaxPool2d(1), nn.AdaptiveMaxPool1d(1))),
-    "global_avg_pool": ("", lambda x, _: global_pool(x, nn.AdaptiveAvgPool2d(1), nn.AdaptiveAvgPool1d(1))),
+    "global_avg_pool": ("without_first", global_avg_pool),
     "to_sequence": ("", lambda *_: [Function(lambda y: y.flatten(2).transpose(1, 2))]),
     "class_token": ("", lambda x, _: [ClassToken(channels(x))]),
     "first": ("", lambda *_: [Function(lambda y: y[:, 0])]),

@@ -113,10 +113,8 @@ class Trainer:
                 timing.start = event
                 timing.start_seconds.append(time.monotonic() - launched)
             elif event["event"] == "progress":
-                fresh, step = (
-                    (event["step"] - step) * timing.start["batch_size"] if step else 0,
-                    event["step"],
-                )
+                fresh = (event["step"] - step) * timing.start["batch_size"] if step else 0
+                step = event["step"]
                 if not fresh:
                     continue
                 samples += fresh

@@ -24,9 +24,8 @@ class Model:
 
     def build(self) -> None:
         job, data = self.job, WORKLOADS[self.job.workload].data
-        torch.set_flush_denormal(
-            True
-        )  # one batch is soon learnt by heart, and tiny gradients must not slow it
+        # One batch is soon learnt by heart, and tiny gradients must not slow it.
+        torch.set_flush_denormal(True)
         torch.set_num_threads(job.threads)
         torch.manual_seed(0)
         torch.backends.cudnn.benchmark = True

@@ -190,7 +190,9 @@ def test_ensemble(lab, monkeypatch):
     assert agreeing == 1
 
 
-@pytest.mark.parametrize("end", ["first", "last", "global_avg_pool"])
+@pytest.mark.parametrize(
+    "end", ["first", "last", "global_avg_pool", "global_avg_pool: {without_first: true}"]
+)
 def test_an_image_as_a_sequence(lab, end):
     layers = f"max_pool: 3, to_sequence, class_token, position_embedding, residual: [attention: 2], {end}"
     lab.compare_model(around(layers, IMAGE) + "micro_batch: 3", IMAGE, tolerance=WIDER_TOLERANCE)
