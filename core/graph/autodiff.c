@@ -38,10 +38,9 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
     Op op = forward->type->gradient(forward, output_gradient);
     op.training = true;
     op.layer = forward->layer;
-    // Whether some parameter has a gradient already, from a later layer that shares it, and whether some has
-    // none.
+    // Among its parameters: a shared one has a gradient already, from a later layer.
     bool has_shared = false, has_own = false;
-    for (int i = 0; i < OP_OUTPUTS; i++) {
+    for (int i = 0; i < OP_OWN_OUTPUTS; i++) {
         const Tensor *input = forward->in[i];
         if (!input || !backward->needed[input->id])
             continue;
@@ -62,7 +61,7 @@ static bool differentiate_op(Backward *backward, const Op *forward, Tensor *outp
         return refuse("%s shares its weight with a later layer, but has a bias of its own", forward->layer);
     op.accumulate = has_shared || (has_own && backward->accumulate);
     bool ok = graph_append(backward->graph, op);
-    for (int i = 0; ok && i < OP_OUTPUTS; i++)
+    for (int i = 0; ok && i < OP_OWN_OUTPUTS; i++)
         ok = !forward->in[i] || !op.out[i] || contribute(backward, forward->in[i], op.out[i], forward->layer);
     return ok;
 }
