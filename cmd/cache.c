@@ -1,6 +1,4 @@
-#include <dirent.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -44,16 +42,12 @@ typedef struct {
     int64_t bytes;
 } Listing;
 
-static bool lies_in(const char *path, const char *top) {
-    return starts_with(path, top) && (ends_with(top, "/") || !path[strlen(top)] || path[strlen(top)] == '/');
-}
-
 static bool visit(Pool *pool, Listing *listing, const char *path) {
     Prepared prepared;
     struct stat status;
     const char *original = prepared_open(path, &prepared) ? prepared.original : "",
-               *kind = field_text(prepared.description, "kind");
-    bool wanted = stat(path, &status) == 0 && (!listing->only || lies_in(original, listing->only));
+               *kind = json_text_at(prepared.description, "kind");
+    bool wanted = stat(path, &status) == 0 && (!listing->only || path_is_under(original, listing->only));
     bool ok = !wanted || !listing->clears || remove_entry(listing->folder, path, &wanted);
     if (ok && wanted) {
         listing->bytes += status.st_size;
@@ -69,35 +63,28 @@ static bool visit(Pool *pool, Listing *listing, const char *path) {
 static void show_cache(Sink *sink, const json_t *fields) {
     FILE *out = sink->stream;
     const json_t *entries = json_object_get(fields, "entries");
-    bool cleared = json_is_true(json_object_get(fields, "cleared"));
+    bool cleared = json_flag_at(fields, "cleared");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        fprintf(out, "%10s  %-10s  %-13s  ", format_bytes(field_integer(entry, "bytes")).text,
-                field_text(entry, "kind"), field_text(entry, "status"));
-        print_plain(out, field_text(entry, "original"));
+        fprintf(out, "%10s  %-10s  %-13s  ", format_bytes_at(entry, "bytes").text,
+                json_text_at(entry, "kind"), json_text_at(entry, "status"));
+        print_plain(out, json_text_at(entry, "original"));
         fputc('\n', out);
     }
-    fprintf(out, "%10s  %s ", format_bytes(field_integer(fields, "bytes")).text, cleared ? "freed in" : "in");
-    print_plain(out, field_text(fields, "folder"));
+    fprintf(out, "%10s  %s ", format_bytes_at(fields, "bytes").text, cleared ? "freed in" : "in");
+    print_plain(out, json_text_at(fields, "folder"));
     fputs(cleared || !json_array_size(entries) ? "\n" : "; 'trainer cache clear' removes it\n", out);
 }
 
 // Only what is named like an entry, in case TRAINER_DATA is a folder that holds other things.
-static int is_entry(const struct dirent *found) {
-    return cache_is_entry(found->d_name);
-}
-
 static bool visit_all(Pool *pool, Listing *listing) {
-    struct dirent **found = NULL;
-    int count = scandir(listing->folder, &found, is_entry, alphasort);
-    bool ok = count >= 0 || errno == ENOENT || fail("cannot read %s: %s", listing->folder, strerror(errno));
-    for (int i = 0; i < count; i++) {
-        const char *path = ok ? pool_format(pool, "%s/%s", listing->folder, found[i]->d_name) : NULL;
-        ok = path && visit(pool, listing, path);
-        free(found[i]);
-    }
-    free(found);
-    return ok;
+    Names paths;
+    if (!folder_list(pool, listing->folder, cache_is_entry, strcmp, &paths))
+        return errno == ENOENT;
+    for (int i = 0; i < paths.count; i++)
+        if (!visit(pool, listing, paths.names[i]))
+            return false;
+    return true;
 }
 
 static bool manage_cache(Invocation *invocation) {
@@ -107,12 +94,14 @@ static bool manage_cache(Invocation *invocation) {
     if (invocation->override_count)
         return refuse("'%.100s' changes nothing here; the variable TRAINER_DATA says where the cache is",
                       invocation->overrides[0]);
-    Listing listing = {data_folder(invocation->pool, "prepared"),
-                       original ? cache_original(invocation->pool, original) : NULL,
-                       action && strcmp(action, "clear") == 0, event_new("cache"), json_array()};
+    Listing listing = {.folder = data_folder(invocation->pool, "prepared"),
+                       .only = original ? cache_original(invocation->pool, original) : NULL,
+                       .clears = action && strcmp(action, "clear") == 0,
+                       .event = event_new("cache"),
+                       .entries = json_array()};
     bool ok = listing.folder && (listing.only || !original) && visit_all(invocation->pool, &listing);
     event_text(&listing.event, "folder", ok ? listing.folder : "");
-    event_value(&listing.event, "cleared", json_boolean(listing.clears));
+    event_flag(&listing.event, "cleared", listing.clears);
     event_integer(&listing.event, "bytes", listing.bytes);
     event_value(&listing.event, "entries", listing.entries);
     if (!ok)

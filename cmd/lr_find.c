@@ -12,10 +12,6 @@ static void draw_bar(double share) {
     bar_draw("trying rates", share, "");
 }
 
-static void stay_quiet(double share) {
-    (void)share;
-}
-
 static Event search_event(const RateSearch *search, const char *page) {
     Event event = event_new("lr_find");
     json_t *rates = json_array(), *losses = json_array();
@@ -24,7 +20,7 @@ static Event search_event(const RateSearch *search, const char *page) {
         event_append(&event, losses, json_real(search->losses[i]));
     }
     event_real(&event, "suggested_lr", search->suggestion);
-    event_value(&event, "diverged", json_boolean(search->diverged));
+    event_flag(&event, "diverged", search->diverged);
     event_text(&event, "page", page);
     event_value(&event, "rates", rates);
     event_value(&event, "losses", losses);
@@ -33,8 +29,8 @@ static Event search_event(const RateSearch *search, const char *page) {
 
 static void show_search(Sink *sink, const json_t *fields) {
     rate_plot_print(sink->stream, fields);
-    fprintf(sink->stream, "\ntry optimizer.lr=%.2g; the curve is in ", field_real(fields, "suggested_lr"));
-    print_plain(sink->stream, field_text(fields, "page"));
+    fprintf(sink->stream, "\ntry optimizer.lr=%.2g; the curve is in ", json_real_at(fields, "suggested_lr"));
+    print_plain(sink->stream, json_text_at(fields, "page"));
     fputc('\n', sink->stream);
 }
 
@@ -68,7 +64,7 @@ static bool find_rate(Invocation *invocation) {
         ranks_agree(ranks, !ranks_leads(ranks) || make_folder(invocation, run.job.settings.name, &folder));
     ranks_watch(ranks, run.job.settings.rank_timeout.amount, ok);
     ok =
-        ok && search_rates(&run.job.engine, &run.plan, ranks_leads(ranks) ? draw_bar : stay_quiet, &search) &&
+        ok && search_rates(&run.job.engine, &run.plan, ranks_leads(ranks) ? draw_bar : NULL, &search) &&
         ranks_agree(ranks, !ranks_leads(ranks) || report(invocation, &search, run.job.settings.name, folder));
     return run_close(&run, ok);
 }

@@ -21,12 +21,11 @@ typedef struct {
 } Scoring;
 
 static bool read_worst(Scoring *scoring, const char *given) {
-    enum { MOST_WORST = 1000000 };
     double count = 0;
     if (!given)
         return true;
-    if (!parse_number(given, &count) || count != floor(count) || count < 1 || count > MOST_WORST)
-        return refuse("--worst: expected a whole number from 1 to 1,000,000, but found '%.100s'", given);
+    if (!flag_read_number("--worst", given, (FlagRange){.least = 1, .most = 1e6, .is_whole = true}, &count))
+        return false;
     scoring->review.wanted = (int)count;
     scoring->job.engine.review = &scoring->review;
     return !schema_predicts_next(&scoring->checkpoint.schema) ||
@@ -49,7 +48,7 @@ static bool measure(Scoring *scoring) {
 }
 
 static void show_details(FILE *out, const char *output, const json_t *details) {
-    if (output && (json_object_get(details, "per_class")))
+    if (output && json_object_get(details, "per_class"))
         fprintf(out, "\n%s:", output);
     classes_print(out, json_object_get(details, "per_class"));
     classes_print(out, json_object_get(details, "precisions"));
@@ -59,20 +58,19 @@ static void show_details(FILE *out, const char *output, const json_t *details) {
 
 static void show_result(Sink *sink, const json_t *fields) {
     FILE *out = sink->stream;
-    print_plain(out, field_text(fields, "checkpoint"));
-    fprintf(out, " on %s %s samples from ", format_count(field_integer(fields, "samples")).text,
-            field_text(fields, "split"));
-    print_plain(out, field_text(fields, "data"));
+    print_plain(out, json_text_at(fields, "checkpoint"));
+    fprintf(out, " on %s %s samples from ", format_count_at(fields, "samples").text,
+            json_text_at(fields, "split"));
+    print_plain(out, json_text_at(fields, "data"));
     if (json_object_get(fields, "pixels"))
-        fprintf(out, ", with %s pixels that count", format_count(field_integer(fields, "pixels")).text);
-    if (json_is_true(json_object_get(fields, "tta")))
+        fprintf(out, ", with %s pixels that count", format_count_at(fields, "pixels").text);
+    if (json_flag_at(fields, "tta"))
         fputs(", averaged over views", out);
     if (json_object_get(fields, "folds"))
         fprintf(out,
-                json_is_true(json_object_get(fields, "out_of_fold"))
-                    ? ", each by the one of %d folds that held it out"
-                    : ", by the mean of %d folds",
-                (int)field_integer(fields, "folds"));
+                json_flag_at(fields, "out_of_fold") ? ", each by the one of %d folds that held it out"
+                                                    : ", by the mean of %d folds",
+                (int)json_integer_at(fields, "folds"));
     fputc('\n', out);
     metrics_print(out, json_object_get(fields, "metrics"), fields, "");
     show_details(out, NULL, fields);
@@ -83,9 +81,9 @@ static void show_result(Sink *sink, const json_t *fields) {
     }
     if (json_object_get(fields, "worst"))
         mistakes_print(out, json_object_get(fields, "worst"));
-    if (*field_text(fields, "advice")) {
+    if (*json_text_at(fields, "advice")) {
         fputc('\n', out);
-        print_wrapped(out, field_text(fields, "advice"));
+        print_wrapped(out, json_text_at(fields, "advice"));
     }
 }
 
@@ -99,10 +97,10 @@ static bool report(const Scoring *scoring, const Invocation *invocation) {
     Event event = event_new("eval");
     event_text(&event, "checkpoint", scoring->checkpoint.path);
     event_text(&event, "device", engine->backend->name);
-    event_value(&event, "tta", json_boolean(engine->averages_views));
+    event_flag(&event, "tta", engine->averages_views);
     if (scoring->checkpoint.folds) {
         event_integer(&event, "folds", scoring->checkpoint.folds);
-        event_value(&event, "out_of_fold", json_boolean(scoring->chosen.is_out_of_fold));
+        event_flag(&event, "out_of_fold", scoring->chosen.is_out_of_fold);
     }
     event_text(&event, "split", split_names[scoring->chosen.name]);
     event_text(&event, "data", given ? given : scoring->chosen.split->source->name);

@@ -3,13 +3,12 @@
 #include <string.h>
 
 #include "cmd/judge/sample.h"
+#include "core/base/path.h"
 #include "core/base/text_buffer.h"
 #include "core/report/event.h"
 #include "core/report/page.h"
 #include "core/report/sample_figure.h"
 #include "core/report/terminal.h"
-
-static const double least_shown_score = 0.25; // of a box, as in `predict`
 
 static json_t *predicted_labels(const Head *head, const float *probabilities) {
     json_t *labels = json_array();
@@ -28,7 +27,7 @@ static json_t *with_answer(json_t *entry, const Head *head, const Sample *sample
         return entry;
     if (kind == TARGET_BOXES)
         return json_with_key(entry, "boxes",
-                             sample_boxes(sample, answer, mistake->box_rows, least_shown_score));
+                             sample_boxes(sample, answer, mistake->box_rows, USUAL_MIN_SCORE));
     if (kind == TARGET_NUMBERS)
         return json_with_key(entry, "value", json_from_floats(answer, head_width(head)));
     if (kind == TARGET_LABELS)
@@ -108,7 +107,7 @@ static void write_side(FILE *out, const json_t *entry, bool of_truth, TextWriter
         if (json_object_get(entry, *key))
             write_value(out, json_object_get(entry, *key), write);
     if (!of_truth && json_object_get(entry, "probability"))
-        fprintf(out, " (%.1f%%)", 100 * field_real(entry, "probability"));
+        fprintf(out, " (%.1f%%)", 100 * json_real_at(entry, "probability"));
 }
 
 static bool has_answer(const json_t *entry) {
@@ -120,8 +119,8 @@ void mistakes_print(FILE *out, const json_t *worst) {
     fprintf(out, "\n%9s  the worst samples\n", "loss");
     for (size_t i = 0; i < json_array_size(worst); i++) {
         const json_t *entry = json_array_get(worst, i);
-        fprintf(out, "%9s  ", format_figure(field_real(entry, "loss")).text);
-        print_plain(out, field_text(entry, "input"));
+        fprintf(out, "%9s  ", format_figure(json_real_at(entry, "loss")).text);
+        print_plain(out, json_text_at(entry, "input"));
         fputs(": truth ", out);
         write_side(out, entry, true, print_plain);
         fputs(has_answer(entry) ? ", answer " : "", out);
@@ -134,8 +133,8 @@ static bool write_row(Pool *pool, FILE *out, const json_t *entry, const Sample *
     enum { LONGEST_NAME_SHOWN = 40, LONGEST_DESCRIPTION = 300 };
     const char *description = sample_describe(pool, sample);
     fputs("<tr><td class=\"words\">", out);
-    page_short_text(out, field_text(entry, "input"), LONGEST_NAME_SHOWN);
-    fprintf(out, "</td><td>%s</td>", format_figure(field_real(entry, "loss")).text);
+    page_short_text(out, json_text_at(entry, "input"), LONGEST_NAME_SHOWN);
+    fprintf(out, "</td><td>%s</td>", format_figure(json_real_at(entry, "loss")).text);
     for (int side = 0; side < 2; side++) {
         fputs("<td class=\"words\">", out);
         write_side(out, entry, side == 0, page_text);
@@ -153,7 +152,7 @@ static bool show_answer(Pool *pool, const Head *head, const Mistake *mistake, Sh
     if (head_finds_boxes(head)) {
         int count = 0;
         while (count < mistake->box_rows && answer[count * BOX_VALUES + BOX_CLASS] >= 0 &&
-               answer[count * BOX_VALUES + BOX_SCORE] >= least_shown_score)
+               answer[count * BOX_VALUES + BOX_SCORE] >= USUAL_MIN_SCORE)
             count++;
         shown->field.shape.dims[1] = count;
         shown->values = answer;
@@ -169,7 +168,7 @@ static bool show_answer(Pool *pool, const Head *head, const Mistake *mistake, Sh
 // The markup under a picture.
 static const char *caption_of(Pool *pool, const json_t *entry, bool is_drawn_over) {
     enum { LONGEST_SHOWN = 60 };
-    const char *input = field_text(entry, "input");
+    const char *input = json_text_at(entry, "input");
     TextBuffer buffer;
     if (!text_buffer_open(&buffer, pool))
         return NULL;
@@ -181,8 +180,8 @@ static const char *caption_of(Pool *pool, const json_t *entry, bool is_drawn_ove
     fprintf(out, "%s<br><small title=\"", is_drawn_over ? "truth" : "");
     page_text(out, input);
     fputs("\">", out);
-    page_short_text(out, strrchr(input, '/') ? strrchr(input, '/') + 1 : input, LONGEST_SHOWN);
-    fprintf(out, ", loss %s</small>", format_figure(field_real(entry, "loss")).text);
+    page_short_text(out, path_name(input), LONGEST_SHOWN);
+    fprintf(out, ", loss %s</small>", format_figure(json_real_at(entry, "loss")).text);
     return text_buffer_close(&buffer);
 }
 

@@ -7,6 +7,12 @@
 
 #include "core/base/pool.h"
 
+// An object's value under a key. One that is absent or of another type is NaN, 0, "" or false.
+double json_real_at(const json_t *object, const char *key);
+int64_t json_integer_at(const json_t *object, const char *key);
+const char *json_text_at(const json_t *object, const char *key);
+bool json_flag_at(const json_t *object, const char *key);
+
 // The array with `item` at its end, or NULL. It takes over both.
 json_t *json_with_item(json_t *array, json_t *item);
 
@@ -26,6 +32,9 @@ const char **json_to_names(Pool *pool, const json_t *array, int *count);
 
 // Refuses what is not JSON, in Jansson's words. `flags` are those of json_loadb.
 json_t *json_parse(const char *text, size_t bytes, size_t flags);
+
+// The same for a file of up to `limit` bytes. Errors name it.
+json_t *json_read_file(const char *path, int64_t limit, size_t flags);
 
 // The value that `*text` starts with. `*text` moves past it, or to the mistake.
 json_t *json_parse_next(const char **text, const char *end);

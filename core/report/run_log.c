@@ -5,7 +5,9 @@
 
 #include "core/base/clock.h"
 #include "core/base/notice.h"
+#include "core/base/path.h"
 #include "core/report/metrics_csv.h"
+#include "core/report/run_files.h"
 #include "core/report/run_page.h"
 #include "core/report/tensorboard.h"
 
@@ -25,9 +27,9 @@ struct RunLog {
 static bool open_files(RunLog *log, const RunLogSetting *setting) {
     Pool *pool = &log->pool;
     log->page.folder = setting->folder;
-    log->page.path = pool_format(pool, "%s/report.html", setting->folder);
+    log->page.path = path_join(pool, setting->folder, RUN_PAGE);
     log->csv = (MetricsCsv){.pool = pool,
-                            .path = pool_format(pool, "%s/metrics.csv", setting->folder),
+                            .path = path_join(pool, setting->folder, RUN_METRICS),
                             .columns = setting->columns,
                             .column_count = setting->column_count};
     if (!log->page.path || !log->csv.path || !history_begin(&log->page.history, pool, log->metrics))
@@ -95,7 +97,7 @@ bool run_log_add(RunLog *log, const json_t *fields) {
         if (!keep_event(&page->done, fields))
             return false;
         if (log->has_news ||
-            !run_page_had_ended(page, field_text(fields, "reason"), field_integer(fields, "step")))
+            !run_page_had_ended(page, json_text_at(fields, "reason"), json_integer_at(fields, "step")))
             write_page(log);
         return true;
     }
@@ -115,7 +117,7 @@ bool run_log_add(RunLog *log, const json_t *fields) {
 
 bool run_log_best(RunLog *log, const char *sections, int64_t step) {
     pool_free(&log->best_pool);
-    log->page.best_sections = pool_copy(&log->best_pool, sections, strlen(sections) + 1);
+    log->page.best_sections = pool_text(&log->best_pool, sections);
     log->page.best_step = step;
     log->has_news = log->page_stale = true;
     return log->page.best_sections != NULL;

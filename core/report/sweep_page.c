@@ -88,7 +88,7 @@ static bool draw_curves(SweepPage *page) {
             .folder = pool_format(&page->pool, "%s/trial-%d", results->folder, page->trial_order[i] + 1),
             .label = label && !*label ? "each seed" : label,
             .place = page->trial_places[i],
-            .batch_size = field_real(json_object_get(trial, "settings"), "batch_size")};
+            .batch_size = json_real_at(json_object_get(trial, "settings"), "batch_size")};
         const char *first_fold =
             runs[i].folder ? pool_format(&page->pool, "%s/fold-1", runs[i].folder) : NULL;
         if (!first_fold || !label)
@@ -102,10 +102,9 @@ static bool draw_curves(SweepPage *page) {
 static void write_settings(SweepPage *page, const json_t *rows, const json_t *row) {
     const char *key = NULL;
     const json_t *value = NULL;
-    json_object_foreach(json_object_get(json_array_get(rows, 0), "settings"), key, value) {
-        page_table_words(
-            page->out, row ? "td" : "th",
-            row ? setting_text(&page->pool, json_object_get(json_object_get(row, "settings"), key)) : key);
+    json_object_foreach(swept_settings(rows), key, value) {
+        page_table_words(page->out, row ? "td" : "th",
+                         row ? setting_text(&page->pool, setting_of(row, key)) : key);
     }
 }
 
@@ -142,7 +141,7 @@ static void write_status(FILE *out, const json_t *trial) {
     const char *fault = trial_fault(trial);
     fprintf(out, "<td class=\"words\"><span class=\"%s\">%s</span> <small>", fault ? "bad" : "",
             fault ? fault : "ok");
-    page_text(out, field_text(trial, "message"));
+    page_text(out, json_text_at(trial, "message"));
     fputs("</small></td>", out);
 }
 
@@ -165,7 +164,7 @@ static bool write_trials(SweepPage *page) {
         write_name(page, page->trial_places[i], format_short("%d", page->trial_order[i] + 1).text);
         write_settings(page, trials, trial);
         page_table_measures(out, trial, &page->columns, best);
-        page_table_words(out, "td", field_text(trial, "device"));
+        page_table_words(out, "td", json_text_at(trial, "device"));
         write_status(out, trial);
     }
     page_table_end(out);
@@ -190,7 +189,7 @@ static bool draw_columns(SweepPage *page, Range columns) {
 }
 
 static bool write_body(SweepPage *page) {
-    fprintf(page->out, "<p>%s trial%s</p>\n", format_count(page->count).text, page->count == 1 ? "" : "s");
+    fprintf(page->out, "<p>%s trial%s</p>\n", format_count(page->count).text, plural(page->count));
     if (!write_tiles(page))
         return false;
     page_advice(page->out, page->results->advice);
@@ -213,7 +212,7 @@ bool sweep_page_write(const char *path, const SweepResults *results) {
               page_begin(&file, path, (PageHead){results->name, "sweep", ""});
     if (ok) {
         page.out = file.out;
-        ok = write_body(&page) ? page_end(&file) : (page_abandon(&file), false);
+        ok = page_finish(&file, write_body(&page));
     }
     pool_free(&page.pool);
     return ok;

@@ -51,7 +51,7 @@ void event_add_scores(Event *event, const char *prefix, const Scores *scores, Me
                        score_value(scores, score, totals));
 }
 
-Event tally_event(const Training *training, const char *name, const Tally *tally, Moment moment) {
+Event period_event(const Training *training, const char *name, const Period *period, Moment moment) {
     const Engine *engine = training->engine;
     const Schedule *schedule = &training->plan->schedule;
     Event event = event_new(name);
@@ -60,9 +60,9 @@ Event tally_event(const Training *training, const char *name, const Tally *tally
     event_real(&event, "seconds", moment.seconds);
     event_real(&event, "lr", schedule_rate(schedule, moment.step - 1));
     event_add_scores(&event, "train_", &engine->network.scores, FROM_TRAINING,
-                     &(Totals){.sums = tally->sums});
-    event_real(&event, "samples_per_s", sums_samples(&tally->sums) / tally->seconds);
-    event_real(&event, "data_wait", tally->data_wait / tally->seconds);
+                     &(Totals){.sums = period->sums});
+    event_real(&event, "samples_per_s", sums_samples(&period->sums) / period->seconds);
+    event_real(&event, "data_wait", period->data_wait / period->seconds);
     if (engine->backend->utilization)
         event_real(&event, "gpu_utilization", moment.gpu_utilization);
     if (scales_loss(engine->backend))
@@ -82,7 +82,7 @@ Event validation_event(const Training *training, const char *device, Moment mome
     event_integer(&event, "step", moment.step);
     event_real(&event, "seconds", moment.seconds);
     event_text(&event, "device", device);
-    event_value(&event, "background", json_boolean(in_background));
+    event_flag(&event, "background", in_background);
     return event;
 }
 
@@ -138,13 +138,12 @@ static const char *run_advice(const Training *training, Stop reason, const Progr
 
 // A resumed run may have had its best validation before this start, so the log is asked.
 static void add_best(Event *event, const History *history) {
-    Event best = {json_object()};
+    Event best = event_part();
     for (int i = 0; i < metrics_count(history->metrics); i++) {
         const ListedMetric metric = metric_at(history->metrics, i);
         event_real(&best, metric_key(&metric, PHASE_VALIDATION).text, history->best.values[i]);
     }
-    event_value(event, "best", best.fields);
-    event->broken |= best.broken;
+    event_value(event, "best", event_adopt(event, best));
 }
 
 // That the model has learned nothing comes first.

@@ -19,10 +19,6 @@ static const Option weights_options[] = {
     {0},
 };
 
-static bool read_section_or_off(const Option *option, Node *node, void *value) {
-    return node_is_off(node) || read_section(option, node, value);
-}
-
 static bool read_real_or_off(const Option *option, Node *node, void *value) {
     return node_is_off(node) || read_real(option, node, value);
 }
@@ -91,7 +87,7 @@ const Option settings_options[] = {
      .forms = FORM_TEXT | FORM_LIST},
     {SETTING(threads, read_int_or_word), "auto", "CPU threads", .min = 1, .max = 1024},
     {SETTING(precision, read_choice), "auto",
-     "on a GPU; auto is the fastest that suits the task. The CPU always uses fp32",
+     "on a GPU, auto is the fastest that suits the task; on the CPU it is fp32, and some CPUs offer bf16",
      .choices = precision_names},
     {SETTING(tune, read_choice), "auto", "check and time a GPU's faster kernels, and use the best",
      CHOICES("auto", "off")},
@@ -173,21 +169,15 @@ static bool check_together(const Node *root, const Settings *settings) {
     if (settings->folds.only > settings->folds.count)
         return node_refuse(node_get(node_get(root, "folds"), "only"), "there are only %d folds",
                            settings->folds.count);
-    if (settings->optimizer.type == OPTIMIZER_MUON && settings->shard)
-        return node_refuse(node_get(root, "shard"), "muon needs each matrix whole, so it cannot be sharded");
     if (settings->schedule.min_lr > settings->optimizer.lr)
         return node_refuse(node_get(node_get(root, "schedule"), "min_lr"),
                            "is above optimizer.lr, which is %s", format_exact(settings->optimizer.lr).text);
     return check_momentum(root, settings);
 }
 
-static bool is_given(const Node *root, const char *key) {
-    return node_get(root, key) && node_get(root, key)->kind != NODE_NULL;
-}
-
 bool settings_read(Node *root, Settings *settings) {
     *settings = (Settings){0};
-    if (!is_given(root, "epochs") && !is_given(root, "steps") &&
+    if (!node_is_given(node_get(root, "epochs")) && !node_is_given(node_get(root, "steps")) &&
         !node_set(root, "epochs", node_scalar(root, "1")))
         return false;
     if (!options_read(settings_options, root, settings))

@@ -14,8 +14,6 @@
 #include "core/base/text.h"
 #include "datasets/cache/gunzip.h"
 
-#define UTF8_MARK "\xef\xbb\xbf"
-
 // A huge file is read once. Its pages would crowd out what is made from it, and that is written fastest to
 // pages which were just in use.
 static void release_pages(const TextFile *file, int64_t begin, int64_t end) {
@@ -114,10 +112,8 @@ const char *line_to_utf8(Pool *pool, Encoding encoding, const char *line) {
 char *text_read_whole(Pool *pool, const char *path, Encoding encoding, int64_t limit) {
     struct stat status;
     int64_t stored = 0;
-    const int64_t room = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : limit;
-    if (room > limit)
-        refuse("%s is larger than the limit of %s", path, format_bytes(limit).text);
-    char *text = room <= limit ? file_read_all(pool, path, room, &stored) : NULL;
+    const bool is_file = stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    char *text = (is_file ? file_read_whole : file_read_all)(pool, path, limit, &stored);
     if (!text)
         return NULL;
     size_t bytes = (size_t)stored;
@@ -177,7 +173,6 @@ bool text_file_open(TextFile *file, const TextOrigin *origin) {
 
 // As much of what is waiting as can be decoded. `*is_stuck` is set where more bytes could not help.
 static size_t decode_some(TextFile *file, char *into, size_t room, bool *is_stuck) {
-    enum { LONGEST_CHARACTER = 4 };
     char *from = file->raw + file->raw_begin, *to = into;
     size_t left = file->raw_end - file->raw_begin;
     if (file->converts) {
@@ -188,7 +183,7 @@ static size_t decode_some(TextFile *file, char *into, size_t room, bool *is_stuc
     const size_t bytes = (file->encoding ? utf8_prefix : ascii_prefix)(from, left < room ? left : room);
     memcpy(into, from, bytes);
     file->raw_begin += bytes;
-    *is_stuck = left >= LONGEST_CHARACTER || (left > 1 && (from[left - 1] & 0xc0) != 0x80);
+    *is_stuck = left >= LONGEST_CHARACTER || (left > 1 && !is_continuation(from[left - 1]));
     return bytes;
 }
 
@@ -209,8 +204,7 @@ static bool read_decoded(TextFile *file, char *into, int64_t room, int64_t *byte
         }
         if (file->encoding && is_stuck)
             return refuse("%s starts as %s, but does not go on that way after %s bytes; save it all in one "
-                          "encoding, or "
-                          "name it with data.encoding",
+                          "encoding, or name it with data.encoding",
                           file->origin.name, file->encoding, format_count(file->bytes_read).text);
         if (!(is_stuck || ended ? settle_encoding(file, left) : refill(file, &ended)))
             return false;

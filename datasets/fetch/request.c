@@ -46,10 +46,10 @@ static size_t receive_header(char *line, size_t size, size_t count, void *contex
     const char *header = pool_format(exchange->pool, "%.*s", length, line);
     if (header && starts_with(header, "HTTP/"))
         *reply = (Reply){0};
+    const bool has_room =
+        reply->header_count < MOST_HEADERS || refuse("it sent more than %d headers", MOST_HEADERS);
     exchange->stopped =
-        reply->header_count == MOST_HEADERS
-            ? !refuse("it sent more than %d headers", MOST_HEADERS)
-            : !header || !POOL_APPEND(exchange->pool, reply->headers, reply->header_count, header);
+        !has_room || !header || !POOL_APPEND(exchange->pool, reply->headers, reply->header_count, header);
     return exchange->stopped ? 0 : size * count;
 }
 
@@ -197,7 +197,7 @@ static bool read_redirect(const Exchange *exchange) {
     curl_easy_getinfo(exchange->curl, CURLINFO_REDIRECT_URL, &redirect);
     if (!redirect)
         return true;
-    exchange->reply->redirect = pool_format(exchange->pool, "%s", redirect);
+    exchange->reply->redirect = pool_text(exchange->pool, redirect);
     return exchange->reply->redirect &&
            (starts_with(redirect, "https://") || starts_with(redirect, "http://") ||
             refuse("it redirects to something other than HTTP"));

@@ -49,7 +49,7 @@ static bool offer(Arrivals *arrivals, Pool *pool, const char *name, int64_t sinc
         arrival.came < since || was_given(arrivals, arrival.identity))
         return true;
     arrivals->latest = max64(arrivals->latest, arrival.came);
-    arrival.name = pool_format(pool, "%s", name);
+    arrival.name = pool_text(pool, name);
     return arrival.name && POOL_APPEND(pool, list->items, list->count, arrival) &&
            dictionary_add(&arrivals->given->pool, &arrivals->given->identities,
                           (const char *)&arrival.identity, sizeof arrival.identity);
@@ -74,7 +74,7 @@ static int by_age(const void *a, const void *b) {
     return x->written != y->written ? (x->written > y->written ? 1 : -1) : strverscmp(x->name, y->name);
 }
 
-// The older generation holds only files that came by `turned`.
+// Sorts it, and starts a new generation if that is due. The older holds only files that came by `turned`.
 static bool finish_list(Arrivals *arrivals, ArrivalList *list) {
     if (list->count)
         qsort(list->items, (size_t)list->count, sizeof *list->items, by_age);

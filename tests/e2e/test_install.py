@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from families import job, save
+from manual.pages import PAGES, links
 from support import BINARY, HANG_SECONDS, ROOT, files_under, write_file
 
 pytestmark = pytest.mark.optimized(reason="these test the scripts")
@@ -45,6 +47,12 @@ def test_an_installed_tree_can_be_moved_and_used(installed, trainer):
     assert [path.name for path in installed.glob("lib/trainer/*")] == [path.name for path in PLUGINS]
     assert json.loads((installed / "share/trainer/schema.json").read_text())["properties"]["batch_size"]
     assert all(path.stat().st_mode & 0o004 for path in installed.rglob("*"))
+
+
+def test_the_name_of_an_installed_tree_is_no_pattern(trainer):
+    program = install(Path("build [1]").resolve()) / "bin/trainer"
+    save("distilbert")
+    assert "parameters" in execute(program, "check", job("distilbert"), env=trainer.env)
 
 
 def test_a_shipped_part_is_included_from_any_folder(installed, trainer):
@@ -90,6 +98,14 @@ def test_the_man_page_has_every_command_and_key(installed, trainer):
             assert f".SS {line.split()[1]}\n" in text
     for name in ("--stop-after SPAN", "weight_decay", "TRAINER_DATA", "128 + N"):
         assert f".B {name}\n" in text
+    pages = re.findall(r"docs/[\w./-]+\.md", text)
+    assert pages
+    assert all((installed / "share/doc/trainer" / page).is_file() for page in pages)
+
+
+def test_the_installed_manual_has_every_page_and_all_that_they_link_to(installed):
+    linked = {str(path.relative_to(ROOT)) for page in PAGES for path, _ in links(page)}
+    assert [name for name in {*PAGES, *linked} if not (installed / "share/doc/trainer" / name).exists()] == []
 
 
 @pytest.mark.parametrize(
