@@ -23,6 +23,11 @@ def test_refusals(trainer: Trainer, kind: str, layers: str, says: list[str]) -> 
 
 def test_dropout_is_the_same_in_shorter_passes(trainer: Trainer) -> None:
     layers = "embedding: 8, position_embedding, layer_norm, attention: {heads: 2, dropout: 0.5}, last"
-    run = [config_for("sentences", f"{layers}, dense: $classes"), "optimizer.type=sgd", "optimizer.lr=0.5", "steps=2"]
+    run = [
+        config_for("sentences", f"{layers}, dense: $classes"),
+        "optimizer.type=sgd",
+        "optimizer.lr=0.5",
+        "steps=2",
+    ]
     whole, split = (trainer.run(*run, *more).event("done")["out"] for more in ([], ["micro_batch=1"]))
     assert_same_weights(read_weights(split), read_weights(whole), 1e-5)

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.many_runs
 # The others' passes differ from rank to rank in the same ways as these do.
 UNEVEN = ("convolutional", "recurrent", "transformer")
 
+modes = pytest.mark.parametrize("mode", ["optimizer", "all"])
 mostly_all = pytest.mark.parametrize("mode", [for_release("optimizer"), "all"])
 
 
