@@ -53,6 +53,17 @@ bool device_check_settings(const Settings *settings) {
     return true;
 }
 
+bool device_check_present(const Settings *settings) {
+    const Node *asked = settings->device;
+    int device = DEVICE_AUTO;
+    if (!read_word(asked->kind == NODE_LIST && asked->count ? asked->items[0] : asked, &device))
+        return false;
+    if (device == DEVICE_AUTO || device == DEVICE_CPU || cuda_device_count() > 0)
+        return true;
+    node_blame(asked);
+    return false;
+}
+
 // A paused run keeps the precision that it had. This may be AUTO.
 static Precision asked_precision(const Settings *settings, const Progress *earlier) {
     return earlier ? progress_precision(earlier) : settings->precision;

@@ -116,7 +116,8 @@ static bool open_data(Run *run) {
                                  .drawn = (int64_t)progress->step * run->job.settings.batch_size,
                                  .files = data->follow.files};
     bool ok = check_no_pipe(run, &data->settings->train) && check_no_pipe(run, &data->settings->val.place) &&
-              check_model_early(&run->job) && data_open_for_training(data) &&
+              check_model_early(&run->job) && device_check_present(&run->job.settings) &&
+              data_open_for_training(data) &&
               (!run->resumes || !ranks_leads(run->job.engine.ranks) ||
                data_matches(data, run->start.checkpoint.fingerprint, &same));
     if (ok && !run->resumes)

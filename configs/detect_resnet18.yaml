@@ -5,8 +5,6 @@
 include: parts/resnet.yaml
 data:
   type: detection
-  path: photos
-  boxes: annotations
   size: 384 # each side a multiple of 32
   augment: [resized_crop: 0.6, flip, color_jitter: 0.2]
 weights: {from: 'hf:timm/resnet18.a1_in1k', skip: [fc, pyramid, head]}

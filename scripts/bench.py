@@ -8,14 +8,13 @@ part of the GPU report.
 
 import argparse
 import math
-import shutil
-import signal
 import sys
 import tempfile
 from pathlib import Path
 
 import gpu_tables
 from chart import ratio_chart, scaling_chart
+from command_line import ROOT, add_trainer_option, run_script
 from cpu_timing import share_of_peak, take_turns
 from gpu_timing import Session, gpu_jobs
 from markdown_table import markdown_table
@@ -89,13 +88,12 @@ def bench_gpu(
 
 
 def parse_arguments() -> argparse.Namespace:
-    root = Path(__file__).resolve().parent.parent
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join([*WORKLOADS, *GROUPS])}")
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--trainer", metavar="PATH", default=str(root / "build/trainer"), help="the binary (build/trainer)")
-    add("--configs", metavar="DIR", type=Path, default=root / "configs", help="the shipped configs (configs)")
+    add_trainer_option(parser)
+    add("--configs", metavar="DIR", type=Path, default=ROOT / "configs", help="the shipped configs (configs)")
     add("--threads", metavar="N", type=int, help="for both sides (what trainer would choose)")
     add(
         "--precision",
@@ -120,8 +118,6 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"there is no {config} in {args.configs}; give --configs DIR")
     if cuda and (args.scaling or args.precision != "fp32"):
         parser.error("--scaling and --precision are for the CPU")
-    if not shutil.which(args.trainer):
-        parser.error(f"cannot run {args.trainer}; run make, or give --trainer PATH")
     if args.rounds < 1 or args.seconds <= 0 or (args.threads is not None and args.threads < 1):
         parser.error("--rounds, --seconds and --threads must be above 0")
     return args
@@ -147,18 +143,5 @@ def bench(args: argparse.Namespace) -> bool:
         return bench_cpu(args, program, "missing" not in pytorch, Path(folder))
 
 
-def main() -> int:
-    args = parse_arguments()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that the cleaning-up runs
-    try:
-        return 0 if bench(args) else 1
-    except Failure as failure:
-        print(f"bench.py: {failure}", file=sys.stderr)
-        return 2
-
-
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+    run_script(lambda: 0 if bench(parse_arguments()) else 1)

@@ -170,6 +170,8 @@ static bool write_page(const Invocation *invocation, const Job *job, const Train
                                              &job->engine.network, plan, cpu);
     if (cpu)
         cpu->close(cpu);
+    if (ok)
+        note("wrote %s", invocation->flags[PAGE]);
     return ok;
 }
 

@@ -195,8 +195,9 @@ static bool plan_step(Engine *engine, const LoaderJob *job, StepPasses step) {
 // A core loads a byte in about the time of 40 FLOPs, and a step is three times its forward FLOPs. Loading
 // counts as hard once it takes a third of the time that the threads together compute for.
 static bool loading_needs_core(const Engine *engine, const LoaderJob *job) {
-    double loading = 40.0 * (double)schema_bytes(job->schema, job->schema->inputs);
-    return 3 * loading > 3 * network_forward_flops(&engine->network) / engine->backend->threads;
+    const double loading = 40.0 * (double)schema_bytes(job->schema, job->schema->inputs),
+                 computing = 3 * network_forward_flops(&engine->network) / engine->backend->threads;
+    return 3 * loading > computing;
 }
 
 bool engine_plan(Engine *engine, const LoaderJob *job) {

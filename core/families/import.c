@@ -211,7 +211,7 @@ static void note_renewed(const Loading *loading) {
              head && json_object_get(loading->renewed, head) &&
                      has_tensor_under(loading->import->stored, head)
                  ? "a head for other targets"
-                 : "no whole head for this task",
+                 : "no trained head for this task",
              layers.all);
 }
 

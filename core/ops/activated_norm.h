@@ -8,10 +8,7 @@
 
 #include "core/ops/batch_norm.h"
 
-enum {
-    ACTIVATED_BIAS = NORM_BACKWARD_SAVED + 1,
-    ACTIVATED_SCALE,
-    ACTIVATED_SHIFT
-}; // after batch_norm_backward's
+// These follow the inputs of batch_norm_backward.
+enum { ACTIVATED_BIAS = NORM_BACKWARD_SAVED + 1, ACTIVATED_SCALE, ACTIVATED_SHIFT };
 
 extern const OpType activated_norm_backward_op;

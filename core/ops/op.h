@@ -49,8 +49,8 @@ typedef struct {
     float learning_rate, momentum;
     float first_correction[2], second_correction[2]; // Adam's 1 - beta^updates; [1] for what thawed late
     float average_rate;                              // how far the averaged weights move
-    float
-        loss_weights[MOST_OUTPUTS]; // for each output: its weight, over its loss's divisor in the whole batch
+    // For each output: its weight, over its loss's divisor in the whole batch.
+    float loss_weights[MOST_OUTPUTS];
 } StepValues;
 
 // The addresses of an op's tensors, for one call.

@@ -63,9 +63,10 @@ static void show_start(RunTable *table, const json_t *fields) {
     if (json_integer_at(fields, "ranks") > 1)
         fprintf(out, " in each of %d ranks", (int)json_integer_at(fields, "ranks"));
     fprintf(out, ", in %s\n", format_bytes_at(fields, "memory_bytes").text);
-    fprintf(out, "%s training and %s validation samples, %s steps of %s\n",
+    fprintf(out, "%s training and %s validation samples, %s step%s of %s\n",
             format_count_at(fields, "train_samples").text, format_count_at(fields, "val_samples").text,
-            format_count_at(fields, "steps").text, format_count_at(fields, "batch_size").text);
+            format_count_at(fields, "steps").text, plural(json_integer_at(fields, "steps")),
+            format_count_at(fields, "batch_size").text);
     if (step)
         fprintf(out, "resuming after step %s\n", format_count(step).text);
 }

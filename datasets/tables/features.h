@@ -7,8 +7,8 @@
 typedef struct {
     const Column *column; // the model's
     int slot;
-    const int
-        *places; // among the column's categories, by the table's word numbers; NULL where they are the same
+    // Among the column's categories, by the table's word numbers; NULL where they are the same.
+    const int *places;
     int missing_place; // -1, like the place of an unknown word, gives all zeros
     int first_input;
     int first_number; // of its categories, where they are numbered

@@ -77,8 +77,8 @@ static void note_gaps(const TableReader *reader) {
         if (column->role == COLUMN_NUMBER && isnan(reader->record[column->slot]) &&
             !reader->noted[column->slot]) {
             reader->noted[column->slot] = true;
-            note("%s:%" PRId64 ": '%.100s' is missing, so the training mean stands in for it; a forecast "
-                 "needs no row of its own",
+            note("%s:%" PRId64 ": '%.100s' is missing, so the training mean stands in for it. If you added "
+                 "this row for the time to forecast, remove it: forecasts are for the rows after the last",
                  table->path, table->rows.line, column->name);
         }
 }
