@@ -58,7 +58,7 @@ bool device_check_present(const Settings *settings) {
     int device = DEVICE_AUTO;
     if (!read_word(asked->kind == NODE_LIST && asked->count ? asked->items[0] : asked, &device))
         return false;
-    if (device == DEVICE_AUTO || device == DEVICE_CPU || cuda_device_count() > 0)
+    if (device == DEVICE_AUTO || device == DEVICE_CPU || cuda_is_present((int)max64(device, 0)))
         return true;
     node_blame(asked);
     return false;

@@ -13,7 +13,7 @@ bool device_read(const Node *node, int *device);
 // Refuses a `device` or `report.validate` that is not understood.
 bool device_check_settings(const Settings *settings);
 
-// Refuses a GPU where the driver has none, which should not wait for a download.
+// Refuses a GPU that the driver does not have, which should not wait for a download.
 bool device_check_present(const Settings *settings);
 
 // `earlier` is where a run that is being resumed stood. It and `ranks` may be NULL.

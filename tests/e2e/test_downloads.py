@@ -141,7 +141,12 @@ def test_nothing_is_downloaded_for_a_check_or_a_set_that_is_there(
 
 
 @pytest.mark.parametrize(
-    ("override", "named"), [("model=[flaten, dense: 10]", "flaten"), ("weights=gone.safetensors", "gone")]
+    ("override", "named"),
+    [
+        ("model=[flaten, dense: 10]", "flaten"),
+        ("weights=gone.safetensors", "gone"),
+        ("device=cuda:99", "cuda:99"),
+    ],
 )
 def test_a_mistake_in_the_config_is_found_before_a_download(
     trainer: Trainer, mirror: Mirror, override: str, named: str

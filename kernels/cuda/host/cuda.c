@@ -101,11 +101,15 @@ static BackendOpener *load_plugin(void) {
     return opener;
 }
 
-Backend *cuda_open(int gpu) {
-    int count = cuda_device_count();
+bool cuda_is_present(int gpu) {
+    const int count = cuda_device_count();
     if (count > 0 && gpu >= count)
         refuse("there is no cuda:%d; this machine has %d GPU%s, numbered from 0", gpu, count,
                count == 1 ? "" : "s");
-    BackendOpener *opener = gpu < count ? load_plugin() : NULL;
+    return gpu < count;
+}
+
+Backend *cuda_open(int gpu) {
+    BackendOpener *opener = cuda_is_present(gpu) ? load_plugin() : NULL;
     return opener ? opener(gpu) : NULL;
 }
