@@ -6,11 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "core/base/notice.h"
 #include "datasets/common/numeral.h"
 
-enum { EXACT = 'e', FOLDED = 'f', NUMBER = 'n' };
+enum { EXACT = 'e', COMPOSED = 'c', FOLDED = 'f', NUMBER = 'n' };
 
 // Names that are too long for it are told apart by their start.
 typedef struct {
@@ -24,6 +25,41 @@ static void spell_exactly(const char *name, Spelling *spelling) {
     memcpy(spelling->text + 1, name, spelling->length - 1);
 }
 
+static bool is_ascii(Key text) {
+    for (size_t i = 0; i < text.length; i++)
+        if (text.bytes[i] & 0x80)
+            return false;
+    return true;
+}
+
+Key name_composed(Key name, ComposedName *room) {
+    const utf8proc_option_t form = UTF8PROC_STABLE | UTF8PROC_COMPOSE;
+    if (is_ascii(name))
+        return name;
+    const int64_t characters = utf8proc_decompose((const uint8_t *)name.bytes, (int64_t)name.length,
+                                                  room->characters, LONGEST_NAME, form),
+                  bytes = characters < 0 || characters > LONGEST_NAME
+                              ? -1
+                              : utf8proc_reencode(room->characters, characters, form);
+    return bytes < 0 ? name : (Key){(const char *)room->characters, (size_t)bytes};
+}
+
+static void spell_composed(const char *name, Spelling *spelling) {
+    ComposedName room;
+    spell_exactly(name_composed((Key){name, strlen(name)}, &room).bytes, spelling);
+    spelling->text[0] = is_ascii((Key){name, strlen(name)}) ? EXACT : COMPOSED;
+}
+
+static void replace_no_break_spaces(Spelling *spelling) {
+    size_t kept = 0;
+    for (size_t i = 0; i < spelling->length; i++) {
+        const bool is_space = i + 1 < spelling->length && memcmp(spelling->text + i, "\xc2\xa0", 2) == 0;
+        spelling->text[kept++] = (char)(is_space ? ' ' : spelling->text[i]);
+        i += is_space;
+    }
+    spelling->length = kept;
+}
+
 static void spell_loosely(const char *name, Spelling *spelling) {
     Numeral numeral;
     if (numeral_read(name, &numeral) && fabs(numeral.value) < 1e15) { // longer codes would lose digits
@@ -31,7 +67,8 @@ static void spell_loosely(const char *name, Spelling *spelling) {
             (size_t)snprintf(spelling->text, sizeof spelling->text, "%c%.15g", NUMBER, numeral.value + 0.0);
         return;
     }
-    spell_exactly(name, spelling);
+    spell_composed(name, spelling);
+    replace_no_break_spaces(spelling);
     unsigned char *text = (unsigned char *)spelling->text;
     text[0] = FOLDED;
     for (size_t i = 1; i < spelling->length; i++) // accented capitals lie 32 below their small letters too
@@ -49,16 +86,17 @@ static bool add_spelling(NameIndex *index, const Spelling *spelling) {
         return POOL_APPEND(index->pool, index->places, count, index->list.count) &&
                dictionary_add(index->pool, &index->spellings, spelling->text, spelling->length);
     assert(index->places);
-    if (spelling->text[0] != EXACT)
+    if (spelling->text[0] == FOLDED || spelling->text[0] == NUMBER)
         index->places[found] = -1;
     return true;
 }
 
 bool name_index_add(NameIndex *index, const char *name) {
-    Spelling exact, loose;
+    Spelling exact, composed, loose;
     spell_exactly(name, &exact);
+    spell_composed(name, &composed);
     spell_loosely(name, &loose);
-    return add_spelling(index, &exact) && add_spelling(index, &loose) &&
+    return add_spelling(index, &exact) && add_spelling(index, &composed) && add_spelling(index, &loose) &&
            POOL_APPEND(index->pool, index->list.names, index->list.count, name);
 }
 
@@ -72,7 +110,11 @@ bool name_index_add_all(NameIndex *index, const Names *names) {
 static int find_exactly(const NameIndex *index, const char *name) {
     Spelling spelling;
     spell_exactly(name, &spelling);
-    const int found = find_spelling(index, &spelling);
+    int found = find_spelling(index, &spelling);
+    if (found < 0) {
+        spell_composed(name, &spelling);
+        found = find_spelling(index, &spelling);
+    }
     return found < 0 ? -1 : index->places[found];
 }
 

@@ -5,11 +5,19 @@
 #include "core/base/dictionary.h"
 #include "core/data/source.h"
 
+typedef struct {
+    int32_t characters[LONGEST_NAME + 1];
+} ComposedName;
+
+// In Unicode's form NFC, so that an accent is the same whether or not it was saved apart from its letter, as
+// macOS does. The result is in `room`, or else the name itself.
+Key name_composed(Key name, ComposedName *room);
+
 // Set `pool` in a zeroed one.
 typedef struct {
     Pool *pool;
     Names list;
-    Dictionary spellings; // each name as it is and folded, behind a letter that says which
+    Dictionary spellings; // each name as it is, composed and folded, behind a letter that says which
     int *places;          // in the list, by spelling; -1 where several names share one
     bool has_noted;
 } NameIndex;

@@ -176,7 +176,12 @@ static bool find_groups(const Roles *roles, const Node *names) {
         if (place < 0)
             return refuse_column(roles, names->items[i]->text, "for data.group");
         TableColumn *column = &table->columns[place];
-        column->role = column->declared || column->target ? column->role : COLUMN_IGNORED;
+        if (column->target)
+            return refuse(
+                "%s: the target '%.100s' is data.group too, so no value of it would be both trained "
+                "on and held out; name a column such as the patient or the customer",
+                table->path, column->name);
+        column->role = column->declared ? column->role : COLUMN_IGNORED;
         if (!POOL_APPEND(table->pool, table->groups, table->group_count, column))
             return false;
     }

@@ -85,7 +85,9 @@ uint64_t table_hash_group(const Table *table) {
     uint64_t group = 0;
     for (int i = 0; i < table->group_count; i++) {
         const Cell *cell = table_cell(table, table->groups[i]);
-        group = random_bits(group, hash_of(cell->text, length_without_zero_fraction(cell)));
+        ComposedName room;
+        const Key name = name_composed((Key){cell->text, length_without_zero_fraction(cell)}, &room);
+        group = random_bits(group, hash_of(name.bytes, name.length));
     }
     return group;
 }

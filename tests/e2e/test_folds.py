@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,24 @@ def test_a_group_stays_on_one_side(trainer, table):
     trainer.run(table, "data.group=shop", "--out", "out")
     held_out = rows_of(trainer, "out")
     assert len(held_out) == 4 * len({row // 4 for row in held_out}) in (12, 16)
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(trainer):
+    def train(name, form_of_row):
+        rows = [
+            (f"r{i}", f"Zoë {i // 4}", ["café noir", "한글", "thé"][i % 3], "éè"[i % 5 > 1])
+            for i in range(ROWS)
+        ]
+        lines = [unicodedata.normalize(form_of_row(i), ",".join(row)) for i, row in enumerate(rows)]
+        config = table_config("\n".join(["id,shop,drink,kind", *lines]), id="id", group="shop", val=0.25)
+        trainer.run(config, "--out", name)
+        return trainer("predict", name, "t.csv", "--submission", "--probabilities").stdout
+
+    expected = train("composed", lambda row: "NFC")
+    assert train("mixed", lambda row: "NFD" if row > 30 and row % 2 else "NFC") == expected
+    assert rows_of(trainer, "mixed") == rows_of(trainer, "composed")
+    write_file("new.csv", unicodedata.normalize("NFD", Path("t.csv").read_text()).replace(" ", "\xa0"))
+    assert trainer("predict", "composed", "new.csv", "--submission", "--probabilities").stdout == expected
 
 
 @pytest.mark.parametrize("group", [[], ["data.group=shop"]])
@@ -115,6 +134,9 @@ def test_one_fold_is_a_plain_run(trainer, table):
         (["folds=16", "data.group=shop"], ["15", "16"]),
         (["folds=2", "data.val=t.csv"], ["folds", "val"]),
         (["data.group=shops"], ["shops", "shop"]),
+        (["data.group=kind"], ["the target 'kind' is data.group too"]),
+        (["folds=2", "data.group=[shop, KIND]"], ["the target 'kind' is data.group too"]),
+        (["data.window=2", "data.group=kind"], ["the target 'kind' is data.group too"]),
     ],
 )
 def test_splits_that_cannot_be_made_are_refused(trainer, table, overrides, says):
