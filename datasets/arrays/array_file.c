@@ -116,6 +116,19 @@ static bool unpack_member(Preparation *out, const void *context) {
     return ok;
 }
 
+// Deflate, which NumPy uses, reaches 1,032 to 1. Other methods could fill the disk from a few kilobytes.
+static bool check_unpacked_size(const Archive *archive) {
+    enum { MOST_GROWTH = 1100 };
+    const int64_t bytes = archive_entry_size(archive->entry);
+    if (bytes < 0)
+        return damaged(archive);
+    return bytes / MOST_GROWTH <= archive->file->bytes ||
+           refuse(
+               "%s would unpack to %s, past the limit of 1,100 times its size; save it with numpy.savez or "
+               "numpy.savez_compressed",
+               archive->file->path, format_bytes(bytes).text);
+}
+
 // An array that is not compressed is read where it lies.
 static bool locate_member(const Archive *archive, uint64_t member, StoredArray *array) {
     if (!strstr(archive_format_name(archive->zip), "uncompressed"))
@@ -151,7 +164,8 @@ static bool open_member(Pool *pool, ArrayPlace place, StoredArray *array, NpySha
     bool ok = file_name && name && open_archive(&archive, &array->file);
     while (ok && archive.entry && strcmp(archive_entry_pathname(archive.entry), file_name) != 0)
         ok = next_array(&archive);
-    ok = ok && (archive.entry ? locate_member(&archive, member, array) : damaged(&archive));
+    ok = ok && (archive.entry ? check_unpacked_size(&archive) && locate_member(&archive, member, array)
+                              : damaged(&archive));
     archive_read_free(archive.zip);
     if (!ok || !npy_read(array, name, member, shape))
         return false;

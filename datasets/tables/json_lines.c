@@ -7,6 +7,8 @@
 #include "core/base/lines.h"
 #include "core/base/text_buffer.h"
 
+enum { LONGEST_KEY = 1023 }; // in bytes, with those of the objects around it, which each nested key repeats
+
 static const char *skip_spaces(const char *at, const char *end) {
     while (at < end && strchr(" \t\r\n", *at))
         at++;
@@ -23,6 +25,14 @@ bool is_json(const char *text, int64_t bytes) {
     return at && (at = skip_spaces(at + 1, end)) < end && *at == ':';
 }
 
+static bool check_columns(const json_t *flat) {
+    return json_object_size(flat) <= MOST_COLUMNS || refuse("it is past the limit of 100,000 columns");
+}
+
+static bool add_value(json_t *flat, const char *path, json_t *value) {
+    return (json_object_set_nocheck(flat, path, value) == 0 || fail("out of memory")) && check_columns(flat);
+}
+
 // Copies the values of `object` to `flat`, each under its whole path.
 static bool flatten(json_t *flat, const char *prefix, json_t *object) {
     const char *key = NULL;
@@ -30,9 +40,10 @@ static bool flatten(json_t *flat, const char *prefix, json_t *object) {
     json_object_foreach(object, key, value) {
         Pool pool = {0};
         const char *path = *prefix ? pool_format(&pool, "%s.%s", prefix, key) : key;
-        const bool ok = path && (json_is_object(value) ? flatten(flat, path, value)
-                                                       : json_object_set_nocheck(flat, path, value) == 0 ||
-                                                             fail("out of memory"));
+        const bool ok = path &&
+                        (strlen(path) <= LONGEST_KEY ||
+                         refuse("the key '%.40s...' is past the limit of 1,023 bytes", path)) &&
+                        (json_is_object(value) ? flatten(flat, path, value) : add_value(flat, path, value));
         pool_free(&pool);
         if (!ok)
             return false;
@@ -42,13 +53,14 @@ static bool flatten(json_t *flat, const char *prefix, json_t *object) {
 
 static json_t *parse_line(const char *line) {
     json_t *object = json_parse(line, strlen(line), 0), *flat = json_is_object(object) ? json_object() : NULL;
-    const bool ok = object && (json_is_object(object) || refuse("it is no object")) &&
-                    (flat || fail("out of memory")) && flatten(flat, "", object);
+    const bool is_object = object && (json_is_object(object) || refuse("it is no object")),
+               ok = is_object && (flat || fail("out of memory")) && flatten(flat, "", object);
     json_decref(object);
     if (ok)
         return flat;
-    error_advise("; JSON Lines has one whole object on each line, as pandas writes with "
-                 "to_json(orient='records', lines=True)");
+    if (!is_object)
+        error_advise("; JSON Lines has one whole object on each line, as pandas writes with "
+                     "to_json(orient='records', lines=True)");
     json_decref(flat);
     return NULL;
 }
@@ -79,14 +91,27 @@ static bool write_cell(FILE *out, int column, const json_t *value) {
 typedef struct {
     const char *path;
     json_t *keys; // of all lines, in the order of their first appearance
+    int64_t rows, values;
     FILE *out;
 } Conversion;
 
 static bool add_keys(Conversion *conversion, const char *line, json_t *flat) {
     fprintf(conversion->out, "%s\n", line);
+    conversion->rows++;
+    conversion->values += (int64_t)json_object_size(flat);
     return (json_object_update_missing(conversion->keys, flat) == 0 || fail("out of memory")) &&
-           (json_object_size(conversion->keys) <= MOST_COLUMNS ||
-            refuse("it is past the limit of 100,000 columns"));
+           check_columns(conversion->keys);
+}
+
+// Every row gets a cell for every key, so keys that are data would make the table grow with the file's
+// square.
+static bool check_filled(const Conversion *conversion) {
+    enum { MODEST_CELLS = 10 * 1000 * 1000, MOST_CELLS_A_VALUE = 1000 };
+    const int64_t columns = (int64_t)json_object_size(conversion->keys);
+    return conversion->rows * columns <= max64(MODEST_CELLS, MOST_CELLS_A_VALUE * conversion->values) ||
+           refuse("%s: its %s lines have %s different keys, which is past the limit of 1,000 cells for each "
+                  "value; write names that vary from line to line as values, not as keys",
+                  conversion->path, format_count(conversion->rows).text, format_count(columns).text);
 }
 
 static bool write_row(Conversion *conversion, const char *line, json_t *flat) {
@@ -150,7 +175,7 @@ bool json_lines_to_csv(Rows *rows, Scratch *csv) {
     ok = ok &&
          for_each_object(&conversion, &(Lines){.name = rows->path, .read = read_rest, .source = rows},
                          add_keys) &&
-         scratch_flush(&copy);
+         check_filled(&conversion) && scratch_flush(&copy);
     conversion.out = csv->stream;
     if (ok) {
         rewind(copy.stream);

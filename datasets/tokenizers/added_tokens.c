@@ -25,7 +25,7 @@ bool added_tokens_add(Pool *pool, AddedTokens *added, const json_t *token, Slice
     int count = added->index.tokens.count;
     int32_t id = 0;
     if (!part_check_keys(token, " id content special normalized lstrip rstrip ") ||
-        !part_read_id(json_object_get(token, "id"), &id))
+        !part_read_id(json_object_get(token, "id"), &id) || !part_check_token_length(content.begin, bytes))
         return false;
     if (!bytes || token_index_find(&added->index, content.begin, bytes) >= 0)
         return refuse_part("the added token '%.100s', which is empty or repeated,",

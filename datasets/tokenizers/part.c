@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/base/text.h"
 
 const char *part_text(const json_t *part, const char *key, const char *usual) {
@@ -52,4 +53,10 @@ bool part_read_id(const json_t *value, int32_t *id) {
         return refuse("a token's id is not a whole number below %s", format_count(MOST_IDS).text);
     *id = (int32_t)number;
     return true;
+}
+
+bool part_check_token_length(const char *token, size_t bytes) {
+    enum { LONGEST_TOKEN = 512, SHOWN = 40 };
+    return bytes <= LONGEST_TOKEN || refuse("the token '%.*s...' is past the limit of %d bytes",
+                                            (int)utf8_prefix(token, SHOWN), token, LONGEST_TOKEN);
 }

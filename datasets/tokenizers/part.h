@@ -6,6 +6,9 @@
 
 enum { MOST_IDS = 1 << 20 }; // four times the largest vocabularies in use
 
+// For a token that is looked for at each length up to the longest, which takes the square of that length.
+bool part_check_token_length(const char *token, size_t bytes);
+
 #define refuse_part(format, ...) refuse(format " is not supported", __VA_ARGS__)
 
 static inline bool is_absent(const json_t *value) {

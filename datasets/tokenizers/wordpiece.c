@@ -10,7 +10,8 @@ bool wordpiece_read(Pool *pool, const json_t *model, WordPiece *wordpiece) {
     json_object_foreach(json_object_get(model, "vocab"), token, value) {
         const size_t bytes = strlen(token);
         int32_t id = 0;
-        if (!part_read_id(value, &id) || !token_index_add(pool, &wordpiece->starts, token, bytes, id) ||
+        if (!part_read_id(value, &id) || !part_check_token_length(token, bytes) ||
+            !token_index_add(pool, &wordpiece->starts, token, bytes, id) ||
             (starts_with(token, prefix) &&
              !token_index_add(pool, &wordpiece->continuations, token + strlen(prefix), bytes - strlen(prefix),
                               id)))

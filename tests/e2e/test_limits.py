@@ -3,13 +3,18 @@
 import json
 import resource
 import struct
+import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
 
+import box_files
+import families
+from image_files import lowest_first, riff_chunk
 from photos import encoded, noise, photo_config, write_classes
 from support import SANITIZED, Trainer, Where, clusters, write_arrays, write_config, write_file
 from tables import Table, as_text, sample_table, table_config, with_cell, with_column
@@ -180,6 +185,13 @@ def test_a_photo_past_the_limit_is_refused_unread(trainer: Trainer, form: str) -
     refuses(trainer, "run", photo_config(), says=[f"vast.{form}", "128 megapixels"])
 
 
+def test_so_is_a_webp(trainer: Trainer) -> None:
+    write_classes("photos")
+    frame = riff_chunk(b"VP8L", lowest_first([(0x2F, 8), (WIDTH - 1, 14), (HEIGHT, 14), (0, 12)]))
+    write_file("photos/red/vast.webp", riff_chunk(b"RIFF", b"WEBP" + frame))
+    refuses(trainer, "run", photo_config(), says=["vast.webp", "128 megapixels"])
+
+
 def masked_config(mask: bytes) -> str:
     for name, content in {"a": encoded(np.eye(4, dtype=np.uint8)), "vast": mask}.items():
         write_file(f"photos/{name}.png", encoded(noise(4, 4)))
@@ -218,12 +230,34 @@ def too_wide() -> str:
     return as_text([[*map(str, range(100_000)), "kind"], ["1"] * 100_001])
 
 
+def json_line(values: dict[Any, Any]) -> str:
+    return json.dumps({"kind": "a", **values}) + "\n"
+
+
 TABLES: dict[str, tuple[Callable[[], Table | str], str | int, list[str]]] = {
     "header": (too_wide, "kind", ["t.csv:1:", "100,000 columns"]),
     "after-a-title": (lambda: "Title\n" + too_wide(), 1, ["t.csv:2:", "100,000 columns"]),
     "last-row": (lambda: as_text(TABLE) + "," * 200_000, "kind", ["t.csv:42:", "100,000 columns"]),
     "field": (lambda: with_cell(TABLE, 3, 2, "z" * (MB + 1)), "kind", ["t.csv:3: column 2", "1 MB"]),
     "open-quote": (lambda: with_cell(TABLE, 1, 2, '"' + "z\n" * MB), "kind", ["t.csv:1: column 2", "1 MB"]),
+    "json-line": (lambda: json_line({}) + json_line({"a": "z" * 65 * MB}), "kind", ["t.csv", "64 MB"]),
+    "json-columns": (
+        lambda: json_line(dict.fromkeys(range(100_000))),
+        "kind",
+        ["t.csv:1:", "100,000 columns"],
+    ),
+    "json-key": (
+        lambda: json_line({"z" * MB: dict.fromkeys(range(9999))}),
+        "kind",
+        ["t.csv:1:", "1,023 bytes"],
+    ),
+    "json-nested-key": (lambda: json_line({"z" * 1000: {"z" * 23: 1}}), "kind", ["t.csv:1:", "1,023 bytes"]),
+    "json-depth": (lambda: '{"a":' * 100_000, "kind", ["t.csv:1:", "depth"]),
+    "json-own-keys": (
+        lambda: "".join(json_line({n: 1}) for n in range(90_000)),
+        "kind",
+        ["90,001 different keys", "1,000 cells"],
+    ),
 }
 
 
@@ -242,6 +276,134 @@ def test_a_table_that_just_meets_the_limits_is_read(trainer: Trainer) -> None:
 def test_the_widest_table_is_read(trainer: Trainer) -> None:
     wide = as_text([["1"] * 99_999 + ["a"], ["2"] * 99_999 + ["b"]])
     assert trainer.check(table_config(wide, target=100_000))["parameters"] == 99_999 * 8 + 8 + 18
+
+
+def test_json_lines_that_just_meet_the_limits_are_read(trainer: Trainer) -> None:
+    lines = [json_line({"kind": "ab"[n % 2], "z" * 1000: {"z" * 22: n % 3}, f"c{n}": 1}) for n in range(40)]
+    assert trainer.check(table_config("".join(lines)))["train_samples"] == 40
+
+
+# Archives of arrays
+
+
+def archive_config() -> str:
+    data = {"type": "npy", "path": "a.npz", "inputs": ["x"], "labels": "y", "val": 0}
+    return write_config(data=data, model=[{"dense": "$classes"}])
+
+
+@pytest.mark.parametrize("count", [1000, 1001])
+def test_an_archive_may_have_a_thousand_arrays(trainer: Trainer, count: int) -> None:
+    np.savez("a.npz", *[0] * (count - 2), x=np.eye(4), y=np.arange(4))
+    if count > 1000:
+        refuses(trainer, "run", archive_config(), says=["a.npz", "1,000 arrays"])
+    else:
+        assert trainer.check(archive_config())["train_samples"] == 4
+
+
+def test_an_archive_may_unpack_to_what_numpy_can_reach_and_no_more(trainer: Trainer) -> None:
+    arrays = {"x": np.zeros((2, 8 * MB), np.uint8), "y": np.arange(2)}
+    with zipfile.ZipFile("a.npz", "w", zipfile.ZIP_BZIP2) as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, values)
+    refuses(trainer, "run", archive_config(), says=["a.npz", "1,100 times"])
+    np.savez_compressed("a.npz", **arrays)
+    assert trainer.check(archive_config())["train_samples"] == 2
+
+
+# Boxes
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "overrides", "says"),
+    [
+        ("voc/a.xml", 16 * MB, [], "16.0 MB"),
+        ("yolo/a.txt", 16 * MB, ["data.boxes=yolo"], "16.0 MB"),
+        ("classes.txt", 16 * MB, ["data.boxes=yolo"], "16.0 MB"),
+        ("coco.json", 2**31 - 1, ["data.boxes=coco.json"], "2.0 GB"),
+        ("list.txt", 2**30, ["data.list=list.txt"], "1.0 GB"),
+    ],
+)
+def test_a_file_of_boxes_past_its_limit_is_refused_unread(
+    trainer: Trainer, name: str, size: int, overrides: list[str], says: str
+) -> None:
+    box_files.write_photos()
+    box_files.write_voc()
+    box_files.write_yolo()
+    with write_file(name, "").open("ab") as file:
+        file.truncate(size + 1)
+    refuses(trainer, "run", box_files.detector_config(), *overrides, says=[name, f"limit of {says}"])
+
+
+def test_xml_entities_that_multiply_are_refused(trainer: Trainer) -> None:
+    box_files.write_photos()
+    entities = (
+        "".join(f'<!ENTITY e{n} "&e{n + 1};&e{n + 1};">' for n in range(50)) + f'<!ENTITY e50 "{"z" * 999}">'
+    )
+    write_file(f"{box_files.write_voc()}/a.xml", f"<!DOCTYPE a [{entities}]><annotation>&e0;</annotation>")
+    refuses(trainer, "run", box_files.detector_config(), says=["a.xml", "amplification"])
+
+
+# Pretrained models
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        ("gpt2", "config.json"),
+        ("gpt2", "tokenizer.json"),
+        ("gpt2", "tokenizer_config.json"),
+        ("gpt2", "vocab.json"),
+        ("gpt2", "merges.txt"),
+        ("distilbert", "vocab.txt"),
+    ],
+)
+def test_a_models_file_past_the_limit_is_refused(trainer: Trainer, family: str, name: str) -> None:
+    with Path(families.save(family), name).open("ab") as file:
+        file.truncate(64 * MB + 1)
+    refuses(trainer, "run", families.job(family), says=[name, "limit of 64.0 MB"])
+
+
+@pytest.mark.parametrize(
+    ("config", "says"),
+    [({"n_layer": 10**9}, "10,000"), ({"n_inner": 10**9}, "2^31")],
+    ids=["layers", "width"],
+)
+def test_a_config_json_has_the_limits_of_a_model(trainer: Trainer, config: dict[str, Any], says: str) -> None:
+    families.save("gpt2", **config)
+    refuses(trainer, "run", families.job("gpt2"), says=[says])
+
+
+def wordpiece(*tokens: str, last_id: int = 1) -> dict[str, Any]:
+    vocabulary = {"[UNK]": 0, "a": last_id} | {token: 2 + n for n, token in enumerate(tokens)}
+    return {"model": {"type": "WordPiece", "vocab": vocabulary}}
+
+
+def steps(key: str, item: dict[str, Any], count: int) -> dict[str, Any]:
+    return {"type": "Sequence", key: [item] * count}
+
+
+FRAME = {"type": "TemplateProcessing", "special_tokens": {"a": {"ids": [1] * 9}}}
+TOKENIZERS = {
+    "id": (wordpiece(last_id=2**20), "1,048,576"),
+    "token": (wordpiece("z" * 513), "512 bytes"),
+    "added-token": ({"added_tokens": [{"id": 2, "content": "z" * 513}]}, "512 bytes"),
+    "normalizer": ({"normalizer": steps("normalizers", {"type": "NFC"}, 9)}, "over 8 steps"),
+    "pre_tokenizer": ({"pre_tokenizer": steps("pretokenizers", {"type": "Digits"}, 5)}, "over 4 steps"),
+    "post_processor": (
+        {"post_processor": FRAME | {"single": [{"SpecialToken": {"id": "a"}}]}},
+        "over 8 tokens",
+    ),
+}
+
+
+@pytest.mark.parametrize("limit", TOKENIZERS)
+def test_a_tokenizer_past_a_limit_is_refused(trainer: Trainer, limit: str) -> None:
+    change, says = TOKENIZERS[limit]
+    families.save("distilbert", tokenizer_class="PreTrainedTokenizerFast")
+    definition = wordpiece() | {"pre_tokenizer": {"type": "BertPreTokenizer"}} | change
+    write_file("model/tokenizer.json", json.dumps(definition))
+    refuses(trainer, "run", families.job("distilbert"), says=[says])
 
 
 # Safetensors
