@@ -32,6 +32,9 @@ void fuzz_require(bool holds, const char *what);
 // Reads a config whose paths start in that folder. Includes are refused.
 bool fuzz_read_config(Pool *pool, Bytes text, Job *job);
 
+// Gives the job a dataset of the kind that its config asks for, with no samples behind it.
+void fuzz_make_up_data(Job *job);
+
 // Asks a model for the samples of a file, and then for its lines, as `predict` does.
 void fuzz_predict(const Job *job, const char *path);
 

@@ -23,6 +23,7 @@ static const struct {
      "binary_cross_entropy"},
     {"type: csv, target: [n, x], val: 0, on_error: skip", "{type: binary_cross_entropy, missing: ignore}"},
     {"type: csv, target: [n, x], val: 0, on_error: skip", "{class_weights: balanced}"},
+    {"type: csv, target: y, group: [n, t], id: id, val: 0.3, on_error: skip"},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -7,6 +7,7 @@ import re
 import shutil
 import struct
 import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,9 @@ def flattened(path: Path) -> dict[str, Any]:
     own, whole = yaml.safe_load(path.read_text()), {}
     included = own.pop("include", [])
     names = [included] if isinstance(included, str) else included
-    for config in [*(flattened((path.parent / name).with_suffix(".yaml")) for name in names), own]:
+    paths = [(path.parent / name).with_suffix(".yaml") for name in names]
+    paths = [near if near.exists() else ROOT / "configs" / near.relative_to(path.parent) for near in paths]
+    for config in [*map(flattened, paths), own]:
         merged = {key: whole.get(key, {}) | config[key] for key in ("blocks", "vars") if key in config}
         whole |= config | merged
     return whole
@@ -81,8 +84,20 @@ def tables() -> Iterator[bytes]:
     lines = "".join(
         json.dumps({"y": "ab"[n % 2], "x": n / 2, "n": n, "t": {"u": [n]}}) + "\n" for n in range(6)
     )
-    for choice in range(17):
+    for choice in range(18):
         for form in [*forms, dated.encode(), lines.encode(), gzip.compress(forms[0], mtime=0)]:
+            yield bytes([choice]) + parts(form, form)
+
+
+def json_lines() -> Iterator[bytes]:
+    records = [
+        {"y": "ab"[n % 2], "x": n / 2, "id": f"r{n}", "t": 'the "cat"\né', "tags": ["a", n % 2]}
+        | ({"box": {"depth": n, "open": n > 2, "more": {}}} if n % 3 else {"box": None, "day": "2024-01-31"})
+        for n in range(6)
+    ]
+    text = "".join(json.dumps(record) + "\n" for record in records)
+    for choice in range(5):
+        for form in (text.encode(), text.replace("\n", "\r\n\r\n").encode("utf-16")):
             yield bytes([choice]) + parts(form, form)
 
 
@@ -104,6 +119,25 @@ def arrays() -> Iterator[bytes]:
     for choice in range(8):
         for inputs, targets in pairs:
             yield bytes([choice]) + parts(npy(inputs), npy(targets), "1, 2\n" if choice == 2 else npy(inputs))
+
+
+def npz(method: int, **members: Any) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, values in members.items():
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.compress_type = method
+            with archive.open(entry, "w", force_zip64=name == "x") as member:
+                member.write(npy(values))
+    return content.getvalue()
+
+
+def archives() -> Iterator[bytes]:
+    x, y = np.arange(12, dtype="<f4").reshape(6, 2), np.arange(6, dtype="u1") % 2
+    cases = [{"x": x, "y": y}, {"x": np.asfortranarray(x), "y": y, "w": y + 1}, {"x": x, "z": x, "y": y}]
+    for choice, members in enumerate(cases):
+        for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            yield bytes([choice]) + parts(npz(method, **members), npz(method, **members))
 
 
 def idx_files() -> Iterator[bytes]:
@@ -203,6 +237,23 @@ def tokenizers() -> Iterator[bytes]:
     yield parts("\0" + json.dumps(definition), "", '{"added_tokens_decoder": {"5": {"content": "é"}}}', text)
 
 
+def pretrained_models() -> Iterator[bytes]:
+    """A byte that picks the task, config.json, preprocessor_config.json, the index, and the family."""
+    sizes = {"hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes |= {"dim": 8, "n_layers": 1, "n_heads": 2, "n_embd": 8, "n_layer": 1, "n_head": 2, "patch_size": 16}
+    labels = {"id2label": {"0": "b", "1": "a"}, "pretrained_cfg": {"mean": [0.5], "std": [0.2]}}
+    scaling = json.dumps({"image_mean": [0.5], "image_std": [0.2], "rescale_factor": 0.004})
+    index = json.dumps({"weight_map": {"a.weight": "1.safetensors", "a.bias": "1.safetensors"}})
+    for path in sorted(ROOT.glob("configs/families/*.yaml")):
+        family = flattened(path)
+        text = yaml.safe_dump(family, sort_keys=False, default_flow_style=None)
+        for choice, task in enumerate(["text-classification", "text-generation", "image-classification"]):
+            if task in family["tasks"]:
+                config = {"model_type": path.stem, "architectures": [family["tasks"][task]["class"]], **sizes}
+                for more in ({}, labels):
+                    yield bytes([choice]) + parts(json.dumps(config | more), scaling, index, text)
+
+
 def box_files() -> Iterator[bytes]:
     """The first byte chooses VOC, COCO, or YOLO with its names in lines or in YAML."""
     corners = "<bndbox><xmin>1</xmin><ymin>2.5</ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"
@@ -237,6 +288,12 @@ TARGETS = {
     "config": (configs, config_words()),
     "csv": (tables, 'NA ? "" 1,234 1.234 1\xa0234 \u2212 \ufeff ; | e-5'),
     "npy": (arrays, "True False <f2 >f8 <U3 |S2 |b1 <u8 |O 1, L"),
+    "npz": (archives, "True False <f2 >f8 <U3 |b1 x.npy y.npy PK\1\2 PK\3\4 PK\5\6 PK\6\6 PK\6\7"),
+    "json_lines": (json_lines, 'null true [] {} "" {"x": "box.depth" NaN \\u0000 \\ud800 \\" \\r \ufeff e-5'),
+    "family": (
+        pretrained_models,
+        'null true [] {} "" "head_dim": "rope_theta": "hidden_act": ' + config_words(),
+    ),
     "idx": (idx_files, ""),
     "safetensors": (
         checkpoints,
