@@ -1,0 +1,45 @@
+# Every setting of this run.
+name: 'folds'
+seed: 0
+device: cpu
+threads: auto
+precision: auto
+tune: auto
+data:
+  type: csv
+  path: /tmp/released.Him/table.csv
+  val: 0.1
+  group: ['shop']
+  limit: all
+  shuffle: true
+  drop_last: false
+  normalize: auto
+  augment: none
+  on_error: stop
+  target: ['kind']
+  id: 'id'
+  ignore: ['tags', 'note']
+  header: auto
+  separator: 'auto'
+  decimal: auto
+model:
+- dense: $classes
+weights: none
+freeze: none
+loss: {type: cross_entropy, class_weights: none, focal: 0, missing: error, label_smoothing: 0}
+optimizer: {type: sgd, lr: 0.05, momentum: 0, nesterov: false, weight_decay: 0, decay: all}
+schedule: {type: constant, warmup: 0 steps}
+ema: off
+batch_size: 4
+micro_batch: auto
+memory_limit: auto
+recompute: auto
+shard: off
+epochs: 3
+folds: {count: 2, only: 1}
+validate_every: 1 epochs
+monitor: val_loss
+early_stop: off
+rank_timeout: 300s
+checkpoint: {every: 600s}
+report: {every: 2 steps, validate: auto, samples: 1000}
