@@ -59,8 +59,9 @@ static const char *take_groups(const char *text, char **plain, Numeral *numeral)
 // Rewrites the text the way that strtod wants it.
 static bool read_unusual(const char *text, Numeral *numeral) {
     static const char *const minuses[] = {"-", "\xe2\x88\x92", NULL}, *const spaces[] = {"\xc2\xa0", NULL};
-    char plain[400], *end = plain;
-    if (strnlen(text, sizeof plain) == sizeof plain)
+    enum { LONGEST = 399 };
+    char plain[LONGEST + 2], *end = plain; // it gains a sign
+    if (strnlen(text, LONGEST + 1) > LONGEST)
         return false;
     text += mark_at(text, spaces);
     size_t minus = mark_at(text, minuses);

@@ -82,6 +82,17 @@ static void numerals_tell_how_their_marks_are_meant(void **state) {
         assert_false(numeral_read(words[i], &numeral));
 }
 
+static void the_longest_numeral_has_room_for_its_sign(void **state) {
+    (void)state;
+    char text[402];
+    for (int length = 398; length < (int)sizeof text; length++) {
+        Numeral numeral = {0};
+        snprintf(text, sizeof text, "%0*d", length, 7);
+        assert_int_equal(numeral_read(text, &numeral), length < 400);
+        assert_true(numeral.value == (length < 400 ? 7 : 0));
+    }
+}
+
 enum { WIDTH = 3, LONGEST_CELL = 12 };
 
 // The same dice give the same cell again, to compare with.
@@ -192,6 +203,7 @@ int test_tables(void) {
     const struct CMUnitTest tables[] = {
         cmocka_unit_test(numerals_agree_with_strtod),
         cmocka_unit_test(numerals_tell_how_their_marks_are_meant),
+        cmocka_unit_test(the_longest_numeral_has_room_for_its_sign),
         cmocka_unit_test(seconds_agree_with_timegm),
         cmocka_unit_test(rows_survive_a_cut_at_any_byte),
         cmocka_unit_test(rows_survive_many_reads),
