@@ -30,7 +30,8 @@ static bool add_inputs(Model *model, const Blueprint *blueprint) {
     model->streams = blueprint->streams;
     model->is_stateful = node_is_word(blueprint->stateful, "true");
     model->shares = blueprint->shares;
-    for (const Column *own = schema->table.columns; own < schema->table.columns + schema->table.count; own++)
+    for (const Column *own = schema->table.columns; own && own < schema->table.columns + schema->table.count;
+         own++)
         if (own->is_numbered)
             model->categories = (NumberedCategories){model->categories.columns + 1,
                                                      model->categories.count + own->categories.count};

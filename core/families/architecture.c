@@ -59,8 +59,11 @@ static json_t *scalar_to_json(const Node *node) {
 }
 
 static bool set_value(json_t *config, const char *key, const Node *value) {
-    json_t *section = section_of(config, &key);
-    return json_object_set_new(section, key, scalar_to_json(value)) == 0 || fail("out of memory");
+    const char *last = key;
+    json_t *section = section_of(config, &last);
+    if (!json_is_object(section))
+        return refuse("its config.json has no section for %.100s", key);
+    return json_object_set_new(section, last, scalar_to_json(value)) == 0 || fail("out of memory");
 }
 
 static bool check_requirements(const Architecture *architecture) {

@@ -37,6 +37,16 @@ int usleep(useconds_t useconds) {
     return 0;
 }
 
+// A read takes room for its whole limit. For 64 MB, ASan would need far longer than the input does.
+char *read_all_as_usual(Pool *pool, const char *path, int64_t limit,
+                        int64_t *bytes) __asm__("__real_file_read_all");
+char *read_all_in_little_room(Pool *pool, const char *path, int64_t limit,
+                              int64_t *bytes) __asm__("__wrap_file_read_all");
+
+char *read_all_in_little_room(Pool *pool, const char *path, int64_t limit, int64_t *bytes) {
+    return read_all_as_usual(pool, path, min64(limit, 1 << 16), bytes);
+}
+
 Bytes fuzz_next_part(Bytes *rest) {
     static const char mark[] = "\n--next--\n";
     const uint8_t *end = memmem(rest->data, rest->size, mark, strlen(mark));
@@ -112,7 +122,7 @@ void fuzz_make_up_data(Job *job) {
             *target = (Field){
                 .shape = DIMS(1, 2, BOX_VALUES), .dtype = DTYPE_F32, .codec = {CODEC_CATEGORIES, words}};
         *target = type->places == PER_TOKEN ? input : *target;
-        target->name = pool_format(job->data.pool, "target %d", i);
+        target->name = pool_format(job->data.pool, "%s %d", request_name(&targets->items[i]), i);
     }
     Source *source = published_stand_in(job->data.pool, "data", &(SetOutline){*schema, SAMPLES, &words});
     source->is_streamed = dataset->has_streams =

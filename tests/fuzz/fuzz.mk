@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 180
 FUZZ_CC ?= clang
 FUZZ := $(BUILD)/fuzz
 FUZZED := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-NO_KERNELS := $(ISAS:%=-Wl$(comma)--defsym=cpu_kernels_%=fuzz_no_kernels)
+STAND_INS := $(ISAS:%=-Wl$(comma)--defsym=cpu_kernels_%=fuzz_no_kernels) -Wl$(comma)--wrap=file_read_all
 
 .PHONY: fuzz fuzzers fuzz-seeds test-fuzz-seeds $(FUZZED:%=fuzz-%)
 
@@ -33,11 +33,11 @@ fuzz_parts = $(call objects,tests/fuzz/fuzz_%.c tests/fuzz/fuzz.c tests/fuzz/$(1
 
 $(FUZZED:%=$(BUILD)/fuzz-%): $(BUILD)/fuzz-%: $(call fuzz_parts,mutate)
 	@echo "link $@"
-	@$(LINK) -fsanitize=fuzzer $^ $(NO_KERNELS) $(LIBRARIES) -o $@
+	@$(LINK) -fsanitize=fuzzer $^ $(STAND_INS) $(LIBRARIES) -o $@
 
 $(FUZZED:%=$(BUILD)/replay/%): $(BUILD)/replay/%: $(call fuzz_parts,replay)
 	@mkdir -p $(@D)
-	@$(LINK) $^ $(NO_KERNELS) $(LIBRARIES) -o $@
+	@$(LINK) $^ $(STAND_INS) $(LIBRARIES) -o $@
 
 # With the usual compiler, each target goes through its seeds, so that both keep up with the code.
 test-unit: test-fuzz-seeds

@@ -8,7 +8,7 @@ static const struct {
     {"target: y, text: t, val: 0", "cross_entropy"},
     {"target: tags, label_separator: comma, val: b.jsonl", "binary_cross_entropy"},
     {"target: box.depth, group: y, val: 0.3, on_error: skip", "mse"},
-    {"target: x, window: 2, val: 0", "mse"},
+    {"target: x, window: 2, time: none, val: 0", "mse"},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -28,12 +28,14 @@ def parts(*contents: str | bytes) -> bytes:
 def flattened(path: Path) -> dict[str, Any]:
     """A config with its includes, which the target does not follow."""
     own, whole = yaml.safe_load(path.read_text()), {}
+    own = {key: value for key, value in own.items() if "." not in key}  # these only change an included map
     included = own.pop("include", [])
     names = [included] if isinstance(included, str) else included
     paths = [(path.parent / name).with_suffix(".yaml") for name in names]
     paths = [near if near.exists() else ROOT / "configs" / near.relative_to(path.parent) for near in paths]
     for config in [*map(flattened, paths), own]:
-        merged = {key: whole.get(key, {}) | config[key] for key in ("blocks", "vars") if key in config}
+        maps = [key for key in ("blocks", "vars", "data") if isinstance(config.get(key), dict)]
+        merged = {key: whole[key] | config[key] for key in maps if isinstance(whole.get(key), dict)}
         whole |= config | merged
     return whole
 
@@ -252,6 +254,8 @@ def pretrained_models() -> Iterator[bytes]:
                 config = {"model_type": path.stem, "architectures": [family["tasks"][task]["class"]], **sizes}
                 for more in ({}, labels):
                     yield bytes([choice]) + parts(json.dumps(config | more), scaling, index, text)
+                nowhere = yaml.safe_dump(family | {"exported": {"absent.key": 1}}, sort_keys=False)
+                yield bytes([choice]) + parts(json.dumps(config), "{}", "{}", nowhere)
 
 
 def box_files() -> Iterator[bytes]:
@@ -272,6 +276,7 @@ def box_files() -> Iterator[bytes]:
     yield parts("\1" + json.dumps(coco))
     lines = "0 0.5 0.5 0.2 1e-1\r\n\n1 0.1 0.1 0.9 0.1 0,5 0.7"
     yield parts("\2" + lines, "cat\ndog\n")
+    yield parts("\2" + lines.replace("0.2", "0.2".ljust(399, "0")), "cat\ndog\n")
     yield parts("\3" + lines, "names: {1: dog, 0: cat}")
 
 
