@@ -95,7 +95,7 @@ static void write_csv_value(FILE *out, const json_t *value) {
     pool_free(&pool);
 }
 
-static void write_csv_cell(FILE *out, const json_t *swept, const json_t *trial, const char *key, char end) {
+static void write_csv_cell(FILE *out, const json_t *swept, const json_t *trial, const char *key) {
     const json_t *value = json_object_get(trial, key);
     if (!trial) // `device` can be a setting too, and names must not repeat
         fprintf(out, "%s%s", json_object_get(swept, key) ? "used_" : "", key);
@@ -103,7 +103,22 @@ static void write_csv_cell(FILE *out, const json_t *swept, const json_t *trial, 
         fprintf(out, "%.10g", json_real_value(value));
     else if (!json_is_null(value))
         write_csv_value(out, value);
-    fputc(end, out);
+}
+
+// Other scores come after these, so that a script can go by a column's place.
+static const struct {
+    const char *key;
+    bool is_optional;
+} first_columns[] = {{"status"},         {"device"},        {"samples_per_s"},        {"epoch_seconds"},
+                     {"memory_bytes"},   {"seconds", true}, {"val_loss", true},       {"val_accuracy", true},
+                     {"val_rmse", true}, {"val_mae", true}, {"val_perplexity", true}, {"val_miou", true},
+                     {"out", true},      {"message"}};
+
+static bool is_among_first(const char *key) {
+    for (int i = 0; i < COUNT_OF(first_columns); i++)
+        if (strcmp(first_columns[i].key, key) == 0)
+            return true;
+    return false;
 }
 
 // Without `trial`, the header.
@@ -117,14 +132,17 @@ static void write_csv_row(FILE *out, const json_t *trials, const Measures *measu
             csv_print_text(out, key);
         fputc(',', out);
     }
-    write_csv_cell(out, swept, trial, "status", ',');
-    write_csv_cell(out, swept, trial, "device", ',');
-    for (int i = 0; i < measures->count; i++)
-        if (i < MEASURE_TIME || any_trial_has(trials, measures->items[i].key.text))
-            write_csv_cell(out, swept, trial, measures->items[i].key.text, ',');
-    if (any_trial_has(trials, "out"))
-        write_csv_cell(out, swept, trial, "out", ',');
-    write_csv_cell(out, swept, trial, "message", '\n');
+    for (int i = 0; i < COUNT_OF(first_columns); i++)
+        if (!first_columns[i].is_optional || any_trial_has(trials, first_columns[i].key)) {
+            fputs(i ? "," : "", out);
+            write_csv_cell(out, swept, trial, first_columns[i].key);
+        }
+    for (const Measure *measure = measures->items; measure < measures->items + measures->count; measure++)
+        if (!is_among_first(measure->key.text) && any_trial_has(trials, measure->key.text)) {
+            fputc(',', out);
+            write_csv_cell(out, swept, trial, measure->key.text);
+        }
+    fputc('\n', out);
 }
 
 static bool write_csv(Pool *pool, const char *path, const json_t *trials) {

@@ -71,6 +71,11 @@ def test_train_makes_whole_runs_and_picks_by_the_monitor(trainer: Trainer, net: 
     score = trainer.eval(good["out"])
     assert (good["val_loss"], good["val_accuracy"]) == pytest.approx((score["loss"], score["accuracy"]))
     assert float(table("out")[1]["val_loss"]) == pytest.approx(good["val_loss"])
+    released = (
+        "status device samples_per_s epoch_seconds memory_bytes seconds val_loss val_accuracy out message"
+    )
+    added = "val_balanced_accuracy val_f1 val_auc val_baseline"
+    assert " ".join(table("out")[1]) == f"optimizer {released} {added}"
 
     advised = shlex.split(result.event("sweep")["advice"].removeprefix("use ").partition(": it had")[0])
     trainer.run(net, *advised, models, "epochs=2", "--out", "alone")
