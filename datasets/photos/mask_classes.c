@@ -316,7 +316,9 @@ static bool check_rules(const Classifier *classifier) {
         return true;
     return (in_colours ? *rules->ignored == '#' : strspn(rules->ignored, "0123456789") > 0) ||
            refuse("data.ignore is %s, but the classes of the masks in %s are %s", rules->ignored,
-                  rules->folder, in_colours ? "colours, such as '#ffffff'" : "numbers, such as 255");
+                  rules->folder,
+                  in_colours ? "colours, such as '#ffffff'; to go by numbers, set data.mask_classes=values"
+                             : "numbers, such as 255");
 }
 
 bool legend_classify(Legend *legend, const MaskRules *rules, Codec *codec) {

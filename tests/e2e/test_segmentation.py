@@ -312,6 +312,7 @@ def test_bad_masks_are_named_or_skipped(trainer: Trainer) -> None:
         "misshapen.png": "16x8",
     }
     trainer.refuses("run", config(), says=["doubled.bmp", "data.on_error=skip"])
+    trainer.refuses("run", config(), "data.on_error=skip", says=["data.mask_classes=values"])
     notes = assert_all_in_place(
         trainer, 1, "data.on_error=skip", "data.mask_classes=values"
     ).stderr.splitlines()
