@@ -77,6 +77,8 @@ static void add_descriptions(Event *event, const Data *data) {
     if (text >= 0) {
         event_integer(event, "vocabulary", schema->fields[text].codec.names.count);
         event_real(event, "unknown_share", schema->fields[text].codec.unknown_share);
+        if (data->dataset.val.count)
+            event_real(event, "val_unknown_share", schema->fields[text].codec.val_unknown_share);
     }
     event_integer(event, "problem_count", problem_count);
     event_value(event, "problems", problems);
@@ -138,10 +140,12 @@ static void show_data(Sink *sink, const json_t *fields) {
     int64_t count = field_integer(fields, "problem_count");
     show_counts(out, json_object_get(fields, "splits"), json_object_get(fields, "classes"),
                 json_object_get(fields, "counts_pixels") != NULL);
+    const bool validates = json_object_get(fields, "val_unknown_share") != NULL;
     if (field_integer(fields, "vocabulary"))
-        fprintf(out, "\na vocabulary of %s, to which %s of new text's tokens are unknown\n",
+        fprintf(out, "\na vocabulary of %s, to which %s of the %s tokens are unknown\n",
                 format_count(field_integer(fields, "vocabulary")).text,
-                format_percent(field_real(fields, "unknown_share")).text);
+                format_percent(field_real(fields, validates ? "val_unknown_share" : "unknown_share")).text,
+                validates ? "validation" : "training");
     if (json_array_size(json_object_get(fields, "columns")))
         show_columns(out, json_object_get(fields, "columns"));
     fprintf(out, count ? "\nsamples that cannot be used: %s\n" : "\nevery sample can be used\n",

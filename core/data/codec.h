@@ -73,8 +73,8 @@ typedef struct {
     Tokenizer tokens;
     TokenizerFiles files; // with TOKENS_PRETRAINED
     int32_t unknown;      // the token for what the vocabulary lacks; -1 where it needs none
-    double unknown_share; // of the validation's tokens, or else of the training's; not kept
-    double rare_share;    // of the training's tokens, those that come only once; not kept
+    double unknown_share, val_unknown_share; // of the training's tokens, and the validation's; not kept
+    double rare_share;                       // of the training's tokens, those that come only once; not kept
 } Codec;
 
 // Means of 0 and deviations of 1.

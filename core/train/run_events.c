@@ -32,6 +32,8 @@ Event start_event(const Training *training, int64_t step) {
     if (tokens >= 0) {
         event_integer(&event, "vocabulary", dataset->schema.fields[tokens].codec.names.count);
         event_real(&event, "unknown_share", dataset->schema.fields[tokens].codec.unknown_share);
+        if (dataset->val.count)
+            event_real(&event, "val_unknown_share", dataset->schema.fields[tokens].codec.val_unknown_share);
     }
     event_integer(&event, "batch_size", batching->batch_size);
     event_integer(&event, "micro_batch", batching_micro_batch(batching));

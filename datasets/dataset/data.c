@@ -193,11 +193,17 @@ static bool measure_unknown(Data *data, const Split *held_out, const char *whose
     Codec *codec = &data->dataset.schema.fields[input].codec;
     if (!count_unknown(held_out->count ? held_out : &data->dataset.train, codec->unknown, &count))
         return false;
-    codec->unknown_share =
-        held_out->count || codec->files.definition ? unknown_share(count) : codec->unknown_share;
+    if (codec->files.definition && data->dataset.train.count) { // a fitted vocabulary has counted its own
+        TokenCount trained = held_out->count ? (TokenCount){0} : count;
+        if (held_out->count && !count_unknown(&data->dataset.train, codec->unknown, &trained))
+            return false;
+        codec->unknown_share = unknown_share(trained);
+    }
+    codec->val_unknown_share = held_out->count ? unknown_share(count) : 0;
     if (count.all >= ENOUGH_TO_JUDGE)
         note_unknown(held_out->count ? whose : "a new text's",
-                     codec->unknown_share + (held_out->count ? 0 : codec->rare_share), codec->tokens);
+                     held_out->count ? codec->val_unknown_share : codec->unknown_share + codec->rare_share,
+                     codec->tokens);
     return true;
 }
 

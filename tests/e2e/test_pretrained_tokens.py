@@ -88,6 +88,12 @@ def test_wordpiece_from_the_checkpoint_alone(trainer):
     trainer.refuses("check", job, "weights=out", "data.tokens=word", says=["tokens: pretrained"])
 
 
+def test_unknown_tokens_are_counted_for_each_split(trainer):
+    job = counter(bert_files(), val=str(write_file("val.csv", "text,y\nb b,0\n")))
+    start = trainer.run(job).event("start")
+    assert (start["unknown_share"], start["val_unknown_share"]) == (0.25, 0.5)
+
+
 def test_byte_level_bpe(trainer):
     assert trainer.run(counter(gpt2_files()), "--out", "out").event("start")["unknown_share"] == 0
     assert vocabulary("out") == [*BYTES, "<id 10>", "<id 11>"]

@@ -58,7 +58,8 @@ def test_sentences_without_spaces_get_a_note(trainer, val):
         ["".join(map(chr, 0x4E00 + random.integers(30, size=9))) for _ in range(200)], val=val
     )
     run = trainer.run(config)
-    assert run.event("start")["unknown_share"] == (1 if val else 0)
+    assert run.event("start")["unknown_share"] == 0
+    assert run.event("start").get("val_unknown_share") == (1 if val else None)
     assert "data.tokens=char" in run.stderr
     assert trainer.run(config, "data.tokens=char").stderr == ""
 

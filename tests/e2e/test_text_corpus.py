@@ -83,7 +83,7 @@ def test_the_vocabulary_is_the_most_frequent_of_the_training_split(trainer: Trai
     assert vocabulary("all") == ["<unk>", "a", "b", "A", "c", "d"]
     start = trainer.run(config, "data.vocabulary=3", "--out", "few").event("start")
     assert vocabulary("few") == ["<unk>", "a", "b"]
-    assert (start["vocabulary"], start["unknown_share"]) == (3, 1)
+    assert (start["vocabulary"], start["unknown_share"], start["val_unknown_share"]) == (3, 3 / 8, 1)
     alone = trainer.run(corpus_config(text[:-35], context=7, val=0), "data.vocabulary=3").event("start")
     assert alone["unknown_share"] == pytest.approx(3 / 8)
     assert read_weights("few")["dense1.weight"].shape == (3, 5)

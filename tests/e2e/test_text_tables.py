@@ -151,7 +151,7 @@ def test_held_out_words_stay_out_of_the_vocabulary(trainer: Trainer) -> None:
     trainer.run(config, "--out", "out")
     assert vocabulary("out") == ["<unk>", "a", "good", "bad"]
     data = trainer("check", config, "--data", "--json", "data.vocabulary=2").event("data")
-    assert (data["vocabulary"], data["unknown_share"]) == (2, 1)
+    assert (data["vocabulary"], data["unknown_share"], data["val_unknown_share"]) == (2, 0.5, 1)
     assert [split["class_counts"] for split in data["splits"]] == [[1, 1], [1, 1]]
 
 
