@@ -14,7 +14,7 @@
 # Missing Debian or Ubuntu packages are installed on the way; INSTALL_PACKAGES=no only lists them.
 # ONEDNN=PREFIX uses a oneDNN that is not the system's.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 CFLAGS ?= -O3 -g1
 OBJCOPY ?= objcopy

@@ -12,6 +12,7 @@ root=$stage/root docs=$stage/root/usr/share/doc/trainer
 scripts/install.sh add "$root/usr" "$@"
 rm "$root/usr/share/trainer/installed-files" # dpkg keeps its own list
 mv "$docs/LICENSE" "$docs/copyright"
+gzip -9nc "$docs/CHANGELOG.md" >"$docs/changelog.gz" # where Debian's tools look for it
 gzip -9n "$root/usr/share/man/man1/trainer.1"
 find "$root/usr/bin" "$root/usr/lib" -type f 2>/dev/null | while IFS= read -r file; do
     patchelf --remove-rpath "$file"
@@ -38,9 +39,19 @@ Recommends: ca-certificates
 Suggests: bash-completion, openmpi-bin
 Section: science
 Priority: optional
-Description: trains a neural network from a YAML file
- One program that trains, scores and exports models for tables, photos, text
- and series, on the CPU or on NVIDIA GPUs.
+Description: neural network trainer that is driven by a YAML file
+ trainer is one program that trains a neural network, scores it, predicts with
+ it and exports it to ONNX, with no need for Python. A short YAML file names
+ the data and the layers, and ready-made ones are included.
+ .
+ It classifies tables, photos and texts, predicts numbers, forecasts series,
+ segments images, detects objects, trains language models, and fine-tunes
+ pretrained networks and Transformers. Its memory is fixed before the first
+ step, and a run that is paused or killed resumes to the same result.
+ .
+ It runs on the CPU. Where the package was built with them, plug-ins add NVIDIA
+ GPUs and, through MPI, several machines. The GPU plug-in needs NVIDIA's driver,
+ CUDA and cuDNN, and has been tested only on a simulator.
 END
 (cd "$root" && find usr -type f | LC_ALL=C sort | xargs md5sum >DEBIAN/md5sums)
 dpkg-deb --root-owner-group --build "$root" "$package" >/dev/null

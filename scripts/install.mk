@@ -5,7 +5,7 @@ DIST := $(BUILD)/trainer-$(VERSION)-linux-$(shell uname -m).tar.gz
 DEB := $(BUILD)/trainer_$(VERSION)_$(shell dpkg --print-architecture 2>/dev/null).deb
 PROGRAMS := $(BUILD)/trainer $(if $(HAVE_CUDA),$(BUILD)/trainer-cuda.so)
 PACKED := $(PROGRAMS) $(if $(HAVE_MPI),$(BUILD)/trainer-mpi.so)
-PACKED_BESIDE := LICENSE README.md $(wildcard docs/* configs/* configs/*/* scripts/*.*)
+PACKED_BESIDE := LICENSE README.md CHANGELOG.md $(wildcard docs/* configs/* configs/*/* scripts/*.*)
 
 .PHONY: install uninstall dist deb gpu-report
 

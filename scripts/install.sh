@@ -41,7 +41,7 @@ add() {
         [ ! -f "$plugin" ] || put "$plugin" "lib/trainer/${plugin##*/}"
     done
     for config in configs/*.yaml configs/*/*.yaml; do put "$config" "share/trainer/$config"; done
-    for page in README.md LICENSE docs/* scripts/examples/*.*; do put "$page" "share/doc/trainer/$page"; done
+    for page in README.md CHANGELOG.md LICENSE docs/* scripts/examples/*.*; do put "$page" "share/doc/trainer/$page"; done
     put "$made/schema" share/trainer/schema.json
     put "$made/man" share/man/man1/trainer.1
     put scripts/completion.bash share/bash-completion/completions/trainer

@@ -44,6 +44,8 @@ def test_an_installed_tree_can_be_moved_and_used(installed, trainer):
     assert_trains_by_name(installed, trainer)
     assert [path.name for path in installed.glob("lib/trainer/*")] == [path.name for path in PLUGINS]
     assert json.loads((installed / "share/trainer/schema.json").read_text())["properties"]["batch_size"]
+    version = trainer("--version").stdout.split()[1]
+    assert f"\n## {version}\n" in (installed / "share/doc/trainer/CHANGELOG.md").read_text()
     assert all(path.stat().st_mode & 0o004 for path in installed.rglob("*"))
 
 
