@@ -53,6 +53,17 @@ bool device_check_settings(const Settings *settings) {
     return true;
 }
 
+bool device_check_present(const Settings *settings) {
+    const Node *asked = settings->device;
+    int device = DEVICE_AUTO;
+    if (!read_word(asked->kind == NODE_LIST && asked->count ? asked->items[0] : asked, &device))
+        return false;
+    if (device == DEVICE_AUTO || device == DEVICE_CPU || cuda_is_present((int)max64(device, 0)))
+        return true;
+    node_blame(asked);
+    return false;
+}
+
 // A paused run keeps the precision that it had. This may be AUTO.
 static Precision asked_precision(const Settings *settings, const Progress *earlier) {
     return earlier ? progress_precision(earlier) : settings->precision;
@@ -159,7 +170,7 @@ static bool device_of_rank(const Node *node, const Ranks *ranks, int *device) {
     return node->count == ranks->local_count
                ? read_word(node->items[ranks->local_rank], device)
                : node_refuse(node, "lists %d, but the launcher started %d rank%s on this machine",
-                             node->count, ranks->local_count, ranks->local_count == 1 ? "" : "s");
+                             node->count, ranks->local_count, plural(ranks->local_count));
 }
 
 Backend *device_open_for_background(const Settings *settings, const Engine *trained) {

@@ -8,14 +8,13 @@ part of the GPU report.
 
 import argparse
 import math
-import shutil
-import signal
 import sys
 import tempfile
 from pathlib import Path
 
 import gpu_tables
 from chart import ratio_chart, scaling_chart
+from command_line import ROOT, add_trainer_option, run_script
 from cpu_timing import share_of_peak, take_turns
 from gpu_timing import Session, gpu_jobs
 from markdown_table import markdown_table
@@ -36,7 +35,7 @@ def bench_cpu(args: argparse.Namespace, program: Program, with_pytorch: bool, fo
     pairs, rows = {}, []
     for name in args.workloads:
         print(f"timing {name}", file=sys.stderr)
-        job = Job(name, config_for(name, args.configs, folder), "cpu", "fp32", args.threads)
+        job = Job(name, config_for(name, args.configs, folder), "cpu", args.precision, args.threads)
         trainer = Trainer(job, program, folder)
         ours, *theirs = pairs[name] = take_turns(trainer, with_pytorch, args.rounds, args.seconds)
         for timing in pairs[name]:
@@ -60,7 +59,9 @@ def bench_threads(args: argparse.Namespace, program: Program, folder: Path) -> b
     for name in args.workloads:
         print(f"timing {name}", file=sys.stderr)
         config = config_for(name, args.configs, folder)
-        sides = [Trainer(Job(name, config, "cpu", "fp32", count), program, folder) for count in counts]
+        sides = [
+            Trainer(Job(name, config, "cpu", args.precision, count), program, folder) for count in counts
+        ]
         for side in args.rounds * sides:
             side.measure(args.seconds)
             if side.timing.problem:
@@ -87,14 +88,19 @@ def bench_gpu(
 
 
 def parse_arguments() -> argparse.Namespace:
-    root = Path(__file__).resolve().parent.parent
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join([*WORKLOADS, *GROUPS])}")
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--trainer", metavar="PATH", default=str(root / "build/trainer"), help="the binary (build/trainer)")
-    add("--configs", metavar="DIR", type=Path, default=root / "configs", help="the shipped configs (configs)")
+    add_trainer_option(parser)
+    add("--configs", metavar="DIR", type=Path, default=ROOT / "configs", help="the shipped configs (configs)")
     add("--threads", metavar="N", type=int, help="for both sides (what trainer would choose)")
+    add(
+        "--precision",
+        choices=["fp32", "bf16"],
+        default="fp32",
+        help="on the CPU; bf16 is autocast in PyTorch",
+    )
     add("--rounds", metavar="N", type=int, help="for each side (3 on the CPU, 2 with CUDA)")
     add("--seconds", metavar="S", type=float, help="timed in each round (2.5 on the CPU, 1 with CUDA)")
     add("--chart", metavar="FILE", type=Path, help="also draw the ratios, as SVG")
@@ -110,10 +116,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"there is no workload '{name}'; choose from {', '.join(WORKLOADS)}")
         if config := missing_config(name, args.configs):
             parser.error(f"there is no {config} in {args.configs}; give --configs DIR")
-    if args.scaling and cuda:
-        parser.error("--scaling is for the CPU")
-    if not shutil.which(args.trainer):
-        parser.error(f"cannot run {args.trainer}; run make, or give --trainer PATH")
+    if cuda and (args.scaling or args.precision != "fp32"):
+        parser.error("--scaling and --precision are for the CPU")
     if args.rounds < 1 or args.seconds <= 0 or (args.threads is not None and args.threads < 1):
         parser.error("--rounds, --seconds and --threads must be above 0")
     return args
@@ -131,7 +135,7 @@ def bench(args: argparse.Namespace) -> bool:
     for line in program.run("devices").stdout.splitlines():
         print(f"- {line.strip()}")
     print(f"- {program.version()}, from disk, with the config's augmentation")
-    print(f"- {pytorch_method(pytorch, args.device)}")
+    print(f"- {pytorch_method(pytorch, args.device, args.precision)}")
     print(f"- threads: {args.threads}; medians of {args.rounds} x {args.seconds:g} s or more\n", flush=True)
     with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
         if gpu:
@@ -139,18 +143,5 @@ def bench(args: argparse.Namespace) -> bool:
         return bench_cpu(args, program, "missing" not in pytorch, Path(folder))
 
 
-def main() -> int:
-    args = parse_arguments()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that the cleaning-up runs
-    try:
-        return 0 if bench(args) else 1
-    except Failure as failure:
-        print(f"bench.py: {failure}", file=sys.stderr)
-        return 2
-
-
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+    run_script(lambda: 0 if bench(parse_arguments()) else 1)

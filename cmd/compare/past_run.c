@@ -6,7 +6,7 @@
 #include "core/base/path.h"
 #include "core/config/config.h"
 #include "core/report/metrics_csv.h"
-#include "core/report/overlay.h"
+#include "core/report/trial_text.h"
 
 // How far metrics.csv goes. The best validation goes straight to the row.
 typedef struct {
@@ -19,14 +19,14 @@ static void summarise_row(Sink *sink, const json_t *fields) {
     LogSummary *log = (LogSummary *)sink;
     const char *key = NULL;
     const json_t *value = NULL;
-    log->step = fmax(log->step, field_real(fields, "step"));
-    log->seconds = fmax(log->seconds, field_real(fields, "seconds"));
+    log->step = fmax(log->step, json_real_at(fields, "step"));
+    log->seconds = fmax(log->seconds, json_real_at(fields, "seconds"));
     if (event_is(fields, "epoch"))
-        log->epochs = fmax(log->epochs, field_real(fields, "epoch"));
+        log->epochs = fmax(log->epochs, json_real_at(fields, "epoch"));
     trial_copy_field(log->row, fields, training_loss.key.text);
-    if (!json_is_true(json_object_get(fields, "best")))
+    if (!json_flag_at(fields, "best"))
         return;
-    event_integer(log->row, "best_step", llround(field_real(fields, "step")));
+    event_integer(log->row, "best_step", llround(json_real_at(fields, "step")));
     json_object_foreach((json_t *)fields, key, value) {
         if (starts_with(key, "val_"))
             trial_copy_field(log->row, fields, key);
@@ -46,8 +46,8 @@ static bool list_metrics(Pool *pool, PastRun *run, const Schema *schema) {
 static bool read_checkpoint(PastRun *run, Progress *progress) {
     Pool pool = {0};
     Checkpoint checkpoint = {0};
-    const char *last = pool_format(&pool, "%s/last.safetensors", run->place.path);
-    const char *best = pool_format(&pool, "%s/best.safetensors", run->place.path);
+    const char *last = path_join(&pool, run->place.path, RUN_LAST);
+    const char *best = path_join(&pool, run->place.path, RUN_BEST);
     const char *path = !last || !best ? NULL : path_exists(last) ? last : path_exists(best) ? best : NULL;
     run->has_checkpoint = path && checkpoint_open(&pool, &checkpoint, path, false) &&
                           (path != last || checkpoint_read_progress(&checkpoint, progress)) &&
@@ -75,12 +75,12 @@ static const char *status_of(const Settings *settings, const LogSummary *log, co
 }
 
 bool past_run_read(Pool *pool, const Command *command, PastRun *run) {
-    const char *config = pool_format(pool, "%s/config.yaml", run->place.path);
-    const char *metrics = pool_format(pool, "%s/metrics.csv", run->place.path);
+    const char *config = path_join(pool, run->place.path, RUN_CONFIG);
+    const char *metrics = path_join(pool, run->place.path, RUN_METRICS);
     const Invocation without_overrides = {.pool = pool, .command = command};
     LogSummary log = {.sink.show = summarise_row, .row = &run->row};
     Progress progress = {0};
-    run->row = (Event){json_object()};
+    run->row = event_part();
     event_text(&run->row, "run", run->place.path);
     if (!config || !metrics || !job_read(&run->job, &without_overrides, config_load(pool, config, NULL)))
         return false;

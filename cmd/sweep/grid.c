@@ -1,12 +1,12 @@
 #include "cmd/sweep/grid.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "cmd/sweep/range.h"
 #include "core/base/dictionary.h"
 #include "core/base/encoding.h"
 #include "core/base/hash.h"
+#include "core/base/json.h"
 #include "core/base/notice.h"
 #include "core/base/random.h"
 #include "core/config/node_json.h"
@@ -82,8 +82,7 @@ static const char *draw_value(Pool *pool, const GridAxis *axis, int attempt) {
         random_key(hash_of(axis->key, strlen(axis->key)), RANDOM_SAMPLING, (uint64_t)attempt);
     const char *value = axis->values[random_below(key, 0, axis->count)];
     NumberRange range;
-    return range_parse(value, &range) ? pool_format(pool, "%s", range_draw(&range, random_unit(key, 1)).text)
-                                      : value;
+    return range_parse(value, &range) ? pool_text(pool, range_draw(&range, random_unit(key, 1)).text) : value;
 }
 
 // Makes one attempt at the next setting, which counts only if it is new to `seen`.
@@ -114,17 +113,8 @@ static bool draw_settings(Pool *pool, Grid *grid, int wanted) {
     }
     if (seen.count < wanted)
         note("these values make only %d different setting%s, so --random draws no more", seen.count,
-             seen.count == 1 ? "" : "s");
+             plural(seen.count));
     return multiply_trials(grid, seen.count);
-}
-
-static bool read_draws(const char *text, int *draws) {
-    double number = 0;
-    if (text &&
-        !(parse_number(text, &number) && number == floor(number) && number >= 1 && number <= MOST_TRIALS))
-        return refuse("--random: expected a whole number from 1 to 10,000, but found '%.100s'", text);
-    *draws = (int)number;
-    return true;
 }
 
 // `draws` is 0 without --random.
@@ -141,13 +131,15 @@ static bool add_axis(Pool *pool, Grid *grid, const char *argument, int draws) {
 }
 
 bool grid_read(const Invocation *invocation, const char *random, Grid *grid) {
-    int draws = 0;
+    const FlagRange allowed = {.least = 1, .most = MOST_TRIALS, .is_whole = true};
+    double asked = 0;
     bool has_drawn = false;
     if (!invocation->override_count)
         return refuse("there is nothing to sweep; give a key and its values, as in batch_size=32,256,2048");
     *grid = (Grid){.axes = POOL_NEW(invocation->pool, GridAxis, invocation->override_count), .trials = 1};
-    if (!grid->axes || !read_draws(random, &draws))
+    if (!grid->axes || !flag_read_number("--random", random, allowed, &asked))
         return false;
+    const int draws = (int)asked;
     for (int i = 0; i < invocation->override_count; i++) {
         if (!add_axis(invocation->pool, grid, invocation->overrides[i], draws))
             return false;
@@ -200,11 +192,8 @@ json_t *grid_settings(Pool *pool, const Grid *grid, int trial) {
             continue;
         const char *text = value_in(grid, trial, axis);
         const Node *node = yaml_read((Document){pool, text}, text, strlen(text));
-        if (json_object_set_new(settings, grid->axes[axis].key,
-                                node ? node_to_json(node) : json_string(name_to_utf8(pool, text))) != 0) {
-            json_decref(settings);
-            return NULL;
-        }
+        settings = json_with_key(settings, grid->axes[axis].key,
+                                 node ? node_to_json(node) : json_string(name_to_utf8(pool, text)));
     }
     return settings;
 }

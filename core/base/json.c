@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/file.h"
+
 // A parse is left by a jump when memory runs out. It frees nothing until it ends, so all it took is known.
 typedef struct {
     jmp_buf way_out;
@@ -67,6 +69,17 @@ json_t *json_parse(const char *text, size_t bytes, size_t flags) {
     return parse_counting(text, bytes, flags, &(int){0});
 }
 
+json_t *json_read_file(const char *path, int64_t limit, size_t flags) {
+    Pool pool = {0};
+    int64_t bytes = 0;
+    const char *text = file_read_all(&pool, path, limit, &bytes);
+    json_t *root = text ? json_parse(text, (size_t)bytes, flags) : NULL;
+    if (text && !root)
+        error_prepend("%s: ", path);
+    pool_free(&pool);
+    return root;
+}
+
 json_t *json_parse_next(const char **text, const char *end) {
     int used = 0;
     json_t *value =
@@ -83,6 +96,24 @@ char *json_print(const json_t *root, size_t flags) {
     free(text);
     fail("out of memory");
     return NULL;
+}
+
+double json_real_at(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+int64_t json_integer_at(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+const char *json_text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+bool json_flag_at(const json_t *object, const char *key) {
+    return json_is_true(json_object_get(object, key));
 }
 
 json_t *json_with_item(json_t *array, json_t *item) {
@@ -143,7 +174,7 @@ const char **json_to_names(Pool *pool, const json_t *array, int *count) {
         const char *name = json_string_value(json_array_get(array, (size_t)i));
         if (!name)
             refuse("a list of names is malformed");
-        names[i] = name ? pool_format(pool, "%s", name) : NULL;
+        names[i] = name ? pool_text(pool, name) : NULL;
         if (!names[i])
             return NULL;
     }
@@ -152,7 +183,7 @@ const char **json_to_names(Pool *pool, const json_t *array, int *count) {
 
 char *json_to_text(Pool *pool, json_t *root) {
     char *text = json_print(root, JSON_COMPACT | JSON_REAL_PRECISION(9));
-    char *copy = text ? pool_format(pool, "%s", text) : NULL;
+    char *copy = text ? pool_text(pool, text) : NULL;
     free(text);
     json_decref(root);
     return copy;

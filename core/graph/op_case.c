@@ -39,12 +39,6 @@ double reference_get(const Tensor *tensor, const void *values, int64_t index) {
     }
 }
 
-NumberType float_type_of(const Tensor *tensor) {
-    bool is_float = tensor->dtype == DTYPE_F32 || dtype_is_half(tensor->dtype);
-    return (NumberType){tensor->dtype == DTYPE_BF16 ? NUMBER_BFLOAT : NUMBER_FLOAT,
-                        is_float ? dtype_bytes(tensor->dtype) : 0};
-}
-
 // Rounds to the tensor's type, so that a backend and the reference start from exactly the same values.
 static double as_stored(const Tensor *tensor, double value) {
     float stored = 0;
@@ -165,7 +159,7 @@ static bool build_backward(Graph *graph, const OpSample *sample, CaseVariant var
     for (int i = 0; i < OP_INPUTS; i++)
         if (test->op.in[i])
             test->data.in[i] = test->op.in[i] == dy ? dy_values : values_in(&forward, test->op.in[i]);
-    for (int i = 0; i < OP_OUTPUTS; i++) {
+    for (int i = 0; i < OP_OWN_OUTPUTS; i++) {
         bool wanted = has_gradient(&forward.op, i) &&
                       variant != (i == 0 ? CASE_BACKWARD_PARAMETERS : CASE_BACKWARD_INPUT);
         Tensor gradient = wanted ? tensor_like(forward.op.in[i]) : (Tensor){0};

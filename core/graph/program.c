@@ -5,7 +5,7 @@
 bool graph_lower(Graph *graph, const Backend *backend) {
     const bool on_gpu = backend->gpu >= 0;
     if ((!on_gpu && !graph_fuse_norms(graph)) || !graph_fuse(graph) ||
-        (on_gpu && !graph_isolate_products(graph)))
+        !(on_gpu ? graph_isolate_products(graph) : graph_hand_on_totals(graph)))
         return false;
     int kept = 0;
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
@@ -45,8 +45,7 @@ bool program_compile(Program *program, Graph *graph, Backend *backend) {
 }
 
 void program_free(Program *program) {
-    if (program->list.recording)
-        program->backend->forget(program->backend, &program->list);
+    calls_forget(program->backend, &program->list);
     for (int i = 0; i < program->list.count; i++)
         if (!program->list.calls[i].borrows_kernel)
             program->backend->discard(program->backend, &program->list.calls[i]);

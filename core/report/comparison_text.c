@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "core/base/encoding.h"
 #include "core/report/means.h"
-#include "core/report/overlay.h"
-#include "core/report/page.h"
 #include "core/report/ranking.h"
+#include "core/report/terminal.h"
 #include "core/report/text_table.h"
 
 // The page has the rest.
@@ -16,13 +16,9 @@ bool comparison_columns(Pool *pool, const json_t *fields, bool all_scores, Measu
     bool lacks_scores = false;
     for (size_t i = 0; i < json_array_size(runs); i++)
         lacks_scores |= !json_object_get(json_array_get(runs, i), "best_step");
-    return ranking_scores(pool, runs, field_text(fields, "monitor"), all_scores, columns) &&
+    return ranking_scores(pool, runs, json_text_at(fields, "monitor"), all_scores, columns) &&
            (!lacks_scores || POOL_APPEND(pool, columns->items, columns->count, training_loss)) &&
            POOL_APPEND(pool, columns->items, columns->count, usual_measures[MEASURE_TIME]);
-}
-
-static const json_t *setting_of(const json_t *run, const char *key) {
-    return json_object_get(json_object_get(run, "settings"), key);
 }
 
 const char *comparison_setting(Pool *pool, const json_t *run, const char *key) {
@@ -30,12 +26,11 @@ const char *comparison_setting(Pool *pool, const json_t *run, const char *key) {
 }
 
 ShortText comparison_count(const json_t *run, const char *key) {
-    return json_is_integer(json_object_get(run, key)) ? format_count(field_integer(run, key))
-                                                      : format_short("-");
+    return json_is_integer(json_object_get(run, key)) ? format_count_at(run, key) : format_short("-");
 }
 
 const char *comparison_status(const json_t *run) {
-    return strcmp(field_text(run, "status"), "early_stop") == 0 ? "stopped early" : field_text(run, "status");
+    return reason_in_words(json_text_at(run, "status"));
 }
 
 // The bytes that all the runs' values of a setting start with, in whole words.
@@ -60,8 +55,8 @@ static const char *short_setting(Pool *pool, const json_t *runs, const json_t *r
     Pool scratch = {0};
     const char *start = text + shared_start(&scratch, runs, key, text), *end = start;
     pool_free(&scratch);
-    for (int characters = 0; *end && (characters < WIDEST_SETTING - 3 || (*end & 0xc0) == 0x80); end++)
-        characters += (*end & 0xc0) != 0x80;
+    for (int characters = 0; *end && (characters < WIDEST_SETTING - 3 || is_continuation(*end)); end++)
+        characters += !is_continuation(*end);
     return pool_format(pool, "%s%.*s%s", start > text ? "..." : "", (int)(end - start), start,
                        *end ? "..." : "");
 }
@@ -69,7 +64,7 @@ static const char *short_setting(Pool *pool, const json_t *runs, const json_t *r
 // Without `row`, the header.
 static void add_name(TextTable *table, const json_t *row, const char *heading) {
     text_table_words(table, comparison_is_best(row) ? "*" : "");
-    text_table_words(table, row ? field_text(row, "run") : heading);
+    text_table_words(table, row ? json_text_at(row, "run") : heading);
 }
 
 static void add_measures(TextTable *table, const json_t *row, const Measures *columns) {
@@ -84,13 +79,13 @@ static void add_run(TextTable *table, const json_t *fields, const Measures *colu
         const char *key = json_string_value(json_array_get(keys, i));
         text_table_words(table, run ? short_setting(&table->pool, runs, run, key) : key);
     }
-    if (field_integer(fields, "splits") > 1)
+    if (json_integer_at(fields, "splits") > 1)
         text_table_figure(table, run ? comparison_count(run, "split").text : "split");
-    if (field_integer(fields, "splits") > 0)
+    if (json_integer_at(fields, "splits") > 0)
         text_table_figure(table, run ? comparison_count(run, "best_step").text : "best step");
     add_measures(table, run, columns);
     text_table_words(table,
-                     strcmp(field_text(run, "status"), "completed") == 0 ? "" : comparison_status(run));
+                     strcmp(json_text_at(run, "status"), "completed") == 0 ? "" : comparison_status(run));
     text_table_end_row(table);
 }
 
@@ -127,8 +122,8 @@ void comparison_print(Sink *sink, const json_t *fields) {
         fprintf(out, ", and %d more setting%s that differ%s,", hidden, hidden > 1 ? "s" : "",
                 hidden > 1 ? "" : "s");
     fputs(" are in ", out);
-    print_on_one_line(out, field_text(fields, "page"));
+    print_on_one_line(out, json_text_at(fields, "page"));
     fputc('\n', out);
-    print_on_one_line(out, field_text(fields, "advice"));
-    fputs(*field_text(fields, "advice") ? "\n" : "", out);
+    print_on_one_line(out, json_text_at(fields, "advice"));
+    fputs(*json_text_at(fields, "advice") ? "\n" : "", out);
 }

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/number.h"
 #include "core/base/path.h"
 #include "core/report/metrics_csv.h"
+#include "core/report/run_files.h"
 
 enum { FEW_RUNS = 3, MOST_RUNS = 60 };
-
-const Measure training_loss = {{"train_loss"}, {"train loss"}, {"Training loss"}, .is_drawn = true};
 
 // One run's curves.
 typedef struct {
@@ -23,22 +23,22 @@ typedef struct {
 
 static void trace_row(Sink *sink, const json_t *fields) {
     Trace *trace = (Trace *)sink;
-    const double x = field_real(fields, "step");
-    if (json_is_true(json_object_get(fields, "background")))
+    const double x = json_real_at(fields, "step");
+    if (json_flag_at(fields, "background"))
         return;
     if (event_is(fields, "epoch")) {
         trace->steps_per_epoch = trace->first_epoch;
-        trace->first_epoch = trace->first_epoch > 0 ? trace->first_epoch : x / field_real(fields, "epoch");
+        trace->first_epoch = trace->first_epoch > 0 ? trace->first_epoch : x / json_real_at(fields, "epoch");
     }
     for (int i = 0; i < trace->scores->count; i++)
-        curve_add(&trace->validation[i], x, field_real(fields, trace->scores->items[i].key.text));
+        curve_add(&trace->validation[i], x, json_real_at(fields, trace->scores->items[i].key.text));
     curve_add(event_is(fields, "epoch") ? &trace->by_epoch : &trace->by_interval, x,
-              field_real(fields, training_loss.key.text));
+              json_real_at(fields, training_loss.key.text));
 }
 
 // A run that has not begun has no file, and no curves.
 static bool read_trace(Pool *pool, const char *folder, Trace *trace) {
-    const char *path = pool_format(pool, "%s/metrics.csv", folder);
+    const char *path = path_join(pool, folder, RUN_METRICS);
     trace->validation = path ? POOL_NEW(pool, Curve, trace->scores->count + 1) : NULL;
     return trace->validation && (!path_exists(path) || metrics_csv_replay(path, &trace->sink));
 }
@@ -91,10 +91,6 @@ static void choose_x(Overlay *overlay) {
     }
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 // One run that blows up would flatten all the others. So the chart is at most twice as high as the middle run
 // needs. Returns where the curves were cut off, or NaN.
 static double cut_peaks(Overlay *overlay, int chart) {
@@ -109,7 +105,7 @@ static double cut_peaks(Overlay *overlay, int chart) {
         }
         count += curve->count > 1;
     }
-    qsort(peaks, (size_t)count, sizeof *peaks, ascending);
+    qsort(peaks, (size_t)count, sizeof *peaks, compare_doubles);
     const double top = count > FEW_RUNS ? 2 * peaks[count / 2] - lowest : NAN;
     if (!(top > lowest && peaks[count - 1] - top > (top - lowest) / 2))
         return NAN;

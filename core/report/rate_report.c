@@ -23,7 +23,7 @@ static double number_in(const json_t *array, int index) {
 // A loss that explodes would flatten the fall, which is the part to read, so the plot has a ceiling.
 static Ramp ramp_of(const json_t *fields) {
     Ramp ramp = {json_object_get(fields, "rates"), json_object_get(fields, "losses"), .lowest = -1,
-                 .suggested = field_real(fields, "suggested_lr")};
+                 .suggested = json_real_at(fields, "suggested_lr")};
     ramp.count = (int)json_array_size(ramp.rates);
     double low = INFINITY, high = -INFINITY;
     for (int i = 0; i < ramp.count; i++)
@@ -46,10 +46,7 @@ static Point ramp_point(const Ramp *ramp, int index) {
 }
 
 static ShortText rate_text(const char *before, double rate) {
-    ShortText out = {"none"};
-    if (rate > 0)
-        snprintf(out.text, sizeof out.text, "%s%.3g", before, rate);
-    return out;
+    return rate > 0 ? format_short("%s%.3g", before, rate) : (ShortText){"none"};
 }
 
 typedef struct {
@@ -73,10 +70,6 @@ static void draw_line(Canvas *canvas, Point from, Point to) {
         canvas->cells[row + lround(down * i / steps)][column + lround(across * i / steps)] = '*';
 }
 
-static bool is_finite(Point point) {
-    return isfinite(point.x) && isfinite(point.y);
-}
-
 static void draw_ramp(Canvas *canvas, const Ramp *ramp) {
     Extent x = {0}, y = {0};
     for (int i = 0; i < ramp->count; i++) {
@@ -91,8 +84,8 @@ static void draw_ramp(Canvas *canvas, const Ramp *ramp) {
         canvas->cells[row][column_of(canvas, ramp->suggested)] = ':';
     for (int i = 0; i < ramp->count; i++) {
         Point point = ramp_point(ramp, i), before = ramp_point(ramp, i - 1);
-        if (is_finite(point))
-            draw_line(canvas, is_finite(before) ? before : point, point);
+        if (point_is_finite(&point))
+            draw_line(canvas, point_is_finite(&before) ? before : point, point);
     }
 }
 
@@ -145,7 +138,7 @@ void rate_plot_print(FILE *out, const json_t *fields) {
     Canvas canvas;
     draw_ramp(&canvas, &ramp);
     fprintf(out, "%*s  against the learning rate%s\n", LABEL_WIDTH, "loss",
-            json_is_true(json_object_get(fields, "diverged")) ? ", until it diverged" : "");
+            json_flag_at(fields, "diverged") ? ", until it diverged" : "");
     print_rows(out, &canvas);
     print_rates(out, &canvas, ramp.suggested);
 }
@@ -175,14 +168,19 @@ bool rate_page_write(const char *path, const char *name, const json_t *fields) {
         for (int i = 0; i < ramp.count; i++)
             points[i] = ramp_point(&ramp, i);
         ShortText mark = rate_text("suggested ", ramp.suggested);
-        write_tiles(page.out, &ramp, json_is_true(json_object_get(fields, "diverged")));
+        write_tiles(page.out, &ramp, json_flag_at(fields, "diverged"));
         fputs("<div class=\"cards\">\n", page.out);
-        chart_lines(page.out,
-                    &(LineChart){"Smoothed loss", "learning rate", SCALE_LOG, SCALE_AUTO,
-                                 &(Series){NULL, points, ramp.count}, 1,
-                                 ramp.suggested > 0 ? mark.text : NULL, ramp.suggested, .wide = true});
+        chart_lines(page.out, &(LineChart){.title = "Smoothed loss",
+                                           .x_label = "learning rate",
+                                           .x_scale = SCALE_LOG,
+                                           .y_scale = SCALE_AUTO,
+                                           .series = &(Series){.points = points, .count = ramp.count},
+                                           .count = 1,
+                                           .mark_label = ramp.suggested > 0 ? mark.text : NULL,
+                                           .mark = ramp.suggested,
+                                           .wide = true});
         fputs("</div>\n", page.out);
-        ok = page_end(&page);
+        ok = page_finish(&page, true);
     }
     pool_free(&pool);
     return ok;

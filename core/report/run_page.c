@@ -15,19 +15,12 @@
 static const char best_begins[] = "<!-- best at step ", best_ends[] = "<!-- best ends -->";
 
 static ShortText end_comment(const char *reason, int64_t step) {
-    ShortText out;
-    snprintf(out.text, sizeof out.text, "<!-- %.20s at step %" PRId64 " -->", reason, step);
-    return out;
+    return format_short("<!-- %.20s at step %" PRId64 " -->", reason, step);
 }
 
 void run_page_recall(RunPage *page, Pool *pool) {
     enum { LARGEST_PAGE = 16 << 20 };
-    InputFile file = {0};
-    if (!input_open(&file, page->path))
-        return;
-    char *text = file.bytes <= LARGEST_PAGE ? POOL_NEW(pool, char, file.bytes + 1) : NULL;
-    page->earlier = text && input_read(&file, 0, text, file.bytes) ? text : NULL;
-    input_close(&file);
+    page->earlier = file_read_whole(pool, page->path, LARGEST_PAGE, &(int64_t){0});
 }
 
 bool run_page_had_ended(const RunPage *page, const char *reason, int64_t step) {
@@ -42,36 +35,32 @@ static ShortText format_whole(double count) {
     return format_count(llround(count));
 }
 
-static ShortText count_of(const json_t *fields, const char *key) {
-    return format_count(field_integer(fields, key));
-}
-
 static PageHead head_of(const RunPage *page) {
-    const char *reason = field_text(page->done, "reason");
+    const char *reason = json_text_at(page->done, "reason");
+    if (!page->done && page->stopped)
+        return (PageHead){.status = "failed", .tone = "bad"};
     if (!page->done)
-        return page->stopped ? (PageHead){.status = "failed", "bad"}
-                             : (PageHead){.status = "running", "busy", true};
-    if (strcmp(reason, "early_stop") == 0)
-        return (PageHead){.status = "stopped early", "good"};
-    return (PageHead){.status = reason,
-                      strcmp(reason, "completed") == 0  ? "good"
-                      : strcmp(reason, "diverged") == 0 ? "bad"
-                                                        : ""};
+        return (PageHead){.status = "running", .tone = "busy", .reloads = true};
+    const bool has_ended = strcmp(reason, "completed") == 0 || strcmp(reason, "early_stop") == 0;
+    return (PageHead){.status = reason_in_words(reason),
+                      .tone = has_ended                         ? "good"
+                              : strcmp(reason, "diverged") == 0 ? "bad"
+                                                                : ""};
 }
 
 static void write_setup(FILE *out, const json_t *start) {
-    int64_t threads = field_integer(start, "threads");
-    fprintf(out, "<p>%s parameters &middot; ", count_of(start, "parameters").text);
-    page_text(out, field_text(start, "device"));
-    if (strcmp(field_text(start, "device"), "cpu") == 0)
-        fprintf(out, ", %s thread%s", format_count(threads).text, threads == 1 ? "" : "s");
+    int64_t threads = json_integer_at(start, "threads");
+    fprintf(out, "<p>%s parameters &middot; ", format_count_at(start, "parameters").text);
+    page_text(out, json_text_at(start, "device"));
+    if (strcmp(json_text_at(start, "device"), "cpu") == 0)
+        fprintf(out, ", %s thread%s", format_count(threads).text, plural(threads));
     fputs(", ", out);
-    page_text(out, field_text(start, "precision"));
+    page_text(out, json_text_at(start, "precision"));
     fprintf(out, " &middot; %s &middot; %s training and %s validation samples &middot; batches of %s",
-            format_bytes(field_integer(start, "memory_bytes")).text, count_of(start, "train_samples").text,
-            count_of(start, "val_samples").text, count_of(start, "batch_size").text);
-    if (field_integer(start, "micro_batch") < field_integer(start, "batch_size"))
-        fprintf(out, ", in passes of %s", count_of(start, "micro_batch").text);
+            format_bytes_at(start, "memory_bytes").text, format_count_at(start, "train_samples").text,
+            format_count_at(start, "val_samples").text, format_count_at(start, "batch_size").text);
+    if (json_integer_at(start, "micro_batch") < json_integer_at(start, "batch_size"))
+        fprintf(out, ", in passes of %s", format_count_at(start, "micro_batch").text);
     fputs("</p>\n", out);
 }
 
@@ -114,9 +103,9 @@ void run_page_write_scores(FILE *out, const json_t *metrics, const double *value
 static void write_tiles(FILE *out, const RunPage *page) {
     const History *history = &page->history;
     double step = fmax(fmax(history->training.step, history->validation.step),
-                       field_real(page->done ? page->done : page->start, "step"));
-    double seconds = fmax(history->seconds, field_real(page->done, "seconds"));
-    double steps_left = field_real(page->start, "steps") - step;
+                       json_real_at(page->done ? page->done : page->start, "step"));
+    double seconds = fmax(history->seconds, json_real_at(page->done, "seconds"));
+    double steps_left = json_real_at(page->start, "steps") - step;
     bool forecasts = !page->done && !page->stopped && seconds > 0 && step > 0 && steps_left > 0;
     if (history->best.step > 0)
         run_page_write_scores(out, history->metrics, history->best.values,
@@ -126,8 +115,9 @@ static void write_tiles(FILE *out, const RunPage *page) {
         write_reading(out, history->metrics, PHASE_VALIDATION, history->validation);
     write_reading(out, history->metrics, PHASE_TRAINING, history->training);
     page_tile(out, "Step", format_whole(step).text,
-              format_short("of %s, epoch %s of %s", count_of(page->start, "steps").text,
-                           format_whole(fmax(history->epoch, 1)).text, count_of(page->start, "epochs").text)
+              format_short("of %s, epoch %s of %s", format_count_at(page->start, "steps").text,
+                           format_whole(fmax(history->epoch, 1)).text,
+                           format_count_at(page->start, "epochs").text)
                   .text);
     page_tile(out, "Time", format_duration(seconds).text,
               forecasts
@@ -155,7 +145,7 @@ static void draw_curves(FILE *out, const RunPage *page, LineChart chart, const C
     chart.x_scale = SCALE_WHOLE;
     chart.series = series;
     chart.count = count;
-    chart.mark = fmax(page->history.best.step, field_real(page->done, "best_step"));
+    chart.mark = fmax(page->history.best.step, json_real_at(page->done, "best_step"));
     chart.mark_label = count == TRACK_COUNT && chart.mark > 0 ? "best" : NULL;
     chart_lines(out, &chart);
 }
@@ -184,7 +174,7 @@ static void write_best(FILE *out, const RunPage *page) {
     }
     const char *begin = page->earlier ? strstr(page->earlier, best_begins) : NULL;
     const char *end = begin ? strstr(begin, best_ends) : NULL;
-    if (end && strtoll(begin + strlen(best_begins), NULL, 10) <= field_integer(page->start, "step"))
+    if (end && strtoll(begin + strlen(best_begins), NULL, 10) <= json_integer_at(page->start, "step"))
         fprintf(out, "%.*s%s\n", (int)(end - begin), begin, best_ends);
 }
 
@@ -192,7 +182,7 @@ static void draw_time(FILE *out, const json_t *time) {
     Bar bars[COUNT_OF(time_kinds)];
     double total = 0;
     for (int i = 0; i < COUNT_OF(bars); i++) {
-        bars[i] = (Bar){time_kinds[i].label, .value = fmax(field_real(time, time_kinds[i].key), 0)};
+        bars[i] = (Bar){time_kinds[i].label, .value = fmax(json_real_at(time, time_kinds[i].key), 0)};
         total += bars[i].value;
     }
     if (total <= 0)
@@ -205,7 +195,8 @@ static void draw_time(FILE *out, const json_t *time) {
 // A run goes by its folder, since many have the same config.
 bool run_page_begin(Page *file, const char *path, const char *folder, const json_t *start, PageHead head) {
     char real[PATH_MAX], title[2 * PATH_MAX];
-    const char *config = field_text(start, "name"), *name = path_name(realpath(folder, real) ? real : folder);
+    const char *config = json_text_at(start, "name"),
+               *name = path_name(realpath(folder, real) ? real : folder);
     const bool says_config = starts_with(name, config);
     snprintf(title, sizeof title, "%s%s%s%s", name, says_config ? "" : " (", says_config ? "" : config,
              says_config ? "" : ")");
@@ -218,7 +209,7 @@ bool run_page_end(Page *file, const char *config_text) {
     fputs("<section class=\"wide\"><h2>Config</h2><pre>", file->out);
     page_text(file->out, config_text);
     fputs("</pre></section></div>\n", file->out);
-    return page_end(file);
+    return page_finish(file, true);
 }
 
 bool run_page_write(const RunPage *page) {
@@ -227,10 +218,10 @@ bool run_page_write(const RunPage *page) {
         return false;
     FILE *out = file.out;
     if (page->done)
-        fputs(end_comment(field_text(page->done, "reason"), field_integer(page->done, "step")).text, out);
+        fputs(end_comment(json_text_at(page->done, "reason"), json_integer_at(page->done, "step")).text, out);
     write_setup(out, page->start);
     write_tiles(out, page);
-    page_advice(out, field_text(page->done, "advice"));
+    page_advice(out, json_text_at(page->done, "advice"));
     fputs("<div class=\"cards\">\n", out);
     draw_history(out, page);
     write_best(out, page);

@@ -14,6 +14,8 @@ const Measure usual_measures[USUAL_MEASURES] = {
     {{"val_loss"}, {"val loss"}, {"Validation loss"}, .is_drawn = true},
 };
 
+const Measure training_loss = {{"train_loss"}, {"train loss"}, {"Training loss"}, .is_drawn = true};
+
 static Measure measure_of(const json_t *metrics, int index) {
     const ListedMetric metric = metric_at(metrics, index);
     return (Measure){.key = metric_key(&metric, PHASE_VALIDATION),
@@ -51,7 +53,7 @@ Measure measure_leading(const json_t *trial) {
 }
 
 ShortText measure_text(const json_t *trial, const Measure *measure) {
-    const double value = field_real(trial, measure->key.text);
+    const double value = json_real_at(trial, measure->key.text);
     switch (isnan(value) ? UNIT_NONE : measure->unit) {
     case UNIT_SECONDS:
         return value < 0.9995 ? format_short(value < 0.01 ? "%.2fms" : "%.0fms", 1000 * value)
@@ -97,7 +99,7 @@ void trial_copy_field(Event *to, const json_t *from, const char *key) {
 }
 
 const char *trial_fault(const json_t *trial) {
-    const char *status = field_text(trial, "status");
+    const char *status = json_text_at(trial, "status");
     return strcmp(status, "out_of_memory") == 0 ? "out of memory"
            : strcmp(status, "failed") == 0      ? "failed"
                                                 : NULL;

@@ -149,9 +149,7 @@ static bool decode_with_mask(const FoundPhoto *file, const PhotoOptions *options
     facts->is_new |= has_colours || !mask.is_png;
     decoded->legend = mask.legend;
     decoded->heading.legend_count = mask.legend_count;
-    double wider = (double)photo.width * mask.height / photo.height / mask.width;
-    return fabs(wider - 1) <=
-               0.01 + 1 / fmin(fmin(mask.width, mask.height), fmin(photo.width, photo.height)) ||
+    return same_proportions(photo.width, photo.height, mask.width, mask.height) ||
            refuse("%s is %dx%d as it is shown, but its mask %s is %dx%d", file->path, photo.width,
                   photo.height, file->mask, mask.width, mask.height);
 }
@@ -215,7 +213,7 @@ static void fetch_photo(const Job *job, const Earlier *earlier, const FoundPhoto
 }
 
 static StoredPhoto *read_index(Pool *pool, const Prepared *cached, int64_t *count) {
-    *count = json_integer_value(json_object_get(cached->details, "photos"));
+    *count = json_integer_at(cached->details, "photos");
     StoredPhoto *photos = POOL_NEW(pool, StoredPhoto, *count);
     int64_t bytes = *count * (int64_t)sizeof *photos;
     return photos && input_read(&cached->file, cached->file.bytes - bytes, photos, bytes) ? photos : NULL;
@@ -385,8 +383,10 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
     *prepared = (PreparedPhotos){.folder = folder, .files = *files, .options = options};
     const char *photos = options.as_released ? "photos 2" : "photos 5",
                *masks = options.as_released ? "masks 2" : "masks 5";
-    CacheKey key = {options.masks ? masks : photos, folder, hash_options(&options, true),
-                    folder_state(folder, files),
+    CacheKey key = {.kind = options.masks ? masks : photos,
+                    .path = folder,
+                    .options = hash_options(&options, true),
+                    .state = folder_state(folder, files),
                     .paired_path = options.masks ? options.masks : options.chosen_by};
     job.options.keeps_whole |= cache_has(&key); // that entry has the centres too
     key.options = hash_options(&options, job.options.keeps_whole);
@@ -406,12 +406,12 @@ bool photos_prepare(Pool *pool, const char *folder, const FoundPhotos *files, Ph
 }
 
 uint64_t photos_legend_digest(const PreparedPhotos *prepared) {
-    return (uint64_t)json_integer_value(json_object_get(prepared->cached.details, "legends"));
+    return (uint64_t)json_integer_at(prepared->cached.details, "legends");
 }
 
 bool photos_former_digest(const PreparedPhotos *prepared, uint64_t *digest) {
     *digest = prepared->cached.digest;
-    if (!json_is_true(json_object_get(prepared->cached.details, "differs_from_release")))
+    if (!json_flag_at(prepared->cached.details, "differs_from_release"))
         return true;
     Pool pool = {0};
     Problems problems = {.pool = &pool, .skips = true};
@@ -420,8 +420,7 @@ bool photos_former_digest(const PreparedPhotos *prepared, uint64_t *digest) {
     options.as_released = options.refuses_new = true;
     bool ok = photos_prepare(&pool, prepared->folder, &prepared->files, options, &problems, &former);
     // A photo that only one of the decoders reads makes it other data.
-    if (ok &&
-        problems.count == json_integer_value(json_object_get(prepared->cached.description, "problem_count")))
+    if (ok && problems.count == json_integer_at(prepared->cached.description, "problem_count"))
         *digest = former.cached.digest;
     prepared_close(&former.cached);
     pool_free(&pool);

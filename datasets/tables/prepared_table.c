@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "core/base/json.h"
 #include "datasets/tables/table_writer.h"
 
 typedef struct {
-    TableSetting how;
+    TableRequest how;
     bool skips;
 } TableJob;
 
@@ -37,7 +38,7 @@ static void hash_columns(Hash *hash, const Columns *columns) {
     }
 }
 
-static uint64_t hash_options(const TableSetting *how) {
+static uint64_t hash_options(const TableRequest *how) {
     const TableSettings *settings = how->settings;
     const SeriesSettings *series = how->series;
     Hash hash;
@@ -99,8 +100,8 @@ static bool read_timeline(Pool *pool, const json_t *counts, PreparedTable *prepa
 static bool read_details(Pool *pool, PreparedTable *prepared) {
     const json_t *details = prepared->cached.details;
     Columns *columns = &prepared->columns;
-    prepared->slots = (int)max64(1, json_integer_value(json_object_get(details, "slots")));
-    prepared->longest_text = (int)json_integer_value(json_object_get(details, "longest_text"));
+    prepared->slots = (int)max64(1, json_integer_at(details, "slots"));
+    prepared->longest_text = (int)json_integer_at(details, "longest_text");
     prepared->rows = json_integer_value(json_array_get(json_object_get(details, "counts"), 0));
     prepared->tags = row_tags_open(&prepared->cached.file, json_object_get(details, "tags"));
     if (!columns_from_json(pool, json_object_get(details, "table"), columns))
@@ -121,7 +122,7 @@ static bool read_details(Pool *pool, PreparedTable *prepared) {
     return prepared->slot_of && read_timeline(pool, json_object_get(details, "counts"), prepared);
 }
 
-bool table_prepare(Pool *pool, const TableSetting *how, Problems *problems, PreparedTable *prepared) {
+bool table_prepare(Pool *pool, const TableRequest *how, Problems *problems, PreparedTable *prepared) {
     CacheKey key = {.kind = "table 7", .path = how->origin.name, .options = hash_options(how)};
     TableJob job = {*how, problems->skips};
     Scratch copy = {0};

@@ -52,7 +52,7 @@ static void hash_group(const Table *table, ParsedRow *row) {
 
 static bool is_total(const Table *table) {
     const char *label = table->rows.cells->text;
-    const int first = *label | ('a' - 'A');
+    const int first = *label | ('a' - 'A'); // in lower case; it spares most rows the comparisons
     return (first == 't' || first == 'g' || first == 's') && table->rows.count > 1 && !table->text_column &&
            (strcasecmp(label, "total") == 0 || strcasecmp(label, "grand total") == 0 ||
             strcasecmp(label, "sum") == 0);
@@ -162,7 +162,7 @@ static bool write_timeline(Writer *writer, Timeline *timeline) {
     return (gaps <= 0 || notes_add(&out->notes,
                                    "%s: the target or the time is missing in %s row%s, and the windows that "
                                    "hold one are left out",
-                                   writer->table->path, format_count(gaps).text, gaps == 1 ? "" : "s")) &&
+                                   writer->table->path, format_count(gaps).text, plural(gaps))) &&
            (!timeline->stretch_count ||
             preparation_append(out, timeline->stretches,
                                timeline->stretch_count * (int64_t)sizeof(Stretch))) &&
@@ -241,7 +241,7 @@ static bool write_open_table(Table *table, bool skips, Preparation *out) {
     return ok;
 }
 
-bool table_write(const TableSetting *how, bool skips, Preparation *out) {
+bool table_write(const TableRequest *how, bool skips, Preparation *out) {
     Pool pool = {0};
     Scratch converted = {0};
     TableSettings settings = *how->settings;

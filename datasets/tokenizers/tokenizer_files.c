@@ -4,6 +4,7 @@
 
 #include "core/base/encoding.h"
 #include "core/base/file.h"
+#include "core/base/json.h"
 #include "core/base/notice.h"
 #include "datasets/hub/model_files.h"
 #include "datasets/tokenizers/subwords.h"
@@ -82,7 +83,7 @@ static bool read_config(ModelFiles *files, bool has_definition, json_t **config)
 
 static const char *keep_text(Pool *pool, const json_t *root) {
     char *text = json_print(root, JSON_COMPACT);
-    const char *copy = text ? pool_copy(pool, text, strlen(text) + 1) : NULL;
+    const char *copy = text ? pool_text(pool, text) : NULL;
     free(text);
     return copy;
 }
@@ -97,7 +98,7 @@ static bool list_vocabulary(Pool *pool, int64_t rows, Codec *codec) {
     const char **names = POOL_NEW(pool, const char *, count);
     bool ok = names != NULL;
     for (int id = 0; ok && id < count; id++) {
-        names[id] = id < tokens->count && tokens->names[id] ? pool_format(pool, "%s", tokens->names[id])
+        names[id] = id < tokens->count && tokens->names[id] ? pool_text(pool, tokens->names[id])
                                                             : pool_format(pool, "<id %d>", id);
         ok = names[id] != NULL;
     }
@@ -119,8 +120,7 @@ static bool stand_in(const ModelFiles *files, int64_t rows, Codec *codec) {
         return false;
     codec->unknown = -1;
     note("the tokenizer of %s is not on this machine yet, so these figures take each word for one token of "
-         "%s; "
-         "the first run gets it",
+         "%s; the first run gets it",
          files->name, format_count(codec->names.count).text);
     return true;
 }
@@ -131,7 +131,7 @@ static bool read_tokenizer_files(ModelFiles *files, Codec *codec) {
               model_json(files, "tokenizer.json", false, &definition) &&
               read_config(files, definition != NULL, &config) &&
               (definition || define_from_lists(files, &definition));
-    const int64_t rows = json_integer_value(json_object_get(model_config, "vocab_size"));
+    const int64_t rows = json_integer_at(model_config, "vocab_size");
     if (ok && definition)
         ok = tokenizer_class_apply(definition, config, model_config) &&
              (codec->files.definition = keep_text(files->pool, definition)) &&

@@ -85,8 +85,7 @@ static BackendOpener *load_plugin(void) {
         path = path_near_program(places, beside);
     if (!path) {
         refuse("this trainer was built without CUDA (there is no trainer-cuda.so beside it); install the "
-               "CUDA toolkit "
-               "and cuDNN 9, and run make again");
+               "CUDA toolkit and cuDNN 9, and run make again");
         return NULL;
     }
     void *plugin = load_with_libraries(path);
@@ -102,11 +101,15 @@ static BackendOpener *load_plugin(void) {
     return opener;
 }
 
-Backend *cuda_open(int gpu) {
-    int count = cuda_device_count();
+bool cuda_is_present(int gpu) {
+    const int count = cuda_device_count();
     if (count > 0 && gpu >= count)
         refuse("there is no cuda:%d; this machine has %d GPU%s, numbered from 0", gpu, count,
                count == 1 ? "" : "s");
-    BackendOpener *opener = gpu < count ? load_plugin() : NULL;
+    return gpu < count;
+}
+
+Backend *cuda_open(int gpu) {
+    BackendOpener *opener = cuda_is_present(gpu) ? load_plugin() : NULL;
     return opener ? opener(gpu) : NULL;
 }
