@@ -86,7 +86,7 @@ SPECIALISED TilePlace locate_tile(const Tiling *tiling, int64_t tile, int side, 
     const int line = (int)tile / tiling->across, sample = line / tiling->down;
     const int top = tile_start(tiling, 0, line % tiling->down, step),
               left = tile_start(tiling, 1, (int)tile % tiling->across, step);
-    TilePlace place;
+    TilePlace place = {0};
     UNROLLED
     for (int i = 0; i < side; i++) {
         const int h = top + i * tiling->spacing[0], w = left + i * tiling->spacing[1];
