@@ -2,8 +2,8 @@
 
 import pytest
 
+from sequences import config_for
 from support import Trainer, assert_same_weights, read_weights
-from test_recurrent import HEAD, config_for
 
 
 @pytest.mark.parametrize(
@@ -18,11 +18,16 @@ from test_recurrent import HEAD, config_for
     ],
 )
 def test_refusals(trainer: Trainer, kind: str, layers: str, says: list[str]) -> None:
-    trainer.refuses("check", config_for(kind, f"{layers}, {HEAD}"), says=says)
+    trainer.refuses("check", config_for(kind, f"{layers}, dense: $classes"), says=says)
 
 
 def test_dropout_is_the_same_in_shorter_passes(trainer: Trainer) -> None:
     layers = "embedding: 8, position_embedding, layer_norm, attention: {heads: 2, dropout: 0.5}, last"
-    run = [config_for("sentences", f"{layers}, {HEAD}"), "optimizer.type=sgd", "optimizer.lr=0.5", "steps=2"]
+    run = [
+        config_for("sentences", f"{layers}, dense: $classes"),
+        "optimizer.type=sgd",
+        "optimizer.lr=0.5",
+        "steps=2",
+    ]
     whole, split = (trainer.run(*run, *more).event("done")["out"] for more in ([], ["micro_batch=1"]))
     assert_same_weights(read_weights(split), read_weights(whole), 1e-5)
