@@ -30,6 +30,15 @@ static bool prepare(CpuCall *call) {
     return call->plan != NULL;
 }
 
+// Each task starts a new stream through memory, so they are long where that leaves enough for every thread.
+static Chunks map_chunks(const ColumnSums *plan) {
+    enum { LONGEST = 8, TASKS_FOR_A_THREAD = 16 };
+    const Chunks usual = chunks_of(plan->rows.count, plan->width);
+    const int64_t rows =
+        usual.per_task * clamp64(usual.tasks / TASKS_FOR_A_THREAD / plan->threads, 1, LONGEST);
+    return (Chunks){usual.count, rows, divide_up(usual.count, rows)};
+}
+
 static LinearMap linear_map(const CpuCall *call, const Operands *data, const float *x, const float *dy) {
     const Plan *plan = call->plan;
     float *start = (float *)data->workspace + plan->coefficients;
@@ -42,7 +51,7 @@ static LinearMap linear_map(const CpuCall *call, const Operands *data, const flo
                        dy,
                        epilogue_of(call->op, data),
                        channels,
-                       chunks_of(plan->sums.rows.count, channels),
+                       map_chunks(&plan->sums),
                        call->op->type != &activated_norm_backward_op && data->in[NORM_TOTALS]};
 }
 

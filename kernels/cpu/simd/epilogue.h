@@ -32,6 +32,15 @@ SPECIALISED void epilogue_store(Epilogue epilogue, int64_t at, Vec value, Lanes 
     store_some(epilogue.out + at, value, lanes);
 }
 
+// Fetches what epilogue_store will touch, for a kernel that has some arithmetic to do first.
+SPECIALISED void epilogue_prefetch(Epilogue epilogue, int64_t at) {
+    prefetch_to_l1(epilogue.out + at);
+    if (epilogue.addend)
+        prefetch_to_l1(epilogue.addend + at);
+    if (epilogue.gate)
+        prefetch_to_l1(epilogue.gate + at);
+}
+
 // A faster way through a run of `values`, which lie as `out` does, for an epilogue of only GELU, SiLU or ELU,
 // or of the gradient of one.
 bool epilogue_is_smooth(Epilogue epilogue);

@@ -7,7 +7,7 @@
 #include "kernels/cpu/simd/winograd_tiles.h"
 
 enum {
-    BLOCK_TILES = 48,  // that share each fetch of the weights
+    BLOCK_TILES = 30,  // that share each fetch of the weights
     PANEL_TILES = 132, // the same, where a thread transforms its own panel of them
     FILTER_ROWS = 64,  // channels whose weights are transformed together
 };

@@ -152,6 +152,10 @@ SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes fr
         for (int64_t c = channels.begin; c < channels.end; c += LANES) {
             Lanes lanes = first_lanes(channels.end - c);
             Vec result[MOST_POINTS * MOST_POINTS], offset = bias ? load_some(bias + c, lanes) : splat(0);
+            for (int row = 0; row < side; row++)
+                UNROLLED
+            for (int column = 0; column < side; column++)
+                epilogue_prefetch(epilogue, max64(0, place.rows[row] + place.columns[column]) + c);
             gather(kind, POINTS_TO_OUTPUTS, side, from.values + c - channels.begin, from.point, result);
             for (int row = 0; row < side; row++)
                 UNROLLED
