@@ -6,6 +6,11 @@
 #include "datasets/boxes/annotations.h"
 #include "datasets/common/numeral.h"
 
+// Expat 2.9 gave the function this name, and deprecated the old one.
+#if XML_MAJOR_VERSION == 2 && XML_MINOR_VERSION < 9
+#define XML_GetCurrentLineNumber64 XML_GetCurrentLineNumber
+#endif
+
 // The elements that matter. Each counts only in its parent, so that a person's <part> is no object.
 typedef enum { DOCUMENT, ROOT, SIZE, OBJECT, CORNERS, NAME, WIDTH, HEIGHT, XMIN, YMIN, XMAX, YMAX, TAGS } Tag;
 
@@ -126,7 +131,7 @@ bool voc_parse(Pool *pool, const char *text, Annotation *annotation) {
         error_set(problem == XML_ERROR_NO_MEMORY ? ERROR_SYSTEM : ERROR_INPUT, "cannot read it as XML: %s",
                   XML_ErrorString(problem));
     if (!ok)
-        error_prepend("line %lu: ", XML_GetCurrentLineNumber(reader.parser));
+        error_prepend("line %lu: ", (unsigned long)XML_GetCurrentLineNumber64(reader.parser));
     XML_ParserFree(reader.parser);
     annotation->width = reader.numbers[WIDTH];
     annotation->height = reader.numbers[HEIGHT];
