@@ -147,11 +147,14 @@ static bool choose_member(Pool *pool, ArrayPlace *place) {
         return false;
     if (!place->member && members.count == 1)
         place->member = members.names[0];
-    if (!place->member)
-        return refuse("%s has several arrays, and nothing says which to take", place->path) ||
-               npz_append_members(&members);
-    return npz_has(&members, place->member) ||
-           refuse("%s has no array '%.100s'", place->path, place->member) || npz_append_members(&members);
+    if (place->member && npz_has(&members, place->member))
+        return true;
+    if (place->member)
+        refuse("%s has no array '%.100s'", place->path, place->member);
+    else
+        refuse("%s has several arrays, and nothing says which to take", place->path);
+    npz_append_members(&members);
+    return false;
 }
 
 static bool open_member(Pool *pool, ArrayPlace place, StoredArray *array, NpyShape *shape) {

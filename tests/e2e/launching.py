@@ -1,6 +1,7 @@
 """How tests start several ranks. MPI stays on this machine."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -45,8 +46,10 @@ def on_ranks(count: int, mpi: bool, *arguments: str) -> list[str]:
 
 def in_folders(first: list[str], second: list[str]) -> list[str]:
     """Rank 0 works in this folder, and rank 1 in `far`, as if on another machine."""
-    first, second = (["-n", "1", str(BINARY), "run", "--json", *own] for own in (first, second))
-    return [*MPIRUN, *first, ":", "--wdir", str(Path("far").resolve()), *second]
+    first, second = (shlex.join([str(BINARY), "run", "--json", *own]) for own in (first, second))
+    # A shell chooses, because the mpirun of Open MPI 5.0.7 can crash when it is given two programs.
+    script = f'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then exec {first}; else cd far && exec {second}; fi'
+    return [*MPIRUN, "-n", "2", "sh", "-c", script]
 
 
 def copy_to_far(*names: str) -> None:
