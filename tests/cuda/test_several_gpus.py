@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from launching import two_programs
 from support import (
     BINARY,
     HANG_SECONDS,
@@ -46,8 +47,8 @@ def perceptron(samples, batch_size, hidden=(8,)):
 
 def mpirun(gpus, *arguments, status=0, second=()):
     """Two ranks, of which the second has these further variables."""
-    command = [BINARY, "run", "--json", *arguments]
-    command = [*MPIRUN, "-n", "1", *command, ":", "-n", "1", "env", *second, *command]
+    command = [str(BINARY), "run", "--json", *map(str, arguments)]
+    command = MPIRUN + two_programs(command, ["env", *second, *command])
     done = subprocess.run(command, env=gpus.env, capture_output=True, text=True, timeout=HANG_SECONDS)
     assert done.returncode == status, done.stderr
     return Result(done.returncode, done.stdout, done.stderr)

@@ -44,12 +44,16 @@ def on_ranks(count: int, mpi: bool, *arguments: str) -> list[str]:
     return [*MPIRUN, "-n", str(count), *command] if mpi else [*command, cpus(count)]
 
 
+def two_programs(first: list[str], second: list[str]) -> list[str]:
+    """A shell chooses by rank, because the mpirun of Open MPI 5.0.7 can crash when it is given two."""
+    script = f'[ "$OMPI_COMM_WORLD_RANK" = 0 ] && exec {shlex.join(first)}; exec {shlex.join(second)}'
+    return ["-n", "2", "sh", "-c", script]
+
+
 def in_folders(first: list[str], second: list[str]) -> list[str]:
     """Rank 0 works in this folder, and rank 1 in `far`, as if on another machine."""
-    first, second = (shlex.join([str(BINARY), "run", "--json", *own]) for own in (first, second))
-    # A shell chooses, because the mpirun of Open MPI 5.0.7 can crash when it is given two programs.
-    script = f'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then exec {first}; else cd far && exec {second}; fi'
-    return [*MPIRUN, "-n", "2", "sh", "-c", script]
+    run = [str(BINARY), "run", "--json"]
+    return MPIRUN + two_programs([*run, *first], ["env", "--chdir=far", *run, *second])
 
 
 def copy_to_far(*names: str) -> None:

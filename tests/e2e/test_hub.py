@@ -286,7 +286,8 @@ def test_a_passing_error_changes_nothing(trainer: Trainer, hub: Hub, tuned: str,
     [
         (503, AT_ONCE, 6, "503, after 6 tries"),
         (429, {"Retry-After": "7200"}, 1, "try again in 2h00m"),
-        (429, {"Retry-After": formatdate(time.time() + 10**6, usegmt=True)}, 1, "try again in 27"),
+        # Newer versions of libcurl cut a wait to six hours.
+        (429, {"Retry-After": formatdate(time.time() + 5.9 * 3600, usegmt=True)}, 1, "try again in 5h"),
         (403, {}, 1, "403"),
         (404, {"X-Error-Code": "RepoNotFound"}, 1, "404"),
     ],
