@@ -133,13 +133,14 @@ static Lookahead band_lookahead(const Matmul *plan, const MatmulOperands *data, 
 static void sum_rows(Matrix a, Range rows, Range depth, float *sums, bool accumulate) {
     enum { STEPS_AT_ONCE = 16 };
     float part[ROW_BLOCK];
+    memset(part, 0, round_up(rows.end - rows.begin, LANES) * sizeof *part);
     for (int64_t first = depth.begin; first < depth.end; first += STEPS_AT_ONCE)
         for (int64_t i = 0; i < rows.end - rows.begin; i += LANES) {
             Lanes lanes = first_lanes(rows.end - rows.begin - i);
             Vec sum = splat(0);
             for (int64_t step = first; step < min64(depth.end, first + STEPS_AT_ONCE); step++)
                 sum += load_some(a.values + step * a.stride + rows.begin + i, lanes);
-            store(part + i, first > depth.begin ? load(part + i) + sum : sum);
+            store(part + i, load(part + i) + sum);
         }
     for (int64_t row = rows.begin; row < rows.end; row++)
         sums[row] = part[row - rows.begin] + (accumulate ? sums[row] : 0);
