@@ -5,15 +5,22 @@
 // A block of STRIP x BLOCK_VECTORS sums, a row of `b` and one value of `a` just fill the registers.
 enum { BLOCK_VECTORS = REGISTERS == 32 ? 4 : 2, BLOCK_COLUMNS = BLOCK_VECTORS * LANES };
 
-// The next panel of `b` is fetched over four strips, so many floats with each step in depth.
-enum { PREFETCH_STRIPS = 4, PREFETCH_STEP = BLOCK_COLUMNS / PREFETCH_STRIPS };
+// A block fetches once in this many steps in depth. With every step, the narrow ones would run short of
+// loads.
+enum { STEPS_PER_FETCH = PANEL / BLOCK_COLUMNS };
+
+// Unrolled, each load takes longer strides, and the processor's own prefetcher then runs further ahead.
+enum { STEPS_AT_ONCE = STEPS_PER_FETCH > 4 ? STEPS_PER_FETCH : 4 };
+
+// The next panel of `b` is fetched over four strips, so many floats at a time.
+enum { PREFETCH_STRIPS = 4, PREFETCH_STEP = PANEL / PREFETCH_STRIPS };
 
 enum { LINE = CACHE_LINE / sizeof(float) };
 
 // A shallower block would end before its results' lines had arrived.
 enum { DEPTH_OF_A_MISS = 48 };
 
-// Memory that a block fetches, moving on by `pace` bytes with each step in depth.
+// Memory that a block fetches, moving on by `pace` bytes each time.
 typedef struct {
     const char *next;
     int64_t pace;
@@ -49,6 +56,21 @@ SPECIALISED void store_block(const Gemm *product, const Block *block, Vec sums[]
     EACH_SUM store_some(c + row * c_row + v * LANES, sums[row][v], LANES_OF(v));
 }
 
+// One step in depth.
+SPECIALISED void add_step(Vec sums[][BLOCK_VECTORS], int rows, int vectors, const float *a, int64_t a_row,
+                          const float *b, bool ragged, Lanes last) {
+    Vec line[BLOCK_VECTORS];
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++)
+        line[v] = ragged && v == vectors - 1 ? load_some(b + v * LANES, last) : load(b + v * LANES);
+    EACH_SUM sums[row][v] += splat(a[row * a_row]) * line[v];
+}
+
+SPECIALISED void fetch(Fetch *memory) {
+    prefetch_to_l2(memory->next);
+    memory->next += memory->pace;
+}
+
 SPECIALISED void multiply_block(const Gemm *product, const Block *block, int rows, int vectors, bool ragged) {
     const int64_t a_row = product->a_row, a_depth = product->a_depth, b_depth = product->b_depth;
     const float *a = product->a + block->row * a_row, *b = product->b + block->column;
@@ -69,30 +91,28 @@ SPECIALISED void multiply_block(const Gemm *product, const Block *block, int row
 #ifdef MULTIPLIES_BY_LANE
     for (; !ragged && a_depth == 1 && left >= LANES; left -= LANES, a += LANES, b += LANES * b_depth) {
         Vec factors[STRIP];
-        prefetch_steps(&first.next, first.pace);
-        prefetch_steps(&second.next, second.pace);
+        fetch(&first);
+        fetch(&second);
         UNROLLED
         for (int row = 0; row < rows; row++)
             factors[row] = load(a + row * a_row);
         add_by_lane(sums, rows, vectors, factors, b, b_depth);
     }
 #endif
-    for (; left > 0;
-         left--, a += a_depth, b += b_depth, first.next += first.pace, second.next += second.pace) {
-        Vec line[BLOCK_VECTORS];
-        prefetch_to_l2(first.next);
-        prefetch_to_l2(second.next);
+    for (; left >= STEPS_AT_ONCE; left -= STEPS_AT_ONCE) {
         UNROLLED
-        for (int64_t v = 0; v < vectors; v++)
-            line[v] = ragged && v == vectors - 1 ? load_some(b + v * LANES, last) : load(b + v * LANES);
-        UNROLLED
-        for (int row = 0; row < rows; row++) {
-            Vec factor = splat(a[row * a_row]);
-            UNROLLED
-            for (int v = 0; v < vectors; v++)
-                sums[row][v] += factor * line[v];
+        for (int step = 0; step < STEPS_AT_ONCE; step++, a += a_depth, b += b_depth) {
+            if (step % STEPS_PER_FETCH == 0) {
+                fetch(&first);
+                fetch(&second);
+            }
+            __asm__(""
+                    : "+r"(a), "+r"(b)); // or GCC works out every step's addresses, and runs out of registers
+            add_step(sums, rows, vectors, a, a_row, b, ragged, last);
         }
     }
+    for (; left > 0; left--, a += a_depth, b += b_depth)
+        add_step(sums, rows, vectors, a, a_row, b, ragged, last);
     store_block(product, block, sums, rows, vectors, ragged);
 }
 
@@ -118,8 +138,8 @@ EACH_SIZE(DEFINE_BLOCK, 1)
 static BlockKernel *const block_kernels[STRIP][4][2] = {EACH_SIZE(NAME_BLOCK, 0) EACH_SIZE(NAME_BLOCK, 1)};
 
 void lookahead_pace(Lookahead *lookahead, int64_t multiplications) {
-    int64_t steps = max64(1, multiplications / ((int64_t)STRIP * BLOCK_COLUMNS));
-    lookahead->pace = min64(lookahead_bytes(lookahead) / steps + 2, CACHE_LINE);
+    int64_t fetches = max64(1, multiplications / ((int64_t)STRIP * PANEL));
+    lookahead->pace = min64(lookahead_bytes(lookahead) / fetches + 2, CACHE_LINE);
 }
 
 // What the strips after the one at `row` will read of `a`. Rows that lie far apart are left to the processor.
@@ -139,6 +159,7 @@ static inline Fetch later_strips(const Gemm *product, int64_t row) {
 static void multiply_panel(const Gemm *product, Range columns) {
     const int strips = (int)divide_up(product->rows, STRIP), height = (int)product->rows / strips,
               taller = (int)product->rows % strips;
+    const int64_t fetches = product->depth / STEPS_PER_FETCH;
     const float *upcoming = product->upcoming;
     for (int64_t strip = 0, row = 0; strip < strips; row += height + (strip++ < taller)) {
         Fetch later = later_strips(product, row);
@@ -148,14 +169,14 @@ static void multiply_panel(const Gemm *product, Range columns) {
             const Fetch idle = {(const char *)product->a};
             Block block = {row, column, {later, idle}, first_lanes(width - (vectors - 1) * LANES)};
             Fetch *wanted = &block.fetches[1];
-            wanted->pace = lookahead_take(product->lookahead, product->depth, &wanted->next);
+            wanted->pace = lookahead_take(product->lookahead, fetches, &wanted->next);
             if (upcoming && strip < PREFETCH_STRIPS) {
                 block.fetches[!wanted->pace] =
                     (Fetch){(const char *)upcoming, PREFETCH_STEP * sizeof *upcoming};
-                upcoming += product->depth * PREFETCH_STEP;
+                upcoming += fetches * PREFETCH_STEP;
             }
             block_kernels[height + (strip < taller) - 1][vectors - 1][width % LANES != 0](product, &block);
-            later = idle;
+            later.next += fetches * later.pace;
         }
     }
 }

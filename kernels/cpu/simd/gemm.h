@@ -14,7 +14,7 @@ typedef struct {
         const char *next, *end;
     } spans[5];
     int count;
-    int64_t pace; // bytes for each step in depth of a block
+    int64_t pace; // bytes for each step in depth of a strip and a panel
 } Lookahead;
 
 // `values` may be NULL.
