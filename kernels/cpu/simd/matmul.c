@@ -146,9 +146,9 @@ static void sum_rows(Matrix a, Range rows, Range depth, float *sums, bool accumu
         sums[row] = part[row - rows.begin] + (accumulate ? sums[row] : 0);
 }
 
-// A stride of whole kilobytes puts all of a transposed strip in the same few sets of the cache.
+// A stride that is a multiple of 512 bytes puts all of a transposed strip in the same few sets of the cache.
 static bool crowds_the_cache(Matrix a, Range columns) {
-    return a.transposed && a.stride * sizeof(float) % 1024 == 0 && columns.end - columns.begin > PANEL;
+    return a.transposed && a.stride * sizeof(float) % 512 == 0 && columns.end - columns.begin > PANEL;
 }
 
 // Through a compact copy of each band of a transposed `a`. `sums` may be NULL.
