@@ -5,8 +5,7 @@
 // A block of STRIP x BLOCK_VECTORS sums, a row of `b` and one value of `a` just fill the registers.
 enum { BLOCK_VECTORS = REGISTERS == 32 ? 4 : 2, BLOCK_COLUMNS = BLOCK_VECTORS * LANES };
 
-// A block fetches once in this many steps in depth. With every step, the narrow ones would run short of
-// loads.
+// Steps in depth between a block's fetches. One with every step would leave a narrow block short of loads.
 enum { STEPS_PER_FETCH = PANEL / BLOCK_COLUMNS };
 
 // Unrolled, each load takes longer strides, and the processor's own prefetcher then runs further ahead.
@@ -106,8 +105,8 @@ SPECIALISED void multiply_block(const Gemm *product, const Block *block, int row
                 fetch(&first);
                 fetch(&second);
             }
-            __asm__(""
-                    : "+r"(a), "+r"(b)); // or GCC works out every step's addresses, and runs out of registers
+            // Hides the strides, or GCC works out every step's addresses and runs out of registers.
+            __asm__("" : "+r"(a), "+r"(b));
             add_step(sums, rows, vectors, a, a_row, b, ragged, last);
         }
     }

@@ -14,7 +14,7 @@ typedef struct {
         const char *next, *end;
     } spans[5];
     int count;
-    int64_t pace; // bytes for each step in depth of a strip and a panel
+    int64_t pace; // bytes from one fetch to the next
 } Lookahead;
 
 // `values` may be NULL.
@@ -25,7 +25,7 @@ static inline void lookahead_add(Lookahead *lookahead, const float *values, Rang
     }
 }
 
-// Takes enough for `steps` steps, and returns how far to move with each; 0 when nothing is left.
+// Takes enough for `steps` fetches, and returns how far to move with each; 0 when nothing is left.
 static inline int64_t lookahead_take(Lookahead *lookahead, int64_t steps, const char **start) {
     if (!lookahead || !lookahead->count)
         return 0;
