@@ -15,7 +15,7 @@ static int64_t scratch_floats(const CropAttributes *own) {
     return round_up(
         resample_scratch_floats((double[]){shrink * own->shape.dims[1], shrink * own->shape.dims[2]},
                                 plane_shape(own)),
-        CACHE_LINE);
+        LINE_FLOATS);
 }
 
 static void crop_sample(const void *context, int64_t sample, int thread) {

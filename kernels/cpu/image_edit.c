@@ -5,8 +5,6 @@
 
 #include "kernels/cpu/kernel.h"
 
-#define SPECIALISED static inline __attribute__((always_inline))
-
 SPECIALISED void take_tally(int kind, RawImage image, Tally *tally) {
     for (int h = 0; h < image.height; h++)
         for (int w = 0; w < image.width; w++)

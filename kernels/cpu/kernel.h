@@ -3,6 +3,7 @@
 
 #include "core/base/pool.h"
 #include "core/ops/op.h"
+#include "kernels/cpu/loops.h"
 
 typedef struct CpuCall CpuCall;
 struct CpuCall {
@@ -46,9 +47,12 @@ typedef struct {
     int64_t count, per_task, tasks;
 } Chunks;
 
-static inline Chunks chunks_of(int64_t count, int64_t values_per_item) {
-    int64_t per_task = max64(1, TASK_VALUES / values_per_item);
+static inline Chunks chunks_by(int64_t count, int64_t per_task) {
     return (Chunks){count, per_task, divide_up(count, per_task)};
+}
+
+static inline Chunks chunks_of(int64_t count, int64_t values_per_item) {
+    return chunks_by(count, max64(1, TASK_VALUES / values_per_item));
 }
 
 static inline Range chunk_range(Chunks chunks, int64_t index) {

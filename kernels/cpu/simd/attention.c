@@ -4,8 +4,10 @@
 #include "core/ops/attention.h"
 
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/simd/dropout.h"
 #include "kernels/cpu/simd/exp.h"
 #include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/transpose.h"
 
 enum { QUERIES = 32 }; // fewer would skip more under a causal mask, but starve the multipliers
 
@@ -128,10 +130,8 @@ SPECIALISED Vec where_seen(bool causal, IntVec queries, int64_t key, Vec value, 
 SPECIALISED Vec after_dropout(const Head *head, IntVec queries, int64_t key, Vec value) {
     if (head->shape.dropout.rate == 0)
         return value;
-    BitsVec bits = ATTENTION_COUNTER((BitsVec)queries, (uint32_t)key);
-    RANDOM_SCRAMBLE(bits, head->random_key);
-    IntVec kept = (IntVec)(bits >> 8) >= (int32_t)dropout_threshold(&head->shape.dropout);
-    return (Vec)(kept & (IntVec)(value * (1 / (1 - head->shape.dropout.rate))));
+    return where_kept(ATTENTION_COUNTER((BitsVec)queries, (uint32_t)key), head->random_key,
+                      dropout_threshold(&head->shape.dropout), value * (1 / (1 - head->shape.dropout.rate)));
 }
 
 static void clear_keys(float *column, int64_t first, int64_t end) {

@@ -36,7 +36,7 @@ static Chunks map_chunks(const ColumnSums *plan) {
     const Chunks usual = chunks_of(plan->rows.count, plan->width);
     const int64_t rows =
         usual.per_task * clamp64(usual.tasks / TASKS_FOR_A_THREAD / plan->threads, 1, LONGEST);
-    return (Chunks){usual.count, rows, divide_up(usual.count, rows)};
+    return chunks_by(usual.count, rows);
 }
 
 static LinearMap linear_map(const CpuCall *call, const Operands *data, const float *x, const float *dy) {

@@ -10,5 +10,5 @@
 void round_panel(float *panel, int64_t depth, int64_t width);
 
 // `b` is panels that went through round_panel and start `b_panel` apart. `a` is floats, with a stride of 1
-// one way or the other. Nothing is fetched ahead.
+// one way or the other. It fetches only `lookahead`, and takes no `bias` and no `rectifies`.
 void gemm_rounded(const Gemm *product, int64_t b_panel);

@@ -21,11 +21,4 @@ SPECIALISED void add_by_lane(Vec sums[][4], int rows, int vectors, const Vec fac
         }
     }
 }
-
-// What a block would fetch in as many single steps.
-SPECIALISED void prefetch_steps(const char **wanted, int64_t pace) {
-    UNROLLED
-    for (int step = 0; step < LANES; step++, *wanted += pace)
-        prefetch_to_l2(*wanted);
-}
 #endif

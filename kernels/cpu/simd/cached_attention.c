@@ -7,7 +7,7 @@
 #include "kernels/cpu/simd/softmax.h"
 
 static int64_t scratch_of(const Op *op) {
-    return round_up(op->in[CACHED_STEPS]->shape.dims[2], CACHE_LINE);
+    return round_up(op->in[CACHED_STEPS]->shape.dims[2], LINE_FLOATS);
 }
 
 static bool prepare(CpuCall *call) {

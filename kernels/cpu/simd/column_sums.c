@@ -10,7 +10,7 @@ enum {
 
 ColumnSums column_sums_plan(CpuCall *call, int64_t rows, int64_t width) {
     int64_t per_task = clamp64((int64_t)4 * TASK_VALUES / width, FEWEST_ROWS, MOST_ROWS);
-    ColumnSums plan = {.rows = {rows, per_task, divide_up(rows, per_task)},
+    ColumnSums plan = {.rows = chunks_by(rows, per_task),
                        .width = width,
                        .stride = round_up(width, LANES),
                        .threads = threads_for_values(call->threads, rows * width)};
@@ -86,4 +86,31 @@ ColumnTotals column_totals(const ColumnSums *plan, float *workspace, bool with_p
 void store_gradient(float *gradient, const double *totals, int64_t width, bool accumulate) {
     for (int64_t i = 0; gradient && i < width; i++)
         gradient[i] = (float)totals[i] + (accumulate ? gradient[i] : 0);
+}
+
+typedef struct {
+    float *gradient;
+    const float *partials;
+    int64_t stride, parts;
+    bool accumulate;
+    Chunks values;
+} PartSum;
+
+static void sum_parts_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const PartSum job = *(const PartSum *)context;
+    Range range = chunk_range(job.values, index);
+    for (int64_t i = range.begin; i < range.end; i += LANES) {
+        Lanes lanes = first_lanes(range.end - i);
+        Vec sum = job.accumulate ? load_some(job.gradient + i, lanes) : splat(0);
+        for (int64_t part = 0; part < job.parts; part++)
+            sum += load_some(job.partials + part * job.stride + i, lanes);
+        store_some(job.gradient + i, sum, lanes);
+    }
+}
+
+void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts,
+               bool accumulate, int threads) {
+    PartSum job = {gradient, partials, stride, parts, accumulate, chunks_of(count, 4)};
+    parallel_for(threads_for_values(threads, count * parts), job.values.tasks, sum_parts_chunk, &job);
 }

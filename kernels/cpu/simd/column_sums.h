@@ -29,3 +29,7 @@ ColumnTotals column_totals(const ColumnSums *plan, float *workspace, bool with_p
 
 // Stores totals as a parameter's gradient, which may be NULL.
 void store_gradient(float *gradient, const double *totals, int64_t width, bool accumulate);
+
+// gradient[count] = (or +=) the sum of `parts` arrays, `stride` apart, in a fixed order.
+void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts,
+               bool accumulate, int threads);

@@ -1,34 +1,8 @@
 #include "kernels/cpu/simd/conv.h"
 
 #include "core/ops/conv_transpose.h"
+#include "kernels/cpu/onednn.h"
 #include "kernels/cpu/simd/column_sums.h"
-
-typedef struct {
-    float *gradient;
-    const float *partials;
-    int64_t stride, parts;
-    bool accumulate;
-    Chunks values;
-} PartSum;
-
-static void sum_chunk(const void *context, int64_t index, int thread) {
-    (void)thread;
-    const PartSum job = *(const PartSum *)context;
-    Range range = chunk_range(job.values, index);
-    for (int64_t i = range.begin; i < range.end; i += LANES) {
-        Lanes lanes = first_lanes(range.end - i);
-        Vec sum = job.accumulate ? load_some(job.gradient + i, lanes) : splat(0);
-        for (int64_t part = 0; part < job.parts; part++)
-            sum += load_some(job.partials + part * job.stride + i, lanes);
-        store_some(job.gradient + i, sum, lanes);
-    }
-}
-
-void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts,
-               bool accumulate, int threads) {
-    PartSum job = {gradient, partials, stride, parts, accumulate, chunks_of(count, 4)};
-    parallel_for(threads_for_values(threads, count * parts), job.values.tasks, sum_chunk, &job);
-}
 
 typedef struct {
     const OneDnnConv *library;

@@ -1,7 +1,8 @@
 // The ways to compute a convolution. Each direction of each layer takes the first that accepts its shape.
 #pragma once
 
-#include "kernels/cpu/onednn.h"
+#include "core/ops/conv.h"
+#include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/epilogue.h"
 #include "kernels/cpu/simd/totals.h"
 
@@ -27,7 +28,3 @@ typedef bool ConvPlanner(CpuCall *call, Convolution conv, ConvDirection directio
 
 ConvPlanner winograd_plan, winograd_weights_plan, patches_plan, sliding_plan, depthwise_plan, direct_plan,
     direct_weights_plan;
-
-// gradient[count] = (or +=) the sum of `parts` arrays, `stride` apart, in a fixed order.
-void sum_parts(float *gradient, const float *partials, int64_t count, int64_t stride, int64_t parts,
-               bool accumulate, int threads);

@@ -32,17 +32,21 @@ static LiveRows live_rows_in(const CpuCall *call, const Compact *compact, float 
 }
 
 typedef struct {
+    enum { BY_MATMUL, BY_MATVEC, BY_NARROW_PRODUCT } method;
     Matmul y;
     Compact compact;
 } ForwardPlan;
 
 static bool prepare_forward(CpuCall *call) {
     const Tensor *x = call->op->in[LINEAR_X];
-    const int64_t units = tensor_width(call->op->out[0]);
-    ForwardPlan plan;
-    plan.y = matmul_plan(call, tensor_rows(x), units, tensor_width(x), true);
-    plan.compact = compact_plan(call, tensor_rows(x), tensor_width(x), units);
-    call->algorithm = algorithm_of(&plan.y);
+    const int64_t rows = tensor_rows(x), features = tensor_width(x), units = tensor_width(call->op->out[0]);
+    ForwardPlan plan = {.y = {rows, units, features}, .compact = compact_plan(call, rows, features, units)};
+    plan.method = suits_matvec(rows, features)                                     ? BY_MATVEC
+                  : suits_narrow_product(units, features) && !plan.compact.planned ? BY_NARROW_PRODUCT
+                                                                                   : BY_MATMUL;
+    if (plan.method == BY_MATMUL)
+        plan.y = matmul_plan(call, rows, units, features, true);
+    call->algorithm = plan.method == BY_MATMUL ? algorithm_of(&plan.y) : "dot products";
     call->plan = pool_copy(&call->pool, &plan, sizeof plan);
     return call->plan != NULL;
 }
@@ -68,11 +72,11 @@ static bool forward(const CpuCall *call, const Operands *data) {
                         .workspace = workspace};
     LiveRows live = live_rows_in(call, &plan->compact, workspace);
     const int32_t *lengths = data->in[DENSE_LENGTHS];
-    if (suits_matvec(plan->y.rows, features)) {
+    if (plan->method == BY_MATVEC) {
         matvec(plan->y.rows, plan->y.columns, features, &y, call->threads);
         return true;
     }
-    if (suits_narrow_product(plan->y.columns, features) && !plan->compact.planned) {
+    if (plan->method == BY_NARROW_PRODUCT) {
         narrow_product(plan->y.rows, plan->y.columns, features, &y, call->threads);
         return true;
     }

@@ -6,7 +6,8 @@
 //
 // where each lane has the values of its own group. Every term of a sum is then one load at a fixed offset,
 // whatever the kernel, stride, dilation and padding.
-#include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/column_sums.h"
+#include "kernels/cpu/simd/lookahead.h"
 #include "kernels/cpu/simd/stencil.h"
 
 enum {
@@ -115,22 +116,21 @@ static void fill_padded(const Plan *plan, const float *source, const Band *band,
                         float *padded) {
     const Side side = plan->stencil.source;
     const Groups groups = groups_of(&plan->stencil, vector);
-    const int64_t pixel = (int64_t)side.group * LANES, first = max64(0, plan->origin[1]);
-    const int64_t count = min64(side.width, plan->origin[1] + plan->width) - first;
-    for (int64_t h = band->sources.begin; count > 0 && h < band->sources.end;
-         h++, padded += plan->width * pixel) {
-        float *to = padded + (first - plan->origin[1]) * pixel;
+    const int64_t pixel = (int64_t)side.group * LANES;
+    const int64_t count = min64(side.width, plan->origin[1] + plan->width);
+    for (int64_t h = band->sources.begin; h < band->sources.end; h++, padded += plan->width * pixel) {
+        float *to = padded - plan->origin[1] * pixel;
         if (h < 0 || h >= side.height)
             memset(to, 0, (size_t)(count * pixel) * sizeof *to);
         else
             spread_pixels(&plan->stencil, &groups,
-                          source + ((band->sample * side.height + h) * side.width + first) * side.channels +
+                          source + (band->sample * side.height + h) * side.width * side.channels +
                               groups.first,
                           count, to);
     }
 }
 
-// A band is read a vector of channels at a time, which no prelookahead follows. So the next is fetched in
+// A band is read a vector of channels at a time, which no prefetcher follows. So the next is fetched in
 // order, a little with each step of the work on this one.
 static Lookahead next_band(const Plan *plan, const float *source, Epilogue results, int64_t index,
                            int64_t steps) {
@@ -340,10 +340,10 @@ static bool measure_bands(Plan *plan) {
         return false;
     plan->reach = (int)reach[0];
     plan->width = (int)width;
-    plan->lines = (Chunks){count[0], lines, divide_up(count[0], lines)};
+    plan->lines = chunks_by(count[0], lines);
     plan->bands = stencil->samples * plan->lines.tasks;
     plan->padded_size = height * width * pixel;
-    plan->scratch_size = round_up(plan->padded_size + lines * count[1] * LANES, CACHE_LINE);
+    plan->scratch_size = round_up(plan->padded_size + lines * count[1] * LANES, LINE_FLOATS);
     return true;
 }
 

@@ -71,7 +71,7 @@ static float absent_objects(const Photo *photo, Range places) {
                   no = if_greater(logit, zero, small, one) * part;
         const Vec damping =
             weight * (focal == 2 ? yes * yes : vec_exp(focal * (smaller(zero, logit) - rest)));
-        sum += fill_past(places.end - i, damping * plain, 0);
+        sum += where_first(places.end - i, damping * plain, splat(0));
         if (photo->gradient)
             store_some(photo->gradient + i, photo->scale * damping * (yes + focal * no * plain), lanes);
     }

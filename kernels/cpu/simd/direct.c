@@ -5,6 +5,7 @@
 #include "kernels/cpu/simd/by_lane.h"
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/stencil.h"
+#include "kernels/cpu/simd/transpose.h"
 
 enum {
     MOST_VECTORS = REGISTERS == 32 ? 4 : 2, // STRIP times as many sums just fill the registers
@@ -65,7 +66,9 @@ SPECIALISED void add_tap(Vec sums[STRIP][MOST_VECTORS], int vectors, const Strip
     for (const int64_t width = (int64_t)vectors * LANES; k + LANES <= depth;
          k += LANES, weights += LANES * width) {
         Vec factors[STRIP];
-        prefetch_steps(&wanted, pace);
+        UNROLLED
+        for (int step = 0; step < LANES; step++, wanted += pace)
+            prefetch_to_l2(wanted);
         UNROLLED
         for (int row = 0; row < STRIP; row++)
             factors[row] = load(sources[row] + k);

@@ -8,7 +8,7 @@
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/stencil.h"
 
-enum { CHUNK = 96, MOST_FILTERS = 256, MOST_COLUMNS = 256, LINE = CACHE_LINE / sizeof(float) };
+enum { CHUNK = 96, MOST_FILTERS = 256, MOST_COLUMNS = 256 };
 
 typedef struct {
     Stencil stencil;
@@ -68,7 +68,7 @@ static void gather_patches(const Plan *plan, const Chunk *chunk, float *patches)
 }
 
 static void fetch_run(const float *values, int64_t count) {
-    for (int64_t i = 0; values && i < count; i += LINE)
+    for (int64_t i = 0; values && i < count; i += LINE_FLOATS)
         prefetch_to_l2(values + i);
 }
 
@@ -180,16 +180,11 @@ static bool run(const void *context, const ConvOperands *data) {
 
 static Chunks blocks_of(int64_t count, int64_t most, int64_t multiple) {
     int64_t size = min64(count, round_up(divide_up(count, divide_up(count, most)), multiple));
-    return (Chunks){count, size, divide_up(count, size)};
-}
-
-// Rows that lie a large power of two apart would fight over a few cache sets.
-static bool collides(int64_t stride) {
-    return stride % 128 == 0;
+    return chunks_by(count, size);
 }
 
 static int64_t padded_stride(int64_t count) {
-    return (divide_up(count + LANES, LINE) | 1) * LINE;
+    return odd_lines(count + LANES);
 }
 
 bool direct_weights_plan(CpuCall *call, Convolution conv, ConvDirection direction, ConvMethod *method) {
@@ -207,8 +202,8 @@ bool direct_weights_plan(CpuCall *call, Convolution conv, ConvDirection directio
     int64_t wanted = plan.threads > 1 ? divide_up(4 * plan.threads, plan.blocks) : 1;
     plan.lots = clamp64(plan.pixels / CHUNK, 1, wanted);
     plan.whole_rows = plan.stencil.pixel_for_pixel && plan.blocks == 1;
-    plan.gathers = !plan.stencil.pixel_for_pixel || collides(source.channels);
-    plan.copies_dy = collides(result.channels);
+    plan.gathers = !plan.stencil.pixel_for_pixel || crowds_the_cache(source.channels);
+    plan.copies_dy = crowds_the_cache(result.channels);
     plan.patch_stride = padded_stride(plan.column_blocks.per_task);
     plan.dy_stride = padded_stride(plan.filter_blocks.per_task);
     plan.scratch_size = CHUNK * (plan.patch_stride + plan.dy_stride);

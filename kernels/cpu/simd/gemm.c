@@ -14,8 +14,6 @@ enum { STEPS_AT_ONCE = STEPS_PER_FETCH > 4 ? STEPS_PER_FETCH : 4 };
 // The next panel of `b` is fetched over four strips, so many floats at a time.
 enum { PREFETCH_STRIPS = 4, PREFETCH_STEP = PANEL / PREFETCH_STRIPS };
 
-enum { LINE = CACHE_LINE / sizeof(float) };
-
 // A shallower block would end before its results' lines had arrived.
 enum { DEPTH_OF_A_MISS = 48 };
 
@@ -145,12 +143,12 @@ void lookahead_pace(Lookahead *lookahead, int64_t multiplications) {
 static inline Fetch later_strips(const Gemm *product, int64_t row) {
     const float *a = product->a + row * product->a_row;
     if (product->a_depth == 1)
-        return product->a_row <= product->depth + (int64_t)2 * LINE
+        return product->a_row <= product->depth + (int64_t)2 * LINE_FLOATS
                    ? (Fetch){(const char *)(a + STRIP * product->a_row), (STRIP + 1) * sizeof *a}
                    : (Fetch){(const char *)a};
-    const int64_t beyond = row + LINE - product->rows;
+    const int64_t beyond = row + LINE_FLOATS - product->rows;
     return (Fetch){
-        (const char *)(beyond >= 0 && product->upcoming_a ? product->upcoming_a + beyond : a + LINE),
+        (const char *)(beyond >= 0 && product->upcoming_a ? product->upcoming_a + beyond : a + LINE_FLOATS),
         product->a_depth * (int64_t)sizeof *a};
 }
 
@@ -188,30 +186,4 @@ void gemm(const Gemm *product) {
 void gemm_panels(Gemm product, int64_t b_panel) {
     for (int64_t column = 0; column < product.columns; column += PANEL, product.b += b_panel - PANEL)
         multiply_panel(&product, (Range){column, min64(column + PANEL, product.columns)});
-}
-
-SPECIALISED void transpose_block(const float *from, int64_t from_stride, int64_t rows, int64_t columns,
-                                 float *to, int64_t to_stride) {
-    Vec square[LANES];
-    UNROLLED
-    for (int i = 0; i < LANES; i++)
-        square[i] = i < rows ? load_some(from + i * from_stride, first_lanes(columns)) : splat(0);
-    transpose_square(square);
-    UNROLLED
-    for (int i = 0; i < LANES; i++)
-        if (i < columns)
-            store_some(to + i * to_stride, square[i], first_lanes(rows));
-}
-
-void transpose(const float *from, int64_t from_stride, int64_t rows, int64_t columns, float *to,
-               int64_t to_stride) {
-    for (int64_t row = 0; row < rows; row += LANES)
-        for (int64_t column = 0; column < columns; column += LANES) {
-            const float *source = from + row * from_stride + column;
-            float *target = to + column * to_stride + row;
-            if (rows - row >= LANES && columns - column >= LANES)
-                transpose_block(source, from_stride, LANES, LANES, target, to_stride);
-            else
-                transpose_block(source, from_stride, rows - row, columns - column, target, to_stride);
-        }
 }

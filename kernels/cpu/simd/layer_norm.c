@@ -23,7 +23,7 @@ enum { FEWEST_ROWS = 16, MOST_ROWS = 256 }; // for a task: its sums stay small, 
 static Chunks chunks_for(const Op *op) {
     int64_t rows = tensor_rows(op->in[0]);
     int64_t per_task = clamp64(TASK_VALUES / 2 / tensor_width(op->in[0]), FEWEST_ROWS, MOST_ROWS);
-    return (Chunks){rows, per_task, divide_up(rows, per_task)};
+    return chunks_by(rows, per_task);
 }
 
 // A value costs a few times what it does in a plain pass through memory.
@@ -33,7 +33,7 @@ static void for_each_chunk(const CpuCall *call, const Operands *data, Task *task
 }
 
 SPECIALISED Vec squared_distance(const float *x, float mean, Lanes lanes, int64_t count) {
-    Vec distance = (Vec)((lane_numbers() < (int32_t)count) & (IntVec)(load_some(x, lanes) - mean));
+    Vec distance = where_first(count, load_some(x, lanes) - mean, splat(0));
     return distance * distance;
 }
 
@@ -82,7 +82,7 @@ const CpuKernel layer_norm_kernel = {&layer_norm_op, forward};
 
 // The workspace is partials[tasks, 2, stride]: each task's share of the weight's gradient, and of the bias's.
 static int64_t partial_stride(const Op *op) {
-    return round_up(tensor_width(op->in[0]), CACHE_LINE / sizeof(float));
+    return round_up(tensor_width(op->in[0]), LINE_FLOATS);
 }
 
 static bool prepare_backward(CpuCall *call) {

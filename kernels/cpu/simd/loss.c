@@ -3,7 +3,7 @@
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/softmax.h"
 
-// Below this many classes a row would leave most lanes idle, so each lane takes a row of its own.
+// Up to this many classes a row would leave most lanes idle, so each lane takes a row of its own.
 enum { FEW_CLASSES = 32 };
 
 typedef struct {
@@ -11,8 +11,8 @@ typedef struct {
     const int32_t *labels;
     float *gradient; // may be NULL, and may be the logits
     int64_t *confusion;
-    int64_t classes, width;        // a row may end in padding
-    float right_share, even_share; // of the wanted probability: the label's own, and every class's
+    int64_t classes, width;         // a row may end in padding
+    float right_share, class_share; // of the wanted probability: the label's own, and every class's
     float scale;
     double *sums;
     int32_t *own_confusion; // for few classes, which threads would otherwise all count in one cache line
@@ -25,18 +25,18 @@ static inline void count_prediction(const CrossEntropy *job, int64_t label, int6
         __atomic_fetch_add(&job->confusion[label * job->classes + predicted], 1, __ATOMIC_RELAXED);
 }
 
-// Totals over some samples. Each shortfall is from the largest logit: that of the wanted probabilities, and
+// Sums over some samples. Each shortfall is from the largest logit: that of the wanted probabilities, and
 // of the label alone.
 typedef struct {
     float samples, correct, log_sums, shortfalls, label_shortfalls;
-} Totals;
+} LossSums;
 
-static inline void add_totals(const CrossEntropy *job, Totals totals) {
-    job->sums[SUM_TARGETS] += totals.samples;
-    job->sums[SUM_DIVISOR] += totals.samples;
-    job->sums[SUM_LOSS] += totals.log_sums + totals.shortfalls;
-    job->sums[SUM_LOG_LOSS] += totals.log_sums + totals.label_shortfalls;
-    job->sums[SUM_CORRECT] += totals.correct;
+static inline void add_sums(const CrossEntropy *job, LossSums some) {
+    job->sums[SUM_TARGETS] += some.samples;
+    job->sums[SUM_DIVISOR] += some.samples;
+    job->sums[SUM_LOSS] += some.log_sums + some.shortfalls;
+    job->sums[SUM_LOG_LOSS] += some.log_sums + some.label_shortfalls;
+    job->sums[SUM_CORRECT] += some.correct;
 }
 
 static int64_t place_of(const float *values, int64_t count, float value) {
@@ -57,15 +57,16 @@ static void classify_row(const CrossEntropy *job, int64_t row) {
     const float *logits = job->logits + row * job->width, largest = row_max(logits, classes);
     const int64_t predicted = place_of(logits, classes, largest);
     Vec below = splat(0);
-    for (int64_t i = 0; job->even_share > 0 && i < classes; i += LANES)
-        below += fill_past(classes - i, largest - load_some(logits + i, first_lanes(classes - i)), 0);
+    for (int64_t i = 0; job->class_share > 0 && i < classes; i += LANES)
+        below +=
+            where_first(classes - i, largest - load_some(logits + i, first_lanes(classes - i)), splat(0));
     float own = largest - logits[label],
-          shortfall = job->right_share * own + job->even_share * sum_lanes(below);
+          shortfall = job->right_share * own + job->class_share * sum_lanes(below);
     float sum = row_exp_sum(logits, classes, largest, gradient);
-    add_totals(job, (Totals){1, (float)(predicted == label), logf(sum), shortfall, own});
+    add_sums(job, (LossSums){1, (float)(predicted == label), logf(sum), shortfall, own});
     count_prediction(job, label, predicted);
     if (gradient) {
-        row_rescale(gradient, classes, job->scale / sum, -job->scale * job->even_share);
+        row_rescale(gradient, classes, job->scale / sum, -job->scale * job->class_share);
         gradient[label] -= job->scale * job->right_share;
     }
 }
@@ -85,7 +86,7 @@ SPECIALISED void classify_lanes(const CrossEntropy *job, int64_t first, int64_t 
     const IntVec labels = (IntVec)load_some((const float *)(job->labels + first), first_lanes(count)) |
                           (lane_numbers() >= (int32_t)count),
                  is_counted = labels >= 0;
-    const Vec zero = splat(0), one = splat(1), other = splat(job->even_share),
+    const Vec zero = splat(0), one = splat(1), other = splat(job->class_share),
               right = other + job->right_share;
     const float *logits = job->logits + first * width;
     Vec values[FEW_CLASSES], largest = splat(-INFINITY), predicted = zero, sum = zero, shortfall = zero,
@@ -106,7 +107,7 @@ SPECIALISED void classify_lanes(const CrossEntropy *job, int64_t first, int64_t 
         sum += values[k];
     }
     const IntVec predictions = __builtin_convertvector(predicted, IntVec);
-    add_totals(job, (Totals){.samples = sum_lanes((Vec)(is_counted & (IntVec)one)),
+    add_sums(job, (LossSums){.samples = sum_lanes((Vec)(is_counted & (IntVec)one)),
                              .correct = sum_lanes(if_equal(labels, predictions, one, zero)),
                              .log_sums = sum_of_logs(if_equal(is_counted, (IntVec){0}, one, sum)),
                              .shortfalls = sum_lanes((Vec)(is_counted & (IntVec)shortfall)),
@@ -137,7 +138,7 @@ static void classify(const Op *op, const Operands *data, Range rows, double *sum
                         .classes = classes,
                         .width = width,
                         .right_share = 1 - smoothing,
-                        .even_share = smoothing / (float)classes,
+                        .class_share = smoothing / (float)classes,
                         .scale = gradient_scale(op, data),
                         .sums = sums};
     for (int64_t row = rows.begin; job.gradient && width > classes && row < rows.end; row++)

@@ -1,6 +1,7 @@
 #include "kernels/cpu/simd/matmul.h"
 
 #include "kernels/cpu/simd/bf16.h"
+#include "kernels/cpu/simd/transpose.h"
 
 enum {
     LIBRARY_SIZE = 512, // on every side. Below it, oneDNN's packing and set-up cost more than they save
@@ -8,10 +9,10 @@ enum {
     DEPTH_BLOCK = 256,
     COLUMN_BLOCK = 256, // with DEPTH_BLOCK, 256 KB of `b`, which stays in L2
     ROW_BLOCK = 512,
-    REUSE_TO_PACK = 96,                     // rows that must share a block of `b` for a copy of it to pay
-    RESIDENT_VALUES = 3 << 15,              // 384 KB
-    BAND = 8 * STRIP,                       // the most rows of a task where `b` is resident
-    FLAG_SIZE = CACHE_LINE / sizeof(float), // ahead of a thread's panels: whether they are filled
+    REUSE_TO_PACK = 96,        // rows that must share a block of `b` for a copy of it to pay
+    RESIDENT_VALUES = 3 << 15, // 384 KB
+    BAND = 8 * STRIP,          // the most rows of a task where `b` is resident
+    FLAG_SIZE = LINE_FLOATS,   // ahead of a thread's panels: whether they are filled
 };
 
 // oneDNN's sgemm has kernels of its own for x86; on ARM it is a plain loop.
@@ -146,9 +147,9 @@ static void sum_rows(Matrix a, Range rows, Range depth, float *sums, bool accumu
         sums[row] = part[row - rows.begin] + (accumulate ? sums[row] : 0);
 }
 
-// A stride that is a multiple of 512 bytes puts all of a transposed strip in the same few sets of the cache.
-static bool crowds_the_cache(Matrix a, Range columns) {
-    return a.transposed && a.stride * sizeof(float) % 512 == 0 && columns.end - columns.begin > PANEL;
+// A copy pays only where several panels read it.
+static bool is_worth_copying(Matrix a, Range columns) {
+    return a.transposed && crowds_the_cache(a.stride) && columns.end - columns.begin > PANEL;
 }
 
 // Through a compact copy of each band of a transposed `a`. `sums` may be NULL.
@@ -212,7 +213,7 @@ static void multiply_block(const void *context, int64_t index, int thread) {
         product.rectifies = rectifies && depth.end == plan->depth;
         const int64_t b_panel = packed ? PANEL * product.depth : PANEL;
         float *sums = columns.begin == 0 ? data->row_sums : NULL;
-        if (!plan->in_bf16 && crowds_the_cache(data->a, columns)) {
+        if (!plan->in_bf16 && is_worth_copying(data->a, columns)) {
             multiply_copied_bands(product, b_panel, sums ? sums + rows.begin : NULL);
             continue;
         }

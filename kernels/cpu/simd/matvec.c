@@ -41,6 +41,6 @@ static void multiply_chunk(const void *context, int64_t index, int thread) {
 void matvec(int64_t rows, int64_t columns, int64_t depth, const MatmulOperands *operands, int threads) {
     threads = threads_for_values(threads, columns * depth / 4);
     const int64_t each = round_up(divide_up(columns, threads), LANES);
-    const Product product = {rows, columns, depth, operands, {columns, each, divide_up(columns, each)}};
+    const Product product = {rows, columns, depth, operands, chunks_by(columns, each)};
     parallel_for(threads, product.chunks.tasks, multiply_chunk, &product);
 }

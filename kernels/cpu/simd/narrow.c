@@ -59,6 +59,6 @@ static void multiply_chunk(const void *context, int64_t index, int thread) {
 void narrow_product(int64_t rows, int64_t columns, int64_t depth, const MatmulOperands *operands,
                     int threads) {
     const int64_t each = round_up(chunks_of(rows, depth).per_task, LANES);
-    const Product product = {columns, depth, operands, {rows, each, divide_up(rows, each)}};
+    const Product product = {columns, depth, operands, chunks_by(rows, each)};
     parallel_for(threads_for_values(threads, rows * depth), product.rows.tasks, multiply_chunk, &product);
 }

@@ -1,7 +1,9 @@
 // Convolution as a product with patches of the input, gathered a few rows at a time into the cache.
 // It is for first layers, whose few channels leave other methods with mostly empty vectors.
+#include "kernels/cpu/simd/column_sums.h"
 #include "kernels/cpu/simd/conv.h"
 #include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/transpose.h"
 
 enum { MOST_CHANNELS = 15, MOST_DEPTH = 1024, PATCH_ROWS = 96 };
 

@@ -176,7 +176,7 @@ static bool prepare(CpuCall *call) {
     const int *dims = op->out[0]->shape.dims;
     const int64_t lines = (int64_t)dims[0] * dims[1],
                   each = op->out[OP_TOTALS] ? divide_up(PIXELS_FOR_TOTALS, dims[2]) : 1;
-    Plan plan = {{lines, each, divide_up(lines, each)}};
+    Plan plan = {chunks_by(lines, each)};
     call->threads =
         threads_for_values(call->threads, max64(tensor_count(op->in[0]), tensor_count(op->out[0])));
     plan.totals = totals_plan(call, plan.lines.tasks);

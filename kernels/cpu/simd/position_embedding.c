@@ -30,8 +30,7 @@ const CpuKernel position_embedding_kernel = {&position_embedding_op, forward};
 // A task takes some values of the weight through every sample, so its sums are complete.
 static Chunks chunks_for(const Op *op) {
     enum { WEIGHTS_FOR_A_TASK = 1024 };
-    return (Chunks){position_values(op), WEIGHTS_FOR_A_TASK,
-                    divide_up(position_values(op), WEIGHTS_FOR_A_TASK)};
+    return chunks_by(position_values(op), WEIGHTS_FOR_A_TASK);
 }
 
 static void sum_chunk(const void *context, int64_t index, int thread) {

@@ -8,6 +8,7 @@
 #include "core/ops/recurrent.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd/bf16.h"
+#include "kernels/cpu/simd/dropout.h"
 #include "kernels/cpu/simd/exp.h"
 
 typedef struct {
@@ -55,7 +56,7 @@ static inline void recurrence_multiply(const Recurrence *plan, const Gemm *produ
 
 // Between rows of state. The extra line keeps them out of each other's cache sets.
 static inline int64_t state_stride(int64_t width) {
-    return round_up(width, CACHE_LINE / sizeof(float)) + (int64_t)(CACHE_LINE / sizeof(float));
+    return round_up(width, LINE_FLOATS) + LINE_FLOATS;
 }
 
 // Odd steps go through the panels backwards, and so begin with those that are still in the cache.
@@ -70,7 +71,7 @@ typedef struct {
 } Fetching;
 
 static inline Fetching fetching_for(const Recurrence *plan, const Stretch *stretch) {
-    // A block is `units` deep, and takes one row.
+    // A strip of a panel fetches `units` times, and so takes one row.
     return (Fetching){{.pace = (plan->gates + 1) * (int64_t)sizeof(float)},
                       plan->slices == 1 ? stretch->places : (Range){0}};
 }
@@ -90,7 +91,6 @@ static inline void fetching_add(Fetching *fetching, const Recurrence *plan, cons
 
 // mask_factor of LANES weights, from `first` on and `stride` apart.
 SPECIALISED Vec mask_factors(WeightMask mask, int64_t first, int64_t stride) {
-    BitsVec bits = (BitsVec)lane_numbers() * (uint32_t)stride + (uint32_t)first;
-    RANDOM_SCRAMBLE(bits, mask.key);
-    return (Vec)(((IntVec)(bits >> 8) >= (int32_t)mask.threshold) & (IntVec)splat(mask.scale));
+    const BitsVec counters = (BitsVec)lane_numbers() * (uint32_t)stride + (uint32_t)first;
+    return where_kept(counters, mask.key, mask.threshold, splat(mask.scale));
 }

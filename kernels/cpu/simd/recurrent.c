@@ -1,4 +1,5 @@
 #include "kernels/cpu/simd/recurrence.h"
+#include "kernels/cpu/simd/transpose.h"
 
 // A panel of the weights makes all the gates of this many units, so it needs no other panel to finish them. A
 // GRU leaves its last quarter unused.

@@ -12,8 +12,10 @@
 #include "core/ops/relative_attention.h"
 
 #include "kernels/cpu/kernel.h"
+#include "kernels/cpu/simd/dropout.h"
 #include "kernels/cpu/simd/exp.h"
 #include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/transpose.h"
 
 enum { QUERIES = 4 * STRIP }; // fewer would skip more under a causal mask, but read the keys more often
 
@@ -66,9 +68,8 @@ static bool prepare(CpuCall *call) {
     Plan plan = {relative_shape(op), op->type == &relative_attention_backward_op,
                  threads_for_flops(call->threads, 8 * op_flops(op))};
     const RelativeShape *shape = &plan.shape;
-    const int64_t line = CACHE_LINE / sizeof(float), size = shape->head_size;
-    // An odd number of lines spreads the rows over the cache's sets.
-    plan.pitch = (divide_up(max64(shape->distances, shape->keys + QUERIES + LANES), line) | 1) * line;
+    const int64_t size = shape->head_size;
+    plan.pitch = odd_lines(max64(shape->distances, shape->keys + QUERIES + LANES));
     plan.scratch = (2 * size + QUERIES + (plan.is_backward ? size + QUERIES : 0)) * plan.pitch;
     workspace_reserve(call, plan.threads * plan.scratch);
     if (op->out[RELATIVE_POSITIONS])
@@ -183,12 +184,6 @@ static void clear_rows(const Head *head, Rows rows, int64_t begin, int64_t end) 
         clear(row_at(rows, row), 0, head->shape.head_size);
 }
 
-// `value` in the first `count` lanes.
-SPECIALISED Vec where_first(int64_t count, Vec value, Vec otherwise) {
-    const IntVec first = lane_numbers() < (int32_t)count;
-    return (Vec)((first & (IntVec)value) | (~first & (IntVec)otherwise));
-}
-
 // Turns `count` scores into powers, and returns the factor that makes those a softmax. It takes whole
 // vectors, for which the pitch leaves room, and zeroes their spare lanes.
 static float exponentiate(float *scores, int64_t count, float scale) {
@@ -208,11 +203,10 @@ static float exponentiate(float *scores, int64_t count, float scale) {
 SPECIALISED Vec after_dropout(const Head *head, int64_t query, int64_t column, Vec weights) {
     if (head->shape.dropout.rate == 0)
         return weights;
-    BitsVec bits =
+    const BitsVec counters =
         ATTENTION_COUNTER((uint32_t)query, (BitsVec)lane_numbers() + (uint32_t)(head->first_key + column));
-    RANDOM_SCRAMBLE(bits, head->random_key);
-    const IntVec kept = (IntVec)(bits >> 8) >= (int32_t)dropout_threshold(&head->shape.dropout);
-    return (Vec)(kept & (IntVec)(weights * (1 / (1 - head->shape.dropout.rate))));
+    return where_kept(counters, head->random_key, dropout_threshold(&head->shape.dropout),
+                      weights * (1 / (1 - head->shape.dropout.rate)));
 }
 
 // Readies the head for `score`.

@@ -8,7 +8,7 @@
 static bool prepare(CpuCall *call) {
     workspace_reserve(call,
                       call->threads *
-                          round_up(((const RotaryAttributes *)call->op->attributes)->head_size, CACHE_LINE));
+                          round_up(((const RotaryAttributes *)call->op->attributes)->head_size, LINE_FLOATS));
     return true;
 }
 
@@ -45,7 +45,7 @@ static void run_step(const void *context, int64_t step, int thread) {
     const Operands *data = ((const Work *)context)->data;
     const RotaryAttributes *rotary = op->attributes;
     const int64_t size = rotary->head_size, x_heads = rotary->heads + 2 * rotary->key_heads;
-    float *turns = (float *)data->workspace + thread * round_up(size, CACHE_LINE);
+    float *turns = (float *)data->workspace + thread * round_up(size, LINE_FLOATS);
     for (int pair = 0; pair < size / 2; pair++) {
         const double angle = rotary_angle(rotary, (int)step + data->step->position, pair);
         turns[pair] = (float)cos(angle);

@@ -2,6 +2,7 @@
 // is bound by memory, so it copies nothing and walks through the images in order. Each lane is a channel, and
 // a tile is a few pixels of one line. A value of the source is loaded once for all the taps of a line that
 // meet it.
+#include "kernels/cpu/simd/column_sums.h"
 #include "kernels/cpu/simd/conv.h"
 
 enum { TILE = 8, LARGEST_KERNEL = 7 };
@@ -126,9 +127,9 @@ SPECIALISED void run_line(Sweep sweep, int size, int stride, const Line *line) {
                            {-pixel, line->width - pixel},
                            {-column, line->source_width - column}};
         for (int64_t channel = 0; channel < step; channel += LANES) {
-            for (int i = 0; i < fetches * LANES; i += CACHE_LINE / sizeof(float))
+            for (int i = 0; i < fetches * LANES; i += LINE_FLOATS)
                 prefetch_to_l2(next_source + i);
-            for (int i = 0; i < TILE * LANES; i += CACHE_LINE / sizeof(float))
+            for (int i = 0; i < TILE * LANES; i += LINE_FLOATS)
                 prefetch_to_l2(next_result + i);
             next_source += (int64_t)fetches * LANES;
             next_result += (int64_t)TILE * LANES;
@@ -261,6 +262,6 @@ bool sliding_plan(CpuCall *call, Convolution conv, ConvDirection direction, Conv
     plan.weight_values = round_up(conv.groups, LANES) * (plan.size * plan.size + 1);
     plan.weights = workspace_reserve(call, (to_weight ? plan.lots : 1) * plan.weight_values);
     *method = (ConvMethod){to_weight ? weight_gradient : convolve, pool_copy(&call->pool, &plan, sizeof plan),
-                           "depthwise"};
+                           "sliding depthwise"};
     return method->plan != NULL;
 }

@@ -3,16 +3,11 @@
 
 #include "kernels/cpu/simd/exp.h"
 
-// `value` in the first `count` lanes and `filler` in the others.
-SPECIALISED Vec fill_past(int64_t count, Vec value, float filler) {
-    return if_greater(splat((float)count), __builtin_convertvector(lane_numbers(), Vec), value,
-                      splat(filler));
-}
-
 SPECIALISED float row_max(const float *x, int64_t width) {
     Vec largest = splat(-INFINITY);
     for (int64_t i = 0; i < width; i += LANES)
-        largest = larger(largest, fill_past(width - i, load_some(x + i, first_lanes(width - i)), -INFINITY));
+        largest = larger(largest,
+                         where_first(width - i, load_some(x + i, first_lanes(width - i)), splat(-INFINITY)));
     return max_lanes(largest);
 }
 
@@ -22,7 +17,7 @@ SPECIALISED float row_exp_sum(const float *x, int64_t width, float largest, floa
     for (int64_t i = 0; i < width; i += LANES) {
         Lanes lanes = first_lanes(width - i);
         Vec term = vec_exp(load_some(x + i, lanes) - largest);
-        sum += fill_past(width - i, term, 0);
+        sum += where_first(width - i, term, splat(0));
         if (terms)
             store_some(terms + i, term, lanes);
     }

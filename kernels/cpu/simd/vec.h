@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/base/common.h"
+#include "kernels/cpu/loops.h"
 
 #if defined(ISA_BUILD_avx512)
 #include <immintrin.h>
@@ -25,15 +25,6 @@ typedef int32_t IntVec __attribute__((vector_size(sizeof(Vec))));
 typedef uint32_t BitsVec __attribute__((vector_size(sizeof(Vec))));
 typedef float UnalignedVec __attribute__((vector_size(sizeof(Vec)), aligned(sizeof(float))));
 
-// A function whose constant arguments pick the code, as a template's would.
-#define SPECIALISED static inline __attribute__((always_inline))
-
-#ifdef __clang__
-#define UNROLLED _Pragma("unroll")
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
-
 SPECIALISED Vec splat(float value) {
     return value - (Vec){0};
 }
@@ -52,6 +43,12 @@ SPECIALISED IntVec lane_numbers(void) {
     for (int lane = 0; lane < LANES; lane++)
         numbers[lane] = lane;
     return numbers;
+}
+
+// `value` in the first `count` lanes.
+SPECIALISED Vec where_first(int64_t count, Vec value, Vec otherwise) {
+    const IntVec first = lane_numbers() < (int32_t)count;
+    return (Vec)((first & (IntVec)value) | (~first & (IntVec)otherwise));
 }
 
 // Each instruction set gives these:

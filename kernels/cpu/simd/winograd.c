@@ -4,6 +4,7 @@
 //
 // The smaller of the two operands is transformed whole and shared. The larger is transformed a block at a
 // time, by the thread that is about to multiply it, and so never leaves the cache.
+#include "kernels/cpu/simd/transpose.h"
 #include "kernels/cpu/simd/winograd_tiles.h"
 
 enum {

@@ -15,14 +15,13 @@ typedef struct {
 
 // Whole rows, for the operand whose values are broadcast.
 static inline Planes planes_by_row(int points, int64_t rows, int64_t channels) {
-    enum { LINE = CACHE_LINE / sizeof(float) };
-    int64_t row = (divide_up(channels, LINE) | 1) * LINE, point = (rows | 1) * row;
+    int64_t row = odd_lines(channels), point = (rows | 1) * row;
     return (Planes){.row = row, .point = point, .panel = PANEL, .size = points * point};
 }
 
 // Panels of channels, each contiguous, for the operand that is loaded as vectors and for results.
 static inline Planes planes_by_panel(int points, int64_t rows, int64_t channels) {
-    int64_t point = rows * PANEL + CACHE_LINE / (int64_t)sizeof(float), panel = points * point;
+    int64_t point = rows * PANEL + LINE_FLOATS, panel = points * point;
     return (Planes){.row = PANEL, .point = point, .panel = panel, .size = divide_up(channels, PANEL) * panel};
 }
 

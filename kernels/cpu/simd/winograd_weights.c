@@ -6,6 +6,7 @@
 // results at the points, and takes them back to taps once. Where weights are many, the threads share each
 // chunk and divide the weights, and results go straight back to taps: all their points would not fit the
 // cache.
+#include "kernels/cpu/simd/column_sums.h"
 #include "kernels/cpu/simd/winograd_tiles.h"
 
 enum {
