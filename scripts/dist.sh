@@ -67,7 +67,7 @@ scripts/install.sh add "$root" "$program" "$@"
 rm "$root/share/trainer/installed-files"
 mkdir -p "$libraries" "$licences" "$report"
 
-strip "$root/bin/trainer"
+find "$root/bin" "$root/lib" -type f -exec strip {} +
 
 # An RPATH, unlike a RUNPATH, serves the libraries' own needs too, and comes before LD_LIBRARY_PATH.
 patchelf --remove-rpath "$root/bin/trainer"
@@ -95,6 +95,7 @@ echo "The host needs $needs." >"$root/REQUIREMENTS"
 
 tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner -czf "$stage/packed" "$name"
 bytes=$(wc -c <"$stage/packed")
-[ "$bytes" -lt $most_bytes ] || fail "$name.tar.gz would be $bytes bytes, and must stay under $most_bytes"
+[ "$bytes" -lt $most_bytes ] ||
+    fail "$name.tar.gz would be $bytes bytes, and must stay under $most_bytes; list fewer GPUs in CUDA_ARCHS"
 mv "$stage/packed" "$tarball"
 echo "$tarball: $((bytes / 1000000)).$((bytes / 100000 % 10)) MB; the host needs $needs"

@@ -50,6 +50,9 @@ NVCC_FLAGS := -std=c++17 -O3 -I. -I$(BUILD) $(CUDA_INCLUDES) $(if $(WERROR),-Wer
     -gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS))
 ifeq ($(CUDA_MAJOR),12)
 NVCC_FLAGS += -Wno-deprecated-gpu-targets
+else
+# The kernels shrink to a sixth. Some drivers that serve CUDA 12 could not unpack them.
+NVCC_FLAGS += --compress-mode=size
 endif
 CUDA_OBJECTS := $(call objects,$(CUDA_SOURCES))
 

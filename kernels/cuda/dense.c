@@ -9,8 +9,8 @@ bool cuda_multiply(const CudaCall *call, Product p) {
     return blas_check(cublasGemmEx(call->branch->blas, p.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
                                    p.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, p.columns, p.rows, p.depth,
                                    &one, p.b.values, input, p.b.stride, p.a.values, input, p.a.stride, &beta,
-                                   p.c, cuda_data_type(p.output_dtype), p.columns,
-                                   blas_compute_type(call->device), CUBLAS_GEMM_DEFAULT),
+                                   p.c, cuda_data_type(p.output_dtype), p.columns, blas_compute_type(call),
+                                   CUBLAS_GEMM_DEFAULT),
                       "multiply");
 }
 

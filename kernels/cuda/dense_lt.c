@@ -49,7 +49,7 @@ static bool describe_matrix(cublasLtMatrixLayout_t *layout, DType dtype, Matrix 
 
 static bool describe(Plan *plan, const CudaCall *call) {
     const Product p = dense_product(&call->op[sums_bias(call)], NULL);
-    return blas_check(cublasLtMatmulDescCreate(&plan->product, blas_compute_type(call->device), CUDA_R_32F),
+    return blas_check(cublasLtMatmulDescCreate(&plan->product, blas_compute_type(call), CUDA_R_32F),
                       "describe a product") &&
            set(plan->product, CUBLASLT_MATMUL_DESC_TRANSA, p.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N) &&
            set(plan->product, CUBLASLT_MATMUL_DESC_TRANSB, p.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N) &&

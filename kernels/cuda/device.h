@@ -56,8 +56,9 @@ static inline cudnnHandle_t cuda_dnn(const CudaCall *call) {
     return call->branch->dnn;
 }
 
-static inline cublasComputeType_t blas_compute_type(const Device *device) {
-    return device->backend.precision == PRECISION_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+static inline cublasComputeType_t blas_compute_type(const CudaCall *call) {
+    const bool rounds = call->device->backend.precision == PRECISION_TF32 && !call->op->type->only_f32;
+    return rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
 // `call`, to be queued on this branch.
