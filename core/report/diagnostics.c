@@ -74,12 +74,12 @@ static void draw_pairs(FILE *out, HeadTotals totals, const char *caption) {
     const Names *names = &totals.head->field->codec.names;
     const HeadTally *tally = totals.tally;
     Point points[MOST_PAIRS];
-    double low = INFINITY, high = -INFINITY;
+    float low = INFINITY, high = -INFINITY; // GCC 12 for ARM crashes on this loop with doubles
     for (int i = 0; i < tally->pair_count; i++) {
         const NumberPair pair = tally->pairs[i];
         points[i] = (Point){pair.actual, pair.predicted, pair.predicted, pair.predicted};
-        low = fmin(low, pair.actual);
-        high = fmax(high, pair.actual);
+        low = fminf(low, pair.actual);
+        high = fmaxf(high, pair.actual);
     }
     const Point exact[] = {{low, low, low, low}, {high, high, high, high}};
     const Series series[] = {{NULL, exact, COUNT_OF(exact), .marks = MARKS_GUIDE},
