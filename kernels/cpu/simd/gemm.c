@@ -53,6 +53,17 @@ SPECIALISED void store_block(const Gemm *product, const Block *block, Vec sums[]
     EACH_SUM store_some(c + row * c_row + v * LANES, sums[row][v], LANES_OF(v));
 }
 
+// Left free to put a result in any of AVX2's few registers, GCC ends up keeping one sum on the stack, and
+// every round of the loop then waits for it.
+SPECIALISED Vec add_product(Vec sum, Vec a, Vec b) {
+#ifdef ISA_BUILD_avx2
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
+
 // One step in depth.
 SPECIALISED void add_step(Vec sums[][BLOCK_VECTORS], int rows, int vectors, const float *a, int64_t a_row,
                           const float *b, bool ragged, Lanes last) {
@@ -60,7 +71,7 @@ SPECIALISED void add_step(Vec sums[][BLOCK_VECTORS], int rows, int vectors, cons
     UNROLLED
     for (int64_t v = 0; v < vectors; v++)
         line[v] = ragged && v == vectors - 1 ? load_some(b + v * LANES, last) : load(b + v * LANES);
-    EACH_SUM sums[row][v] += splat(a[row * a_row]) * line[v];
+    EACH_SUM sums[row][v] = add_product(sums[row][v], splat(a[row * a_row]), line[v]);
 }
 
 SPECIALISED void fetch(Fetch *memory) {
