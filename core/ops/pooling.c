@@ -1,5 +1,7 @@
 #include "core/ops/pooling.h"
 
+#include <math.h>
+
 static int taps_of(const Op *op) {
     const Window *window = &((const PoolingAttributes *)op->attributes)->window;
     return window->kernel[0] * window->kernel[1];
@@ -37,7 +39,7 @@ static void forward(const Op *op, const Operands *data) {
             double value = x[row * channels + i % channels];
             if (pooling->average) {
                 y[i] += value / taps;
-            } else if (winner < 0 || value > y[i]) {
+            } else if (winner < 0 || value > y[i] || isnan(value)) {
                 y[i] = value;
                 winner = tap;
             }

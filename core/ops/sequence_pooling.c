@@ -31,7 +31,7 @@ static void forward(const Op *op, const Operands *data) {
             double value = x[(i / width * time + t) * width + i % width];
             if (kind_of(op) != SEQUENCE_MAX) {
                 y[i] += value / (double)(steps.end - steps.begin);
-            } else if (t == steps.begin || value > y[i]) {
+            } else if (t == steps.begin || value > y[i] || isnan(value)) {
                 y[i] = value;
                 if (winners)
                     winners[i] = (int32_t)t;

@@ -53,7 +53,7 @@ struct Pooling {
                 int h = window_source(&window, 0, place.h, r), w = window_source(&window, 1, place.w, s);
                 const Floats<L> values = x(from.index(place.sample, h, w, place.channel), place.channel);
                 for (unsigned i = 0; i < L::lanes; i++) {
-                    bool wins = !(values.lane[i] <= result.lane[i]); // a NaN wins too, and so shows
+                    bool wins = values.lane[i] > result.lane[i] || isnan(values.lane[i]); // a NaN must show
                     winner.lane[i] = wins ? r * window.kernel[1] + s : winner.lane[i];
                     result.lane[i] = attributes.average ? result.lane[i] + values.lane[i]
                                      : wins             ? values.lane[i]

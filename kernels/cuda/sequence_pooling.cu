@@ -25,7 +25,7 @@ template <class L> KERNEL pool_steps(Pooled pooled, const void *x, unsigned coun
         float value = load_one<L>(x, start + t * pooled.width);
         if (pooled.kind != SEQUENCE_MAX) {
             result += value;
-        } else if (value > result) {
+        } else if (value > result || isnan(value)) {
             result = value;
             winner = t;
         }

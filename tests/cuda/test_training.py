@@ -12,6 +12,7 @@ from support import (
     clusters,
     for_release,
     npy_data,
+    pooled_nan,
     read_safetensors,
     read_weights,
     write_config,
@@ -90,6 +91,11 @@ def test_transformer_xl_matches_the_cpu(gpu, precision, tolerance):
     command = (transformer_xl(), "data.limit=18", "micro_batch=3")
     on_gpu = gpu.run(*command, "device=cuda", f"precision={precision}")
     np.testing.assert_allclose(losses(on_gpu), losses(gpu.run(*command, "device=cpu")), rtol=tolerance)
+
+
+@pytest.mark.parametrize("shape", [(1, 6, 6), (6, 1)])
+def test_max_pooling_hides_no_nan(gpu, shape):
+    assert gpu.run(pooled_nan(shape), "device=cuda", status=1).event("done")["reason"] == "diverged"
 
 
 @in_each_precision

@@ -241,6 +241,16 @@ def clusters(
     return (1.5 * centres[labels] + noise).astype(np.float32), labels
 
 
+def pooled_nan(shape: Sequence[int]) -> str:
+    """A config whose model overflows at the second value of each sample, and then pools it with the rest."""
+    inputs = np.zeros((8, *shape), np.float32)
+    inputs.reshape(8, -1)[:, 1] = 1e10
+    model = [{"scale": 1e30}, {"residual": [{"scale": -1}]}, "global_max_pool", {"dense": "$classes"}]
+    return write_config(
+        data=npy_data(inputs, np.arange(8) % 2, normalize="none", val=0), model=model, steps=1
+    )
+
+
 # A run's files
 
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8"}

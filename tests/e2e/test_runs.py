@@ -12,6 +12,7 @@ from support import (
     Trainer,
     assert_same_weights,
     clusters,
+    pooled_nan,
     read_metrics,
     read_safetensors,
     read_weights,
@@ -147,6 +148,11 @@ def test_divergence_is_a_failure_that_saves_no_bad_weights(trainer: Trainer, net
     assert result.event("done")["step"] < 700
     assert "optimizer.lr" in result.stderr
     assert all(np.isfinite(values).all() for values in read_safetensors("run/last.safetensors")[0].values())
+
+
+@pytest.mark.parametrize("shape", [(1, 6, 6), (6, 1)])
+def test_max_pooling_hides_no_nan(trainer: Trainer, shape: tuple[int, ...]) -> None:
+    assert trainer.run(pooled_nan(shape), status=1).event("done")["reason"] == "diverged"
 
 
 def test_a_failed_save_keeps_the_earlier_checkpoint(trainer: Trainer, net: str) -> None:

@@ -48,7 +48,7 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
                     prefetch_to_l2(image + (corner + (r + window.stride[0]) * width + s) * channels + c);
                     winner = if_greater(value, result, (Vec)((IntVec){0} + (int)(r * window.kernel[1] + s)),
                                         winner);
-                    result = average ? result + value : larger(result, value);
+                    result = average ? result + value : larger_or_nan(value, result);
                 }
             store_some(y + at, average ? result * share : result, lanes);
             if (!average && winners.values)

@@ -19,7 +19,7 @@ static void pool_sample(const void *context, int64_t sample, int thread) {
         for (int64_t t = steps.begin + 1; t < steps.end; t++) {
             Vec value = load_some(x + t * width + i, lanes);
             winner = if_greater(value, result, (Vec)((IntVec){0} + (int32_t)t), winner);
-            result = kind == SEQUENCE_MAX ? larger(value, result) : result + value;
+            result = kind == SEQUENCE_MAX ? larger_or_nan(value, result) : result + value;
         }
         store_some(y + sample * width + i, result * share, lanes);
         if (winners)

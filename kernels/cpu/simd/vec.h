@@ -70,6 +70,11 @@ SPECIALISED Vec where_first(int64_t count, Vec value, Vec otherwise) {
 #include "kernels/cpu/simd/vec_portable.h"
 #endif
 
+// A NaN in either argument wins, so that a running maximum cannot hide one.
+SPECIALISED Vec larger_or_nan(Vec value, Vec most) {
+    return (Vec)((IntVec)larger(value, most) | ~(value <= splat(INFINITY)));
+}
+
 // Any address will do, even one past the end of an array.
 static inline void prefetch_to_l1(const void *address) {
     __builtin_prefetch(address, 0, 3);
