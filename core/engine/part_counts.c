@@ -1,5 +1,6 @@
 #include "core/engine/part_counts.h"
 
+#include "core/engine/step_passes.h"
 #include "core/ops/conv.h"
 #include "core/ops/conv_transpose.h"
 #include "core/ops/recurrent.h"
@@ -21,31 +22,45 @@ static bool can_be_cut(const Engine *engine, const LoaderJob *job, PassKind kind
            !has_op(&model->graph, &conv_transpose_op);
 }
 
+// A core loads a byte in about the time of 40 FLOPs, and a step is three times its forward FLOPs. Loading
+// counts as heavy once it takes a third of the time that the threads together compute for.
+static bool loading_is_heavy(const Engine *engine, const LoaderJob *job) {
+    const double loading = 40.0 * (double)schema_bytes(job->schema, job->schema->inputs),
+                 computing = 3 * network_forward_flops(&engine->network) / engine->backend->threads;
+    return 3 * loading > computing;
+}
+
 // The most that are large enough to repay their gradients, and small enough together to leave memory alone.
 static int64_t most_parts(const Engine *engine, int samples) {
     enum { FEWEST_RECURRENT_SAMPLES = 6, MOST_COPIED_VALUES = 16 << 20 };
     const Model *model = &engine->network.model;
     const bool is_recurrent = has_op(&model->graph, &lstm_op) || has_op(&model->graph, &gru_op);
     const int64_t weights = max64(1, model->values[STORAGE_PARAMETERS]);
-    const double least_flops = 1e6, least_flops_for_a_weight = engine->backend->spares_core ? 400 : 100,
+    const double least_flops = 1e6, least_flops_for_a_weight = 100,
                  flops = samples * network_forward_flops(&engine->network);
     return min64(
         min64(samples / (is_recurrent ? FEWEST_RECURRENT_SAMPLES : 1), 1 + MOST_COPIED_VALUES / weights),
         (int64_t)(flops / fmax(least_flops, least_flops_for_a_weight * (double)weights)));
 }
 
-// The thread that loads takes parts only in its spare time, so then they must be many to even out. Otherwise
-// each thread gets one, and the largest sets the pace. Op by op, a model this small gains little from many
-// threads.
+// Each thread gets one, and the largest sets the pace. Op by op, a model this small gains little from many
+// threads, and one that is outweighed by its loading gains nothing.
 int count_parts(const Engine *engine, const LoaderJob *job, PassKind kind) {
-    enum { FOR_A_THREAD_BESIDE_LOADING = 4, MOST_GAIN_OP_BY_OP = 12 };
+    enum { MOST_GAIN_OP_BY_OP = 12 };
     const int threads = engine->backend->threads;
     if (threads == 1 || !can_be_cut(engine, job, kind))
         return 1;
-    const int64_t most = most_parts(engine, kind.samples);
-    if (engine->backend->spares_core)
-        return (int)clamp64(most, 1, (int64_t)FOR_A_THREAD_BESIDE_LOADING * threads);
-    const int64_t parts = clamp64(most, 1, threads);
+    const int64_t parts = clamp64(most_parts(engine, kind.samples), 1, threads);
     const double gain = kind.samples / (double)divide_up(kind.samples, parts);
-    return gain >= fmin(0.9 * threads, 0.5 * threads + 2) || gain >= MOST_GAIN_OP_BY_OP ? (int)parts : 1;
+    const bool beats_op_by_op = gain >= fmin(0.9 * threads, 0.5 * threads + 2) || gain >= MOST_GAIN_OP_BY_OP;
+    return beats_op_by_op || loading_is_heavy(engine, job) ? (int)parts : 1;
+}
+
+// A pass that is too small for parts is also too small for threads to load it together.
+LoadingMode choose_loading(const Engine *engine, const LoaderJob *job) {
+    if (!loading_is_heavy(engine, job))
+        return LOADING_LIGHT;
+    PassKind first = step_pass_kind(job, step_passes(job, engine->shards, 0), 0);
+    first.time = schema_longest(job->schema);
+    return count_parts(engine, job, first) > 1 ? LOADING_ON_DEMAND : LOADING_OWN_CORE;
 }

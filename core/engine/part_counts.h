@@ -8,3 +8,5 @@
 
 // 1 where it is not.
 int count_parts(const Engine *engine, const LoaderJob *job, PassKind kind);
+
+LoadingMode choose_loading(const Engine *engine, const LoaderJob *job);

@@ -125,7 +125,7 @@ static bool add_exchanges(Engine *engine, Pass *pass, bool is_empty) {
 
 static bool plan_parts(Engine *engine, const LoaderJob *job, Pass *pass, int count) {
     Pool *pool = &engine->plan_pool;
-    Backend *backend = engine->backend;
+    const Backend *backend = engine->backend;
     PartList *list = &pass->parts;
     *list = (PartList){.parts = POOL_NEW(pool, PassPart, count),
                        .count = count,
@@ -149,7 +149,6 @@ static bool plan_parts(Engine *engine, const LoaderJob *job, Pass *pass, int cou
     Pass *update = &pass->pieces[count];
     *update = (Pass){.kind = pass->kind, .graph.pool = pool};
     update->kind.samples = 0;
-    backend->has_parts = true;
     engine->bytes[STORAGE_ARENA] = max64(engine->bytes[STORAGE_ARENA], backend->threads * list->arena_bytes);
     engine->bytes[STORAGE_PARTS] = max64(engine->bytes[STORAGE_PARTS], (count - 1) * part_bytes(list));
     return compile(engine, job, 0, update);
@@ -192,17 +191,9 @@ static bool plan_step(Engine *engine, const LoaderJob *job, StepPasses step) {
     return true;
 }
 
-// A core loads a byte in about the time of 40 FLOPs, and a step is three times its forward FLOPs. Loading
-// counts as hard once it takes a third of the time that the threads together compute for.
-static bool loading_needs_core(const Engine *engine, const LoaderJob *job) {
-    const double loading = 40.0 * (double)schema_bytes(job->schema, job->schema->inputs),
-                 computing = 3 * network_forward_flops(&engine->network) / engine->backend->threads;
-    return 3 * loading > computing;
-}
-
 bool engine_plan(Engine *engine, const LoaderJob *job) {
     if (!engine->pass_count)
-        engine->backend->spares_core = loading_needs_core(engine, job);
+        engine->backend->loading = choose_loading(engine, job);
     engine_choose_types(engine);
     if (job->schedule) {
         update_reserve(job->schedule, engine->shards, engine->bytes);

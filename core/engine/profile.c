@@ -116,8 +116,9 @@ static bool time_product(Backend *backend, int side, double *best) {
 // GPUs differ too much for one size, so theirs grows until it is long beside a launch.
 bool profile_peak(Backend *backend, double *flops_per_second) {
     const double long_seconds = 5e-3;
-    const bool on_gpu = backend->gpu >= 0, spares_core = backend->spares_core;
-    backend->spares_core = false; // the peak is that of every thread
+    const bool on_gpu = backend->gpu >= 0;
+    const LoadingMode loading = backend->loading;
+    backend->loading = LOADING_LIGHT; // the peak is that of every thread
     double seconds = 0;
     bool ok = true;
     for (int side = on_gpu ? 256 : 1536; ok && side <= (on_gpu ? 4096 : 1536) && seconds < long_seconds;
@@ -125,6 +126,6 @@ bool profile_peak(Backend *backend, double *flops_per_second) {
         ok = time_product(backend, side, &seconds);
         *flops_per_second = 2.0 * side * side * side / seconds;
     }
-    backend->spares_core = spares_core;
+    backend->loading = loading;
     return ok;
 }

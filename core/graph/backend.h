@@ -82,6 +82,13 @@ typedef enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16, PRECISION_FP16, P
 
 static const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", "auto", NULL};
 
+// How a CPU's cores are shared between loading and computing.
+typedef enum {
+    LOADING_LIGHT,     // it is little work, so its thread runs beside as many others as there are cores
+    LOADING_OWN_CORE,  // one thread fewer computes
+    LOADING_ON_DEMAND, // all threads load a pass, and then compute it
+} LoadingMode;
+
 struct Ranks;
 
 typedef struct Backend Backend;
@@ -121,8 +128,7 @@ struct Backend {
     char description[160]; // for people
     char identity[32];     // tells a GPU from the others of its machine, however each process numbers them
     int threads;
-    bool spares_core;     // set before `prepare`: loading needs a core, which a CPU should leave to it
-    bool has_parts;       // some pass has, so that core is useful in its spare time
+    LoadingMode loading;  // set before `prepare`
     int gpu;              // its number, or -1 for the CPU
     Precision precision;  // what it computes in; it may be changed before the first `prepare`
     int64_t memory_bytes; // what it has for tensors
@@ -155,10 +161,8 @@ struct Backend {
     bool (*run)(Backend *backend, CallList *list, const Memory *memory);
     void (*forget)(Backend *backend, CallList *list); // frees its recording; may be NULL
 
-    // Runs parts side by side, and leaves the sums and gradients of them all. Meanwhile the thread that a
-    // core is spared for may take one, and learns whether there was any. A GPU has neither.
+    // Runs parts side by side, and leaves the sums and gradients of them all. NULL on a GPU.
     bool (*run_parts)(Backend *backend, const PartList *parts, const Memory *memory);
-    bool (*take_part)(Backend *backend);
 
     // The share of the last moment in which the device was busy, or NaN. May be NULL.
     double (*utilization)(Backend *backend);

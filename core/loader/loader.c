@@ -1,7 +1,6 @@
 #include "core/loader/loader.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -25,9 +24,9 @@ struct Loader {
     // Shared, under the lock.
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    atomic_int filled[2]; // passes in each slot; 0 while it is the loader thread's
-    int64_t granted;      // the step before which it stops, for now
-    bool ended;           // nothing more will be filled, for the reason in `error`
+    int filled[2];   // passes in each slot; 0 while it is the loader thread's
+    int64_t granted; // the step before which it stops, for now
+    bool ended;      // nothing more will be filled, for the reason in `error`
     Error error;
     atomic_bool stopping;
 
@@ -52,24 +51,10 @@ static bool has_more(const Loader *loader) {
     return loader->reader.step < loader->job.steps.end && !loader->stopping;
 }
 
-// The thread has a core of its own, so it computes until the slot is free. It sleeps if steps stop coming.
-static void help_until_free(Loader *loader, int slot) {
-    const double patience = 300e-6;
-    Backend *backend = loader->backend;
-    double helped = clock_seconds();
-    while (loader->filled[slot] && !loader->stopping && clock_seconds() < helped + patience)
-        if (backend->take_part(backend))
-            helped = clock_seconds();
-        else
-            sched_yield();
-}
-
 static void *load_slots(void *argument) {
     Loader *loader = argument;
     bool ok = true;
     for (int slot = 0; ok && has_more(loader); slot ^= 1) {
-        if (loader->job.schedule && loader->backend->spares_core && loader->backend->has_parts)
-            help_until_free(loader, slot);
         pthread_mutex_lock(&loader->lock);
         while ((loader->filled[slot] || loader->reader.step == loader->granted) && !loader->stopping)
             pthread_cond_wait(&loader->changed, &loader->lock);
@@ -110,10 +95,14 @@ Loader *loader_start(Backend *backend, const LoaderJob *job) {
                        .granted = job->awaits_grants ? job->steps.begin : INT64_MAX,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
+    loader->job.loads_on_demand = backend->loading == LOADING_ON_DEMAND;
+    if (loader->job.loads_on_demand)
+        loader->job.threads = backend->threads;
     if (pass_reader_open(&pool, &loader->reader, &loader->job) &&
         backend->feed_open(backend, &loader->feed)) {
         loader->pool = pool;
-        int status = pthread_create(&loader->thread, NULL, load_slots, loader);
+        int status =
+            loader->job.loads_on_demand ? 0 : pthread_create(&loader->thread, NULL, load_slots, loader);
         if (status == 0)
             return loader;
         fail("cannot start the loader thread: %s", strerror(status));
@@ -130,7 +119,8 @@ void loader_stop(Loader *loader) {
     loader->stopping = true;
     pthread_mutex_unlock(&loader->lock);
     pthread_cond_signal(&loader->changed);
-    pthread_join(loader->thread, NULL);
+    if (!loader->job.loads_on_demand)
+        pthread_join(loader->thread, NULL);
     loader->backend->feed_close(loader->backend, &loader->feed);
     Pool pool = loader->pool; // the loader itself is in it
     pool_free(&pool);
@@ -173,8 +163,18 @@ static bool swap_slots(Loader *loader) {
                                                           loader->available * loader->layout.bytes));
 }
 
+// Always into the same place, which so stays in the cache.
+static bool load_now(Loader *loader) {
+    const double start = clock_seconds();
+    const bool ok = pass_reader_next(&loader->reader, loader->feed.host[0]);
+    loader->used = 0;
+    loader->available = ok;
+    loader->waited += clock_seconds() - start;
+    return ok;
+}
+
 void *loader_next(Loader *loader) {
-    if (loader->used == loader->available && !swap_slots(loader))
+    if (loader->used == loader->available && !(loader->job.loads_on_demand ? load_now : swap_slots)(loader))
         return NULL;
     return loader->backend->feed_select(loader->backend, &loader->feed, loader->slot, loader->used++);
 }

@@ -1,5 +1,6 @@
 // A thread that reads passes from disk into one of the backend's two buffers while the other is in use.
 // Small passes travel many to a buffer, so a tiny step meets no lock and no system call.
+// Under LOADING_ON_DEMAND there is no such thread, and loader_next reads the pass itself.
 #pragma once
 
 #include "core/graph/backend.h"
@@ -26,5 +27,5 @@ void *loader_next(Loader *loader);
 // StepValues.time of that pass.
 int loader_time(const Loader *loader);
 
-// Seconds spent waiting for the thread since the last call.
+// Seconds spent waiting for passes since the last call.
 double loader_take_wait(Loader *loader);

@@ -13,7 +13,8 @@ typedef struct {
     bool shuffle;
     bool awaits_grants; // the loader reads only the steps that loader_grant allows
     uint64_t seed;
-    int threads;          // that read and prepare cropped samples, where there is more than one
+    bool loads_on_demand; // a pass is read when it is wanted, by the threads that then compute it
+    int threads;          // those, or the ones that read and prepare cropped samples; 0 counts as 1
     int64_t memory_limit; // which its buffers should be small beside; 0 for none
 
     // These three are NULL when evaluating. The last is also NULL where it would change nothing.

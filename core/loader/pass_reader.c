@@ -16,7 +16,8 @@ static bool divisors_vary(const LoaderJob *job) {
 bool pass_reader_open(Pool *pool, PassReader *reader, const LoaderJob *job) {
     const Batching *batching = &job->batching;
     const int largest = batching_largest_pass(batching),
-              streams = batching->has_streams ? batching->batch_size : 0;
+              streams = batching->has_streams ? batching->batch_size : 0,
+              threads = job->split->is_cropped || job->loads_on_demand ? (int)max64(job->threads, 1) : 1;
     *reader = (PassReader){.job = job,
                            .layout = loader_layout(job),
                            .step = job->steps.begin,
@@ -26,12 +27,10 @@ bool pass_reader_open(Pool *pool, PassReader *reader, const LoaderJob *job) {
         return false;
     if (reader->divisors_vary && (batching->ranks > 1 || largest < batching_samples(batching, 0))) {
         reader->ahead_memory = POOL_NEW(pool, char, reader->layout.bytes);
-        if (!reader->ahead_memory || !reader_open(pool, &reader->ahead, job->split, job->shuffle, streams))
+        if (!reader->ahead_memory || !reader_open(pool, &reader->ahead, job->split, job->shuffle, streams, 1))
             return false;
     }
-    bool ok = reader_open(pool, &reader->reader, job->split, job->shuffle, streams);
-    reader->reader.threads = job->split->is_cropped ? job->threads : 1;
-    return ok;
+    return reader_open(pool, &reader->reader, job->split, job->shuffle, streams, threads);
 }
 
 // Each sample is mixed with the next of the whole batch, and the last with the first. So the one after a

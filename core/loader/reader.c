@@ -14,9 +14,10 @@ enum {
     FEWEST_BLOCKS = 256, // in a window
     MOST_BLOCKS = 512,
     WHOLE_WINDOW = 8 << 20,
+    SMALLEST_SHARE = 32 << 10, // that repays waking a thread to gather it
 };
 
-bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, int streams) {
+bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, int streams, int threads) {
     const Source *source = split->source;
     int64_t record_bytes = schema_bytes(&source->schema, schema_count(&source->schema));
     int64_t file_bytes = source->count * record_bytes,
@@ -25,6 +26,8 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, i
         shuffle ? clamp64(file_bytes / BLOCKS_IN_FILE, usual, LARGEST_BLOCK) : LARGEST_BLOCK;
     *reader = (Reader){.split = split,
                        .shuffle = shuffle,
+                       .threads = threads,
+                       .record_bytes = record_bytes,
                        .block_records =
                            file_bytes <= WHOLE_WINDOW ? source->count : max64(1, block_bytes / record_bytes)};
     reader->streams = min64(streams, split->count);
@@ -34,8 +37,10 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, i
     reader->blocks = divide_up(source->count, reader->block_records);
     if (reader->block_records == 1)
         return true;
-    reader->window_blocks =
-        shuffle ? min64(clamp64(WINDOW_BYTES / block_bytes, FEWEST_BLOCKS, MOST_BLOCKS), reader->blocks) : 1;
+    const int64_t usual_blocks = WINDOW_BYTES / block_bytes;
+    reader->window_blocks = min64(reader->blocks, shuffle ? clamp64(usual_blocks, FEWEST_BLOCKS, MOST_BLOCKS)
+                                                  : threads > 1 ? usual_blocks
+                                                                : 1);
     size_t records = (size_t)(reader->window_blocks * reader->block_records);
     for (int i = 0; i < schema_count(&source->schema); i++)
         if (!(reader->window[i] = pool_alloc(pool, records, (size_t)field_bytes(&source->schema.fields[i]))))
@@ -45,11 +50,31 @@ bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, i
     return reader->order && reader->block_starts;
 }
 
-static Range next_block(Reader *reader) {
-    int64_t index = reader->next_block++;
-    int64_t block = reader->shuffle ? random_permute(reader->key, index, reader->blocks) : index;
-    return (Range){block * reader->block_records,
-                   min64((block + 1) * reader->block_records, reader->split->source->count)};
+typedef bool ReaderTask(void *context, int64_t index);
+
+// After a failure on any thread, the tasks are run again on this one, where the error is wanted.
+static bool share_out(const Reader *reader, int64_t count, ReaderTask *task, void *context) {
+    enum { RUNS_FOR_A_THREAD = 16 };
+    bool ok = true;
+    if (reader->threads > 1 && count > 1) {
+#pragma omp parallel for schedule(dynamic, divide_up(count / reader->threads + 1, RUNS_FOR_A_THREAD)) \
+    num_threads(reader->threads) reduction(&& : ok)
+        for (int64_t index = 0; index < count; index++)
+            ok = ok && task(context, index);
+        if (ok)
+            return true;
+    }
+    for (int64_t index = 0; index < count; index++)
+        if (!task(context, index))
+            return false;
+    return true;
+}
+
+// The first record of the next block.
+static int64_t next_block(Reader *reader) {
+    const int64_t index = reader->next_block++;
+    return (reader->shuffle ? random_permute(reader->key, index, reader->blocks) : index) *
+           reader->block_records;
 }
 
 static int64_t next_member(Reader *reader) {
@@ -63,38 +88,72 @@ static int64_t next_member(Reader *reader) {
                place / reader->streams;
     }
     do
-        record = next_block(reader).begin;
+        record = next_block(reader);
     while (!split_has(reader->split, record));
     return record;
 }
 
-// Moves on to the next window. Without `load` it only counts the members.
-static bool next_window(Reader *reader, bool load) {
-    const Source *source = reader->split->source;
-    int64_t end = min64(reader->next_block + reader->window_blocks, reader->blocks);
-    uint64_t key = random_bits(reader->key, ~(uint64_t)end);
-    reader->window_count = reader->window_used = 0;
-    for (int64_t place = 0; reader->next_block < end; place += reader->block_records) {
-        Range records = next_block(reader);
-        int64_t before = reader->window_count;
-        reader->block_starts[place / reader->block_records] = records.begin;
+static Range block_in_window(const Reader *reader, int64_t block) {
+    const int64_t first = reader->block_starts[block];
+    return (Range){first, min64(first + reader->block_records, reader->split->source->count)};
+}
+
+// Moves on to the next window, of which nothing is listed or read yet.
+static void choose_blocks(Reader *reader) {
+    reader->window_used = 0;
+    reader->chosen_blocks = min64(reader->window_blocks, reader->blocks - reader->next_block);
+    for (int64_t block = 0; block < reader->chosen_blocks; block++)
+        reader->block_starts[block] = next_block(reader);
+}
+
+static void list_members(Reader *reader) {
+    int64_t count = 0;
+    for (int64_t block = 0; block < reader->chosen_blocks; block++) {
+        const Range records = block_in_window(reader, block);
         for (int64_t record = records.begin; record < records.end; record++) {
-            reader->order[reader->window_count] = (int32_t)(place + record - records.begin);
-            reader->window_count += split_has(reader->split, record);
+            reader->order[count] = (int32_t)(block * reader->block_records + record - records.begin);
+            count += split_has(reader->split, record);
         }
-        void *to[MOST_FIELDS];
-        fields_advance(&source->schema, reader->window, place, to);
-        if (load && !reader->holds_everything && reader->window_count > before &&
-            !source->read(source, records, to))
-            return false;
     }
-    reader->holds_everything |= load && reader->blocks == 1;
-    for (int64_t i = reader->window_count - 1; load && reader->shuffle && i > 0; i--) {
+    reader->window_count = count;
+}
+
+static void shuffle_members(Reader *reader) {
+    const uint64_t key = random_bits(reader->key, ~(uint64_t)reader->next_block);
+    for (int64_t i = reader->window_count - 1; i > 0; i--) {
         int64_t other = random_below(key, (uint64_t)i, i + 1);
         int32_t moved = reader->order[i];
         reader->order[i] = reader->order[other];
         reader->order[other] = moved;
     }
+}
+
+static bool read_block(const Reader *reader, int64_t block) {
+    const Source *source = reader->split->source;
+    const Range records = block_in_window(reader, block);
+    int64_t member = records.begin;
+    while (member < records.end && !split_has(reader->split, member))
+        member++;
+    void *to[MOST_FIELDS];
+    fields_advance(&source->schema, reader->window, block * reader->block_records, to);
+    return member == records.end || source->read(source, records, to);
+}
+
+// The first task puts the members in order, while the others read a block each.
+static bool load_piece(void *context, int64_t index) {
+    Reader *reader = context;
+    if (index > 0)
+        return read_block(reader, index - 1);
+    list_members(reader);
+    if (reader->shuffle)
+        shuffle_members(reader);
+    return true;
+}
+
+static bool load_window(Reader *reader) {
+    if (!share_out(reader, 1 + (reader->holds_everything ? 0 : reader->chosen_blocks), load_piece, reader))
+        return false;
+    reader->holds_everything = reader->blocks == 1;
     return true;
 }
 
@@ -109,14 +168,11 @@ bool reader_skip(Reader *reader, int64_t count) {
     for (; !reader->order && count > 0; count--)
         next_member(reader);
     while (count > reader->window_count - reader->window_used) {
-        int64_t start = reader->next_block;
         count -= reader->window_count - reader->window_used;
-        next_window(reader, false);
-        if (count < reader->window_count) {
-            reader->next_block = start;
-            if (!next_window(reader, true))
-                return false;
-        }
+        choose_blocks(reader);
+        list_members(reader);
+        if (count < reader->window_count && !load_window(reader))
+            return false;
     }
     reader->window_used += count;
     return true;
@@ -136,9 +192,11 @@ static void gather(char *to, const char *from, const int32_t *places, int64_t co
 }
 
 static bool find_unused_window(Reader *reader) {
-    while (reader->window_used == reader->window_count)
-        if (!next_window(reader, true))
+    while (reader->window_used == reader->window_count) {
+        choose_blocks(reader);
+        if (!load_window(reader))
             return false;
+    }
     return true;
 }
 
@@ -146,20 +204,40 @@ static int64_t record_in_window(const Reader *reader, int32_t place) {
     return reader->block_starts[place / reader->block_records] + place % reader->block_records;
 }
 
-static bool take_from_windows(Reader *reader, int64_t count, void *const *to, int64_t *records) {
+// Some samples of a reader_take.
+typedef struct {
+    const Reader *reader;
+    void *const *to;
+    Range samples; // as places in `to`
+    union {
+        int64_t shares;         // that the window's next members are gathered in
+        const int64_t *records; // that are read one by one
+    };
+} Taking;
+
+static bool gather_share(void *context, int64_t index) {
+    const Taking *taking = context;
+    const Reader *reader = taking->reader;
     const Schema *schema = &reader->split->source->schema;
+    const Range share = even_share(taking->samples.end - taking->samples.begin, taking->shares, index);
+    void *to[MOST_FIELDS];
+    fields_advance(schema, taking->to, taking->samples.begin + share.begin, to);
+    for (int field = 0; field < schema_count(schema); field++)
+        if (to[field])
+            gather(to[field], reader->window[field], reader->order + reader->window_used + share.begin,
+                   share.end - share.begin, field_bytes(&schema->fields[field]));
+    return true;
+}
+
+static bool take_from_windows(Reader *reader, int64_t count, void *const *to, int64_t *records) {
     for (int64_t done = 0, some = 0; done < count; done += some, reader->window_used += some) {
         if (!find_unused_window(reader))
             return false;
-        const int32_t *places = reader->order + reader->window_used;
         some = min64(count - done, reader->window_count - reader->window_used);
-        for (int field = 0; field < schema_count(schema); field++) {
-            const int64_t size = field_bytes(&schema->fields[field]);
-            if (to[field])
-                gather((char *)to[field] + done * size, reader->window[field], places, some, size);
-        }
+        const int64_t shares = clamp64(some * reader->record_bytes / SMALLEST_SHARE, 1, reader->threads);
+        share_out(reader, shares, gather_share, &(Taking){reader, to, {done, done + some}, .shares = shares});
         for (int64_t i = 0; records && i < some; i++)
-            records[done + i] = record_in_window(reader, places[i]);
+            records[done + i] = record_in_window(reader, reader->order[reader->window_used + i]);
     }
     return true;
 }
@@ -171,24 +249,22 @@ static bool read_one(const Reader *reader, int64_t record, void *const *to, int6
     return source->read(source, (Range){record, record + 1}, own);
 }
 
-// A record that failed on another thread is read again here, where its error is wanted.
+static bool read_sample(void *context, int64_t index) {
+    const Taking *taking = context;
+    return read_one(taking->reader, taking->records[index], taking->to, taking->samples.begin + index);
+}
+
 static bool take_singly(Reader *reader, int64_t count, void *const *to, int64_t *taken) {
     enum { AT_ONCE = 256 };
     for (int64_t first = 0; first < count; first += AT_ONCE) {
         int64_t records[AT_ONCE], some = min64(AT_ONCE, count - first);
-        bool done[AT_ONCE] = {0};
         for (int64_t i = 0; i < some; i++)
             records[i] = next_member(reader);
         if (taken)
             memcpy(taken + first, records, (size_t)some * sizeof *records);
-        if (reader->threads > 1) {
-#pragma omp parallel for schedule(dynamic) num_threads(reader->threads)
-            for (int64_t i = 0; i < some; i++)
-                done[i] = read_one(reader, records[i], to, first + i);
-        }
-        for (int64_t i = 0; i < some; i++)
-            if (!done[i] && !read_one(reader, records[i], to, first + i))
-                return false;
+        if (!share_out(reader, some, read_sample,
+                       &(Taking){reader, to, {first, first + some}, .records = records}))
+            return false;
     }
     return true;
 }

@@ -10,24 +10,25 @@
 typedef struct {
     const Split *split;
     bool shuffle;
-    int64_t block_records, blocks, window_blocks;
+    int threads;
+    int64_t record_bytes, block_records, blocks, window_blocks;
     void *window[MOST_FIELDS]; // its records; NULLs where each is read straight to its place
     int32_t *order;            // the window's members, as places in it
     int64_t *block_starts;     // the first record of each block in the window
     bool holds_everything;     // the one window is loaded, and need only be shuffled again
 
     int64_t streams, first_member;
-    int threads; // may be set after opening, for records that are read one by one
 
     uint64_t key;
-    int64_t next_block, window_count, window_used;
+    int64_t next_block, chosen_blocks, window_count, window_used;
 } Reader;
 
 // The most that a reader holds.
 enum { READER_BYTES = 8 << 20 };
 
-// With `streams`, the split's contiguous records are cut into that many stretches, which take turns.
-bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, int streams);
+// With `streams`, the split's contiguous records are cut into that many stretches, which take turns. The
+// order does not depend on `threads`.
+bool reader_open(Pool *pool, Reader *reader, const Split *split, bool shuffle, int streams, int threads);
 
 // Starts the order that `key` gives, `position` samples in.
 bool reader_seek(Reader *reader, uint64_t key, int64_t position);

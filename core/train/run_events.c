@@ -111,6 +111,9 @@ static const char *advice_on_time(const Training *training, const Progress *prog
                "would waste less";
     if (training->plan->dataset->inflow)
         return "training waited for new files; make them faster, or raise data.follow.reuse";
+    if (training->engine->backend->loading == LOADING_ON_DEMAND)
+        return "the threads spent much of the time loading, as is usual for so small a model; if the data is "
+               "not in memory, a faster disk would help";
     return "training waited for data, so the model could be larger at no cost; if the data is not in "
            "memory, a faster disk would help";
 }

@@ -109,7 +109,7 @@ static bool find_filters(const Split *train, int input, const Normalisation *nor
     bool ok = w.image && w.patch && w.moments && w.directions;
     for (int i = 0; ok && i < schema_count(schema); i++)
         ok = (sample[i] = POOL_NEW(&pool, char, field_bytes(&schema->fields[i]))) != NULL;
-    ok = ok && reader_open(&pool, &reader, train, true, 0) &&
+    ok = ok && reader_open(&pool, &reader, train, true, 0, 1) &&
          reader_seek(&reader, random_key(seed, RANDOM_WEIGHTS, 0), 0);
     for (int64_t left = min64(clamp64(MOST_PRODUCTS / products, 1, MOST_SAMPLES), train->count);
          ok && left > 0; left--) {

@@ -25,7 +25,6 @@ typedef struct {
     Backend backend;
     const CpuKernel *const *kernels;
     struct Ranks *ranks;
-    PartBoard board;
 } CpuBackend;
 
 const char *isa_name(Isa isa) {
@@ -115,7 +114,7 @@ static bool copy(Backend *backend, void *to, const void *from, int64_t bytes) {
 
 // One busy thread too many makes every parallel loop wait for a preempted one.
 static int computing_threads(const Backend *backend) {
-    return (int)max64(1, backend->threads - backend->spares_core);
+    return (int)max64(1, backend->threads - (backend->loading == LOADING_OWN_CORE));
 }
 
 static bool prepare(Backend *backend, Call *call) {
@@ -165,13 +164,7 @@ static bool run(Backend *backend, CallList *list, const Memory *memory) {
 
 static bool run_parts(Backend *backend, const PartList *parts, const Memory *memory) {
     omp_set_num_threads(computing_threads(backend));
-    return parts_run(&((CpuBackend *)backend)->board, parts, memory, computing_threads(backend));
-}
-
-static bool take_part(Backend *backend) {
-    flush_denormals();
-    omp_set_num_threads(1); // or oneDNN would start a team from this thread
-    return parts_run_one(&((CpuBackend *)backend)->board, computing_threads(backend));
+    return parts_run(parts, memory, computing_threads(backend));
 }
 
 // Kernels read a batch where the loader put it, so a feed is only its two buffers.
@@ -226,7 +219,6 @@ Backend *cpu_open(Isa isa, int threads) {
                          .discard = discard,
                          .run = run,
                          .run_parts = run_parts,
-                         .take_part = take_part,
                          .feed_open = feed_open,
                          .feed_close = feed_close,
                          .feed_select = feed_select},

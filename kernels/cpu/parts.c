@@ -1,9 +1,16 @@
 #include "kernels/cpu/parts.h"
 
-#include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "kernels/cpu/kernel.h"
+
+typedef struct {
+    const PartList *job;
+    const Memory *memory;
+    atomic_flag has_failed;
+    Error failure; // the first
+} PartBoard;
 
 // The first part needs no copies: it writes where the whole pass would.
 static char *copies_of(const PartBoard *board, int part) {
@@ -31,16 +38,10 @@ static bool run_part(const PartBoard *board, int index, int thread) {
     return true;
 }
 
-bool parts_run_one(PartBoard *board, int thread) {
-    int left = board->unclaimed;
-    while (left > 0 && !atomic_compare_exchange_weak(&board->unclaimed, &left, left - 1))
-        continue;
-    if (left == 0)
-        return false;
-    if (!run_part(board, board->job->count - left, thread) && !atomic_flag_test_and_set(&board->has_failed))
+static void run_or_note_failure(const void *context, int64_t index, int thread) {
+    PartBoard *board = *(PartBoard *const *)context;
+    if (!run_part(board, (int)index, thread) && !atomic_flag_test_and_set(&board->has_failed))
         board->failure = *error_last();
-    board->done++;
-    return true;
 }
 
 static Chunks gradient_chunks(const PartList *job) {
@@ -71,20 +72,9 @@ static void add_up(const PartBoard *board, int threads) {
     parallel_for(threads_for_values(threads, chunks.count * job->count), chunks.tasks, add_gradients, board);
 }
 
-// Another thread may have taken the last.
-static void run_any_part(const void *context, int64_t index, int thread) {
-    (void)index;
-    parts_run_one(*(PartBoard *const *)context, thread);
-}
-
-bool parts_run(PartBoard *board, const PartList *parts, const Memory *memory, int threads) {
-    board->job = parts;
-    board->memory = memory;
-    board->done = 0;
-    board->unclaimed = parts->count;
-    parallel_for(threads, parts->count, run_any_part, &board);
-    while (board->done < parts->count)
-        sched_yield();
+bool parts_run(const PartList *parts, const Memory *memory, int threads) {
+    PartBoard *board = &(PartBoard){parts, memory, ATOMIC_FLAG_INIT};
+    parallel_for(threads, parts->count, run_or_note_failure, &board);
     if (board->failure.kind)
         return *error_last() = board->failure, false;
     add_up(board, threads);

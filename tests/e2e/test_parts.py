@@ -13,7 +13,7 @@ SGD = "optimizer={type: sgd, lr: 0.1, momentum: 0.9, clip_norm: 0.5}"
 
 
 def small_network():
-    """The loader needs a core, and takes parts in its spare time. The last batch is short."""
+    """Loading is much of the work, so the threads share that too. The last batch is short."""
     model = [{"dense": 33}, "tanh", {"dropout": 0.2}, {"dense": 32}, "tanh", {"dense": "$classes"}]
     return [write_config(data=npy_data(*clusters(5000, (50,))), model=model, batch_size=2000, epochs=2)]
 
@@ -39,6 +39,34 @@ def test_parts_train_as_the_whole_pass_does(trainer, make):
     trainer.run(*settings, "threads=2", "--out", "paused", "--stop-after", "2 steps")
     trainer.run("paused", "--resume", "recompute=all")
     assert_same_weights(read_weights("paused"), read_weights("parts"))
+
+
+@pytest.mark.parametrize("shuffle", ["true", "false"])
+def test_threads_that_load_see_the_samples_that_one_does(trainer, shuffle):
+    """The data takes several windows, and each step's rate depends on the validation before it."""
+    data = npy_data(*clusters(4000, (800,)))
+    config = write_config(
+        data=data, model=[{"dense": 8}, "tanh", {"dense": "$classes"}], batch_size=500, epochs=3
+    )
+    settings = [
+        config,
+        SGD,
+        f"data.shuffle={shuffle}",
+        "data.val=0.2",
+        "validate_every=2 steps",
+        "monitor=val_accuracy",
+    ]
+    settings += [
+        "schedule={type: plateau, patience: 1, factor: 0.5}",
+        "loss={type: cross_entropy, class_weights: balanced}",
+    ]
+    one = trainer.run(*settings, "threads=1", "--out", "one")
+    two = trainer.run(*settings, "threads=2", "--out", "two")
+    assert trainer.check(*settings, "threads=2")["parts"] == 2
+    assert_same_weights(read_weights("two"), read_weights("one"), 1e-5)
+    for name in ["lr", "train_loss"]:
+        assert two.column("epoch", name) == pytest.approx(one.column("epoch", name), rel=1e-4)
+    assert len(set(two.column("epoch", "lr"))) == 3
 
 
 def test_bf16_rounds_the_products_where_the_processor_can(trainer):

@@ -49,7 +49,7 @@ static const int64_t *read_epoch(Fixture *fixture, bool shuffle, uint64_t key, i
     Reader reader;
     int64_t *numbers = POOL_NEW(&fixture->pool, int64_t, fixture->train.count);
     char *input = POOL_NEW(&fixture->pool, char, field_bytes(fixture->source.schema.fields));
-    assert_ok(numbers && input && reader_open(&fixture->pool, &reader, &fixture->train, shuffle, 0) &&
+    assert_ok(numbers && input && reader_open(&fixture->pool, &reader, &fixture->train, shuffle, 0, 1) &&
               reader_seek(&reader, key, position));
     for (int64_t i = position; i < fixture->train.count; i++) {
         int32_t label = 0;
@@ -105,7 +105,7 @@ static void skipping_lands_where_reading_would(void **state) {
         open_fixture(&fixture, i / 2);
         const int64_t *expected = read_epoch(&fixture, i % 2, 7, 0), count = fixture.train.count;
         char *input = POOL_NEW(&fixture.pool, char, field_bytes(fixture.source.schema.fields));
-        assert_ok(input && reader_open(&fixture.pool, &reader, &fixture.train, i % 2, 0) &&
+        assert_ok(input && reader_open(&fixture.pool, &reader, &fixture.train, i % 2, 0, 1) &&
                   reader_seek(&reader, 7, 0));
         for (int64_t position = 0, turn = 0, found = 0; position < count; turn++) {
             assert_ok(reader_take(&reader, 1, (void *[]){input, &(int32_t){0}}, NULL));
@@ -115,6 +115,55 @@ static void skipping_lands_where_reading_would(void **state) {
             assert_ok(reader_skip(&reader, gap));
             position += gap;
         }
+        pool_free(&fixture.pool);
+    }
+}
+
+static void threads_take_the_batches_that_one_does(void **state) {
+    (void)state;
+    enum { BATCH = 700 };
+    for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        Fixture fixture;
+        Reader reader;
+        open_fixture(&fixture, i / 2);
+        const int64_t *expected = read_epoch(&fixture, i % 2, 7, 0), count = fixture.train.count,
+                      size = field_bytes(fixture.source.schema.fields);
+        char *inputs = POOL_NEW(&fixture.pool, char, (BATCH * size));
+        assert_ok(inputs && reader_open(&fixture.pool, &reader, &fixture.train, i % 2, 0, 3) &&
+                  reader_seek(&reader, 7, 0));
+        for (int64_t first = 0; first < count; first += BATCH) {
+            const int64_t some = min64(BATCH, count - first);
+            int64_t numbers[BATCH];
+            int32_t labels[BATCH];
+            assert_ok(reader_take(&reader, some, (void *[]){inputs, labels}, numbers));
+            assert_memory_equal(numbers, expected + first, (size_t)some * sizeof *numbers);
+            for (int64_t sample = 0; sample < some; sample++) {
+                assert_memory_equal(inputs + sample * size, &numbers[sample], sizeof *numbers);
+                assert_int_equal(labels[sample], numbers[sample] * CLASSES / fixture.source.count);
+            }
+        }
+        pool_free(&fixture.pool);
+    }
+}
+
+static bool read_first_half(const Source *source, Range records, void *const *to) {
+    return records.end <= source->count / 2 ? read_numbered(source, records, to) : refuse("it is cut short");
+}
+
+static void a_failure_on_any_thread_gives_its_error(void **state) {
+    (void)state;
+    enum { BATCH = 100 };
+    for (int size = 0; size < COUNT_OF(sizes); size++) {
+        Fixture fixture;
+        Reader reader;
+        open_fixture(&fixture, size);
+        fixture.source.read = read_first_half;
+        assert_ok(reader_open(&fixture.pool, &reader, &fixture.train, true, 0, 3) &&
+                  reader_seek(&reader, 7, 0));
+        *error_last() = (Error){0};
+        assert_false(reader_take(&reader, min64(BATCH, fixture.train.count),
+                                 (void *[]){NULL, (int32_t[BATCH]){0}}, NULL));
+        assert_string_equal(error_last()->message, "it is cut short");
         pool_free(&fixture.pool);
     }
 }
@@ -143,6 +192,8 @@ int test_reader(void) {
         cmocka_unit_test(an_epoch_has_each_member_once),
         cmocka_unit_test(seeking_lands_where_reading_would),
         cmocka_unit_test(skipping_lands_where_reading_would),
+        cmocka_unit_test(threads_take_the_batches_that_one_does),
+        cmocka_unit_test(a_failure_on_any_thread_gives_its_error),
         cmocka_unit_test(sorted_data_gives_mixed_batches_anew_each_epoch),
     };
     return cmocka_run_group_tests(reader, NULL, NULL);
