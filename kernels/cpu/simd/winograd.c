@@ -112,18 +112,19 @@ static void multiply(const Job *job, int64_t block, int64_t panel, int thread, L
     Planes inputs = inputs_of(job, tiles, thread), weights = weights_of(job, panel, thread);
     Planes results = planes_for(job, plan->results, plan->results_at, false, thread);
     Range filters = panel_range(plan, panel);
-    for (int point = 0; point < scheme->points; point++)
+    for (const Pairing *pair = scheme->pairings; pair < scheme->pairings + scheme->points; pair++)
         gemm(&(Gemm){.rows = tiles.end - tiles.begin,
                      .columns = round_up(filters.end - filters.begin, LANES),
                      .depth = plan->conv.inputs.channels,
-                     .a = inputs.values + point * inputs.point,
+                     .a = inputs.values + pair->tile * inputs.point,
                      .a_row = inputs.row,
                      .a_depth = 1,
-                     .b = weights.values + point * weights.point,
+                     .b = weights.values + pair->filter * weights.point,
                      .b_depth = weights.row,
-                     .c = results.values + point * results.point,
+                     .c = results.values + pair->tile * results.point,
                      .c_row = results.row,
-                     .upcoming = weights.values + (point + 1) * weights.point,
+                     .upcoming =
+                         pair[1].repeats_filter ? NULL : weights.values + (pair->filter + 1) * weights.point,
                      .lookahead = lookahead});
     scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, job->data->bias,
                            job->data->epilogue);
@@ -230,8 +231,8 @@ bool winograd_plan(CpuCall *call, Convolution conv, ConvDirection direction, Con
     int64_t block_tiles = divide_up(plan.conv.tiles, plan.blocks),
             taps = (int64_t)scheme->sizes.taps * scheme->sizes.taps;
     plan.inputs = planes_by_row(scheme->points, plan.shares_inputs ? plan.conv.tiles : block_tiles, depth);
-    plan.weights =
-        planes_by_panel(scheme->points, depth, plan.shares_weights ? plan.conv.outputs.channels : PANEL);
+    plan.weights = planes_by_panel(scheme->filter_points, depth,
+                                   plan.shares_weights ? plan.conv.outputs.channels : PANEL);
     plan.results = planes_by_panel(scheme->points, block_tiles, PANEL);
     plan.weights_at = workspace_reserve(call, plan.weights.size * (plan.shares_weights ? 1 : threads));
     plan.inputs_at = workspace_reserve(call, plan.inputs.size * (plan.shares_inputs ? 1 : threads));

@@ -18,18 +18,19 @@ typedef enum {
 
 typedef struct {
     int taps, inputs, points, outputs;
-    int step; // inputs from one tile to the next
+    int step;          // inputs from one tile to the next
+    int filter_points; // where they are fewer than the points, the last of them serves all the rest
 } SchemeSizes;
 
 enum { MOST_POINTS = 9, MOST_TAPS = 5 };
 
 SPECIALISED SchemeSizes scheme_sizes(SchemeKind kind) {
     static const SchemeSizes sizes[SCHEME_COUNT] = {
-        [SCHEME_3] = {3, 6, 6, 4, 4},
-        [SCHEME_5] = {5, 8, 8, 4, 4},
-        [SCHEME_PAIR] = {3, 2, 3, 2, 2},
-        [SCHEME_STRIDED] = {3, 9, 9, 4, 8},
-        [SCHEME_STRIDED_BACK] = {3, 5, 9, 8, 4},
+        [SCHEME_3] = {3, 6, 6, 4, 4, 6},
+        [SCHEME_5] = {5, 8, 8, 4, 4, 8},
+        [SCHEME_PAIR] = {3, 2, 3, 2, 2, 3},
+        [SCHEME_STRIDED] = {3, 9, 9, 4, 8, 6},
+        [SCHEME_STRIDED_BACK] = {3, 5, 9, 8, 4, 6},
     };
     return sizes[kind];
 }
@@ -163,7 +164,7 @@ SPECIALISED void taps_to_points(SchemeKind kind, const Vec *taps, Vec *points) {
         points[2] = taps[0] - taps[1];
     } else if (kind >= SCHEME_STRIDED) {
         evaluate(nodes_of(kind), true, (const Vec[]){taps[0], taps[2]}, 2, points);
-        points[PLAIN] = points[PLAIN + 1] = points[PLAIN + 2] = points[PLAIN + 3] = taps[1];
+        points[PLAIN] = taps[1];
     } else {
         evaluate(nodes_of(kind), true, taps, scheme_sizes(kind).taps, points);
     }
@@ -211,7 +212,7 @@ SPECIALISED void points_to_taps(SchemeKind kind, const Vec *points, Vec *taps) {
     } else if (kind == SCHEME_STRIDED) {
         collect(nodes_of(kind), true, points, 2, taps);
         taps[2] = taps[1];
-        taps[1] = (points[PLAIN] + points[PLAIN + 1]) + (points[PLAIN + 2] + points[PLAIN + 3]);
+        taps[1] = points[PLAIN];
     } else {
         collect(nodes_of(kind), true, points, scheme_sizes(kind).taps, taps);
     }

@@ -15,6 +15,11 @@ SPECIALISED void map_line(SchemeKind kind, Map map, const Vec *from, Vec *to) {
         points_to_taps(kind, from, to);
 }
 
+SPECIALISED int points_of(SchemeKind kind, Map map) {
+    const SchemeSizes sizes = scheme_sizes(kind);
+    return map == TAPS_TO_POINTS || map == POINTS_TO_TAPS ? sizes.filter_points : sizes.points;
+}
+
 static inline int64_t channel_offset(Planes planes, int64_t channel) {
     return channel / PANEL * planes.panel + channel % PANEL;
 }
@@ -22,7 +27,7 @@ static inline int64_t channel_offset(Planes planes, int64_t channel) {
 // Takes one vector of channels, at `pixels[side * side][channel]`, to the points. Returns the pixels' sum.
 SPECIALISED Vec spread(SchemeKind kind, Map map, int side, const float *const *pixels, int64_t channel,
                        Lanes lanes, float *to, int64_t point_stride) {
-    const int points = scheme_sizes(kind).points;
+    const int points = points_of(kind, map);
     Vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], mapped[MOST_POINTS], sum = splat(-0.0F);
     UNROLLED
     for (int column = 0; column < side; column++) {
@@ -49,7 +54,7 @@ SPECIALISED Vec spread(SchemeKind kind, Map map, int side, const float *const *p
 // The reverse: result[side][side] from the points.
 SPECIALISED void gather(SchemeKind kind, Map map, int side, const float *from, int64_t point_stride,
                         Vec *result) {
-    const int points = scheme_sizes(kind).points;
+    const int points = points_of(kind, map);
     Vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], mapped[MOST_POINTS];
     UNROLLED
     for (int row = 0; row < points; row++) {
@@ -292,6 +297,16 @@ static bool pays(Convolution conv, SchemeSizes sizes, int64_t tiles) {
     return 4 * products <= 3 * direct;
 }
 
+// In the order of the filter's points, so that each of those is fetched once.
+static void list_pairings(Scheme *scheme) {
+    const int side = scheme->sizes.points, last = scheme->sizes.filter_points - 1;
+    Pairing *next = scheme->pairings;
+    for (int filter = 0; filter < scheme->filter_points; filter++)
+        for (int point = 0, count = 0; point < scheme->points; point++)
+            if (min64(point / side, last) * (last + 1) + min64(point % side, last) == filter)
+                *next++ = (Pairing){point, filter, .repeats_filter = count++ > 0};
+}
+
 bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledConv *tiled) {
     *tiled = (TiledConv){0};
     SchemeKind kind = scheme_for(conv, direction);
@@ -313,6 +328,8 @@ bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledC
         return false;
     scheme->sizes = sizes;
     scheme->points = sizes.points * sizes.points;
+    scheme->filter_points = sizes.filter_points * sizes.filter_points;
+    list_pairings(scheme);
     *tiled = (TiledConv){
         scheme,
         {from[1], from[2], from[3], down, across, .spacing = {spacing[0], spacing[1]}, .zeros = zeros},

@@ -46,11 +46,17 @@ typedef struct {
     int64_t channels;
 } Filters;
 
+// The points of a tile and of a filter that one product joins.
+typedef struct {
+    int tile, filter;
+    bool repeats_filter; // of the pairing before it
+} Pairing;
+
 // "Spreading" goes to the points and "gathering" comes back. Row 0 of the planes is the first tile or filter.
 typedef struct {
     const char *name;
     SchemeSizes sizes;
-    int points; // in a tile
+    int points, filter_points; // in a whole tile, and in a whole filter
     void (*spread_inputs)(const Tiling *tiling, const float *image, Range tiles, Planes to);
     void (*spread_filters)(Filters filters, int64_t rows, Planes to);
     // One panel of channels; `bias` may be NULL.
@@ -59,6 +65,8 @@ typedef struct {
     // Also adds the pixels to `sums`, which has whole vectors of channels.
     void (*spread_outputs)(const Tiling *tiling, const float *image, Range tiles, Planes to, float *sums);
     void (*gather_filters)(Planes from, int64_t rows, Filters filters, bool accumulate);
+    Pairing
+        pairings[MOST_POINTS * MOST_POINTS + 1]; // one for each point of a tile, and a spare to look ahead to
 } Scheme;
 
 // A convolution in one direction as tiles. The data gradient is a convolution of dy with the filters

@@ -70,20 +70,20 @@ static void multiply_block(const void *context, int64_t index, int thread) {
         results.values += panel * results.panel + filters.begin * results.row;
     const float *inputs = chunk->inputs.values + panel * chunk->inputs.panel,
                 *gradients = chunk->gradients.values + filters.begin;
-    for (int point = 0; point < scheme->points; point++)
+    for (const Pairing *pair = scheme->pairings; pair < scheme->pairings + scheme->points; pair++)
         gemm(&(Gemm){.rows = filters.end - filters.begin,
                      .columns = round_up(channels.end - channels.begin, LANES),
                      .depth = chunk->tiles.end - chunk->tiles.begin,
-                     .a = gradients + point * chunk->gradients.point,
+                     .a = gradients + pair->tile * chunk->gradients.point,
                      .a_row = 1,
                      .a_depth = chunk->gradients.row,
-                     .b = inputs + point * chunk->inputs.point,
+                     .b = inputs + pair->tile * chunk->inputs.point,
                      .b_depth = chunk->inputs.row,
-                     .c = results.values + point * results.point,
+                     .c = results.values + pair->filter * results.point,
                      .c_row = results.row,
-                     .accumulate = plan->keeps_points && !chunk->is_first,
-                     .upcoming = inputs + (point + 1) * chunk->inputs.point,
-                     .upcoming_a = gradients + (point + 1) * chunk->gradients.point,
+                     .accumulate = pair->repeats_filter || (plan->keeps_points && !chunk->is_first),
+                     .upcoming = inputs + pair[1].tile * chunk->inputs.point,
+                     .upcoming_a = gradients + pair[1].tile * chunk->gradients.point,
                      .lookahead = chunk->lookahead});
     if (plan->keeps_points && !chunk->is_last)
         return;
@@ -168,9 +168,9 @@ bool winograd_weights_plan(CpuCall *call, Convolution conv, ConvDirection direct
     plan.inputs = planes_by_panel(scheme->points, plan.chunk_tiles, channels);
     plan.gradients = planes_by_row(scheme->points, plan.chunk_tiles, filters);
     plan.keeps_points = own_tiles && plan.weight_count <= FEW_WEIGHTS;
-    plan.results = plan.keeps_points
-                       ? planes_by_panel(scheme->points, filters, channels)
-                       : planes_by_panel(scheme->points, divide_up(filters, plan.filter_blocks), PANEL);
+    plan.results = plan.keeps_points ? planes_by_panel(scheme->filter_points, filters, channels)
+                                     : planes_by_panel(scheme->filter_points,
+                                                       divide_up(filters, plan.filter_blocks), PANEL);
     plan.inputs_at = workspace_reserve(call, min64(plan.lots, threads) * plan.inputs.size);
     plan.gradients_at = workspace_reserve(call, min64(plan.lots, threads) * plan.gradients.size);
     plan.results_at = workspace_reserve(call, threads * plan.results.size);
