@@ -1,5 +1,6 @@
 #include "core/loader/loader.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -18,7 +19,7 @@ struct Loader {
     Feed feed;
     pthread_t thread;
 
-    // The loader thread's own.
+    // The loader thread's own, where there is one.
     PassReader reader;
 
     // Shared, under the lock.
@@ -165,6 +166,7 @@ static bool swap_slots(Loader *loader) {
 
 // Always into the same place, which so stays in the cache.
 static bool load_now(Loader *loader) {
+    assert(has_more(loader) && loader->reader.step < loader->granted);
     const double start = clock_seconds();
     const bool ok = pass_reader_next(&loader->reader, loader->feed.host[0]);
     loader->used = 0;

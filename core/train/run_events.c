@@ -110,12 +110,10 @@ static const char *advice_on_time(const Training *training, const Progress *prog
         return "the ranks spent much of the time waiting for one another; a larger batch_size or fewer ranks "
                "would waste less";
     if (training->plan->dataset->inflow)
-        return "training waited for new files; make them faster, or raise data.follow.reuse";
-    if (training->engine->backend->loading == LOADING_ON_DEMAND)
-        return "the threads spent much of the time loading, as is usual for so small a model; if the data is "
-               "not in memory, a faster disk would help";
-    return "training waited for data, so the model could be larger at no cost; if the data is not in "
-           "memory, a faster disk would help";
+        return "training waited for data; if new files were late, make them faster, or raise "
+               "data.follow.reuse";
+    return "loading data took much of the time, as is usual for a small model; if the data is not in memory, "
+           "a faster disk would help";
 }
 
 // Only images can be augmented.
