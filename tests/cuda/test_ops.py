@@ -23,8 +23,11 @@ def test_a_gpu_is_checked_on_the_cpus_cases_in_every_precision(gpu, trainer):
     assert all(check["ok"] and check["cases"] > 0 for check in checks)
     assert {check["precision"] for check in checks} == {"fp32", "tf32", "bf16", "fp16"}
     on_cpu = trainer("devices", "--check", "--json").events("op_check")
-    in_fp32 = [check for check in checks if check["precision"] == "fp32"]
-    assert [(c["op"], c["cases"]) for c in in_fp32] == [(c["op"], c["cases"]) for c in on_cpu]
+    gpu_cases, cpu_cases = (
+        [(check["op"], check["cases"]) for check in side if check["precision"] == "fp32"]
+        for side in (checks, on_cpu)
+    )
+    assert gpu_cases == cpu_cases != []
 
 
 @pytest.mark.parametrize(
