@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/base/array.h"
 #include "core/base/clock.h"
 #include "core/base/encoding.h"
 #include "core/base/text.h"
@@ -41,11 +42,10 @@ static bool read_more(Lines *lines) {
         lines->begin = 0;
     }
     if (lines->capacity - lines->end < LONGEST_CHARACTER) {
-        char *larger = realloc(lines->buffer, (size_t)max64(SMALLEST, 2 * lines->capacity) + 1);
-        if (!larger)
+        const int64_t capacity = max64(SMALLEST, 2 * lines->capacity);
+        if (!ARRAY_RESIZE(lines->buffer, capacity + 1))
             return fail("out of memory while reading %s", lines->name);
-        lines->buffer = larger;
-        lines->capacity = max64(SMALLEST, 2 * lines->capacity);
+        lines->capacity = capacity;
     }
     int64_t got = 0;
     if (!read_some(lines, lines->buffer + lines->end, lines->capacity - lines->end, &got))

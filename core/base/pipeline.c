@@ -33,7 +33,8 @@ static void fill_and_work(Pipeline *own, int thread) {
     pthread_cond_signal(&own->wakes_helper);
     pthread_cond_signal(&own->wakes_taker);
     pthread_mutex_unlock(&own->lock);
-    own->job.work(own->job.context, slot, thread);
+    if (own->job.work)
+        own->job.work(own->job.context, slot, thread);
 
     pthread_mutex_lock(&own->lock);
     own->is_done[slot] = true;

@@ -8,7 +8,7 @@ typedef struct {
     void *context;
     int slots, threads;                    // the taker counts as thread 0, and helps whenever it would wait
     bool (*fill)(void *context, int slot); // says whether more will follow
-    void (*work)(void *context, int slot, int thread);
+    void (*work)(void *context, int slot, int thread); // may be NULL
 } PipelineJob;
 
 typedef struct Pipeline Pipeline;

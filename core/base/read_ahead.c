@@ -1,52 +1,35 @@
 #include "core/base/read_ahead.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/pipeline.h"
+
 enum { BLOCKS = 4, BLOCK_BYTES = 1 << 20 };
+
+typedef struct {
+    int64_t bytes, taken; // `bytes` is 0 at the end and -1 after a failure; either block is the last
+    char text[BLOCK_BYTES];
+} ReadBlock;
 
 struct ReadAhead {
     StreamReader *read;
     void *stream;
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t moved;
-    int64_t filled, emptied; // in blocks
-    bool stops;
-    int64_t taken; // of the oldest block
+    Pipeline *pipeline;
     Error error;
-    int64_t bytes[BLOCKS]; // 0 at the end and -1 after a failure; either block is the last
-    char blocks[BLOCKS][BLOCK_BYTES];
+    ReadBlock *in_hand; // NULL between blocks
+    ReadBlock blocks[BLOCKS];
 };
 
-static void advance(ReadAhead *ahead, int64_t *count) {
-    pthread_mutex_lock(&ahead->lock);
-    ++*count;
-    pthread_cond_signal(&ahead->moved);
-    pthread_mutex_unlock(&ahead->lock);
-}
-
-// Waits while so many blocks are full. False once it has been stopped.
-static bool wait_while(ReadAhead *ahead, int full) {
-    pthread_mutex_lock(&ahead->lock);
-    while (!ahead->stops && ahead->filled - ahead->emptied == full)
-        pthread_cond_wait(&ahead->moved, &ahead->lock);
-    bool goes_on = !ahead->stops;
-    pthread_mutex_unlock(&ahead->lock);
-    return goes_on;
-}
-
-static void *fill(void *context) {
+static bool fill(void *context, int slot) {
     ReadAhead *ahead = context;
-    for (int64_t bytes = 1; bytes > 0 && wait_while(ahead, BLOCKS); advance(ahead, &ahead->filled)) {
-        if (!ahead->read(ahead->stream, ahead->blocks[ahead->filled % BLOCKS], BLOCK_BYTES, &bytes)) {
-            ahead->error = *error_last();
-            bytes = -1;
-        }
-        ahead->bytes[ahead->filled % BLOCKS] = bytes;
+    ReadBlock *block = &ahead->blocks[slot];
+    block->taken = 0;
+    if (!ahead->read(ahead->stream, block->text, BLOCK_BYTES, &block->bytes)) {
+        ahead->error = *error_last();
+        block->bytes = -1;
     }
-    return NULL;
+    return block->bytes > 0;
 }
 
 ReadAhead *read_ahead_start(StreamReader *read, void *stream) {
@@ -55,40 +38,31 @@ ReadAhead *read_ahead_start(StreamReader *read, void *stream) {
         return NULL;
     ahead->read = read;
     ahead->stream = stream;
-    pthread_mutex_init(&ahead->lock, NULL);
-    pthread_cond_init(&ahead->moved, NULL);
-    if (pthread_create(&ahead->thread, NULL, fill, ahead) == 0)
+    ahead->pipeline = pipeline_start(&(PipelineJob){ahead, .slots = BLOCKS, .threads = 2, .fill = fill});
+    if (ahead->pipeline)
         return ahead;
     free(ahead);
     return NULL;
 }
 
 bool read_ahead_take(ReadAhead *ahead, char *into, int64_t room, int64_t *bytes) {
-    wait_while(ahead, 0);
-    const int64_t oldest = ahead->emptied % BLOCKS;
-    if (ahead->bytes[oldest] < 0) {
+    if (!ahead->in_hand)
+        ahead->in_hand = &ahead->blocks[pipeline_take(ahead->pipeline)];
+    ReadBlock *block = ahead->in_hand;
+    if (block->bytes < 0) {
         *error_last() = ahead->error;
         return false;
     }
-    *bytes = min64(room, ahead->bytes[oldest] - ahead->taken);
-    memcpy(into, ahead->blocks[oldest] + ahead->taken, (size_t)*bytes);
-    ahead->taken += *bytes;
-    if (*bytes && ahead->taken == ahead->bytes[oldest]) {
-        ahead->taken = 0;
-        advance(ahead, &ahead->emptied);
-    }
+    *bytes = min64(room, block->bytes - block->taken);
+    memcpy(into, block->text + block->taken, (size_t)*bytes);
+    block->taken += *bytes;
+    if (*bytes && block->taken == block->bytes)
+        ahead->in_hand = NULL;
     return true;
 }
 
 void read_ahead_stop(ReadAhead *ahead) {
-    if (!ahead)
-        return;
-    pthread_mutex_lock(&ahead->lock);
-    ahead->stops = true;
-    pthread_cond_signal(&ahead->moved);
-    pthread_mutex_unlock(&ahead->lock);
-    pthread_join(ahead->thread, NULL);
-    pthread_cond_destroy(&ahead->moved);
-    pthread_mutex_destroy(&ahead->lock);
+    if (ahead)
+        pipeline_stop(ahead->pipeline);
     free(ahead);
 }

@@ -8,8 +8,8 @@ typedef bool StreamReader(void *stream, char *into, int64_t room, int64_t *bytes
 
 typedef struct ReadAhead ReadAhead;
 
-// From now until the stop, only that thread may touch `stream`. NULL where there is no memory or no thread
-// to be had, which is no error: the caller goes on reading by itself.
+// From now until the stop, nothing else may touch `stream`. NULL where there is no memory, which is no error:
+// the caller goes on reading by itself.
 ReadAhead *read_ahead_start(StreamReader *read, void *stream);
 
 // As the StreamReader. A failure comes in its place, after the bytes before it.

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/array.h"
+
 enum { LABEL_SHIFT = 32, KEY_BITS = 44 };
 
 // The different scores that are kept. There is room for twice as many, and as much again for sorting.
@@ -61,10 +63,8 @@ static bool make_room(Ranking *ranking) {
         return true;
     }
     const int64_t capacity = clamp64(2 * ranking->capacity, FIRST_CAPACITY, 2 * most_kept(ranking));
-    RankedCount *larger = realloc(ranking->counts, 2 * (size_t)capacity * sizeof *larger);
-    if (!larger)
-        return fail("out of memory");
-    ranking->counts = larger;
+    if (!ARRAY_RESIZE(ranking->counts, 2 * capacity))
+        return false;
     ranking->capacity = capacity;
     return true;
 }

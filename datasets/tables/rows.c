@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/array.h"
 #include "core/base/encoding.h"
 
 enum { PLAIN, BLANK, SEPARATOR, LINE_END };
@@ -30,10 +31,8 @@ static bool make_room(Rows *rows, int64_t bytes) {
         memmove(rows->text, rows->text + rows->begin, (size_t)(rows->end - rows->begin));
     rows->end -= rows->begin;
     rows->begin = 0;
-    char *larger = bytes >= rows->capacity ? realloc(rows->text, (size_t)bytes + 1) : rows->text;
-    if (!larger)
+    if (bytes >= rows->capacity && !ARRAY_RESIZE(rows->text, bytes + 1))
         return fail("out of memory while reading %s", rows->path);
-    rows->text = larger;
     rows->capacity = max64(rows->capacity, bytes + 1);
     return true;
 }
@@ -71,10 +70,8 @@ static bool grow_cells(Rows *rows) {
     if (rows->count == MOST_COLUMNS)
         return refuse("%s:%" PRId64 ": the row is past the limit of 100,000 columns", rows->path, rows->line);
     int capacity = (int)clamp64((int64_t)2 * rows->count, 64, MOST_COLUMNS);
-    Cell *larger = realloc(rows->cells, (size_t)capacity * sizeof *larger);
-    if (!larger)
+    if (!ARRAY_RESIZE(rows->cells, capacity))
         return fail("out of memory while reading %s", rows->path);
-    rows->cells = larger;
     rows->cell_capacity = capacity;
     return true;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/base/array.h"
 #include "core/base/number.h"
 #include "core/base/random.h"
 
@@ -10,10 +11,7 @@ enum { DAY = 24 * 3600, RARE = 20 };
 
 // Makes room for one more after `count`, doubling at each power of two.
 static bool grow(void *array, int64_t count, size_t size) {
-    void *larger =
-        count & (count - 1) ? *(void **)array : realloc(*(void **)array, (size_t)max64(2 * count, 1) * size);
-    *(void **)array = larger ? larger : *(void **)array;
-    return larger || fail("out of memory");
+    return count & (count - 1) || array_resize(array, max64(2 * count, 1), size);
 }
 
 static bool add_place(TimelineBuilder *builder, int64_t place, int64_t group, bool breaks) {
