@@ -16,13 +16,19 @@ typedef struct {
     Pool pool;
     void **taken, **released;
     size_t taken_count, released_count;
+    int64_t bytes;        // that it has taken
     json_error_t problem; // its position is also where a value has ended
 } Parse;
+
+// A tree can be fifty times the size of its text, so a limit on the text is not enough.
+enum { LARGEST_TREE = 1 << 30, BLOCK_OVERHEAD = 48 };
 
 static _Thread_local Parse *parsing;
 static _Thread_local bool ran_out;
 
 static void *take_block(size_t bytes) {
+    if (parsing && (parsing->bytes += (int64_t)bytes + BLOCK_OVERHEAD) > LARGEST_TREE)
+        longjmp(parsing->way_out, 1);
     void *block = malloc(bytes);
     ran_out |= !block;
     if (parsing && !(block && POOL_APPEND(&parsing->pool, parsing->taken, parsing->taken_count, block))) {
@@ -45,7 +51,8 @@ __attribute__((constructor)) static void watch_allocations(void) {
 
 static bool try_parse(Parse *parse, const char *text, size_t bytes, size_t flags, json_t **root) {
     if (setjmp(parse->way_out))
-        return fail("out of memory");
+        return parse->bytes > LARGEST_TREE ? refuse("its values are past the limit of 1 GB of memory")
+                                           : fail("out of memory");
     *root = json_loadb(text, bytes, flags, &parse->problem);
     if (!*root)
         refuse("%s", parse->problem.text);

@@ -278,6 +278,13 @@ def test_the_widest_table_is_read(trainer: Trainer) -> None:
     assert trainer.check(table_config(wide, target=100_000))["parameters"] == 99_999 * 8 + 8 + 18
 
 
+@pytest.mark.release
+@pytest.mark.optimized(reason="the sanitizers would take several times the memory")
+def test_json_of_many_small_values_has_a_limit_on_its_memory(trainer: Trainer) -> None:
+    line = '{"kind": "a", "list": [' + "{}," * (20 * MB) + "0]}\n"
+    trainer.refuses("check", table_config(line), says=["t.csv:1:", "1 GB"])
+
+
 def test_json_lines_that_just_meet_the_limits_are_read(trainer: Trainer) -> None:
     lines = [json_line({"kind": "ab"[n % 2], "z" * 1000: {"z" * 22: n % 3}, f"c{n}": 1}) for n in range(40)]
     assert trainer.check(table_config("".join(lines)))["train_samples"] == 40
