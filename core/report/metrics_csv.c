@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/base/encoding.h"
 #include "core/base/file.h"
 
 enum { LONGEST_CELL = 64, MOST_COLUMNS = 400, LONGEST_ROW = MOST_COLUMNS * LONGEST_CELL };
@@ -53,8 +54,13 @@ static bool replay_row(const MetricsCsv *log, char *row, Sink *sink) {
     return !event.broken || fail("out of memory");
 }
 
-static bool adopt_header(MetricsCsv *log, const char *header) {
-    char *rest = pool_format(log->pool, "%.*s", (int)strcspn(header, "\r\n"), header);
+// A spreadsheet may have saved it, with a byte-order mark or in another encoding.
+static bool adopt_header(MetricsCsv *log, char *header) {
+    header += starts_with(header, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
+    if (!starts_with(header, "event,"))
+        return true;
+    header[strcspn(header, "\r\n")] = 0;
+    char *rest = name_to_utf8(log->pool, header);
     const char **columns = POOL_NEW(log->pool, const char *, MOST_COLUMNS);
     if (!rest || !columns)
         return false;
@@ -69,7 +75,7 @@ static bool replay(MetricsCsv *log, Sink *sink) {
     if (!stream)
         return fail("cannot read %s: %s", log->path, strerror(errno));
     char row[LONGEST_ROW + 1];
-    bool ok = !fgets(row, sizeof row, stream) || !starts_with(row, "event,") || adopt_header(log, row);
+    bool ok = !fgets(row, sizeof row, stream) || adopt_header(log, row);
     while (ok && fgets(row, sizeof row, stream))
         ok = replay_row(log, row, sink);
     fclose(stream);

@@ -69,10 +69,11 @@ static bool write_tiles(SweepPage *page) {
     if (!label || isnan(ranking_value(best, &page->results->score)))
         return label != NULL;
     fputs("<div class=\"tiles\">\n", page->out);
-    for (const Measure *score = page->scores.items; score < page->scores.items + page->scores.count; score++)
+    for (int i = 0; i < page->scores.count; i++) {
+        const Measure *score = &page->scores.items[i];
         if (!isnan(ranking_value(best, score)))
-            page_tile(page->out, score->title.text, mean_text(best, score).text,
-                      score == page->scores.items && *label ? label : "");
+            page_tile(page->out, score->title.text, mean_text(best, score).text, i == 0 ? label : "");
+    }
     fputs("</div>\n", page->out);
     return true;
 }

@@ -117,3 +117,14 @@ def test_what_is_no_run_is_refused(trainer: Trainer, net: str) -> None:
     trainer.refuses("compare", "odd", says=["odd/config.yaml", "epochz"])
     trainer.refuses("compare", "odd", "seed=1", says=["seed=1"])
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+def test_a_log_that_a_spreadsheet_saved_compares_as_before(trainer, net, encoding):
+    trainer.run(net, "--out", "run")
+    before = compare(trainer, "run")["runs"]
+    header, *rows = Path("run/metrics.csv").read_text().splitlines()
+    lines = [f"{header},durée", *(f"{row},1" for row in rows), ""]
+    Path("run/metrics.csv").write_bytes("\r\n".join(lines).encode(encoding))
+    assert "best_step" in before[0]
+    assert compare(trainer, "run")["runs"] == before

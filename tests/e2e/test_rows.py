@@ -144,6 +144,23 @@ def test_parquet_is_a_table(trainer, trained):
     )
 
 
+@pytest.mark.optimized(reason="ASan cannot follow threads into a second C library")
+@pytest.mark.skipif("TRAINER_DUCKDB" not in os.environ, reason="TRAINER_DUCKDB names no library")
+def test_damaged_parquet_is_read_or_refused(trainer):
+    trainer.env["TRAINER_DUCKDB"] = os.environ["TRAINER_DUCKDB"]
+    dice, statuses = np.random.default_rng(0), set()
+    for _ in range(int(os.environ.get("DAMAGED_FILES", 40))):
+        content = np.frombuffer(PARQUET.read_bytes(), np.uint8).copy()
+        places = dice.integers(4, len(content) - 4, dice.integers(1, 4))
+        content[places] = dice.choice([0, 1, 127, 128, 255, dice.integers(256)], len(places))
+        config = table_config(content.tobytes())
+        with trainer.spawn("check", config, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            stderr = process.communicate()[1]
+        assert process.returncode == 0 or (process.returncode == 2 and b"t.csv" in stderr), stderr
+        statuses.add(process.returncode)
+    assert statuses == {0, 2}
+
+
 def test_parquet_without_its_library_says_how_to_get_it(trainer):
     config = table_config(PARQUET.read_bytes())
     trainer.refuses("run", config, env={"TRAINER_DUCKDB": "absent.so"}, says=["conda", "TRAINER_DUCKDB"])

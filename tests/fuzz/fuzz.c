@@ -63,6 +63,10 @@ int fuzz_choose(Bytes *rest, int count) {
     return *rest->data++ % count;
 }
 
+const char *fuzz_folder(void) {
+    return folder;
+}
+
 // It is cut after the write, because a file that was emptied first goes to the disk when it is closed.
 const char *fuzz_write(Pool *pool, const char *name, Bytes content) {
     const char *path = pool_format(pool, "%s/%s", folder, name);

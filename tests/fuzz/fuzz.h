@@ -20,7 +20,10 @@ Bytes fuzz_next_part(Bytes *rest);
 // Takes the first byte of `rest`, as a number below `count`.
 int fuzz_choose(Bytes *rest, int count);
 
-// Writes a file in the folder PROGRAM.files, and returns its path.
+// PROGRAM.files
+const char *fuzz_folder(void);
+
+// Writes a file in that folder, and returns its path.
 const char *fuzz_write(Pool *pool, const char *name, Bytes content);
 
 // Returns `ok`, where that is true or the input was refused.

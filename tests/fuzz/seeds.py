@@ -280,6 +280,31 @@ def box_files() -> Iterator[bytes]:
     yield parts("\3" + lines, "names: {1: dog, 0: cat}")
 
 
+def logs() -> Iterator[bytes]:
+    header = "event,epoch,step,seconds,lr,train_loss,train_accuracy,val_loss,val_accuracy,samples_per_s,best"
+    rows = ["progress,1,2,0.5,0.1,0.75,0.5,,,5035.8,", "epoch,1,4,1,0.1,0.7,0.6,0.61,0.66,900,1"]
+    rows += ["validation,2,6,1.5,,,,0.5,0.7,,0", "epoch,2,8,2,1e-3,0.3,0.9,0.4,0.8,950,1"]
+    for ending in "\n", "\r\n":
+        yield ending.join([header, *rows, ""]).encode()
+
+
+def sweeps() -> Iterator[bytes]:
+    """With the config and the plan that the target expects."""
+    planned = [{"batch_size": size, "seed": seed} for size in (8, 64) for seed in (1, 2)]
+    metrics = [{"name": "loss", "title": "loss", "brief": "loss", "is_drawn": True}]
+    metrics += [{"name": "accuracy", "rises": True, "is_share": True, "leads_validation": True}]
+    timed = {"status": "ok", "samples_per_s": 900.5, "memory_bytes": 8392224, "epoch_seconds": 0.5}
+    timed |= {"device": "cpu", "micro_batch": 8}
+    trained = timed | {"metrics": metrics, "val_accuracy": 0.6, "seconds": 1.5, "out": "s/trial-1"}
+    failed = {"status": "failed", "samples_per_s": None, "message": "no room", "exit_status": 2}
+    command = {"directory": "/", "config": "net.yaml", "overrides": ["batch_size=8,64", "seed=1,2"]}
+    for train in False, True:
+        results = [trained | {"val_loss": loss} if train else timed for loss in (0.5, 0.6, 0.4)]
+        trials = [{"settings": own} | result for own, result in zip(planned, [*results, failed], strict=True)]
+        record = {"config": "{epochs: 2}", "train": train, "command": command, "planned": planned}
+        yield json.dumps(record | {"trials": trials}).encode()
+
+
 def config_words() -> str:
     """The names in the option tables, and the layers."""
     text = "".join(
@@ -306,6 +331,8 @@ TARGETS = {
     ),
     "tokenizer": (tokenizers, 'null true [] {} "NFD" "Split" "WordPiece" "BertNormalizer" "unk_token"'),
     "boxes": (box_files, 'null true [] {} "" <object> </object> <![CDATA[ ]]> &#10; names: ../ \\'),
+    "metrics": (logs, "nan inf -inf 1e-320 -1e308 background val_ , progress epoch validation"),
+    "sweep": (sweeps, 'null true [] {} "" "reason": "diverged" "spread": "random": "folds": -1e308'),
     "exif": (exif_blocks, ""),
     "photo": (photos, "IDAT PLTE tRNS eXIf IHDR IEND Adobe"),
 }
