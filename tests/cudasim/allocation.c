@@ -201,6 +201,8 @@ static cudaError_t allocate_pinned(void **result, size_t bytes, unsigned flags) 
     TRY(capture_forbid_unsafe_call());
     unsigned known_flags = cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined;
     REQUIRE(result && !(flags & ~known_flags), cudaErrorInvalidValue);
+    static uint64_t count;
+    REQUIRE(++count != settings()->pinning_fails_at, cudaErrorMemoryAllocation);
     REQUIRE(bytes / (size_t)getpagesize() < (size_t)sysconf(_SC_PHYS_PAGES), cudaErrorMemoryAllocation);
     *result = bytes ? create(OBJECT_PINNED_MEMORY, bytes) : NULL;
     return cudaSuccess;

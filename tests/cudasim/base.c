@@ -41,6 +41,7 @@ const Settings *settings(void) {
         .devices = (int)number_from("CUDASIM_DEVICES", 1, MAX_DEVICES),
         .arch = (int)number_from("CUDASIM_ARCH", 90, 999),
         .memory = number_from("CUDASIM_MEMORY", (uint64_t)8 << 30, (uint64_t)1 << 40),
+        .pinning_fails_at = number_from("CUDASIM_PINNING_FAILS_AT", 0, UINT64_MAX),
         .seed = number_from("CUDASIM_SEED", 0, UINT64_MAX),
         .timing_seed = number_from("CUDASIM_TIMING_SEED", 0, UINT64_MAX),
         .fault_at = number_from("CUDASIM_FAULT_AT", 0, UINT64_MAX),

@@ -16,6 +16,7 @@ typedef struct {
     int devices;
     int arch; // 90 is compute capability 9.0
     size_t memory;
+    uint64_t pinning_fails_at;
     uint64_t seed, timing_seed, fault_at, link_fault_at;
     int fault_device; // or MAX_DEVICES for all
     bool skip_work;
