@@ -11,7 +11,11 @@ PASSIVE := OMP_WAIT_POLICY=passive
 # The kernels of the last of these instruction sets stand in for those that are not built.
 stand_in = $(patsubst %,-Wl$(comma)--defsym=cpu_kernels_%=cpu_kernels_$(lastword $(1)),$(filter-out $(1),$(ISAS)))
 
-# Races are in the loader and the background, not in the kernels, so one instruction set stands in for all.
+MICROMAMBA ?= $(shell command -v micromamba)
+CONDA_CREATE = $(MICROMAMBA) create --quiet --yes --no-pyc --override-channels --channel conda-forge --prefix
+DUCKDB := $(or $(TRAINER_DUCKDB),$(if $(MICROMAMBA),$(BUILD)/conda-duckdb/lib/libduckdb.so))
+
+# Threads share work in the same way with every instruction set, so one stands in for all.
 RACES := $(BUILD)/races
 COVERED := $(BUILD)/coverage
 
@@ -33,8 +37,12 @@ test-programs: $(BUILD)/trainer $(BUILD)/unit-tests
 # The parts are targets of their own, so that one's build fills the cores that another's tests leave idle.
 test: test-unit test-optimized test-sanitized test-faults test-cuda
 
-test-release:
-	@$(MAKE) MARKS= SANITIZED_ISAS='$(ISAS)' UNSANITIZED= test-unit test-e2e test-sanitized test-races test-faults \
+# The tests of Parquet skip without DuckDB's library.
+$(BUILD)/conda-duckdb/lib/libduckdb.so:
+	@$(CONDA_CREATE) $(abspath $(BUILD)/conda-duckdb) libduckdb
+
+test-release: $(DUCKDB)
+	@$(addprefix TRAINER_DUCKDB=,$(abspath $(DUCKDB))) $(MAKE) MARKS= SANITIZED_ISAS='$(ISAS)' UNSANITIZED= test-unit test-e2e test-sanitized test-races test-faults \
 	    test-cuda $(if $(HAVE_CUDA),test-nvcc test-dist)
 
 test-unit: $(BUILD)/unit-tests
@@ -45,9 +53,17 @@ test-optimized: MARKS = (optimized or both_builds or many_runs) and not release
 test-e2e test-optimized: $(BUILD)/trainer $(BUILD)/trainer-mpi.so | packages-test
 	TRAINER=$(abspath $<) $(PYTEST) tests/e2e
 
+$(BUILD)/trainer-races: $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES) tests/races/regions.c)
+	@echo "link $@"
+	@$(LINK) $^ -Wl,--wrap=GOMP_parallel $(LIBRARIES) -o $@
+
+THREADED_TESTS := $(addprefix tests/e2e/,test_background.py test_predict_follow.py \
+    test_tables.py::test_a_large_file_is_read_whole_or_named_as_cut)
+
 test-races: | packages-build packages-test
-	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(call stand_in,portable)' $(RACES)/trainer
-	TRAINER=$(abspath $(RACES))/trainer TRAINER_SANITIZED=1 $(PYTEST) tests/e2e/test_background.py tests/e2e/test_predict_follow.py tests/e2e/test_tables.py::test_a_large_file_is_read_whole_or_named_as_cut
+	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(call stand_in,portable)' $(RACES)/trainer-races
+	TRAINER=$(abspath $(RACES))/trainer-races TRAINER_SANITIZED=1 $(PYTEST) $(THREADED_TESTS)
+	$(PASSIVE) TRAINER=$(abspath $(RACES))/trainer-races $(PYTEST) tests/e2e/test_parts.py -k 'not bf16'
 
 # Only these parts count their lines, because counting would slow the kernels many times over.
 $(call objects,$(filter core/% datasets/%,$(LIBRARY_SOURCES))): private COMPILE += $(COUNTING)

@@ -6,7 +6,6 @@ PEERS := $(BUILD)/trainer $(if $(filter $(BUILD)/%,$(PEER_PYTHON)),$(BUILD)/venv
 
 # PyPI's PyTorch brings gigabytes of CUDA. The quick part needs few packages, and takes them from conda-forge, with a
 # PyTorch for the CPU alone, wherever there is micromamba.
-MICROMAMBA ?= $(shell command -v micromamba)
 ifneq ($(and $(MICROMAMBA),$(filter file,$(origin PEER_PYTHON))),)
 QUICK_PYTHON := $(BUILD)/conda-peers/bin/python
 QUICK_PEERS := $(BUILD)/trainer $(BUILD)/conda-peers/ready
@@ -21,7 +20,7 @@ QUICK_TESTS := $(patsubst %,tests/peers/test_%.py,attention export layers output
 $(BUILD)/conda-peers/ready: scripts/requirements-peers-conda.txt
 	@echo "Installing the conda packages in $< into $(@D)"
 	@rm -rf $(@D)
-	@$(MICROMAMBA) create --quiet --yes --no-pyc --override-channels --channel conda-forge --prefix $(abspath $(@D)) --file $<
+	@$(CONDA_CREATE) $(abspath $(@D)) --file $<
 	@touch $@
 
 test-peers: $(PEERS)
