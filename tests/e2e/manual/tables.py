@@ -38,8 +38,7 @@ def published_sets(setup: Setup) -> None:
     Path("configs").symlink_to(ROOT / "configs")
     publish(setup, "cifar10", 200)
     publish(setup, "mnist", 100)
-    # Saving the real network takes 400 MB. test_shipped_configs.py covers it.
-    setup.overrides = {"run *vgg16*": "epochs=1 'model=[flatten, dense: $classes]' 'report.every=1 step'"}
+    setup.overrides = {"run *vgg16*": "epochs=1 'report.every=1 step'"}
 
 
 @prepares("docs/tables.md")
@@ -48,6 +47,7 @@ def titanic(setup: Setup) -> None:
     write_file("test.csv", as_text(columns(passengers(10), 0, *range(2, 12))))
     wine = np.random.default_rng(0).normal(size=(100, 3)).round(2).astype(str)
     write_file("wine.csv", as_text([["alcohol", "pH", "quality"], *wine.tolist()]))
+    write_file("iris.csv", as_text([["petal", "species"], *([f"{n}.5", "abc"[n % 3]] for n in range(60))]))
     setup.overrides = {"run *": SHORT}
 
 
