@@ -128,10 +128,11 @@ struct Backend {
     char description[160]; // for people
     char identity[32];     // tells a GPU from the others of its machine, however each process numbers them
     int threads;
-    LoadingMode loading;  // set before `prepare`
-    int gpu;              // its number, or -1 for the CPU
-    Precision precision;  // what it computes in; it may be changed before the first `prepare`
-    int64_t memory_bytes; // what it has for tensors
+    LoadingMode loading;   // set before `prepare`
+    bool has_spare_adders; // a CPU's, beside its multipliers; it may be changed before the first `prepare`
+    int gpu;               // its number, or -1 for the CPU
+    Precision precision;   // what it computes in; it may be changed before the first `prepare`
+    int64_t memory_bytes;  // what it has for tensors
 
     // For each precision: whether it has it, and whether that is faster than FP32.
     bool offers[PRECISION_AUTO], accelerates[PRECISION_AUTO];
@@ -160,6 +161,9 @@ struct Backend {
     void (*discard)(Backend *backend, Call *call);
     bool (*run)(Backend *backend, CallList *list, const Memory *memory);
     void (*forget)(Backend *backend, CallList *list); // frees its recording; may be NULL
+
+    // Whether the op's kernel can apply the maps of deferred norms. NULL on a GPU.
+    bool (*applies_maps)(const Backend *backend, const Op *op);
 
     // Runs parts side by side, and leaves the sums and gradients of them all. NULL on a GPU.
     bool (*run_parts)(Backend *backend, const PartList *parts, const Memory *memory);

@@ -56,9 +56,9 @@ bool graph_add_output(Graph *graph, Tensor *tensor) {
 }
 
 Op *graph_producer(const Graph *graph, const Tensor *tensor) {
-    for (Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
-        if (op->out[0] == tensor)
-            return op;
+    for (int i = graph->op_count - 1; i >= 0; i--) // it is mostly among the last
+        if (graph->ops[i].out[0] == tensor)
+            return &graph->ops[i];
     return NULL;
 }
 

@@ -5,7 +5,8 @@
 bool graph_lower(Graph *graph, const Backend *backend) {
     const bool on_gpu = backend->gpu >= 0;
     if ((!on_gpu && !graph_fuse_norms(graph)) || !graph_fuse(graph) ||
-        !(on_gpu ? graph_isolate_products(graph) : graph_hand_on_totals(graph)))
+        !(on_gpu ? graph_isolate_products(graph) : graph_hand_on_totals(graph)) ||
+        (backend->applies_maps && !graph_defer_norms(graph, backend)))
         return false;
     int kept = 0;
     for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)

@@ -2,7 +2,10 @@
 
 #include <string.h>
 
+#include "core/ops/concat.h"
 #include "core/ops/dense.h"
+#include "core/ops/dropout.h"
+#include "core/ops/recurrent.h"
 #include "core/ops/reshape.h"
 
 #define REGISTER(name) extern const LayerType name;
@@ -23,14 +26,24 @@ static bool check_same_steps(const Op *op) {
                "cannot join a text, whose length varies, with a sequence of a fixed length; pool them first");
 }
 
+static bool holds_states(const Graph *graph, const Tensor *tensor) {
+    const Op *op = graph_producer(graph, tensor);
+    return op &&
+           (op->type == &lstm_op || op->type == &gru_op ||
+            (op->type == &dropout_op && holds_states(graph, op->in[0])) ||
+            (op->type == &concat_op && holds_states(graph, op->in[0]) && holds_states(graph, op->in[1])));
+}
+
 Tensor *layer_apply(Layer *layer, Op op, size_t attribute_bytes) {
-    static const DenseAttributes padded = {true};
     const Tensor *x = op.in[0];
     if (!x || !check_same_steps(&op))
         return NULL;
-    if (op.type == &dense_op && layer_is_padded(layer, x)) {
-        op.attributes = &padded;
-        op.in[DENSE_LENGTHS] = layer->model->lengths;
+    DenseAttributes hints;
+    if (op.type == &dense_op) {
+        hints = (DenseAttributes){layer_is_padded(layer, x), holds_states(&layer->model->graph, x)};
+        op.attributes = &hints;
+        attribute_bytes = sizeof hints;
+        op.in[DENSE_LENGTHS] = hints.padded ? layer->model->lengths : NULL;
     }
     const bool follows_tokens = x->follows_tokens || x->dtype == DTYPE_I32;
     for (int i = 0; i < OP_INPUTS && !follows_tokens; i++)

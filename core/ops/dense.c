@@ -77,13 +77,23 @@ static OnnxValue to_onnx(const Op *op, Onnx *onnx) {
     }
 
 static const OpSample samples[] = {
-    DENSE(1, 1, 1),       DENSE(1, 300, 70),
-    DENSE(10, 50, 33),    DENSE(32, 32, 2),
-    DENSE(2050, 50, 32),  DENSE(515, 784, 32),
-    DENSE(37, 1100, 523), DENSE(600, 300, 270),
-    DENSE(270, 130, 256), {.in = {{DIMS(3, 7, 5)}, {DIMS(12, 5)}}},
-    PADDED(3, 5, 7),      PADDED(70, 130, 200),
+    DENSE(1, 1, 1),
+    DENSE(1, 300, 70),
+    DENSE(10, 50, 33),
+    DENSE(32, 32, 2),
+    DENSE(2050, 50, 32),
+    DENSE(515, 784, 32),
+    DENSE(37, 1100, 523),
+    DENSE(600, 300, 270),
+    DENSE(270, 130, 256),
+    {.in = {{DIMS(3, 7, 5)}, {DIMS(12, 5)}}},
+    PADDED(3, 5, 7),
+    PADDED(70, 130, 200),
     PADDED(12, 400, 300),
+    {&(DenseAttributes){.reads_states = true}, {{DIMS(261, 131)}, {DIMS(277, 131)}, {DIMS(277)}}},
+    {&(DenseAttributes){true, true},
+     {{DIMS(9, 31, 259)}, {DIMS(130, 259)}, {DIMS(130)}},
+     .has_zero_rows = true},
 };
 
 const OpType dense_op = {

@@ -18,9 +18,10 @@ static inline const Tensor *linear_backward_weight(const Op *op) {
     return op->in[LINEAR_BACKWARD_WEIGHT] ? op->in[LINEAR_BACKWARD_WEIGHT] : op->out[LINEAR_WEIGHT];
 }
 
-// Optional, and only a hint: no result depends on it.
+// Optional, and only a hint: no result depends on it, but for rounding.
 typedef struct {
-    bool padded; // many rows of x, and of the output's gradient, may be all zeros
+    bool padded;       // many rows of x, and of the output's gradient, may be all zeros
+    bool reads_states; // x comes from a recurrent layer, so its features have like scales
 } DenseAttributes;
 
 extern const OpType dense_op, dense_backward_op;

@@ -299,6 +299,7 @@ static const OpSample gru_samples[] = {
     {&(RecurrentAttributes){true, {0.3F, 1}}, {PADDED(GRU_GATES, 19, 9, 40)}},
     {&(RecurrentAttributes){false, {0.5F, 2}}, {PADDED(GRU_GATES, 9, 4, 70), {DIMS(13, 1, 70)}}},
     {&(RecurrentAttributes){0}, {WHOLE(GRU_GATES, 5, 3, 200), [RECURRENT_CARRIED] = {DIMS(8, 1, 200)}}},
+    {&(RecurrentAttributes){true, {0.5F, 2}}, {PADDED(GRU_GATES, 21, 7, 130)}},
     {&(RecurrentAttributes){true, {0.5F, 3}}, {PADDED(GRU_GATES, 6, 8, 21)}, .evaluating = true},
 };
 

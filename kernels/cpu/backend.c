@@ -57,6 +57,16 @@ static bool multiplies_bf16(Isa isa) {
 #endif
 }
 
+// AMD's have two vector adders beside their two multipliers. Those before AVX-512 cannot keep all four busy.
+static bool has_spare_adders(Isa isa) {
+#ifdef __x86_64__
+    return isa == ISA_AVX512 && __builtin_cpu_is("amd");
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
 bool isa_supported(Isa isa) {
     return kernels_for(isa) != NULL;
 }
@@ -117,11 +127,21 @@ static int computing_threads(const Backend *backend) {
     return (int)max64(1, backend->threads - (backend->loading == LOADING_OWN_CORE));
 }
 
-static bool prepare(Backend *backend, Call *call) {
-    const CpuKernel *const *kernel = ((CpuBackend *)backend)->kernels;
-    while (*kernel && (*kernel)->op != call->op->type)
+static const CpuKernel *kernel_of(const Backend *backend, const Op *op) {
+    const CpuKernel *const *kernel = ((const CpuBackend *)backend)->kernels;
+    while (*kernel && (*kernel)->op != op->type)
         kernel++;
-    if (!*kernel)
+    return *kernel;
+}
+
+static bool applies_maps(const Backend *backend, const Op *op) {
+    const CpuKernel *kernel = kernel_of(backend, op);
+    return kernel && kernel->applies_maps && kernel->applies_maps(op);
+}
+
+static bool prepare(Backend *backend, Call *call) {
+    const CpuKernel *kernel = kernel_of(backend, call->op);
+    if (!kernel)
         return fail("the CPU has no kernel for %s", call->op->type->name);
     CpuCall *own = call->kernel = malloc(sizeof *own);
     if (!own)
@@ -129,11 +149,12 @@ static bool prepare(Backend *backend, Call *call) {
     *own = (CpuCall){.op = call->op,
                      .threads = call->is_of_part ? 1 : computing_threads(backend),
                      .in_bf16 = backend->precision == PRECISION_BF16 && !call->op->type->only_f32,
+                     .may_pair = backend->has_spare_adders && backend->precision == PRECISION_FP32,
                      .ranks = ((CpuBackend *)backend)->ranks,
-                     .run = (*kernel)->run,
+                     .run = kernel->run,
                      .algorithm = "vector"};
     omp_set_num_threads(computing_threads(backend)); // oneDNN plans for the current number
-    if ((*kernel)->prepare && !(*kernel)->prepare(own))
+    if (kernel->prepare && !kernel->prepare(own))
         return false;
     call->algorithm = own->algorithm;
     call->workspace_bytes = own->workspace_bytes;
@@ -207,6 +228,7 @@ Backend *cpu_open(Isa isa, int threads) {
     }
     *cpu = (CpuBackend){{.name = "cpu",
                          .threads = threads,
+                         .has_spare_adders = has_spare_adders(isa),
                          .gpu = -1,
                          .offers = {[PRECISION_FP32] = true, [PRECISION_BF16] = multiplies_bf16(isa)},
                          .close = close_backend,
@@ -218,6 +240,7 @@ Backend *cpu_open(Isa isa, int threads) {
                          .prepare = prepare,
                          .discard = discard,
                          .run = run,
+                         .applies_maps = applies_maps,
                          .run_parts = run_parts,
                          .feed_open = feed_open,
                          .feed_close = feed_close,

@@ -10,6 +10,7 @@ struct CpuCall {
     const Op *op;
     int threads;         // the backend's; a kernel lowers it for small work
     bool in_bf16;        // products may round their operands
+    bool may_pair;       // and otherwise may be paired, where simd/paired.h allows it
     Pool pool;           // lasts as long as the call
     struct Ranks *ranks; // may be NULL
 
@@ -24,7 +25,8 @@ struct CpuCall {
 typedef struct {
     const OpType *op;
     bool (*run)(const CpuCall *call, const Operands *data);
-    bool (*prepare)(CpuCall *call); // may be NULL, and may choose another `run`
+    bool (*prepare)(CpuCall *call);     // may be NULL, and may choose another `run`
+    bool (*applies_maps)(const Op *op); // of deferred norms; NULL where it never does
 } CpuKernel;
 
 // The context of most tasks.
@@ -66,6 +68,11 @@ static inline int threads_for_values(int threads, int64_t values) {
 
 static inline int threads_for_flops(int threads, double flops) {
     return (int)clamp64((int64_t)(flops / 3e6), 1, threads);
+}
+
+// Whether `tasks` equal tasks keep `threads` threads at least 85% busy.
+static inline bool deals_evenly(int64_t tasks, int threads) {
+    return tasks * 100 >= round_up(tasks, threads) * 85;
 }
 
 // Reserves floats in the call's workspace, and returns their offset in floats.

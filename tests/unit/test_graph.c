@@ -13,6 +13,7 @@
 #include "core/graph/recompute.h"
 #include "core/layers/builder.h"
 #include "core/ops/activated_norm.h"
+#include "core/ops/deferred_norm.h"
 #include "core/ops/pointwise.h"
 #include "core/ops/pooling.h"
 #include "kernels/cpu/cpu.h"
@@ -214,11 +215,32 @@ static void random_models_get_right_gradients(void **state) {
     backend->close(backend);
 }
 
-static int count_given_totals(const Graph *graph) {
-    int count = 0;
-    for (const Op *op = graph->ops; op < graph->ops + graph->op_count; op++)
-        count += op->out[OP_TOTALS] != NULL;
-    return count;
+typedef struct {
+    int totals, deferred;
+} Fusions;
+
+// Checks the gradients with each instruction set, for an image of `side` pixels.
+static Fusions check_model(const char *text, int side) {
+    Fusions found = {0};
+    for (Isa isa = 0; isa < ISA_COUNT; isa++) {
+        if (!isa_supported(isa))
+            continue;
+        Backend *backend = cpu_open(isa, 2);
+        Trial trial = {0};
+        assert_ok(backend);
+        build_trial_of(&trial, text, (Shape)DIMS(1, side, side, 3), 1);
+        run_reference(&trial);
+        const double size = gradient_length(&trial), distance = run_compiled(&trial, backend);
+        assert_ok(distance <= 1e-4 * size || fail("%s is off by %g of %g", text, distance, size));
+        found = (Fusions){0};
+        for (const Op *op = trial.graph.ops; op < trial.graph.ops + trial.graph.op_count; op++) {
+            found.totals += op->out[OP_TOTALS] != NULL;
+            found.deferred += op->type == &deferred_norm_op;
+        }
+        pool_free(&trial.pool);
+        backend->close(backend);
+    }
+    return found;
 }
 
 #define NORMED(options) "conv: {" options "}, batch_norm, elu, "
@@ -248,21 +270,40 @@ static void norms_get_right_totals_from_the_ops_beside_them(void **state) {
              CLASSIFIER,
          8, 2},
     };
-    for (int i = 0; i < COUNT_OF(models) * ISA_COUNT; i++) {
-        const int model = i / ISA_COUNT, side = models[model].side;
-        if (!isa_supported((Isa)(i % ISA_COUNT)))
-            continue;
-        Backend *backend = cpu_open((Isa)(i % ISA_COUNT), 2);
-        Trial trial = {0};
-        assert_ok(backend);
-        build_trial_of(&trial, models[model].text, (Shape)DIMS(1, side, side, 3), 1);
-        run_reference(&trial);
-        const double size = gradient_length(&trial), distance = run_compiled(&trial, backend);
-        assert_int_equal(count_given_totals(&trial.graph), models[model].totals);
-        assert_ok(distance <= 1e-4 * size || fail("model %d is off by %g of %g", model, distance, size));
-        pool_free(&trial.pool);
-        backend->close(backend);
-    }
+    for (int i = 0; i < COUNT_OF(models); i++)
+        assert_int_equal(check_model(models[i].text, models[i].side).totals, models[i].totals);
+}
+
+#define STEM "[conv: {filters: 35, kernel: 1}, "
+#define WINOGRAD "conv: {filters: 35, padding: 1}, "
+
+static void norms_are_applied_by_the_ops_that_read_them(void **state) {
+    (void)state;
+    static const struct {
+        const char *text;
+        int side, deferred;
+    } models[] = {
+        {STEM "batch_norm, relu, " WINOGRAD "batch_norm, relu, " WINOGRAD CLASSIFIER, 7, 2},
+        {STEM WINOGRAD "relu, batch_norm, " WINOGRAD "relu, batch_norm, max_pool: 2, " CLASSIFIER, 7, 2},
+        {STEM "batch_norm, relu, max_pool: {kernel: 3, stride: 2, padding: 1}, " CLASSIFIER, 7, 1},
+        {STEM "batch_norm, relu, avg_pool: {kernel: 3, stride: 2, padding: 1}, " CLASSIFIER, 7, 1},
+        {STEM "batch_norm, relu, conv: {filters: 33, padding: 1, stride: 2}, batch_norm, " CLASSIFIER, 16, 1},
+        {STEM "batch_norm, relu, conv: {filters: 17, kernel: 5, padding: 2}, batch_norm, " CLASSIFIER, 7, 1},
+        {STEM "batch_norm, relu, conv: {filters: 17, padding: 2, dilation: 2}, batch_norm, " CLASSIFIER, 8,
+         1},
+        {STEM "batch_norm, relu, " WINOGRAD "batch_norm, " CLASSIFIER, 2, 1},
+        {STEM "batch_norm, relu, conv: {filters: 17, padding: 1, lr_scale: 0}, batch_norm, " CLASSIFIER, 7,
+         1},
+        // The shortcut needs the first norm's result.
+        {STEM "batch_norm, relu, residual: [" WINOGRAD "batch_norm, relu, " WINOGRAD
+              "batch_norm], relu, " CLASSIFIER,
+         7, 1},
+        {STEM "batch_norm, residual: {body: [" WINOGRAD "], shortcut: [" WINOGRAD "]}, " CLASSIFIER, 7, 1},
+        {STEM "batch_norm, silu, " WINOGRAD "batch_norm, relu, conv: {filters: 5, kernel: 1}, " CLASSIFIER, 7,
+         0},
+    };
+    for (int i = 0; i < COUNT_OF(models); i++)
+        assert_int_equal(check_model(models[i].text, models[i].side).deferred, models[i].deferred);
 }
 
 static void random_models_keep_their_bits_under_any_budget(void **state) {
@@ -440,6 +481,7 @@ int test_graph(void) {
     const struct CMUnitTest graph[] = {
         cmocka_unit_test(random_models_get_right_gradients),
         cmocka_unit_test(norms_get_right_totals_from_the_ops_beside_them),
+        cmocka_unit_test(norms_are_applied_by_the_ops_that_read_them),
         cmocka_unit_test(random_models_keep_their_bits_under_any_budget),
         cmocka_unit_test(residual_blocks_need_no_pass_of_their_own),
         cmocka_unit_test(a_norm_takes_in_the_gradients_of_squeeze_and_excite),

@@ -24,8 +24,10 @@ static void matches_reference(void **state) {
     int count = 0;
     for (Isa isa = 0; isa < ISA_COUNT; isa++)
         for (int i = 0; i < COUNT_OF(thread_counts) && isa_supported(isa); i++)
-            if (is_tried(isa, i))
-                assert_ok(backends[count++] = cpu_open(isa, thread_counts[i]));
+            if (is_tried(isa, i)) {
+                assert_ok(backends[count] = cpu_open(isa, thread_counts[i]));
+                backends[count++]->has_spare_adders = (isa + i) % 2; // both ways, on any processor
+            }
     assert_ok(op_check(type, backends, count, results));
     for (int i = 0; i < count; i++) {
         assert_true(results[i].cases >= type->sample_count);

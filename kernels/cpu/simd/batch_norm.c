@@ -3,6 +3,7 @@
 #include "core/ops/batch_norm.h"
 
 #include "core/ops/activated_norm.h"
+#include "core/ops/deferred_norm.h"
 #include "kernels/cpu/simd/activations.h"
 #include "kernels/cpu/simd/column_sums.h"
 #include "kernels/cpu/simd/epilogue.h"
@@ -109,6 +110,16 @@ static void measure_batch(const CpuCall *call, const Operands *data) {
     }
 }
 
+static void hand_on_map(const LinearMap *map, float *rows) {
+    for (int64_t c = 0; c < map->channels; c++) {
+        rows[MAP_FACTOR * map->channels + c] = map->x_factor[c];
+        rows[MAP_OFFSET * map->channels + c] =
+            (float)(map->offset[c] - (double)map->mean[c] * map->x_factor[c]);
+        rows[MAP_FLOOR * map->channels + c] =
+            map->epilogue.activation.kind == ACTIVATION_RELU ? 0 : -INFINITY;
+    }
+}
+
 static bool forward(const CpuCall *call, const Operands *data) {
     const BatchNormAttributes *norm = call->op->attributes;
     const float *weight = data->in[NORM_WEIGHT], *bias = data->in[NORM_BIAS], *saved = data->out[NORM_SAVED];
@@ -123,11 +134,15 @@ static bool forward(const CpuCall *call, const Operands *data) {
         map.x_factor[c] = weight ? weight[c] * inverse_std : inverse_std;
         map.offset[c] = bias[c];
     }
-    parallel_for(((const Plan *)call->plan)->sums.threads, map.rows.tasks, map_chunk, &map);
+    if (call->op->type == &deferred_norm_op)
+        hand_on_map(&map, data->out[0]);
+    else
+        parallel_for(((const Plan *)call->plan)->sums.threads, map.rows.tasks, map_chunk, &map);
     return true;
 }
 
 const CpuKernel batch_norm_kernel = {&batch_norm_op, forward, prepare};
+const CpuKernel deferred_norm_kernel = {&deferred_norm_op, forward, prepare};
 
 // `totals` are those of dy, and of dy * (x - mean).
 static void finish_backward(const CpuCall *call, const Operands *data, const float *dy, ColumnTotals totals) {

@@ -63,9 +63,11 @@ static bool is_transposed(const Op *op) {
     return op->type == &conv_transpose_op || op->type == &conv_transpose_backward_op;
 }
 
-static ConvOperands operands_for(const Op *op, float *input, float *weight, float *output, float *workspace) {
-    return (ConvOperands){is_transposed(op) ? output : input, weight, is_transposed(op) ? input : output,
-                          .accumulate = op->accumulate, .workspace = workspace};
+static ConvOperands operands_for(const Op *op, float *input, float *weight, float *output,
+                                 const Operands *data) {
+    return (ConvOperands){is_transposed(op) ? output : input, weight,
+                          is_transposed(op) ? input : output, .accumulate = op->accumulate,
+                          .workspace = data->workspace,       .x_map = data->in[MAP_OF_X]};
 }
 
 // The direction that makes out[0].
@@ -117,13 +119,16 @@ static bool prepare_forward(CpuCall *call) {
 }
 
 static bool forward(const CpuCall *call, const Operands *data) {
-    ConvOperands y =
-        operands_for(call->op, data->in[LINEAR_X], data->in[LINEAR_WEIGHT], data->out[0], data->workspace);
+    ConvOperands y = operands_for(call->op, data->in[LINEAR_X], data->in[LINEAR_WEIGHT], data->out[0], data);
     y.bias = data->in[LINEAR_BIAS];
     return make_result(call->plan, call->op, data, y);
 }
 
-const CpuKernel conv_kernel = {&conv_op, forward, prepare_forward};
+static bool forward_applies_maps(const Op *op) {
+    return winograd_suits(convolution_of(op, false), CONV_FORWARD);
+}
+
+const CpuKernel conv_kernel = {&conv_op, forward, prepare_forward, forward_applies_maps};
 const CpuKernel conv_transpose_kernel = {&conv_transpose_op, forward, prepare_forward};
 
 // A layer's weight and bias are trained or fixed together, so the bias gradient rides with the weight's. A
@@ -159,10 +164,8 @@ static bool backward(const CpuCall *call, const Operands *data) {
     const BackwardPlan *plan = call->plan;
     const Op *op = call->op;
     float *dy = data->in[LINEAR_BACKWARD_DY], *dbias = data->out[LINEAR_BIAS];
-    ConvOperands weight =
-        operands_for(op, data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT], dy, data->workspace);
-    ConvOperands x =
-        operands_for(op, data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy, data->workspace);
+    ConvOperands weight = operands_for(op, data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT], dy, data);
+    ConvOperands x = operands_for(op, data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy, data);
     if (dbias && is_transposed(op))
         store_gradient(dbias, column_sums(&plan->transposed_bias, data->workspace, dy, NULL, NULL, NULL).sums,
                        plan->transposed_bias.width, op->accumulate);
@@ -172,5 +175,11 @@ static bool backward(const CpuCall *call, const Operands *data) {
            (!data->out[LINEAR_X] || make_result(&plan->x, op, data, x));
 }
 
-const CpuKernel conv_backward_kernel = {&conv_backward_op, backward, prepare_backward};
+static bool backward_applies_maps(const Op *op) {
+    const Convolution conv = convolution_of(op, true);
+    return (!op->out[LINEAR_X] || winograd_suits(conv, CONV_DATA_GRADIENT)) &&
+           (!op->out[LINEAR_WEIGHT] || winograd_suits(conv, CONV_WEIGHT_GRADIENT));
+}
+
+const CpuKernel conv_backward_kernel = {&conv_backward_op, backward, prepare_backward, backward_applies_maps};
 const CpuKernel conv_transpose_backward_kernel = {&conv_transpose_backward_op, backward, prepare_backward};

@@ -3,7 +3,7 @@
 
 #include "core/ops/conv.h"
 #include "kernels/cpu/kernel.h"
-#include "kernels/cpu/simd/epilogue.h"
+#include "kernels/cpu/simd/norm_map.h"
 #include "kernels/cpu/simd/totals.h"
 
 // In the backward directions `y` is its gradient, and so is whichever tensor is being computed.
@@ -13,7 +13,8 @@ typedef struct {
     Epilogue epilogue; // for y going forward, for x in the data gradient
     bool accumulate;   // into the weight and bias gradients
     float *workspace;
-    Totals totals; // of the epilogue's result
+    Totals totals;      // of the epilogue's result
+    const float *x_map; // of a deferred norm, or NULL; only Winograd's methods are given one
 } ConvOperands;
 
 typedef struct {
@@ -28,3 +29,5 @@ typedef bool ConvPlanner(CpuCall *call, Convolution conv, ConvDirection directio
 
 ConvPlanner winograd_plan, winograd_weights_plan, patches_plan, sliding_plan, depthwise_plan, direct_plan,
     direct_weights_plan;
+
+bool winograd_suits(Convolution conv, ConvDirection direction);

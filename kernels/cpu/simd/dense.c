@@ -6,7 +6,16 @@
 #include "kernels/cpu/simd/narrow.h"
 
 static const char *algorithm_of(const Matmul *plan) {
-    return plan->by_library ? "oneDNN sgemm" : plan->in_bf16 ? "bf16 product" : "product";
+    return plan->by_library ? "oneDNN sgemm"
+           : plan->in_bf16  ? "bf16 product"
+           : plan->in_pairs ? "paired product"
+                            : "product";
+}
+
+static Matmul plan_product(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, bool b_transposed) {
+    const DenseAttributes *attributes = call->op->attributes;
+    return (attributes && attributes->reads_states ? matmul_plan_for_states
+                                                   : matmul_plan)(call, rows, columns, depth, b_transposed);
 }
 
 // Offsets in the workspace, for the rows of padded sequences that are not zeros.
@@ -45,7 +54,7 @@ static bool prepare_forward(CpuCall *call) {
                   : suits_narrow_product(units, features) && !plan.compact.planned ? BY_NARROW_PRODUCT
                                                                                    : BY_MATMUL;
     if (plan.method == BY_MATMUL)
-        plan.y = matmul_plan(call, rows, units, features, true);
+        plan.y = plan_product(call, rows, units, features, true);
     call->algorithm = plan.method == BY_MATMUL ? algorithm_of(&plan.y) : "dot products";
     call->plan = pool_copy(&call->pool, &plan, sizeof plan);
     return call->plan != NULL;
@@ -102,8 +111,8 @@ static bool prepare_backward(CpuCall *call) {
     int64_t rows = tensor_rows(dy), units = tensor_width(dy),
             features = tensor_width(call->op->in[LINEAR_BACKWARD_X]);
     BackwardPlan plan;
-    plan.x = matmul_plan(call, rows, features, units, false);
-    plan.weight = matmul_plan(call, units, features, rows, false);
+    plan.x = plan_product(call, rows, features, units, false);
+    plan.weight = plan_product(call, units, features, rows, false);
     plan.bias = column_sums_plan(call, rows, units);
     plan.compact = compact_plan(call, rows, features, units);
     call->algorithm = algorithm_of(&plan.weight);

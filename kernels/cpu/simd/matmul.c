@@ -1,6 +1,7 @@
 #include "kernels/cpu/simd/matmul.h"
 
 #include "kernels/cpu/simd/bf16.h"
+#include "kernels/cpu/simd/paired.h"
 #include "kernels/cpu/simd/transpose.h"
 
 enum {
@@ -14,6 +15,9 @@ enum {
     BAND = 8 * STRIP,          // the most rows of a task where `b` is resident
     FLAG_SIZE = LINE_FLOATS,   // ahead of a thread's panels: whether they are filled
 };
+
+// The largest block of a paired product, and the rows of `a` that it packs at once.
+enum { PAIRED_ROWS = 1024, PAIRED_COLUMNS = 512, PAIRED_BAND = 64 };
 
 // oneDNN's sgemm has kernels of its own for x86; on ARM it is a plain loop.
 #ifdef ISA_BUILD_neon
@@ -63,6 +67,27 @@ Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, 
         plan.packed_size = FLAG_SIZE + (plan.resident ? depth : plan.depth_block) * plan.column_block;
         plan.packed = workspace_reserve(call, plan.threads * plan.packed_size);
     }
+    return plan;
+}
+
+// Both operands are packed, so blocks stay as large and as square as the threads allow.
+Matmul matmul_plan_for_states(CpuCall *call, int64_t rows, int64_t columns, int64_t depth,
+                              bool b_transposed) {
+    enum { THINNEST = 128 };
+    const int threads =
+        threads_for_flops(call->threads, 2.0 * (double)rows * (double)columns * (double)depth);
+    Matmul plan = {rows, columns, depth, .in_pairs = true, .threads = threads};
+    int64_t down = divide_up(rows, PAIRED_ROWS), across = divide_up(columns, PAIRED_COLUMNS);
+    while (!deals_evenly(down * across, threads))
+        ++*(rows / down >= columns / across ? &down : &across);
+    if (!call->may_pair || min64(depth, min64(rows / down, columns / across)) < THINNEST)
+        return matmul_plan(call, rows, columns, depth, b_transposed);
+    plan.row_block = round_up(divide_up(rows, down), PAIRED_STRIP);
+    plan.column_block = round_up(divide_up(columns, across), (int64_t)2 * LANES);
+    plan.depth_block = divide_up(depth, divide_up(depth, DEPTH_BLOCK));
+    plan.packed_size =
+        slabs_size(PAIRED_BAND, plan.depth_block) + slabs_size(plan.column_block, plan.depth_block);
+    plan.packed = workspace_reserve(call, threads * plan.packed_size);
     return plan;
 }
 
@@ -230,11 +255,52 @@ static void multiply_block(const void *context, int64_t index, int thread) {
         epilogue_finish(data->epilogue, adds_bias ? NULL : data->bias, plan->columns, rows, columns);
 }
 
+static void multiply_paired_block(const void *context, int64_t index, int thread) {
+    const Matmul *plan = ((const Product *)context)->plan;
+    const MatmulOperands *data = ((const Product *)context)->operands;
+    const int64_t column_blocks = divide_up(plan->columns, plan->column_block);
+    const Range rows = chunk_range((Chunks){plan->rows, plan->row_block}, index / column_blocks),
+                columns = chunk_range((Chunks){plan->columns, plan->column_block}, index % column_blocks);
+    float *a = data->workspace + plan->packed + thread * plan->packed_size,
+          *b = a + slabs_size(PAIRED_BAND, plan->depth_block);
+    Gemm product = {.columns = columns.end - columns.begin,
+                    .a = a,
+                    .a_row = data->a.transposed ? 1 : data->a.stride,
+                    .a_depth = data->a.transposed ? data->a.stride : 1,
+                    .b = b,
+                    .c_row = plan->columns};
+    for (int64_t step = 0; step < plan->depth; step += plan->depth_block) {
+        const Range depth = {step, min64(plan->depth, step + plan->depth_block)};
+        product.depth = depth.end - depth.begin;
+        product.accumulate = data->accumulate || step > 0;
+        product.bias = data->bias && step == 0 ? data->bias + columns.begin : NULL;
+        slabs_pack((Matrix){data->b.values, data->b.stride, !data->b.transposed}, columns, depth, b);
+        for (int64_t row = rows.begin; row < rows.end; row += PAIRED_BAND) {
+            product.rows = min64(PAIRED_BAND, rows.end - row);
+            product.c = data->epilogue.out + row * plan->columns + columns.begin;
+            const bool is_last = row + PAIRED_BAND >= rows.end;
+            product.upcoming_a =
+                is_last && depth.end == plan->depth
+                    ? NULL
+                    : data->a.values + (is_last
+                                            ? rows.begin * product.a_row + depth.end * product.a_depth
+                                            : (row + PAIRED_BAND) * product.a_row + step * product.a_depth);
+            slabs_pack(data->a, (Range){row, row + product.rows}, depth, a);
+            for (int64_t i = 0; data->row_sums && columns.begin == 0 && i < product.rows; i++)
+                data->row_sums[row + i] =
+                    slab_sum(a, i, product.depth) + (product.accumulate ? data->row_sums[row + i] : 0);
+            gemm_paired(&product);
+        }
+    }
+    epilogue_finish(data->epilogue, NULL, plan->columns, rows, columns);
+}
+
 bool matmul(const Matmul *plan, const MatmulOperands *operands) {
     if (!plan->by_library) {
         for (int thread = 0; plan->resident && thread < plan->threads; thread++)
             operands->workspace[plan->packed + thread * plan->packed_size] = 0;
-        parallel_for(plan->threads, block_count(plan), multiply_block, &(Product){plan, operands});
+        parallel_for(plan->threads, block_count(plan),
+                     plan->in_pairs ? multiply_paired_block : multiply_block, &(Product){plan, operands});
         return true;
     }
     if (!onednn_multiply(plan->rows, plan->columns, plan->depth, operands->a, operands->b,

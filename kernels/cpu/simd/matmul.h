@@ -6,7 +6,7 @@
 
 typedef struct {
     int64_t rows, columns, depth;
-    bool in_bf16, by_library;
+    bool in_bf16, in_pairs, by_library;
     bool packs;    // `b` is copied into panels, a block at a time
     bool resident; // all of `b` fits the cache: a thread packs it once, and then takes thin bands of rows
     int64_t row_block, column_block, depth_block;
@@ -15,6 +15,10 @@ typedef struct {
 } Matmul;
 
 Matmul matmul_plan(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, bool b_transposed);
+
+// The same for a product with a recurrent layer's states or their gradients, which may be paired (see
+// paired.h).
+Matmul matmul_plan_for_states(CpuCall *call, int64_t rows, int64_t columns, int64_t depth, bool b_transposed);
 
 // The plan for fewer rows or less depth, in the same workspace.
 Matmul matmul_shortened(const Matmul *plan, int64_t rows, int64_t depth);

@@ -1,7 +1,7 @@
 #include "core/ops/pooling.h"
 
 #include "kernels/cpu/kernel.h"
-#include "kernels/cpu/simd/epilogue.h"
+#include "kernels/cpu/simd/norm_map.h"
 #include "kernels/cpu/simd/totals.h"
 
 // Winners are I32 or U8, and a Vec holds them as integers.
@@ -26,7 +26,7 @@ SPECIALISED IntVec load_winners(Winners winners, int64_t at, int64_t count) {
                             : (IntVec)load_some((const float *)winners.values + at, first_lanes(count));
 }
 
-SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
+SPECIALISED void pool_line(const Work *work, int64_t line, bool average, const float *map) {
     const Op *op = work->call->op;
     const Window window = ((const PoolingAttributes *)op->attributes)->window;
     const int *from = op->in[0]->shape.dims, *to = op->out[0]->shape.dims, out_h = (int)(line % to[1]);
@@ -42,9 +42,11 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
         for (int64_t c = 0, at = (line * to[2] + out_w) * channels; c < channels; c += LANES, at += LANES) {
             Lanes lanes = first_lanes(channels - c);
             Vec result = splat(average ? 0 : -INFINITY), winner = splat(0);
+            const NormMap norm = norm_map_at(map, channels, c);
             for (int64_t r = rows.begin; r < rows.end; r++)
                 for (int64_t s = columns.begin; s < columns.end; s++) {
                     Vec value = load_some(image + (corner + r * width + s) * channels + c, lanes);
+                    value = map ? normalised(norm, value) : value;
                     prefetch_to_l2(image + (corner + (r + window.stride[0]) * width + s) * channels + c);
                     winner = if_greater(value, result, (Vec)((IntVec){0} + (int)(r * window.kernel[1] + s)),
                                         winner);
@@ -58,10 +60,13 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average) {
 }
 
 static void forward_line(const Work *work, int64_t line) {
+    const float *map = work->data->in[MAP_OF_X];
     if (((const PoolingAttributes *)work->call->op->attributes)->average)
-        pool_line(work, line, true);
+        pool_line(work, line, true, map);
+    else if (map)
+        pool_line(work, line, false, map);
     else
-        pool_line(work, line, false);
+        pool_line(work, line, false, NULL);
 }
 
 // Global average pooling reads its one line in order, rather than a vector of channels at a time.
@@ -92,7 +97,8 @@ typedef struct {
     int64_t line, channels;        // from one window to the next, down and across
     int tap, tap_down, tap_across; // which of the first's taps the pixel is, and how that falls
     float share;
-    const float *partner; // of the totals; may be NULL
+    const float *partner;  // of the totals; may be NULL
+    const float *gate_map; // may be NULL
 } Cover;
 
 SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilogue, int64_t at) {
@@ -115,7 +121,11 @@ SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilo
             prefetch_stream(epilogue.gate + at + c);
         if (cover.partner)
             prefetch_stream(cover.partner + at + c);
-        epilogue_store(epilogue, at + c, sum * cover.share, lanes);
+        if (cover.gate_map)
+            epilogue_store_mapped(epilogue, norm_map_at(cover.gate_map, cover.channels, c), at + c,
+                                  sum * cover.share, lanes);
+        else
+            epilogue_store(epilogue, at + c, sum * cover.share, lanes);
     }
 }
 
@@ -136,7 +146,8 @@ static void backward_line(const Work *work, int64_t line) {
                    .tap_down = window.stride[0] * window.kernel[1],
                    .tap_across = window.stride[1],
                    .share = winners ? 1 : 1 / ((float)window.kernel[0] * (float)window.kernel[1]),
-                   .partner = work->data->in[TOTALS_PARTNER]};
+                   .partner = work->data->in[TOTALS_PARTNER],
+                   .gate_map = work->data->in[MAP_OF_X]};
     const int64_t first_line = line / from[1] * to[1] + rows.begin;
     for (int w = 0; w < from[2]; w++) {
         Range columns = windows_over(&window, 1, w, to[2]);
@@ -205,5 +216,9 @@ static bool run(const CpuCall *call, const Operands *data) {
     return true;
 }
 
-const CpuKernel pooling_kernel = {&pooling_op, run, prepare};
-const CpuKernel pooling_backward_kernel = {&pooling_backward_op, run, prepare};
+static bool applies_maps(const Op *op) {
+    return kernel_for(op) != average_line;
+}
+
+const CpuKernel pooling_kernel = {&pooling_op, run, prepare, applies_maps};
+const CpuKernel pooling_backward_kernel = {&pooling_backward_op, run, prepare, applies_maps};

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 enum {
-    SMALLEST_GROUP = 8,       // fewer samples would leave a thread waiting for the weights
-    CACHED_WEIGHTS = 1 << 16, // unless there are so few that they stay close by
-    SMALLEST_SLICE = 1 << 17, // multiplications that repay a barrier
+    SMALLEST_GROUP = 8,        // fewer samples would leave a thread waiting for the weights
+    CACHED_WEIGHTS = 1 << 16,  // unless there are so few that they stay close by
+    SMALLEST_SLICE = 1 << 17,  // multiplications that repay a barrier
+    FEWEST_PAIRED_UNITS = 128, // that repay packing each step's states
 };
 
 Recurrence recurrence_plan(CpuCall *call, int64_t panels) {
@@ -19,6 +20,8 @@ Recurrence recurrence_plan(CpuCall *call, int64_t panels) {
                           min64(panels, threads / plan.groups));
     plan.threads = (int)(plan.groups * plan.slices);
     plan.in_bf16 = call->in_bf16;
+    plan.in_pairs = call->may_pair && plan.slices == 1 && plan.units >= FEWEST_PAIRED_UNITS &&
+                    plan.samples / plan.groups >= SMALLEST_GROUP;
     plan.members = workspace_reserve(call, 2 * plan.samples * (int64_t)(sizeof(Member) / sizeof(float)));
     call->algorithm = plan.slices > 1 ? "by units" : "by samples";
     return plan;
@@ -59,7 +62,7 @@ static void walk_part(const void *context, int64_t index, int thread) {
     for (int64_t turn = walk->turns.begin; turn < walk->turns.end; turn++) {
         Stretch stretch = {even_share(plan->samples, plan->groups, index / plan->slices),
                            even_share(plan->panels, plan->slices, index % plan->slices),
-                           walk->backwards ? walk->members[0].length - 1 - turn : turn};
+                           walk->backwards ? walk->members[0].length - 1 - turn : turn, index / plan->slices};
         Range *places = &stretch.places;
         while (places->end > places->begin && walk->members[places->end - 1].length <= stretch.step)
             places->end--;

@@ -10,13 +10,14 @@
 #include "kernels/cpu/simd/bf16.h"
 #include "kernels/cpu/simd/dropout.h"
 #include "kernels/cpu/simd/exp.h"
+#include "kernels/cpu/simd/paired.h"
 
 typedef struct {
     int64_t samples, time, units, gates;
     int64_t panels; // of the packed weights
     int64_t groups, slices;
     int threads;
-    bool in_bf16;
+    bool in_bf16, in_pairs;
     int64_t members; // in the workspace
 } Recurrence;
 
@@ -30,7 +31,7 @@ typedef struct {
 typedef struct {
     Range places; // a group is sorted longest first, so those that have not ended lie together
     Range panels;
-    int64_t step;
+    int64_t step, group;
 } Stretch;
 
 typedef void StretchTask(const void *context, const Stretch *stretch);
@@ -46,10 +47,41 @@ void recurrence_walk(const Recurrence *plan, const Member *members, bool backwar
 // Zeroes a sample's padded steps in an [N, time, width] array, which may be NULL.
 void recurrence_clear_padding(const Recurrence *plan, Member member, float *values, int64_t width);
 
-// On one block of packed weights.
+// The weights are packed in blocks, [units, PANEL], which lie as slabs for a paired product.
+static inline int64_t block_size(const Recurrence *plan) {
+    return plan->in_pairs ? slabs_size(PANEL, plan->units) : plan->units * PANEL;
+}
+
+static inline int64_t block_offset(const Recurrence *plan, int64_t line, int64_t column) {
+    return plan->in_pairs ? column / LANES * slab_size(plan->units) + line * LANES : line * PANEL + column;
+}
+
+static inline void block_finish(const Recurrence *plan, float *block) {
+    if (plan->in_bf16)
+        round_panel(block, plan->units, PANEL);
+    else if (plan->in_pairs)
+        slabs_balance(block, PANEL, plan->units);
+}
+
+// The floats that each group needs to pack its [places, units] for a paired product.
+static inline int64_t group_slabs_size(const Recurrence *plan) {
+    return plan->in_pairs ? slabs_size(divide_up(plan->samples, plan->groups), plan->units) : 0;
+}
+
+// Returns the product's `a`, which is either the rows themselves or `slabs`.
+static inline const float *recurrence_operand(const Recurrence *plan, Matrix rows, int64_t count,
+                                              float *slabs) {
+    if (plan->in_pairs)
+        slabs_pack(rows, (Range){0, count}, (Range){0, plan->units}, slabs);
+    return plan->in_pairs ? slabs : rows.values;
+}
+
+// On one block.
 static inline void recurrence_multiply(const Recurrence *plan, const Gemm *product) {
     if (plan->in_bf16)
         gemm_rounded(product, 0);
+    else if (plan->in_pairs)
+        gemm_paired(product);
     else
         gemm(product);
 }

@@ -12,7 +12,7 @@ typedef struct {
     int64_t packed; // [panels, units, LSTM_GATES, PANEL_UNITS]
     int64_t sums;   // [places, panels, LSTM_GATES, PANEL_UNITS]
     int64_t h[2];   // [places, units], before even steps and before odd ones
-    int64_t c;
+    int64_t c, slabs;
 } Plan;
 
 typedef struct {
@@ -29,7 +29,8 @@ static bool prepare(CpuCall *call) {
                   panels = divide_up(units, PANEL_UNITS);
     Plan plan = {recurrence_plan(call, panels), state_stride(units), state_stride(panels * PANEL)};
     const int64_t samples = plan.recurrence.samples;
-    plan.packed = workspace_reserve(call, panels * units * PANEL);
+    plan.packed = workspace_reserve(call, panels * block_size(&plan.recurrence));
+    plan.slabs = workspace_reserve(call, plan.recurrence.groups * group_slabs_size(&plan.recurrence));
     plan.sums = workspace_reserve(call, samples * plan.sums_stride);
     plan.h[0] = workspace_reserve(call, samples * plan.stride);
     plan.h[1] = workspace_reserve(call, samples * plan.stride);
@@ -39,23 +40,22 @@ static bool prepare(CpuCall *call) {
 }
 
 static void pack_panel(const Forward *all, int64_t panel) {
-    const int64_t units = all->plan->recurrence.units,
-                  count = min64(PANEL_UNITS, units - panel * PANEL_UNITS);
-    float *const panel_start = all->workspace + all->plan->packed + panel * units * PANEL,
-                 *packed = panel_start;
+    const Recurrence *plan = &all->plan->recurrence;
+    const int64_t units = plan->units, count = min64(PANEL_UNITS, units - panel * PANEL_UNITS),
+                  line_stride = block_offset(plan, 1, 0);
+    float *block = all->workspace + all->plan->packed + panel * block_size(plan);
     if (count < PANEL_UNITS)
-        memset(packed, 0, (size_t)(units * PANEL) * sizeof *packed);
-    for (int64_t gate = 0; gate < all->plan->recurrence.gates; gate++, packed += PANEL_UNITS) {
-        const int64_t first = (gate * units + panel * PANEL_UNITS) * units;
-        transpose((const float *)all->data->in[RECURRENT_WEIGHT] + first, units, count, units, packed, PANEL);
-        for (int64_t i = 0; all->mask.threshold && i < units; i++)
-            for (int64_t unit = 0; unit < PANEL_UNITS; unit += LANES) {
-                float *line = packed + i * PANEL + unit;
-                store(line, load(line) * mask_factors(all->mask, first + unit * units + i, units));
-            }
-    }
-    if (all->plan->recurrence.in_bf16)
-        round_panel(panel_start, units, PANEL);
+        memset(block, 0, (size_t)block_size(plan) * sizeof *block);
+    for (int64_t gate = 0; gate < plan->gates; gate++)
+        for (int64_t unit = 0; unit < count; unit += LANES) {
+            const int64_t first = (gate * units + panel * PANEL_UNITS + unit) * units;
+            float *line = block + block_offset(plan, 0, gate * PANEL_UNITS + unit);
+            transpose((const float *)all->data->in[RECURRENT_WEIGHT] + first, units,
+                      min64(LANES, count - unit), units, line, line_stride);
+            for (int64_t i = 0; all->mask.threshold && i < units; i++, line += line_stride)
+                store(line, load(line) * mask_factors(all->mask, first + i, units));
+        }
+    block_finish(plan, block);
 }
 
 // A sample's h and then any c, or NULL.
@@ -186,11 +186,15 @@ static void take_step(const void *context, const Stretch *stretch) {
     const Range places = stretch->places, panels = stretch->panels;
     const int64_t units = plan->recurrence.units, turns = panels.end - panels.begin;
     const float *packed = all->workspace + plan->packed;
+    const int64_t size = block_size(&plan->recurrence);
+    const Matrix h = {all->workspace + plan->h[stretch->step % 2] + places.begin * plan->stride,
+                      plan->stride};
+    float *slabs = all->workspace + plan->slabs + stretch->group * group_slabs_size(&plan->recurrence);
     Fetching fetching = fetching_for(&plan->recurrence, stretch);
     Gemm product = {.rows = places.end - places.begin,
                     .columns = plan->recurrence.gates * PANEL_UNITS,
                     .depth = units,
-                    .a = all->workspace + plan->h[stretch->step % 2] + places.begin * plan->stride,
+                    .a = recurrence_operand(&plan->recurrence, h, places.end - places.begin, slabs),
                     .a_row = plan->stride,
                     .a_depth = 1,
                     .b_depth = PANEL,
@@ -198,10 +202,9 @@ static void take_step(const void *context, const Stretch *stretch) {
                     .lookahead = &fetching.lookahead};
     for (int64_t turn = 0; turn < turns; turn++) {
         const int64_t panel = stretch_panel(stretch, turn);
-        product.b = packed + panel * units * PANEL;
+        product.b = packed + panel * size;
         product.c = all->workspace + plan->sums + places.begin * plan->sums_stride + panel * PANEL;
-        product.upcoming =
-            turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * units * PANEL : NULL;
+        product.upcoming = turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * size : NULL;
         while (fetching_has_room(&fetching)) {
             const Cells at = cells_at(all, fetching.places.begin, stretch->step);
             fetching_add(&fetching, &plan->recurrence, at.x, at.cells);

@@ -12,6 +12,7 @@ typedef struct {
     int64_t packed;    // [panels, gates * units, PANEL], and later the weight's gradient before its mask
     int64_t slopes[2]; // [places, gates * units], of the latest even step and odd step
     int64_t dh, dc;    // [places, units]; a GRU's `dc` is the part of dh that goes round the weight
+    int64_t slabs;     // for each group and gate
     int64_t history;   // [N, time, gates * units]: the slopes of every step, unless dx holds them
 } Plan;
 
@@ -36,9 +37,10 @@ static bool prepare(CpuCall *call) {
     Plan plan = {recurrence_plan(call, panels), .stride = state_stride(units),
                  .slopes_stride = state_stride(gates * units)};
     const int64_t samples = plan.recurrence.samples;
-    plan.weight = matmul_plan(call, gates * units, units, rows, false);
+    plan.weight = matmul_plan_for_states(call, gates * units, units, rows, false);
     plan.bias = column_sums_plan(call, rows, gates * units);
-    plan.packed = workspace_reserve(call, panels * gates * units * PANEL);
+    plan.packed = workspace_reserve(call, panels * gates * block_size(&plan.recurrence));
+    plan.slabs = workspace_reserve(call, plan.recurrence.groups * gates * group_slabs_size(&plan.recurrence));
     plan.slopes[0] = workspace_reserve(call, samples * plan.slopes_stride);
     plan.slopes[1] = workspace_reserve(call, samples * plan.slopes_stride);
     plan.dh = workspace_reserve(call, samples * plan.stride);
@@ -54,15 +56,15 @@ static void pack_block(const Backward *all, int64_t block) {
                   column = block / gates * PANEL, count = min64(PANEL, units - column);
     const float *weight = all->data->in[RECURRENT_WEIGHT];
     const WeightMask mask = all->mask;
-    float *packed = all->workspace + all->plan->packed + block * units * PANEL;
+    float *packed = all->workspace + all->plan->packed + block * block_size(&all->plan->recurrence);
     for (int64_t line = 0; line < units; line++)
         for (int64_t i = 0; i < count; i += LANES) {
             const int64_t at = (block % gates * units + line) * units + column + i;
             Vec values = load_some(weight + at, first_lanes(count - i));
-            store(packed + line * PANEL + i, mask.threshold ? values * mask_factors(mask, at, 1) : values);
+            store(packed + block_offset(&all->plan->recurrence, line, i),
+                  mask.threshold ? values * mask_factors(mask, at, 1) : values);
         }
-    if (all->plan->recurrence.in_bf16)
-        round_panel(packed, units, PANEL);
+    block_finish(&all->plan->recurrence, packed);
 }
 
 static void set_up(const void *context, int64_t index, int thread) {
@@ -160,6 +162,12 @@ static void pass_back(const Backward *all, const Stretch *stretch) {
     const float *packed = all->workspace + plan->packed;
     const float *slopes =
         all->workspace + plan->slopes[1 - stretch->step % 2] + places.begin * plan->slopes_stride;
+    const int64_t size = block_size(&plan->recurrence), room = group_slabs_size(&plan->recurrence);
+    const float *operands[LSTM_GATES];
+    for (int64_t gate = 0; gate < gates; gate++)
+        operands[gate] = recurrence_operand(
+            &plan->recurrence, (Matrix){slopes + gate * units, plan->slopes_stride},
+            places.end - places.begin, all->workspace + plan->slabs + (stretch->group * gates + gate) * room);
     Fetching fetching = fetching_for(&plan->recurrence, stretch);
     Gemm product = {.rows = places.end - places.begin,
                     .depth = units,
@@ -171,13 +179,13 @@ static void pass_back(const Backward *all, const Stretch *stretch) {
     for (int64_t turn = 0; product.rows && turn < turns; turn++) {
         const int64_t panel = stretch_panel(stretch, turn);
         const float *next_panel =
-            turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * gates * units * PANEL : NULL;
+            turn + 1 < turns ? packed + stretch_panel(stretch, turn + 1) * gates * size : NULL;
         product.columns = round_up(min64(PANEL, units - panel * PANEL), LANES);
         product.c = all->workspace + plan->dh + places.begin * plan->stride + panel * PANEL;
         for (int64_t gate = 0; gate < gates; gate++) {
-            product.a = slopes + gate * units;
-            product.b = packed + (panel * gates + gate) * units * PANEL;
-            product.upcoming = gate + 1 < gates ? product.b + units * PANEL : next_panel;
+            product.a = operands[gate];
+            product.b = packed + (panel * gates + gate) * size;
+            product.upcoming = gate + 1 < gates ? product.b + size : next_panel;
             product.accumulate = gate > 0;
             while (fetching_has_room(&fetching)) {
                 const Cells at = cells_at(all, fetching.places.begin, stretch->step);

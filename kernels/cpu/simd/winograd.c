@@ -49,10 +49,14 @@ static Planes weights_of(const Job *job, int64_t panel, int thread) {
     return planes_at(planes, planes.values + (job->plan->shares_weights ? panel * planes.panel : 0));
 }
 
+static const float *image_of(const Job *job) {
+    return job->plan->reversed ? job->data->y : job->data->x;
+}
+
 static void spread_inputs(const Job *job, Range tiles, int thread) {
     const TiledConv *conv = &job->plan->conv;
-    conv->scheme->spread_inputs(&conv->inputs, job->plan->reversed ? job->data->y : job->data->x, tiles,
-                                inputs_of(job, tiles, thread));
+    conv->scheme->spread_inputs(&conv->inputs, image_of(job), job->plan->reversed ? NULL : job->data->x_map,
+                                tiles, inputs_of(job, tiles, thread));
 }
 
 static void spread_tile(const void *context, int64_t tile, int thread) {
@@ -126,8 +130,8 @@ static void multiply(const Job *job, int64_t block, int64_t panel, int thread, L
                      .upcoming =
                          pair[1].repeats_filter ? NULL : weights.values + (pair->filter + 1) * weights.point,
                      .lookahead = lookahead});
-    scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, job->data->bias,
-                           job->data->epilogue);
+    scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, job->data->bias, job->data->epilogue,
+                           job->data->epilogue.gate ? job->data->x_map : NULL);
     if (plan->totals.tasks)
         add_totals(job, block, filters);
 }
@@ -141,12 +145,13 @@ static void run_block(const void *context, int64_t block, int thread) {
     const Job *job = context;
     const Plan *plan = job->plan;
     const Epilogue *epilogue = &job->data->epilogue;
-    Range tiles = block_range(plan, block), outputs = tiled_outputs_span(&plan->conv, tiles);
+    Range tiles = block_range(plan, block), outputs = tiled_outputs_span(&plan->conv, tiles),
+          next_inputs = tiled_inputs_span(&plan->conv, block_range(plan, block + 1));
     Lookahead lookahead = {0};
-    lookahead_add(&lookahead, plan->reversed ? job->data->y : job->data->x,
-                  tiled_inputs_span(&plan->conv, block_range(plan, block + 1)));
+    lookahead_add(&lookahead, image_of(job), next_inputs);
     lookahead_add(&lookahead, job->data->totals.partner, outputs);
-    lookahead_add(&lookahead, epilogue->gate, outputs);
+    if (epilogue->gate != job->data->totals.partner)
+        lookahead_add(&lookahead, epilogue->gate, outputs);
     lookahead_add(&lookahead, epilogue->addend, outputs);
     lookahead_add(&lookahead, epilogue->out, outputs);
     lookahead_pace(&lookahead, multiplications(plan, tiles.end - tiles.begin, PANEL));
@@ -193,11 +198,6 @@ static bool run(const void *context, const ConvOperands *data) {
         parallel_for(threads, plan->blocks * plan->panels, run_pair, &job);
     totals_finish(&plan->totals, data->totals);
     return true;
-}
-
-// Whether `tasks` equal tasks keep `threads` threads at least 85% busy.
-static bool deals_evenly(int64_t tasks, int threads) {
-    return tasks * 100 >= round_up(tasks, threads) * 85;
 }
 
 static void choose_sharing(Plan *plan) {

@@ -24,16 +24,25 @@ static inline int64_t channel_offset(Planes planes, int64_t channel) {
     return channel / PANEL * planes.panel + channel % PANEL;
 }
 
-// Takes one vector of channels, at `pixels[side * side][channel]`, to the points. Returns the pixels' sum.
-SPECIALISED Vec spread(SchemeKind kind, Map map, int side, const float *const *pixels, int64_t channel,
-                       Lanes lanes, float *to, int64_t point_stride) {
+// A tile's pixels, or a filter's taps.
+typedef struct {
+    const float *starts[MOST_POINTS * MOST_POINTS];
+    int32_t masks[MOST_POINTS * MOST_POINTS]; // zero for the padding, which a norm must not shift
+} Pixels;
+
+// Takes one vector of channels of `side * side` pixels to the points, through `norm` unless that is NULL.
+// Returns the pixels' sum.
+SPECIALISED Vec spread(SchemeKind kind, Map map, int side, const Pixels *pixels, const NormMap *norm,
+                       int64_t channel, Lanes lanes, float *to, int64_t point_stride) {
     const int points = points_of(kind, map);
     Vec half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], mapped[MOST_POINTS], sum = splat(-0.0F);
     UNROLLED
     for (int column = 0; column < side; column++) {
         UNROLLED
         for (int row = 0; row < side; row++) {
-            line[row] = load_some(pixels[row * side + column] + channel, lanes);
+            line[row] = load_some(pixels->starts[row * side + column] + channel, lanes);
+            if (norm)
+                line[row] = (Vec)((IntVec)normalised(*norm, line[row]) & pixels->masks[row * side + column]);
             sum += line[row];
         }
         map_line(kind, map, line, mapped);
@@ -103,29 +112,34 @@ SPECIALISED TilePlace locate_tile(const Tiling *tiling, int64_t tile, int side, 
     return place;
 }
 
-SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, const float *image, Range tiles,
-                              Planes to, float *sums) {
+SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, const float *image,
+                              const float *norm, Range tiles, Planes to, float *sums) {
     const SchemeSizes sizes = scheme_sizes(kind);
     const int side = map == INPUTS_TO_POINTS ? sizes.inputs : sizes.outputs;
     const int step = map == INPUTS_TO_POINTS ? sizes.step : side;
     const int64_t channels = tiling->channels;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, to.values += to.row) {
         const TilePlace place = locate_tile(tiling, tile, side, step);
-        const float *pixels[MOST_POINTS * MOST_POINTS];
+        Pixels pixels;
         UNROLLED
         for (int row = 0; row < side; row++)
             UNROLLED
         for (int column = 0; column < side; column++) {
             const int64_t start = place.rows[row] + place.columns[column];
-            pixels[row * side + column] = start < 0 ? tiling->zeros : image + start;
+            pixels.starts[row * side + column] = start < 0 ? tiling->zeros : image + start;
+            pixels.masks[row * side + column] = start < 0 ? 0 : -1;
         }
         for (int64_t c = 0; c < channels; c += LANES) {
-            UNROLLED
-            for (int row = 0; row < side; row++) // what is new to the next tile
+            const NormMap own = norm_map_at(norm, channels, c);
+            if (norm) // or GCC makes a vector of each mask beforehand, and keeps them on the stack
+                __asm__("" : "+m"(pixels));
+            if (c % LINE_FLOATS == 0) { // each pixel's next line, which may be the next tile's first
+                const int64_t ahead = c + LINE_FLOATS < channels ? c + LINE_FLOATS : step * channels;
                 UNROLLED
-            for (int column = side - step; column < side; column++)
-                prefetch_to_l1(pixels[row * side + column] + step * channels + c);
-            Vec sum = spread(kind, map, side, pixels, c, first_lanes(channels - c),
+                for (int i = 0; i < side * side; i++)
+                    prefetch_to_l1(pixels.starts[i] + ahead);
+            }
+            Vec sum = spread(kind, map, side, &pixels, norm ? &own : NULL, c, first_lanes(channels - c),
                              to.values + channel_offset(to, c), to.point);
             if (map == OUTPUTS_TO_POINTS)
                 store(sums + c, load(sums + c) + sum);
@@ -133,24 +147,32 @@ SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, co
     }
 }
 
+SPECIALISED void spread_inputs(SchemeKind kind, const Tiling *tiling, const float *image, const float *norm,
+                               Range tiles, Planes to) {
+    if (norm)
+        spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, norm, tiles, to, NULL);
+    else
+        spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, NULL, tiles, to, NULL);
+}
+
 SPECIALISED void spread_filters(SchemeKind kind, Filters filters, int64_t rows, Planes to) {
     const int side = scheme_sizes(kind).taps;
     for (int64_t row = 0; row < rows; row++, to.values += to.row) {
-        const float *taps[MOST_TAPS * MOST_TAPS];
+        Pixels taps;
         for (int i = 0; i < side * side; i++)
-            taps[i] = filters.values + row * filters.row + i * filters.tap;
+            taps.starts[i] = filters.values + row * filters.row + i * filters.tap;
         int64_t ahead = row + 2 < rows ? 2 * filters.row : 0;
         for (int64_t c = 0; c < filters.channels; c += LANES) {
             for (int i = 0; i < side * side; i++)
-                prefetch_to_l2(taps[i] + ahead + c);
-            spread(kind, TAPS_TO_POINTS, side, taps, c, first_lanes(filters.channels - c),
+                prefetch_to_l2(taps.starts[i] + ahead + c);
+            spread(kind, TAPS_TO_POINTS, side, &taps, NULL, c, first_lanes(filters.channels - c),
                    to.values + channel_offset(to, c), to.point);
         }
     }
 }
 
 SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes from, Range tiles,
-                                Range channels, const float *bias, Epilogue epilogue) {
+                                Range channels, const float *bias, Epilogue epilogue, const float *gate_map) {
     const int side = scheme_sizes(kind).outputs;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, from.values += from.row) {
         const TilePlace place = locate_tile(tiling, tile, side, side);
@@ -162,11 +184,14 @@ SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes fr
             for (int column = 0; column < side; column++)
                 epilogue_prefetch(epilogue, max64(0, place.rows[row] + place.columns[column]) + c);
             gather(kind, POINTS_TO_OUTPUTS, side, from.values + c - channels.begin, from.point, result);
+            const NormMap map = norm_map_at(gate_map, tiling->channels, c);
             for (int row = 0; row < side; row++)
                 UNROLLED
             for (int column = 0; column < side; column++) {
                 const int64_t start = place.rows[row] + place.columns[column];
-                if (start >= 0)
+                if (start >= 0 && gate_map)
+                    epilogue_store_mapped(epilogue, map, start + c, result[row * side + column], lanes);
+                else if (start >= 0)
                     epilogue_store(epilogue, start + c, result[row * side + column] + offset, lanes);
             }
         }
@@ -188,22 +213,23 @@ SPECIALISED void gather_filters(SchemeKind kind, Planes from, int64_t rows, Filt
         }
 }
 
-#define DEFINE_FORWARD(kind)                                                                             \
-    static void spread_inputs_##kind(const Tiling *tiling, const float *image, Range tiles, Planes to) { \
-        spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, tiles, to, NULL);                            \
-    }                                                                                                    \
-    static void spread_filters_##kind(Filters filters, int64_t rows, Planes to) {                        \
-        spread_filters(kind, filters, rows, to);                                                         \
-    }                                                                                                    \
-    static void gather_outputs_##kind(const Tiling *tiling, Planes from, Range tiles, Range channels,    \
-                                      const float *bias, Epilogue epilogue) {                            \
-        gather_outputs(kind, tiling, from, tiles, channels, bias, epilogue);                             \
+#define DEFINE_FORWARD(kind)                                                                          \
+    static void spread_inputs_##kind(const Tiling *tiling, const float *image, const float *norm,     \
+                                     Range tiles, Planes to) {                                        \
+        spread_inputs(kind, tiling, image, norm, tiles, to);                                          \
+    }                                                                                                 \
+    static void spread_filters_##kind(Filters filters, int64_t rows, Planes to) {                     \
+        spread_filters(kind, filters, rows, to);                                                      \
+    }                                                                                                 \
+    static void gather_outputs_##kind(const Tiling *tiling, Planes from, Range tiles, Range channels, \
+                                      const float *bias, Epilogue epilogue, const float *gate_map) {  \
+        gather_outputs(kind, tiling, from, tiles, channels, bias, epilogue, gate_map);                \
     }
 #define DEFINE_BOTH(kind)                                                                               \
     DEFINE_FORWARD(kind)                                                                                \
     static void spread_outputs_##kind(const Tiling *tiling, const float *image, Range tiles, Planes to, \
                                       float *sums) {                                                    \
-        spread_tiles(kind, OUTPUTS_TO_POINTS, tiling, image, tiles, to, sums);                          \
+        spread_tiles(kind, OUTPUTS_TO_POINTS, tiling, image, NULL, tiles, to, sums);                    \
     }                                                                                                   \
     static void gather_filters_##kind(Planes from, int64_t rows, Filters filters, bool accumulate) {    \
         gather_filters(kind, from, rows, filters, accumulate);                                          \
@@ -283,14 +309,22 @@ static SchemeKind scheme_for(Convolution conv, ConvDirection direction) {
     return both_are(window->kernel, 5) ? SCHEME_5 : SCHEME_COUNT;
 }
 
-static int tiles_along(int size, int outputs, int spacing) {
-    int span = outputs * spacing;
+// Of the tensor that the direction's tiles cover.
+static int tiles_on_axis(Convolution conv, ConvDirection direction, SchemeSizes sizes, int axis) {
+    const int size = (direction == CONV_DATA_GRADIENT ? conv.x : conv.y)->shape.dims[1 + axis],
+              spacing = conv.window->dilation[axis], span = sizes.outputs * spacing;
     return size / span * spacing + (int)min64(size % span, spacing);
 }
 
 // Not where tiles are mostly empty, or too few to repay transforming weights that outgrow the cache. That
 // costs as much as 20 more tiles, where a direct convolution's packing costs 16 more pixels.
-static bool pays(Convolution conv, SchemeSizes sizes, int64_t tiles) {
+bool winograd_suits(Convolution conv, ConvDirection direction) {
+    const SchemeKind kind = scheme_for(conv, direction);
+    if (kind == SCHEME_COUNT)
+        return false;
+    const SchemeSizes sizes = scheme_sizes(kind);
+    const int64_t tiles = (int64_t)conv.x->shape.dims[0] * tiles_on_axis(conv, direction, sizes, 0) *
+                          tiles_on_axis(conv, direction, sizes, 1);
     bool many_weights = (int64_t)tensor_width(conv.x) * tensor_width(conv.y) >= (int64_t)128 * 128;
     int64_t products = (tiles + (many_weights ? 20 : 0)) * sizes.points * sizes.points;
     int64_t direct = (tensor_rows(conv.y) + (many_weights ? 16 : 0)) * sizes.taps * sizes.taps;
@@ -309,19 +343,16 @@ static void list_pairings(Scheme *scheme) {
 
 bool tiled_conv(CpuCall *call, Convolution conv, ConvDirection direction, TiledConv *tiled) {
     *tiled = (TiledConv){0};
-    SchemeKind kind = scheme_for(conv, direction);
-    if (kind == SCHEME_COUNT)
+    if (!winograd_suits(conv, direction))
         return true;
+    SchemeKind kind = scheme_for(conv, direction);
     bool reversed = direction == CONV_DATA_GRADIENT;
     const int *from = (reversed ? conv.y : conv.x)->shape.dims,
               *to = (reversed ? conv.x : conv.y)->shape.dims;
     SchemeSizes sizes = scheme_sizes(kind);
     const int *spacing = conv.window->dilation;
-    int down = tiles_along(to[1], sizes.outputs, spacing[0]),
-        across = tiles_along(to[2], sizes.outputs, spacing[1]);
+    int down = tiles_on_axis(conv, direction, sizes, 0), across = tiles_on_axis(conv, direction, sizes, 1);
     int64_t tiles = (int64_t)to[0] * down * across, products = tiles * sizes.points * sizes.points;
-    if (!pays(conv, sizes, tiles))
-        return true;
     Scheme *scheme = pool_copy(&call->pool, &schemes[kind], sizeof *scheme);
     const float *zeros = POOL_NEW(&call->pool, float, max64(from[3], to[3]));
     if (!scheme || !zeros)
