@@ -60,7 +60,7 @@ static bool multiplies_bf16(Isa isa) {
 // AMD's have two vector adders beside their two multipliers. Those before AVX-512 cannot keep all four busy.
 static bool has_spare_adders(Isa isa) {
 #ifdef __x86_64__
-    return isa == ISA_AVX512 && __builtin_cpu_is("amd");
+    return isa != ISA_PORTABLE && __builtin_cpu_is("amd") && isa_supported(ISA_AVX512);
 #else
     (void)isa;
     return false;
