@@ -1,5 +1,5 @@
 // A norm is deferred only where every reader of its result can apply the map, so that nothing stores it.
-#include "core/graph/norm_fusion.h"
+#include "core/graph/norm_deferral.h"
 
 #include "core/ops/conv.h"
 #include "core/ops/deferred_norm.h"

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/graph/backend.h"
 #include "core/graph/graph.h"
 
 // Joins the backward op of a batch norm with those of the SiLU or hardswish, and of the squeeze-and-excite,
@@ -11,7 +10,3 @@ bool graph_fuse_norms(Graph *graph);
 // Has the op before a batch norm, in each direction, take the sums that the norm starts with. This too is for
 // the CPU alone. Call it after graph_fuse.
 bool graph_hand_on_totals(Graph *graph);
-
-// Leaves applying a norm, and a ReLU after it, to the convolutions and pooling that read its result (see
-// core/ops/deferred_norm.h). Call it last, for a backend that has `applies_maps`.
-bool graph_defer_norms(Graph *graph, const Backend *backend);

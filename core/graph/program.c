@@ -1,5 +1,6 @@
 #include "core/graph/program.h"
 
+#include "core/graph/norm_deferral.h"
 #include "core/graph/norm_fusion.h"
 
 bool graph_lower(Graph *graph, const Backend *backend) {

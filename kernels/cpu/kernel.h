@@ -10,7 +10,7 @@ struct CpuCall {
     const Op *op;
     int threads;         // the backend's; a kernel lowers it for small work
     bool in_bf16;        // products may round their operands
-    bool may_pair;       // and otherwise may be paired, where simd/paired.h allows it
+    bool may_pair;       // products may be paired, where simd/paired.h allows it
     Pool pool;           // lasts as long as the call
     struct Ranks *ranks; // may be NULL
 

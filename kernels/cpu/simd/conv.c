@@ -67,7 +67,7 @@ static ConvOperands operands_for(const Op *op, float *input, float *weight, floa
                                  const Operands *data) {
     return (ConvOperands){is_transposed(op) ? output : input, weight,
                           is_transposed(op) ? input : output, .accumulate = op->accumulate,
-                          .workspace = data->workspace,       .x_map = data->in[MAP_OF_X]};
+                          .workspace = data->workspace,       .norm_map = data->in[MAP_OF_X]};
 }
 
 // The direction that makes out[0].

@@ -13,8 +13,8 @@ typedef struct {
     Epilogue epilogue; // for y going forward, for x in the data gradient
     bool accumulate;   // into the weight and bias gradients
     float *workspace;
-    Totals totals;      // of the epilogue's result
-    const float *x_map; // of a deferred norm, or NULL; only Winograd's methods are given one
+    Totals totals;         // of the epilogue's result
+    const float *norm_map; // of a deferred norm, or NULL; only Winograd's methods are given one
 } ConvOperands;
 
 typedef struct {

@@ -27,7 +27,7 @@ typedef struct {
     const float *gate; // laid out as `c`
     // These may be NULL. They are fetched meanwhile.
     const float *upcoming;   // the next product's `b`, [depth, PANEL]
-    const float *upcoming_a; // its `a`, if that is transposed, at the same strides
+    const float *upcoming_a; // its `a`, at the same strides; `gemm` fetches only a transposed one
     Lookahead *lookahead;
 } Gemm;
 

@@ -6,7 +6,7 @@ enum { BLOCK_VECTORS = 2, BLOCK_COLUMNS = BLOCK_VECTORS * LANES };
 enum { ROUND = 3 }; // a round is a pair of steps in depth and then a plain one
 
 // The norm is rounded down to a power of two, so that scaling rounds nothing. Values whose squares underflow,
-// below 1e-19, count as zeros.
+// below 1e-19, count as zeros. Those above 1e19, which only a run that has diverged has, become NaNs.
 static void balance(float *slab, int64_t depth) {
     enum { EXPONENT_BITS = 0x7f800000 };
     Vec sums[ROUND] = {{0}}, squares[ROUND] = {{0}}, term = splat(0);

@@ -26,7 +26,7 @@ SPECIALISED IntVec load_winners(Winners winners, int64_t at, int64_t count) {
                             : (IntVec)load_some((const float *)winners.values + at, first_lanes(count));
 }
 
-SPECIALISED void pool_line(const Work *work, int64_t line, bool average, const float *map) {
+SPECIALISED void pool_line(const Work *work, int64_t line, bool average, const float *norm_map) {
     const Op *op = work->call->op;
     const Window window = ((const PoolingAttributes *)op->attributes)->window;
     const int *from = op->in[0]->shape.dims, *to = op->out[0]->shape.dims, out_h = (int)(line % to[1]);
@@ -42,11 +42,11 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average, const f
         for (int64_t c = 0, at = (line * to[2] + out_w) * channels; c < channels; c += LANES, at += LANES) {
             Lanes lanes = first_lanes(channels - c);
             Vec result = splat(average ? 0 : -INFINITY), winner = splat(0);
-            const NormMap norm = norm_map_at(map, channels, c);
+            const NormMap norm = norm_map_at(norm_map, channels, c);
             for (int64_t r = rows.begin; r < rows.end; r++)
                 for (int64_t s = columns.begin; s < columns.end; s++) {
                     Vec value = load_some(image + (corner + r * width + s) * channels + c, lanes);
-                    value = map ? normalised(norm, value) : value;
+                    value = norm_map ? normalised(norm, value) : value;
                     prefetch_to_l2(image + (corner + (r + window.stride[0]) * width + s) * channels + c);
                     winner = if_greater(value, result, (Vec)((IntVec){0} + (int)(r * window.kernel[1] + s)),
                                         winner);
@@ -60,11 +60,11 @@ SPECIALISED void pool_line(const Work *work, int64_t line, bool average, const f
 }
 
 static void forward_line(const Work *work, int64_t line) {
-    const float *map = work->data->in[MAP_OF_X];
+    const float *norm_map = work->data->in[MAP_OF_X];
     if (((const PoolingAttributes *)work->call->op->attributes)->average)
-        pool_line(work, line, true, map);
-    else if (map)
-        pool_line(work, line, false, map);
+        pool_line(work, line, true, norm_map);
+    else if (norm_map)
+        pool_line(work, line, false, norm_map);
     else
         pool_line(work, line, false, NULL);
 }
@@ -98,7 +98,7 @@ typedef struct {
     int tap, tap_down, tap_across; // which of the first's taps the pixel is, and how that falls
     float share;
     const float *partner;  // of the totals; may be NULL
-    const float *gate_map; // may be NULL
+    const float *norm_map; // may be NULL
 } Cover;
 
 SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilogue, int64_t at) {
@@ -121,8 +121,8 @@ SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilo
             prefetch_stream(epilogue.gate + at + c);
         if (cover.partner)
             prefetch_stream(cover.partner + at + c);
-        if (cover.gate_map)
-            epilogue_store_mapped(epilogue, norm_map_at(cover.gate_map, cover.channels, c), at + c,
+        if (cover.norm_map)
+            epilogue_store_mapped(epilogue, norm_map_at(cover.norm_map, cover.channels, c), at + c,
                                   sum * cover.share, lanes);
         else
             epilogue_store(epilogue, at + c, sum * cover.share, lanes);
@@ -147,7 +147,7 @@ static void backward_line(const Work *work, int64_t line) {
                    .tap_across = window.stride[1],
                    .share = winners ? 1 : 1 / ((float)window.kernel[0] * (float)window.kernel[1]),
                    .partner = work->data->in[TOTALS_PARTNER],
-                   .gate_map = work->data->in[MAP_OF_X]};
+                   .norm_map = work->data->in[MAP_OF_X]};
     const int64_t first_line = line / from[1] * to[1] + rows.begin;
     for (int w = 0; w < from[2]; w++) {
         Range columns = windows_over(&window, 1, w, to[2]);

@@ -55,8 +55,9 @@ static const float *image_of(const Job *job) {
 
 static void spread_inputs(const Job *job, Range tiles, int thread) {
     const TiledConv *conv = &job->plan->conv;
-    conv->scheme->spread_inputs(&conv->inputs, image_of(job), job->plan->reversed ? NULL : job->data->x_map,
-                                tiles, inputs_of(job, tiles, thread));
+    conv->scheme->spread_inputs(&conv->inputs, image_of(job),
+                                job->plan->reversed ? NULL : job->data->norm_map, tiles,
+                                inputs_of(job, tiles, thread));
 }
 
 static void spread_tile(const void *context, int64_t tile, int thread) {
@@ -131,7 +132,7 @@ static void multiply(const Job *job, int64_t block, int64_t panel, int thread, L
                          pair[1].repeats_filter ? NULL : weights.values + (pair->filter + 1) * weights.point,
                      .lookahead = lookahead});
     scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, job->data->bias, job->data->epilogue,
-                           job->data->epilogue.gate ? job->data->x_map : NULL);
+                           job->data->epilogue.gate ? job->data->norm_map : NULL);
     if (plan->totals.tasks)
         add_totals(job, block, filters);
 }

@@ -27,7 +27,8 @@ static inline int64_t channel_offset(Planes planes, int64_t channel) {
 // A tile's pixels, or a filter's taps.
 typedef struct {
     const float *starts[MOST_POINTS * MOST_POINTS];
-    int32_t masks[MOST_POINTS * MOST_POINTS]; // zero for the padding, which a norm must not shift
+    int32_t
+        masks[MOST_POINTS * MOST_POINTS]; // only for a norm: zero for the padding, which it must not shift
 } Pixels;
 
 // Takes one vector of channels of `side * side` pixels to the points, through `norm` unless that is NULL.
@@ -113,7 +114,7 @@ SPECIALISED TilePlace locate_tile(const Tiling *tiling, int64_t tile, int side, 
 }
 
 SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, const float *image,
-                              const float *norm, Range tiles, Planes to, float *sums) {
+                              const float *norm_map, Range tiles, Planes to, float *sums) {
     const SchemeSizes sizes = scheme_sizes(kind);
     const int side = map == INPUTS_TO_POINTS ? sizes.inputs : sizes.outputs;
     const int step = map == INPUTS_TO_POINTS ? sizes.step : side;
@@ -130,8 +131,8 @@ SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, co
             pixels.masks[row * side + column] = start < 0 ? 0 : -1;
         }
         for (int64_t c = 0; c < channels; c += LANES) {
-            const NormMap own = norm_map_at(norm, channels, c);
-            if (norm) // or GCC makes a vector of each mask beforehand, and keeps them on the stack
+            const NormMap norm = norm_map_at(norm_map, channels, c);
+            if (norm_map) // or GCC makes a vector of each mask beforehand, and keeps them on the stack
                 __asm__("" : "+m"(pixels));
             if (c % LINE_FLOATS == 0) { // each pixel's next line, which may be the next tile's first
                 const int64_t ahead = c + LINE_FLOATS < channels ? c + LINE_FLOATS : step * channels;
@@ -139,7 +140,7 @@ SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, co
                 for (int i = 0; i < side * side; i++)
                     prefetch_to_l1(pixels.starts[i] + ahead);
             }
-            Vec sum = spread(kind, map, side, &pixels, norm ? &own : NULL, c, first_lanes(channels - c),
+            Vec sum = spread(kind, map, side, &pixels, norm_map ? &norm : NULL, c, first_lanes(channels - c),
                              to.values + channel_offset(to, c), to.point);
             if (map == OUTPUTS_TO_POINTS)
                 store(sums + c, load(sums + c) + sum);
@@ -147,10 +148,10 @@ SPECIALISED void spread_tiles(SchemeKind kind, Map map, const Tiling *tiling, co
     }
 }
 
-SPECIALISED void spread_inputs(SchemeKind kind, const Tiling *tiling, const float *image, const float *norm,
-                               Range tiles, Planes to) {
-    if (norm)
-        spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, norm, tiles, to, NULL);
+SPECIALISED void spread_inputs(SchemeKind kind, const Tiling *tiling, const float *image,
+                               const float *norm_map, Range tiles, Planes to) {
+    if (norm_map)
+        spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, norm_map, tiles, to, NULL);
     else
         spread_tiles(kind, INPUTS_TO_POINTS, tiling, image, NULL, tiles, to, NULL);
 }
@@ -172,7 +173,7 @@ SPECIALISED void spread_filters(SchemeKind kind, Filters filters, int64_t rows, 
 }
 
 SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes from, Range tiles,
-                                Range channels, const float *bias, Epilogue epilogue, const float *gate_map) {
+                                Range channels, const float *bias, Epilogue epilogue, const float *norm_map) {
     const int side = scheme_sizes(kind).outputs;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, from.values += from.row) {
         const TilePlace place = locate_tile(tiling, tile, side, side);
@@ -184,13 +185,13 @@ SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes fr
             for (int column = 0; column < side; column++)
                 epilogue_prefetch(epilogue, max64(0, place.rows[row] + place.columns[column]) + c);
             gather(kind, POINTS_TO_OUTPUTS, side, from.values + c - channels.begin, from.point, result);
-            const NormMap map = norm_map_at(gate_map, tiling->channels, c);
+            const NormMap norm = norm_map_at(norm_map, tiling->channels, c);
             for (int row = 0; row < side; row++)
                 UNROLLED
             for (int column = 0; column < side; column++) {
                 const int64_t start = place.rows[row] + place.columns[column];
-                if (start >= 0 && gate_map)
-                    epilogue_store_mapped(epilogue, map, start + c, result[row * side + column], lanes);
+                if (start >= 0 && norm_map)
+                    epilogue_store_mapped(epilogue, norm, start + c, result[row * side + column], lanes);
                 else if (start >= 0)
                     epilogue_store(epilogue, start + c, result[row * side + column] + offset, lanes);
             }
@@ -214,16 +215,16 @@ SPECIALISED void gather_filters(SchemeKind kind, Planes from, int64_t rows, Filt
 }
 
 #define DEFINE_FORWARD(kind)                                                                          \
-    static void spread_inputs_##kind(const Tiling *tiling, const float *image, const float *norm,     \
+    static void spread_inputs_##kind(const Tiling *tiling, const float *image, const float *norm_map, \
                                      Range tiles, Planes to) {                                        \
-        spread_inputs(kind, tiling, image, norm, tiles, to);                                          \
+        spread_inputs(kind, tiling, image, norm_map, tiles, to);                                      \
     }                                                                                                 \
     static void spread_filters_##kind(Filters filters, int64_t rows, Planes to) {                     \
         spread_filters(kind, filters, rows, to);                                                      \
     }                                                                                                 \
     static void gather_outputs_##kind(const Tiling *tiling, Planes from, Range tiles, Range channels, \
-                                      const float *bias, Epilogue epilogue, const float *gate_map) {  \
-        gather_outputs(kind, tiling, from, tiles, channels, bias, epilogue, gate_map);                \
+                                      const float *bias, Epilogue epilogue, const float *norm_map) {  \
+        gather_outputs(kind, tiling, from, tiles, channels, bias, epilogue, norm_map);                \
     }
 #define DEFINE_BOTH(kind)                                                                               \
     DEFINE_FORWARD(kind)                                                                                \

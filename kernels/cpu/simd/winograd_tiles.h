@@ -57,13 +57,13 @@ typedef struct {
     const char *name;
     SchemeSizes sizes;
     int points, filter_points; // in a whole tile, and in a whole filter
-    // `norm` is the map of a deferred norm, or NULL.
-    void (*spread_inputs)(const Tiling *tiling, const float *image, const float *norm, Range tiles,
+    // `norm_map` is that of a deferred norm, or NULL.
+    void (*spread_inputs)(const Tiling *tiling, const float *image, const float *norm_map, Range tiles,
                           Planes to);
     void (*spread_filters)(Filters filters, int64_t rows, Planes to);
     // One panel of channels; `bias` may be NULL, and so may the map that the epilogue's gate needs.
     void (*gather_outputs)(const Tiling *tiling, Planes from, Range tiles, Range channels, const float *bias,
-                           Epilogue epilogue, const float *gate_map);
+                           Epilogue epilogue, const float *norm_map);
     // Also adds the pixels to `sums`, which has whole vectors of channels.
     void (*spread_outputs)(const Tiling *tiling, const float *image, Range tiles, Planes to, float *sums);
     void (*gather_filters)(Planes from, int64_t rows, Filters filters, bool accumulate);

@@ -49,7 +49,7 @@ static void spread_part(const void *context, int64_t part, int thread) {
     Range tiles = {chunk->tiles.begin + rows.begin, chunk->tiles.begin + rows.end};
     Planes inputs = chunk->inputs, gradients = chunk->gradients;
     float *bias_part = chunk->data->workspace + plan->bias_parts_at + (chunk->lot + part) * plan->bias_stride;
-    plan->conv.scheme->spread_inputs(&plan->conv.inputs, chunk->data->x, chunk->data->x_map, tiles,
+    plan->conv.scheme->spread_inputs(&plan->conv.inputs, chunk->data->x, chunk->data->norm_map, tiles,
                                      planes_at(inputs, inputs.values + rows.begin * inputs.row));
     plan->conv.scheme->spread_outputs(&plan->conv.outputs, chunk->data->y, tiles,
                                       planes_at(gradients, gradients.values + rows.begin * gradients.row),
