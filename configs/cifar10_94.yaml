@@ -6,12 +6,12 @@ data:
   augment: [color_jitter: {brightness: 0.14, contrast: 0.13}, shift: {pixels: 2, mode: reflect}, flip: alternate]
 vars: {width: 256}
 blocks:
-  norm: [batch_norm: {momentum: 0.4, eps: 1e-12, scale: false}, silu]
+  norm: [batch_norm: {momentum: 0.4, eps: 1e-12, scale: false}, gelu]
   conv3: [conv: {filters: $filters, padding: same, bias: false, init: identity}]
   group: [conv3: {filters: $filters}, max_pool: 2, norm, conv3: {filters: $filters}, norm]
 model:
   - conv: {name: whiten, filters: 24, kernel: 2, bias: false, init: whiten, lr_scale: 0}
-  - silu
+  - gelu
   - group: {filters: 64}
   - group: {filters: $width, repeat: 2}
   - global_max_pool
