@@ -121,7 +121,7 @@ SPECIALISED void gather_pixel(Cover cover, int rows, int columns, Epilogue epilo
             prefetch_stream(epilogue.gate + at + c);
         if (cover.partner)
             prefetch_stream(cover.partner + at + c);
-        if (cover.norm_map)
+        if (cover.norm_map && epilogue.gate)
             epilogue_store_mapped(epilogue, norm_map_at(cover.norm_map, cover.channels, c), at + c,
                                   sum * cover.share, lanes);
         else

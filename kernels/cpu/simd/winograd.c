@@ -132,7 +132,7 @@ static void multiply(const Job *job, int64_t block, int64_t panel, int thread, L
                          pair[1].repeats_filter ? NULL : weights.values + (pair->filter + 1) * weights.point,
                      .lookahead = lookahead});
     scheme->gather_outputs(&plan->conv.outputs, results, tiles, filters, job->data->bias, job->data->epilogue,
-                           job->data->epilogue.gate ? job->data->norm_map : NULL);
+                           job->data->norm_map);
     if (plan->totals.tasks)
         add_totals(job, block, filters);
 }

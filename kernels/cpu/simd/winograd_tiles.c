@@ -190,7 +190,7 @@ SPECIALISED void gather_outputs(SchemeKind kind, const Tiling *tiling, Planes fr
                 UNROLLED
             for (int column = 0; column < side; column++) {
                 const int64_t start = place.rows[row] + place.columns[column];
-                if (start >= 0 && norm_map)
+                if (start >= 0 && norm_map && epilogue.gate)
                     epilogue_store_mapped(epilogue, norm, start + c, result[row * side + column], lanes);
                 else if (start >= 0)
                     epilogue_store(epilogue, start + c, result[row * side + column] + offset, lanes);
