@@ -17,7 +17,7 @@ static const char config[] = "{epochs: 2}",
 
 static void conclude(Pool *pool, const SweepPlan *plan, SweepResults results) {
     Sink nowhere = {.stream = fopen("/dev/null", "we")};
-    Advice advice;
+    Advice advice = {0};
     for (size_t i = 0; i < json_array_size(results.trials); i++)
         sweep_print_row(nowhere.stream, plan->planned, json_array_get(results.trials, i), i == 0,
                         plan->command.trains);
