@@ -11,12 +11,12 @@ enum { DAY = 24 * 3600, RARE = 20 };
 
 // Makes room for one more after `count`, doubling at each power of two.
 static bool grow(void *array, int64_t count, size_t size) {
-    return (*(void **)array && count & (count - 1)) || array_resize(array, max64(2 * count, 1), size);
+    return count & (count - 1) || array_resize(array, max64(2 * count, 1), size);
 }
 
 static bool add_place(TimelineBuilder *builder, int64_t place, int64_t group, bool breaks) {
     Stretch *last = builder->stretch_count ? &builder->stretches[builder->stretch_count - 1] : NULL;
-    if (last && !breaks && last->places.end == place && last->group == group) {
+    if (builder->stretch_count && !breaks && last->places.end == place && last->group == group) {
         last->places.end++;
         return true;
     }
