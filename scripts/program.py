@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -51,6 +51,23 @@ def kill(process: "subprocess.Popen[str]") -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """SIGINT and SIGTERM take effect when the block ends. They are not masked, since a child inherits the mask."""
+    arrived: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: arrived.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if arrived:
+            signal.raise_signal(arrived[0])
+
+
 @dataclass(frozen=True)
 class Program:
     binary: str
@@ -66,29 +83,29 @@ class Program:
     ) -> Iterator["subprocess.Popen[str]"]:
         """A process that ends with the block or after `limit` seconds, and takes its children along."""
         expired = threading.Event()
-        with subprocess.Popen(
-            [*self.launcher, self.binary, *arguments],
-            env=os.environ | self.variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        ) as process:
+        with ExitStack() as cleanup:
+            with signals_held():  # or one could come when the process runs and nothing is set to end it
+                process = subprocess.Popen(
+                    [*self.launcher, self.binary, *arguments],
+                    env=os.environ | self.variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=stderr,
+                    text=True,
+                    errors="replace",
+                    start_new_session=True,
+                )
+                cleanup.callback(kill, cleanup.enter_context(process))
 
             def expire() -> None:
                 expired.set()
                 kill(process)
 
-            timer = threading.Timer(limit or 0, expire)
-            try:
-                if limit is not None:
-                    timer.start()
-                yield process
-            finally:
-                timer.cancel()
-                kill(process)
+            if limit is not None:
+                timer = threading.Timer(limit, expire)
+                cleanup.callback(timer.cancel)
+                timer.start()
+            yield process
         if expired.is_set():
             raise TimedOut(f"trainer was stopped after {limit:.0f} s")
 

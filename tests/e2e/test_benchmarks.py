@@ -12,6 +12,21 @@ from support import HANG_SECONDS, ROOT, write_file
 
 pytestmark = pytest.mark.optimized(reason="it runs a stand-in for trainer")
 
+SIGNALLED_WHILE_STARTING = """\
+import signal, subprocess
+from command_line import run_script
+from program import Program
+
+class Signalled(subprocess.Popen):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        print(self.pid)
+        signal.raise_signal(signal.SIGTERM)
+
+subprocess.Popen = Signalled
+run_script(lambda: Program("sleep").run("20"))
+"""
+
 
 @pytest.mark.parametrize("script", ["bench_large.py", "bench_predict.py"])
 def test_sigterm_ends_the_trainer_and_removes_the_data(script):
@@ -29,3 +44,16 @@ def test_sigterm_ends_the_trainer_and_removes_the_data(script):
     os.close(started)
     assert not Path(f"/proc/{trainer}").exists()
     assert list(scratch.iterdir()) == []
+
+
+def test_sigterm_ends_a_trainer_that_is_just_starting():
+    write_file("hurried.py", SIGNALLED_WHILE_STARTING)
+    done = subprocess.run(
+        [sys.executable, "-B", "hurried.py"],
+        env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")},
+        stdout=subprocess.PIPE,
+        timeout=HANG_SECONDS,
+        check=False,
+    )
+    assert done.returncode == 143
+    assert not Path(f"/proc/{int(done.stdout)}").exists()
