@@ -63,7 +63,8 @@ THREADED_TESTS := $(addprefix tests/e2e/,test_background.py test_predict_follow.
 test-races: | packages-build packages-test
 	@$(MAKE) BUILD=$(RACES) CFLAGS='-O0 -g1 -fsanitize=thread' ISAS=portable LDFLAGS='$(LDFLAGS) $(call stand_in,portable)' $(RACES)/trainer-races
 	TRAINER=$(abspath $(RACES))/trainer-races TRAINER_SANITIZED=1 $(PYTEST) $(THREADED_TESTS)
-	$(PASSIVE) TRAINER=$(abspath $(RACES))/trainer-races $(PYTEST) tests/e2e/test_parts.py -k 'not bf16'
+	$(PASSIVE) TRAINER=$(abspath $(RACES))/trainer-races $(PYTEST) tests/e2e/test_parts.py \
+	    tests/e2e/test_cpu.py::test_threads_agree_closely_and_repeat_exactly -k 'not bf16'
 
 # Only these parts count their lines, because counting would slow the kernels many times over.
 $(call objects,$(filter core/% datasets/%,$(LIBRARY_SOURCES))): private COMPILE += $(COUNTING)

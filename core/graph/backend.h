@@ -17,6 +17,7 @@ typedef struct Call {
     void *kernel;             // the backend's own
     bool is_of_part;          // it has one thread, and other threads may run other calls meanwhile
     bool borrows_kernel;      // from an earlier call, which this one repeats
+    bool is_prologue;         // it may finish inside the next call, so the memory plan takes them as one
 
     // Where the list is branched, each branch runs its calls in order, and these are the only links.
     bool aside;                   // on the side branch
@@ -164,6 +165,9 @@ struct Backend {
 
     // Whether the op's kernel can apply the maps of deferred norms. NULL on a GPU.
     bool (*applies_maps)(const Backend *backend, const Op *op);
+
+    // Whether a prepared call can finish inside the one after it, which reads its result. NULL on a GPU.
+    bool (*can_be_prologue)(const Call *call);
 
     // Runs parts side by side, and leaves the sums and gradients of them all. NULL on a GPU.
     bool (*run_parts)(Backend *backend, const PartList *parts, const Memory *memory);

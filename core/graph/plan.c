@@ -67,7 +67,7 @@ static void release(Planner *planner, int64_t offset, int64_t bytes) {
 static int call_that_frees(const CallList *list, int index) {
     for (int lag = list->calls[index].aside ? SIDE_LAG : 0; lag > 0 && index + 1 < list->count;)
         lag -= !list->calls[++index].aside;
-    return index;
+    return index + list->calls[index].is_prologue;
 }
 
 static void find_lifetimes(Planner *planner, const CallList *list, const Graph *graph) {
@@ -94,26 +94,26 @@ static void find_lifetimes(Planner *planner, const CallList *list, const Graph *
         }
 }
 
-// Whether out[0] can take over the memory of in[0]. `rest` is the op and those after it in call number
-// `index`.
-static bool takes_input(const Planner *planner, OpSpan rest, int index) {
+// Whether out[0] can take over the memory of in[0]. `rest` is the op and those after it in the call.
+static bool takes_input(const Planner *planner, const Call *call, OpSpan rest, int index) {
     const Op *op = rest.ops;
     const Tensor *input = op_arena_operand(op, 0);
     return op->type->in_place && input && planner->block_of[input->id] &&
-           planner->last_call[input->id] == index &&
+           planner->last_call[input->id] == index + call->is_prologue &&
            tensor_bytes(input) == tensor_bytes(op_arena_operand(op, OP_INPUTS)) &&
-           !span_readers((OpSpan){op + 1, rest.count - 1}, input);
+           !span_readers((OpSpan){op + 1, rest.count - 1}, input) &&
+           !(call->is_prologue && span_readers(call_span(call + 1), input));
 }
 
 // A tensor gets its place from the first op that writes it.
-static void place_written(Planner *planner, OpSpan rest, int index) {
+static void place_written(Planner *planner, const Call *call, OpSpan rest, int index) {
     const Op *op = rest.ops;
     for (int i = 0; i < OP_OPERANDS; i++) {
         Tensor *tensor = op_arena_operand(op, i);
         if (!tensor || !op_writes(op, i) || planner->block_of[tensor->id])
             continue;
         Block *block = NULL;
-        if (i == OP_INPUTS && takes_input(planner, rest, index)) {
+        if (i == OP_INPUTS && takes_input(planner, call, rest, index)) {
             block = planner->block_of[op_arena_operand(op, 0)->id];
             planner->last_call[op_arena_operand(op, 0)->id] = NEVER; // its memory now belongs to the output
         } else {
@@ -128,14 +128,17 @@ static void place_written(Planner *planner, OpSpan rest, int index) {
 // A call's ops run as one, so nothing is freed until the last of them.
 static void plan_call(Planner *planner, Call *call, int index) {
     for (int i = 0; i < call->op_count; i++)
-        place_written(planner, (OpSpan){call->op + i, call->op_count - i}, index);
+        place_written(planner, call, (OpSpan){call->op + i, call->op_count - i}, index);
     if (call->aside) {
         call->workspace_offset = 0;
     } else if (call->workspace_bytes) {
         planner->workspaces[index] = add_block(planner, call->workspace_bytes, index);
         call->workspace_offset = planner->workspaces[index]->offset;
-        release(planner, call->workspace_offset, call->workspace_bytes);
+        if (!call->is_prologue)
+            release(planner, call->workspace_offset, call->workspace_bytes);
     }
+    if (index > 0 && call[-1].is_prologue)
+        release(planner, call[-1].workspace_offset, call[-1].workspace_bytes);
     for (const Tensor *tensor = planner->first_freed[index]; tensor; tensor = planner->next_freed[tensor->id])
         if (planner->last_call[tensor->id] == index)
             release(planner, tensor->offset, tensor_bytes(tensor));
@@ -158,6 +161,15 @@ static bool pack(Planner *planner, const CallList *list, const Graph *graph) {
     return true;
 }
 
+// A prologue holds its operands for one call longer, so a program that is short of memory has none.
+static void choose_prologues(const Program *program) {
+    const CallList *list = &program->list;
+    bool (*can_be_prologue)(const Call *) = program->saves_memory ? NULL : program->backend->can_be_prologue;
+    for (int index = 0; index < list->count; index++)
+        list->calls[index].is_prologue =
+            can_be_prologue && index + 1 < list->count && can_be_prologue(&list->calls[index]);
+}
+
 bool program_plan(Program *program, Graph *graph) {
     const CallList *list = &program->list;
     Pool pool = {0};
@@ -172,6 +184,7 @@ bool program_plan(Program *program, Graph *graph) {
     bool ok = planner.gaps && planner.blocks && planner.block_of && planner.workspaces && planner.last_call &&
               planner.first_freed && planner.next_freed;
     if (ok) {
+        choose_prologues(program);
         find_lifetimes(&planner, list, graph);
         planner.peak = round_up(planner.side_bytes, TENSOR_ALIGNMENT);
         planner.gaps[0] = (Range){planner.peak, INT64_MAX};

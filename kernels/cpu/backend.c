@@ -16,6 +16,7 @@
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/parts.h"
+#include "kernels/cpu/prologue.h"
 
 // The Makefile builds simd/ once for each instruction set, and renames its table.
 extern const CpuKernel *const cpu_kernels_portable[],
@@ -172,14 +173,38 @@ static void discard(Backend *backend, Call *call) {
     call->kernel = NULL;
 }
 
+static bool can_be_prologue(const Call *call) {
+    const CpuCall *own = call->kernel, *next = call[1].kernel;
+    const Tensor *result = call->op->out[0];
+    return own->last_pass.make && next->run_with_prologue && next->op->in[0] == result &&
+           span_readers(call_span(call + 1), result) == 1;
+}
+
+static bool run_with_prologue(const Call *first, const Memory *memory) {
+    const Prologue prologue = {first->kernel, call_operands(first, 0, memory)};
+    const CpuCall *own = first[1].kernel;
+    const Operands data = call_operands(first + 1, 0, memory);
+    prologue_begin(&prologue);
+    if (!own->run_with_prologue(own, &data, &prologue))
+        return false;
+    // A strided convolution may leave the last lines unread.
+    prologue_make(&prologue, (Range){0, tensor_count(first->op->out[0])});
+    return true;
+}
+
+static bool run_alone(const Call *call, const Memory *memory) {
+    const CpuCall *own = call->kernel;
+    const Operands data = call_operands(call, 0, memory);
+    return own->run(own, &data);
+}
+
+// A profile runs each call as a list of its own.
 static bool run(Backend *backend, CallList *list, const Memory *memory) {
     omp_set_num_threads(computing_threads(backend));
-    for (const Call *call = list->calls; call < list->calls + list->count; call++) {
-        const CpuCall *own = call->kernel;
-        Operands data = call_operands(call, 0, memory);
-        if (!own->run(own, &data))
+    for (const Call *call = list->calls, *end = call + list->count; call < end; call++)
+        if (!(call->is_prologue && call + 1 < end ? run_with_prologue(call++, memory)
+                                                  : run_alone(call, memory)))
             return false;
-    }
     return true;
 }
 
@@ -241,6 +266,7 @@ Backend *cpu_open(Isa isa, int threads) {
                          .discard = discard,
                          .run = run,
                          .applies_maps = applies_maps,
+                         .can_be_prologue = can_be_prologue,
                          .run_parts = run_parts,
                          .feed_open = feed_open,
                          .feed_close = feed_close,

@@ -5,7 +5,37 @@
 #include "core/ops/op.h"
 #include "kernels/cpu/loops.h"
 
+// A task that streams through memory takes about this many values.
+enum { TASK_VALUES = 16384 };
+
+// Cuts `count` items into tasks.
+typedef struct {
+    int64_t count, per_task, tasks;
+} Chunks;
+
+static inline Chunks chunks_by(int64_t count, int64_t per_task) {
+    return (Chunks){count, per_task, divide_up(count, per_task)};
+}
+
+static inline Chunks chunks_of(int64_t count, int64_t values_per_item) {
+    return chunks_by(count, max64(1, TASK_VALUES / values_per_item));
+}
+
+static inline Range chunk_range(Chunks chunks, int64_t index) {
+    return (Range){index * chunks.per_task, min64(chunks.count, (index + 1) * chunks.per_task)};
+}
+
 typedef struct CpuCall CpuCall;
+typedef struct Prologue Prologue;
+
+// A kernel in two steps, so that it can be a prologue (see prologue.h).
+typedef struct {
+    void (*make)(const CpuCall *call, const Operands *data, Range pieces); // on this thread
+    void (*lead_up)(const CpuCall *call, const Operands *data);            // may be NULL
+    Chunks pieces;                                                         // of the values of out[0]
+    int64_t states; // in the workspace: a byte for each piece
+} LastPass;
+
 struct CpuCall {
     const Op *op;
     int threads;         // the backend's; a kernel lowers it for small work
@@ -16,6 +46,8 @@ struct CpuCall {
 
     // Set by the kernel.
     bool (*run)(const CpuCall *call, const Operands *data);
+    bool (*run_with_prologue)(const CpuCall *call, const Operands *data, const Prologue *prologue); // or NULL
+    LastPass last_pass; // zeros where it cannot be a prologue
     const void *plan;
     const char *algorithm;
     int64_t workspace_bytes;
@@ -40,26 +72,6 @@ typedef struct {
 typedef void Task(const void *context, int64_t index, int thread);
 
 void parallel_for(int threads, int64_t count, Task *task, const void *context);
-
-// A task that streams through memory takes about this many values.
-enum { TASK_VALUES = 16384 };
-
-// Cuts `count` items into tasks.
-typedef struct {
-    int64_t count, per_task, tasks;
-} Chunks;
-
-static inline Chunks chunks_by(int64_t count, int64_t per_task) {
-    return (Chunks){count, per_task, divide_up(count, per_task)};
-}
-
-static inline Chunks chunks_of(int64_t count, int64_t values_per_item) {
-    return chunks_by(count, max64(1, TASK_VALUES / values_per_item));
-}
-
-static inline Range chunk_range(Chunks chunks, int64_t index) {
-    return (Range){index * chunks.per_task, min64(chunks.count, (index + 1) * chunks.per_task)};
-}
 
 // Waking a thread costs microseconds, and so does moving the data to its cache.
 static inline int threads_for_values(int threads, int64_t values) {

@@ -180,12 +180,39 @@ static void run_program(Trial *trial, Program *program, Memory *memory) {
     backend->release(backend, memory->base[STORAGE_ARENA], program->arena_bytes);
 }
 
-// The distance from the compiled program's gradients to the reference's.
-static double run_compiled(Trial *trial, Backend *backend) {
+typedef struct {
+    int totals, deferred, prologues;
+} Fusions;
+
+static Fusions count_fusions(const CallList *list) {
+    Fusions found = {0};
+    for (const Call *call = list->calls; call < list->calls + list->count; call++) {
+        found.totals += call->op->out[OP_TOTALS] != NULL;
+        found.deferred += call->op->type == &deferred_norm_op;
+        found.prologues += call->is_prologue;
+    }
+    return found;
+}
+
+static void check_same_bits(const Trial *trial, const Memory *one, const Memory *other) {
+    for (Storage storage = STORAGE_PARAMETERS; storage < STORAGE_COUNT; storage++)
+        assert_memory_equal(one->base[storage], other->base[storage],
+                            (size_t)storage_values(trial) * sizeof(float));
+}
+
+// The distance from the compiled program's gradients to the reference's. Prologues must change no bit.
+static double run_compiled(Trial *trial, Backend *backend, Fusions *found) {
     Program program;
-    Memory memory;
+    Memory memory, without_prologues;
     assert_ok(program_compile(&program, &trial->graph, backend));
     run_program(trial, &program, &memory);
+    *found = count_fusions(&program.list);
+    if (found->prologues) {
+        program.saves_memory = true;
+        assert_ok(program_plan(&program, &trial->graph) && !count_fusions(&program.list).prologues);
+        run_program(trial, &program, &without_prologues);
+        check_same_bits(trial, &memory, &without_prologues);
+    }
     double distance = 0;
     for (int64_t i = 0; i < trial->model.values[STORAGE_PARAMETERS]; i++)
         distance +=
@@ -208,7 +235,7 @@ static void random_models_get_right_gradients(void **state) {
         Trial trial = {0};
         build_trial(&trial, random_bits(0, seed));
         check_against_differences(&trial);
-        const double size = gradient_length(&trial), distance = run_compiled(&trial, backend);
+        const double size = gradient_length(&trial), distance = run_compiled(&trial, backend, &(Fusions){0});
         assert_ok(distance <= 1e-4 * size || fail("model %d is off by %g of %g", (int)seed, distance, size));
         pool_free(&trial.pool);
     }
@@ -216,11 +243,13 @@ static void random_models_get_right_gradients(void **state) {
 }
 
 typedef struct {
-    int totals, deferred;
-} Fusions;
+    const char *text;
+    int side;  // of the image
+    int count; // of the fusion that is tested
+} FusedModel;
 
-// Checks the gradients with each instruction set, for an image of `side` pixels.
-static Fusions check_model(const char *text, int side) {
+// Checks the gradients with each instruction set.
+static Fusions check_model(FusedModel model) {
     Fusions found = {0};
     for (Isa isa = 0; isa < ISA_COUNT; isa++) {
         if (!isa_supported(isa))
@@ -228,15 +257,10 @@ static Fusions check_model(const char *text, int side) {
         Backend *backend = cpu_open(isa, 2);
         Trial trial = {0};
         assert_ok(backend);
-        build_trial_of(&trial, text, (Shape)DIMS(1, side, side, 3), 1);
+        build_trial_of(&trial, model.text, (Shape)DIMS(1, model.side, model.side, 3), 1);
         run_reference(&trial);
-        const double size = gradient_length(&trial), distance = run_compiled(&trial, backend);
-        assert_ok(distance <= 1e-4 * size || fail("%s is off by %g of %g", text, distance, size));
-        found = (Fusions){0};
-        for (const Op *op = trial.graph.ops; op < trial.graph.ops + trial.graph.op_count; op++) {
-            found.totals += op->out[OP_TOTALS] != NULL;
-            found.deferred += op->type == &deferred_norm_op;
-        }
+        const double size = gradient_length(&trial), distance = run_compiled(&trial, backend, &found);
+        assert_ok(distance <= 1e-4 * size || fail("%s is off by %g of %g", model.text, distance, size));
         pool_free(&trial.pool);
         backend->close(backend);
     }
@@ -249,10 +273,7 @@ static Fusions check_model(const char *text, int side) {
 // Each way of convolving, with tiles and vectors that are not full.
 static void norms_get_right_totals_from_the_ops_beside_them(void **state) {
     (void)state;
-    static const struct {
-        const char *text;
-        int side, totals;
-    } models[] = {
+    static const FusedModel models[] = {
         {"[" NORMED("filters: 20, padding: 1") NORMED("filters: 70, padding: 1") "max_pool: 2, " CLASSIFIER,
          11, 4},
         {"[" NORMED("filters: 33, kernel: 1") NORMED("filters: 32, padding: 1, stride: 2") CLASSIFIER, 15, 3},
@@ -271,7 +292,7 @@ static void norms_get_right_totals_from_the_ops_beside_them(void **state) {
          8, 2},
     };
     for (int i = 0; i < COUNT_OF(models); i++)
-        assert_int_equal(check_model(models[i].text, models[i].side).totals, models[i].totals);
+        assert_int_equal(check_model(models[i]).totals, models[i].count);
 }
 
 #define STEM "[conv: {filters: 35, kernel: 1}, "
@@ -279,10 +300,7 @@ static void norms_get_right_totals_from_the_ops_beside_them(void **state) {
 
 static void norms_are_applied_by_the_ops_that_read_them(void **state) {
     (void)state;
-    static const struct {
-        const char *text;
-        int side, deferred;
-    } models[] = {
+    static const FusedModel models[] = {
         {STEM "batch_norm, relu, " WINOGRAD "batch_norm, relu, " WINOGRAD CLASSIFIER, 7, 2},
         {STEM WINOGRAD "relu, batch_norm, " WINOGRAD "relu, batch_norm, max_pool: 2, " CLASSIFIER, 7, 2},
         {STEM "batch_norm, relu, max_pool: {kernel: 3, stride: 2, padding: 1}, " CLASSIFIER, 7, 1},
@@ -303,7 +321,34 @@ static void norms_are_applied_by_the_ops_that_read_them(void **state) {
          0},
     };
     for (int i = 0; i < COUNT_OF(models); i++)
-        assert_int_equal(check_model(models[i].text, models[i].side).deferred, models[i].deferred);
+        assert_int_equal(check_model(models[i]).deferred, models[i].count);
+}
+
+#define THIN_STEM "[conv: {filters: 17, kernel: 1}, "
+#define THIN(options) "conv: {filters: 17, " options "}, "
+
+// The images have more tiles than channels, and enough for two threads.
+static void convolutions_run_the_ops_before_them_as_prologues(void **state) {
+    (void)state;
+    static const FusedModel models[] = {
+        {THIN_STEM "batch_norm, relu, max_pool: 2, " THIN("padding: 1") "max_pool: 2, " CLASSIFIER, 37, 2},
+        {THIN_STEM "avg_pool: {kernel: 3, stride: 1}, " THIN("kernel: 5") "batch_norm, silu, " CLASSIFIER, 21,
+         2},
+        {THIN_STEM "batch_norm, silu, " THIN("padding: 2, dilation: 2") "batch_norm, " CLASSIFIER, 19, 2},
+        {THIN_STEM "batch_norm, gelu, " THIN("padding: 1") CLASSIFIER, 19, 1},
+        {THIN_STEM "batch_norm, relu, residual: [" THIN("padding: 1") "batch_norm], relu, " THIN("padding: 1")
+             CLASSIFIER,
+         19, 3},
+        // The convolution adds its own input, which it would read too soon.
+        {THIN_STEM "max_pool: {kernel: 2, stride: 1}, residual: [" THIN("padding: 1") "], " CLASSIFIER, 20,
+         0},
+        // Only the shortcut reads the last line.
+        {STEM "batch_norm, silu, residual: {body: [conv: {filters: 32, stride: 2}], "
+              "shortcut: [conv: {filters: 32, kernel: 4, stride: 2}]}, " CLASSIFIER,
+         26, 1},
+    };
+    for (int i = 0; i < COUNT_OF(models); i++)
+        assert_int_equal(check_model(models[i]).prologues, models[i].count);
 }
 
 static void random_models_keep_their_bits_under_any_budget(void **state) {
@@ -323,9 +368,7 @@ static void random_models_keep_their_bits_under_any_budget(void **state) {
                                    &order) &&
                   recompute_apply(&program, &trial.graph, &order));
         run_program(&trial, &program, &again);
-        for (Storage storage = STORAGE_PARAMETERS; storage < STORAGE_COUNT; storage++)
-            assert_memory_equal(again.base[storage], plain.base[storage],
-                                (size_t)storage_values(&trial) * sizeof(float));
+        check_same_bits(&trial, &plain, &again);
         repeating += order.extra_work > 0;
         program_free(&program);
         pool_free(&trial.pool);
@@ -482,6 +525,7 @@ int test_graph(void) {
         cmocka_unit_test(random_models_get_right_gradients),
         cmocka_unit_test(norms_get_right_totals_from_the_ops_beside_them),
         cmocka_unit_test(norms_are_applied_by_the_ops_that_read_them),
+        cmocka_unit_test(convolutions_run_the_ops_before_them_as_prologues),
         cmocka_unit_test(random_models_keep_their_bits_under_any_budget),
         cmocka_unit_test(residual_blocks_need_no_pass_of_their_own),
         cmocka_unit_test(a_norm_takes_in_the_gradients_of_squeeze_and_excite),

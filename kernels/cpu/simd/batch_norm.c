@@ -4,6 +4,7 @@
 
 #include "core/ops/activated_norm.h"
 #include "core/ops/deferred_norm.h"
+#include "kernels/cpu/prologue.h"
 #include "kernels/cpu/simd/activations.h"
 #include "kernels/cpu/simd/column_sums.h"
 #include "kernels/cpu/simd/epilogue.h"
@@ -23,14 +24,6 @@ typedef struct {
     bool from_the_end; // with no pass of sums between, the previous op left its last rows in the cache
 } LinearMap;
 
-static bool prepare(CpuCall *call) {
-    const Tensor *x = call->op->in[0];
-    Plan plan = {column_sums_plan(call, tensor_rows(x), tensor_width(x))};
-    plan.coefficients = workspace_reserve(call, 4 * plan.sums.stride);
-    call->plan = pool_copy(&call->pool, &plan, sizeof plan);
-    return call->plan != NULL;
-}
-
 // Each task starts a new stream through memory, so they are long where that leaves enough for every thread.
 static Chunks map_chunks(const ColumnSums *plan) {
     enum { LONGEST = 8, TASKS_FOR_A_THREAD = 16 };
@@ -40,7 +33,17 @@ static Chunks map_chunks(const ColumnSums *plan) {
     return chunks_by(usual.count, rows);
 }
 
-static LinearMap linear_map(const CpuCall *call, const Operands *data, const float *x, const float *dy) {
+static bool is_forward(const Op *op) {
+    return op->type == &batch_norm_op || op->type == &deferred_norm_op;
+}
+
+// By its last pass, an activated norm has put the activation's gradient in the place of dx.
+static LinearMap linear_map(const CpuCall *call, const Operands *data) {
+    const bool is_activated = call->op->type == &activated_norm_backward_op;
+    const float *x = data->in[is_forward(call->op) ? NORM_X : NORM_BACKWARD_X],
+                *dy = is_forward(call->op) ? NULL
+                      : is_activated       ? data->out[NORM_X]
+                                           : data->in[NORM_BACKWARD_DY];
     const Plan *plan = call->plan;
     float *start = (float *)data->workspace + plan->coefficients;
     int64_t stride = plan->sums.stride, channels = plan->sums.width;
@@ -53,7 +56,7 @@ static LinearMap linear_map(const CpuCall *call, const Operands *data, const flo
                        epilogue_of(call->op, data),
                        channels,
                        map_chunks(&plan->sums),
-                       call->op->type != &activated_norm_backward_op && data->in[NORM_TOTALS]};
+                       !is_activated && data->in[NORM_TOTALS]};
 }
 
 // A `kind` other than none is the whole of a forward epilogue.
@@ -75,10 +78,7 @@ SPECIALISED void map_rows(LinearMap map, Range rows, ActivationKind kind) {
         }
 }
 
-static void map_chunk(const void *context, int64_t index, int thread) {
-    (void)thread;
-    const LinearMap map = *(const LinearMap *)context;
-    const Range rows = chunk_range(map.rows, map.from_the_end ? map.rows.tasks - 1 - index : index);
+static void apply_map(LinearMap map, Range rows) {
     const bool only_activates = !map.dy && !map.epilogue.addend && !map.epilogue.gate;
     if (only_activates && map.epilogue.activation.kind == ACTIVATION_SILU)
         map_rows(map, rows, ACTIVATION_SILU);
@@ -86,6 +86,17 @@ static void map_chunk(const void *context, int64_t index, int thread) {
         map_rows(map, rows, ACTIVATION_HARDSWISH);
     else
         map_rows(map, rows, ACTIVATION_NONE);
+}
+
+static void map_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const LinearMap *map = context;
+    apply_map(*map, chunk_range(map->rows, map->from_the_end ? map->rows.tasks - 1 - index : index));
+}
+
+static void map_lines(const CpuCall *call, const Operands *data, Range lines) {
+    const int64_t pixels = call->op->out[0]->shape.dims[2];
+    apply_map(linear_map(call, data), (Range){lines.begin * pixels, lines.end * pixels});
 }
 
 // Its own sums are taken around the first row, which is near the mean, so that the variance does not cancel
@@ -110,22 +121,12 @@ static void measure_batch(const CpuCall *call, const Operands *data) {
     }
 }
 
-static void hand_on_map(const LinearMap *map, float *rows) {
-    for (int64_t c = 0; c < map->channels; c++) {
-        rows[MAP_FACTOR * map->channels + c] = map->x_factor[c];
-        rows[MAP_OFFSET * map->channels + c] =
-            (float)(map->offset[c] - (double)map->mean[c] * map->x_factor[c]);
-        rows[MAP_FLOOR * map->channels + c] =
-            map->epilogue.activation.kind == ACTIVATION_RELU ? 0 : -INFINITY;
-    }
-}
-
-static bool forward(const CpuCall *call, const Operands *data) {
+static void find_forward_map(const CpuCall *call, const Operands *data) {
     const BatchNormAttributes *norm = call->op->attributes;
     const float *weight = data->in[NORM_WEIGHT], *bias = data->in[NORM_BIAS], *saved = data->out[NORM_SAVED];
     const float *running_mean = data->in[NORM_RUNNING_MEAN],
                 *running_variance = data->in[NORM_RUNNING_VARIANCE];
-    LinearMap map = linear_map(call, data, data->in[NORM_X], NULL);
+    LinearMap map = linear_map(call, data);
     if (saved)
         measure_batch(call, data);
     for (int64_t c = 0; c < map.channels; c++) {
@@ -134,22 +135,13 @@ static bool forward(const CpuCall *call, const Operands *data) {
         map.x_factor[c] = weight ? weight[c] * inverse_std : inverse_std;
         map.offset[c] = bias[c];
     }
-    if (call->op->type == &deferred_norm_op)
-        hand_on_map(&map, data->out[0]);
-    else
-        parallel_for(((const Plan *)call->plan)->sums.threads, map.rows.tasks, map_chunk, &map);
-    return true;
 }
 
-const CpuKernel batch_norm_kernel = {&batch_norm_op, forward, prepare};
-const CpuKernel deferred_norm_kernel = {&deferred_norm_op, forward, prepare};
-
 // `totals` are those of dy, and of dy * (x - mean).
-static void finish_backward(const CpuCall *call, const Operands *data, const float *dy, ColumnTotals totals) {
-    const ColumnSums *plan = &((const Plan *)call->plan)->sums;
+static void use_backward_totals(const CpuCall *call, const Operands *data, ColumnTotals totals) {
     const float *weight = data->in[NORM_BACKWARD_WEIGHT], *saved = data->in[NORM_BACKWARD_SAVED];
     float *dweight = data->out[NORM_WEIGHT];
-    LinearMap map = linear_map(call, data, data->in[NORM_BACKWARD_X], dy);
+    LinearMap map = linear_map(call, data);
     store_gradient(data->out[NORM_BIAS], totals.sums, map.channels, call->op->accumulate);
     for (int64_t c = 0; c < map.channels; c++) {
         double inverse_std = saved[map.channels + c], product = totals.products[c] * inverse_std;
@@ -161,30 +153,27 @@ static void finish_backward(const CpuCall *call, const Operands *data, const flo
         map.x_factor[c] = (float)(-factor * inverse_std * product / rows);
         map.offset[c] = (float)(-factor * totals.sums[c] / rows);
     }
-    if (data->out[NORM_X])
-        parallel_for(plan->threads, map.rows.tasks, map_chunk, &map);
 }
 
-static bool backward(const CpuCall *call, const Operands *data) {
+static void find_backward_map(const CpuCall *call, const Operands *data) {
     const ColumnSums *plan = &((const Plan *)call->plan)->sums;
     const float *dy = data->in[NORM_BACKWARD_DY], *mean = data->in[NORM_BACKWARD_SAVED];
     const double *given = data->in[NORM_TOTALS];
     double *centred = (void *)((float *)data->workspace + plan->totals);
     for (int64_t c = 0; given && c < plan->width; c++)
         centred[c] = given[plan->width + c] - mean[c] * given[c];
-    finish_backward(call, data, dy,
-                    given ? (ColumnTotals){given, centred}
-                          : column_sums(plan, data->workspace, dy, NULL, data->in[NORM_BACKWARD_X], mean));
-    return true;
+    use_backward_totals(call, data,
+                        given
+                            ? (ColumnTotals){given, centred}
+                            : column_sums(plan, data->workspace, dy, NULL, data->in[NORM_BACKWARD_X], mean));
 }
-
-const CpuKernel batch_norm_backward_kernel = {&batch_norm_backward_op, backward, prepare};
 
 // Takes dy back through the activation, into the place of dx, and sums it on the way.
 typedef struct {
     const ColumnSums *plan;
     float *workspace;
     LinearMap norm; // the forward one
+    const float *dy;
     ActivationKind kind;
     const float *scale, *shift; // [samples, channels], or NULL
     int64_t places;             // rows of a sample
@@ -207,10 +196,10 @@ SPECIALISED void add_slopes(const Slopes *job, Range rows, ActivationKind kind, 
         Vec sum = splat(0), product = splat(0);
         for (int64_t at = rows.begin * width + c; at < rows.end * width; at += width, next += LANES) {
             const Vec centred = load_some(norm.x + at, lanes) - mean;
-            const Vec value = (load_some(norm.dy + at, lanes) * scale + shift) *
+            const Vec value = (load_some(job->dy + at, lanes) * scale + shift) *
                               slope_at((Activation){kind}, centred * factor + offset);
             prefetch_to_l2(norm.x + next);
-            prefetch_to_l2(norm.dy + next);
+            prefetch_to_l2(job->dy + next);
             store_some(norm.epilogue.out + at, value, lanes);
             sum += value;
             product += value * centred;
@@ -235,14 +224,15 @@ static void slopes_chunk(const void *context, int64_t index, int thread) {
     }
 }
 
-static bool activated_backward(const CpuCall *call, const Operands *data) {
+static void find_activated_map(const CpuCall *call, const Operands *data) {
     const ColumnSums *plan = &((const Plan *)call->plan)->sums;
     const float *weight = data->in[NORM_BACKWARD_WEIGHT], *bias = data->in[ACTIVATED_BIAS],
                 *saved = data->in[NORM_BACKWARD_SAVED];
     const Tensor *scale = call->op->in[ACTIVATED_SCALE];
     const Slopes job = {.plan = plan,
                         .workspace = data->workspace,
-                        .norm = linear_map(call, data, data->in[NORM_BACKWARD_X], data->in[NORM_BACKWARD_DY]),
+                        .norm = linear_map(call, data),
+                        .dy = data->in[NORM_BACKWARD_DY],
                         .kind = ((const Activation *)call->op->attributes)->kind,
                         .scale = data->in[ACTIVATED_SCALE],
                         .shift = data->in[ACTIVATED_SHIFT],
@@ -254,8 +244,48 @@ static bool activated_backward(const CpuCall *call, const Operands *data) {
         job.norm.offset[c] = is_inside ? bias[c] : 0;
     }
     parallel_for(plan->threads, plan->rows.tasks, slopes_chunk, &job);
-    finish_backward(call, data, data->out[NORM_X], column_totals(plan, data->workspace, true));
+    use_backward_totals(call, data, column_totals(plan, data->workspace, true));
+}
+
+static void find_map(const CpuCall *call, const Operands *data) {
+    if (is_forward(call->op))
+        find_forward_map(call, data);
+    else if (call->op->type == &batch_norm_backward_op)
+        find_backward_map(call, data);
+    else
+        find_activated_map(call, data);
+}
+
+static bool run(const CpuCall *call, const Operands *data) {
+    const LinearMap map = linear_map(call, data);
+    find_map(call, data);
+    if (data->out[0])
+        parallel_for(((const Plan *)call->plan)->sums.threads, map.rows.tasks, map_chunk, &map);
     return true;
 }
 
-const CpuKernel activated_norm_backward_kernel = {&activated_norm_backward_op, activated_backward, prepare};
+static bool hand_on_map(const CpuCall *call, const Operands *data) {
+    const LinearMap map = linear_map(call, data);
+    float *rows = data->out[0];
+    find_forward_map(call, data);
+    for (int64_t c = 0; c < map.channels; c++) {
+        rows[MAP_FACTOR * map.channels + c] = map.x_factor[c];
+        rows[MAP_OFFSET * map.channels + c] = (float)(map.offset[c] - (double)map.mean[c] * map.x_factor[c]);
+        rows[MAP_FLOOR * map.channels + c] = map.epilogue.activation.kind == ACTIVATION_RELU ? 0 : -INFINITY;
+    }
+    return true;
+}
+
+static bool prepare(CpuCall *call) {
+    const Tensor *x = call->op->in[0];
+    Plan plan = {column_sums_plan(call, tensor_rows(x), tensor_width(x))};
+    plan.coefficients = workspace_reserve(call, 4 * plan.sums.stride);
+    prologue_offer(call, (LastPass){map_lines, find_map}, WHOLE_LINE);
+    call->plan = pool_copy(&call->pool, &plan, sizeof plan);
+    return call->plan != NULL;
+}
+
+const CpuKernel batch_norm_kernel = {&batch_norm_op, run, prepare};
+const CpuKernel deferred_norm_kernel = {&deferred_norm_op, hand_on_map, prepare};
+const CpuKernel batch_norm_backward_kernel = {&batch_norm_backward_op, run, prepare};
+const CpuKernel activated_norm_backward_kernel = {&activated_norm_backward_op, run, prepare};

@@ -107,6 +107,17 @@ static bool make_result(const ResultPlan *plan, const Op *op, const Operands *da
     return true;
 }
 
+static bool forward_with_prologue(const CpuCall *call, const Operands *data, const Prologue *prologue) {
+    ConvOperands y = operands_for(call->op, data->in[LINEAR_X], data->in[LINEAR_WEIGHT], data->out[0], data);
+    y.bias = data->in[LINEAR_BIAS];
+    y.prologue = prologue;
+    return make_result(call->plan, call->op, data, y);
+}
+
+static bool forward(const CpuCall *call, const Operands *data) {
+    return forward_with_prologue(call, data, NULL);
+}
+
 static bool prepare_forward(CpuCall *call) {
     bool transposed = is_transposed(call->op);
     Convolution conv = (transposed ? convolution_transposed_by : convolution_of)(call->op, false);
@@ -115,13 +126,8 @@ static bool prepare_forward(CpuCall *call) {
         return false;
     call->plan = plan;
     call->algorithm = plan->method.name;
+    call->run_with_prologue = plan->method.takes_prologue ? forward_with_prologue : NULL;
     return true;
-}
-
-static bool forward(const CpuCall *call, const Operands *data) {
-    ConvOperands y = operands_for(call->op, data->in[LINEAR_X], data->in[LINEAR_WEIGHT], data->out[0], data);
-    y.bias = data->in[LINEAR_BIAS];
-    return make_result(call->plan, call->op, data, y);
 }
 
 static bool forward_applies_maps(const Op *op) {
@@ -139,6 +145,27 @@ typedef struct {
     ColumnSums transposed_bias;
 } BackwardPlan;
 
+// The data gradient goes last, so that the next op finds it in the cache.
+static bool backward_with_prologue(const CpuCall *call, const Operands *data, const Prologue *prologue) {
+    const BackwardPlan *plan = call->plan;
+    const Op *op = call->op;
+    float *dy = data->in[LINEAR_BACKWARD_DY], *dbias = data->out[LINEAR_BIAS];
+    ConvOperands weight = operands_for(op, data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT], dy, data);
+    ConvOperands x = operands_for(op, data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy, data);
+    weight.prologue = prologue;
+    if (dbias && is_transposed(op))
+        store_gradient(dbias, column_sums(&plan->transposed_bias, data->workspace, dy, NULL, NULL, NULL).sums,
+                       plan->transposed_bias.width, op->accumulate);
+    else
+        weight.bias = dbias;
+    return (!plan->weight.run || plan->weight.run(plan->weight.plan, &weight)) &&
+           (!data->out[LINEAR_X] || make_result(&plan->x, op, data, x));
+}
+
+static bool backward(const CpuCall *call, const Operands *data) {
+    return backward_with_prologue(call, data, NULL);
+}
+
 static bool prepare_backward(CpuCall *call) {
     bool transposed = is_transposed(call->op);
     Convolution conv = (transposed ? convolution_transposed_by : convolution_of)(call->op, true);
@@ -152,27 +179,12 @@ static bool prepare_backward(CpuCall *call) {
         (call->op->out[LINEAR_WEIGHT] && !choose_method(call, conv, CONV_WEIGHT_GRADIENT, &plan->weight)))
         return false;
     call->plan = plan;
+    call->run_with_prologue = plan->weight.takes_prologue && !transposed ? backward_with_prologue : NULL;
     const char *for_x = plan->x.method.name, *for_weight = plan->weight.name;
     call->algorithm = for_x ? for_x : for_weight;
     if (for_x && for_weight && strcmp(for_x, for_weight) != 0)
         call->algorithm = pool_format(&call->pool, "%s + %s", for_x, for_weight);
     return call->algorithm != NULL;
-}
-
-// The data gradient goes last, so that the next op finds it in the cache.
-static bool backward(const CpuCall *call, const Operands *data) {
-    const BackwardPlan *plan = call->plan;
-    const Op *op = call->op;
-    float *dy = data->in[LINEAR_BACKWARD_DY], *dbias = data->out[LINEAR_BIAS];
-    ConvOperands weight = operands_for(op, data->in[LINEAR_BACKWARD_X], data->out[LINEAR_WEIGHT], dy, data);
-    ConvOperands x = operands_for(op, data->out[LINEAR_X], data->in[LINEAR_BACKWARD_WEIGHT], dy, data);
-    if (dbias && is_transposed(op))
-        store_gradient(dbias, column_sums(&plan->transposed_bias, data->workspace, dy, NULL, NULL, NULL).sums,
-                       plan->transposed_bias.width, op->accumulate);
-    else
-        weight.bias = dbias;
-    return (!plan->weight.run || plan->weight.run(plan->weight.plan, &weight)) &&
-           (!data->out[LINEAR_X] || make_result(&plan->x, op, data, x));
 }
 
 static bool backward_applies_maps(const Op *op) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/ops/conv.h"
-#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/prologue.h"
 #include "kernels/cpu/simd/norm_map.h"
 #include "kernels/cpu/simd/totals.h"
 
@@ -13,15 +13,16 @@ typedef struct {
     Epilogue epilogue; // for y going forward, for x in the data gradient
     bool accumulate;   // into the weight and bias gradients
     float *workspace;
-    Totals totals;         // of the epilogue's result
-    const float *norm_map; // of a deferred norm, or NULL; only Winograd's methods are given one
+    Totals totals;            // of the epilogue's result
+    const float *norm_map;    // of a deferred norm, or NULL; only Winograd's methods are given one
+    const Prologue *prologue; // that makes x going forward, or y for the weight gradient; may be NULL
 } ConvOperands;
 
 typedef struct {
     bool (*run)(const void *plan, const ConvOperands *data);
     const void *plan;
     const char *name;
-    bool makes_totals;
+    bool makes_totals, takes_prologue;
 } ConvMethod;
 
 // Leaves `method->run` NULL for a shape that it does not suit, and returns false only on an error.

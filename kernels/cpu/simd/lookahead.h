@@ -7,14 +7,14 @@
 typedef struct {
     struct {
         const char *next, *end;
-    } spans[5];
+    } spans[8];
     int count;
     int64_t pace; // bytes from one fetch to the next
 } Lookahead;
 
-// `values` may be NULL.
+// `values` may be NULL. A span that finds no room is left out.
 static inline void lookahead_add(Lookahead *lookahead, const float *values, Range range) {
-    if (values && range.begin < range.end) {
+    if (values && range.begin < range.end && lookahead->count < COUNT_OF(lookahead->spans)) {
         lookahead->spans[lookahead->count].next = (const char *)(values + range.begin);
         lookahead->spans[lookahead->count++].end = (const char *)(values + range.end);
     }

@@ -1,18 +1,15 @@
 #include "core/ops/pointwise.h"
 
-#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/prologue.h"
 #include "kernels/cpu/simd/epilogue.h"
 
 static Chunks chunks_for(const Op *op) {
     return chunks_of(tensor_count(op->in[0]), 1);
 }
 
-static void copy_chunk(const void *context, int64_t index, int thread) {
-    (void)thread;
-    const Work *work = context;
-    const Epilogue epilogue = epilogue_of(work->call->op, work->data);
-    const float *x = work->data->in[0];
-    Range range = chunk_range(chunks_for(work->call->op), index);
+static void copy_values(const CpuCall *call, const Operands *data, Range range) {
+    const Epilogue epilogue = epilogue_of(call->op, data);
+    const float *x = data->in[0];
     if (epilogue_is_smooth(epilogue)) {
         epilogue_store_smooth(epilogue, x, range);
         return;
@@ -25,6 +22,25 @@ static void copy_chunk(const void *context, int64_t index, int thread) {
     }
 }
 
+static void copy_chunk(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const Work *work = context;
+    copy_values(work->call, work->data, chunk_range(chunks_for(work->call->op), index));
+}
+
+static void copy_pieces(const CpuCall *call, const Operands *data, Range pieces) {
+    const Chunks all = call->last_pass.pieces;
+    copy_values(call, data,
+                (Range){chunk_range(all, pieces.begin).begin, chunk_range(all, pieces.end - 1).end});
+}
+
+// A piece is a whole number of any loop's rounds, so that a value meets the same code however they are dealt.
+static bool prepare(CpuCall *call) {
+    enum { PIECE_VALUES = 1024 };
+    prologue_offer(call, (LastPass){copy_pieces}, PIECE_VALUES);
+    return true;
+}
+
 static bool run(const CpuCall *call, const Operands *data) {
     Chunks values = chunks_for(call->op);
     parallel_for(threads_for_values(call->threads, values.count), values.tasks, copy_chunk,
@@ -32,4 +48,4 @@ static bool run(const CpuCall *call, const Operands *data) {
     return true;
 }
 
-const CpuKernel pointwise_kernel = {&pointwise_op, run};
+const CpuKernel pointwise_kernel = {&pointwise_op, run, prepare};

@@ -1,6 +1,6 @@
 #include "core/ops/pooling.h"
 
-#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/prologue.h"
 #include "kernels/cpu/simd/norm_map.h"
 #include "kernels/cpu/simd/totals.h"
 
@@ -175,6 +175,12 @@ static LineKernel *kernel_for(const Op *op) {
     return pooling->average && whole_lines ? average_line : forward_line;
 }
 
+static void pool_lines(const CpuCall *call, const Operands *data, Range lines) {
+    LineKernel *kernel = kernel_for(call->op);
+    for (int64_t line = lines.begin; line < lines.end; line++)
+        kernel(&(Work){call, data}, line);
+}
+
 // The tasks share out the lines of pixels in the result.
 typedef struct {
     Chunks lines;
@@ -191,6 +197,7 @@ static bool prepare(CpuCall *call) {
     call->threads =
         threads_for_values(call->threads, max64(tensor_count(op->in[0]), tensor_count(op->out[0])));
     plan.totals = totals_plan(call, plan.lines.tasks);
+    prologue_offer(call, (LastPass){pool_lines}, WHOLE_LINE);
     call->plan = pool_copy(&call->pool, &plan, sizeof plan);
     return call->plan != NULL;
 }
@@ -201,9 +208,7 @@ static void pool_chunk(const void *context, int64_t index, int thread) {
     const Plan *plan = work->call->plan;
     const Range lines = chunk_range(plan->lines, index);
     const int64_t pixels = work->call->op->out[0]->shape.dims[2];
-    LineKernel *kernel = kernel_for(work->call->op);
-    for (int64_t line = lines.begin; line < lines.end; line++)
-        kernel(work, line);
+    pool_lines(work->call, work->data, lines);
     if (plan->totals.tasks)
         totals_add_range(&plan->totals, totals_of(work->data), index,
                          (Range){lines.begin * pixels, lines.end * pixels});

@@ -150,12 +150,14 @@ static void run_block(const void *context, int64_t block, int thread) {
           next_inputs = tiled_inputs_span(&plan->conv, block_range(plan, block + 1));
     Lookahead lookahead = {0};
     lookahead_add(&lookahead, image_of(job), next_inputs);
+    lookahead_add_sources(&lookahead, job->data->prologue, next_inputs);
     lookahead_add(&lookahead, job->data->totals.partner, outputs);
     if (epilogue->gate != job->data->totals.partner)
         lookahead_add(&lookahead, epilogue->gate, outputs);
     lookahead_add(&lookahead, epilogue->addend, outputs);
     lookahead_add(&lookahead, epilogue->out, outputs);
     lookahead_pace(&lookahead, multiplications(plan, tiles.end - tiles.begin, PANEL));
+    prologue_make(job->data->prologue, tiled_inputs_span(&plan->conv, tiles));
     spread_inputs(job, tiles, thread);
     for (int64_t panel = 0; panel < plan->panels; panel++)
         multiply(job, block, panel, thread, &lookahead);
@@ -240,7 +242,8 @@ bool winograd_plan(CpuCall *call, Convolution conv, ConvDirection direction, Con
     plan.results_at = workspace_reserve(call, plan.results.size * threads);
     plan.turned_at = workspace_reserve(call, plan.reversed ? 0 : threads * taps * (FILTER_ROWS + 1) * PANEL);
     plan.totals = totals_plan(call, plan.blocks);
-    *method =
-        (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name, .makes_totals = true};
+    // Shared inputs are transformed before any product, so nothing could be fetched for a prologue.
+    *method = (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name,
+                           .makes_totals = true, .takes_prologue = !plan.reversed && !plan.shares_inputs};
     return method->plan != NULL;
 }

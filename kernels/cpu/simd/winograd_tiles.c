@@ -274,6 +274,17 @@ Range tiled_outputs_span(const TiledConv *conv, Range tiles) {
     return span_of(&conv->outputs, (Range){tiles.begin, min64(tiles.end, conv->tiles)}, side, side);
 }
 
+void lookahead_add_sources(Lookahead *lookahead, const Prologue *prologue, Range span) {
+    for (int i = 0; prologue && i < OP_INPUTS; i++) {
+        const Op *op = prologue->call->op;
+        if (!op->in[i] || op->in[i]->shape.rank != 4 || op->in[i]->dtype != DTYPE_F32)
+            continue;
+        const double scale = (double)tensor_count(op->in[i]) / (double)tensor_count(op->out[0]);
+        lookahead_add(lookahead, prologue->data.in[i],
+                      (Range){(int64_t)((double)span.begin * scale), (int64_t)((double)span.end * scale)});
+    }
+}
+
 int tiled_output_starts(const TiledConv *conv, int64_t tile, int64_t *starts) {
     const int side = conv->scheme->sizes.outputs;
     const TilePlace place = locate_tile(&conv->outputs, tile, side, side);

@@ -85,6 +85,9 @@ typedef struct {
 Range tiled_inputs_span(const TiledConv *conv, Range tiles);
 Range tiled_outputs_span(const TiledConv *conv, Range tiles);
 
+// Adds the parts of its images that a prologue, which may be NULL, reads to make this span.
+void lookahead_add_sources(Lookahead *lookahead, const Prologue *prologue, Range span);
+
 // Writes where each of a tile's output pixels starts in the batch, and returns their number.
 int tiled_output_starts(const TiledConv *conv, int64_t tile, int64_t *starts);
 

@@ -51,6 +51,7 @@ static void spread_part(const void *context, int64_t part, int thread) {
     float *bias_part = chunk->data->workspace + plan->bias_parts_at + (chunk->lot + part) * plan->bias_stride;
     plan->conv.scheme->spread_inputs(&plan->conv.inputs, chunk->data->x, chunk->data->norm_map, tiles,
                                      planes_at(inputs, inputs.values + rows.begin * inputs.row));
+    prologue_make(chunk->data->prologue, tiled_outputs_span(&plan->conv, tiles));
     plan->conv.scheme->spread_outputs(&plan->conv.outputs, chunk->data->y, tiles,
                                       planes_at(gradients, gradients.values + rows.begin * gradients.row),
                                       bias_part);
@@ -115,6 +116,7 @@ static void run_lot(const void *context, int64_t lot, int thread) {
         Range next = {chunk.tiles.end, 2 * chunk.tiles.end - chunk.tiles.begin};
         Lookahead lookahead = {0};
         lookahead_add(&lookahead, chunk.data->y, tiled_outputs_span(&plan->conv, next));
+        lookahead_add_sources(&lookahead, chunk.data->prologue, tiled_outputs_span(&plan->conv, next));
         lookahead_add(&lookahead, chunk.data->x, tiled_inputs_span(&plan->conv, next));
         lookahead_pace(&lookahead, (next.end - next.begin) * plan->conv.scheme->points *
                                        plan->conv.inputs.channels * plan->conv.outputs.channels);
@@ -176,6 +178,7 @@ bool winograd_weights_plan(CpuCall *call, Convolution conv, ConvDirection direct
     plan.results_at = workspace_reserve(call, threads * plan.results.size);
     plan.weight_parts_at = workspace_reserve(call, plan.lots > 1 ? plan.lots * plan.weight_count : 0);
     plan.bias_parts_at = workspace_reserve(call, plan.lots * plan.spread_parts * plan.bias_stride);
-    *method = (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name};
+    *method =
+        (ConvMethod){run, pool_copy(&call->pool, &plan, sizeof plan), scheme->name, .takes_prologue = true};
     return method->plan != NULL;
 }
