@@ -53,7 +53,7 @@ def kill(process: "subprocess.Popen[str]") -> None:
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """SIGINT and SIGTERM take effect when the block ends. They are not masked, since a child inherits the mask."""
+    """SIGINT and SIGTERM take effect when the block ends. A mask would pass to a child, so none is set."""
     arrived: list[int] = []
     handlers = {
         number: signal.signal(number, lambda number, _: arrived.append(number))

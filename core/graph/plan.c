@@ -162,8 +162,8 @@ static bool pack(Planner *planner, const CallList *list, const Graph *graph) {
 }
 
 // A prologue holds its operands for one call longer, so a program that is short of memory has none.
-static void choose_prologues(const Program *program) {
-    const CallList *list = &program->list;
+static void choose_prologues(Program *program) {
+    CallList *list = &program->list;
     bool (*can_be_prologue)(const Call *) = program->saves_memory ? NULL : program->backend->can_be_prologue;
     for (int index = 0; index < list->count; index++)
         list->calls[index].is_prologue =

@@ -198,13 +198,14 @@ static bool run_alone(const Call *call, const Memory *memory) {
     return own->run(own, &data);
 }
 
-// A profile runs each call as a list of its own.
 static bool run(Backend *backend, CallList *list, const Memory *memory) {
     omp_set_num_threads(computing_threads(backend));
-    for (const Call *call = list->calls, *end = call + list->count; call < end; call++)
-        if (!(call->is_prologue && call + 1 < end ? run_with_prologue(call++, memory)
-                                                  : run_alone(call, memory)))
+    for (const Call *call = list->calls, *end = call + list->count; call < end; call++) {
+        const bool is_prologue = call->is_prologue && call + 1 < end; // a profile runs each call alone
+        if (!(is_prologue ? run_with_prologue : run_alone)(call, memory))
             return false;
+        call += is_prologue;
+    }
     return true;
 }
 

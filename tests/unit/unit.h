@@ -29,6 +29,7 @@ int test_base(void);
 int test_cpu(void);
 int test_decode(void);
 int test_download(void);
+int test_fusion(void);
 int test_gradients(void);
 int test_graph(void);
 int test_ops(void);
