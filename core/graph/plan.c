@@ -64,6 +64,7 @@ static void release(Planner *planner, int64_t offset, int64_t bytes) {
     planner->gap_count += 1 - (int)(next - first);
 }
 
+// A prologue is still running during the next call.
 static int call_that_frees(const CallList *list, int index) {
     for (int lag = list->calls[index].aside ? SIDE_LAG : 0; lag > 0 && index + 1 < list->count;)
         lag -= !list->calls[++index].aside;
@@ -161,16 +162,7 @@ static bool pack(Planner *planner, const CallList *list, const Graph *graph) {
     return true;
 }
 
-// A prologue holds its operands for one call longer, so a program that is short of memory has none.
-static void choose_prologues(Program *program) {
-    CallList *list = &program->list;
-    bool (*can_be_prologue)(const Call *) = program->saves_memory ? NULL : program->backend->can_be_prologue;
-    for (int index = 0; index < list->count; index++)
-        list->calls[index].is_prologue =
-            can_be_prologue && index + 1 < list->count && can_be_prologue(&list->calls[index]);
-}
-
-bool program_plan(Program *program, Graph *graph) {
+static bool lay_out(Program *program, Graph *graph) {
     const CallList *list = &program->list;
     Pool pool = {0};
     Planner planner = {.gaps = POOL_NEW(&pool, Range, graph->tensor_count + 2),
@@ -184,7 +176,6 @@ bool program_plan(Program *program, Graph *graph) {
     bool ok = planner.gaps && planner.blocks && planner.block_of && planner.workspaces && planner.last_call &&
               planner.first_freed && planner.next_freed;
     if (ok) {
-        choose_prologues(program);
         find_lifetimes(&planner, list, graph);
         planner.peak = round_up(planner.side_bytes, TENSOR_ALIGNMENT);
         planner.gaps[0] = (Range){planner.peak, INT64_MAX};
@@ -196,4 +187,34 @@ bool program_plan(Program *program, Graph *graph) {
     }
     pool_free(&pool);
     return ok;
+}
+
+// Returns how many calls are prologues now.
+static int set_prologues(Program *program, bool wanted) {
+    CallList *list = &program->list;
+    int count = 0;
+    for (int index = 0; index < list->count; index++) {
+        Call *call = &list->calls[index];
+        call->is_prologue = wanted && index + 1 < list->count && program->backend->can_be_prologue(call);
+        count += call->is_prologue;
+    }
+    return count;
+}
+
+// Prologues save a few percent of the time and hold their operands longer, so they may cost only as much of
+// the memory.
+bool program_plan(Program *program, Graph *graph) {
+    enum { MOST_PERCENT_FOR_PROLOGUES = 5 };
+    set_prologues(program, false);
+    if (!lay_out(program, graph))
+        return false;
+    const int64_t most_bytes = program->arena_bytes + program->arena_bytes * MOST_PERCENT_FOR_PROLOGUES / 100;
+    if (!set_prologues(program, program->backend->can_be_prologue && !program->saves_memory))
+        return true;
+    if (!lay_out(program, graph))
+        return false;
+    if (program->arena_bytes <= most_bytes)
+        return true;
+    set_prologues(program, false);
+    return lay_out(program, graph);
 }

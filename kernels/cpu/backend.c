@@ -173,14 +173,15 @@ static void discard(Backend *backend, Call *call) {
     call->kernel = NULL;
 }
 
+// Only in[0], which is x or dy, goes through the transform. An addend could be read before it is made.
 static bool can_be_prologue(const Call *call) {
     const CpuCall *own = call->kernel, *next = call[1].kernel;
     const Tensor *result = call->op->out[0];
-    return own->last_pass.make && next->run_with_prologue && next->op->in[0] == result &&
+    return own->piecework.make && next->run_with_prologue && next->op->in[0] == result &&
            span_readers(call_span(call + 1), result) == 1;
 }
 
-static bool run_with_prologue(const Call *first, const Memory *memory) {
+static bool run_inside_next(const Call *first, const Memory *memory) {
     const Prologue prologue = {first->kernel, call_operands(first, 0, memory)};
     const CpuCall *own = first[1].kernel;
     const Operands data = call_operands(first + 1, 0, memory);
@@ -202,7 +203,7 @@ static bool run(Backend *backend, CallList *list, const Memory *memory) {
     omp_set_num_threads(computing_threads(backend));
     for (const Call *call = list->calls, *end = call + list->count; call < end; call++) {
         const bool is_prologue = call->is_prologue && call + 1 < end; // a profile runs each call alone
-        if (!(is_prologue ? run_with_prologue : run_alone)(call, memory))
+        if (!(is_prologue ? run_inside_next : run_alone)(call, memory))
             return false;
         call += is_prologue;
     }

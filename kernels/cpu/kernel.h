@@ -28,13 +28,14 @@ static inline Range chunk_range(Chunks chunks, int64_t index) {
 typedef struct CpuCall CpuCall;
 typedef struct Prologue Prologue;
 
-// A kernel in two steps, so that it can be a prologue (see prologue.h).
+// How a kernel makes its result in pieces, so that it can be a prologue (see prologue.h).
 typedef struct {
     void (*make)(const CpuCall *call, const Operands *data, Range pieces); // on this thread
-    void (*lead_up)(const CpuCall *call, const Operands *data);            // may be NULL
-    Chunks pieces;                                                         // of the values of out[0]
-    int64_t states; // in the workspace: a byte for each piece
-} LastPass;
+    // Runs once before any piece, with all threads, as for a norm's statistics. May be NULL.
+    void (*begin)(const CpuCall *call, const Operands *data);
+    Chunks pieces;     // of the values of out[0]
+    int64_t states_at; // in the workspace: a byte for each piece
+} Piecework;
 
 struct CpuCall {
     const Op *op;
@@ -47,7 +48,7 @@ struct CpuCall {
     // Set by the kernel.
     bool (*run)(const CpuCall *call, const Operands *data);
     bool (*run_with_prologue)(const CpuCall *call, const Operands *data, const Prologue *prologue); // or NULL
-    LastPass last_pass; // zeros where it cannot be a prologue
+    Piecework piecework; // zeros where it cannot be a prologue
     const void *plan;
     const char *algorithm;
     int64_t workspace_bytes;

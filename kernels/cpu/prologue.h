@@ -10,11 +10,12 @@ struct Prologue {
     Operands data;
 };
 
-// For a kernel's `prepare`, which sets only the functions of `pass`. A piece has `piece_values` of out[0], or
-// with WHOLE_LINE one line of its pixels. Nothing is offered unless that tensor is an image.
+// A kernel's `prepare` calls this with `make` and `begin` set. A piece has `piece_values` of out[0], or with
+// WHOLE_LINE one line of its pixels. Nothing is offered unless that tensor is an image.
 enum { WHOLE_LINE = 0 };
-void prologue_offer(CpuCall *call, LastPass pass, int64_t piece_values);
+void prologue_offer(CpuCall *call, Piecework work, int64_t piece_values);
 
+// Does all of the op's work but the pieces.
 void prologue_begin(const Prologue *prologue);
 
 // Returns once these values of the result are made, by this thread or another. `prologue` may be NULL.

@@ -121,7 +121,7 @@ static void measure_batch(const CpuCall *call, const Operands *data) {
     }
 }
 
-static void find_forward_map(const CpuCall *call, const Operands *data) {
+static void begin_forward(const CpuCall *call, const Operands *data) {
     const BatchNormAttributes *norm = call->op->attributes;
     const float *weight = data->in[NORM_WEIGHT], *bias = data->in[NORM_BIAS], *saved = data->out[NORM_SAVED];
     const float *running_mean = data->in[NORM_RUNNING_MEAN],
@@ -155,7 +155,7 @@ static void use_backward_totals(const CpuCall *call, const Operands *data, Colum
     }
 }
 
-static void find_backward_map(const CpuCall *call, const Operands *data) {
+static void begin_backward(const CpuCall *call, const Operands *data) {
     const ColumnSums *plan = &((const Plan *)call->plan)->sums;
     const float *dy = data->in[NORM_BACKWARD_DY], *mean = data->in[NORM_BACKWARD_SAVED];
     const double *given = data->in[NORM_TOTALS];
@@ -224,7 +224,7 @@ static void slopes_chunk(const void *context, int64_t index, int thread) {
     }
 }
 
-static void find_activated_map(const CpuCall *call, const Operands *data) {
+static void begin_activated_backward(const CpuCall *call, const Operands *data) {
     const ColumnSums *plan = &((const Plan *)call->plan)->sums;
     const float *weight = data->in[NORM_BACKWARD_WEIGHT], *bias = data->in[ACTIVATED_BIAS],
                 *saved = data->in[NORM_BACKWARD_SAVED];
@@ -247,18 +247,19 @@ static void find_activated_map(const CpuCall *call, const Operands *data) {
     use_backward_totals(call, data, column_totals(plan, data->workspace, true));
 }
 
-static void find_map(const CpuCall *call, const Operands *data) {
+// All but applying the map: the statistics or parameter gradients, and then its coefficients.
+static void begin(const CpuCall *call, const Operands *data) {
     if (is_forward(call->op))
-        find_forward_map(call, data);
+        begin_forward(call, data);
     else if (call->op->type == &batch_norm_backward_op)
-        find_backward_map(call, data);
+        begin_backward(call, data);
     else
-        find_activated_map(call, data);
+        begin_activated_backward(call, data);
 }
 
 static bool run(const CpuCall *call, const Operands *data) {
     const LinearMap map = linear_map(call, data);
-    find_map(call, data);
+    begin(call, data);
     if (data->out[0])
         parallel_for(((const Plan *)call->plan)->sums.threads, map.rows.tasks, map_chunk, &map);
     return true;
@@ -267,7 +268,7 @@ static bool run(const CpuCall *call, const Operands *data) {
 static bool hand_on_map(const CpuCall *call, const Operands *data) {
     const LinearMap map = linear_map(call, data);
     float *rows = data->out[0];
-    find_forward_map(call, data);
+    begin_forward(call, data);
     for (int64_t c = 0; c < map.channels; c++) {
         rows[MAP_FACTOR * map.channels + c] = map.x_factor[c];
         rows[MAP_OFFSET * map.channels + c] = (float)(map.offset[c] - (double)map.mean[c] * map.x_factor[c]);
@@ -280,7 +281,7 @@ static bool prepare(CpuCall *call) {
     const Tensor *x = call->op->in[0];
     Plan plan = {column_sums_plan(call, tensor_rows(x), tensor_width(x))};
     plan.coefficients = workspace_reserve(call, 4 * plan.sums.stride);
-    prologue_offer(call, (LastPass){map_lines, find_map}, WHOLE_LINE);
+    prologue_offer(call, (Piecework){map_lines, begin}, WHOLE_LINE);
     call->plan = pool_copy(&call->pool, &plan, sizeof plan);
     return call->plan != NULL;
 }

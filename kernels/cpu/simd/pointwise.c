@@ -29,15 +29,16 @@ static void copy_chunk(const void *context, int64_t index, int thread) {
 }
 
 static void copy_pieces(const CpuCall *call, const Operands *data, Range pieces) {
-    const Chunks all = call->last_pass.pieces;
+    const Chunks all = call->piecework.pieces;
     copy_values(call, data,
                 (Range){chunk_range(all, pieces.begin).begin, chunk_range(all, pieces.end - 1).end});
 }
 
-// A piece is a whole number of any loop's rounds, so that a value meets the same code however they are dealt.
+// A piece is a multiple of every unrolled loop's step. A loop's tail may round differently, and which values
+// fell into one would otherwise depend on the threads' timing.
 static bool prepare(CpuCall *call) {
     enum { PIECE_VALUES = 1024 };
-    prologue_offer(call, (LastPass){copy_pieces}, PIECE_VALUES);
+    prologue_offer(call, (Piecework){copy_pieces}, PIECE_VALUES);
     return true;
 }
 

@@ -197,7 +197,7 @@ static bool prepare(CpuCall *call) {
     call->threads =
         threads_for_values(call->threads, max64(tensor_count(op->in[0]), tensor_count(op->out[0])));
     plan.totals = totals_plan(call, plan.lines.tasks);
-    prologue_offer(call, (LastPass){pool_lines}, WHOLE_LINE);
+    prologue_offer(call, (Piecework){pool_lines}, WHOLE_LINE);
     call->plan = pool_copy(&call->pool, &plan, sizeof plan);
     return call->plan != NULL;
 }

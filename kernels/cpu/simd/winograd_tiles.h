@@ -81,7 +81,7 @@ typedef struct {
 } TiledConv;
 
 // The stretch of the batch, in floats, that some tiles' inputs or outputs lie in. Tiles past the last are
-// left out.
+// left out. A prologue makes only this much, so it must hold every pixel that they read.
 Range tiled_inputs_span(const TiledConv *conv, Range tiles);
 Range tiled_outputs_span(const TiledConv *conv, Range tiles);
 
