@@ -27,4 +27,4 @@ optimizer:
   rest: {type: sgd, lr: 53, momentum: 0.85, nesterov: true, weight_decay: 3.8e-5}
 schedule: linear
 batch_size: 1000
-epochs: 9
+epochs: 8
